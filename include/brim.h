@@ -1,0 +1,18 @@
+/* Brim: tensor contraction on GPUs and CPUs. This header brings in the whole API.
+ *
+ * Unless its comment says otherwise, a function may be called from any thread, borrows its
+ * arguments only for the call, and changes nothing when it refuses. An options struct starts with
+ * its own size; zero in any other field means the default, and so does a null options pointer. */
+#ifndef BRIM_H
+#define BRIM_H
+
+#include <brim/context.h>
+#include <brim/device.h>
+#include <brim/einsum.h>
+#include <brim/plan.h>
+#include <brim/pool.h>
+#include <brim/status.h>
+#include <brim/stream.h>
+#include <brim/tensor.h>
+
+#endif

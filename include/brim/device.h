@@ -1,0 +1,46 @@
+/* Devices: the CPU, CUDA GPUs and simulated GPUs. */
+#ifndef BRIM_DEVICE_H
+#define BRIM_DEVICE_H
+
+#include <brim/context.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Owned by its context. */
+typedef struct brim_device brim_device;
+
+/* Opens "cpu", "cuda:N" or "sim:N"; "cuda" and "sim" mean number 0. "auto" is the first CUDA GPU if
+ * there is one, and else the CPU. NULL means BRIM_DEVICE, or "auto" where that is unset. */
+brim_status brim_device_get(brim_context *context, const char *name, brim_device **device);
+
+/* Counts the devices of a kind: "cpu", "cuda" or "sim". With none, it sets *count to 0 and returns
+ * BRIM_ERROR_UNAVAILABLE, whose message says why. */
+brim_status brim_device_count(brim_context *context, const char *kind, int *count);
+
+typedef struct brim_device_info {
+    size_t size;       /* set by the caller to sizeof(brim_device_info) */
+    const char *name;  /* "cpu", "cuda:0"; the strings live as long as the device */
+    const char *model; /* "NVIDIA H100 80GB HBM3" */
+    size_t memory;     /* bytes in all */
+    int processors;    /* a GPU's multiprocessors, or the threads that Brim uses on the CPU */
+    int architecture;  /* 90 for sm_90; 0 on the CPU */
+} brim_device_info;
+
+brim_status brim_device_query(brim_device *device, brim_device_info *info);
+
+/* Names what a device computes with, for people to read: the CPU's vector instructions, or a GPU's
+ * driver, compiler and GEMM library, with the reason for any that is missing. This loads them.
+ * The caller frees *description with free(). */
+brim_status brim_device_describe(brim_device *device, char **description);
+
+/* Waits for all work on the device, other libraries' too. */
+brim_status brim_device_synchronize(brim_device *device);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,29 @@
+/* Contractions written as in numpy.einsum, such as "abcd,ijcd->ijab", in UTF-8. */
+#ifndef BRIM_EINSUM_H
+#define BRIM_EINSUM_H
+
+#include <brim/plan.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Plans and runs in one call, as brim_plan_einsum() and brim_plan_run() would. */
+brim_status brim_einsum(const char *equation, int input_count, const brim_tensor *inputs,
+                        const brim_tensor *output, const brim_plan_options *plan_options,
+                        const brim_run_options *run_options);
+
+/* A plan for brim_plan_run(). An input's mode of extent 1 broadcasts. */
+brim_status brim_plan_einsum(const char *equation, int input_count, const brim_layout *inputs,
+                             const brim_layout *output, const brim_plan_options *options,
+                             brim_plan **plan);
+
+/* Gives the rank of the output, and writes its extents if `capacity` of them is enough. */
+brim_status brim_einsum_shape(const char *equation, int input_count, const brim_layout *inputs,
+                              int capacity, int *rank, int64_t *extents);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,81 @@
+/* Plans: D = alpha * A * B + beta * C, prepared from layouts and run often. */
+#ifndef BRIM_PLAN_H
+#define BRIM_PLAN_H
+
+#include <brim/stream.h>
+#include <brim/tensor.h>
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* One thread may run a plan while another does. */
+typedef struct brim_plan brim_plan;
+
+/* A label in D is kept and any other is summed. One repeated in a tensor takes its diagonal. */
+typedef struct brim_operand {
+    brim_layout layout;
+    const int64_t *labels; /* one for each mode; any values */
+    bool conjugate;        /* on D, conjugates the whole result */
+} brim_operand;
+
+typedef enum brim_precision {
+    BRIM_PRECISION_DEFAULT = 0, /* that of the widest operand, and at least f32 */
+    BRIM_PRECISION_F64 = 1,     /* f64, whatever the operands */
+    BRIM_PRECISION_TF32 = 2     /* the default, but f32 inputs may be rounded to TF32 */
+} brim_precision;
+
+typedef struct brim_plan_options {
+    size_t size;           /* sizeof(brim_plan_options) */
+    brim_context *context; /* not needed with a device */
+    /* Where to compute. By default: the run's stream's device, else BRIM_DEVICE, else the GPU that
+     * holds an operand, else whichever of the CPU and the first GPU should finish first. */
+    brim_device *device;
+    brim_precision precision;
+    /* Forces a strategy by name, for tests and comparisons. A run that it cannot serve fails with
+     * BRIM_ERROR_UNSUPPORTED. Strategies come and go between releases. */
+    const char *strategy;
+} brim_plan_options;
+
+/* Checks the operands and copies what it needs of them. It starts no device.
+ * With no `b`, the plan permutes, scales, traces or sums A. With no `c`, C is laid out as D.
+ * A real D gets the real part of a complex result. */
+brim_status brim_plan_contraction(const brim_operand *a, const brim_operand *b,
+                                  const brim_operand *c, const brim_operand *d,
+                                  const brim_plan_options *options, brim_plan **plan);
+
+typedef struct brim_scalar {
+    double real, imag;
+} brim_scalar;
+
+typedef struct brim_run_options {
+    size_t size;              /* sizeof(brim_run_options) */
+    const brim_scalar *alpha; /* 1 by default; with 0 the inputs are not read */
+    const brim_scalar *beta;  /* 0 by default; with 0, C is not read */
+    brim_data addend;         /* C; by default the output itself */
+    brim_stream *stream;      /* the device's default stream by default */
+    void *cuda_stream;        /* a raw CUstream in place of `stream`; not used after the call */
+} brim_run_options;
+
+/* Runs a plan on one `inputs` entry for each of its inputs. Each may be host or device memory.
+ * When all are on the GPU that computes, this only queues work, and can be captured in a graph.
+ * Otherwise it returns when the output is complete and the inputs are no longer needed.
+ * The output must not overlap an input, nor C unless it is C exactly. */
+brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
+                          const brim_run_options *options);
+
+/* Says what brim_plan_run() would do with the same arguments, and runs nothing. With no `inputs`,
+ * all operands are taken to be aligned and on the plan's device. The text is for people, but has a
+ * line "strategy: NAME". The caller frees *explanation with free(). */
+brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
+                              const brim_run_options *options, char **explanation);
+
+/* Work that is queued or captured still runs. NULL does nothing. */
+void brim_plan_destroy(brim_plan *plan);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

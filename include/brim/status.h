@@ -1,0 +1,42 @@
+/* How calls fail. */
+#ifndef BRIM_STATUS_H
+#define BRIM_STATUS_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum brim_status {
+    BRIM_OK = 0,
+    BRIM_ERROR_ARGUMENT = 1,      /* a null, malformed, mistyped or out-of-range argument */
+    BRIM_ERROR_SHAPE = 2,         /* labels, ranks or extents that do not agree */
+    BRIM_ERROR_OVERLAP = 3,       /* an output shares an address with an input or with itself */
+    BRIM_ERROR_TOO_LARGE = 4,     /* a size overflows, or passes a stated limit */
+    BRIM_ERROR_OUT_OF_MEMORY = 5, /* on the host, on a device, or under a pool's limit */
+    BRIM_ERROR_UNAVAILABLE = 6,   /* no such device, or a library that it needs is missing */
+    BRIM_ERROR_UNSUPPORTED = 7,   /* a valid request that cannot be served in this way */
+    BRIM_ERROR_DRIVER = 8,        /* the driver refused; see brim_last_driver_error() */
+    BRIM_ERROR_DEVICE_LOST = 9,   /* a fatal fault, which the device now keeps returning */
+    BRIM_ERROR_FORKED = 10,       /* a GPU call in a child forked after CUDA was started */
+    BRIM_ERROR_COMPILE = 11,      /* a kernel does not compile; the message has the log */
+    BRIM_ERROR_LAUNCH = 12,       /* a launch configuration is missing or over a limit */
+    BRIM_ERROR_IO = 13            /* a file could not be read or written */
+} brim_status;
+
+/* Why this thread's last failed call failed. Valid until the thread's next call into Brim. */
+const char *brim_last_error(void);
+
+/* The CUresult behind this thread's last failure, or 0 if it did not come from the driver. */
+int brim_last_driver_error(void);
+
+/* The constant's name, such as "BRIM_ERROR_SHAPE". The string is static. */
+const char *brim_status_name(brim_status status);
+
+/* The library's version, as "major.minor.patch". The string is static. */
+const char *brim_version(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

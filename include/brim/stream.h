@@ -1,0 +1,58 @@
+/* Streams, events and copies. On the CPU all work is done when the call returns. */
+#ifndef BRIM_STREAM_H
+#define BRIM_STREAM_H
+
+#include <brim/device.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* An ordered queue on one device. */
+typedef struct brim_stream brim_stream;
+
+/* A new stream, which does not wait for the default one. */
+brim_status brim_stream_create(brim_device *device, brim_stream **stream);
+
+/* A stream over the caller's CUstream or cudaStream_t, which must outlive it. */
+brim_status brim_stream_wrap(brim_device *device, void *cuda_stream, brim_stream **stream);
+
+/* Work already queued still runs. A wrapped CUstream stays the caller's. NULL does nothing. */
+brim_status brim_stream_destroy(brim_stream *stream);
+
+/* CUDA's legacy default stream. The device owns it. */
+brim_stream *brim_stream_default(brim_device *device);
+
+/* The CUstream behind a stream, for other libraries. NULL on the CPU. */
+void *brim_stream_handle(const brim_stream *stream);
+
+/* Waits for the work queued so far, and returns any fault that it met. */
+brim_status brim_stream_synchronize(brim_stream *stream);
+
+/* Queues a copy between any two of host memory and the memory of the stream's kind of device.
+ * Both sides must stay valid until the stream has passed the copy. */
+brim_status brim_copy(void *to, const void *from, size_t bytes, brim_stream *stream);
+
+/* A point in a stream. */
+typedef struct brim_event brim_event;
+
+brim_status brim_event_create(brim_device *device, brim_event **event);
+
+/* NULL does nothing. */
+brim_status brim_event_destroy(brim_event *event);
+
+/* Moves the event to the present end of a stream of its device. One thread at a time. */
+brim_status brim_event_record(brim_event *event, brim_stream *stream);
+
+/* Makes the stream's later work wait for the event. The host does not wait. */
+brim_status brim_stream_wait(brim_stream *stream, brim_event *event);
+
+/* Waits for two recorded events, and gives the device's time from one to the other. */
+brim_status brim_event_elapsed(brim_event *start, brim_event *end, double *seconds);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,93 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Fixed, so that reporting a lack of memory needs none. A compiler's log must fit. */
+enum { MESSAGE_CAPACITY = 8192 };
+
+static _Thread_local struct {
+    char message[MESSAGE_CAPACITY];
+    int driver_code;
+    int attaching;
+} last;
+
+void error_set(const char *format, ...) {
+    /* An argument may be the old message. */
+    char message[MESSAGE_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (length >= MESSAGE_CAPACITY)
+        memcpy(message + MESSAGE_CAPACITY - sizeof "...", "...", sizeof "...");
+
+    if (!last.attaching) {
+        memcpy(last.message, message, strlen(message) + 1);
+        last.driver_code = 0;
+    } else if (!strstr(last.message, message)) {
+        size_t used = strlen(last.message);
+        snprintf(last.message + used, MESSAGE_CAPACITY - used, "; then, while cleaning up: %.1000s",
+                 message);
+    }
+}
+
+void error_set_driver_code(int code) {
+    if (!last.attaching)
+        last.driver_code = code;
+}
+
+void error_begin_attaching(void) {
+    last.attaching++;
+}
+
+void error_end_attaching(void) {
+    last.attaching--;
+}
+
+const char *brim_last_error(void) {
+    return last.message;
+}
+
+int brim_last_driver_error(void) {
+    return last.driver_code;
+}
+
+const char *brim_status_name(brim_status status) {
+    switch (status) {
+    case BRIM_OK:
+        return "BRIM_OK";
+    case BRIM_ERROR_ARGUMENT:
+        return "BRIM_ERROR_ARGUMENT";
+    case BRIM_ERROR_SHAPE:
+        return "BRIM_ERROR_SHAPE";
+    case BRIM_ERROR_OVERLAP:
+        return "BRIM_ERROR_OVERLAP";
+    case BRIM_ERROR_TOO_LARGE:
+        return "BRIM_ERROR_TOO_LARGE";
+    case BRIM_ERROR_OUT_OF_MEMORY:
+        return "BRIM_ERROR_OUT_OF_MEMORY";
+    case BRIM_ERROR_UNAVAILABLE:
+        return "BRIM_ERROR_UNAVAILABLE";
+    case BRIM_ERROR_UNSUPPORTED:
+        return "BRIM_ERROR_UNSUPPORTED";
+    case BRIM_ERROR_DRIVER:
+        return "BRIM_ERROR_DRIVER";
+    case BRIM_ERROR_DEVICE_LOST:
+        return "BRIM_ERROR_DEVICE_LOST";
+    case BRIM_ERROR_FORKED:
+        return "BRIM_ERROR_FORKED";
+    case BRIM_ERROR_COMPILE:
+        return "BRIM_ERROR_COMPILE";
+    case BRIM_ERROR_LAUNCH:
+        return "BRIM_ERROR_LAUNCH";
+    case BRIM_ERROR_IO:
+        return "BRIM_ERROR_IO";
+    }
+    return "not a brim_status";
+}
+
+const char *brim_version(void) {
+    return BRIM_VERSION;
+}

@@ -1,0 +1,38 @@
+/* Setting the thread's message. The first error wins: one met in clean-up is only attached. */
+#ifndef BRIM_BASE_ERROR_H
+#define BRIM_BASE_ERROR_H
+
+#include <brim/status.h>
+
+void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Sets the message and is `status`. A macro, so that analysers see the value. */
+#define fail(status, ...) (error_set(__VA_ARGS__), (status))
+
+/* Notes the CUresult behind the message just set. */
+void error_set_driver_code(int code);
+
+/* Returns a failure to the caller. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        brim_status try_status = (call);                                                           \
+        if (try_status != BRIM_OK)                                                                 \
+            return try_status;                                                                     \
+    } while (0)
+
+/* Makes `call` whatever `status` holds, and leaves the earlier failure of the two in it. */
+#define CLEAN_UP(status, call)                                                                     \
+    do {                                                                                           \
+        if ((status) == BRIM_OK) {                                                                 \
+            (status) = (call);                                                                     \
+        } else {                                                                                   \
+            error_begin_attaching();                                                               \
+            (void)(call);                                                                          \
+            error_end_attaching();                                                                 \
+        }                                                                                          \
+    } while (0)
+
+void error_begin_attaching(void);
+void error_end_attaching(void);
+
+#endif

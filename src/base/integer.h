@@ -1,0 +1,30 @@
+/* Small integer arithmetic that C lacks. */
+#ifndef BRIM_BASE_INTEGER_H
+#define BRIM_BASE_INTEGER_H
+
+#include <stdint.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+static inline int64_t min_i64(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t max_i64(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline int64_t abs_i64(int64_t value) {
+    return value < 0 ? -value : value;
+}
+
+/* For value >= 0 and divisor > 0. */
+static inline int64_t ceil_div(int64_t value, int64_t divisor) {
+    return value / divisor + (value % divisor != 0);
+}
+
+static inline int64_t round_up(int64_t value, int64_t multiple) {
+    return ceil_div(value, multiple) * multiple;
+}
+
+#endif

@@ -1,0 +1,33 @@
+#include "base/memory.h"
+
+#include "base/error.h"
+
+#include <string.h>
+
+enum { CACHE_LINE = 64 };
+
+static void *reported(void *block, size_t count, size_t size) {
+    if (!block)
+        error_set("the host is out of memory: %.0f bytes were asked for",
+                  (double)count * (double)size);
+    return block;
+}
+
+void *host_calloc(size_t count, size_t size) {
+    return reported(calloc(count ? count : 1, size), count, size);
+}
+
+void *host_alloc_aligned(size_t bytes) {
+    void *block;
+    if (posix_memalign(&block, CACHE_LINE, bytes ? bytes : 1) != 0)
+        block = NULL;
+    return reported(block, bytes, 1);
+}
+
+void *host_realloc(void *block, size_t count, size_t size) {
+    return reported(reallocarray(block, count ? count : 1, size), count, size);
+}
+
+char *host_strdup(const char *string) {
+    return reported(strdup(string), strlen(string) + 1, 1);
+}

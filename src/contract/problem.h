@@ -1,0 +1,75 @@
+/* The canonical form of a contraction, which is all that a strategy sees:
+ *
+ *     D = alpha * sum over the K modes of (A * B) + beta * C
+ *
+ * Labels are gone, diagonals are folded into strides, and a conjugated D has become conjugated
+ * inputs and scalars. No extent is under 2, and no two modes can be merged. D is not empty, and
+ * overlaps neither itself, A nor B. C is D exactly or is apart from it. */
+#ifndef BRIM_CONTRACT_PROBLEM_H
+#define BRIM_CONTRACT_PROBLEM_H
+
+#include "base/text.h"
+
+#include <brim/tensor.h>
+#include <stdbool.h>
+
+enum { OPERAND_A, OPERAND_B, OPERAND_C, OPERAND_D, OPERAND_COUNT };
+
+/* The extents' product fits in an int64_t, so this is no limit on rank. */
+enum { PROBLEM_MAX_MODES = 64 };
+
+/* The alignment of an operand is recorded up to this many bytes. */
+enum { PROBLEM_MAX_ALIGNMENT = 32 };
+
+typedef enum mode_role {
+    MODE_BATCH, /* in A, B and D */
+    MODE_M,     /* in D and not in B; A's stride may be 0 too */
+    MODE_N,     /* in B and D, and not in A */
+    MODE_K,     /* summed; either input's stride may be 0, or both */
+    MODE_ROLE_COUNT
+} mode_role;
+
+typedef struct problem_mode {
+    int64_t extent;
+    /* In elements; 0 where an operand lacks the mode. D's is positive unless the mode is K. */
+    int64_t stride[OPERAND_COUNT];
+    mode_role role;
+} problem_mode;
+
+typedef struct problem {
+    /* 2 in general. With 1 there is no B, and a permutation with alpha 1 copies values exactly,
+     * infinities too. With 0 there is no A either, and no K mode: D = beta * C, or 0. */
+    int input_count;
+    brim_type type[OPERAND_COUNT]; /* an absent input has `compute` */
+    /* f32, f64, c64 or c128, wide enough for every operand. Sums and scaling are done in it, and
+     * the result is rounded to D's type once. A real D takes the real part. */
+    brim_type compute;
+    bool allow_tf32;
+    bool conjugate[OPERAND_D];    /* set on complex operands only */
+    int alignment[OPERAND_COUNT]; /* of the element at index 0, in bytes */
+    int mode_count;
+    /* D's modes by rising stride in D, then the K modes by rising stride in A (in B without A). */
+    problem_mode modes[PROBLEM_MAX_MODES];
+} problem;
+
+/* Makes a problem canonical from any modes of extent 1 or more; their roles only need to tell K
+ * from the rest. Reversing a mode moves index 0: shift[] gets the bytes to add to each pointer,
+ * and the alignments follow. */
+void problem_normalize(problem *p, int64_t shift[OPERAND_COUNT]);
+
+/* Exchanges A and B, and so M and N, keeping the order of the modes. For two inputs only. */
+void problem_swap_inputs(problem *p);
+
+/* The product of the extents of one role. */
+int64_t problem_extent(const problem *p, mode_role role);
+
+/* How many elements of an operand are reached, not counting repeats by a stride of 0. */
+int64_t problem_elements(const problem *p, int operand);
+
+/* Real floating-point operations, and the bytes of the inputs and of D, each counted once. */
+double problem_flops(const problem *p);
+double problem_bytes(const problem *p);
+
+void problem_describe(const problem *p, text *out);
+
+#endif

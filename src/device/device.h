@@ -1,0 +1,80 @@
+/* One device, and the rules for calling its driver. */
+#ifndef BRIM_DEVICE_DEVICE_H
+#define BRIM_DEVICE_DEVICE_H
+
+#include "device/tables.h"
+
+#include <brim/stream.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct brim_stream {
+    brim_device *device;
+    CUstream handle;
+    uint64_t id; /* from cuStreamGetId, so never reused; 0 on the CPU */
+    /* The handle came with this call and must not be used after it. Such a stream lives on the
+     * caller's stack, and nobody is told when it dies. */
+    bool borrowed;
+    bool owns_handle;
+};
+
+typedef struct device_properties {
+    char model[128];
+    size_t memory;
+    int architecture;
+    int processors;
+    int max_threads_per_block, max_threads_per_processor;
+    int max_block[3], max_grid[3];
+    int max_shared_per_block, shared_per_processor; /* bytes, with the opt-in */
+    int l2_bytes;
+    double clock_hz, memory_bytes_per_second; /* nominal */
+    int f64_slowdown;                         /* f32's rate over f64's */
+    bool can_map;                             /* has virtual-memory mapping */
+} device_properties;
+
+struct brim_device {
+    char name[16];
+    struct device_set *set;
+    const cuda_driver *driver; /* NULL on the CPU */
+    int ordinal;
+    CUdevice handle;
+    CUcontext context; /* the primary one, retained */
+    device_properties properties;
+    brim_stream default_stream;
+
+    /* What higher layers keep for each device. The runtime attaches and detaches them. */
+    struct brim_pool *pool, *pinned_pool;
+    struct kernel_cache *kernels; /* GPUs only */
+};
+
+static inline bool device_is_gpu(const brim_device *device) {
+    return device->driver != NULL;
+}
+
+/* Makes a GPU's context current, for device_leave() to undo. In a child forked after CUDA was
+ * started it fails, so call it before taking any lock. Both do nothing on the CPU, and they nest.
+ */
+brim_status device_enter(brim_device *device, CUcontext *previous);
+/* Returns `status`, or its own failure if that was BRIM_OK. */
+brim_status device_leave(brim_device *device, CUcontext previous, brim_status status);
+
+/* Turns a failed driver call into a status and a message, and remembers a fatal one. */
+brim_status device_driver_error(brim_device *device, CUresult result, const char *call);
+
+static inline brim_status device_check(brim_device *device, CUresult result, const char *call) {
+    return result == CUDA_SUCCESS ? BRIM_OK : device_driver_error(device, result, call);
+}
+
+/* DRIVER(device, cuStreamSynchronize, handle) makes that call and is its brim_status. */
+#define DRIVER(device, function, ...)                                                              \
+    device_check((device), (device)->driver->function(__VA_ARGS__), #function)
+
+/* Each loads its library on first need. BRIM_ERROR_UNAVAILABLE says what to install. */
+brim_status device_compiler(brim_device *device, const cuda_compiler **compiler);
+brim_status device_gemm(brim_device *device, const cuda_gemm **gemm);
+
+/* Fills a stream for a raw handle, valid for the present call. The context must be current.
+ * A handle that belongs to another context is an error. */
+brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *stream);
+
+#endif

@@ -1,0 +1,34 @@
+/* The devices of one context, each opened on first need. */
+#ifndef BRIM_DEVICE_DEVICE_SET_H
+#define BRIM_DEVICE_DEVICE_SET_H
+
+#include "device/device.h"
+
+typedef struct device_set device_set;
+
+/* How the layers above hear of a device's life. Its context is current in each. */
+typedef struct device_hooks {
+    brim_status (*attach)(brim_device *device);
+    brim_status (*detach)(brim_device *device);
+    brim_status (*retire_stream)(brim_stream *stream); /* while its handle is still valid */
+} device_hooks;
+
+brim_status device_set_create(const device_hooks *hooks, device_set **set);
+brim_status device_set_destroy(device_set *set);
+
+/* As brim_device_get() and brim_device_count(). */
+brim_status device_set_get(device_set *set, const char *name, brim_device **device);
+brim_status device_set_count(device_set *set, const char *kind, int *count);
+
+/* Always open, so this takes no lock. */
+brim_device *device_set_cpu(device_set *set);
+
+/* The device that BRIM_DEVICE names, or NULL if that is unset or "auto". It is read once, and
+ * later calls take a few nanoseconds. */
+brim_status device_set_preferred(device_set *set, brim_device **device);
+
+/* The device whose memory holds `pointer`: the CPU for any host memory, pinned or not, and a GPU
+ * for managed memory. It never starts CUDA or the simulator to find out. */
+brim_status device_set_locate(device_set *set, const void *pointer, brim_device **device);
+
+#endif

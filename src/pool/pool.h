@@ -1,0 +1,16 @@
+/* What the runtime needs of the allocator, beyond <brim/pool.h>. */
+#ifndef BRIM_POOL_POOL_H
+#define BRIM_POOL_POOL_H
+
+#include "device/device.h"
+
+#include <brim/pool.h>
+
+/* Makes and destroys device->pool and device->pinned_pool. Attaching reserves no memory. */
+brim_status pools_attach(brim_device *device);
+brim_status pools_detach(brim_device *device);
+
+/* Frees the stream's cached blocks for other streams. */
+brim_status pools_retire_stream(brim_stream *stream);
+
+#endif

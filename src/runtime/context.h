@@ -1,0 +1,10 @@
+/* The context puts the layers together. */
+#ifndef BRIM_RUNTIME_CONTEXT_H
+#define BRIM_RUNTIME_CONTEXT_H
+
+#include "device/device_set.h"
+
+/* The devices of a context, or of the process-wide one for NULL. */
+brim_status context_devices(brim_context *context, device_set **devices);
+
+#endif

@@ -1,0 +1,41 @@
+add_custom_target(tests)
+
+add_library(test_support STATIC EXCLUDE_FROM_ALL support/check.c)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(test_support PUBLIC m Threads::Threads)
+
+set(test_environment BRIM_CACHE_DIR=${CMAKE_BINARY_DIR}/kernel-cache)
+
+# brim_test(NAME [PUBLIC] [SOURCES file...] [LIBRARIES target...] [DEVICES cpu sim cuda])
+# Builds test_NAME.c and runs it once for each device, which it reads from test_device_name().
+# A PUBLIC test links libbrim.so; any other may call private functions.
+function(brim_test name)
+  cmake_parse_arguments(TEST "PUBLIC" "" "SOURCES;LIBRARIES;DEVICES" ${ARGN})
+  add_executable(test_${name} EXCLUDE_FROM_ALL test_${name}.c ${TEST_SOURCES})
+  target_link_libraries(test_${name} PRIVATE ${TEST_LIBRARIES} test_support
+                                             $<IF:$<BOOL:${TEST_PUBLIC}>,brim,brim_internal>)
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+  add_dependencies(tests test_${name})
+  if(NOT TEST_DEVICES)
+    set(TEST_DEVICES cpu)
+  endif()
+  foreach(device IN LISTS TEST_DEVICES)
+    add_test(NAME ${name}.${device} COMMAND test_${name} ${device})
+    set_tests_properties(${name}.${device} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
+                                                      ENVIRONMENT "${test_environment}")
+  endforeach()
+endfunction()
+
+# brim_pytest(NAME) runs test_NAME.py, with BRIM_BUILD naming the build folder.
+function(brim_pytest name)
+  add_test(NAME ${name}.py COMMAND ${CMAKE_BINARY_DIR}/venv/bin/python -m pytest -q -rs
+                                   -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  set_tests_properties(${name}.py PROPERTIES TIMEOUT 1200
+                       ENVIRONMENT "${test_environment};BRIM_BUILD=${CMAKE_BINARY_DIR}")
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
