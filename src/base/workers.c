@@ -1,0 +1,208 @@
+/* A job is offered as a number of seats. The caller starts on the tasks at once, and afterwards
+ * waits only for workers that took a seat, so that one that wakes late delays nobody. */
+#include "base/workers.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MOST_THREADS = 1024, SPIN_NANOSECONDS = 100000, HUGE_PAGE = 2 << 20, CACHE_LINE = 64 };
+
+static struct {
+    atomic_int count; /* 0 until read */
+    atomic_bool taken;
+    int started;
+    const workers_job *job;
+    _Alignas(CACHE_LINE) atomic_int seats;
+    atomic_int finished;
+    _Alignas(CACHE_LINE) _Atomic int64_t next_task;
+    pthread_mutex_t lock;
+    pthread_cond_t offered, done;
+} team = {.lock = PTHREAD_MUTEX_INITIALIZER,
+          .offered = PTHREAD_COND_INITIALIZER,
+          .done = PTHREAD_COND_INITIALIZER};
+
+static pthread_once_t setup_once = PTHREAD_ONCE_INIT;
+static pthread_key_t scratch_key;
+static bool is_set_up;
+static _Thread_local size_t scratch_capacity;
+
+/* The child has none of the threads, and one of them may have held the lock. */
+static void forget_workers(void) {
+    memset(&team, 0, sizeof team);
+    pthread_mutex_init(&team.lock, NULL);
+    pthread_cond_init(&team.offered, NULL);
+    pthread_cond_init(&team.done, NULL);
+}
+
+static void set_up(void) {
+    is_set_up = pthread_key_create(&scratch_key, free) == 0 &&
+                pthread_atfork(NULL, NULL, forget_workers) == 0;
+}
+
+/* 0 if unset and -1 if malformed. OpenMP allows a list, whose first entry is the outer level's. */
+static int read_count(const char *variable) {
+    const char *value = getenv(variable);
+    if (!value || !*value)
+        return 0;
+    char *end;
+    long count = strtol(value, &end, 10);
+    end += strspn(end, " \t\r\n");
+    return count >= 1 && count <= MOST_THREADS && (!*end || *end == ',') ? (int)count : -1;
+}
+
+static int allowed_cores(void) {
+    cpu_set_t mask;
+    long cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask)
+                                                               : sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)min_i64(max_i64(cores, 1), MOST_THREADS);
+}
+
+int workers_count(void) {
+    int count = atomic_load(&team.count);
+    if (count)
+        return count;
+    pthread_once(&setup_once, set_up);
+    count = read_count("BRIM_NUM_THREADS");
+    if (count <= 0)
+        count = read_count("OMP_NUM_THREADS");
+    if (count <= 0)
+        count = allowed_cores();
+    atomic_store(&team.count, count);
+    return count;
+}
+
+brim_status workers_check_setting(void) {
+    if (read_count("BRIM_NUM_THREADS") < 0)
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "BRIM_NUM_THREADS is '%s'; set it to a number from 1 to %d",
+                    getenv("BRIM_NUM_THREADS"), MOST_THREADS);
+    return BRIM_OK;
+}
+
+/* The thread's scratch memory, kept until it exits. A large one asks for huge pages: they spread
+ * evenly over the cache's sets, where small ones collide at random. */
+static void *thread_scratch(size_t bytes) {
+    void *scratch = pthread_getspecific(scratch_key);
+    if (scratch && bytes <= scratch_capacity)
+        return scratch;
+    size_t alignment = bytes > HUGE_PAGE / 8 ? HUGE_PAGE : CACHE_LINE;
+    size_t capacity = (size_t)round_up((int64_t)bytes + 1, (int64_t)alignment);
+    void *grown = aligned_alloc(alignment, capacity);
+    if (!grown || pthread_setspecific(scratch_key, grown) != 0) {
+        free(grown);
+        return NULL;
+    }
+    free(scratch);
+    if (alignment == HUGE_PAGE)
+        madvise(grown, capacity, MADV_HUGEPAGE);
+    scratch_capacity = capacity;
+    return grown;
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Spins first, since calls often come in quick succession and waking a thread is slow. */
+static void await_at_least(atomic_int *value, int least, pthread_cond_t *change) {
+    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    do {
+        if (atomic_load(value) >= least)
+            return;
+        sched_yield();
+    } while (nanoseconds() < deadline);
+    pthread_mutex_lock(&team.lock);
+    while (atomic_load(value) < least)
+        pthread_cond_wait(change, &team.lock);
+    pthread_mutex_unlock(&team.lock);
+}
+
+static void announce(pthread_cond_t *change, int sleepers) {
+    pthread_mutex_lock(&team.lock);
+    pthread_mutex_unlock(&team.lock);
+    for (int i = 0; i < sleepers; i++)
+        pthread_cond_signal(change);
+}
+
+static void take_tasks(const workers_job *job, void *scratch) {
+    for (int64_t task; (task = atomic_fetch_add(&team.next_task, 1)) < job->task_count;)
+        job->run(job->shared, task, scratch);
+}
+
+static bool take_seat(void) {
+    int seats = atomic_load(&team.seats);
+    while (seats > 0)
+        if (atomic_compare_exchange_weak(&team.seats, &seats, seats - 1))
+            return true;
+    return false;
+}
+
+static void *work(void *unused) {
+    pthread_setname_np(pthread_self(), "brim-worker");
+    for (;;) {
+        await_at_least(&team.seats, 1, &team.offered);
+        if (!take_seat())
+            continue;
+        void *scratch = thread_scratch(team.job->scratch_bytes);
+        if (scratch)
+            take_tasks(team.job, scratch);
+        atomic_fetch_add(&team.finished, 1);
+        announce(&team.done, 1);
+    }
+    return unused;
+}
+
+/* Returns how many there are, up to `wanted`: the job runs with fewer too. Signals are left to the
+ * program's own threads. */
+static int start_workers(int wanted) {
+    if (team.started >= wanted)
+        return wanted;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    while (team.started < wanted && pthread_create(&thread, NULL, work, NULL) == 0) {
+        pthread_detach(thread);
+        team.started++;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return team.started;
+}
+
+brim_status workers_run(const workers_job *job) {
+    pthread_once(&setup_once, set_up);
+    void *scratch = is_set_up ? thread_scratch(job->scratch_bytes) : NULL;
+    if (!scratch)
+        return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                    "the host is out of memory: a thread asked for %zu bytes to work in",
+                    job->scratch_bytes);
+    int threads = (int)min_i64(min_i64(job->threads, workers_count()), job->task_count);
+    if (threads <= 1 || atomic_exchange(&team.taken, true)) {
+        for (int64_t task = 0; task < job->task_count; task++)
+            job->run(job->shared, task, scratch);
+        return BRIM_OK;
+    }
+    int seats = start_workers(threads - 1);
+    team.job = job;
+    atomic_store(&team.next_task, 0);
+    atomic_store(&team.finished, 0);
+    atomic_store(&team.seats, seats);
+    announce(&team.offered, seats);
+    take_tasks(job, scratch);
+    await_at_least(&team.finished, seats - atomic_exchange(&team.seats, 0), &team.done);
+    atomic_store(&team.taken, false);
+    return BRIM_OK;
+}

@@ -1,0 +1,30 @@
+/* The process's worker threads. They start on first need and serve one caller at a time. */
+#ifndef BRIM_BASE_WORKERS_H
+#define BRIM_BASE_WORKERS_H
+
+#include <brim/status.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* How many threads to compute on, the caller included: BRIM_NUM_THREADS, else OMP_NUM_THREADS,
+ * else the size of the affinity mask. Read once, and again in a forked child. */
+int workers_count(void);
+
+/* Fails if BRIM_NUM_THREADS is malformed, which workers_count() passes over. */
+brim_status workers_check_setting(void);
+
+typedef struct workers_job {
+    /* `scratch` is the running thread's own, aligned to a cache line, and holds anything. */
+    void (*run)(const void *shared, int64_t task, void *scratch);
+    const void *shared;
+    int64_t task_count;
+    size_t scratch_bytes;
+    int threads; /* at most this many; 1 wakes nobody */
+} workers_job;
+
+/* Runs each task once, on any thread and in any order, and returns when all are done. While the
+ * workers serve someone else, the caller runs them alone. It fails only for lack of scratch
+ * memory, before any task has run. A task must not call it. */
+brim_status workers_run(const workers_job *job);
+
+#endif

@@ -1,0 +1,106 @@
+/* The definition, as nested loops on one thread in double precision. It accepts every problem. */
+#include "base/memory.h"
+#include "contract/cpu/element.h"
+#include "contract/cpu/strategies.h"
+
+/* A longer sum is taken in halves, so that its error grows with the logarithm of its length. */
+enum { LONGEST_RUNNING_SUM = 1024 };
+
+typedef struct plain_step {
+    step base;
+    problem p;
+    int kept_count; /* D's modes, which come before the summed ones */
+} plain_step;
+
+typedef struct position {
+    int64_t offset[OPERAND_COUNT];
+} position;
+
+static position moved(position at, const problem_mode *mode, int64_t steps) {
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        at.offset[operand] += steps * mode->stride[operand];
+    return at;
+}
+
+static inline brim_scalar load(const problem *p, const step_arguments *arguments, int operand,
+                               position at) {
+    return element_load(arguments->data[operand], at.offset[operand], p->type[operand],
+                        p->conjugate[operand]);
+}
+
+static inline brim_scalar term(const problem *p, const step_arguments *arguments, position at) {
+    brim_scalar a = load(p, arguments, OPERAND_A, at);
+    return p->input_count == 1 ? a : scalar_product(a, load(p, arguments, OPERAND_B, at));
+}
+
+/* Over `count` indices of mode `last`, and the whole of the summed modes before it. */
+static brim_scalar sum(const plain_step *self, const step_arguments *arguments, position at,
+                       int last, int64_t count) {
+    const problem_mode *mode = &self->p.modes[last];
+    if (count > LONGEST_RUNNING_SUM)
+        return scalar_sum(
+            sum(self, arguments, at, last, count / 2),
+            sum(self, arguments, moved(at, mode, count / 2), last, count - count / 2));
+    brim_scalar total = {0, 0};
+    for (int64_t i = 0; i < count; i++)
+        total = scalar_sum(
+            total, last == self->kept_count
+                       ? term(&self->p, arguments, moved(at, mode, i))
+                       : sum(self, arguments, moved(at, mode, i), last - 1, mode[-1].extent));
+    return total;
+}
+
+static void write_element(const plain_step *self, const step_arguments *arguments, position at) {
+    const problem *p = &self->p;
+    brim_scalar value = {0, 0};
+    if (p->input_count > 0) {
+        int last = p->mode_count - 1;
+        value = last < self->kept_count ? term(p, arguments, at)
+                                        : sum(self, arguments, at, last, p->modes[last].extent);
+        value = scalar_scaled(arguments->alpha, value);
+    }
+    if (arguments->data[OPERAND_C]) {
+        brim_scalar addend = scalar_scaled(arguments->beta, load(p, arguments, OPERAND_C, at));
+        value = p->input_count > 0 ? scalar_sum(value, addend) : addend;
+    }
+    element_store(arguments->data[OPERAND_D], at.offset[OPERAND_D], p->type[OPERAND_D], value);
+}
+
+static void write_modes(const plain_step *self, const step_arguments *arguments, position at,
+                        int count) {
+    if (count == 0) {
+        write_element(self, arguments, at);
+        return;
+    }
+    const problem_mode *mode = &self->p.modes[count - 1];
+    for (int64_t i = 0; i < mode->extent; i++)
+        write_modes(self, arguments, moved(at, mode, i), count - 1);
+}
+
+static brim_status plain_run(const step *base, const step_arguments *arguments) {
+    const plain_step *self = (const plain_step *)base;
+    write_modes(self, arguments, (position){{0}}, self->kept_count);
+    return BRIM_OK;
+}
+
+static brim_status plain_plan(const planning *request, const problem *p, step **offer) {
+    (void)request;
+    double terms = 1, outputs = 1;
+    int kept_count = 0;
+    for (int i = 0; i < p->mode_count; i++) {
+        terms *= (double)p->modes[i].extent;
+        if (p->modes[i].role != MODE_K) {
+            outputs *= (double)p->modes[i].extent;
+            kept_count++;
+        }
+    }
+    double seconds = 2e-8 + 4e-9 * terms + 1e-8 * outputs;
+    plain_step *self = host_calloc(1, sizeof *self);
+    if (!self)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    *self = (plain_step){{&cpu_plain, seconds}, *p, kept_count};
+    *offer = &self->base;
+    return BRIM_OK;
+}
+
+const strategy cpu_plain = {.name = "plain", .plan = plain_plan, .run = plain_run};
