@@ -12,8 +12,11 @@ typedef struct planned {
 
 /* Normalizes a copy of `p` and plans it, with the strategy named `forced` unless that is NULL. */
 brim_status planned_create(brim_device *device, const problem *p, const char *forced, planned *out);
+/* Accepts one that is all zeros. */
 brim_status planned_prepare(planned *self);
 brim_status planned_run(const planned *self, const step_arguments *arguments);
+/* Runs one that was made from problem_copy(). */
+brim_status planned_copy(const planned *self, void *to, void *from, brim_stream *stream);
 /* Appends the strategy's name and its choices. */
 void planned_describe(const planned *self, text *out);
 /* Accepts one that is all zeros. */

@@ -25,7 +25,7 @@ typedef enum mode_role {
     MODE_BATCH, /* in A, B and D */
     MODE_M,     /* in D and not in B; A's stride may be 0 too */
     MODE_N,     /* in B and D, and not in A */
-    MODE_K,     /* summed; either input's stride may be 0, or both */
+    MODE_K,     /* summed; one input's stride may be 0 */
     MODE_ROLE_COUNT
 } mode_role;
 
@@ -60,6 +60,20 @@ void problem_normalize(problem *p, int64_t shift[OPERAND_COUNT]);
 /* Exchanges A and B, and so M and N, keeping the order of the modes. For two inputs only. */
 void problem_swap_inputs(problem *p);
 
+/* The narrowest type to compute in that holds both. */
+brim_type problem_compute_type(brim_type first, brim_type second);
+
+/* Lays C out as D, for runs that do not read it. */
+void problem_drop_addend(problem *p);
+
+/* Gives an operand the dense strides of an aligned temporary, keeping its order in memory. */
+void problem_pack(problem *p, int operand);
+
+/* The problem of copying an operand of `from` to one of `to`, which has the same modes. Modes that
+ * only the source has are summed. The result is not canonical, and conjugates nothing. */
+void problem_copy(const problem *from, int from_operand, const problem *to, int to_operand,
+                  problem *copy);
+
 /* The product of the extents of one role. */
 int64_t problem_extent(const problem *p, mode_role role);
 
@@ -69,6 +83,10 @@ int64_t problem_elements(const problem *p, int operand);
 /* Real floating-point operations, and the bytes of the inputs and of D, each counted once. */
 double problem_flops(const problem *p);
 double problem_bytes(const problem *p);
+
+/* Writes the numbers of the modes that an operand has, by rising size of stride, and counts them.
+ */
+int problem_memory_order(const problem *p, int operand, int order[PROBLEM_MAX_MODES]);
 
 void problem_describe(const problem *p, text *out);
 

@@ -1,0 +1,3 @@
+#include "contract/strategy.h"
+
+const strategy *const gpu_strategies[] = {NULL};

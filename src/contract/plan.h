@@ -1,0 +1,32 @@
+/* A plan: a checked contraction, and a variant for each placement that it has met. */
+#ifndef BRIM_CONTRACT_PLAN_H
+#define BRIM_CONTRACT_PLAN_H
+
+#include "contract/check.h"
+#include "contract/variant.h"
+#include "device/device_set.h"
+#include "tensor/overlap.h"
+
+#include <stdatomic.h>
+
+struct brim_plan {
+    contraction contraction;
+    device_set *devices;
+    brim_device *device; /* NULL to choose for each run */
+    char *strategy;      /* NULL unless forced */
+    footprint footprints[OPERAND_COUNT];
+    bool output_may_overlap_itself;
+    bool addend_is_laid_out_as_output;
+    _Atomic(brim_device *) device_for_host_data; /* chosen once */
+    /* Only ever pushed onto, so that runs take no lock. */
+    _Atomic(variant *) variants;
+};
+
+/* As brim_plan_contraction(), with options that have been read. */
+brim_status plan_create(device_set *devices, const brim_operand *const operands[OPERAND_COUNT],
+                        const brim_plan_options *options, brim_plan **plan);
+
+/* Finds or makes the prepared variant for a placement. The plan owns it. */
+brim_status plan_variant(brim_plan *plan, const placement *where, const variant **found);
+
+#endif

@@ -1,0 +1,34 @@
+#include "contract/presum.h"
+
+#include "contract/rewrite.h"
+
+static brim_status plan(const planning *request, const problem *p, step **offer) {
+    if (p->input_count < 2)
+        return BRIM_OK;
+    problem inner = *p;
+    bool moved[OPERAND_COUNT] = {false};
+    for (int i = 0; i < p->mode_count; i++) {
+        int64_t *stride = inner.modes[i].stride;
+        if (p->modes[i].role != MODE_K || (stride[OPERAND_A] && stride[OPERAND_B]))
+            continue;
+        int input = stride[OPERAND_A] ? OPERAND_A : OPERAND_B;
+        moved[input] = true;
+        stride[input] = 0;
+    }
+    if (!moved[OPERAND_A] && !moved[OPERAND_B])
+        return BRIM_OK;
+    for (int input = OPERAND_A; input <= OPERAND_B; input++) {
+        if (moved[input]) {
+            inner.type[input] = p->compute;
+            problem_pack(&inner, input);
+        }
+    }
+    return rewrite_offer(&presum_strategy, request->device, p, &inner, moved, NULL, offer);
+}
+
+const strategy presum_strategy = {.name = "presum",
+                                  .plan = plan,
+                                  .prepare = rewrite_prepare,
+                                  .run = rewrite_run,
+                                  .describe = rewrite_describe,
+                                  .destroy = rewrite_destroy};

@@ -1,0 +1,139 @@
+#include "contract/rewrite.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "tensor/type.h"
+
+#include <brim/pool.h>
+
+typedef struct rewrite_step {
+    step base;
+    planned moves[OPERAND_COUNT]; /* no step where an operand stays put */
+    size_t bytes[OPERAND_COUNT];
+    planned inner;
+} rewrite_step;
+
+static void describe_move(const problem *outer, const problem *inner, int operand, problem *move) {
+    if (operand != OPERAND_D) {
+        problem_copy(outer, operand, inner, operand, move);
+        move->conjugate[OPERAND_A] = outer->conjugate[operand];
+    } else {
+        problem_copy(inner, OPERAND_D, outer, OPERAND_D, move);
+        move->type[OPERAND_C] = outer->type[OPERAND_C];
+        move->conjugate[OPERAND_C] = outer->conjugate[OPERAND_C];
+        move->alignment[OPERAND_C] = outer->alignment[OPERAND_C];
+        for (int i = 0, kept = 0; i < outer->mode_count; i++)
+            if (outer->modes[i].role != MODE_K)
+                move->modes[kept++].stride[OPERAND_C] = outer->modes[i].stride[OPERAND_C];
+    }
+    if (operand == OPERAND_D || move->type[OPERAND_A] != move->type[OPERAND_D])
+        move->compute = move->type[OPERAND_B] = outer->compute;
+}
+
+static brim_status plan_parts(rewrite_step *self, brim_device *device, const problem *outer,
+                              const problem *inner, const bool moved[OPERAND_COUNT],
+                              const char *inner_strategy) {
+    problem core = *inner;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        if (!moved[operand])
+            continue;
+        problem move;
+        describe_move(outer, inner, operand, &move);
+        TRY(planned_create(device, &move, NULL, &self->moves[operand]));
+        self->base.seconds += self->moves[operand].step->seconds;
+        self->bytes[operand] =
+            (size_t)problem_elements(inner, operand) * (size_t)type_size(inner->type[operand]);
+        core.conjugate[operand == OPERAND_D ? OPERAND_C : operand] = false;
+    }
+    if (moved[OPERAND_D])
+        problem_drop_addend(&core);
+    /* A sum that the moves have finished is no longer the inner step's. */
+    for (int i = 0; i < core.mode_count; i++) {
+        problem_mode *mode = &core.modes[i];
+        if (mode->role == MODE_K && !mode->stride[OPERAND_A] && !mode->stride[OPERAND_B])
+            mode->extent = 1;
+    }
+    TRY(planned_create(device, &core, inner_strategy, &self->inner));
+    self->base.seconds += self->inner.step->seconds;
+    return BRIM_OK;
+}
+
+brim_status rewrite_offer(const strategy *owner, brim_device *device, const problem *outer,
+                          const problem *inner, const bool moved[OPERAND_COUNT],
+                          const char *inner_strategy, step **offer) {
+    rewrite_step *self = host_calloc(1, sizeof *self);
+    if (!self)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    self->base.strategy = owner;
+    brim_status status = plan_parts(self, device, outer, inner, moved, inner_strategy);
+    if (status != BRIM_OK) {
+        rewrite_destroy(&self->base);
+        free(self);
+        return status;
+    }
+    *offer = &self->base;
+    return BRIM_OK;
+}
+
+brim_status rewrite_prepare(step *self) {
+    rewrite_step *rewrite = (rewrite_step *)self;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        TRY(planned_prepare(&rewrite->moves[operand]));
+    return planned_prepare(&rewrite->inner);
+}
+
+static brim_status run_parts(const rewrite_step *self, const step_arguments *outer,
+                             void *temporaries[OPERAND_COUNT]) {
+    brim_stream *stream = outer->stream;
+    step_arguments inner = *outer;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        if (!self->moves[operand].step)
+            continue;
+        TRY(brim_alloc(stream->device->pool, self->bytes[operand], stream, &temporaries[operand]));
+        inner.data[operand] = temporaries[operand];
+    }
+    for (int input = OPERAND_A; input <= OPERAND_B; input++)
+        if (self->moves[input].step)
+            TRY(planned_copy(&self->moves[input], inner.data[input], outer->data[input], stream));
+    if (!self->moves[OPERAND_D].step)
+        return planned_run(&self->inner, &inner);
+
+    inner.data[OPERAND_C] = NULL;
+    inner.alpha = (brim_scalar){1, 0};
+    inner.beta = (brim_scalar){0, 0};
+    TRY(planned_run(&self->inner, &inner));
+    step_arguments last = *outer;
+    last.data[OPERAND_A] = temporaries[OPERAND_D];
+    last.data[OPERAND_B] = NULL;
+    return planned_run(&self->moves[OPERAND_D], &last);
+}
+
+brim_status rewrite_run(const step *self, const step_arguments *arguments) {
+    void *temporaries[OPERAND_COUNT] = {0};
+    brim_stream *stream = arguments->stream;
+    brim_status status = run_parts((const rewrite_step *)self, arguments, temporaries);
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        CLEAN_UP(status, brim_free(stream->device->pool, temporaries[operand], stream));
+    return status;
+}
+
+void rewrite_describe(const step *self, text *out) {
+    const rewrite_step *rewrite = (const rewrite_step *)self;
+    text_append(out, "[");
+    planned_describe(&rewrite->inner, out);
+    text_append(out, "]");
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        if (!rewrite->moves[operand].step)
+            continue;
+        text_append(out, ", %c through %zu bytes by [", 'A' + operand, rewrite->bytes[operand]);
+        planned_describe(&rewrite->moves[operand], out);
+        text_append(out, "]");
+    }
+}
+
+void rewrite_destroy(step *self) {
+    rewrite_step *rewrite = (rewrite_step *)self;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        planned_destroy(&rewrite->moves[operand]);
+    planned_destroy(&rewrite->inner);
+}

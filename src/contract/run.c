@@ -1,0 +1,284 @@
+/* One call of a plan: check the pointers, find where they live, choose a device, and run. */
+#include "base/error.h"
+#include "base/options.h"
+#include "contract/plan.h"
+#include "tensor/type.h"
+
+#include <math.h>
+
+/* Starting CUDA takes about this long, so shorter work on host data never looks for a GPU. */
+static const double WORTH_A_GPU_SECONDS = 0.4;
+static const double PAGEABLE_BYTES_PER_SECOND = 5e9;
+
+typedef struct call {
+    brim_run_options options;
+    step_arguments arguments;
+    placement where;
+    bool gpu_is_optional; /* Brim chose it for host data */
+} call;
+
+static bool is_zero(brim_scalar value) {
+    return value.real == 0 && value.imag == 0;
+}
+
+static brim_status read_scalar(const brim_plan *plan, const brim_scalar *given, const char *name,
+                               brim_scalar *value) {
+    if (given)
+        *value = *given;
+    if (value->imag != 0 && !type_is_complex(plan->contraction.problem.compute))
+        return fail(BRIM_ERROR_ARGUMENT, "%s has the imaginary part %g, but every operand is real",
+                    name, value->imag);
+    if (plan->contraction.conjugate_scalars && value->imag != 0)
+        value->imag = -value->imag;
+    return BRIM_OK;
+}
+
+static brim_status read_options(const brim_plan *plan, const brim_run_options *options, call *c) {
+    if (!plan)
+        return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
+    TRY(options_read(&c->options, sizeof c->options, options, "brim_run_options"));
+    if (c->options.stream && c->options.cuda_stream)
+        return fail(BRIM_ERROR_ARGUMENT, "give either stream or cuda_stream, not both");
+    if (c->options.stream && c->options.stream->device->set != plan->devices)
+        return fail(BRIM_ERROR_ARGUMENT, "the stream and the plan belong to different contexts");
+    brim_scalar alpha = {1, 0};
+    TRY(read_scalar(plan, c->options.alpha, "alpha", &alpha));
+    TRY(read_scalar(plan, c->options.beta, "beta", &c->arguments.beta));
+    double repeats = plan->contraction.repeats;
+    if (repeats != 0)
+        c->arguments.alpha = (brim_scalar){alpha.real * repeats, alpha.imag * repeats};
+    return BRIM_OK;
+}
+
+static bool is_used(const brim_plan *plan, const call *c, int operand) {
+    if (operand == OPERAND_C)
+        return !is_zero(c->arguments.beta);
+    return operand == OPERAND_D ||
+           (operand < plan->contraction.problem.input_count && !is_zero(c->arguments.alpha));
+}
+
+static brim_status place_operand(const brim_plan *plan, int operand, brim_data data, call *c) {
+    brim_type type = plan->contraction.problem.type[operand];
+    if (!data.pointer)
+        return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", operand_name(operand));
+    uintptr_t bits = (uintptr_t)data.pointer | PROBLEM_MAX_ALIGNMENT;
+    c->where.alignment[operand] = (int)(bits & -bits);
+    if (c->where.alignment[operand] < type_alignment(type))
+        return fail(
+            BRIM_ERROR_ARGUMENT, "the pointer to %s, %p, is not aligned to the %d bytes of %s",
+            operand_name(operand), data.pointer, type_alignment(type), brim_type_name(type));
+    c->arguments.data[operand] = data.pointer;
+    if (data.place == BRIM_PLACE_UNKNOWN)
+        return device_set_locate(plan->devices, data.pointer, &c->where.home[operand]);
+    if (data.place != BRIM_PLACE_HOST)
+        return fail(BRIM_ERROR_ARGUMENT, "%s has place %d, which is not a brim_place",
+                    operand_name(operand), (int)data.place);
+    c->where.home[operand] = device_set_cpu(plan->devices);
+    return BRIM_OK;
+}
+
+static brim_status check_overlaps(const brim_plan *plan, call *c) {
+    void *const *data = c->arguments.data;
+    c->where.output_may_overlap = plan->output_may_overlap_itself;
+    for (int operand = 0; operand < OPERAND_D; operand++) {
+        if (!data[operand] || (operand == OPERAND_C && data[operand] == data[OPERAND_D] &&
+                               plan->addend_is_laid_out_as_output))
+            continue;
+        overlap found = overlap_between(data[operand], &plan->footprints[operand], data[OPERAND_D],
+                                        &plan->footprints[OPERAND_D]);
+        if (found == OVERLAP_YES)
+            return fail(BRIM_ERROR_OVERLAP, "D (at %p) overlaps %s (at %p); %s", data[OPERAND_D],
+                        operand_name(operand), data[operand],
+                        operand == OPERAND_C ? "C must be D exactly, or apart from it"
+                                             : "write the result somewhere else");
+        if (found == OVERLAP_UNDECIDED)
+            c->where.output_may_overlap = true;
+    }
+    return BRIM_OK;
+}
+
+static brim_status place_operands(const brim_plan *plan, const brim_data *inputs, brim_data output,
+                                  call *c) {
+    for (int operand = OPERAND_D; operand >= 0; operand--) {
+        c->where.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
+        if (!is_used(plan, c, operand))
+            continue;
+        if (operand < OPERAND_C && !inputs)
+            return fail(BRIM_ERROR_ARGUMENT, "the array of inputs is null");
+        brim_data data = operand < OPERAND_C ? inputs[operand] : output;
+        if (operand == OPERAND_C && c->options.addend.pointer)
+            data = c->options.addend;
+        else if (operand == OPERAND_C && !plan->addend_is_laid_out_as_output)
+            return fail(BRIM_ERROR_ARGUMENT,
+                        "the pointer to C is null, but beta is not 0 and C is not laid out as D");
+        TRY(place_operand(plan, operand, data, c));
+    }
+    return check_overlaps(plan, c);
+}
+
+/* The output's, if it is on one. */
+static brim_device *gpu_with_an_operand(const placement *where) {
+    for (int operand = OPERAND_D; operand >= 0; operand--)
+        if (where->home[operand] && device_is_gpu(where->home[operand]))
+            return where->home[operand];
+    return NULL;
+}
+
+/* Sets *chosen to the first GPU if that should finish in under `cpu_seconds`, transfers included.
+ */
+static brim_status consider_gpu(const brim_plan *plan, double cpu_seconds, brim_device **chosen) {
+    const problem *p = &plan->contraction.problem;
+    double bytes = problem_bytes(p), transfer_seconds = bytes / PAGEABLE_BYTES_PER_SECOND;
+    if (cpu_seconds < fmax(WORTH_A_GPU_SECONDS, transfer_seconds))
+        return BRIM_OK;
+    brim_device *gpu;
+    brim_status status = device_set_get(plan->devices, "auto", &gpu);
+    if (status == BRIM_ERROR_FORKED || (status == BRIM_OK && !device_is_gpu(gpu)))
+        return BRIM_OK;
+    TRY(status);
+    const cuda_compiler *compiler;
+    if (bytes > (double)gpu->properties.memory || device_compiler(gpu, &compiler) != BRIM_OK)
+        return BRIM_OK;
+    planned on_gpu;
+    TRY(planned_create(gpu, p, NULL, &on_gpu));
+    if (on_gpu.step->seconds + transfer_seconds < cpu_seconds)
+        *chosen = gpu;
+    planned_destroy(&on_gpu);
+    return BRIM_OK;
+}
+
+static brim_status choose_for_host_data(brim_plan *plan, call *c) {
+    c->where.device = device_set_cpu(plan->devices);
+    if (plan->strategy || !c->where.home[OPERAND_A])
+        return BRIM_OK;
+    brim_device *chosen = atomic_load(&plan->device_for_host_data);
+    if (!chosen) {
+        const variant *on_cpu;
+        chosen = c->where.device;
+        TRY(plan_variant(plan, &c->where, &on_cpu));
+        TRY(consider_gpu(plan, on_cpu->compute.step->seconds, &chosen));
+        atomic_store(&plan->device_for_host_data, chosen);
+    }
+    c->where.device = chosen;
+    c->gpu_is_optional = device_is_gpu(chosen);
+    return BRIM_OK;
+}
+
+/* The device that the caller or the environment named, or NULL. */
+static brim_status named_device(const brim_plan *plan, const call *c, brim_device **device) {
+    brim_stream *stream = c->options.stream;
+    *device = plan->device || !stream ? plan->device : stream->device;
+    if (!*device)
+        return device_set_preferred(plan->devices, device);
+    if (stream && stream->device != *device && device_is_gpu(*device))
+        return fail(BRIM_ERROR_ARGUMENT, "the plan is for %s, but the stream is on %s",
+                    (*device)->name, stream->device->name);
+    return BRIM_OK;
+}
+
+static brim_status choose_device(brim_plan *plan, call *c) {
+    placement *where = &c->where;
+    TRY(named_device(plan, c, &where->device));
+    if (!where->device)
+        where->device = gpu_with_an_operand(where);
+    if (!where->device)
+        return choose_for_host_data(plan, c);
+    for (int operand = 0; operand < OPERAND_COUNT && device_is_gpu(where->device); operand++) {
+        brim_device *home = where->home[operand];
+        if (home && device_is_gpu(home) && home->driver != where->device->driver)
+            return fail(BRIM_ERROR_ARGUMENT, "%s is on %s, which %s cannot reach",
+                        operand_name(operand), home->name, where->device->name);
+    }
+    return BRIM_OK;
+}
+
+/* The device of the call's stream. */
+static brim_device *queueing_device(const call *c) {
+    if (device_is_gpu(c->where.device))
+        return c->where.device;
+    if (c->options.stream && device_is_gpu(c->options.stream->device))
+        return c->options.stream->device;
+    brim_device *gpu = gpu_with_an_operand(&c->where);
+    return gpu ? gpu : c->where.device;
+}
+
+static brim_status run_entered(brim_plan *plan, const call *c, brim_device *device) {
+    brim_stream borrowed;
+    step_arguments arguments = c->arguments;
+    arguments.stream = &device->default_stream;
+    if (c->options.stream && c->options.stream->device == device) {
+        arguments.stream = c->options.stream;
+    } else if (c->options.cuda_stream && device_is_gpu(device)) {
+        TRY(stream_borrow(device, c->options.cuda_stream, &borrowed));
+        arguments.stream = &borrowed;
+    }
+    const variant *chosen;
+    TRY(plan_variant(plan, &c->where, &chosen));
+    return variant_run(chosen, &arguments);
+}
+
+static brim_status run_placed(brim_plan *plan, const call *c) {
+    brim_device *device = queueing_device(c);
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    return device_leave(device, previous, run_entered(plan, c, device));
+}
+
+brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
+                          const brim_run_options *options) {
+    call c = {0};
+    TRY(read_options(plan, options, &c));
+    if (plan->contraction.output_is_empty)
+        return BRIM_OK;
+    TRY(place_operands(plan, inputs, output, &c));
+    TRY(choose_device(plan, &c));
+    brim_status status = run_placed(plan, &c);
+    /* Neither of these has touched D. */
+    if (c.gpu_is_optional && (status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED)) {
+        c.where.device = device_set_cpu(plan->devices);
+        return run_placed(plan, &c);
+    }
+    return status;
+}
+
+static brim_status place_ideally(const brim_plan *plan, call *c) {
+    TRY(named_device(plan, c, &c->where.device));
+    if (!c->where.device)
+        TRY(device_set_get(plan->devices, "auto", &c->where.device));
+    c->where.output_may_overlap = plan->output_may_overlap_itself;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        c->where.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
+        c->where.home[operand] = is_used(plan, c, operand) ? c->where.device : NULL;
+    }
+    return BRIM_OK;
+}
+
+brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
+                              const brim_run_options *options, char **explanation) {
+    call c = {0};
+    text out = {0};
+    TRY(read_options(plan, options, &c));
+    if (!explanation)
+        return fail(BRIM_ERROR_ARGUMENT, "the place for the explanation is null");
+    if (plan->contraction.output_is_empty) {
+        text_append(&out, "strategy: none\nsteps: none, since the output is empty\n");
+        return text_finish(&out, explanation);
+    }
+    if (inputs) {
+        TRY(place_operands(plan, inputs, output, &c));
+        TRY(choose_device(plan, &c));
+    } else {
+        TRY(place_ideally(plan, &c));
+    }
+    variant *unprepared;
+    TRY(variant_create(&plan->contraction.problem, &c.where, plan->strategy, &unprepared));
+    variant_describe(unprepared, &out);
+    variant_destroy(unprepared);
+
+    problem canonical;
+    int64_t shift[OPERAND_COUNT];
+    variant_problem(&plan->contraction.problem, &c.where, &canonical);
+    problem_normalize(&canonical, shift);
+    problem_describe(&canonical, &out);
+    return text_finish(&out, explanation);
+}

@@ -1,0 +1,20 @@
+/* Checking a caller's layout. */
+#ifndef BRIM_TENSOR_LAYOUT_H
+#define BRIM_TENSOR_LAYOUT_H
+
+#include <brim/status.h>
+#include <brim/tensor.h>
+
+enum { LAYOUT_MAX_RANK = 4096 };
+
+/* The most bytes from a tensor's first address to its last. A few such spans can be added. */
+#define LAYOUT_MAX_SPAN (INT64_C(1) << 60)
+
+/* `name` is the tensor's, for the message. */
+brim_status layout_check(const brim_layout *layout, const char *name);
+
+/* Writes the strides of a checked layout, whether it states them or not. Those that are never
+ * stepped along, in a mode of extent 1 or in an empty tensor, become 0. */
+void layout_strides(const brim_layout *layout, int64_t *strides);
+
+#endif

@@ -1,0 +1,31 @@
+/* Whether strided tensors share an address. That is a knapsack problem, so the search is bounded.
+ */
+#ifndef BRIM_TENSOR_OVERLAP_H
+#define BRIM_TENSOR_OVERLAP_H
+
+#include <stdint.h>
+
+enum { FOOTPRINT_MAX_MODES = 64 };
+
+/* The bytes that a tensor which is not empty touches, relative to its element 0. */
+typedef struct footprint {
+    int64_t low, high; /* the first byte, and one past the last */
+    int element_size;
+    int mode_count;
+    struct footprint_mode {
+        int64_t stride; /* in bytes, positive */
+        int64_t last;   /* the largest index */
+    } modes[FOOTPRINT_MAX_MODES];
+} footprint;
+
+typedef enum overlap { OVERLAP_NO, OVERLAP_UNDECIDED, OVERLAP_YES } overlap;
+
+void footprint_start(footprint *self, int element_size);
+/* The stride counts elements, and is not 0. */
+void footprint_add_mode(footprint *self, int64_t extent, int64_t stride);
+
+overlap overlap_with_itself(const footprint *self);
+overlap overlap_between(const void *first_pointer, const footprint *first,
+                        const void *second_pointer, const footprint *second);
+
+#endif
