@@ -1,4 +1,5 @@
-/* Contractions written as in numpy.einsum, such as "abcd,ijcd->ijab", in UTF-8. */
+/* Contractions written as in numpy.einsum, such as "abcd,ijcd->ijab", in UTF-8. A label is an
+ * ASCII letter or any character past ASCII. Messages number the inputs from 0. */
 #ifndef BRIM_EINSUM_H
 #define BRIM_EINSUM_H
 
@@ -8,12 +9,15 @@
 extern "C" {
 #endif
 
+/* The most bytes in an equation, and the most modes in all of its inputs together. */
+enum { BRIM_EINSUM_MAX_LENGTH = 1 << 20 };
+
 /* Plans and runs in one call, as brim_plan_einsum() and brim_plan_run() would. */
 brim_status brim_einsum(const char *equation, int input_count, const brim_tensor *inputs,
                         const brim_tensor *output, const brim_plan_options *plan_options,
                         const brim_run_options *run_options);
 
-/* A plan for brim_plan_run(). An input's mode of extent 1 broadcasts. */
+/* A plan for brim_plan_run(), of one input or two. An input's mode of extent 1 broadcasts. */
 brim_status brim_plan_einsum(const char *equation, int input_count, const brim_layout *inputs,
                              const brim_layout *output, const brim_plan_options *options,
                              brim_plan **plan);

@@ -1,0 +1,164 @@
+/* Splits an equation into terms. The grammar is NumPy's, with every non-ASCII character a label. */
+#include "einsum/equation.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { QUOTED_CHARACTERS_EACH_SIDE = 36 };
+
+static bool is_continuation(char byte) {
+    return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+/* The bytes of the character that `text` starts with, or 0 if it is not UTF-8. The C library
+ * decodes only the encoding of the program's locale. */
+static int decode(const char *text, int32_t *code) {
+    static const int32_t least_code[] = {0, 0, 0x80, 0x800, 0x10000};
+    int lead = (unsigned char)text[0];
+    *code = lead;
+    if (lead < 0x80)
+        return 1;
+    if (lead < 0xc0 || lead >= 0xf8)
+        return 0;
+    int size = 2 + (lead >= 0xe0) + (lead >= 0xf0);
+    *code = lead & (0x7f >> size);
+    for (int i = 1; i < size; i++) {
+        if (!is_continuation(text[i]))
+            return 0;
+        *code = *code << 6 | (text[i] & 0x3f);
+    }
+    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code >= least_code[size] && *code <= 0x10ffff && !surrogate ? size : 0;
+}
+
+int equation_character_size(const equation *self, int offset) {
+    int32_t code;
+    return decode(self->text + offset, &code);
+}
+
+void equation_point(const equation *self, int offset, const char *format, ...) {
+    char reason[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+
+    const char *text = self->text;
+    int before = 0, quoted_before = 0, begin = offset, end = offset;
+    for (int at = offset - 1; at >= 0; at--) {
+        if (!is_continuation(text[at]) && ++before <= QUOTED_CHARACTERS_EACH_SIDE) {
+            quoted_before = before;
+            begin = at;
+        }
+    }
+    /* The quotation stops short of anything unprintable, so that the message stays text. */
+    for (int after = 0; after < QUOTED_CHARACTERS_EACH_SIDE; after++) {
+        if ((unsigned char)text[end] < ' ' || text[end] == '\x7f')
+            break;
+        end += equation_character_size(self, end);
+    }
+    error_set("%s, at character %d of the equation:\n  %.*s\n  %*s^", reason, before + 1,
+              end - begin, text + begin, quoted_before, "");
+}
+
+static brim_status malformed(const equation *self, int offset, const char *reason) {
+    equation_point(self, offset, "%s", reason);
+    return BRIM_ERROR_ARGUMENT;
+}
+
+static term *begin_term(equation *self, int index, int offset) {
+    self->terms[index] = (term){.symbols = self->symbols + self->symbol_count,
+                                .ellipsis = NO_ELLIPSIS,
+                                .begin = offset,
+                                .end = offset};
+    return &self->terms[index];
+}
+
+static brim_status read_symbol(equation *self, term *current, int *at) {
+    int32_t code;
+    int size = decode(self->text + *at, &code);
+    bool letter = (code >= 'a' && code <= 'z') || (code >= 'A' && code <= 'Z');
+    if (size == 0 || (!letter && code < 0x80)) {
+        if (size == 0)
+            equation_point(self, *at, "byte 0x%02x is not UTF-8", (unsigned char)self->text[*at]);
+        else if (code < ' ' || code == 0x7f)
+            equation_point(self, *at, "control character 0x%02x is not a label", code);
+        else
+            equation_point(self, *at, "'%c' is not a label (use letters)", code);
+        return BRIM_ERROR_ARGUMENT;
+    }
+    self->symbols[self->symbol_count++] = (symbol){code, *at};
+    current->symbol_count++;
+    *at += size;
+    return BRIM_OK;
+}
+
+static brim_status read_terms(equation *self) {
+    term *current = begin_term(self, self->input_count++, 0);
+    int at = 0;
+    while (self->text[at] != '\0') {
+        const char *rest = self->text + at;
+        switch (*rest) {
+        case ' ':
+            at++;
+            break;
+        case ',':
+            if (self->has_output)
+                return malformed(self, at, "a comma follows \"->\", but there is one output only");
+            current = begin_term(self, self->input_count++, ++at);
+            break;
+        case '-':
+        case '>':
+            if (strncmp(rest, "->", 2) != 0)
+                return malformed(self, at, "'-' and '>' are allowed only as \"->\"");
+            if (self->has_output)
+                return malformed(self, at, "there is a second \"->\"");
+            self->has_output = true;
+            at += 2;
+            current = begin_term(self, self->input_count, at);
+            break;
+        case '.':
+            if (strncmp(rest, "...", 3) != 0)
+                return malformed(self, at, "'.' is allowed only as \"...\"");
+            if (current->ellipsis != NO_ELLIPSIS)
+                return malformed(self, at, "an operand has a second \"...\"");
+            current->ellipsis = current->symbol_count;
+            at += 3;
+            break;
+        default:
+            TRY(read_symbol(self, current, &at));
+        }
+        current->end = at;
+    }
+    if (!self->has_output)
+        begin_term(self, self->input_count, at);
+    return BRIM_OK;
+}
+
+brim_status equation_parse(const char *text, equation *out) {
+    if (!text)
+        return fail(BRIM_ERROR_ARGUMENT, "the equation is null");
+    size_t length = strnlen(text, BRIM_EINSUM_MAX_LENGTH + 1);
+    if (length > BRIM_EINSUM_MAX_LENGTH)
+        return fail(BRIM_ERROR_TOO_LARGE, "the equation is over the limit of %d bytes",
+                    BRIM_EINSUM_MAX_LENGTH);
+    size_t commas = 0;
+    for (size_t i = 0; i < length; i++)
+        commas += text[i] == ',';
+    *out = (equation){.text = text,
+                      .terms = host_calloc(commas + 2, sizeof(term)),
+                      .symbols = host_calloc(length, sizeof(symbol))};
+    brim_status status = out->terms && out->symbols ? read_terms(out) : BRIM_ERROR_OUT_OF_MEMORY;
+    if (status != BRIM_OK)
+        equation_release(out);
+    return status;
+}
+
+void equation_release(equation *self) {
+    free(self->terms);
+    free(self->symbols);
+}

@@ -1,0 +1,75 @@
+/* The einsum entry points: an equation becomes labels, and the labels a plan. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "einsum/network.h"
+
+static brim_status plan_network(const network *bound, const brim_layout *inputs,
+                                const brim_layout *output, const brim_plan_options *options,
+                                brim_plan **plan) {
+    int count = bound->input_count;
+    if (count > 2)
+        return fail(BRIM_ERROR_UNSUPPORTED,
+                    "the equation has %d inputs, but a plan takes 1 or 2: contract them in pairs",
+                    count);
+    brim_operand operands[2];
+    for (int i = 0; i < count; i++)
+        operands[i] = (brim_operand){.layout = inputs[i], .labels = bound->labels[i]};
+    brim_operand result = {.layout = *output, .labels = bound->labels[count]};
+    return brim_plan_contraction(&operands[0], count == 2 ? &operands[1] : NULL, NULL, &result,
+                                 options, plan);
+}
+
+brim_status brim_plan_einsum(const char *equation, int input_count, const brim_layout *inputs,
+                             const brim_layout *output, const brim_plan_options *options,
+                             brim_plan **plan) {
+    if (!output)
+        return fail(BRIM_ERROR_ARGUMENT, "the output's layout is null");
+    network bound;
+    TRY(network_create(equation, input_count, inputs, output, &bound));
+    brim_status status = plan_network(&bound, inputs, output, options, plan);
+    network_release(&bound);
+    return status;
+}
+
+brim_status brim_einsum_shape(const char *equation, int input_count, const brim_layout *inputs,
+                              int capacity, int *rank, int64_t *extents) {
+    if (!rank)
+        return fail(BRIM_ERROR_ARGUMENT, "the pointer for the rank is null");
+    if (capacity > 0 && !extents)
+        return fail(BRIM_ERROR_ARGUMENT, "the capacity is %d, but the extents are null", capacity);
+    network bound;
+    TRY(network_create(equation, input_count, inputs, NULL, &bound));
+    *rank = bound.output_rank;
+    for (int mode = 0; mode < *rank && *rank <= capacity; mode++)
+        extents[mode] = bound.extents[bound.labels[input_count][mode]];
+    network_release(&bound);
+    return BRIM_OK;
+}
+
+brim_status brim_einsum(const char *equation, int input_count, const brim_tensor *inputs,
+                        const brim_tensor *output, const brim_plan_options *plan_options,
+                        const brim_run_options *run_options) {
+    if (!inputs || !output)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s is null", output ? "array of inputs" : "output");
+    if (input_count < 1 || input_count > BRIM_EINSUM_MAX_LENGTH)
+        return fail(BRIM_ERROR_ARGUMENT, "the count of inputs is %d, which is not from 1 to %d",
+                    input_count, BRIM_EINSUM_MAX_LENGTH);
+    brim_layout *layouts = host_calloc(input_count, sizeof *layouts);
+    brim_data *data = host_calloc(input_count, sizeof *data);
+    brim_plan *plan = NULL;
+    brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
+    if (layouts && data) {
+        for (int i = 0; i < input_count; i++) {
+            layouts[i] = inputs[i].layout;
+            data[i] = inputs[i].data;
+        }
+        status =
+            brim_plan_einsum(equation, input_count, layouts, &output->layout, plan_options, &plan);
+    }
+    if (status == BRIM_OK)
+        status = brim_plan_run(plan, data, output->data, run_options);
+    brim_plan_destroy(plan);
+    free(layouts);
+    free(data);
+    return status;
+}
