@@ -1,0 +1,209 @@
+/* `brim bench`: checks and times a list of contractions, and prints a row for each. */
+#include "bench_measure.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_RUNS = 9 };
+static const double CPU_SCALE = 0.02, SIMULATOR_SCALE = 1e-4;
+
+typedef struct request {
+    const char *table, *peers, *only, *device;
+    int64_t random_count, seed;
+    bool list_only;
+    bench_settings settings;
+} request;
+
+/* The geometric mean and the least of some ratios. */
+typedef struct summary {
+    double sum_of_logarithms, least;
+    const char *least_name;
+    int count;
+} summary;
+
+static bool read_arguments(int argc, char **argv, request *out) {
+    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
+                                            {"peers", required_argument, NULL, 'p'},
+                                            {"only", required_argument, NULL, 'o'},
+                                            {"strategy", required_argument, NULL, 's'},
+                                            {"explain", no_argument, NULL, 'e'},
+                                            {"random", required_argument, NULL, 'r'},
+                                            {"seed", required_argument, NULL, 'S'},
+                                            {"runs", required_argument, NULL, 'n'},
+                                            {"blas", required_argument, NULL, 'b'},
+                                            {"list", no_argument, NULL, 'l'},
+                                            {0}};
+    int64_t runs = DEFAULT_RUNS;
+    bool ok = true;
+    for (int option; ok && (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        switch (option) {
+        case 'd':
+            out->device = optarg;
+            break;
+        case 'p':
+            out->peers = optarg;
+            break;
+        case 'o':
+            out->only = optarg;
+            break;
+        case 's':
+            out->settings.strategy = optarg;
+            break;
+        case 'e':
+            out->settings.explain = true;
+            break;
+        case 'r':
+            ok = parse_integer_option("--random", optarg, 1, CASE_MAX_COUNT, &out->random_count);
+            break;
+        case 'S':
+            ok = parse_integer_option("--seed", optarg, 0, UINT32_MAX, &out->seed);
+            break;
+        case 'n':
+            ok = parse_integer_option("--runs", optarg, 1, MOST_RUNS, &runs);
+            break;
+        case 'b':
+            out->settings.blas = optarg;
+            break;
+        case 'l':
+            out->list_only = true;
+            break;
+        default:
+            ok = false;
+        }
+    }
+    if (ok && argc - optind != (out->random_count ? 0 : 1))
+        return complain("bench takes either one table or --random N");
+    out->table = out->random_count ? NULL : argv[optind];
+    out->settings.runs = (int)runs;
+    return ok;
+}
+
+static bool keep_matching(const char *pattern, case_list *list) {
+    regex_t compiled;
+    int error = regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB);
+    if (error) {
+        char reason[128];
+        regerror(error, &compiled, reason, sizeof reason);
+        return complain("--only \"%s\" is not a regular expression: %s", pattern, reason);
+    }
+    int kept = 0;
+    for (int i = 0; i < list->count; i++)
+        if (regexec(&compiled, list->cases[i].name, 0, NULL, 0) == 0)
+            list->cases[kept++] = list->cases[i];
+    regfree(&compiled);
+    list->count = kept;
+    return kept > 0 || complain("no case's name matches \"%s\"", pattern);
+}
+
+static bool gather_cases(const request *asked, const char *device_name, case_list *list) {
+    double scale = strcmp(device_name, "cpu") == 0       ? CPU_SCALE
+                   : strncmp(device_name, "sim", 3) == 0 ? SIMULATOR_SCALE
+                                                         : 1;
+    if (asked->table ? !read_case_table(asked->table, list)
+                     : !draw_cases((int)asked->random_count, (uint32_t)asked->seed, scale, list))
+        return false;
+    if (list->count == 0)
+        return complain("%s has no cases", asked->table);
+    return (!asked->only || keep_matching(asked->only, list)) &&
+           (!asked->peers || read_peer_table(asked->peers, list));
+}
+
+/* Prints reference over time as a cell, or "-" if there is no reference. */
+static void add_ratio(summary *self, const char *name, double reference_us, double time_us) {
+    if (reference_us == 0) {
+        printf("\t-");
+        return;
+    }
+    double ratio = reference_us / time_us;
+    printf("\t%.3f", ratio);
+    self->sum_of_logarithms += log(ratio);
+    if (self->count++ == 0 || ratio < self->least) {
+        self->least = ratio;
+        self->least_name = name;
+    }
+}
+
+static void print_summary(const summary *self, const char *title) {
+    if (self->count > 0)
+        printf("# %s: geometric mean %.3f over %d cases, worst %.3f (%s)\n", title,
+               exp(self->sum_of_logarithms / self->count), self->count, self->least,
+               self->least_name);
+}
+
+static bool run_cases(const request *asked, const case_list *list) {
+    summary floor_shares = {0}, peer_ratios = {0};
+    int failures = 0;
+    for (const bench_case *each = list->cases; each < list->cases + list->count; each++) {
+        measurement taken;
+        if (!measure_case(each, &asked->settings, &taken)) {
+            printf("# %s: FAILED\n", each->name);
+            failures++;
+        } else if (taken.seconds == 0) {
+            printf("# %s: declined by %s\n", each->name, asked->settings.strategy);
+        } else {
+            double time_us = taken.seconds * 1e6;
+            printf("%s\t%s\t%.1f\t%.1f\t%.1f", each->name, taken.strategy, time_us,
+                   case_flops(each) / time_us / 1e3, case_bytes(each) / time_us / 1e3);
+            add_ratio(&floor_shares, each->name, each->floor_us, time_us);
+            if (asked->peers)
+                add_ratio(&peer_ratios, each->name, each->best_peer_us, time_us);
+            putchar('\n');
+        }
+        fflush(stdout);
+    }
+    print_summary(&floor_shares, "share of the floor");
+    print_summary(&peer_ratios, "speed against the best peer");
+    return failures == 0 || complain("%d of %d cases failed", failures, list->count);
+}
+
+static bool bench(request *asked, case_list *list) {
+    brim_device_info info = {.size = sizeof info};
+    if (!succeeded(brim_device_get(NULL, asked->device, &asked->settings.device)) ||
+        !succeeded(brim_device_query(asked->settings.device, &info)) ||
+        !gather_cases(asked, info.name, list))
+        return false;
+    if (asked->list_only) {
+        printf("name\tdtype\tequation\textents\n");
+        for (int i = 0; i < list->count; i++)
+            case_print(&list->cases[i]);
+        return true;
+    }
+    printf("name\tstrategy\ttime_us\tgflops\tgbytes_s\tfloor_share%s\n",
+           asked->peers ? "\tvs_best_peer" : "");
+    printf("# %s: %s; median of %d runs\n", info.name, info.model, asked->settings.runs);
+    return (asked->peers || measure_floors(&asked->settings, list)) && run_cases(asked, list);
+}
+
+static int run_bench(int argc, char **argv) {
+    request asked = {.seed = 1};
+    if (!read_arguments(argc, argv, &asked))
+        return EXIT_USAGE;
+    case_list list = {0};
+    bool ok = bench(&asked, &list);
+    free(list.cases);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const command bench_command = {
+    .name = "bench",
+    .summary = "check and time a table of contractions",
+    .help = "Usage: brim bench TABLE [OPTION]...\n"
+            "       brim bench --random N [--seed S] [OPTION]...\n\n"
+            "Checks and times each contraction. TABLE has the tab-separated columns name, dtype,\n"
+            "equation and extents. A wrong result makes the exit status 1.\n\n"
+            "  --device D       cpu, cuda:N or sim:N; by default BRIM_DEVICE, or the best present\n"
+            "  --peers FILE     take each case's floor and the peers' times from FILE\n"
+            "  --only PATTERN   run the cases whose names match a regular expression\n"
+            "  --strategy NAME  force a strategy, and skip the cases that it declines\n"
+            "  --explain        print each plan\n"
+            "  --random N       draw N cases, sized for the device, in place of a table\n"
+            "  --seed S         the seed of --random (1)\n"
+            "  --runs N         take the median of N runs (9)\n"
+            "  --blas FILE      the OpenBLAS that sets the floor on a CPU (libopenblas.so.0)\n"
+            "  --list           print the cases as a table, and run nothing\n",
+    .run = run_bench,
+};

@@ -1,0 +1,60 @@
+/* The sizes and the spelling of a case. */
+#include "bench_case.h"
+
+#include "elements.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+bool case_list_add(case_list *list, const bench_case *added) {
+    if (list->count == CASE_MAX_COUNT)
+        return complain("there are more cases than the limit of %d", CASE_MAX_COUNT);
+    bench_case *grown = reallocarray(list->cases, list->count + 1, sizeof *grown);
+    if (!grown)
+        return complain("out of memory for %d cases", list->count + 1);
+    list->cases = grown;
+    list->cases[list->count++] = *added;
+    return true;
+}
+
+double case_elements(const bench_case *self, int operand) {
+    double count = 1;
+    for (const char *label = self->labels[operand]; *label; label++)
+        count *= (double)case_extent(self, *label);
+    return count;
+}
+
+double case_bytes(const bench_case *self) {
+    double elements = case_elements(self, CASE_OUTPUT);
+    for (int input = 0; input < self->input_count; input++)
+        elements += case_elements(self, input);
+    return elements * (double)brim_type_size(self->type);
+}
+
+double case_flops(const bench_case *self) {
+    double flops = is_complex(self->type) ? 8 : 2;
+    for (int label = 0; label < LETTER_CODES; label++)
+        if (self->extents[label])
+            flops *= (double)self->extents[label];
+    return flops;
+}
+
+case_equation case_write_equation(const bench_case *self) {
+    case_equation equation;
+    snprintf(equation.text, sizeof equation.text, "%s%s%s->%s", self->labels[0],
+             self->input_count == 2 ? "," : "", self->labels[1], self->labels[CASE_OUTPUT]);
+    return equation;
+}
+
+void case_print(const bench_case *self) {
+    printf("%s\t%s\t%s", self->name, brim_type_name(self->type), case_write_equation(self).text);
+    char separator = '\t';
+    for (int label = 0; label < LETTER_CODES; label++) {
+        if (self->extents[label]) {
+            printf("%c%c=%" PRId64, separator, label, self->extents[label]);
+            separator = ',';
+        }
+    }
+    putchar('\n');
+}

@@ -1,0 +1,54 @@
+/* A benchmark's cases: dense row-major contractions of one type, read from a table or drawn. */
+#ifndef BRIM_CLI_BENCH_CASE_H
+#define BRIM_CLI_BENCH_CASE_H
+
+#include "cli.h"
+
+enum { CASE_MAX_RANK = 64, CASE_MAX_NAME = 63, CASE_MAX_COUNT = 100000, LETTER_CODES = 128 };
+
+/* Indexes of a case's operands. With one input, the second has rank 0 and is not used. */
+enum { CASE_OUTPUT = 2, CASE_OPERANDS = 3 };
+
+typedef struct bench_case {
+    char name[CASE_MAX_NAME + 1];
+    brim_type type;
+    int input_count;
+    char labels[CASE_OPERANDS][CASE_MAX_RANK + 1]; /* ASCII letters */
+    int64_t extents[LETTER_CODES];                 /* by letter; 0 for one that is not used */
+    double floor_us, best_peer_us;                 /* 0 where not known */
+} bench_case;
+
+typedef struct case_list {
+    bench_case *cases; /* for free() */
+    int count;
+} case_list;
+
+static inline int64_t case_extent(const bench_case *self, char label) {
+    return self->extents[(unsigned char)label];
+}
+
+bool case_list_add(case_list *list, const bench_case *added);
+
+/* These are doubles, so that they can be compared with a limit before anything overflows. */
+double case_elements(const bench_case *self, int operand);
+double case_bytes(const bench_case *self);
+double case_flops(const bench_case *self);
+
+typedef struct case_equation {
+    char text[CASE_OPERANDS * (CASE_MAX_RANK + 2)];
+} case_equation;
+
+case_equation case_write_equation(const bench_case *self);
+
+/* Prints the case as a row of a table. */
+void case_print(const bench_case *self);
+
+bool read_case_table(const char *path, case_list *list);
+
+/* Sets the floor and the best peer's time of each case, which the file must name. */
+bool read_peer_table(const char *path, case_list *list);
+
+/* `scale` multiplies the bytes and flops that suit a large GPU. */
+bool draw_cases(int count, uint32_t seed, double scale, case_list *list);
+
+#endif

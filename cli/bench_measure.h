@@ -1,0 +1,33 @@
+/* Timing: of a case, and of the floor that it is held against. */
+#ifndef BRIM_CLI_BENCH_MEASURE_H
+#define BRIM_CLI_BENCH_MEASURE_H
+
+#include "bench_case.h"
+
+enum { MOST_RUNS = 999 };
+
+typedef struct bench_settings {
+    brim_device *device;
+    const char *strategy; /* to force, or NULL */
+    const char *blas;     /* the path of OpenBLAS, or NULL for the system's */
+    bool explain;
+    int runs;
+} bench_settings;
+
+typedef struct measurement {
+    char strategy[32];
+    double seconds; /* the median; 0 if the forced strategy declined */
+} measurement;
+
+/* Runs the case, checks its result, and then times it. */
+bool measure_case(const bench_case *description, const bench_settings *settings, measurement *out);
+
+/* The times of `runs` calls, each between two events on the default stream, in rising order. */
+bool measure_calls(brim_device *device, bool (*call)(void *argument), void *argument, int runs,
+                   double *seconds);
+
+/* Sets each case's floor from the device's GEMM and copy rates, and prints those as comments.
+ * On a CPU without OpenBLAS it says so, and leaves the floors unknown. */
+bool measure_floors(const bench_settings *settings, case_list *list);
+
+#endif

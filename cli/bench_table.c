@@ -1,0 +1,212 @@
+/* Reads the tab-separated tables of cases and of peers' times. Columns are found by their names. */
+#include "bench_case.h"
+#include "lines.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MAX_COLUMNS = 64 };
+static const double MAX_CASE_BYTES = 0x1p50, MAX_CASE_FLOPS = 0x1p62;
+
+typedef struct row {
+    char *cells[MAX_COLUMNS];
+    int count;
+} row;
+
+/* Spreadsheets put quotes around a cell that holds a comma. */
+static char *unquote(char *cell) {
+    size_t length = strlen(cell);
+    if (length < 2 || cell[0] != '"' || cell[length - 1] != '"')
+        return cell;
+    cell[length - 1] = '\0';
+    return trim(cell + 1);
+}
+
+static bool next_row(lines *reader, row *out) {
+    char *line = lines_next(reader);
+    for (out->count = 0; line; out->count++) {
+        if (out->count == MAX_COLUMNS) {
+            lines_fail(reader, "the row is over the limit of %d columns", MAX_COLUMNS);
+            return false;
+        }
+        out->cells[out->count] = unquote(trim(strsep(&line, "\t")));
+    }
+    return out->count > 0;
+}
+
+/* The line was trimmed, so empty cells at its end are missing. */
+static char *cell_at(const row *from, int column) {
+    static char empty[1];
+    return column < from->count ? from->cells[column] : empty;
+}
+
+/* Reads the header, and finds each of the `names`, which end with NULL. */
+static bool read_header(lines *reader, const char *const *names, row *header, int *columns) {
+    if (!next_row(reader, header)) {
+        if (!reader->failed)
+            lines_fail(reader, "the file ends before its header");
+        return false;
+    }
+    for (int i = 0; names[i]; i++) {
+        columns[i] = 0;
+        while (columns[i] < header->count && strcasecmp(header->cells[columns[i]], names[i]) != 0)
+            columns[i]++;
+        if (columns[i] == header->count) {
+            lines_fail(reader, "the header has no column \"%s\" (tabs separate columns)", names[i]);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void read_name(lines *reader, const char *cell, bench_case *out) {
+    if (*cell == '\0' || strlen(cell) > CASE_MAX_NAME)
+        lines_fail(reader, "the name has %zu bytes, not 1 to %d", strlen(cell), CASE_MAX_NAME);
+    else
+        snprintf(out->name, sizeof out->name, "%s", cell);
+}
+
+static void read_type(lines *reader, const char *cell, bench_case *out) {
+    for (out->type = BRIM_F16; out->type <= BRIM_C128; out->type++)
+        if (strcasecmp(cell, brim_type_name(out->type)) == 0)
+            return;
+    lines_fail(reader, "the dtype \"%s\" is not f16, bf16, f32, f64, c64 or c128", cell);
+}
+
+static void read_equation(lines *reader, const char *cell, bench_case *out) {
+    int operand = 0, rank = 0;
+    out->input_count = 1;
+    for (const char *at = cell; *at; at++) {
+        if (*at == ',' && operand == 0) {
+            operand = out->input_count++;
+            rank = 0;
+        } else if (at[0] == '-' && at[1] == '>' && operand != CASE_OUTPUT) {
+            operand = CASE_OUTPUT;
+            rank = 0;
+            at++;
+        } else if (isalpha((unsigned char)*at) && rank < CASE_MAX_RANK) {
+            out->labels[operand][rank++] = *at;
+        } else if (*at != ' ') {
+            lines_fail(reader,
+                       "character %td of \"%s\" is out of place: a table's equation has one or two "
+                       "inputs, \"->\" and an output, each of at most %d ASCII letters",
+                       at - cell + 1, cell, CASE_MAX_RANK);
+            return;
+        }
+    }
+    if (operand != CASE_OUTPUT)
+        lines_fail(reader, "the equation \"%s\" has no \"->\"", cell);
+}
+
+static bool uses_label(const bench_case *self, char label) {
+    return strchr(self->labels[0], label) || strchr(self->labels[1], label);
+}
+
+static void read_extents(lines *reader, char *cell, bench_case *out) {
+    for (char *item; !reader->failed && (item = strtok_r(cell, ",", &cell));) {
+        item = trim(item);
+        char label = *item;
+        char *equals = label ? trim(item + 1) : item;
+        int64_t extent;
+        if (*equals != '=' || !parse_integer(equals + 1, 1, INT64_MAX, &extent))
+            lines_fail(reader, "\"%s\" is not a letter and an extent from 1 up, as in a=8", item);
+        else if (!uses_label(out, label))
+            lines_fail(reader, "'%c' has an extent, but is in no input", label);
+        else if (case_extent(out, label))
+            lines_fail(reader, "'%c' has two extents", label);
+        else
+            out->extents[(unsigned char)label] = extent;
+    }
+}
+
+static void check_case(lines *reader, const bench_case *self) {
+    for (int operand = 0; operand < CASE_OPERANDS; operand++) {
+        for (const char *label = self->labels[operand]; *label && !reader->failed; label++) {
+            if (!uses_label(self, *label))
+                lines_fail(reader, "the output's label '%c' is in no input", *label);
+            else if (!case_extent(self, *label))
+                lines_fail(reader, "'%c' has no extent", *label);
+            else if (operand == CASE_OUTPUT && strchr(label + 1, *label))
+                lines_fail(reader, "the output repeats the label '%c'", *label);
+        }
+    }
+    if (!reader->failed && (case_bytes(self) > MAX_CASE_BYTES || case_flops(self) > MAX_CASE_FLOPS))
+        lines_fail(reader, "the case has %.3g bytes and %.3g flops; the limits are %.3g and %.3g",
+                   case_bytes(self), case_flops(self), MAX_CASE_BYTES, MAX_CASE_FLOPS);
+}
+
+bool read_case_table(const char *path, case_list *list) {
+    enum { NAME, DTYPE, EQUATION, EXTENTS, COLUMN_COUNT };
+    static const char *const names[] = {"name", "dtype", "equation", "extents", NULL};
+    lines reader;
+    row cells;
+    int columns[COLUMN_COUNT];
+    if (!lines_open(&reader, path))
+        return false;
+    bool ok = read_header(&reader, names, &cells, columns);
+    while (ok && next_row(&reader, &cells)) {
+        bench_case next = {0};
+        read_name(&reader, cell_at(&cells, columns[NAME]), &next);
+        if (!reader.failed)
+            read_type(&reader, cell_at(&cells, columns[DTYPE]), &next);
+        if (!reader.failed)
+            read_equation(&reader, cell_at(&cells, columns[EQUATION]), &next);
+        read_extents(&reader, cell_at(&cells, columns[EXTENTS]), &next);
+        check_case(&reader, &next);
+        ok = !reader.failed && case_list_add(list, &next);
+    }
+    return lines_close(&reader) && ok;
+}
+
+/* A peer that could not run a case has an empty cell, "-" or "nan", which gives 0. */
+static double read_time(lines *reader, const char *cell) {
+    if (reader->failed || *cell == '\0' || strcmp(cell, "-") == 0 || strcasecmp(cell, "nan") == 0)
+        return 0;
+    char *end;
+    double time = strtod(cell, &end);
+    if (*end != '\0' || !isfinite(time) || time <= 0)
+        lines_fail(reader, "\"%s\" is not a time in microseconds, such as 12.5", cell);
+    return time;
+}
+
+static bool names_a_time(const char *column) {
+    size_t length = strlen(column);
+    return length > 3 && strcasecmp(column + length - 3, "_us") == 0;
+}
+
+bool read_peer_table(const char *path, case_list *list) {
+    enum { NAME, FLOOR, COLUMN_COUNT };
+    static const char *const names[] = {"name", "floor_us", NULL};
+    lines reader;
+    row cells;
+    int columns[COLUMN_COUNT];
+    bool is_peer[MAX_COLUMNS] = {false};
+    if (!lines_open(&reader, path))
+        return false;
+    bool has_header = read_header(&reader, names, &cells, columns);
+    for (int i = 0; has_header && i < cells.count; i++)
+        is_peer[i] = i != columns[FLOOR] && names_a_time(cells.cells[i]);
+    while (has_header && next_row(&reader, &cells)) {
+        double floor_us = read_time(&reader, cell_at(&cells, columns[FLOOR])), best_us = 0;
+        for (int i = 0; i < cells.count; i++) {
+            double time = is_peer[i] ? read_time(&reader, cells.cells[i]) : 0;
+            if (time > 0 && (best_us == 0 || time < best_us))
+                best_us = time;
+        }
+        for (int i = 0; i < list->count; i++) {
+            if (strcmp(list->cases[i].name, cell_at(&cells, columns[NAME])) == 0) {
+                list->cases[i].floor_us = floor_us;
+                list->cases[i].best_peer_us = best_us;
+            }
+        }
+    }
+    if (!lines_close(&reader))
+        return false;
+    for (int i = 0; i < list->count; i++)
+        if (list->cases[i].floor_us == 0)
+            return complain("%s has no floor for the case %s", path, list->cases[i].name);
+    return true;
+}
