@@ -9,6 +9,7 @@
 #include <brim/context.h>
 #include <brim/device.h>
 #include <brim/einsum.h>
+#include <brim/kernel.h>
 #include <brim/plan.h>
 #include <brim/pool.h>
 #include <brim/status.h>

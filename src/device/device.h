@@ -2,9 +2,10 @@
 #ifndef BRIM_DEVICE_DEVICE_H
 #define BRIM_DEVICE_DEVICE_H
 
-#include "device/tables.h"
+#include "device/platform.h"
 
 #include <brim/stream.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -35,12 +36,15 @@ typedef struct device_properties {
 struct brim_device {
     char name[16];
     struct device_set *set;
-    const cuda_driver *driver; /* NULL on the CPU */
+    platform *platform;        /* NULL on the CPU */
+    const cuda_driver *driver; /* likewise */
+    atomic_int fatal_error;    /* the CUresult that ended its context, or 0 */
     int ordinal;
     CUdevice handle;
     CUcontext context; /* the primary one, retained */
     device_properties properties;
     brim_stream default_stream;
+    brim_device *next_in_set;
 
     /* What higher layers keep for each device. The runtime attaches and detaches them. */
     struct brim_pool *pool, *pinned_pool;
@@ -51,12 +55,30 @@ static inline bool device_is_gpu(const brim_device *device) {
     return device->driver != NULL;
 }
 
-/* Makes a GPU's context current, for device_leave() to undo. In a child forked after CUDA was
- * started it fails, so call it before taking any lock. Both do nothing on the CPU, and they nest.
- */
+/* Whether this process is a child forked after the device was opened. Its locks may then be held
+ * by threads that are gone. */
+static inline bool device_is_inherited(const brim_device *device) {
+    return device->platform && device->platform->forked;
+}
+
+/* Fails for an inherited device and for one that has had a fatal fault. It calls no driver. */
+brim_status device_usable(brim_device *device);
+
+/* Makes a usable GPU's context current, for device_leave() to undo. Call it before taking any lock.
+ * Both do nothing on the CPU, and they nest. */
 brim_status device_enter(brim_device *device, CUcontext *previous);
 /* Returns `status`, or its own failure if that was BRIM_OK. */
 brim_status device_leave(brim_device *device, CUcontext previous, brim_status status);
+
+/* Calls `release` with the context current if that can be had, after a fatal fault too, so that
+ * host memory is still freed. A driver that has shut down is no failure. On an inherited device it
+ * calls nothing and fails. */
+brim_status device_release(brim_device *device, brim_status (*release)(void *), void *object);
+
+/* Lets this thread make the calls that a capture, in any thread, would forbid. The context must be
+ * current. device_restore_capture() returns `status`, or its own failure if that was BRIM_OK. */
+brim_status device_relax_capture(brim_device *device, int *mode);
+brim_status device_restore_capture(brim_device *device, int mode, brim_status status);
 
 /* Turns a failed driver call into a status and a message, and remembers a fatal one. */
 brim_status device_driver_error(brim_device *device, CUresult result, const char *call);

@@ -16,6 +16,8 @@ typedef struct device_hooks {
 brim_status device_set_create(const device_hooks *hooks, device_set **set);
 brim_status device_set_destroy(device_set *set);
 
+const device_hooks *device_set_hooks(const device_set *set);
+
 /* As brim_device_get() and brim_device_count(). */
 brim_status device_set_get(device_set *set, const char *name, brim_device **device);
 brim_status device_set_count(device_set *set, const char *kind, int *count);

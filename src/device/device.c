@@ -1,0 +1,79 @@
+#include "device/device.h"
+
+#include "base/error.h"
+
+brim_status device_driver_error(brim_device *device, CUresult result, const char *call) {
+    brim_status status = platform_driver_error(device->platform, device->name, result, call);
+    int none = 0;
+    if (status == BRIM_ERROR_DEVICE_LOST)
+        atomic_compare_exchange_strong(&device->fatal_error, &none, result);
+    return status;
+}
+
+brim_status device_usable(brim_device *device) {
+    if (device_is_inherited(device))
+        return platform_fork_error(device->platform);
+    return device_check(device, device->fatal_error, "an earlier call");
+}
+
+static brim_status make_current(brim_device *device, CUcontext *previous) {
+    *previous = NULL;
+    if (!device_is_gpu(device))
+        return BRIM_OK;
+    TRY(DRIVER(device, cuCtxGetCurrent, previous));
+    return *previous == device->context ? BRIM_OK
+                                        : DRIVER(device, cuCtxSetCurrent, device->context);
+}
+
+brim_status device_enter(brim_device *device, CUcontext *previous) {
+    TRY(device_usable(device));
+    return make_current(device, previous);
+}
+
+brim_status device_leave(brim_device *device, CUcontext previous, brim_status status) {
+    if (device_is_gpu(device) && previous != device->context)
+        CLEAN_UP(status, DRIVER(device, cuCtxSetCurrent, previous));
+    return status;
+}
+
+brim_status device_release(brim_device *device, brim_status (*release)(void *), void *object) {
+    if (device_is_inherited(device))
+        return platform_fork_error(device->platform);
+    CUcontext previous;
+    brim_status status = make_current(device, &previous);
+    bool entered = status == BRIM_OK;
+    CLEAN_UP(status, release(object));
+    if (entered)
+        status = device_leave(device, previous, status);
+    return status != BRIM_OK && brim_last_driver_error() == CUDA_ERROR_DEINITIALIZED ? BRIM_OK
+                                                                                     : status;
+}
+
+brim_status device_relax_capture(brim_device *device, int *mode) {
+    *mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    return DRIVER(device, cuThreadExchangeStreamCaptureMode, mode);
+}
+
+brim_status device_restore_capture(brim_device *device, int mode, brim_status status) {
+    CLEAN_UP(status, DRIVER(device, cuThreadExchangeStreamCaptureMode, &mode));
+    return status;
+}
+
+brim_status device_compiler(brim_device *device, const cuda_compiler **compiler) {
+    return platform_compiler(device->platform, compiler);
+}
+
+brim_status device_gemm(brim_device *device, const cuda_gemm **gemm) {
+    return platform_gemm(device->platform, gemm);
+}
+
+brim_status brim_device_synchronize(brim_device *device) {
+    if (!device)
+        return fail(BRIM_ERROR_ARGUMENT, "the device to wait for is null");
+    if (!device_is_gpu(device))
+        return BRIM_OK;
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    CUresult result = device->driver->cuCtxSynchronize();
+    return device_leave(device, previous, device_check(device, result, "cuCtxSynchronize"));
+}

@@ -1,0 +1,118 @@
+/* Events. On the CPU, whose streams hold no work, an event is a reading of the clock. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "device/device.h"
+
+#include <time.h>
+
+struct brim_event {
+    brim_device *device;
+    CUevent handle;
+    struct timespec time; /* on the CPU */
+    bool recorded;
+};
+
+static brim_status release_event(void *object) {
+    brim_event *event = object;
+    return DRIVER(event->device, cuEventDestroy, event->handle);
+}
+
+brim_status brim_event_destroy(brim_event *event) {
+    brim_status status = BRIM_OK;
+    if (event && event->handle)
+        status = device_release(event->device, release_event, event);
+    free(event);
+    return status;
+}
+
+static brim_status create_handle(brim_device *device, CUevent *handle) {
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    return device_leave(device, previous, DRIVER(device, cuEventCreate, handle, 0));
+}
+
+brim_status brim_event_create(brim_device *device, brim_event **event) {
+    if (!device || !event)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s is null",
+                    device ? "place for the event" : "event's device");
+    brim_event *made = host_calloc(1, sizeof *made);
+    if (!made)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    made->device = device;
+    brim_status status = device_is_gpu(device) ? create_handle(device, &made->handle) : BRIM_OK;
+    if (status == BRIM_OK)
+        *event = made;
+    else
+        CLEAN_UP(status, brim_event_destroy(made));
+    return status;
+}
+
+brim_status brim_event_record(brim_event *event, brim_stream *stream) {
+    if (!event || !stream)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s to record is null", event ? "stream" : "event");
+    brim_device *device = event->device;
+    if (stream->device->context != device->context)
+        return fail(BRIM_ERROR_ARGUMENT, "an event of %s cannot be recorded on a stream of %s",
+                    device->name, stream->device->name);
+    if (device_is_gpu(device)) {
+        CUcontext previous;
+        TRY(device_enter(device, &previous));
+        TRY(device_leave(device, previous,
+                         DRIVER(device, cuEventRecord, event->handle, stream->handle)));
+    } else {
+        clock_gettime(CLOCK_MONOTONIC, &event->time);
+    }
+    event->recorded = true;
+    return BRIM_OK;
+}
+
+static brim_status wait_on_host(const brim_event *event) {
+    brim_device *device = event->device;
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    return device_leave(device, previous, DRIVER(device, cuEventSynchronize, event->handle));
+}
+
+brim_status brim_stream_wait(brim_stream *stream, brim_event *event) {
+    if (!stream || !event)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s is null",
+                    stream ? "event to wait for" : "stream that is to wait");
+    if (!event->recorded)
+        return fail(BRIM_ERROR_ARGUMENT, "the event to wait for has not been recorded");
+    brim_device *device = stream->device;
+    if (!device_is_gpu(event->device))
+        return BRIM_OK;
+    if (device->platform != event->device->platform)
+        return wait_on_host(event);
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    return device_leave(device, previous,
+                        DRIVER(device, cuStreamWaitEvent, stream->handle, event->handle, 0));
+}
+
+brim_status brim_event_elapsed(brim_event *start, brim_event *end, double *seconds) {
+    if (!start || !end || !seconds)
+        return fail(BRIM_ERROR_ARGUMENT, "an event, or the place for the seconds, is null");
+    if (!start->recorded || !end->recorded)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s event has not been recorded",
+                    start->recorded ? "end" : "start");
+    brim_device *device = start->device;
+    if (end->device->context != device->context)
+        return fail(BRIM_ERROR_ARGUMENT, "the events are on %s and %s, which share no clock",
+                    device->name, end->device->name);
+    if (!device_is_gpu(device)) {
+        *seconds = (double)(end->time.tv_sec - start->time.tv_sec) +
+                   (double)(end->time.tv_nsec - start->time.tv_nsec) * 1e-9;
+        return BRIM_OK;
+    }
+    TRY(wait_on_host(start));
+    TRY(wait_on_host(end));
+    CUcontext previous;
+    float milliseconds = 0;
+    TRY(device_enter(device, &previous));
+    TRY(device_leave(
+        device, previous,
+        DRIVER(device, cuEventElapsedTime, &milliseconds, start->handle, end->handle)));
+    *seconds = milliseconds * 1e-3;
+    return BRIM_OK;
+}

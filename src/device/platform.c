@@ -1,0 +1,243 @@
+#include "device/platform.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "device/library.h"
+#include "device/nvrtc.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+
+#define DRIVER_SYMBOL(field, symbol, parameters) {#symbol, offsetof(cuda_driver, field)},
+#define GEMM_SYMBOL(field, symbol, parameters) {#symbol, offsetof(cuda_gemm, field)},
+
+static brim_status load_cuda(platform *self) {
+    static const library_symbol symbols[] = {CUDA_DRIVER_FUNCTIONS(DRIVER_SYMBOL)};
+    static cuda_driver driver;
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return fail(BRIM_ERROR_UNAVAILABLE, "no NVIDIA driver is installed (%s)", dlerror());
+    TRY(library_bind(library, "the NVIDIA driver", symbols, COUNT_OF(symbols), &driver));
+    self->driver = &driver;
+    return BRIM_OK;
+}
+
+static brim_status load_sim(platform *self) {
+    static const library_symbol symbol = {"brim_sim_tables", 0};
+    void *library;
+    const cuda_tables *(*get_tables)(void);
+    TRY(library_open_sibling(self->library_prefix, &library));
+    TRY(library_bind(library, "the simulator", &symbol, 1, &get_tables));
+    const cuda_tables *tables = get_tables();
+    self->compiler = tables->compiler;
+    self->gemm = tables->gemm;
+    self->driver = tables->driver;
+    return BRIM_OK;
+}
+
+static platform platforms[PLATFORM_COUNT] = {
+    {"cuda", "libcuda.so", load_cuda, .load_lock = PTHREAD_MUTEX_INITIALIZER,
+     .open_lock = PTHREAD_MUTEX_INITIALIZER},
+    {"sim", "libbrim_sim.so", load_sim, .load_lock = PTHREAD_MUTEX_INITIALIZER,
+     .open_lock = PTHREAD_MUTEX_INITIALIZER},
+};
+
+/* What the last walk over the process's libraries saw. */
+static struct {
+    /* Held across a fork, since a child would inherit the loader's own lock in a walk. */
+    pthread_mutex_t lock;
+    unsigned long long loads;
+    bool present[PLATFORM_COUNT];
+} walk = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void before_fork(void) {
+    pthread_mutex_lock(&walk.lock);
+}
+
+static void after_fork(void) {
+    pthread_mutex_unlock(&walk.lock);
+}
+
+static void after_fork_in_child(void) {
+    after_fork();
+    for (int i = 0; i < PLATFORM_COUNT; i++) {
+        platforms[i].forked = platforms[i].started;
+        pthread_mutex_init(&platforms[i].load_lock, NULL);
+    }
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+platform *platform_get(int index) {
+    return &platforms[index];
+}
+
+static brim_status load_driver(platform *self) {
+    if (self->driver)
+        return BRIM_OK;
+    pthread_mutex_lock(&self->load_lock);
+    brim_status status = BRIM_OK;
+    if (self->load_failure[0])
+        status = fail(BRIM_ERROR_UNAVAILABLE, "%s", self->load_failure);
+    else if (!self->driver && (status = self->load(self)) != BRIM_OK)
+        snprintf(self->load_failure, sizeof self->load_failure, "%s", brim_last_error());
+    pthread_mutex_unlock(&self->load_lock);
+    return status;
+}
+
+brim_status platform_fork_error(const platform *self) {
+    return fail(BRIM_ERROR_FORKED,
+                "%s was started before this process was forked, so its GPUs cannot be used here; "
+                "start child processes with spawn instead of fork, or use the CPU",
+                self->kind);
+}
+
+static bool is_fatal(CUresult result) {
+    static const CUresult fatal[] = {226, 700, 702, 710, 714, 715, 716,
+                                     717, 718, 719, 721, 810, 911};
+    for (int i = 0; i < COUNT_OF(fatal); i++)
+        if (result == fatal[i])
+            return true;
+    return false;
+}
+
+brim_status platform_driver_error(const platform *self, const char *subject, CUresult result,
+                                  const char *call) {
+    const cuda_driver *driver = self->driver;
+    const char *name, *meaning;
+    if (driver->cuGetErrorName(result, &name) != CUDA_SUCCESS)
+        name = "an unnamed error";
+    if (driver->cuGetErrorString(result, &meaning) != CUDA_SUCCESS)
+        meaning = "the driver does not explain it";
+    bool fatal = is_fatal(result);
+    error_set("%s: %s gave %s (%d): %s%s", subject, call, name, result, meaning,
+              fatal ? "; the fault may be an earlier kernel's, and the device is now unusable"
+                    : "");
+    error_set_driver_code(result);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    return fatal ? BRIM_ERROR_DEVICE_LOST : BRIM_ERROR_DRIVER;
+}
+
+static brim_status start_error(const platform *self, CUresult result) {
+    /* cuInit's answer in the child of a process in which any library had called it. */
+    if (result == CUDA_ERROR_NOT_INITIALIZED) {
+        brim_status status = platform_fork_error(self);
+        error_set_driver_code(result);
+        return status;
+    }
+    if (result == CUDA_ERROR_STUB_LIBRARY) {
+        error_set("libcuda.so.1 is the CUDA toolkit's stub, not a driver; take its stubs folder "
+                  "off the library path");
+        error_set_driver_code(result);
+        return BRIM_ERROR_UNAVAILABLE;
+    }
+    brim_status status = platform_driver_error(self, self->kind, result, "cuInit");
+    return status == BRIM_ERROR_DRIVER ? BRIM_ERROR_UNAVAILABLE : status;
+}
+
+brim_status platform_start(platform *self, int *count) {
+    *count = 0;
+    if (self->forked)
+        return platform_fork_error(self);
+    TRY(load_driver(self));
+    const cuda_driver *driver = self->driver;
+    /* Set first, so that a fork during cuInit counts. */
+    bool was_started = atomic_exchange(&self->started, true);
+    CUresult result = driver->cuInit(0);
+    if (result != CUDA_SUCCESS) {
+        self->started = was_started;
+        return start_error(self, result);
+    }
+    self->started = true;
+    result = driver->cuDeviceGetCount(count);
+    if (result != CUDA_SUCCESS)
+        return platform_driver_error(self, self->kind, result, "cuDeviceGetCount");
+    if (*count == 0)
+        return fail(BRIM_ERROR_UNAVAILABLE, "the %s driver sees no GPU", self->kind);
+    return BRIM_OK;
+}
+
+/* Stops at once unless a library has been loaded since the last walk. */
+static int visit_library(struct dl_phdr_info *library, size_t size, void *loads_before) {
+    (void)size;
+    if (library->dlpi_adds == *(unsigned long long *)loads_before)
+        return 1;
+    walk.loads = library->dlpi_adds;
+    const char *file = basename(library->dlpi_name);
+    for (int i = 0; i < PLATFORM_COUNT; i++)
+        if (strncmp(file, platforms[i].library_prefix, strlen(platforms[i].library_prefix)) == 0)
+            walk.present[i] = true;
+    return 0;
+}
+
+void platform_find_loaded(const cuda_driver *drivers[PLATFORM_COUNT]) {
+    bool present[PLATFORM_COUNT] = {false};
+    /* Only Brim gives out simulated memory, so the walk is for CUDA's sake. */
+    if (!platforms[PLATFORM_CUDA].driver) {
+        pthread_mutex_lock(&walk.lock);
+        unsigned long long loads_before = walk.loads;
+        dl_iterate_phdr(visit_library, &loads_before);
+        memcpy(present, walk.present, sizeof present);
+        pthread_mutex_unlock(&walk.lock);
+    }
+    for (int i = 0; i < PLATFORM_COUNT; i++) {
+        if (present[i])
+            (void)load_driver(&platforms[i]);
+        drivers[i] = platforms[i].driver;
+    }
+}
+
+/* 0 where there is no driver to suit. */
+static int driver_version(const platform *self) {
+    const cuda_driver *driver = self->driver;
+    int version;
+    return driver && driver->cuDriverGetVersion(&version) == CUDA_SUCCESS ? version : 0;
+}
+
+static brim_status load_compiler(platform *self) {
+    const cuda_compiler *compiler;
+    TRY(nvrtc_load(driver_version(self), &compiler));
+    self->compiler = compiler;
+    return BRIM_OK;
+}
+
+static brim_status load_gemm(platform *self) {
+    static const library_symbol symbols[] = {CUBLAS_FUNCTIONS(GEMM_SYMBOL)};
+    static cuda_gemm gemm;
+    void *library;
+    TRY(library_open_toolkit("cublas", "cublas", driver_version(self), &library));
+    TRY(library_bind(library, "cuBLAS", symbols, COUNT_OF(symbols), &gemm));
+    self->gemm = &gemm;
+    return BRIM_OK;
+}
+
+brim_status platform_compiler(platform *self, const cuda_compiler **compiler) {
+    brim_status status = BRIM_OK;
+    if (!self->compiler) {
+        if (self != &platforms[PLATFORM_CUDA])
+            return fail(BRIM_ERROR_UNAVAILABLE, "%s has no compiler", self->kind);
+        pthread_mutex_lock(&self->load_lock);
+        status = self->compiler ? BRIM_OK : load_compiler(self);
+        pthread_mutex_unlock(&self->load_lock);
+    }
+    *compiler = self->compiler;
+    return status;
+}
+
+brim_status platform_gemm(platform *self, const cuda_gemm **gemm) {
+    brim_status status = BRIM_OK;
+    if (!self->gemm) {
+        if (self != &platforms[PLATFORM_CUDA])
+            return fail(BRIM_ERROR_UNAVAILABLE, "%s has no GEMM library", self->kind);
+        pthread_mutex_lock(&self->load_lock);
+        status = self->gemm ? BRIM_OK : load_gemm(self);
+        pthread_mutex_unlock(&self->load_lock);
+    }
+    *gemm = self->gemm;
+    return status;
+}

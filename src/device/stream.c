@@ -1,0 +1,150 @@
+/* Streams, and the copies that they carry. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "device/device_set.h"
+
+#include <string.h>
+
+brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *stream) {
+    *stream = (brim_stream){.device = device, .borrowed = true};
+    if (!device_is_gpu(device))
+        return BRIM_OK;
+    stream->handle = handle ? handle : CU_STREAM_LEGACY;
+    if (stream->handle != CU_STREAM_LEGACY && stream->handle != CU_STREAM_PER_THREAD) {
+        CUcontext owner;
+        TRY(DRIVER(device, cuStreamGetCtx, handle, &owner));
+        if (owner != device->context)
+            return fail(BRIM_ERROR_ARGUMENT,
+                        "the stream %p belongs to another device or context, not to the primary "
+                        "context of %s",
+                        (void *)handle, device->name);
+    }
+    int mode;
+    unsigned long long id = 0;
+    TRY(device_relax_capture(device, &mode));
+    brim_status status = DRIVER(device, cuStreamGetId, stream->handle, &id);
+    stream->id = id;
+    return device_restore_capture(device, mode, status);
+}
+
+/* Fills a stream over `handle`, or over a new handle if it is to be owned. */
+static brim_status open_stream(brim_device *device, CUstream handle, bool owned,
+                               brim_stream *stream) {
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    brim_status status =
+        owned ? DRIVER(device, cuStreamCreate, &handle, CU_STREAM_NON_BLOCKING) : BRIM_OK;
+    bool created = owned && status == BRIM_OK;
+    if (status == BRIM_OK)
+        status = stream_borrow(device, handle, stream);
+    stream->borrowed = false;
+    stream->owns_handle = owned;
+    status = device_leave(device, previous, status);
+    if (created && status != BRIM_OK)
+        CLEAN_UP(status, DRIVER(device, cuStreamDestroy, handle));
+    return status;
+}
+
+static brim_status make_stream(brim_device *device, CUstream handle, bool create,
+                               brim_stream **stream) {
+    if (!device || !stream)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s is null",
+                    device ? "place for the stream" : "stream's device");
+    brim_stream *made = host_calloc(1, sizeof *made);
+    if (!made)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    brim_status status = open_stream(device, handle, create && device_is_gpu(device), made);
+    if (status == BRIM_OK)
+        *stream = made;
+    else
+        free(made);
+    return status;
+}
+
+brim_status brim_stream_create(brim_device *device, brim_stream **stream) {
+    return make_stream(device, NULL, true, stream);
+}
+
+brim_status brim_stream_wrap(brim_device *device, void *cuda_stream, brim_stream **stream) {
+    if (device && !device_is_gpu(device) && cuda_stream)
+        return fail(BRIM_ERROR_ARGUMENT, "the cpu cannot wrap a CUDA stream");
+    if (cuda_stream == CU_STREAM_PER_THREAD)
+        return fail(BRIM_ERROR_UNSUPPORTED,
+                    "the per-thread default stream is another stream on each thread, so it cannot "
+                    "be wrapped; create a stream instead");
+    return make_stream(device, cuda_stream, false, stream);
+}
+
+static brim_status release_stream(void *object) {
+    brim_stream *stream = object;
+    brim_status status = device_set_hooks(stream->device->set)->retire_stream(stream);
+    if (stream->owns_handle)
+        CLEAN_UP(status, DRIVER(stream->device, cuStreamDestroy, stream->handle));
+    return status;
+}
+
+brim_status brim_stream_destroy(brim_stream *stream) {
+    if (!stream)
+        return BRIM_OK;
+    if (stream == &stream->device->default_stream)
+        return fail(BRIM_ERROR_ARGUMENT, "the default stream of %s is the device's to destroy",
+                    stream->device->name);
+    brim_status status = device_release(stream->device, release_stream, stream);
+    free(stream);
+    return status;
+}
+
+brim_stream *brim_stream_default(brim_device *device) {
+    return device ? &device->default_stream : NULL;
+}
+
+void *brim_stream_handle(const brim_stream *stream) {
+    return stream ? stream->handle : NULL;
+}
+
+brim_status brim_stream_synchronize(brim_stream *stream) {
+    if (!stream)
+        return fail(BRIM_ERROR_ARGUMENT, "the stream to wait for is null");
+    brim_device *device = stream->device;
+    if (!device_is_gpu(device))
+        return BRIM_OK;
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    return device_leave(device, previous, DRIVER(device, cuStreamSynchronize, stream->handle));
+}
+
+static brim_status check_on_host(device_set *set, const void *pointer, const char *role) {
+    brim_device *owner;
+    TRY(device_set_locate(set, pointer, &owner));
+    if (device_is_gpu(owner))
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "the copy's %s is on %s, which a cpu stream cannot reach; use a stream of %s",
+                    role, owner->name, owner->name);
+    return BRIM_OK;
+}
+
+brim_status brim_copy(void *to, const void *from, size_t bytes, brim_stream *stream) {
+    if (!stream)
+        return fail(BRIM_ERROR_ARGUMENT, "the copy's stream is null; see brim_stream_default()");
+    if (bytes == 0)
+        return BRIM_OK;
+    if (!to || !from)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s of a copy of %zu bytes is null",
+                    to ? "source" : "destination", bytes);
+    uintptr_t to_address = (uintptr_t)to, from_address = (uintptr_t)from;
+    if (to_address - from_address < bytes || from_address - to_address < bytes)
+        return fail(BRIM_ERROR_OVERLAP, "a copy of %zu bytes from %p to %p overlaps itself", bytes,
+                    from, to);
+    brim_device *device = stream->device;
+    if (!device_is_gpu(device)) {
+        TRY(check_on_host(device->set, to, "destination"));
+        TRY(check_on_host(device->set, from, "source"));
+        memcpy(to, from, bytes);
+        return BRIM_OK;
+    }
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    return device_leave(
+        device, previous,
+        DRIVER(device, cuMemcpyAsync, to_address, from_address, bytes, stream->handle));
+}

@@ -1,0 +1,36 @@
+#include "kernel/builtin.h"
+
+#include "base/error.h"
+#include "kernel/cache.h"
+#include "kernel/launch.h"
+
+#include <stdlib.h>
+
+brim_status builtin_kernel_get(brim_device *device, const char *source, const char *definitions,
+                               const char *entry, kernel_function **function) {
+    kernel_key key = {source, definitions ? definitions : "", entry};
+    TRY(kernel_cache_find(device, &key, function));
+    if (*function)
+        return BRIM_OK;
+    text out = {0};
+    text_append(&out, "#line 1 \"definitions\"\n%s\n%s\n", key.text, source);
+    text_append(&out, "using brim_kernel_type = decltype(&%s);\n", entry);
+    signature_append_table(&out);
+    char *whole;
+    TRY(text_finish(&out, &whole));
+    kernel_recipe recipe = {.title = entry, .text = whole, .entry = entry};
+    brim_status status = kernel_cache_add(device, &key, &recipe, function);
+    free(whole);
+    return status;
+}
+
+brim_status builtin_kernel_launch(kernel_function *function, int64_t blocks, int threads,
+                                  size_t shared_bytes, const void *parameters,
+                                  size_t parameter_bytes, brim_stream *stream) {
+    if (function->parameter_count != 1 || function->parameters[0].kind != KIND_STRUCT ||
+        function->parameters[0].amount != parameter_bytes)
+        return fail(BRIM_ERROR_ARGUMENT, "%s does not take one struct of %zu bytes",
+                    function->title, parameter_bytes);
+    brim_launch_config config = {{1, {blocks}}, {1, {threads}}, shared_bytes};
+    return launch_function(function, &config, (void *[]){(void *)parameters}, stream);
+}

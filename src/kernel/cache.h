@@ -1,0 +1,30 @@
+/* The kernels that are loaded on a device, each shared by all who ask for it. */
+#ifndef BRIM_KERNEL_CACHE_H
+#define BRIM_KERNEL_CACHE_H
+
+#include "kernel/function.h"
+
+/* How many functions that nobody holds stay loaded. */
+enum { KERNEL_CACHE_IDLE_LIMIT = 64 };
+
+typedef struct kernel_key {
+    const void *origin; /* compared by address */
+    const char *text, *entry;
+} kernel_key;
+
+/* Makes and destroys device->kernels. The device is idle for the second. */
+brim_status kernel_cache_attach(brim_device *device);
+brim_status kernel_cache_detach(brim_device *device);
+
+/* Gives the function, or NULL on a miss. The caller holds it until kernel_cache_release(). */
+brim_status kernel_cache_find(brim_device *device, const kernel_key *key,
+                              kernel_function **function);
+
+/* Compiles and loads a function, files it under `key`, and gives it to the caller to hold. */
+brim_status kernel_cache_add(brim_device *device, const kernel_key *key,
+                             const kernel_recipe *recipe, kernel_function **function);
+
+/* When too many functions are idle, this waits for the device and unloads the older ones. */
+brim_status kernel_cache_release(kernel_function *function);
+
+#endif

@@ -1,0 +1,105 @@
+// How the compiler tells Brim a kernel's parameter types: it fills in a __device__ constant, which
+// signature.c finds in the image by its marker. The numbers are those of <brim/kernel.h>.
+namespace brim_signature {
+
+enum { VALUE = 1, POINTER, TENSOR, STRUCT };
+enum { OPAQUE = 0, BOOL = 7, FIRST_SIGNED = 8, FIRST_UNSIGNED = 12, ANY = 255 };
+
+template <class T>
+constexpr int integer_code = (T(-1) < T(1) ? FIRST_SIGNED : FIRST_UNSIGNED) + (sizeof(T) > 1) +
+                             (sizeof(T) > 2) + (sizeof(T) > 4);
+
+template <class T, bool = __is_enum(T)> struct code { static constexpr int value = OPAQUE; };
+template <class T> struct code<T, true> : code<__underlying_type(T)> {};
+template <int CODE> struct is { static constexpr int value = CODE; };
+template <> struct code<void> : is<ANY> {};
+template <> struct code<brim_f16> : is<1> {};
+template <> struct code<brim_bf16> : is<2> {};
+template <> struct code<float> : is<3> {};
+template <> struct code<double> : is<4> {};
+template <> struct code<brim_c64> : is<5> {};
+template <> struct code<brim_c128> : is<6> {};
+template <> struct code<bool> : is<BOOL> {};
+template <> struct code<char> : is<integer_code<char>> {};
+template <> struct code<signed char> : is<integer_code<signed char>> {};
+template <> struct code<short> : is<integer_code<short>> {};
+template <> struct code<int> : is<integer_code<int>> {};
+template <> struct code<long> : is<integer_code<long>> {};
+template <> struct code<long long> : is<integer_code<long long>> {};
+template <> struct code<unsigned char> : is<integer_code<unsigned char>> {};
+template <> struct code<unsigned short> : is<integer_code<unsigned short>> {};
+template <> struct code<unsigned> : is<integer_code<unsigned>> {};
+template <> struct code<unsigned long> : is<integer_code<unsigned long>> {};
+template <> struct code<unsigned long long> : is<integer_code<unsigned long long>> {};
+
+template <class T> struct element : code<T> {};
+template <class T> struct element<const T> : code<T> {};
+template <class T> struct element<volatile T> : code<T> {};
+template <class T> struct element<const volatile T> : code<T> {};
+
+// 1 for void and for a type that is only declared.
+template <class T, class = void> struct alignment : is<1> {};
+template <class T> struct alignment<T, decltype(void(sizeof(T[1])))> : is<alignof(T)> {};
+
+// A kernel_parameter of signature.h, in one word. `amount` is a struct's bytes, a tensor's rank or
+// the alignment that a pointer needs.
+template <uint64_t KIND, uint64_t TYPE, uint64_t AMOUNT> struct packed {
+    static constexpr uint64_t value = KIND | TYPE << 16 | AMOUNT << 32;
+};
+template <class T>
+struct parameter
+    : packed<code<T>::value ? VALUE : STRUCT, code<T>::value, code<T>::value ? 0 : sizeof(T)> {};
+template <class T>
+struct parameter<T *> : packed<POINTER, element<T>::value, alignment<T>::value> {};
+template <class T, int RANK>
+struct parameter<brim_view<T, RANK>> : packed<TENSOR, element<T>::value, RANK> {};
+
+template <int COUNT> struct table { uint64_t marker[2], count, parameters[COUNT + 1]; };
+
+template <class Kernel> struct describe;
+template <class... P> struct describe<void (*)(P...)> {
+    static constexpr int count = sizeof...(P);
+    using type = table<count>;
+    __device__ static constexpr type value() {
+        return {{0x6769736d69726221, 0x9d1c5be2a7f04c83}, count, {parameter<P>::value..., 0}};
+    }
+    __device__ static constexpr uint64_t at(int index) {
+        return index < count ? value().parameters[index] : 0;
+    }
+};
+
+// The search below needs a Probe, which is written after the user's source since it names the
+// kernel. Probe::only<Probe>(0) has the type of a kernel that is no template, and
+// Probe::as<F>(0) has type F if the kernel has a specialisation of that type. Else each is `none`.
+struct none {};
+
+struct probe {
+    template <class... P> __device__ static auto type_of(void (*)(P...)) -> void (*)(P...);
+};
+
+template <class T> struct found { using type = T; };
+template <class First, class Next> struct first_of : found<First> {};
+template <class Next> struct first_of<none, Next> : Next {};
+
+// C++ cannot give the address of the specialisation that a call would choose. So each argument
+// comes with its possible spellings, such as float * and const float *, and each mix is tried.
+template <class... T> struct list;
+
+template <class Probe, class Chosen, class... Spellings> struct search;
+template <class Probe, class... Chosen>
+struct search<Probe, list<Chosen...>>
+    : found<decltype(Probe::template as<void (*)(Chosen...)>(0))> {};
+template <class Probe, class... Chosen, class... Rest>
+struct search<Probe, list<Chosen...>, list<>, Rest...> : found<none> {};
+template <class Probe, class... Chosen, class T, class... Others, class... Rest>
+struct search<Probe, list<Chosen...>, list<T, Others...>, Rest...>
+    : first_of<typename search<Probe, list<Chosen..., T>, Rest...>::type,
+               search<Probe, list<Chosen...>, list<Others...>, Rest...>> {};
+
+template <class Probe, class Otherwise>
+using only_or = typename first_of<decltype(Probe::template only<Probe>(0)), Otherwise>::type;
+
+template <class T> constexpr bool exists = true;
+template <> constexpr bool exists<none> = false;
+
+} // namespace brim_signature

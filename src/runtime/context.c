@@ -1,0 +1,69 @@
+#include "runtime/context.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "kernel/cache.h"
+#include "pool/pool.h"
+
+struct brim_context {
+    device_set *devices;
+};
+
+static brim_status attach(brim_device *device) {
+    TRY(pools_attach(device));
+    brim_status status = device_is_gpu(device) ? kernel_cache_attach(device) : BRIM_OK;
+    if (status != BRIM_OK)
+        CLEAN_UP(status, pools_detach(device));
+    return status;
+}
+
+static brim_status detach(brim_device *device) {
+    brim_status status = device_is_gpu(device) ? kernel_cache_detach(device) : BRIM_OK;
+    CLEAN_UP(status, pools_detach(device));
+    return status;
+}
+
+static const device_hooks hooks = {attach, detach, pools_retire_stream};
+
+brim_status brim_context_create(brim_context **context) {
+    if (!context)
+        return fail(BRIM_ERROR_ARGUMENT, "the place for the context is null");
+    brim_context *made = host_calloc(1, sizeof *made);
+    if (!made)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    brim_status status = device_set_create(&hooks, &made->devices);
+    if (status == BRIM_OK)
+        *context = made;
+    else
+        free(made);
+    return status;
+}
+
+brim_status brim_context_destroy(brim_context *context) {
+    if (!context)
+        return BRIM_OK;
+    brim_status status = device_set_destroy(context->devices);
+    free(context);
+    return status;
+}
+
+/* Threads race to make it, with no lock for a fork to leave held. */
+static brim_status process_devices(device_set **devices) {
+    static _Atomic(device_set *) shared;
+    *devices = shared;
+    if (*devices)
+        return BRIM_OK;
+    device_set *made;
+    TRY(device_set_create(&hooks, &made));
+    if (!atomic_compare_exchange_strong(&shared, devices, made))
+        return device_set_destroy(made);
+    *devices = made;
+    return BRIM_OK;
+}
+
+brim_status context_devices(brim_context *context, device_set **devices) {
+    if (!context)
+        return process_devices(devices);
+    *devices = context->devices;
+    return BRIM_OK;
+}

@@ -1,0 +1,70 @@
+/* The public ways to find a device and to ask what it is. */
+#include "base/error.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "base/workers.h"
+#include "contract/cpu/cpu.h"
+#include "runtime/context.h"
+
+brim_status brim_device_get(brim_context *context, const char *name, brim_device **device) {
+    if (!device)
+        return fail(BRIM_ERROR_ARGUMENT, "the place for the device is null");
+    device_set *devices;
+    TRY(context_devices(context, &devices));
+    return device_set_get(devices, name, device);
+}
+
+brim_status brim_device_count(brim_context *context, const char *kind, int *count) {
+    if (!kind || !count)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s is null",
+                    kind ? "place for the count" : "kind of device");
+    device_set *devices;
+    TRY(context_devices(context, &devices));
+    return device_set_count(devices, kind, count);
+}
+
+brim_status brim_device_query(brim_device *device, brim_device_info *info) {
+    if (!device)
+        return fail(BRIM_ERROR_ARGUMENT, "the device to query is null");
+    const device_properties *properties = &device->properties;
+    brim_device_info ours = {
+        .name = device->name,
+        .model = properties->model,
+        .memory = properties->memory,
+        .processors = device_is_gpu(device) ? properties->processors : workers_count(),
+        .architecture = properties->architecture,
+    };
+    return options_write(info, &ours, sizeof ours, "brim_device_info");
+}
+
+static brim_status describe_gpu(brim_device *device, text *out) {
+    int version;
+    TRY(device_usable(device));
+    TRY(DRIVER(device, cuDriverGetVersion, &version));
+    text_append(out, "driver: CUDA %d.%d", version / 1000, version % 1000 / 10);
+    const cuda_compiler *compiler;
+    if (device_compiler(device, &compiler) == BRIM_OK)
+        text_append(out, "\ncompiler: %s", compiler->identity());
+    else
+        text_append(out, "\ncompiler: none, since %s", brim_last_error());
+    const cuda_gemm *gemm;
+    if (device_gemm(device, &gemm) != BRIM_OK)
+        text_append(out, "\nGEMM: Brim's own kernels, since %s", brim_last_error());
+    else if (device->platform == platform_get(PLATFORM_CUDA))
+        text_append(out, "\nGEMM: cuBLAS");
+    else
+        text_append(out, "\nGEMM: simulated");
+    return BRIM_OK;
+}
+
+brim_status brim_device_describe(brim_device *device, char **description) {
+    if (!device || !description)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s is null",
+                    device ? "place for the description" : "device to describe");
+    text out = {0};
+    if (device_is_gpu(device))
+        TRY(describe_gpu(device, &out));
+    else
+        text_append(&out, "instructions: %s", cpu_instruction_set());
+    return text_finish(&out, description);
+}
