@@ -85,7 +85,10 @@ static brim_status join_uses(const label_use *uses, int count, problem_mode *mod
                     uses[0].label, uses[0].position);
     *mode = (problem_mode){.extent = uses[0].extent, .role = MODE_K};
     for (int i = 0; i < count; i++) {
-        if (uses[i].extent != mode->extent)
+        /* C may be only a stand-in for D, whose use comes last, so D is blamed first. */
+        bool blames_output =
+            uses[i].operand == OPERAND_C && uses[i].extent == uses[count - 1].extent;
+        if (uses[i].extent != mode->extent && !blames_output)
             return fail(BRIM_ERROR_SHAPE,
                         "label %" PRId64 " has extent %" PRId64 " in %s (mode %d) but %" PRId64
                         " in %s (mode %d)",

@@ -53,10 +53,10 @@ brim_status planned_create(brim_device *device, const problem *p, const char *fo
             step_destroy(offer);
         }
     }
+    if (forced && !asked)
+        return fail(BRIM_ERROR_ARGUMENT, "%s has no strategy named \"%s\"", device->name, forced);
     if (!out->step)
-        return fail(BRIM_ERROR_UNSUPPORTED,
-                    asked ? "on %s, strategy \"%s\" cannot do this contraction"
-                          : "%s has no strategy named \"%s\"",
+        return fail(BRIM_ERROR_UNSUPPORTED, "on %s, strategy \"%s\" cannot do this contraction",
                     device->name, forced ? forced : "plain");
     return BRIM_OK;
 }
