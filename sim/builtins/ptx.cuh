@@ -1,0 +1,74 @@
+// The simulator's side of each function in src/contract/gpu/ptx.cuh, which says what they do.
+inline unsigned ptx_shared_address(const void *pointer) {
+    return (unsigned)__cvta_generic_to_shared(pointer);
+}
+
+#if __CUDA_ARCH__ >= 800
+
+template <int BYTES> inline void ptx_copy_async(unsigned to, const void *from, bool wanted) {
+    static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16, "cp.async copies 4, 8 or 16 bytes");
+    brim_sim::trap(BRIM_SIM_COPY, to, (brim_sim_word)from, BYTES, wanted);
+}
+
+inline void ptx_copy_commit() {
+    brim_sim::trap(BRIM_SIM_COPY_COMMIT);
+}
+
+template <int PENDING> inline void ptx_copy_wait() {
+    brim_sim::trap(BRIM_SIM_COPY_WAIT, PENDING);
+}
+
+inline void ptx_barrier_init(unsigned barrier, int count) {
+    brim_sim::trap(BRIM_SIM_PHASE_INIT, barrier, count);
+}
+
+inline void ptx_barrier_arrive(unsigned barrier) {
+    brim_sim::trap(BRIM_SIM_PHASE_ARRIVE, barrier);
+}
+
+inline void ptx_barrier_arrive_after_copies(unsigned barrier) {
+    brim_sim::trap(BRIM_SIM_COPY_ARRIVE, barrier);
+}
+
+inline void ptx_barrier_wait(unsigned barrier, int parity) {
+    brim_sim::trap(BRIM_SIM_PHASE_WAIT, barrier, parity & 1);
+}
+
+namespace brim_sim {
+
+// The scheduler reads and writes the fragments, wherever they are.
+template <class D, class A, class B>
+BRIM_SIM_UNCHECKED void mma(brim_sim_trap kind, D &d, const A &a, const B &b) {
+    check_inline((word)&d, sizeof d, true);
+    check_inline((word)&a, sizeof a, false);
+    check_inline((word)&b, sizeof b, false);
+    trap(kind, 0xffffffff, (word)&d, (word)&a, (word)&b);
+}
+
+} // namespace brim_sim
+
+inline void ptx_mma_f64(double (&d)[4], const double (&a)[2], double b) {
+    brim_sim::mma(BRIM_SIM_MMA_F64, d, a, b);
+}
+
+inline void ptx_mma_f16(float (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+    brim_sim::mma(BRIM_SIM_MMA_F16, d, a, b);
+}
+
+inline void ptx_mma_bf16(float (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+    brim_sim::mma(BRIM_SIM_MMA_BF16, d, a, b);
+}
+
+#endif
+
+inline void ptx_sync_group(int number, int threads) {
+    brim_sim::trap(BRIM_SIM_BARRIER, number, threads ? threads : -1);
+}
+
+template <int COUNT> inline void ptx_raise_registers() {
+    static_assert(COUNT >= 24 && COUNT <= 256 && COUNT % 8 == 0, "not a count for setmaxnreg");
+}
+
+template <int COUNT> inline void ptx_lower_registers() {
+    ptx_raise_registers<COUNT>();
+}

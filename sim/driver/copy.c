@@ -1,0 +1,81 @@
+/* Entry points for copies and fills. Addresses are checked when queued, and again when run. */
+#include "driver/device.h"
+#include "driver/memory.h"
+#include "driver/stream.h"
+
+#include <stdio.h>
+
+typedef struct copy {
+    uintptr_t to, from;
+    size_t bytes;
+    bool to_pageable, from_pageable, fills;
+    unsigned char value;
+} copy;
+
+static bool side_allowed(const device *gpu, uintptr_t address, size_t bytes, memory_use use,
+                         char *problem) {
+    if (memory_allows(gpu, address, bytes, use | USE_COPY))
+        return true;
+    char place[MESSAGE_BYTES / 2];
+    memory_describe(address, bytes, place, sizeof place);
+    snprintf(problem, MESSAGE_BYTES, "%s %zu bytes at %p, %s",
+             use == USE_WRITE ? "writes" : "reads", bytes, (void *)address, place);
+    return false;
+}
+
+static bool copy_allowed(const device *gpu, const copy *job, char *problem) {
+    return (job->to_pageable || side_allowed(gpu, job->to, job->bytes, USE_WRITE, problem)) &&
+           (job->fills || job->from_pageable ||
+            side_allowed(gpu, job->from, job->bytes, USE_READ, problem));
+}
+
+static void run_copy(device *gpu, const void *arguments) {
+    const copy *job = arguments;
+    char problem[MESSAGE_BYTES];
+    const char *kind = job->fills ? "fill" : "copy";
+    if (!copy_allowed(gpu, job, problem))
+        device_fault(gpu, CUDA_ERROR_ILLEGAL_ADDRESS, "a queued %s %s", kind, problem);
+    else if (job->fills ? !memory_set(job->to, job->value, job->bytes)
+                        : !memory_copy(job->to, job->from, job->bytes))
+        device_fault(gpu, CUDA_ERROR_ILLEGAL_ADDRESS,
+                     "a queued %s of %zu bytes to %p failed on the host: %m", kind, job->bytes,
+                     (void *)job->to);
+}
+
+static CUresult submit_copy(const copy *job, CUstream handle) {
+    stream *target;
+    RETURN_IF_ERROR(stream_find_healthy(handle, &target));
+    if (job->bytes == 0)
+        return CUDA_SUCCESS;
+    char problem[MESSAGE_BYTES];
+    if (!copy_allowed(target->queue->gpu, job, problem))
+        return REFUSE(CUDA_ERROR_INVALID_VALUE, "it %s", problem);
+    return stream_submit(target,
+                         &(work){.run = run_copy, .arguments = job, .argument_bytes = sizeof *job});
+}
+
+static bool is_pageable(CUdeviceptr address) {
+    return address && !region_at(address) && !mapping_is_reserved(address);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle) {
+    ENTER(NEEDS_HEALTH);
+    copy job = {.to = to, .from = from, .bytes = bytes};
+    job.to_pageable = is_pageable(to);
+    job.from_pageable = is_pageable(from);
+    return submit_copy(&job, handle);
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, size_t bytes, CUstream handle) {
+    ENTER(NEEDS_HEALTH);
+    device *gpu;
+    RETURN_IF_ERROR(device_from_context(to_context, &gpu));
+    RETURN_IF_ERROR(device_from_context(from_context, &gpu));
+    return submit_copy(&(copy){.to = to, .from = from, .bytes = bytes}, handle);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream handle) {
+    ENTER(NEEDS_HEALTH);
+    return submit_copy(&(copy){.to = to, .bytes = bytes, .fills = true, .value = value}, handle);
+}
