@@ -12,10 +12,11 @@ static double initial[ARRAY_LENGTH];
 
 static void fill_array(void) {
     static const int64_t length = ARRAY_LENGTH;
-    target_free(array.data.pointer);
-    array = target_series((brim_layout){BRIM_F64, 1, &length, NULL}, 1, 1);
+    if (!array.data.pointer)
+        array = target_series((brim_layout){BRIM_F64, 1, &length, NULL}, 0, 0);
     for (int i = 0; i < ARRAY_LENGTH; i++)
         initial[i] = i + 1;
+    target_copy(array.data.pointer, initial, sizeof initial);
 }
 
 static brim_data at(int64_t index) {
