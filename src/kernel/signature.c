@@ -45,8 +45,7 @@ type_phrase parameter_phrase(kernel_parameter parameter) {
 
 void signature_append_table(text *source) {
     text_append(source, "extern \"C\" {\n"
-                        "__device__ auto brim_parameters =\n"
-                        "    brim_signature::describe<brim_kernel_type>::value();\n"
+                        "__device__ auto brim_parameters = brim_table_of<brim_kernel_type>();\n"
                         "}\n");
 }
 

@@ -2,7 +2,7 @@
 // signature.c finds in the image by its marker. The numbers are those of <brim/kernel.h>.
 namespace brim_signature {
 
-enum { VALUE = 1, POINTER, TENSOR, STRUCT };
+enum { VALUE = 1, POINTER, TENSOR, STRUCT, NO_MATCH };
 enum { OPAQUE = 0, BOOL = 7, FIRST_SIGNED = 8, FIRST_UNSIGNED = 12, ANY = 255 };
 
 template <class T>
@@ -68,27 +68,29 @@ template <class... P> struct describe<void (*)(P...)> {
     }
 };
 
-// The search below needs a Probe, which is written after the user's source since it names the
-// kernel. Probe::only<Probe>(0) has the type of a kernel that is no template, and
-// Probe::as<F>(0) has type F if the kernel has a specialisation of that type. Else each is `none`.
+// What follows needs a Probe, which source.c writes after the user's source since it names the
+// kernel. Probe::brim_only<Probe>(0) has the type of a kernel that is no template, and
+// Probe::brim_as<F>(0) has type F if the kernel has a specialisation of that type. Else each is
+// none.
 struct none {};
-
-struct probe {
-    template <class... P> __device__ static auto type_of(void (*)(P...)) -> void (*)(P...);
-};
+template <> struct parameter<none> : packed<NO_MATCH, 0, 0> {};
+template <> struct describe<none> : describe<void (*)(none)> {};
 
 template <class T> struct found { using type = T; };
 template <class First, class Next> struct first_of : found<First> {};
 template <class Next> struct first_of<none, Next> : Next {};
 
+template <class Probe, class Otherwise>
+using only_or = typename first_of<decltype(Probe::template brim_only<Probe>(0)), Otherwise>::type;
+
 // C++ cannot give the address of the specialisation that a call would choose. So each argument
-// comes with its possible spellings, such as float * and const float *, and each mix is tried.
+// comes with a list of its spellings, such as float * and const float *, and each mix is tried.
 template <class... T> struct list;
 
 template <class Probe, class Chosen, class... Spellings> struct search;
 template <class Probe, class... Chosen>
 struct search<Probe, list<Chosen...>>
-    : found<decltype(Probe::template as<void (*)(Chosen...)>(0))> {};
+    : found<decltype(Probe::template brim_as<void (*)(Chosen...)>(0))> {};
 template <class Probe, class... Chosen, class... Rest>
 struct search<Probe, list<Chosen...>, list<>, Rest...> : found<none> {};
 template <class Probe, class... Chosen, class T, class... Others, class... Rest>
@@ -96,10 +98,48 @@ struct search<Probe, list<Chosen...>, list<T, Others...>, Rest...>
     : first_of<typename search<Probe, list<Chosen..., T>, Rest...>::type,
                search<Probe, list<Chosen...>, list<Others...>, Rest...>> {};
 
-template <class Probe, class Otherwise>
-using only_or = typename first_of<decltype(Probe::template only<Probe>(0)), Otherwise>::type;
-
-template <class T> constexpr bool exists = true;
-template <> constexpr bool exists<none> = false;
+template <bool WANTED, class Search> struct only_if : Search {};
+template <class Search> struct only_if<false, Search> : found<none> {};
 
 } // namespace brim_signature
+
+// The names that Brim writes after the user's source, where any other might be a macro.
+using brim_none = brim_signature::none;
+template <class... T> using brim_list = brim_signature::list<T...>;
+
+struct brim_probe_base {
+    template <class... P> __device__ static auto brim_type_of(void (*)(P...)) -> void (*)(P...);
+};
+
+template <class Probe, class... Spellings> struct brim_find_generic {
+    template <bool SEARCH>
+    using brim_type = brim_signature::only_or<
+        Probe,
+        brim_signature::only_if<SEARCH, brim_signature::search<Probe, brim_list<>, Spellings...>>>;
+};
+
+template <class Probe, class Declared>
+using brim_find_declared =
+    brim_signature::only_or<Probe,
+                            brim_signature::found<decltype(Probe::template brim_as<Declared>(0))>>;
+
+// What is compiled when the search fails, so that Brim and not the compiler can say why.
+template <class T> __global__ void brim_no_match(T) {}
+
+template <class Kernel> __device__ constexpr auto brim_table_of() {
+    return brim_signature::describe<Kernel>::value();
+}
+
+// Each check passes when the one before it fails, so that the log has one complaint.
+template <class Kernel> constexpr bool brim_exists = true;
+template <> constexpr bool brim_exists<brim_none> = false;
+
+template <class Kernel, class Declared>
+constexpr bool brim_counts_agree =
+    !brim_exists<Kernel> ||
+    brim_signature::describe<Kernel>::count == brim_signature::describe<Declared>::count;
+
+template <class Kernel, class Declared, int INDEX>
+constexpr bool brim_types_agree =
+    !brim_exists<Kernel> || !brim_counts_agree<Kernel, Declared> ||
+    brim_signature::describe<Kernel>::at(INDEX) == brim_signature::describe<Declared>::at(INDEX);

@@ -9,7 +9,13 @@
 /* What every driver accepts. */
 enum { KERNEL_MAX_PARAMETERS = 256, KERNEL_MAX_PARAMETER_BYTES = 4096 };
 
-enum { KIND_VALUE = 1, KIND_POINTER, KIND_TENSOR, KIND_STRUCT };
+enum {
+    KIND_VALUE = 1,
+    KIND_POINTER,
+    KIND_TENSOR,
+    KIND_STRUCT,
+    KIND_NO_MATCH, /* the one parameter of what stands in for a specialisation that there is not */
+};
 
 /* The element type of a void *, which takes any pointer. */
 enum { TYPE_ANY = 255 };
