@@ -109,9 +109,8 @@ static inline brim_scalar scalar_product(brim_scalar x, brim_scalar y) {
 }
 
 /* A real factor scales each part alone, so that an infinite one does not spoil the other. */
-static inline brim_scalar scalar_scaled(brim_scalar factor, brim_scalar x) {
-    return factor.imag == 0 ? (brim_scalar){factor.real * x.real, factor.real * x.imag}
-                            : scalar_product(factor, x);
+static inline brim_scalar scalar_scaled(brim_scalar by, brim_scalar x) {
+    return by.imag == 0 ? (brim_scalar){by.real * x.real, by.real * x.imag} : scalar_product(by, x);
 }
 
 #endif

@@ -4,6 +4,9 @@
 
 #include "contract/strategy.h"
 
-extern const strategy cpu_plain;
+extern const strategy cpu_tiny, cpu_outer, cpu_lanes, cpu_dot, cpu_plain;
+
+/* Whether a kernel can read C with D's type and offsets. */
+bool c_is_like_d(const problem *p);
 
 #endif

@@ -1,0 +1,84 @@
+/* Offering a blocked step, and the tables that its kernel reads. */
+#include "contract/cpu/blocked.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+brim_status blocked_plan(const strategy *owner, const block_method *method, const planning *request,
+                         const problem *p, step **offer) {
+    const machine *cpu;
+    TRY(machine_get(&cpu));
+    blocking best;
+    if (!blocking_search(cpu, method, p, request->seconds_to_beat * CYCLES_A_SECOND, &best))
+        return BRIM_OK;
+    blocked_step *self = host_calloc(1, sizeof *self);
+    if (!self)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    self->base = (step){owner, best.schedule.cycles * best.schedule.excess / CYCLES_A_SECOND};
+    self->plan = best;
+    *offer = &self->base;
+    return BRIM_OK;
+}
+
+void blocked_describe(const step *base, text *out) {
+    const blocking *plan = &((const blocked_step *)base)->plan;
+    const char *names = plan->swapped ? "BAD" : "ABD", *roles = plan->swapped ? "bnmk" : "bmnk";
+    text_append(out, "%s, block", plan->cpu->isa->name);
+    for (int i = 0; i < plan->in_tables.count; i++) {
+        int mode = plan->in_tables.mode[i];
+        if (plan->choice.tile[mode] > 1)
+            text_append(out, " %c%" PRId64, roles[plan->p.modes[mode].role],
+                        plan->choice.tile[mode]);
+    }
+    for (int side = 0; side < SIDE_COUNT; side++)
+        if (plan->choice.packed[side])
+            text_append(out, ", packs %c", names[side]);
+    text_append(out, ", keeps %c, tasks %" PRId64 " x %" PRId64 ", threads %d", names[plan->stays],
+                plan->schedule.ranges, plan->schedule.parts, plan->threads);
+}
+
+void table_of_elements(table *self, const box *loops) {
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        int64_t *offsets = self->offset[side];
+        self->count = box_offsets(loops, side, offsets);
+        for (int i = 0; i < TABLE_SLACK; i++)
+            offsets[self->count + i] = 0;
+    }
+}
+
+void table_of_vectors(table *self, const blocking *plan, const box *lanes, const box *outer) {
+    int64_t run = 1, vector_bytes = plan->cpu->isa->vector_bytes;
+    int first_outer = 0;
+    if (lanes->count > 0) {
+        first_outer = 1;
+        for (int side = 0; side < SIDE_COUNT; side++)
+            if (plan->method->in_vectors[side] && plan->bytes[side] > 0)
+                first_outer &= lanes->axes[0].stride[side] == plan->size;
+        run = first_outer ? lanes->axes[0].extent : 1;
+    }
+    int64_t in_run = ceil_div(run, plan->lanes);
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        int64_t *offsets = self->offset[side];
+        for (int64_t i = 0; i < in_run; i++)
+            offsets[i] = plan->method->in_vectors[side] ? i * vector_bytes : 0;
+        self->count = box_extend_offsets(lanes->axes + first_outer, lanes->count - first_outer,
+                                         side, offsets, in_run);
+        if (outer)
+            self->count = box_extend_offsets(outer->axes, outer->count, side, offsets, self->count);
+    }
+    int parts = 1 + type_is_complex(plan->p.compute);
+    memset(self->lanes, plan->lanes * parts, (size_t)self->count);
+    if (run % plan->lanes)
+        for (int64_t i = in_run - 1; i < self->count; i += in_run)
+            self->lanes[i] = (uint8_t)(run % plan->lanes * parts);
+}
+
+void output_loops(const block_loops *loops, mode_role except, box *outputs) {
+    outputs->count = 0;
+    for (int role = MODE_N; role >= MODE_BATCH; role--)
+        for (int i = 0; role != (int)except && i < loops->role[role].count; i++)
+            box_append(outputs, loops->role[role].axes[i]);
+}

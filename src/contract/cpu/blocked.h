@@ -1,0 +1,33 @@
+/* What the blocked strategies share: all but their block_method. */
+#ifndef BRIM_CONTRACT_CPU_BLOCKED_H
+#define BRIM_CONTRACT_CPU_BLOCKED_H
+
+#include "contract/cpu/blocking.h"
+#include "contract/cpu/strategies.h"
+
+typedef struct blocked_step {
+    step base;
+    blocking plan;
+} blocked_step;
+
+brim_status blocked_plan(const strategy *owner, const block_method *method, const planning *request,
+                         const problem *p, step **offer);
+brim_status blocked_run(const step *base, const step_arguments *arguments);
+void blocked_describe(const step *base, text *out);
+
+/* Lists one element for each point of `loops`. */
+void table_of_elements(table *self, const box *loops);
+
+/* Lists the vectors that cover `lanes`, at each point of `outer`, which may be NULL. Each is
+ * contiguous on every side that the method reads or writes in vectors. */
+void table_of_vectors(table *self, const blocking *plan, const box *lanes, const box *outer);
+
+/* The loops of D's modes, but for those of one role. */
+void output_loops(const block_loops *loops, mode_role except, box *outputs);
+
+/* Vector operations in one term of the lanes or the dot kernel. */
+static inline double product_cycles(const blocking *plan) {
+    return plan->p.input_count < 2 ? 2 : type_is_complex(plan->p.compute) ? 4.5 : 3.5;
+}
+
+#endif

@@ -1,0 +1,114 @@
+/* A blocking cuts a problem into boxes that fit the second-level cache. A kernel works on one box,
+ * reading and writing each operand where it lies or through a packed copy in the compute type. */
+#ifndef BRIM_CONTRACT_CPU_BLOCKING_H
+#define BRIM_CONTRACT_CPU_BLOCKING_H
+
+#include "contract/cpu/copy.h"
+
+typedef struct blocking blocking;
+
+/* A block, as a kernel's cost depends on it. */
+typedef struct block_shape {
+    double extent[MODE_ROLE_COUNT];
+    double vectors;              /* along the lane role */
+    bool ragged;                 /* some are not full */
+    int64_t run[SIDE_COUNT];     /* elements in a row along the lane role */
+    double aliasing[SIDE_COUNT]; /* 1, or more if the strides crowd into few sets of the cache */
+} block_shape;
+
+/* The loops of a block by role, with the strides that the kernel sees. */
+typedef struct block_loops {
+    box role[MODE_ROLE_COUNT];
+} block_loops;
+
+/* What tells the blocked strategies apart. */
+typedef struct block_method {
+    mode_role lane_role;         /* the modes that run along a vector */
+    bool has_lanes[SIDE_COUNT];  /* packed with those modes first */
+    bool in_vectors[SIDE_COUNT]; /* must be contiguous along them */
+    block_kernel *(*kernel)(const arithmetic_kernels *kernels);
+    /* Also gives the length of the longest table. */
+    double (*cycles)(const blocking *plan, const block_shape *shape, double *entries);
+    void (*tabulate)(const blocking *plan, const block_loops *loops, block_tables *tables);
+} block_method;
+
+typedef struct mode_order {
+    int count;
+    uint8_t mode[PROBLEM_MAX_MODES];
+} mode_order;
+
+/* What the search varies, once the orders are fixed. */
+typedef struct block_choice {
+    int64_t tile[PROBLEM_MAX_MODES];
+    bool packed[SIDE_COUNT];
+} block_choice;
+
+/* What follows from a choice. */
+typedef struct block_schedule {
+    double cycles;       /* from start to finish */
+    double block_cycles; /* a block's, without waiting for memory */
+    double excess;       /* 1, or the factor by which a block is too big */
+    bool runnable;
+    int64_t output_blocks, sum_blocks;
+    int64_t ranges, parts; /* a task is one range of output blocks, over one part of the sum */
+} block_schedule;
+
+struct blocking {
+    const machine *cpu;
+    const block_method *method;
+    problem p;
+    bool swapped; /* A and B, against the problem as it was given */
+    int threads;
+    int size;  /* of an element of the compute type */
+    int lanes; /* such elements in a vector */
+    uint64_t modes_of[SIDE_COUNT];
+    double bytes[SIDE_COUNT];
+    bool must_pack[SIDE_COUNT];
+    mode_order by_stride[SIDE_COUNT]; /* as each operand lies */
+    mode_order in_tables;             /* within a block */
+    mode_order in_packs[SIDE_COUNT];
+    mode_order of_blocks;
+    int stays; /* the side whose block the innermost loops keep; unless it is D, they do not sum */
+    block_choice choice;
+    block_schedule schedule;
+};
+
+static inline int operand_of(int side) {
+    return side == SIDE_D ? OPERAND_D : side;
+}
+
+static inline int64_t byte_stride(const problem *p, int mode, int operand) {
+    return p->modes[mode].stride[operand] * type_size(p->type[operand]);
+}
+
+/* Finds a good blocking. If none can take fewer than `cycles_to_beat`, it may return false. */
+bool blocking_search(const machine *cpu, const block_method *method, const problem *p,
+                     double cycles_to_beat, blocking *best);
+
+/* The cost model: fills plan->schedule from plan->choice. */
+void blocking_estimate(blocking *plan);
+
+/* Lays out the packed copy of a block with these extents, and returns its size. All in bytes. */
+int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *extent,
+                             int64_t *stride);
+
+/* Enough bytes for the packed copy of any block. */
+int64_t blocking_pack_room(const blocking *plan, int side);
+
+/* Describes the copy that packs a block of `operand`, or unpacks it if that is D. */
+void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
+                   const int64_t *packed_stride, copy_request *request);
+
+/* The memory that a block of one operand covers: equal runs, the first `start` bytes from it. */
+typedef struct block_reach {
+    int64_t start, run_bytes;
+    double run_count;
+    box runs; /* on side 0 */
+} block_reach;
+
+void blocking_reach(const blocking *plan, int side, const int64_t *extent, block_reach *reach);
+
+/* Whether an operand is too big to be still in the cache from its last use. */
+bool blocking_misses_cache(const blocking *plan, int side);
+
+#endif

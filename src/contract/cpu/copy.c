@@ -1,0 +1,244 @@
+/* A box is copied in runs where both sides are contiguous along the same axis, by transposing in
+ * registers where they are contiguous along different ones, and else element by element. */
+#include "contract/cpu/copy.h"
+
+#include <string.h>
+
+enum { LIST_LIMIT = 256, LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 8 };
+
+typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_UNITS } copy_method;
+
+/* Sets of axes are masks of their positions in the box. */
+typedef struct copy_route {
+    copy_method method;
+    bool converts;
+    int64_t run;             /* elements that are contiguous on both sides: they move as a unit */
+    uint64_t rest;           /* the axes outside that run */
+    uint64_t chain[2];       /* for a transpose, the axes that make a run on each side */
+    int64_t chain_length[2]; /* in units */
+    double cycles;
+} copy_route;
+
+/* Lengthens one side's chain by an axis of `route->rest`, if one continues it. */
+static bool grow_chain(const box *shape, copy_route *route, int side, int64_t unit) {
+    int64_t length = route->chain_length[side];
+    if (length > LIST_LIMIT / 2)
+        return false;
+    for (int i = 0; i < shape->count; i++) {
+        uint64_t bit = UINT64_C(1) << i;
+        if (route->rest & bit && shape->axes[i].stride[side] == length * unit) {
+            route->rest &= ~bit;
+            route->chain[side] |= bit;
+            route->chain_length[side] *= shape->axes[i].extent;
+            return true;
+        }
+    }
+    return false;
+}
+
+static copy_route transposed_route(const copy_request *request, copy_route route, double units) {
+    int64_t unit = route.run * type_size(request->from_type);
+    int64_t *length = route.chain_length;
+    route.method = COPY_TRANSPOSED;
+    length[SIDE_FROM] = length[SIDE_TO] = 1;
+    for (bool grew = true; grew;) {
+        int shorter = length[SIDE_FROM] < length[SIDE_TO] ? SIDE_FROM : SIDE_TO;
+        grew = grow_chain(&request->shape, &route, shorter, unit) ||
+               grow_chain(&request->shape, &route, !shorter, unit);
+    }
+    int side = request->isa->vector_bytes / (int)unit;
+    double squares = (double)(ceil_div(length[SIDE_FROM], side) * ceil_div(length[SIDE_TO], side));
+    double square = side * (side >= 8 && length[SIDE_FROM] <= 4 ? 3.0 : 6.0) + 4;
+    route.cycles = units * (squares * square + 30) / (double)(length[SIDE_FROM] * length[SIDE_TO]);
+    return route;
+}
+
+static copy_route choose_route(const copy_request *request) {
+    const box *shape = &request->shape;
+    int from_size = type_size(request->from_type), to_size = type_size(request->to_type);
+    double elements = 1;
+    for (int i = 0; i < shape->count; i++)
+        elements *= (double)shape->axes[i].extent;
+    copy_route route = {.method = COPY_UNITS,
+                        .converts = request->from_type != request->to_type || request->conjugate,
+                        .run = 1,
+                        .rest = (UINT64_C(1) << shape->count) - 1};
+    int64_t run = 1;
+    if (shape->count > 0 && shape->axes[0].stride[SIDE_FROM] == from_size &&
+        shape->axes[0].stride[SIDE_TO] == to_size)
+        run = shape->axes[0].extent;
+    if (run > 1 && (!route.converts || run >= SHORTEST_CONVERTED_RUN)) {
+        route.run = run;
+        route.rest--;
+    }
+    int64_t unit = route.run * from_size;
+    double units = elements / (double)route.run;
+    if (route.converts ? route.run > 1 : unit > LARGEST_UNIT || unit & (unit - 1)) {
+        int64_t vectors =
+            ceil_div(route.run * max_i64(from_size, to_size), request->isa->vector_bytes);
+        route.method = COPY_RUNS;
+        route.cycles = units * ((route.converts ? 20 : 4) + 4 * (double)vectors);
+        return route;
+    }
+    route.cycles = units * (route.converts ? 3.5 : 1.8);
+    if (route.converts || unit < 4 || unit >= request->isa->vector_bytes)
+        return route;
+    copy_route transposed = transposed_route(request, route, units);
+    return transposed.cycles < route.cycles ? transposed : route;
+}
+
+double copy_cycles(const copy_request *request) {
+    return 300 + choose_route(request).cycles;
+}
+
+/* The offsets of some axes' points. The last axis may be listed in part: the list then serves
+ * again and again, `step` further on each time, until `total` points are done. */
+typedef struct repeating_list {
+    int64_t count, total;
+    int64_t step[2];
+    int64_t offset[2][LIST_LIMIT];
+} repeating_list;
+
+static void start_list(repeating_list *list) {
+    list->count = list->total = 1;
+    for (int side = SIDE_FROM; side <= SIDE_TO; side++)
+        list->step[side] = list->offset[side][0] = 0;
+}
+
+/* False if the list is full. */
+static bool list_axis(repeating_list *list, axis next) {
+    if (list->count < list->total || list->count > LIST_LIMIT / 2)
+        return false;
+    int64_t room = LIST_LIMIT / list->count;
+    list->total *= next.extent;
+    if (next.extent > room)
+        next.extent = room > 16 ? room / 16 * 16 : room;
+    for (int side = SIDE_FROM; side <= SIDE_TO; side++) {
+        box_extend_offsets(&next, 1, side, list->offset[side], list->count);
+        list->step[side] = next.extent * next.stride[side];
+    }
+    list->count *= next.extent;
+    return true;
+}
+
+static move_list list_round(const repeating_list *list, int64_t round) {
+    return (move_list){min_i64(list->count, list->total - round * list->count),
+                       list->offset[SIDE_FROM], list->offset[SIDE_TO]};
+}
+
+static void list_chain(repeating_list *list, const box *shape, uint64_t chain, int side) {
+    while (chain) {
+        int first = __builtin_ctzll(chain);
+        for (int i = first + 1; i < shape->count; i++)
+            if (chain >> i & 1 && shape->axes[i].stride[side] < shape->axes[first].stride[side])
+                first = i;
+        list_axis(list, shape->axes[first]);
+        chain &= ~(UINT64_C(1) << first);
+    }
+}
+
+static inline void move_sized(const char *from, char *to, move_list list, size_t size) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < list.count; i++)
+        memcpy(to + list.to[i], from + list.from[i], size);
+}
+
+static void move_units(const char *from, char *to, move_list list, int64_t unit) {
+    if (unit == 2)
+        move_sized(from, to, list, 2);
+    else if (unit == 4)
+        move_sized(from, to, list, 4);
+    else if (unit == 8)
+        move_sized(from, to, list, 8);
+    else
+        move_sized(from, to, list, LARGEST_UNIT);
+}
+
+/* Gathers the elements, converts them side by side, and scatters them. */
+static void convert_units(const copy_request *request, const char *from, char *to, move_list list) {
+    _Alignas(CACHE_LINE) char before[LIST_LIMIT * LARGEST_UNIT], after[LIST_LIMIT * LARGEST_UNIT];
+    int64_t dense[LIST_LIMIT];
+    int from_size = type_size(request->from_type), to_size = type_size(request->to_type);
+    for (int64_t i = 0; i < list.count; i++)
+        dense[i] = i * from_size;
+    move_units(from, before, (move_list){list.count, list.from, dense}, from_size);
+    request->isa->moves->convert(before, request->from_type, after, request->to_type, list.count,
+                                 request->conjugate);
+    for (int64_t i = 0; i < list.count; i++)
+        dense[i] = i * to_size;
+    move_units(after, to, (move_list){list.count, dense, list.to}, to_size);
+}
+
+static void convert_runs(const copy_request *request, const char *from, char *to, move_list list,
+                         int64_t run, prefetcher *ahead) {
+    int from_size = type_size(request->from_type), to_size = type_size(request->to_type);
+    for (int64_t i = 0; i < list.count; i++) {
+        for (int64_t done = 0; done < run; done += LIST_LIMIT) {
+            int64_t count = min_i64(run - done, LIST_LIMIT);
+            prefetch_lines(ahead, prefetch_share(ahead, 20 + count / 4));
+            request->isa->moves->convert(from + list.from[i] + done * from_size, request->from_type,
+                                         to + list.to[i] + done * to_size, request->to_type, count,
+                                         request->conjugate);
+        }
+    }
+}
+
+static void move_round(const copy_request *request, const copy_route *route, const char *from,
+                       char *to, move_list list, const repeating_list *columns, prefetcher *ahead) {
+    const move_kernels *moves = request->isa->moves;
+    int64_t unit = route->run * type_size(request->from_type);
+    if (route->method == COPY_TRANSPOSED) {
+        for (int64_t round = 0; round * columns->count < columns->total; round++)
+            moves->transpose(from + round * columns->step[SIDE_FROM],
+                             to + round * columns->step[SIDE_TO], list, list_round(columns, round),
+                             (int)unit, ahead);
+    } else if (route->method == COPY_RUNS && route->converts) {
+        convert_runs(request, from, to, list, route->run, ahead);
+    } else if (route->method == COPY_RUNS) {
+        moves->copy_runs(from, to, list, unit, ahead);
+    } else if (route->converts) {
+        prefetch_lines(ahead, prefetch_share(ahead, list.count * 3));
+        convert_units(request, from, to, list);
+    } else {
+        for (int64_t done = 0; done < list.count; done += 64) {
+            move_list piece = {min_i64(list.count - done, 64), list.from + done, list.to + done};
+            prefetch_lines(ahead, prefetch_share(ahead, piece.count * 2));
+            move_units(from, to, piece, unit);
+        }
+    }
+}
+
+void copy_box(const copy_request *request, const char *from, char *to, prefetcher *ahead) {
+    const box *shape = &request->shape;
+    copy_route route = choose_route(request);
+    repeating_list list, columns;
+    start_list(&list);
+    start_list(&columns);
+    list_chain(&list, shape, route.chain[SIDE_TO], SIDE_TO);
+    list_chain(&columns, shape, route.chain[SIDE_FROM], SIDE_FROM);
+
+    /* Axes that stay within a cache line on either side go innermost, to use each line at once. */
+    box outer;
+    int64_t index[PROBLEM_MAX_MODES];
+    outer.count = 0;
+    for (int wide = 0; wide <= 1; wide++) {
+        for (int i = 0; i < shape->count; i++) {
+            axis next = shape->axes[i];
+            int64_t least = min_i64(abs_i64(next.stride[SIDE_FROM]), next.stride[SIDE_TO]);
+            if (!(route.rest >> i & 1) || (least >= CACHE_LINE) != wide)
+                continue;
+            if (route.method == COPY_TRANSPOSED || !list_axis(&list, next)) {
+                index[outer.count] = 0;
+                box_append(&outer, next);
+            }
+        }
+    }
+
+    int64_t offset[SIDE_COUNT] = {0};
+    do {
+        for (int64_t round = 0; round * list.count < list.total; round++)
+            move_round(request, &route, from + offset[SIDE_FROM] + round * list.step[SIDE_FROM],
+                       to + offset[SIDE_TO] + round * list.step[SIDE_TO], list_round(&list, round),
+                       &columns, ahead);
+    } while (box_advance(&outer, index, offset));
+}

@@ -1,0 +1,201 @@
+/* The cost model of a blocking. A block costs its kernel and its copies, or the fetching of the
+ * next block if that takes longer. The constants are round figures for a typical core. */
+#include "contract/cpu/blocking.h"
+
+#include <math.h>
+
+enum {
+    PAGE = 4096,
+    BLOCK_CYCLES = 700,    /* finding a block and listing its cache lines */
+    WAKING_CYCLES = 12000, /* handing tasks to the workers */
+    LAST_LEVEL_BYTES = 8 << 20,
+    MOST_RANGES_A_THREAD = 8,
+    PARTIAL_BYTES_A_THREAD = 2 << 20
+};
+
+static const double memory_line_cycles = 16; /* with one thread */
+static const double saturating_threads = 8;  /* more of them share the same bandwidth */
+static const double run_start_lines = 1.5;   /* a jump costs a page walk and a DRAM row */
+static const double unhidden_share = 0.4;    /* of the shorter of fetching and computing */
+static const double cache_share = 0.7;
+
+static inline double least(double a, double b) {
+    return a < b ? a : b;
+}
+
+static inline double most(double a, double b) {
+    return a > b ? a : b;
+}
+
+/* One operand's part in a block. */
+typedef struct side_cost {
+    double reuse; /* blocks in a row that share it */
+    double fetch_cycles, copy_cycles;
+    double own_bytes, packed_bytes;
+} side_cost;
+
+/* Strides that are multiples of a power of two use only some of the cache's sets. */
+static double aliasing(const block_reach *reach, double run_lines) {
+    double slots = run_lines;
+    for (int i = 0; i < reach->runs.count; i++) {
+        const axis *run = &reach->runs.axes[i];
+        int64_t period = PAGE >> __builtin_ctzll((uint64_t)run->stride[0] | PAGE);
+        slots *= (double)min_i64(period, run->extent);
+    }
+    return least(most(least(run_lines * reach->run_count, PAGE / (double)CACHE_LINE) / slots, 1),
+                 8);
+}
+
+static side_cost estimate_side(const blocking *plan, int side, const int64_t *count,
+                               block_shape *shape) {
+    side_cost cost = {.reuse = 1};
+    if (plan->bytes[side] == 0)
+        return cost;
+    for (int i = 0; i < plan->of_blocks.count; i++) {
+        int mode = plan->of_blocks.mode[i];
+        if (count[mode] > 1 && plan->modes_of[side] >> mode & 1)
+            break;
+        cost.reuse *= (double)count[mode];
+    }
+    block_reach reach;
+    blocking_reach(plan, side, plan->choice.tile, &reach);
+    double run_lines = (double)(reach.run_bytes + CACHE_LINE / 2) / CACHE_LINE;
+    double line_cycles = !blocking_misses_cache(plan, side) ? 1
+                         : plan->bytes[side] < LAST_LEVEL_BYTES
+                             ? memory_line_cycles * 0.6
+                             : memory_line_cycles * most(1, plan->threads / saturating_threads);
+    cost.fetch_cycles = reach.run_count * (run_lines + run_start_lines) * line_cycles;
+    shape->aliasing[side] = aliasing(&reach, run_lines);
+    cost.own_bytes = reach.run_count * run_lines * CACHE_LINE * shape->aliasing[side];
+    if (plan->choice.packed[side]) {
+        int64_t stride[PROBLEM_MAX_MODES];
+        copy_request request;
+        cost.packed_bytes = (double)blocking_pack_layout(plan, side, plan->choice.tile, stride);
+        blocking_copy(plan, operand_of(side), plan->choice.tile, stride, &request);
+        cost.copy_cycles = copy_cycles(&request);
+        shape->aliasing[side] = 1;
+    }
+    return cost;
+}
+
+static void measure_lanes(const blocking *plan, block_shape *shape) {
+    const block_method *method = plan->method;
+    int64_t total = 1, run = INT64_MAX;
+    for (int side = 0; side < SIDE_COUNT; side++)
+        shape->run[side] = 1;
+    for (int i = 0; i < plan->in_tables.count; i++) {
+        int mode = plan->in_tables.mode[i];
+        if (plan->p.modes[mode].role != method->lane_role)
+            continue;
+        for (int side = 0; side < SIDE_COUNT; side++)
+            if (shape->run[side] == total &&
+                (plan->choice.packed[side] ||
+                 plan->p.modes[mode].stride[operand_of(side)] == total))
+                shape->run[side] *= plan->choice.tile[mode];
+        total *= plan->choice.tile[mode];
+    }
+    for (int side = 0; side < SIDE_COUNT; side++)
+        if (method->in_vectors[side] && plan->bytes[side] > 0)
+            run = min_i64(run, shape->run[side]);
+    shape->vectors = (double)total / (double)run * (double)ceil_div(run, plan->lanes);
+    shape->ragged = run % plan->lanes != 0;
+}
+
+/* A sum is split when D has too few blocks for the threads, and when it is very long, to limit
+ * its rounding error. Each part needs a packed copy of all of D. */
+static int64_t count_parts(const blocking *plan, double packed_bytes) {
+    const block_schedule *schedule = &plan->schedule;
+    if (plan->stays != SIDE_D || !plan->choice.packed[SIDE_D])
+        return 1;
+    double threads = plan->threads, blocks = (double)schedule->output_blocks;
+    double sum_blocks = (double)schedule->sum_blocks;
+    double parts = threads > 1 && blocks < 4 * threads ? threads : 1;
+    if (packed_bytes * blocks < PARTIAL_BYTES_A_THREAD / 64.0 && sum_blocks >= 64 * threads)
+        parts = threads * ceil(most(4, sqrt(sum_blocks) / 4 / threads));
+    double room = floor(threads * PARTIAL_BYTES_A_THREAD / (packed_bytes * blocks));
+    return (int64_t)most(1, least(least(parts, room), sum_blocks));
+}
+
+/* Many ranges balance the load, but each starts cold. */
+static int64_t count_ranges(const blocking *plan, double all_cycles, double cold_cycles) {
+    if (plan->threads == 1)
+        return 1;
+    double each = floor(all_cycles / plan->threads / (50 * cold_cycles));
+    int64_t tasks = plan->threads * (int64_t)most(1, least(each, MOST_RANGES_A_THREAD));
+    return min_i64(ceil_div(tasks, plan->schedule.parts), plan->schedule.output_blocks);
+}
+
+static void estimate_time(blocking *plan, const side_cost *sides, double kernel_cycles,
+                          double fullness) {
+    block_schedule *schedule = &plan->schedule;
+    double blocks = (double)schedule->output_blocks * (double)schedule->sum_blocks;
+    double computing = kernel_cycles + BLOCK_CYCLES, fetching = 0, waiting = 0, cold = 0;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        const side_cost *cost = &sides[side];
+        bool kept = cost->reuse > 1;
+        if (kept) {
+            waiting += (cost->fetch_cycles + cost->copy_cycles) / cost->reuse;
+        } else {
+            computing += cost->copy_cycles;
+            fetching += cost->fetch_cycles;
+        }
+        /* Outside the sum's loops, a range fetches anew for each block of the sum. */
+        double times = plan->stays == SIDE_D ? 1 : (double)schedule->sum_blocks;
+        cold += times * (kept ? cost->fetch_cycles + cost->copy_cycles : cost->fetch_cycles / 2);
+    }
+    double block =
+        most(computing, fetching) + unhidden_share * least(computing, fetching) + waiting;
+    double all = block * blocks * fullness;
+    schedule->block_cycles = computing;
+    schedule->ranges = count_ranges(plan, all, cold);
+
+    /* The slowest thread has a whole number of output blocks, and of blocks of its part. */
+    double tasks = (double)(schedule->ranges * schedule->parts);
+    double units = (double)schedule->output_blocks * (double)schedule->parts;
+    double share = ceil(units / plan->threads) / (double)schedule->output_blocks *
+                   ceil((double)schedule->sum_blocks / (double)schedule->parts) /
+                   (double)schedule->sum_blocks;
+    schedule->cycles = all * share + cold * (ceil(tasks / plan->threads) - 1) + fetching / 4 +
+                       (plan->threads > 1 ? WAKING_CYCLES : 0) + 1000;
+    if (schedule->parts > 1)
+        schedule->cycles += units * sides[SIDE_D].packed_bytes / 6;
+}
+
+void blocking_estimate(blocking *plan) {
+    block_schedule *schedule = &plan->schedule;
+    block_shape shape = {.extent = {1, 1, 1, 1}};
+    int64_t count[PROBLEM_MAX_MODES];
+    double fullness = 1;
+    schedule->output_blocks = schedule->sum_blocks = 1;
+    for (int i = 0; i < plan->p.mode_count; i++) {
+        const problem_mode *mode = &plan->p.modes[i];
+        int64_t tile = plan->choice.tile[i];
+        count[i] = tile == 1              ? mode->extent
+                   : tile == mode->extent ? 1
+                                          : ceil_div(mode->extent, tile);
+        fullness *= (double)mode->extent / ((double)count[i] * (double)tile);
+        shape.extent[mode->role] *= (double)tile;
+        *(mode->role == MODE_K ? &schedule->sum_blocks : &schedule->output_blocks) *= count[i];
+    }
+    side_cost sides[SIDE_COUNT];
+    double footprint = 0, packed_bytes = 0;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        side_cost cost = sides[side] = estimate_side(plan, side, count, &shape);
+        bool packed = plan->choice.packed[side];
+        /* One that changes from block to block is there twice: this one, and the next. */
+        bool next_too = cost.reuse == 1 && blocking_misses_cache(plan, side) && !packed;
+        footprint += cost.packed_bytes + cost.own_bytes * (cost.reuse == 1 || !packed) +
+                     cost.own_bytes * next_too;
+        packed_bytes += cost.packed_bytes;
+    }
+    measure_lanes(plan, &shape);
+    double entries, kernel_cycles = plan->method->cycles(plan, &shape, &entries);
+    double cache = cache_share * (double)plan->cpu->cache_bytes;
+    schedule->excess = most(1, footprint / cache) * most(1, entries / TABLE_LIMIT);
+    schedule->runnable =
+        entries <= TABLE_LIMIT && packed_bytes <= 2 * cache &&
+        (plan->stays == SIDE_D || schedule->sum_blocks == 1 || !plan->choice.packed[SIDE_D]);
+    schedule->parts = count_parts(plan, sides[SIDE_D].packed_bytes);
+    /* A ragged edge saves less than its share: the kernel pads it, and its runs are short. */
+    estimate_time(plan, sides, kernel_cycles, 0.15 + 0.85 * fullness);
+}

@@ -1,0 +1,13 @@
+/* Every arithmetic kernel. The including file defines REAL_BYTES, VECTOR_BYTES and TILE_VECTORS,
+ * which is 4 with 32 vector registers and 2 with 16. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_ARITHMETIC_H
+#define BRIM_CONTRACT_CPU_KERNELS_ARITHMETIC_H
+
+#include "contract/cpu/kernels/outer.h"
+#include "contract/cpu/kernels/products.h"
+#include "contract/cpu/kernels/tiny.h"
+
+#define ARITHMETIC_KERNELS                                                                         \
+    { TILE_VECTORS, outer_kernel, lanes_kernel, dot_kernel, tiny_kernel, add_kernel }
+
+#endif

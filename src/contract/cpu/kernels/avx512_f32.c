@@ -1,0 +1,10 @@
+/* The AVX-512 kernels in single precision. */
+#define REAL_BYTES 4
+#define VECTOR_BYTES 64
+#define TILE_VECTORS 4
+
+#include "contract/cpu/kernels/arithmetic.h"
+#include "contract/cpu/kernels/moves.h"
+
+const arithmetic_kernels avx512_f32 = ARITHMETIC_KERNELS;
+const move_kernels avx512_moves = MOVE_KERNELS;

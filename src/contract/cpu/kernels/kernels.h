@@ -1,0 +1,98 @@
+/* The vector kernels. Each is written once, in a header of this folder, and compiled for every
+ * instruction set and precision. They know no strides, only tables of offsets in bytes, so that
+ * one kernel serves an operand where it lies and a packed copy of it alike. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_KERNELS_H
+#define BRIM_CONTRACT_CPU_KERNELS_KERNELS_H
+
+#include "contract/cpu/box.h"
+#include "contract/cpu/prefetch.h"
+
+#include <brim/plan.h>
+
+/* The slack lets a kernel read a whole tile's entries at the end of a table. */
+enum { TABLE_LIMIT = 4096, TABLE_SLACK = 8, TABLE_ROOM = TABLE_LIMIT + TABLE_SLACK };
+
+/* The widest register tile of the outer-product kernel, in real columns. */
+enum { TILE_COLUMNS = 6 };
+
+/* A list of elements or of vectors. A lane is one real number. */
+typedef struct table {
+    int64_t count;
+    int64_t offset[SIDE_COUNT][TABLE_ROOM];
+    uint8_t lanes[TABLE_ROOM]; /* how many of a vector's are in use */
+} table;
+
+/* Lanes of a register tile that lie side by side in D. */
+typedef struct segment {
+    int64_t offset;
+    int32_t first_lane, lanes;
+} segment;
+
+/* The vectors of A that share a register tile. Each list ends where the next panel's starts. */
+typedef struct panel {
+    int32_t first_vector, first_segment;
+    bool ragged;  /* some vector must not be read whole */
+    bool regular; /* each vector is one segment */
+} panel;
+
+/* The shape of a block. */
+typedef struct block_tables {
+    table outputs; /* for the outer-product kernel, the batch */
+    table terms;
+    /* The rest is for the outer-product kernel. */
+    table rows, columns;
+    bool panels_outside;
+    bool reads_padding; /* of a packed A, to the end of a vector */
+    int panel_count;
+    panel panels[TABLE_ROOM];
+    segment segments[TABLE_ROOM];
+} block_tables;
+
+/* D = alpha * sum(A * B) + beta * C, all in the kernel's type. C is laid out as D. */
+typedef struct kernel_operands {
+    const char *a, *b, *c; /* b and c may be NULL */
+    char *d;
+    brim_scalar alpha, beta;
+    bool is_complex, conjugate_a, conjugate_b;
+} kernel_operands;
+
+typedef void block_kernel(const block_tables *tables, const kernel_operands *operands,
+                          prefetcher *ahead);
+
+/* The offsets of a problem small enough to list whole, in elements. */
+typedef struct tiny_tables {
+    int output_count, term_count;
+    const int64_t *output[SIDE_COUNT], *term[SIDE_D];
+} tiny_tables;
+
+typedef struct arithmetic_kernels {
+    int tile_vectors;    /* the height of the outer-product kernel's register tile */
+    block_kernel *outer; /* vectors of A times single elements of B */
+    block_kernel *lanes; /* vectors of A times vectors of B, giving vectors of D */
+    block_kernel *dot;   /* the same, summed across the lanes */
+    void (*tiny)(const tiny_tables *tables, const kernel_operands *operands);
+    void (*add)(void *sum, const void *term, int64_t bytes); /* whole, aligned vectors */
+} arithmetic_kernels;
+
+/* Up to two lists of offsets, for a copy. */
+typedef struct move_list {
+    int64_t count;
+    const int64_t *from, *to;
+} move_list;
+
+typedef struct move_kernels {
+    /* Copies `bytes` at each entry. */
+    void (*copy_runs)(const char *from, char *to, move_list runs, int64_t bytes, prefetcher *ahead);
+    /* Unit j of the run at rows.from[i] becomes unit i of the run at columns.to[j]. A unit is 4, 8
+     * or 16 bytes, and less than a vector. */
+    void (*transpose)(const char *from, char *to, move_list rows, move_list columns, int unit,
+                      prefetcher *ahead);
+    void (*convert)(const void *from, brim_type from_type, void *to, brim_type to_type,
+                    int64_t count, bool conjugate);
+} move_kernels;
+
+extern const arithmetic_kernels portable_f32, portable_f64, avx2_f32, avx2_f64, avx512_f32,
+    avx512_f64;
+extern const move_kernels portable_moves, avx2_moves, avx512_moves;
+
+#endif

@@ -1,0 +1,147 @@
+/* The kernels that copy, transpose and convert. They move bits, so one precision serves all. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_MOVES_H
+#define BRIM_CONTRACT_CPU_KERNELS_MOVES_H
+
+#include "contract/cpu/element.h"
+#include "contract/cpu/kernels/vector.h"
+
+static void copy_runs_kernel(const char *from, char *to, move_list runs, int64_t bytes,
+                             prefetcher *ahead) {
+    enum { PIECE = 8 * CACHE_LINE };
+    prefetcher lines = *ahead;
+    int64_t whole = bytes / VECTOR_BYTES * VECTOR_BYTES;
+    int64_t share = prefetch_share(&lines, min_i64(bytes, PIECE) * 4 / VECTOR_BYTES + 4);
+    int rest = (int)(bytes - whole);
+    for (int64_t i = 0; i < runs.count; i++) {
+        const char *source = from + runs.from[i];
+        char *target = to + runs.to[i];
+        int64_t done = 0;
+        do {
+            prefetch_lines(&lines, share);
+            for (int64_t stop = min_i64(done + PIECE, whole); done < stop; done += VECTOR_BYTES)
+                store(target + done, load(source + done));
+        } while (done < whole);
+        if (rest % REAL_BYTES)
+            memcpy(target + whole, source + whole, (size_t)rest);
+        else if (rest)
+            store_part(target + whole, load_part(source + whole, rest / REAL_BYTES),
+                       rest / REAL_BYTES);
+    }
+    *ahead = lines;
+}
+
+/* Transposes a square of units that are `unit` lanes wide, by exchanging ever smaller quarters. */
+SPECIALIZED void transpose_square(vector *rows, int unit) {
+    UNROLLED for (int distance = LANES / 2; distance >= unit; distance /= 2) {
+        index_vector upper = (lane_numbers() & distance) != 0;
+        index_vector low_picks = lane_numbers() + (upper & (LANES - distance));
+        UNROLLED for (int i = 0; i < LANES / unit; i++) {
+            if (i * unit & distance)
+                continue;
+            vector first = rows[i], second = rows[i + distance / unit];
+            rows[i] = shuffle(first, second, low_picks);
+            rows[i + distance / unit] = shuffle(first, second, low_picks + distance);
+        }
+    }
+}
+
+/* Writes at most `most_columns`: a small constant lets the compiler drop the other shuffles. */
+SPECIALIZED void transpose_part(const char *from, const int64_t *row_offsets, int row_count,
+                                char *to, const int64_t *column_offsets, int column_count, int unit,
+                                int most_columns) {
+    vector rows[LANES];
+    UNROLLED for (int i = 0; i < LANES / unit; i++) {
+        rows[i] = i < row_count ? load_part(from + row_offsets[i], column_count * unit) : splat(0);
+    }
+    transpose_square(rows, unit);
+    UNROLLED for (int j = 0; j < most_columns; j++) {
+        if (j < column_count)
+            store_part(to + column_offsets[j], rows[j], row_count * unit);
+    }
+}
+
+SPECIALIZED void transpose_units(const char *from, char *to, move_list rows, move_list columns,
+                                 int unit, prefetcher *ahead) {
+    const int side = LANES / unit;
+    int64_t share = prefetch_share(ahead, (int64_t)side * 6);
+    for (int64_t i = 0; i < rows.count; i += side) {
+        int height = (int)min_i64(side, rows.count - i);
+        char *target = to + i * unit * REAL_BYTES;
+        for (int64_t j = 0; j < columns.count; j += side) {
+            int width = (int)min_i64(side, columns.count - j);
+            const char *source = from + j * unit * REAL_BYTES;
+            prefetch_lines(ahead, share);
+            if (height == side && width == side)
+                transpose_part(source, rows.from + i, side, target, columns.to + j, side, unit,
+                               side);
+            else if (side >= 8 && height == side && width <= 4)
+                transpose_part(source, rows.from + i, side, target, columns.to + j, width, unit, 4);
+            else
+                transpose_part(source, rows.from + i, height, target, columns.to + j, width, unit,
+                               side);
+        }
+    }
+}
+
+static void transpose_kernel(const char *from, char *to, move_list rows, move_list columns,
+                             int unit, prefetcher *ahead) {
+    if (unit == REAL_BYTES)
+        transpose_units(from, to, rows, columns, 1, ahead);
+    else if (unit == 2 * REAL_BYTES)
+        transpose_units(from, to, rows, columns, 2, ahead);
+    else
+        transpose_units(from, to, rows, columns, 4, ahead);
+}
+
+static void widen_halves(const uint16_t *from, brim_type type, float *to, int64_t count) {
+    int64_t i = 0;
+    if (type == BRIM_BF16)
+        for (; i < count; i++)
+            to[i] = float_from_bf16(from[i]);
+#if VECTOR_BYTES > 16
+    for (; i + 8 <= count; i += 8)
+        _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from + i))));
+#endif
+    for (; i < count; i++)
+        to[i] = float_from_f16(from[i]);
+}
+
+static void round_to_halves(const float *from, uint16_t *to, brim_type type, int64_t count) {
+    int64_t i = 0;
+    if (type == BRIM_BF16)
+        for (; i < count; i++)
+            to[i] = bf16_from_float(from[i]);
+#if VECTOR_BYTES > 16
+    for (; i + 8 <= count; i += 8)
+        _mm_storeu_si128((void *)(to + i),
+                         _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
+#endif
+    for (; i < count; i++)
+        to[i] = f16_from_float(from[i]);
+}
+
+static void convert_kernel(const void *from, brim_type from_type, void *to, brim_type to_type,
+                           int64_t count, bool conjugate) {
+    bool parts_match = type_is_complex(from_type) == type_is_complex(to_type) && !conjugate;
+    int from_part = type_alignment(from_type), to_part = type_alignment(to_type);
+    int64_t parts = count << type_is_complex(from_type);
+    if (parts_match && from_part == 2 && to_part == 4) {
+        widen_halves(from, from_type, to, count);
+    } else if (parts_match && from_part == 4 && to_part == 2) {
+        round_to_halves(from, to, to_type, count);
+    } else if (parts_match && from_part == 4 && to_part == 8) {
+        for (int64_t i = 0; i < parts; i++)
+            ((double *)to)[i] = ((const float *)from)[i];
+    } else if (parts_match && from_part == 8 && to_part == 4) {
+        for (int64_t i = 0; i < parts; i++)
+            ((float *)to)[i] = (float)((const double *)from)[i];
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            element_store(to, i, to_type, element_load(from, i, from_type, conjugate));
+    }
+}
+
+#define MOVE_KERNELS                                                                               \
+    { copy_runs_kernel, transpose_kernel, convert_kernel }
+
+#endif

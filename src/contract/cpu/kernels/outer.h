@@ -1,0 +1,177 @@
+/* The outer-product kernel: a tile of D stays in registers while each term adds a few vectors of A
+ * times a few single elements of B. A complex column of B counts as two real ones. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_OUTER_H
+#define BRIM_CONTRACT_CPU_KERNELS_OUTER_H
+
+#include "contract/cpu/kernels/scaling.h"
+
+enum { TERMS_BETWEEN_PREFETCHES = 16 };
+
+typedef struct tile {
+    scaling scales;
+    const block_tables *tables;
+    prefetcher *ahead;
+    const char *a, *b, *c;
+    char *d;
+    const panel *rows;
+    int64_t first_column;
+    int column_count;
+    bool is_complex;
+} tile;
+
+/* Stops the compiler from splitting a pointer into its terms, which would take two registers. */
+SPECIALIZED const char *opaque(const char *pointer) {
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
+/* The general way out of the registers: through memory, from where any lanes can be picked. */
+SPECIALIZED void write_segments(const tile *at, const vector *sums, bool is_complex) {
+    const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
+    const segment *last = &at->tables->segments[at->rows[1].first_segment];
+    const scaling scales = at->scales;
+    const char *c = at->c;
+    char *d = at->d;
+    int64_t column_count = at->column_count;
+    for (const segment *next = &at->tables->segments[at->rows->first_segment]; next < last;
+         next++) {
+        const segment piece = *next;
+        const real *from = (const real *)sums + piece.first_lane;
+        if (!is_complex && piece.lanes == 1 && !c) {
+            for (int64_t j = 0; j < column_count; j++)
+                *(real *)(d + piece.offset + columns[j]) =
+                    scales.alpha.real_part[0] * from[j * TILE_VECTORS * LANES];
+            continue;
+        }
+        for (int64_t j = 0; j < column_count; j++)
+            write_result(&scales, load(from + j * TILE_VECTORS * LANES), c, d,
+                         piece.offset + columns[j], piece.lanes, is_complex);
+    }
+}
+
+static __attribute__((noinline)) void write_spilled(const tile *at, const vector *sums) {
+    if (at->is_complex)
+        write_segments(at, sums, true);
+    else
+        write_segments(at, sums, false);
+}
+
+SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int height, int width) {
+    /* The extra vector is read past the last segment, and masked away. */
+    vector spilled[TILE_COLUMNS * TILE_VECTORS + 1];
+    if (at->is_complex) {
+        UNROLLED for (int j = 0; j < width; j += 2) {
+            UNROLLED for (int i = 0; i < height; i++) {
+                spilled[j / 2 * TILE_VECTORS + i] = joined(&at->scales, sums[j][i], sums[j + 1][i]);
+            }
+        }
+    } else {
+        UNROLLED for (int j = 0; j < width; j++) {
+            UNROLLED for (int i = 0; i < height; i++) {
+                spilled[j * TILE_VECTORS + i] = sums[j][i];
+            }
+        }
+    }
+    write_spilled(at, spilled);
+}
+
+SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool ragged) {
+    const block_tables *tables = at->tables;
+    const char *a[TILE_VECTORS], *b[TILE_COLUMNS];
+    int lanes[TILE_VECTORS];
+    vector sums[TILE_COLUMNS][TILE_VECTORS];
+    UNROLLED for (int i = 0; i < height; i++) {
+        a[i] = opaque(at->a + tables->rows.offset[SIDE_A][at->rows->first_vector + i]);
+        lanes[i] = tables->rows.lanes[at->rows->first_vector + i];
+    }
+    const int64_t *columns = &tables->columns.offset[SIDE_B][at->first_column];
+    UNROLLED for (int j = 0; j < width; j++) {
+        b[j] = opaque(at->is_complex ? at->b + columns[j / 2] + j % 2 * sizeof(real)
+                                     : at->b + columns[j]);
+        UNROLLED for (int i = 0; i < height; i++) {
+            sums[j][i] = splat(0);
+        }
+    }
+    /* One pointer walks both lists of terms, for the loop has no register to spare. */
+    const int64_t *term = (const int64_t *)tables->terms.offset, *end = term + tables->terms.count;
+    do {
+        int64_t count = min_i64(end - term, TERMS_BETWEEN_PREFETCHES);
+        prefetch_lines(at->ahead, prefetch_share(at->ahead, (count + 4) * height * width / 2));
+        const int64_t *stop = term + count;
+        do {
+            int64_t in_a = term[0], in_b = term[TABLE_ROOM];
+            vector left[TILE_VECTORS];
+            UNROLLED for (int i = 0; i < height; i++) {
+                left[i] = ragged ? load_part(a[i] + in_a, lanes[i]) : load(a[i] + in_a);
+            }
+            UNROLLED for (int j = 0; j < width; j++) {
+                vector right = splat(*(const real *)(b[j] + in_b));
+                UNROLLED for (int i = 0; i < height; i++) {
+                    sums[j][i] += left[i] * right;
+                }
+            }
+        } while (++term < stop);
+    } while (term < end);
+    write_tile(at, sums, height, width);
+}
+
+SPECIALIZED void multiply_by_width(const tile *at, int height, bool ragged) {
+    int width = at->column_count << at->is_complex;
+    if (width > 4)
+        multiply_tile(at, height, 6, ragged);
+    else if (width > 2)
+        multiply_tile(at, height, 4, ragged);
+    else
+        multiply_tile(at, height, 2, ragged);
+}
+
+SPECIALIZED void multiply_by_height(const tile *at, bool ragged) {
+    int height = at->rows[1].first_vector - at->rows->first_vector;
+    if (TILE_VECTORS >= 4 && height == 4)
+        multiply_by_width(at, TILE_VECTORS, ragged);
+    else if (TILE_VECTORS >= 4 && height == 3)
+        multiply_by_width(at, TILE_VECTORS - 1, ragged);
+    else if (height == 2)
+        multiply_by_width(at, 2, ragged);
+    else
+        multiply_by_width(at, 1, ragged);
+}
+
+static __attribute__((noinline)) void multiply_whole(const tile *at) {
+    multiply_by_height(at, false);
+}
+
+static __attribute__((noinline)) void multiply_ragged(const tile *at) {
+    multiply_by_height(at, true);
+}
+
+static void outer_kernel(const block_tables *tables, const kernel_operands *operands,
+                         prefetcher *ahead) {
+    tile at = {.scales = scaling_of(operands),
+               .tables = tables,
+               .ahead = ahead,
+               .is_complex = operands->is_complex};
+    int64_t width = TILE_COLUMNS >> at.is_complex, columns = tables->columns.count;
+    int64_t strips = ceil_div(columns, width);
+    int64_t outer_count = tables->panels_outside ? tables->panel_count : strips;
+    int64_t inner_count = tables->panels_outside ? strips : tables->panel_count;
+    for (int64_t item = 0; item < tables->outputs.count; item++) {
+        at.a = operands->a + tables->outputs.offset[SIDE_A][item];
+        at.b = operands->b + tables->outputs.offset[SIDE_B][item];
+        at.c = operands->c ? operands->c + tables->outputs.offset[SIDE_D][item] : NULL;
+        at.d = operands->d + tables->outputs.offset[SIDE_D][item];
+        for (int64_t outer = 0; outer < outer_count; outer++) {
+            for (int64_t inner = 0; inner < inner_count; inner++) {
+                at.rows = &tables->panels[tables->panels_outside ? outer : inner];
+                at.first_column = (tables->panels_outside ? inner : outer) * width;
+                at.column_count = (int)min_i64(width, columns - at.first_column);
+                if (at.rows->ragged)
+                    multiply_ragged(&at);
+                else
+                    multiply_whole(&at);
+            }
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,116 @@
+/* The kernels that multiply lane by lane. They work on a few outputs at once, to hide latency. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_PRODUCTS_H
+#define BRIM_CONTRACT_CPU_KERNELS_PRODUCTS_H
+
+#include "contract/cpu/kernels/scaling.h"
+
+enum { GROUP = 4, TERMS_IN_A_ROUND = 4 };
+
+/* The constants that a loop is specialized for. */
+typedef struct product_form {
+    bool across_lanes, is_complex, has_b;
+} product_form;
+
+typedef struct product_sum {
+    vector by_real, by_imaginary;
+} product_sum;
+
+SPECIALIZED void add_product(product_sum *sum, const char *a, const char *b, int lanes,
+                             product_form form) {
+    vector left = load_part(a, lanes);
+    if (!form.has_b) {
+        sum->by_real += left;
+        return;
+    }
+    vector right = load_part(b, lanes);
+    if (form.is_complex) {
+        sum->by_real += left * shuffle(right, right, lane_numbers() & ~1);
+        sum->by_imaginary += left * shuffle(right, right, lane_numbers() | 1);
+    } else {
+        sum->by_real += left * right;
+    }
+}
+
+/* Leaves the sum of the elements in the first. */
+SPECIALIZED vector folded(vector x, bool is_complex) {
+    UNROLLED for (int distance = LANES / 2; distance > is_complex; distance /= 2) {
+        x += shuffle(x, x, lane_numbers() ^ distance);
+    }
+    return x;
+}
+
+SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operands *operands,
+                                const scaling *scales, prefetcher *ahead, int64_t first, int count,
+                                product_form form) {
+    const table *outputs = &tables->outputs, *terms = &tables->terms;
+    const char *a[GROUP], *b[GROUP];
+    int lanes[GROUP];
+    product_sum sums[GROUP];
+    UNROLLED for (int i = 0; i < count; i++) {
+        a[i] = operands->a + outputs->offset[SIDE_A][first + i];
+        b[i] = form.has_b ? operands->b + outputs->offset[SIDE_B][first + i] : a[i];
+        lanes[i] = form.across_lanes ? 1 + form.is_complex : outputs->lanes[first + i];
+        sums[i] = (product_sum){splat(0), splat(0)};
+    }
+    for (int64_t k = 0; k < terms->count;) {
+        int64_t stop = min_i64(k + TERMS_IN_A_ROUND, terms->count);
+        prefetch_lines(ahead, prefetch_share(ahead, (stop - k) * (count + 1) * 3));
+        for (; k < stop; k++) {
+            UNROLLED for (int i = 0; i < count; i++) {
+                add_product(&sums[i], a[i] + terms->offset[SIDE_A][k],
+                            b[i] + terms->offset[SIDE_B][k],
+                            form.across_lanes ? terms->lanes[k] : lanes[i], form);
+            }
+        }
+    }
+    UNROLLED for (int i = 0; i < count; i++) {
+        vector sum = sums[i].by_real;
+        if (form.is_complex)
+            sum = joined(scales, sum, sums[i].by_imaginary);
+        write_result(scales, form.across_lanes ? folded(sum, form.is_complex) : sum, operands->c,
+                     operands->d, outputs->offset[SIDE_D][first + i], lanes[i], form.is_complex);
+    }
+}
+
+SPECIALIZED void multiply_outputs(const block_tables *tables, const kernel_operands *given,
+                                  prefetcher *ahead, product_form form) {
+    /* Copies, which the stores to D cannot alias. */
+    const kernel_operands operands = *given;
+    const scaling scales = scaling_of(given);
+    prefetcher lines = *ahead;
+    int64_t done = 0, count = tables->outputs.count;
+    for (; done + GROUP <= count; done += GROUP)
+        multiply_group(tables, &operands, &scales, &lines, done, GROUP, form);
+    for (; done < count; done++)
+        multiply_group(tables, &operands, &scales, &lines, done, 1, form);
+    *ahead = lines;
+}
+
+SPECIALIZED void multiply_by_form(const block_tables *tables, const kernel_operands *operands,
+                                  prefetcher *ahead, bool across_lanes) {
+    if (operands->is_complex && operands->b)
+        multiply_outputs(tables, operands, ahead, (product_form){across_lanes, true, true});
+    else if (operands->is_complex)
+        multiply_outputs(tables, operands, ahead, (product_form){across_lanes, true, false});
+    else if (operands->b)
+        multiply_outputs(tables, operands, ahead, (product_form){across_lanes, false, true});
+    else
+        multiply_outputs(tables, operands, ahead, (product_form){across_lanes, false, false});
+}
+
+static void lanes_kernel(const block_tables *tables, const kernel_operands *operands,
+                         prefetcher *ahead) {
+    multiply_by_form(tables, operands, ahead, false);
+}
+
+static void dot_kernel(const block_tables *tables, const kernel_operands *operands,
+                       prefetcher *ahead) {
+    multiply_by_form(tables, operands, ahead, true);
+}
+
+static void add_kernel(void *sum, const void *term, int64_t bytes) {
+    for (int64_t i = 0; i < bytes / VECTOR_BYTES; i++)
+        ((vector *)sum)[i] += ((const vector *)term)[i];
+}
+
+#endif

@@ -1,0 +1,119 @@
+/* The vector type, and the few operations that differ between instruction sets. The including
+ * file defines REAL_BYTES and VECTOR_BYTES. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_VECTOR_H
+#define BRIM_CONTRACT_CPU_KERNELS_VECTOR_H
+
+#include "contract/cpu/kernels/kernels.h"
+
+#include <string.h>
+
+#if VECTOR_BYTES > 16
+#include <immintrin.h>
+#endif
+
+/* For functions whose constant arguments shape their loops, and so keep arrays in registers. */
+#define SPECIALIZED static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#if REAL_BYTES == 4
+typedef float real;
+typedef int32_t lane_index;
+#else
+typedef double real;
+typedef int64_t lane_index;
+#endif
+
+enum { LANES = VECTOR_BYTES / REAL_BYTES };
+
+typedef real vector __attribute__((vector_size(VECTOR_BYTES)));
+typedef real loose_vector __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+typedef lane_index index_vector __attribute__((vector_size(VECTOR_BYTES)));
+
+SPECIALIZED vector splat(real value) {
+    return value - (vector){0};
+}
+
+SPECIALIZED vector load(const void *from) {
+    return *(const loose_vector *)from;
+}
+
+SPECIALIZED void store(void *to, vector value) {
+    *(loose_vector *)to = value;
+}
+
+SPECIALIZED index_vector lane_numbers(void) {
+#if VECTOR_BYTES / REAL_BYTES == 2
+    return (index_vector){0, 1};
+#elif VECTOR_BYTES / REAL_BYTES == 4
+    return (index_vector){0, 1, 2, 3};
+#elif VECTOR_BYTES / REAL_BYTES == 8
+    return (index_vector){0, 1, 2, 3, 4, 5, 6, 7};
+#else
+    return (index_vector){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#endif
+}
+
+/* Picks lanes by constant indices, which count on from `low` into `high`. */
+SPECIALIZED vector shuffle(vector low, vector high, index_vector picks) {
+#ifdef __clang__
+    vector result = low;
+    UNROLLED for (int i = 0; i < LANES; i++) {
+        result[i] = picks[i] < LANES ? low[picks[i]] : high[picks[i] - LANES];
+    }
+    return result;
+#else
+    return __builtin_shuffle(low, high, picks);
+#endif
+}
+
+/* load_part() and store_part() touch the first `lanes` alone. The others load as zeros. */
+#if VECTOR_BYTES == 64
+
+SPECIALIZED __mmask16 first_words(int lanes) {
+    return (__mmask16)_bzhi_u32(0xffff, (unsigned)lanes * (REAL_BYTES / 4));
+}
+
+SPECIALIZED vector load_part(const void *from, int lanes) {
+    return (vector)_mm512_maskz_loadu_ps(first_words(lanes), from);
+}
+
+SPECIALIZED void store_part(void *to, vector value, int lanes) {
+    _mm512_mask_storeu_ps(to, first_words(lanes), (__m512)value);
+}
+
+#else
+
+SPECIALIZED vector load_part(const void *from, int lanes) {
+#if VECTOR_BYTES == 32
+    return (vector)_mm256_maskload_ps(from, (__m256i)(lane_numbers() < (lane_index)lanes));
+#else
+    if (lanes == LANES)
+        return load(from);
+    vector value = {0};
+    UNROLLED for (int i = 0; i < LANES - 1; i++) {
+        if (i < lanes)
+            memcpy((real *)&value + i, (const char *)from + i * sizeof(real), sizeof(real));
+    }
+    return value;
+#endif
+}
+
+/* In pieces, since AVX2's masked store is slow on AMD's processors. */
+SPECIALIZED void store_part(void *to, vector value, int lanes) {
+    if (lanes == LANES) {
+        store(to, value);
+        return;
+    }
+    vector spilled = value;
+    size_t bytes = (size_t)lanes * REAL_BYTES, done = 0;
+    UNROLLED for (size_t piece = VECTOR_BYTES / 2; piece >= REAL_BYTES; piece /= 2) {
+        if (bytes & piece) {
+            memcpy((char *)to + done, (char *)&spilled + done, piece);
+            done += piece;
+        }
+    }
+}
+
+#endif
+
+#endif

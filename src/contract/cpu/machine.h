@@ -1,0 +1,30 @@
+/* What the strategies know of the processor. */
+#ifndef BRIM_CONTRACT_CPU_MACHINE_H
+#define BRIM_CONTRACT_CPU_MACHINE_H
+
+#include "contract/cpu/kernels/kernels.h"
+#include "tensor/type.h"
+
+/* Costs are counted in cycles of a typical core. */
+#define CYCLES_A_SECOND 2.8e9
+
+typedef struct instruction_set {
+    const char *name;
+    int vector_bytes;
+    const arithmetic_kernels *f32, *f64;
+    const move_kernels *moves;
+} instruction_set;
+
+typedef struct machine {
+    const instruction_set *isa;
+    int64_t cache_bytes; /* a core's second level, which a block must fit */
+} machine;
+
+/* Fails if BRIM_CPU_ISA or BRIM_NUM_THREADS is malformed; *found is usable even then. */
+brim_status machine_get(const machine **found);
+
+static inline const arithmetic_kernels *machine_kernels(const machine *self, brim_type compute) {
+    return type_is_double(compute) ? self->isa->f64 : self->isa->f32;
+}
+
+#endif

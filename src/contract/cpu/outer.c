@@ -1,0 +1,151 @@
+/* Matrix products, batched or not, in any layout: a sum of outer products. M runs along the
+ * vectors, and either input may play A. B is read one element at a time, so any strides will do,
+ * and D is written in whatever pieces are contiguous. */
+#include "contract/cpu/blocked.h"
+
+#include <math.h>
+
+enum { FIRST_LEVEL_BYTES = 32 << 10 };
+
+static block_kernel *outer_kernel(const arithmetic_kernels *kernels) {
+    return kernels->outer;
+}
+
+static int tile_vectors(const blocking *plan) {
+    return machine_kernels(plan->cpu, plan->p.compute)->tile_vectors;
+}
+
+/* One term of a tile is bound by its products, by its loads, or by the latency of a sum. */
+static double term_cycles(double height, double width, double extra) {
+    double products = height * width / 2 + extra, loads = (height + width + 2) / 2 + 1;
+    double cycles = products > loads ? products : loads;
+    return cycles > 4 ? cycles : 4;
+}
+
+static double outer_cycles(const blocking *plan, const block_shape *shape, double *entries) {
+    const double *extent = shape->extent;
+    const bool *packed = plan->choice.packed;
+    *entries = fmax(fmax(extent[MODE_M], extent[MODE_N]), fmax(extent[MODE_K], extent[MODE_BATCH]));
+    double panels = ceil(shape->vectors / tile_vectors(plan)), height = shape->vectors / panels;
+    double columns = extent[MODE_N] * (1 + type_is_complex(plan->p.compute));
+    double strips = ceil(columns / TILE_COLUMNS);
+    double last_width = 2 * ceil((columns - (strips - 1) * TILE_COLUMNS) / 2);
+
+    /* In place, A is seldom aligned, and B may take a cache line or more for each term. */
+    double extra = 0.5;
+    if (!packed[SIDE_A])
+        extra += height * (0.3 + 0.3 * shape->ragged + 0.1 * (shape->aliasing[SIDE_A] - 1));
+    if (!packed[SIDE_B] && plan->bytes[SIDE_B] > FIRST_LEVEL_BYTES) {
+        const mode_order *order = &plan->by_stride[SIDE_B];
+        mode_role first = plan->p.modes[order->mode[0]].role;
+        extra += (first == MODE_K   ? 0.2
+                  : first == MODE_N ? 1
+                                    : 4) +
+                 0.3 * (shape->aliasing[SIDE_B] - 1);
+    }
+    double term = (strips - 1) * term_cycles(height, TILE_COLUMNS, extra) +
+                  term_cycles(height, last_width, extra);
+
+    double d_run = (double)shape->run[SIDE_D], d_runs = extent[MODE_M] / d_run;
+    bool whole = shape->run[SIDE_D] % plan->lanes == 0 || shape->run[SIDE_D] == shape->run[SIDE_A];
+    double segments = fmin(extent[MODE_M], shape->vectors + (whole ? 0 : d_runs));
+    double writing =
+        segments * (extent[MODE_N] * (3.5 + 0.3 * (shape->aliasing[SIDE_D] - 1)) + strips * 6);
+    return extent[MODE_BATCH] *
+           (panels * (term * extent[MODE_K] + strips * 50) + shape->vectors * columns + writing);
+}
+
+static void keep_side(const box *loops, int side, box *kept) {
+    kept->count = 0;
+    for (int i = 0; i < loops->count; i++) {
+        axis next = {.extent = loops->axes[i].extent};
+        next.stride[side] = loops->axes[i].stride[side];
+        box_append(kept, next);
+    }
+}
+
+/* A walk through D's contiguous runs along M. */
+typedef struct run_walk {
+    box runs;
+    int64_t index[PROBLEM_MAX_MODES], offset[SIDE_COUNT];
+    int64_t run_lanes, lanes_done;
+} run_walk;
+
+static void start_walk(run_walk *walk, const blocking *plan, const box *rows) {
+    keep_side(rows, SIDE_D, &walk->runs);
+    walk->run_lanes = 1 + type_is_complex(plan->p.compute);
+    walk->lanes_done = walk->offset[SIDE_A] = walk->offset[SIDE_B] = walk->offset[SIDE_D] = 0;
+    axis *first = &walk->runs.axes[0];
+    if (walk->runs.count > 0 && first->stride[SIDE_D] == plan->size) {
+        walk->run_lanes *= first->extent;
+        first->extent = 1;
+    }
+    for (int i = 0; i < walk->runs.count; i++)
+        walk->index[i] = 0;
+}
+
+static segment next_segment(run_walk *walk, int first_lane, int most_lanes, int lane_bytes) {
+    int64_t lanes = min_i64(most_lanes, walk->run_lanes - walk->lanes_done);
+    segment piece = {walk->offset[SIDE_D] + walk->lanes_done * lane_bytes, first_lane, (int)lanes};
+    walk->lanes_done += lanes;
+    if (walk->lanes_done == walk->run_lanes) {
+        walk->lanes_done = 0;
+        box_advance(&walk->runs, walk->index, walk->offset);
+    }
+    return piece;
+}
+
+/* Shares the vectors evenly among the panels, and cuts each where D's runs end. */
+static void list_panels(const blocking *plan, const box *rows, block_tables *tables) {
+    int lane_bytes = type_alignment(plan->p.compute);
+    int full = plan->cpu->isa->vector_bytes / lane_bytes;
+    int vectors = (int)tables->rows.count, next = 0, segments = 0;
+    run_walk walk;
+    start_walk(&walk, plan, rows);
+    tables->panel_count = (int)ceil_div(vectors, tile_vectors(plan));
+    tables->reads_padding = false;
+    for (int i = 0; i < tables->panel_count; i++) {
+        int height = (int)ceil_div(vectors - next, tables->panel_count - i);
+        panel *rows_of = &tables->panels[i];
+        *rows_of = (panel){.first_vector = next, .first_segment = segments};
+        for (int place = 0; place < height; place++) {
+            int lanes = tables->rows.lanes[next++];
+            if (lanes < full)
+                *(plan->choice.packed[SIDE_A] ? &tables->reads_padding : &rows_of->ragged) = true;
+            for (int done = 0; done < lanes; done += tables->segments[segments++].lanes)
+                tables->segments[segments] =
+                    next_segment(&walk, place * full + done, lanes - done, lane_bytes);
+        }
+        rows_of->regular = segments - rows_of->first_segment == height;
+    }
+    tables->panels[tables->panel_count] = (panel){.first_vector = next, .first_segment = segments};
+}
+
+static void outer_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
+    box rows_of_a;
+    keep_side(&loops->role[MODE_M], SIDE_A, &rows_of_a);
+    table_of_vectors(&tables->rows, plan, &rows_of_a, NULL);
+    table_of_elements(&tables->columns, &loops->role[MODE_N]);
+    table_of_elements(&tables->terms, &loops->role[MODE_K]);
+    table_of_elements(&tables->outputs, &loops->role[MODE_BATCH]);
+    list_panels(plan, &loops->role[MODE_M], tables);
+    /* Keep a panel in the first-level cache if one fits and the whole of A does not. */
+    int64_t vector_bytes = tables->terms.count * plan->cpu->isa->vector_bytes;
+    tables->panels_outside = vector_bytes * tile_vectors(plan) <= FIRST_LEVEL_BYTES &&
+                             vector_bytes * tables->rows.count > FIRST_LEVEL_BYTES;
+}
+
+static const block_method outer_method = {.lane_role = MODE_M,
+                                          .has_lanes = {true, false, true},
+                                          .in_vectors = {true, false, false},
+                                          .kernel = outer_kernel,
+                                          .cycles = outer_cycles,
+                                          .tabulate = outer_tabulate};
+
+static brim_status outer_plan(const planning *request, const problem *p, step **offer) {
+    return p->input_count == 2 ? blocked_plan(&cpu_outer, &outer_method, request, p, offer)
+                               : BRIM_OK;
+}
+
+const strategy cpu_outer = {
+    .name = "outer", .plan = outer_plan, .run = blocked_run, .describe = blocked_describe};

@@ -1,0 +1,344 @@
+/* Running a blocking. Each task sweeps through its blocks: it packs what has changed, runs the
+ * kernel, and meanwhile fetches the next block. Which thread runs a task changes no result. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/workers.h"
+#include "contract/cpu/blocked.h"
+
+#include <string.h>
+
+/* What the tasks of one run share. */
+typedef struct sweep {
+    const blocking *plan;
+    char *data[OPERAND_COUNT];
+    brim_scalar alpha, beta;
+    bool only_copies;
+    int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
+    int64_t pack_bytes[SIDE_COUNT];
+    int64_t line_capacity;
+    char *partials; /* with a split sum, a packed D for each output block and part */
+} sweep;
+
+typedef struct block {
+    int64_t output, term; /* its number among D's blocks, and within the sum */
+    uint64_t short_modes; /* those where it meets the edge */
+    int64_t extent[PROBLEM_MAX_MODES];
+    int64_t offset[OPERAND_COUNT];
+} block;
+
+/* One thread's state. The list of lines to fetch and the packs follow it in the scratch memory. */
+typedef struct workspace {
+    _Alignas(CACHE_LINE) block_tables tables;
+    copy_request copies[OPERAND_COUNT];
+    prefetcher ahead;
+    int64_t *lines;
+    char *pack[SIDE_COUNT];
+    bool cleared;
+} workspace;
+
+static workspace *open_workspace(const sweep *self, void *scratch) {
+    workspace *space = scratch;
+    space->lines = (int64_t *)(space + 1);
+    space->ahead = (prefetcher){space->lines, space->lines, 0};
+    space->cleared = space->tables.reads_padding = false;
+    char *next = (char *)(space->lines + self->line_capacity);
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        space->pack[side] = next;
+        next += self->pack_bytes[side];
+    }
+    return space;
+}
+
+static void locate(const sweep *self, int64_t output, int64_t term, block *found) {
+    const blocking *plan = self->plan;
+    found->output = output;
+    found->term = term;
+    found->short_modes = 0;
+    memset(found->offset, 0, sizeof found->offset);
+    for (int i = 0; i < plan->of_blocks.count; i++) {
+        int mode = plan->of_blocks.mode[i];
+        const problem_mode *own = &plan->p.modes[mode];
+        int64_t tile = plan->choice.tile[mode], *number = own->role == MODE_K ? &term : &output;
+        found->extent[mode] = tile;
+        if (self->count[mode] == 1)
+            continue;
+        int64_t start = *number % self->count[mode] * tile;
+        *number /= self->count[mode];
+        if (own->extent - start < tile) {
+            found->extent[mode] = own->extent - start;
+            found->short_modes |= UINT64_C(1) << mode;
+        }
+        for (int operand = 0; operand < OPERAND_COUNT; operand++)
+            found->offset[operand] += start * byte_stride(&plan->p, mode, operand);
+    }
+}
+
+static bool side_differs(const blocking *plan, int side, const block *one, const block *other) {
+    return !other || one->offset[operand_of(side)] != other->offset[operand_of(side)] ||
+           (one->short_modes ^ other->short_modes) & plan->modes_of[side];
+}
+
+static void describe_direct_copy(const blocking *plan, const block *here, copy_request *request) {
+    const problem *p = &plan->p;
+    request->isa = plan->cpu->isa;
+    request->from_type = p->type[OPERAND_A];
+    request->to_type = p->type[OPERAND_D];
+    request->conjugate = false;
+    request->shape.count = 0;
+    for (int mode = 0; mode < p->mode_count; mode++)
+        box_append(&request->shape,
+                   (axis){here->extent[mode],
+                          {byte_stride(p, mode, OPERAND_A), byte_stride(p, mode, OPERAND_D)}});
+}
+
+/* Describes the copies for a block's extents, and gives the strides that the kernel will see. */
+static void lay_out(const sweep *self, const block *here, workspace *space,
+                    int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES]) {
+    const blocking *plan = self->plan;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        int operand = operand_of(side);
+        bool packed = plan->choice.packed[side];
+        for (int mode = 0; mode < plan->p.mode_count; mode++)
+            stride[side][mode] = packed ? 0 : byte_stride(&plan->p, mode, operand);
+        if (!packed)
+            continue;
+        blocking_pack_layout(plan, side, here->extent, stride[side]);
+        blocking_copy(plan, operand, here->extent, stride[side], &space->copies[operand]);
+        if (side == SIDE_D && self->data[OPERAND_C])
+            blocking_copy(plan, OPERAND_C, here->extent, stride[side], &space->copies[OPERAND_C]);
+    }
+}
+
+static void reshape(const sweep *self, const block *here, workspace *space) {
+    const blocking *plan = self->plan;
+    if (self->only_copies) {
+        describe_direct_copy(plan, here, &space->copies[OPERAND_A]);
+        return;
+    }
+    int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
+    lay_out(self, here, space, stride);
+    block_loops loops;
+    for (int role = 0; role < MODE_ROLE_COUNT; role++)
+        loops.role[role].count = 0;
+    for (int i = 0; i < plan->in_tables.count; i++) {
+        int mode = plan->in_tables.mode[i];
+        box_append(&loops.role[plan->p.modes[mode].role],
+                   (axis){here->extent[mode],
+                          {stride[SIDE_A][mode], stride[SIDE_B][mode], stride[SIDE_D][mode]}});
+    }
+    plan->method->tabulate(plan, &loops, &space->tables);
+    if (space->tables.reads_padding && !space->cleared) {
+        /* Whatever was there might be subnormal, and slow. */
+        memset(space->pack[SIDE_A], 0, (size_t)self->pack_bytes[SIDE_A]);
+        space->cleared = true;
+    }
+}
+
+static void list_lines(const sweep *self, const block *wanted, int operand, workspace *space) {
+    int side = operand >= OPERAND_C ? SIDE_D : operand;
+    if (!self->data[operand] || !blocking_misses_cache(self->plan, side))
+        return;
+    block_reach reach;
+    blocking_reach(self->plan, side, wanted->extent, &reach);
+    int64_t first = (int64_t)(intptr_t)self->data[operand] + wanted->offset[operand] + reach.start;
+    int64_t in_run = ceil_div(reach.run_bytes, CACHE_LINE),
+            listed = space->ahead.end - space->lines;
+    uint64_t misalignment = (uint64_t)first;
+    for (int i = 0; i < reach.runs.count; i++)
+        misalignment |= (uint64_t)reach.runs.axes[i].stride[0];
+    in_run += misalignment % CACHE_LINE != 0;
+    if ((double)in_run * reach.run_count > (double)(self->line_capacity - listed))
+        return;
+    int64_t *lines = space->lines + listed;
+    lines[0] = first;
+    box_extend_offsets(&(axis){in_run, {CACHE_LINE}}, 1, 0, lines, 1);
+    lines[in_run - 1] = first + reach.run_bytes - 1;
+    space->ahead.end += box_extend_offsets(reach.runs.axes, reach.runs.count, 0, lines, in_run);
+}
+
+/* `next` is NULL at the end of the task. A packed D is fetched for its own block's unpacking. */
+static void plan_fetches(const sweep *self, const block *here, const block *next, bool unpacks,
+                         workspace *space) {
+    const blocking *plan = self->plan;
+    bool packs_d = plan->choice.packed[SIDE_D] && !self->only_copies;
+    space->ahead.next = space->ahead.end = space->lines;
+    if (packs_d && unpacks)
+        list_lines(self, here, OPERAND_D, space);
+    for (int side = 0; next && side < SIDE_COUNT; side++) {
+        if (!side_differs(plan, side, next, here))
+            continue;
+        if (side != SIDE_D || !packs_d)
+            list_lines(self, next, operand_of(side), space);
+        if (side == SIDE_D && next->term == 0 && c_is_like_d(&plan->p) &&
+            (packs_d || self->data[OPERAND_C] != self->data[OPERAND_D]))
+            list_lines(self, next, OPERAND_C, space);
+    }
+    double cycles = plan->schedule.block_cycles * (self->only_copies ? 0.5 : 0.8);
+    for (uint64_t modes = here->short_modes; modes; modes &= modes - 1) {
+        int mode = __builtin_ctzll(modes);
+        cycles *= (double)here->extent[mode] / (double)plan->choice.tile[mode];
+    }
+    double lines = (double)(space->ahead.end - space->lines);
+    space->ahead.rate = (int64_t)(lines * (1 << PREFETCH_RATE_BITS) / (cycles + 1)) + 1;
+}
+
+static char *partial_sum(const sweep *self, int64_t output, int64_t part) {
+    return self->partials + (output * self->plan->schedule.parts + part) * self->pack_bytes[SIDE_D];
+}
+
+static char *address(const sweep *self, const block *here, int operand) {
+    return self->data[operand] ? self->data[operand] + here->offset[operand] : NULL;
+}
+
+static const char *input_block(const sweep *self, int side, const block *here, const block *before,
+                               workspace *space) {
+    if (!self->plan->choice.packed[side])
+        return address(self, here, side);
+    if (side_differs(self->plan, side, here, before))
+        copy_box(&space->copies[side], address(self, here, side), space->pack[side], &space->ahead);
+    return space->pack[side];
+}
+
+/* A task's blocks: ranges of D's and of the sum's. */
+typedef struct task_range {
+    int64_t part, first_output, outputs, first_term, terms;
+} task_range;
+
+static void compute_block(const sweep *self, const task_range *task, const block *here,
+                          const block *before, workspace *space) {
+    const blocking *plan = self->plan;
+    kernel_operands operands = {.a = input_block(self, SIDE_A, here, before, space),
+                                .b = input_block(self, SIDE_B, here, before, space),
+                                .c = here->term == 0 ? address(self, here, OPERAND_C) : NULL,
+                                .d = address(self, here, OPERAND_D),
+                                .alpha = self->alpha,
+                                .beta = self->beta,
+                                .is_complex = type_is_complex(plan->p.compute),
+                                .conjugate_a = plan->p.conjugate[OPERAND_A],
+                                .conjugate_b = plan->p.conjugate[OPERAND_B]};
+    if (plan->choice.packed[SIDE_D]) {
+        operands.d =
+            self->partials ? partial_sum(self, here->output, task->part) : space->pack[SIDE_D];
+        if (operands.c) {
+            copy_box(&space->copies[OPERAND_C], operands.c, operands.d, &space->ahead);
+            operands.c = operands.d;
+        }
+    }
+    if (here->term > task->first_term) {
+        operands.c = operands.d;
+        operands.beta = (brim_scalar){1, 0};
+    }
+    plan->method->kernel(machine_kernels(plan->cpu, plan->p.compute))(&space->tables, &operands,
+                                                                      &space->ahead);
+}
+
+static void locate_in_task(const sweep *self, const task_range *task, int64_t number,
+                           block *found) {
+    if (self->plan->stays == SIDE_D)
+        locate(self, task->first_output + number / task->terms,
+               task->first_term + number % task->terms, found);
+    else
+        locate(self, task->first_output + number % task->outputs,
+               task->first_term + number / task->outputs, found);
+}
+
+static int64_t share_start(int64_t total, int64_t shares, int64_t number) {
+    return total / shares * number + total % shares * number / shares;
+}
+
+static task_range range_of(const block_schedule *schedule, int64_t number) {
+    int64_t range = number / schedule->parts, part = number % schedule->parts;
+    int64_t first_output = share_start(schedule->output_blocks, schedule->ranges, range);
+    int64_t first_term = share_start(schedule->sum_blocks, schedule->parts, part);
+    return (task_range){
+        part, first_output,
+        share_start(schedule->output_blocks, schedule->ranges, range + 1) - first_output,
+        first_term, share_start(schedule->sum_blocks, schedule->parts, part + 1) - first_term};
+}
+
+static void run_task(const void *shared, int64_t number, void *scratch) {
+    const sweep *self = shared;
+    workspace *space = open_workspace(self, scratch);
+    task_range task = range_of(&self->plan->schedule, number);
+    block recent[3];
+    locate_in_task(self, &task, 0, &recent[0]);
+    for (int64_t i = 0, count = task.outputs * task.terms; i < count; i++) {
+        const block *before = i > 0 ? &recent[(i - 1) % 3] : NULL, *here = &recent[i % 3];
+        block *next = i + 1 < count ? &recent[(i + 1) % 3] : NULL;
+        if (next)
+            locate_in_task(self, &task, i + 1, next);
+        if (!before || before->short_modes != here->short_modes)
+            reshape(self, here, space);
+        bool unpacks =
+            self->plan->choice.packed[SIDE_D] && !self->partials && here->term == task.terms - 1;
+        plan_fetches(self, here, next, unpacks, space);
+        if (self->only_copies) {
+            copy_box(&space->copies[OPERAND_A], address(self, here, OPERAND_A),
+                     address(self, here, OPERAND_D), &space->ahead);
+            continue;
+        }
+        compute_block(self, &task, here, before, space);
+        if (unpacks)
+            copy_box(&space->copies[OPERAND_D], space->pack[SIDE_D], address(self, here, OPERAND_D),
+                     &space->ahead);
+    }
+}
+
+/* Adds up the parts of one output block, in order. */
+static void join_parts(const void *shared, int64_t output, void *scratch) {
+    const sweep *self = shared;
+    const blocking *plan = self->plan;
+    workspace *space = open_workspace(self, scratch);
+    char *sum = partial_sum(self, output, 0);
+    for (int64_t part = 1; part < plan->schedule.parts; part++)
+        machine_kernels(plan->cpu, plan->p.compute)
+            ->add(sum, partial_sum(self, output, part), self->pack_bytes[SIDE_D]);
+    block here;
+    int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
+    locate(self, output, 0, &here);
+    lay_out(self, &here, space, stride);
+    copy_box(&space->copies[OPERAND_D], sum, address(self, &here, OPERAND_D), &space->ahead);
+}
+
+static brim_status run_split(sweep *self, workers_job *job) {
+    const block_schedule *schedule = &self->plan->schedule;
+    size_t bytes = (size_t)(schedule->output_blocks * schedule->parts * self->pack_bytes[SIDE_D]);
+    self->partials = host_alloc_aligned(bytes);
+    if (!self->partials)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    memset(self->partials, 0, bytes); /* the padding is added up too */
+    brim_status status = workers_run(job);
+    job->run = join_parts;
+    job->task_count = schedule->output_blocks;
+    if (status == BRIM_OK)
+        status = workers_run(job);
+    free(self->partials);
+    return status;
+}
+
+brim_status blocked_run(const step *base, const step_arguments *arguments) {
+    const blocking *plan = &((const blocked_step *)base)->plan;
+    const problem *p = &plan->p;
+    void *const *data = arguments->data;
+    sweep self = {
+        .plan = plan,
+        .data = {data[plan->swapped], data[!plan->swapped], data[OPERAND_C], data[OPERAND_D]},
+        .alpha = p->input_count > 0 ? arguments->alpha : (brim_scalar){1, 0},
+        .beta = arguments->beta,
+        .line_capacity = round_up(plan->cpu->cache_bytes / CACHE_LINE / 2, CACHE_LINE)};
+    self.only_copies = p->input_count == 1 && problem_extent(p, MODE_K) == 1 && !data[OPERAND_C] &&
+                       !p->conjugate[OPERAND_A] && self.alpha.real == 1 && self.alpha.imag == 0;
+    for (int mode = 0; mode < p->mode_count; mode++)
+        self.count[mode] = ceil_div(p->modes[mode].extent, plan->choice.tile[mode]);
+    workers_job job = {.run = run_task,
+                       .shared = &self,
+                       .task_count = plan->schedule.ranges * plan->schedule.parts,
+                       .scratch_bytes =
+                           sizeof(workspace) + (size_t)self.line_capacity * sizeof(int64_t),
+                       .threads = plan->threads};
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        self.pack_bytes[side] = plan->choice.packed[side] ? blocking_pack_room(plan, side) : 0;
+        job.scratch_bytes += (size_t)self.pack_bytes[side];
+    }
+    return plan->schedule.parts > 1 ? run_split(&self, &job) : workers_run(&job);
+}
