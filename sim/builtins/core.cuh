@@ -22,8 +22,7 @@ inline void *operator new(size_t, void *place) noexcept {
 #define BRIM_SIM_UNCHECKED __attribute__((noinline, no_sanitize("kernel-address", "undefined")))
 
 extern "C" {
-__attribute__((used)) alignas(
-    1024) char brim_sim_dynamic_shared[BRIM_SIM_MAX_SHARED_BYTES + BRIM_SIM_SHARED_GAP];
+alignas(1024) __attribute__((used)) char brim_sim_dynamic_shared[BRIM_SIM_MAX_SHARED_BYTES + BRIM_SIM_SHARED_GAP];
 }
 
 namespace brim_sim {

@@ -35,7 +35,7 @@ static const char *const build_flags[] = {
     "-ffp-contract=off", "-fno-math-errno", "-fno-threadsafe-statics", "-fno-stack-protector",
     "-fno-asynchronous-unwind-tables", "-ffunction-sections", "-fdata-sections",
     "-fsanitize=kernel-address,alignment,integer-divide-by-zero,return", "-shared", "-nostdlib",
-    "-Wl,--gc-sections,-z,defs,-z,now", NULL};
+    "-Wl,--gc-sections,-Bsymbolic,-z,defs,-z,now", NULL};
 
 static const char *const gcc_flags[] = {
     "--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0",
