@@ -1,0 +1,158 @@
+/* `brim einsum`: contracts .npy files into another, from mapping to mapping. */
+#include "elements.h"
+#include "npy.h"
+#include "output.h"
+
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct job {
+    const char *equation, *output_path, *device;
+    bool explain;
+    int input_count;
+    char **paths;
+    npy_array *arrays;
+    brim_layout *layouts;
+    brim_data *data;
+    int64_t extents[NPY_MAX_RANK];
+    brim_layout result;
+    brim_plan *plan;
+} job;
+
+static bool read_arguments(int argc, char **argv, job *out) {
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"device", required_argument, NULL, 'd'},
+                                            {"explain", no_argument, NULL, 'e'},
+                                            {0}};
+    for (int option; (option = getopt_long(argc, argv, "o:", options, NULL)) != -1;) {
+        if (option == 'o')
+            out->output_path = optarg;
+        else if (option == 'd')
+            out->device = optarg;
+        else if (option == 'e')
+            out->explain = true;
+        else
+            return false;
+    }
+    if (argc - optind < 2)
+        return complain("einsum takes an equation and at least one .npy file");
+    out->equation = argv[optind];
+    out->paths = argv + optind + 1;
+    out->input_count = argc - optind - 1;
+    return (out->output_path && *out->output_path) || complain("einsum needs -o OUTPUT.npy");
+}
+
+static bool open_inputs(job *self) {
+    self->arrays = allocate(self->input_count, sizeof *self->arrays);
+    self->layouts = allocate(self->input_count, sizeof *self->layouts);
+    self->data = allocate(self->input_count, sizeof *self->data);
+    if (!self->arrays || !self->layouts || !self->data)
+        return false;
+    for (int i = 0; i < self->input_count; i++) {
+        if (!npy_open(self->paths[i], &self->arrays[i]))
+            return false;
+        self->layouts[i] = self->arrays[i].tensor.layout;
+        self->data[i] = self->arrays[i].tensor.data;
+    }
+    return true;
+}
+
+/* The narrowest type that holds every input's values. */
+static brim_type result_type(const job *self) {
+    bool complex = false;
+    int bits = 0;
+    for (int i = 0; i < self->input_count; i++) {
+        complex |= is_complex(self->layouts[i].type);
+        if (significand_bits(self->layouts[i].type) > bits)
+            bits = significand_bits(self->layouts[i].type);
+    }
+    if (bits == significand_bits(BRIM_F64))
+        return complex ? BRIM_C128 : BRIM_F64;
+    if (bits == significand_bits(BRIM_F32))
+        return complex ? BRIM_C64 : BRIM_F32;
+    return BRIM_F16;
+}
+
+static void name_inputs(const job *self) {
+    for (int i = 0; i < self->input_count; i++) {
+        fprintf(stderr, "input %d is %s, of shape (", i, self->paths[i]);
+        for (int mode = 0; mode < self->layouts[i].rank; mode++)
+            fprintf(stderr, "%s%" PRId64, mode ? ", " : "", self->layouts[i].extents[mode]);
+        fprintf(stderr, ")\n");
+    }
+}
+
+static bool make_plan(job *self) {
+    self->result = (brim_layout){.type = result_type(self), .extents = self->extents};
+    brim_status status = brim_einsum_shape(self->equation, self->input_count, self->layouts,
+                                           NPY_MAX_RANK, &self->result.rank, self->extents);
+    if (!succeeded(status)) {
+        if (status == BRIM_ERROR_SHAPE)
+            name_inputs(self);
+        return false;
+    }
+    if (self->result.rank > NPY_MAX_RANK)
+        return complain("the output has rank %d, over the limit of %d for a .npy file",
+                        self->result.rank, NPY_MAX_RANK);
+    brim_plan_options options = {.size = sizeof options};
+    return (!self->device || succeeded(brim_device_get(NULL, self->device, &options.device))) &&
+           succeeded(brim_plan_einsum(self->equation, self->input_count, self->layouts,
+                                      &self->result, &options, &self->plan));
+}
+
+static bool explain(const job *self, brim_data output) {
+    char *explanation;
+    if (!succeeded(brim_plan_explain(self->plan, self->data, output, NULL, &explanation)))
+        return false;
+    fputs(explanation, stdout);
+    fflush(stdout);
+    free(explanation);
+    return true;
+}
+
+static bool write_result(const job *self) {
+    char header[NPY_HEADER_CAPACITY];
+    size_t header_size = npy_format_header(&self->result, header);
+    size_t bytes = brim_type_size(self->result.type);
+    for (int mode = 0; mode < self->result.rank; mode++)
+        bytes *= self->extents[mode]; /* the plan has checked that it fits */
+    output_file file;
+    bool ok = output_open(self->output_path, header_size + bytes, &file);
+    if (ok) {
+        memcpy(file.bytes, header, header_size);
+        brim_data output = {.pointer = file.bytes + header_size, .place = BRIM_PLACE_HOST};
+        ok = (!self->explain || explain(self, output)) &&
+             succeeded(brim_plan_run(self->plan, self->data, output, NULL));
+    }
+    return output_close(&file, ok);
+}
+
+static int run_einsum(int argc, char **argv) {
+    job self = {0};
+    if (!read_arguments(argc, argv, &self))
+        return EXIT_USAGE;
+    bool ok = open_inputs(&self) && make_plan(&self) && write_result(&self);
+    brim_plan_destroy(self.plan);
+    for (int i = 0; self.arrays && i < self.input_count; i++)
+        npy_close(&self.arrays[i]);
+    free(self.arrays);
+    free(self.layouts);
+    free(self.data);
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const command einsum_command = {
+    .name = "einsum",
+    .summary = "contract .npy files",
+    .help = "Usage: brim einsum EQUATION INPUT.npy... -o OUTPUT.npy [OPTION]...\n\n"
+            "Contracts arrays as numpy.einsum does, as in\n\n"
+            "  brim einsum 'abcd,ijcd->ijab' v.npy t.npy -o out.npy\n\n"
+            "Integers and bools are computed in f64. The output appears whole or not at all.\n\n"
+            "  -o, --output FILE  where the result goes\n"
+            "  --device D         cpu, cuda:N or sim:N; by default BRIM_DEVICE, or the quickest\n"
+            "  --explain          print the plan before running it\n",
+    .run = run_einsum,
+};

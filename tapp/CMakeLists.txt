@@ -1,0 +1,8 @@
+foreach(library brim_tapp brim_tapp_nohandle)
+  add_library(${library} SHARED error.c handle.c info.c product.c)
+  target_include_directories(${library} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${library} PRIVATE brim m)
+  target_link_options(${library} PRIVATE
+                      -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+endforeach()
+target_compile_definitions(brim_tapp_nohandle PUBLIC BRIM_TAPP_NOHANDLE)

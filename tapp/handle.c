@@ -1,0 +1,70 @@
+/* Handles, executors and statuses. Brim's process-wide context does the work, so they hold little.
+ */
+#include "error.h"
+
+#include <stdlib.h>
+
+enum { KEY_DEVICE_POINTERS = 0 };
+
+typedef struct handle_state {
+    bool device_pointers;
+} handle_state;
+
+static TAPP_error create(intptr_t *object, size_t size, const char *name) {
+    if (!object)
+        return refuse(ERROR_ARGUMENT, "the place for the new %s is null", name);
+    *object = (intptr_t)calloc(1, size);
+    return *object ? SUCCESS : refuse(ERROR_OUT_OF_MEMORY, "for a new %s", name);
+}
+
+TAPP_error TAPP_create_handle(TAPP_handle *handle) {
+    TAPP_error error = create(handle, sizeof(handle_state), "handle");
+    if (error == SUCCESS)
+        ((handle_state *)*handle)->device_pointers = true;
+    return error;
+}
+
+TAPP_error TAPP_destroy_handle(TAPP_handle handle) {
+    free((void *)handle);
+    return SUCCESS;
+}
+
+TAPP_error TAPP_create_executor(TAPP_executor *executor) {
+    return create(executor, sizeof(void *), "executor");
+}
+
+TAPP_error TAPP_destroy_executor(TAPP_executor executor) {
+    free((void *)executor);
+    return SUCCESS;
+}
+
+TAPP_error TAPP_destroy_status(TAPP_status status) {
+    (void)status;
+    return SUCCESS;
+}
+
+static TAPP_error copy_attribute(TAPP_attr attr, TAPP_key key, const bool *from, bool *to) {
+    if (!attr)
+        return refuse(ERROR_ARGUMENT, "the handle was never created");
+    if (key != KEY_DEVICE_POINTERS)
+        return refuse(ERROR_ARGUMENT, "there is no attribute %d, only 0", key);
+    if (!from && !to)
+        return refuse(ERROR_ARGUMENT, "the pointer to the attribute's value is null");
+    if (from)
+        ((handle_state *)attr)->device_pointers = *from;
+    else
+        *to = ((handle_state *)attr)->device_pointers;
+    return SUCCESS;
+}
+
+TAPP_error TAPP_attr_set(TAPP_attr attr, TAPP_key key, void *value) {
+    return copy_attribute(attr, key, value, NULL);
+}
+
+TAPP_error TAPP_attr_get(TAPP_attr attr, TAPP_key key, void **value) {
+    return copy_attribute(attr, key, NULL, (bool *)value);
+}
+
+TAPP_error TAPP_attr_clear(TAPP_attr attr, TAPP_key key) {
+    return copy_attribute(attr, key, &(bool){false}, NULL);
+}
