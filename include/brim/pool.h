@@ -1,9 +1,10 @@
-/* The caching allocator. */
+/* The caching allocator. Every function here is thread-safe. */
 #ifndef BRIM_POOL_H
 #define BRIM_POOL_H
 
 #include <brim/stream.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -15,16 +16,69 @@ typedef struct brim_pool brim_pool;
 /* The pool of a device's own memory: plain host memory for the CPU. */
 brim_pool *brim_device_pool(brim_device *device);
 
-/* The pool of host memory pinned for a GPU's copies. For the CPU it is the device's own pool. */
+/* The pool of host memory pinned for a GPU's copies. The host may touch a block of it as soon as it
+ * is allocated. For the CPU it is the device's own pool. */
 brim_pool *brim_device_pinned_pool(brim_device *device);
 
-/* Memory aligned to 256 bytes, for work queued on `stream` from now on. A null stream is the
- * device's default one. */
+/* Memory aligned to 256 bytes, for work queued on `stream` from now on. The stream is one of the
+ * pool's device, and a null one is its default. 0 bytes get a pointer of their own. Memory
+ * allocated while the stream is captured stays put for as long as the graph lives, freed or not. */
 brim_status brim_alloc(brim_pool *pool, size_t bytes, brim_stream *stream, void **pointer);
 
 /* Gives memory back once the work already queued on `stream` is done with it. It does not wait.
- * NULL does nothing. */
+ * After a failure the block is still the caller's. NULL does nothing. */
 brim_status brim_free(brim_pool *pool, void *pointer, brim_stream *stream);
+
+/* Declares that work on `stream` uses a block too. Once freed, the block is reused only after the
+ * work that this stream had queued by the time of the free. The stream may be destroyed first. */
+brim_status brim_pool_use_on(brim_pool *pool, void *pointer, brim_stream *stream);
+
+/* Bounds the bytes that the pool reserves, and trims it to them. Live blocks stay, over the limit
+ * too. 0 means no limit. It may wait for queued work. */
+brim_status brim_pool_set_limit(brim_pool *pool, size_t bytes);
+
+/* Returns cached memory to the system until at most `keep` bytes are reserved, or none is left that
+ * can go. It waits for the work that freed blocks are pending on. */
+brim_status brim_pool_trim(brim_pool *pool, size_t keep);
+
+/* Asked to free blocks of a pool that cannot serve `bytes` on `stream`. It runs on the allocating
+ * thread with no lock held, and may call Brim. If it sets *freed above 0 and the request still does
+ * not fit, it is asked again. A failure that it returns ends the allocation. */
+typedef brim_status (*brim_reclaimer)(void *data, size_t bytes, brim_stream *stream, size_t *freed);
+
+/* Reclaimers are asked by rising `order`, and within one order as they were added. Negative orders
+ * are Brim's own. `data` must stay valid until the reclaimer is removed. */
+brim_status brim_pool_add_reclaimer(brim_pool *pool, brim_reclaimer reclaim, void *data, int order);
+
+/* Waits for the calls that other threads are making to this reclaimer. */
+brim_status brim_pool_remove_reclaimer(brim_pool *pool, brim_reclaimer reclaim, void *data);
+
+typedef struct brim_pool_statistics {
+    size_t size;                    /* set by the caller to sizeof(brim_pool_statistics) */
+    size_t live, peak_live;         /* bytes asked for and not freed */
+    size_t reserved, peak_reserved; /* bytes held from the system */
+    size_t limit;                   /* 0 for none */
+    uint64_t allocations, frees;
+    uint64_t retries;      /* allocations that met a lack of memory at first */
+    uint64_t failures;     /* those of them that gave up */
+    uint64_t driver_calls; /* for memory and events; on the CPU, system calls */
+    uint64_t remaps;       /* pages mapped at a further address, to put free pieces together */
+} brim_pool_statistics;
+
+brim_status brim_pool_query(brim_pool *pool, brim_pool_statistics *statistics);
+
+/* Lowers both peaks to the present values. */
+brim_status brim_pool_reset_peaks(brim_pool *pool);
+
+/* Starts a new recording with the blocks that are live, and stops it after `events` events. An
+ * allocation takes one and a free two. 0 discards the recording. */
+brim_status brim_pool_record(brim_pool *pool, size_t events);
+
+/* Writes the recording as a trace for `brim replay`. */
+brim_status brim_pool_write_trace(brim_pool *pool, const char *path);
+
+/* Writes the pool's present layout, and any recording, for PyTorch's memory viewer. */
+brim_status brim_pool_write_snapshot(brim_pool *pool, const char *path);
 
 #ifdef __cplusplus
 }

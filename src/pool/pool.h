@@ -1,4 +1,4 @@
-/* What the runtime needs of the allocator, beyond <brim/pool.h>. */
+/* What the layers above need of the allocator, beyond <brim/pool.h>. */
 #ifndef BRIM_POOL_POOL_H
 #define BRIM_POOL_POOL_H
 
@@ -12,5 +12,8 @@ brim_status pools_detach(brim_device *device);
 
 /* Frees the stream's cached blocks for other streams. */
 brim_status pools_retire_stream(brim_stream *stream);
+
+/* Checks every structure of the pool against the others, and names the first fault. For tests. */
+brim_status pool_validate(brim_pool *pool);
 
 #endif

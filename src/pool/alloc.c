@@ -1,0 +1,281 @@
+/* Allocating and freeing. The common case takes the lock, a bin and a table slot, and no more. */
+#include "base/error.h"
+#include "pool/heap.h"
+#include "pool/lane.h"
+#include "pool/poison.h"
+#include "pool/record.h"
+#include "pool/search.h"
+#include "pool/supply.h"
+
+#include <stdlib.h>
+
+#define LARGEST_REQUEST ((size_t)1 << (SIZE_BITS - 1))
+
+static pool_block **live_chain(const brim_pool *pool, uintptr_t pointer) {
+    return &pool->live[(pointer >> ALIGNMENT_BITS) * 0x9e3779b97f4a7c15U >> (64 - pool->live_bits)];
+}
+
+static void live_insert(brim_pool *pool, pool_block *block) {
+    pool_block **chain = live_chain(pool, block->pointer);
+    block->next = *chain;
+    *chain = block;
+}
+
+/* Without the memory for a larger table, the chains only get longer. */
+static void live_grow(brim_pool *pool) {
+    size_t chains = (size_t)1 << pool->live_bits;
+    pool_block **old = pool->live, **larger = calloc(2 * chains, sizeof(pool_block *));
+    if (!larger)
+        return;
+    pool->live = larger;
+    pool->live_bits++;
+    for (size_t i = 0; i < chains; i++) {
+        for (pool_block *block = old[i], *next; block; block = next) {
+            next = block->next;
+            live_insert(pool, block);
+        }
+    }
+    free(old);
+}
+
+static brim_status refuse_pointer(const brim_pool *pool, const void *pointer) {
+    uintptr_t address = (uintptr_t)pointer;
+    bool ours = false;
+    for (size_t chain = 0; chain < (size_t)1 << pool->live_bits; chain++)
+        for (const pool_block *block = pool->live[chain]; block; block = block->next)
+            if (address - block->pointer < block->requested)
+                return fail(
+                    BRIM_ERROR_ARGUMENT,
+                    "%p is not the start of a block: it lies %zu bytes inside the one at %p",
+                    pointer, (size_t)(address - block->pointer), (void *)block->pointer);
+    for (const pool_segment *segment = pool->segments; segment; segment = segment->next)
+        ours |= address - segment->address < segment->size;
+    for (size_t bucket = 0; bucket < VIEW_BUCKETS; bucket++)
+        for (const pool_view *view = pool->views[bucket]; view; view = view->next)
+            ours |= address - view->address < view->size;
+    return fail(BRIM_ERROR_ARGUMENT, "%p is not a live block of the pool of %s%s: %s", pointer,
+                POOL_NAME(pool), ours ? "it was freed already" : "it came from elsewhere");
+}
+
+static inline brim_status live_find(const brim_pool *pool, const void *pointer,
+                                    pool_block ***found) {
+    pool_block **link = live_chain(pool, (uintptr_t)pointer);
+    while (*link && (*link)->pointer != (uintptr_t)pointer)
+        link = &(*link)->next;
+    *found = link;
+    return *link ? BRIM_OK : refuse_pointer(pool, pointer);
+}
+
+/* Only the per-thread stream needs a context to be known by. */
+static brim_status ask_about_capture(pool_call *call) {
+    brim_device *device = call->pool->device;
+    CUstream stream = call->stream->handle;
+    CUcontext previous = device->context;
+    int state = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (stream == CU_STREAM_PER_THREAD)
+        TRY(device_enter(device, &previous));
+    brim_status status = DRIVER(device, cuStreamIsCapturing, stream, &state);
+    call->capturing = state != CU_STREAM_CAPTURE_STATUS_NONE;
+    return previous == device->context ? status : device_leave(device, previous, status);
+}
+
+static brim_status find_lane(pool_call *call) {
+    brim_pool *pool = call->pool;
+    if (pool->lane_count > pool->lanes_before_sweep && !pool->device->fatal_error) {
+        TRY(call_enter(call));
+        TRY(call_leave(call, call_explain(call, lanes_collect(call))));
+    }
+    return call->capturing ? lane_of_capture(call) : lane_of_stream(call, &call->lane);
+}
+
+/* Checks the arguments and finds the call's lane. If it succeeds, the pool is locked. */
+static inline brim_status begin(brim_pool *pool, brim_stream *stream, pool_call *call) {
+    if (!pool || device_is_inherited(pool->device))
+        return pool_refuse(pool);
+    brim_device *device = pool->device;
+    stream = stream ? stream : &device->default_stream;
+    if (stream->device != device)
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "the pool of %s%s was given a stream of %s%s; it needs one of its own device",
+                    POOL_NAME(pool), stream->device->name,
+                    stream->device->set == device->set ? "" : " in another context");
+    *call = (pool_call){.pool = pool, .stream = stream, .lane = &pool->idle, .home = &pool->idle};
+    bool ordered = pool->source != SOURCE_HOST;
+    if (ordered && stream->handle != CU_STREAM_LEGACY)
+        TRY(ask_about_capture(call));
+    pthread_mutex_lock(&pool->lock);
+    if (!ordered)
+        return BRIM_OK;
+    pool_lane *last = pool->lanes;
+    if (last && last->id == stream->id && last->handle == stream->handle && !last->graph &&
+        !call->capturing && !stream->borrowed) {
+        call->lane = last;
+        return BRIM_OK;
+    }
+    brim_status status = find_lane(call);
+    if (status != BRIM_OK)
+        pool_unlock(pool);
+    return status;
+}
+
+static inline pool_block *take_cached(const pool_call *call) {
+    brim_pool *pool = call->pool;
+    /* The host may write pinned memory at once, so stream order does not make that safe. */
+    pool_block *fit =
+        pool->source >= SOURCE_DEVICE ? heap_find(call->lane, call->size, false) : NULL;
+    if (!fit)
+        fit = heap_find(&pool->idle, call->size, false);
+    if (!fit || (pool->source != SOURCE_MAPPED && !segments_suit(fit, call->size)))
+        return NULL;
+    return heap_take(pool, fit, fit->address, call->size);
+}
+
+static brim_status take_searched(pool_call *call, size_t bytes, pool_block **block) {
+    /* A graph may be launched on any stream, so it gets only memory that is idle. */
+    if (call->pool->source >= SOURCE_DEVICE && !call->capturing)
+        call->home = call->lane;
+    call->lane->references++;
+    brim_status status = search(call, bytes, block);
+    call->lane->references--;
+    return status;
+}
+
+static inline brim_status allocate(pool_call *call, size_t bytes, void **pointer) {
+    brim_pool *pool = call->pool;
+    if (!pool->spares)
+        TRY(heap_stock(pool, 16));
+    pool_block *block = take_cached(call);
+    if (!block) {
+        pool_block *found;
+        TRY(take_searched(call, bytes, &found));
+        block = found;
+    }
+    block->born_in = call->lane->graph ? call->lane : NULL;
+    if (block->born_in && block_add_use(block, call->lane) != BRIM_OK) {
+        block_release(pool, block, call->lane, lane_now(call->lane));
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    }
+    const pool_view *view = block->view;
+    block->pointer = view ? view->address + (block->address - view->runs[0].start) : block->address;
+    block->requested = bytes;
+    block->stream_id = call->stream->id;
+    block->deferred = false;
+
+    brim_pool_statistics *counts = &pool->counts;
+    block->serial = counts->allocations++;
+    counts->live += bytes;
+    counts->peak_live = max_size(counts->peak_live, counts->live);
+    pool->high_water = max_size(pool->high_water, counts->live);
+    if ((counts->allocations - counts->frees) >> (pool->live_bits - 1))
+        live_grow(pool);
+    live_insert(pool, block);
+    if (pool->recording)
+        record_block(pool, ACTION_ALLOC, block);
+    poison(pool, block->address + bytes, block->size - bytes);
+    unpoison(pool, block->address, bytes);
+    *pointer = (void *)block->pointer;
+    return BRIM_OK;
+}
+
+brim_status brim_alloc(brim_pool *pool, size_t bytes, brim_stream *stream, void **pointer) {
+    if (!pointer)
+        return fail(BRIM_ERROR_ARGUMENT, "the place for the allocated pointer is null");
+    if (bytes > LARGEST_REQUEST)
+        return fail(BRIM_ERROR_TOO_LARGE, "%zu bytes were asked for; no block can be over %zu",
+                    bytes, LARGEST_REQUEST);
+    if (pool && pool->device->fatal_error)
+        TRY(device_usable(pool->device));
+    pool_call call;
+    TRY(begin(pool, stream, &call));
+    call.size = align_size(bytes + !bytes, ALIGNMENT);
+    brim_status status = allocate(&call, bytes, pointer);
+    pthread_mutex_unlock(&pool->lock);
+    return status;
+}
+
+/* A borrowed stream can be fenced only during a call of its own. */
+static brim_status fence_borrowed(pool_call *call) {
+    pool_lane *lane = call->lane;
+    if (call->capturing || call->pool->device->fatal_error ||
+        !(lane->eager_fences || lane->fence_wanted))
+        return BRIM_OK;
+    lane->eager_fences -= lane->eager_fences > 0;
+    TRY(call_enter(call));
+    return call_leave(call, call_explain(call, lane_fence(call, lane)));
+}
+
+/* Notes every lane that a block being freed must wait for. *alone says that the call's is the only
+ * one, and may reuse it. */
+static brim_status mark_uses(pool_call *call, pool_block *block, bool *alone) {
+    /* A graph may not reuse what it did not allocate: every launch reads that anew. */
+    if (call->lane->graph && block->born_in != call->lane) {
+        pool_lane *before_capture;
+        TRY(lane_of_stream(call, &before_capture));
+        TRY(block_add_use(block, before_capture));
+    }
+    TRY(block_add_use(block, call->lane));
+    for (pool_mark *use = block->uses; use; use = use->next)
+        use->epoch = lane_now(use->lane);
+    *alone = !block->uses->next;
+    return BRIM_OK;
+}
+
+static inline brim_status deallocate(pool_call *call, void *pointer) {
+    brim_pool *pool = call->pool;
+    pool_lane *lane = call->lane;
+    pool_block **link;
+    TRY(live_find(pool, pointer, &link));
+    pool_block *block = *link;
+    bool alone = true;
+    if (block->uses || lane->graph)
+        TRY(mark_uses(call, block, &alone));
+    uint64_t epoch = lane_now(lane);
+    if (!lane->handle && lane != &pool->idle)
+        TRY(fence_borrowed(call));
+
+    *link = block->next;
+    pool->counts.frees++;
+    pool->counts.live -= block->requested;
+    poison(pool, block->address, block->size);
+    if (pool->recording)
+        record_block(pool, ACTION_FREE_REQUESTED, block);
+    if (!alone) {
+        block->deferred = true;
+        block->next = pool->deferred;
+        pool->deferred = block;
+    } else if (block->uses || block->view || pool->recording) {
+        block_release(pool, block, lane, epoch);
+    } else {
+        heap_give(pool, block, lane, epoch);
+    }
+    return BRIM_OK;
+}
+
+brim_status brim_free(brim_pool *pool, void *pointer, brim_stream *stream) {
+    if (!pointer)
+        return BRIM_OK;
+    pool_call call;
+    TRY(begin(pool, stream, &call));
+    brim_status status = deallocate(&call, pointer);
+    pthread_mutex_unlock(&pool->lock);
+    return status;
+}
+
+static brim_status declare_use(pool_call *call, void *pointer) {
+    pool_block **link;
+    TRY(live_find(call->pool, pointer, &link));
+    if (call->pool->source == SOURCE_HOST)
+        return BRIM_OK;
+    /* A stream that never frees has no other chance to fence its earlier uses. */
+    if (!call->lane->handle)
+        TRY(fence_borrowed(call));
+    return block_add_use(*link, call->lane);
+}
+
+brim_status brim_pool_use_on(brim_pool *pool, void *pointer, brim_stream *stream) {
+    pool_call call;
+    TRY(begin(pool, stream, &call));
+    brim_status status = declare_use(&call, pointer);
+    pool_unlock(pool);
+    return status;
+}

@@ -1,0 +1,42 @@
+/* Free blocks: sorted into bins by size, split on the way out and merged on the way in. */
+#ifndef BRIM_POOL_HEAP_H
+#define BRIM_POOL_HEAP_H
+
+#include "pool/state.h"
+
+/* Makes sure of `count` spare block records, so that what follows cannot fail. */
+brim_status heap_stock(brim_pool *pool, size_t count);
+
+/* Adds a segment as one free block of `lane`. Takes a spare. */
+pool_block *heap_add_segment(brim_pool *pool, pool_segment *segment, pool_lane *lane);
+
+/* Forgets a segment and frees its records. Any block of it that is free must be in a valid lane. */
+void heap_remove_segment(brim_pool *pool, pool_segment *segment);
+
+/* The best fit among the first few blocks of a bin. A thorough search misses no fit. */
+pool_block *heap_find(const pool_lane *lane, size_t size, bool thorough);
+
+/* Walks a lane's blocks by falling bin. NULL gives the first. */
+pool_block *heap_next(const pool_lane *lane, const pool_block *block);
+
+/* Cuts a range out of a free block, and returns it as a block that is not free. Takes a spare for
+ * each side that is left over. */
+pool_block *heap_take(brim_pool *pool, pool_block *block, uintptr_t address, size_t size);
+
+/* Makes a block free, merged with its neighbours of the same lane, and returns the result. */
+pool_block *heap_give(brim_pool *pool, pool_block *block, pool_lane *lane, uint64_t epoch);
+
+/* Moves a free block to another lane. */
+pool_block *heap_move(brim_pool *pool, pool_block *block, pool_lane *lane, uint64_t epoch);
+
+/* Moves the blocks of `from` whose epoch is `through` or earlier. */
+void heap_move_all(brim_pool *pool, pool_lane *from, uint64_t through, pool_lane *to,
+                   uint64_t epoch);
+
+static inline unsigned heap_bin(size_t size) {
+    size_t units = size >> ALIGNMENT_BITS;
+    unsigned shift = 63 - (unsigned)__builtin_clzll(units | 1U << STEP_BITS) - STEP_BITS;
+    return (shift << STEP_BITS) + (unsigned)(units >> shift);
+}
+
+#endif

@@ -1,0 +1,186 @@
+/* The ladder. Each rung costs more than the last, and only a lack of memory leads to the next. */
+#include "pool/search.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "pool/heap.h"
+#include "pool/lane.h"
+#include "pool/record.h"
+#include "pool/supply.h"
+
+#include <stdio.h>
+
+/* What any pool may cache before it starts to economise. */
+#define ALLOWANCE (128 * MIB)
+
+static size_t peak_with(const pool_call *call) {
+    return max_size(call->pool->high_water, call->pool->counts.live + call->size);
+}
+
+/* Brings the idle blocks home, where they merge with what is there, and looks for a fit. */
+static pool_block *gather(pool_call *call, bool any) {
+    brim_pool *pool = call->pool;
+    if (call->home != &pool->idle)
+        heap_move_all(pool, &pool->idle, 0, call->home, 0);
+    pool_block *fit = heap_find(call->home, call->size, true);
+    return fit && (any || pool->source == SOURCE_MAPPED || segments_suit(fit, call->size)) ? fit
+                                                                                           : NULL;
+}
+
+static brim_status take(pool_call *call, bool tight, pool_block **block) {
+    brim_pool *pool = call->pool;
+    pool_block *fit = gather(call, tight);
+    if (pool->source == SOURCE_MAPPED)
+        return stitch_or_grow(call, tight, block);
+    if (!fit) {
+        size_t peak = peak_with(call), keep = peak + peak / 4 + ALLOWANCE - call->size;
+        if (pool->counts.reserved > keep) {
+            TRY(lane_poll(call, call->home));
+            TRY(segments_release(call, keep));
+        }
+        TRY(segments_grow(call, &fit));
+    }
+    TRY(heap_stock(pool, 1));
+    *block = heap_take(pool, fit, fit->address, call->size);
+    return BRIM_OK;
+}
+
+/* Waiting for another stream takes away the overlap that it was made for. So memory is spent first,
+ * up to what two streams need to run side by side. */
+static brim_status take_at_ease(pool_call *call, pool_block **block) {
+    brim_pool *pool = call->pool;
+    TRY(lanes_collect(call));
+    bool crowded = pool->counts.reserved + call->size > 2 * peak_with(call) + ALLOWANCE;
+    if (!gather(call, false) && (crowded || call->home != &pool->idle))
+        TRY(lanes_claim_fit(call, crowded));
+    if (crowded && !gather(call, false))
+        TRY(lanes_claim_all(call));
+    return take(call, false, block);
+}
+
+static brim_status take_one_pending(pool_call *call, pool_block **block) {
+    TRY(lanes_collect(call));
+    if (!gather(call, true))
+        TRY(lanes_claim_fit(call, true));
+    return take(call, true, block);
+}
+
+static brim_status take_all_pending(pool_call *call, pool_block **block) {
+    TRY(lanes_claim_all(call));
+    return take(call, true, block);
+}
+
+static brim_status take_stranded(pool_call *call, pool_block **block) {
+    TRY(lanes_rescue(call));
+    return take_all_pending(call, block);
+}
+
+/* Mapped pages need no release, since any that could go can be stitched as well. But their views
+ * take addresses and the driver's tables. */
+static brim_status take_after_release(pool_call *call, pool_block **block) {
+    bool mapped = call->pool->source == SOURCE_MAPPED;
+    if (mapped && !(call->refused && call->pool->view_pages))
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    TRY(lanes_settle(call));
+    TRY(mapped ? views_drop_unused(call, NULL) : segments_release(call, 0));
+    return take(call, true, block);
+}
+
+/* The rung before may have been the first to ask the system, which others share. */
+static brim_status take_once_more(pool_call *call, pool_block **block) {
+    return call->refused ? take(call, true, block) : BRIM_ERROR_OUT_OF_MEMORY;
+}
+
+static brim_status (*const rungs[])(pool_call *, pool_block **) = {
+    take_at_ease,  take_one_pending,   take_all_pending,
+    take_stranded, take_after_release, take_once_more};
+
+static brim_status climb(pool_call *call, bool again, pool_block **block) {
+    brim_pool *pool = call->pool;
+    brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
+    int rung = again;
+    if (pool->counts.live + call->size <= pool_capacity(pool)) {
+        TRY(call_enter(call));
+        while (status == BRIM_ERROR_OUT_OF_MEMORY && rung < COUNT_OF(rungs))
+            status = rungs[rung++](call, block);
+        brim_status left = call_leave(call, status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status);
+        if (status == BRIM_OK && left != BRIM_OK)
+            block_release(pool, *block, call->home, lane_now(call->home));
+        status = left == BRIM_OK ? status : left;
+    }
+    pool->counts.retries += !again && (rung > 1 || status == BRIM_ERROR_OUT_OF_MEMORY);
+    return status;
+}
+
+typedef struct amount {
+    char text[24];
+} amount;
+
+static amount amount_of(size_t bytes) {
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
+    int unit = 0;
+    while (unit + 1 < COUNT_OF(units) && bytes >> 10 * (unit + 1))
+        unit++;
+    amount result;
+    snprintf(result.text, sizeof result.text, "%.*f %s", unit ? 2 : 0,
+             (double)bytes / (double)((size_t)1 << 10 * unit), units[unit]);
+    return result;
+}
+
+enum { LARGEST_NAMED = 4 };
+
+static void name_largest(const brim_pool *pool, char *names, size_t capacity) {
+    size_t largest[LARGEST_NAMED] = {0};
+    for (size_t chain = 0; chain < (size_t)1 << pool->live_bits; chain++) {
+        for (const pool_block *block = pool->live[chain]; block; block = block->next) {
+            size_t size = block->requested;
+            for (int i = 0; i < LARGEST_NAMED; i++) {
+                size_t smaller = min_size(size, largest[i]);
+                largest[i] = max_size(size, largest[i]);
+                size = smaller;
+            }
+        }
+    }
+    size_t length = 0;
+    for (int i = 0; i < LARGEST_NAMED && largest[i]; i++)
+        length += (size_t)snprintf(names + length, capacity - length, "%s%s", i ? ", " : "",
+                                   amount_of(largest[i]).text);
+}
+
+static brim_status give_up(pool_call *call, size_t requested) {
+    brim_pool *pool = call->pool;
+    const brim_pool_statistics *counts = &pool->counts;
+    size_t available = 0, total;
+    char device[64] = "", largest[LARGEST_NAMED * (sizeof(amount) + 2)] = "none";
+    if (pool->source >= SOURCE_DEVICE) {
+        TRY(call_enter(call));
+        TRY(call_leave(call, DRIVER(pool->device, cuMemGetInfo, &available, &total)));
+        snprintf(device, sizeof device, ", free on the device %s", amount_of(available).text);
+    }
+    name_largest(pool, largest, sizeof largest);
+    pool->counts.failures++;
+    if (pool->recording)
+        record_range(pool, ACTION_OUT_OF_MEMORY, available, requested);
+    error_set("%s%s is out of memory: requested %s (%zu bytes), live %s, cached %s, limit %s%s; "
+              "largest live blocks: %s",
+              POOL_NAME(pool), amount_of(requested).text, requested, amount_of(counts->live).text,
+              amount_of(counts->reserved - counts->live).text,
+              counts->limit ? amount_of(counts->limit).text : "none", device, largest);
+    if (call->refused && pool->source != SOURCE_HOST)
+        error_set_driver_code(CUDA_ERROR_OUT_OF_MEMORY);
+    return BRIM_ERROR_OUT_OF_MEMORY;
+}
+
+brim_status search(pool_call *call, size_t requested, pool_block **block) {
+    brim_status status = climb(call, false, block);
+    reclaim_cursor cursor = {0};
+    while (status == BRIM_ERROR_OUT_OF_MEMORY) {
+        bool asked = false;
+        if (call->size <= pool_capacity(call->pool))
+            TRY(reclaim_next(call, requested, &cursor, &asked));
+        if (!asked)
+            return give_up(call, requested);
+        status = climb(call, true, block);
+    }
+    return status;
+}

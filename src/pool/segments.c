@@ -1,0 +1,101 @@
+/* Plain allocations, each one segment: for the CPU, pinned memory and devices that cannot map. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "pool/heap.h"
+#include "pool/poison.h"
+#include "pool/supply.h"
+
+#include <sys/mman.h>
+
+#define SEGMENT_STEP (2 * MIB)
+
+/* Aligned to a huge page, which makes the first touch several times cheaper. */
+static brim_status map_host(pool_call *call, size_t bytes, uintptr_t *address) {
+    call->pool->counts.driver_calls++;
+    void *mapping = mmap(NULL, bytes + SEGMENT_STEP, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED) {
+        call->refused = true;
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    }
+    *address = align_size((uintptr_t)mapping, SEGMENT_STEP);
+    size_t front = *address - (uintptr_t)mapping;
+    if (front)
+        munmap(mapping, front);
+    munmap((void *)(*address + bytes), SEGMENT_STEP - front);
+    madvise((void *)*address, bytes, MADV_HUGEPAGE);
+    return BRIM_OK;
+}
+
+static brim_status allocate(pool_call *call, size_t bytes, uintptr_t *address) {
+    if (call->pool->source == SOURCE_HOST)
+        return map_host(call, bytes, address);
+    void *host = NULL;
+    CUdeviceptr device = 0;
+    TRY(call->pool->source == SOURCE_PINNED
+            ? POOL_DRIVER(call, cuMemHostAlloc, &host, bytes, CU_MEMHOSTALLOC_PORTABLE)
+            : POOL_DRIVER(call, cuMemAlloc, &device, bytes));
+    *address = host ? (uintptr_t)host : device;
+    return BRIM_OK;
+}
+
+static brim_status deallocate(pool_call *call, const pool_segment *segment) {
+    if (call->pool->source == SOURCE_PINNED)
+        return POOL_DRIVER(call, cuMemFreeHost, (void *)segment->address);
+    if (call->pool->source == SOURCE_DEVICE)
+        return POOL_DRIVER(call, cuMemFree, segment->address);
+    call->pool->counts.driver_calls++;
+    unpoison(call->pool, segment->address, segment->size);
+    munmap((void *)segment->address, segment->size);
+    return BRIM_OK;
+}
+
+brim_status segments_grow(pool_call *call, pool_block **block) {
+    brim_pool *pool = call->pool;
+    size_t capacity = pool_capacity(pool), reserved = pool->counts.reserved;
+    if (reserved + call->size > capacity)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    size_t room = (capacity - reserved) & ~((size_t)ALIGNMENT - 1);
+    size_t bytes = min_size(align_size(call->size, SEGMENT_STEP), room);
+    TRY(heap_stock(pool, 2));
+    pool_segment *segment = host_calloc(1, sizeof *segment);
+    if (!segment)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    brim_status status = allocate(call, bytes, &segment->address);
+    if (status != BRIM_OK) {
+        free(segment);
+        return status;
+    }
+    segment->size = bytes;
+    pool_note_reserved(pool, segment->address, bytes);
+    *block = heap_add_segment(pool, segment, call->home);
+    return BRIM_OK;
+}
+
+static void forget(brim_pool *pool, pool_segment *segment) {
+    pool_note_released(pool, segment->address, segment->size);
+    heap_remove_segment(pool, segment);
+}
+
+brim_status segments_release(pool_call *call, size_t keep) {
+    brim_pool *pool = call->pool;
+    /* The driver's free waits for the whole device, which a capture cannot bear. */
+    if (call->capturing)
+        return BRIM_OK;
+    for (pool_segment *segment = pool->segments, *next; segment; segment = next) {
+        next = segment->next;
+        const pool_block *block = segment->first;
+        if (pool->counts.reserved > keep && !block->after && block->lane &&
+            block->epoch <= block->lane->passed) {
+            TRY(deallocate(call, segment));
+            forget(pool, segment);
+        }
+    }
+    return BRIM_OK;
+}
+
+brim_status segments_destroy(pool_call *call, pool_segment *segment) {
+    brim_status status = deallocate(call, segment);
+    forget(call->pool, segment);
+    return status;
+}

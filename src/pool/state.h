@@ -1,0 +1,211 @@
+/* The pool's structures. One lock guards them all.
+ *
+ * A *segment* is a range of addresses, tiled by *blocks*. A free block belongs to a *lane*: the
+ * stream that freed it, a graph that keeps it, or the idle lane, which anyone may draw on. Where
+ * the device can map, a segment is backed by *pages* as needed, and a *view* maps scattered free
+ * pages side by side a second time. */
+#ifndef BRIM_POOL_STATE_H
+#define BRIM_POOL_STATE_H
+
+#include "pool/pool.h"
+
+#include <pthread.h>
+
+#define MIB ((size_t)1 << 20)
+
+enum {
+    ALIGNMENT_BITS = 8,
+    ALIGNMENT = 1 << ALIGNMENT_BITS,
+    SIZE_BITS = 48, /* every block is smaller than this */
+    STEP_BITS = 4,  /* a doubling of size spans 16 bins */
+    BIN_COUNT = (SIZE_BITS - ALIGNMENT_BITS - STEP_BITS + 1) << STEP_BITS,
+    VIEW_BUCKETS = 1024,
+};
+
+typedef struct pool_block pool_block;
+typedef struct pool_lane pool_lane;
+
+/* A point in a lane's work. It counts among the lane's references. */
+typedef struct pool_mark {
+    pool_lane *lane;
+    uint64_t epoch;
+    struct pool_mark *next;
+} pool_mark;
+
+/* One physical allocation. A segment has a copy of it for each granule that it covers. */
+typedef struct pool_page {
+    CUmemGenericAllocationHandle handle;
+    uint32_t first, end; /* in granules from the segment's start; end is 0 where there is none */
+} pool_page;
+
+typedef struct pool_segment {
+    uintptr_t address;
+    size_t size;
+    pool_block *first;
+    pool_page *pages; /* NULL for a plain allocation */
+    struct pool_segment *next;
+} pool_segment;
+
+/* Whole pages that lie side by side. */
+typedef struct page_run {
+    pool_segment *segment;
+    uintptr_t start, end;
+} page_run;
+
+typedef struct pool_view {
+    uintptr_t address;
+    size_t size, mapped; /* bytes; they differ only while it is being made or dropped */
+    size_t page_count, run_count;
+    bool in_use, used_lately;
+    pool_mark last_use; /* no lane if there was none */
+    struct pool_view *next;
+    page_run runs[];
+} pool_view;
+
+/* An allocation is one block, or a chain of them behind a view. Its first block speaks for it. */
+struct pool_block {
+    uintptr_t address;
+    size_t size;
+    pool_block *before, *after;  /* by address, within the segment */
+    pool_block *next, *previous; /* in a bin; only `next` in the live table and the other lists */
+    pool_lane *lane;             /* NULL unless it is free */
+    uint64_t epoch;              /* free: the lane's work up to here may still touch it */
+
+    pool_segment *segment;
+    uintptr_t pointer; /* what the caller holds */
+    size_t requested;
+    pool_block *next_piece;
+    pool_view *view;
+    pool_mark *uses; /* lanes that must pass before it is reused */
+    uint64_t stream_id, serial;
+    pool_lane *born_in; /* the graph's lane, if it was allocated in a capture */
+    bool deferred;      /* freed, and waiting for its uses */
+};
+
+/* A lane counts time in epochs. An epoch ends when a *fence*, an event, is recorded. */
+struct pool_lane {
+    uint64_t id;     /* the stream's, or the capture's */
+    CUstream handle; /* NULL while we may not use it; for a graph, only a name */
+    uint64_t epoch;  /* the present one, from 1 */
+    uint64_t latest; /* the last that a block or a mark waits for */
+    uint64_t fenced; /* the last that `event` covers */
+    uint64_t passed; /* the last that is known to be done */
+    CUevent event;
+    struct graph_watch *graph; /* NULL for a stream */
+    size_t references;
+    int eager_fences;  /* how many more frees through a borrowed handle record a fence unasked */
+    bool fence_wanted; /* by a call that could not reach the stream */
+    bool seen_borrowed;
+    bool ended;   /* destroyed, so that `latest` covers all of its work */
+    bool awaited; /* scratch for lanes_claim_all() */
+    pool_lane *next;
+
+    size_t cached;         /* bytes in the bins */
+    uint64_t filled_words; /* a bit for each word below that is not 0 */
+    uint64_t filled[(BIN_COUNT + 63) / 64];
+    pool_block *bins[BIN_COUNT];
+};
+
+typedef enum pool_source {
+    SOURCE_HOST,
+    SOURCE_PINNED,
+    SOURCE_DEVICE, /* plain allocations */
+    SOURCE_MAPPED,
+} pool_source;
+
+struct brim_pool {
+    pthread_mutex_t lock;
+    brim_device *device;
+    pool_source source;
+    int live_bits;
+    pool_block **live; /* 2^live_bits chains, by pointer */
+    pool_block *spares;
+    size_t spare_count;
+    pool_lane *lanes; /* the last one used comes first */
+    struct pool_recording *recording;
+    brim_pool_statistics counts;
+    size_t high_water; /* the most live bytes since the last trim, which growth is judged by */
+
+    size_t lane_count, lanes_before_sweep;
+    pool_block *deferred;
+    pool_segment *segments;
+    size_t granule; /* of mapping; 0 until it is needed */
+
+    size_t view_pages, view_pages_before_sweep;
+    page_run *plan; /* scratch for stitch.c, with the free block under each run */
+    pool_block **plan_blocks;
+    size_t plan_capacity;
+
+    struct reclaimer *reclaimers;
+    struct reclaimer_run *reclaimer_runs;
+    uint64_t reclaimers_added;
+    pthread_cond_t reclaimer_returned;
+
+    brim_pool *next_host_pool;
+
+    pool_lane idle;
+    pool_lane holes; /* addresses with no page behind them */
+    pool_view *views[VIEW_BUCKETS];
+};
+
+/* One call into the pool. */
+typedef struct pool_call {
+    brim_pool *pool;
+    brim_stream *stream; /* NULL in a call that has none */
+    pool_lane *lane;     /* the stream's, or its graph's; the idle one without a GPU stream */
+    pool_lane *home;     /* where a search gathers memory: `lane`, or the idle one */
+    size_t size;         /* wanted, rounded up */
+    bool capturing;
+    bool refused; /* the system has said that it is out of memory */
+    CUcontext previous_context;
+    int previous_mode;
+} pool_call;
+
+/* As DRIVER(), but counted. Out-of-memory sets no message, since it may yet be handled. */
+#define POOL_DRIVER(call, function, ...)                                                           \
+    call_check((call), (call)->pool->device->driver->function(__VA_ARGS__), #function)
+brim_status call_check(pool_call *call, CUresult result, const char *function);
+
+/* Between these two a call may use the driver, whatever is being captured. call_leave() returns
+ * `status`, or its own failure if that was BRIM_OK. */
+brim_status call_enter(pool_call *call);
+brim_status call_leave(pool_call *call, brim_status status);
+
+/* Gives the message that POOL_DRIVER left out to a lack of memory that will not be handled. */
+brim_status call_explain(pool_call *call, brim_status status);
+
+/* The error for a null pool, or for one that a fork has left unusable. */
+brim_status pool_refuse(brim_pool *pool);
+
+/* Fails as pool_refuse() does. */
+brim_status pool_lock(brim_pool *pool);
+void pool_unlock(brim_pool *pool);
+
+/* The most that the pool may reserve: its limit, or the device's memory. */
+size_t pool_capacity(const brim_pool *pool);
+
+/* Counts and records memory that came from the system, or went back. */
+void pool_note_reserved(brim_pool *pool, uintptr_t address, size_t bytes);
+void pool_note_released(brim_pool *pool, uintptr_t address, size_t bytes);
+
+/* "cuda:0", "pinned memory for cuda:0", as `%s%s`. */
+#define POOL_NAME(pool)                                                                            \
+    (pool)->source == SOURCE_PINNED ? "pinned memory for " : "", (pool)->device->name
+
+static inline size_t align_size(size_t bytes, size_t power_of_two) {
+    return (bytes + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+static inline size_t min_size(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t max_size(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static inline uintptr_t block_end(const pool_block *block) {
+    return block->address + block->size;
+}
+
+#endif
