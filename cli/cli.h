@@ -16,7 +16,7 @@ typedef struct command {
     int (*run)(int argc, char **argv);
 } command;
 
-extern const command einsum_command, bench_command, info_command;
+extern const command einsum_command, bench_command, info_command, replay_command;
 
 /* Prints "brim: " and the message as one line of the standard error. */
 void print_error(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const command *const commands[] = {&einsum_command, &bench_command, &info_command, NULL};
+static const command *const commands[] = {&einsum_command, &bench_command, &info_command,
+                                          &replay_command, NULL};
 
 static void print_overview(FILE *to) {
     fputs("Usage: brim COMMAND [ARGUMENT]...\n\nCommands:\n", to);
