@@ -11,6 +11,8 @@
 enum { MAX_COLUMNS = 64 };
 static const double MAX_CASE_BYTES = 0x1p50, MAX_CASE_FLOPS = 0x1p62;
 
+static char empty_cell[1];
+
 typedef struct row {
     char *cells[MAX_COLUMNS];
     int count;
@@ -32,15 +34,15 @@ static bool next_row(lines *reader, row *out) {
             lines_fail(reader, "the row is over the limit of %d columns", MAX_COLUMNS);
             return false;
         }
-        out->cells[out->count] = unquote(trim(strsep(&line, "\t")));
+        out->cells[out->count] =
+            out->count < reader->leading_tabs ? empty_cell : unquote(trim(strsep(&line, "\t")));
     }
     return out->count > 0;
 }
 
 /* The line was trimmed, so empty cells at its end are missing. */
 static char *cell_at(const row *from, int column) {
-    static char empty[1];
-    return column < from->count ? from->cells[column] : empty;
+    return column < from->count ? from->cells[column] : empty_cell;
 }
 
 /* Reads the header, and finds each of the `names`, which end with NULL. */

@@ -52,6 +52,7 @@ char *lines_next(lines *reader) {
         char *line = reader->text;
         if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
             line += strlen(BYTE_ORDER_MARK);
+        reader->leading_tabs = (int)strspn(line, "\t");
         line = trim(line);
         if (*line != '\0' && *line != '#')
             return line;

@@ -10,7 +10,8 @@ enum { LINES_MAX_BYTES = 4096 };
 typedef struct lines {
     const char *path;
     FILE *file;
-    long number; /* of the last line read, from 1 */
+    long number;      /* of the last line read, from 1 */
+    int leading_tabs; /* trimmed from that line: in a table, they are empty cells */
     bool failed;
     char text[LINES_MAX_BYTES + 1];
 } lines;

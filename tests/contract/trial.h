@@ -30,13 +30,13 @@ typedef struct trial_operand {
 typedef struct trial {
     uint64_t number;
     int label_count;
+    brim_precision precision;
     int64_t extents[TRIAL_MAX_LABELS];
     trial_operand operands[TRIAL_OPERANDS]; /* C is always present, and is D if `in_place` */
     bool in_place;
     bool addend_is_like_output; /* so C's layout need not be given */
     bool exact;                 /* small integers, whose sums are not rounded */
     brim_scalar alpha, beta;
-    brim_precision precision;
 
     /* Set by trial_prepare(). */
     brim_device *gpu;
@@ -73,8 +73,8 @@ const char *trial_verify(trial *self);
 
 void trial_release(trial *self);
 
-brim_operand trial_view(const trial *self, int operand);
-brim_data trial_data(const trial *self, int operand);
+brim_operand trial_view(const trial *self, int which);
+brim_data trial_data(const trial *self, int which);
 brim_status trial_plan(const trial *self, brim_device *device, const char *strategy,
                        brim_plan **plan);
 brim_run_options trial_run_options(const trial *self);

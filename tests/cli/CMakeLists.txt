@@ -1,0 +1,2 @@
+brim_pytest(cli_einsum)
+brim_pytest(cli_bench)

@@ -1,0 +1,208 @@
+"""`brim bench`, `brim info` and the program's own options."""
+
+import math
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+HEADER = "name\tdtype\tequation\textents\n"
+CASES = {
+    "product": "f64\tik,kj->ij\ti=300,j=250,k=7",
+    "complex": "c64\tbik,bkj->jbi\tb=3,i=5,j=6,k=7",
+    "wide": "c128\ti,j->ij\ti=9,j=4",
+    "half": "f16\tik,kj->ji\ti=9,j=8,k=300",
+    "brain": "bf16\tij,ij->\ti=40,j=50",
+    "trace": "f32\tiij->j\ti=11,j=13",
+}
+TABLE = HEADER + "".join(f"{name}\t{rest}\n" for name, rest in CASES.items())
+PEERS = "name\tfloor_us\tslow_us\tfast_us\tabsent_us\n" + "".join(
+    f"{name}\t1e5\t9e5\t4e5\t-\n" for name in CASES
+)
+
+
+@pytest.fixture
+def bench(brim):
+    def run(*options, table=TABLE, peers=PEERS, **expectations):
+        Path("cases.tsv").write_bytes(table.encode() if isinstance(table, str) else table)
+        Path("peers.tsv").write_text(peers)
+        compared = ["--peers", "peers.tsv"] if peers else []
+        return brim("bench", "cases.tsv", "--device", "cpu", *compared, *options, **expectations)
+
+    return run
+
+
+def rows_of(text):
+    header, *rows = (line.split("\t") for line in text.splitlines() if not line.startswith("#"))
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def test_the_columns_follow_from_the_time(bench):
+    output = bench().stdout
+    assert output.startswith("name\tstrategy\ttime_us\tgflops\tgbytes_s\t")
+    rows = rows_of(output)
+    assert [row["name"] for row in rows] == list(CASES)
+    time_us = float(rows[0]["time_us"])
+    for column, amount in {
+        "gflops": 2 * 300 * 250 * 7 / 1e3,
+        "gbytes_s": 8 * (300 * 7 + 7 * 250 + 300 * 250) / 1e3,
+        "floor_share": 1e5,
+        "vs_best_peer": 4e5,
+    }.items():
+        assert float(rows[0][column]) == pytest.approx(amount / time_us, rel=0.02, abs=0.06)
+    mean = math.prod(float(row["floor_share"]) for row in rows) ** (1 / len(rows))
+    stated = re.search(r"# share of the floor: geometric mean (\S+)", output)
+    assert float(stated[1]) == pytest.approx(mean, rel=0.01)
+
+
+def test_the_floor_is_measured_or_said_to_be_missing(bench):
+    output = bench("--only", "^trace$", peers="").stdout
+    (row,) = rows_of(output)
+    assert ("# no floor: it needs OpenBLAS" in output) == (row["floor_share"] == "-")
+    assert ("# floor, from OpenBLAS" in output) == (row["floor_share"] != "-")
+    assert "absent.so" in bench("--blas", "./absent.so", peers="", status=1).stderr
+
+
+def test_a_strategy_is_forced_and_explained(bench):
+    output = bench("--strategy", "plain", "--explain", "--only", "wide|half").stdout
+    assert [row["strategy"] for row in rows_of(output)] == ["plain", "plain"]
+    assert "#   strategy: plain" in output
+    assert "# wide: declined by presum" in bench("--strategy", "presum", "--only", "wide").stdout
+    assert "wishful" in bench("--strategy", "wishful", status=1).stderr
+
+
+def test_the_simulator_runs_a_table(bench):
+    assert len(rows_of(bench("--device", "sim", "--only", "wide", "--runs", "1").stdout)) == 1
+
+
+SPOILER = """
+#include <brim.h>
+#include <dlfcn.h>
+#include <math.h>
+
+brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
+                          const brim_run_options *options) {
+    __typeof__(brim_plan_run) *run = dlsym(RTLD_NEXT, "brim_plan_run");
+    brim_status status = run(plan, inputs, output, options);
+    double *elements = output.pointer;
+    %s;
+    return status;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["elements[12345] = NAN", "elements[70000] = NAN", "elements[74999] *= 1 + 1e-9"],
+)
+def test_a_wrong_result_fails_and_is_not_timed(bench, damage):
+    compiler = ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-I", ROOT / "include"]
+    source = SPOILER % damage
+    subprocess.run([*compiler, "-o", "spoiler.so", "-xc", "-"], input=source, text=True, check=True)
+    spoiled = {"LD_PRELOAD": "./spoiler.so", "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    result = bench("--only", "product", status=1, env=os.environ | spoiled)
+    assert "product is wrong" in result.stderr
+    assert rows_of(result.stdout) == []
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "\ufeff" + TABLE.replace("\n", "\r\n"),
+        TABLE.replace("\n", "\r"),
+        "# A comment\n\n" + TABLE.replace("\n", "\t\n\t\t\n").rstrip(),
+        re.sub(r"[^\t\n]+", r'"\g<0>"', TABLE),
+        TABLE.replace(",", " , ").replace("=", " = ").replace(HEADER, HEADER.upper()),
+        "".join("\t".join(line.split("\t")[::-1]) + "\tnote\n" for line in TABLE.splitlines()),
+        "".join(f"{i or ''}\t{line}\n" for i, line in enumerate(TABLE.splitlines())),
+    ],
+    ids=["windows", "mac", "blanks", "quoted", "spaces", "reordered", "indexed"],
+)
+def test_a_table_reads_the_same_however_it_was_saved(bench, table):
+    assert bench("--list", table=table).stdout == TABLE
+
+
+@pytest.mark.parametrize(
+    ("row", "phrase"),
+    [
+        ("x\tf128\ti->i\ti=2", '"f128"'),
+        ("x\tf64\ti,j,k->i\ti=2", "character 4"),
+        ("x\tf64\ti,j\ti=2,j=2", 'no "->"'),
+        ("x\tf64\tij->i\ti=2", "'j' has no extent"),
+        ("x\tf64\ti->ii\ti=2", "repeats"),
+        ("x\tf64\ti->j\ti=2", "'j' is in no input"),
+        ("x\tf64\ti->i\ti=2,i=3", "two extents"),
+        ("x\tf64\ti->i\ti=0", '"i=0"'),
+        ("x\tf64\ti->i\ti=1,000", '"000"'),
+        ("x\tf64\ti->i\ti=1.5", '"i=1.5"'),
+        ("x\tf64\tij->i\ti=9999999999,j=9999999999", "limits"),
+        pytest.param("x" * 5000, "4096 bytes", id="long"),
+    ],
+)
+def test_a_bad_row_is_named(bench, row, phrase):
+    message = bench(table=HEADER + "\r\n" + row, status=1).stderr
+    assert "cases.tsv, line 3: " in message
+    assert phrase in message
+
+
+def test_bad_tables_and_options(bench):
+    assert "tabs separate columns" in bench(table=TABLE.replace("\t", ";"), status=1).stderr
+    assert "UTF-8" in bench(table=TABLE.encode("utf-16"), status=1).stderr
+    assert "no cases" in bench(table=HEADER, status=1).stderr
+    assert "case half" in bench(peers=PEERS.replace("half", "other"), status=1).stderr
+    assert '"4,5"' in bench(peers=PEERS.replace("4e5", "4,5"), status=1).stderr
+    assert "matches" in bench("--only", "absent", status=1).stderr
+    assert "regular expression" in bench("--only", "(", status=1).stderr
+    assert "from 1 to 999" in bench("--runs", "0", status=2).stderr
+    assert "either" in bench("--random", "3", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["apps.tsv", "apps-cpu.tsv"])
+def test_the_projects_tables_are_read(brim, name):
+    path = ROOT / "bench" / name
+    listed = brim("bench", path, "--device", "cpu", "--list").stdout
+    assert rows_of(listed) == rows_of(path.read_text())
+
+
+def test_random_cases_follow_their_seed_and_their_bounds(brim):
+    def drawn(seed):
+        command = ["bench", "--random", "120", "--seed", seed, "--device", "cpu", "--list"]
+        return rows_of(brim(*command).stdout)
+
+    rows = drawn("7")
+    assert rows == drawn("7") != drawn("8")
+    sizes = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "c64": 8, "c128": 16}
+    ranks, batched = set(), set()
+    for row in rows:
+        extents = {item[0]: int(item[2:]) for item in row["extents"].split(",")}
+        terms = re.split(",|->", row["equation"])
+        elements = sum(math.prod(extents[label] for label in term) for term in terms)
+        assert 4e6 <= elements * sizes[row["dtype"]] <= 4e7
+        assert all(2 <= extent <= 400 for extent in extents.values())
+        ranks.update(map(len, terms))
+        batched.add(bool(set.intersection(*map(set, terms))))
+    assert ranks == set(range(2, 11))
+    assert batched == {False, True}
+    assert {row["dtype"] for row in rows} == set(sizes)
+
+
+def test_info_lists_devices_and_says_why_one_is_missing(brim):
+    output = brim("info").stdout
+    assert re.search(r"^cpu: .+ threads?$", output, re.MULTILINE)
+    assert re.search(r"^sim:0: .+ sm_\d+", output, re.MULTILINE)
+    has_gpu = Path("/dev/nvidiactl").exists()
+    assert ("cuda:0: " if has_gpu else "cuda: none, because ") in output
+    assert f"default: {'cuda:0' if has_gpu else 'cpu'}" in output
+
+
+def test_help_and_version(brim):
+    assert re.fullmatch(r"brim \d+\.\d+\.\d+\n", brim("--version").stdout)
+    commands = re.findall(r"^  (\w+) ", brim("--help").stdout, re.MULTILINE)
+    assert {"einsum", "bench", "info"} <= set(commands)
+    for command in commands:
+        assert brim(command, "--help").stdout.startswith(f"Usage: brim {command}")
+    assert "Usage" in brim(status=2).stderr
+    assert '"frobnicate"' in brim("frobnicate", status=2).stderr
