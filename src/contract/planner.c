@@ -79,6 +79,13 @@ brim_status planned_copy(const planned *self, void *to, void *from, brim_stream 
         self, &(step_arguments){.data = {from, NULL, NULL, to}, .alpha = {1, 0}, .stream = stream});
 }
 
+brim_status planned_deliver(const planned *self, void *sums, const step_arguments *whole) {
+    step_arguments arguments = *whole;
+    arguments.data[OPERAND_A] = sums;
+    arguments.data[OPERAND_B] = NULL;
+    return planned_run(self, &arguments);
+}
+
 void planned_describe(const planned *self, text *out) {
     const strategy *chosen = self->step->strategy;
     text_append(out, "%s", chosen->name);

@@ -17,6 +17,8 @@ brim_status planned_prepare(planned *self);
 brim_status planned_run(const planned *self, const step_arguments *arguments);
 /* Runs one that was made from problem_copy(). */
 brim_status planned_copy(const planned *self, void *to, void *from, brim_stream *stream);
+/* Runs one that was made from problem_deliver(), with the whole problem's arguments. */
+brim_status planned_deliver(const planned *self, void *sums, const step_arguments *whole);
 /* Appends the strategy's name and its choices. */
 void planned_describe(const planned *self, text *out);
 /* Accepts one that is all zeros. */

@@ -109,6 +109,7 @@ int problem_memory_order(const problem *p, int operand, int order[PROBLEM_MAX_MO
 }
 
 void problem_drop_addend(problem *p) {
+    p->addend = ADDEND_UNUSED;
     p->type[OPERAND_C] = p->type[OPERAND_D];
     p->conjugate[OPERAND_C] = false;
     p->alignment[OPERAND_C] = p->alignment[OPERAND_D];
@@ -136,6 +137,7 @@ void problem_copy(const problem *from, int from_operand, const problem *to, int 
         .input_count = 1,
         .type = {source, compute, target, target},
         .compute = compute,
+        .addend = ADDEND_UNUSED,
         .alignment = {from->alignment[from_operand], PROBLEM_MAX_ALIGNMENT, alignment, alignment}};
     for (int i = 0; i < from->mode_count; i++) {
         int64_t read = from->modes[i].stride[from_operand];
@@ -144,6 +146,18 @@ void problem_copy(const problem *from, int from_operand, const problem *to, int 
             copy->modes[copy->mode_count++] = (problem_mode){
                 from->modes[i].extent, {read, 0, written, written}, written ? MODE_M : MODE_K};
     }
+}
+
+void problem_deliver(const problem *sums, const problem *whole, problem *out) {
+    problem_copy(sums, OPERAND_D, whole, OPERAND_D, out);
+    out->compute = out->type[OPERAND_B] = whole->compute;
+    out->addend = whole->addend;
+    out->type[OPERAND_C] = whole->type[OPERAND_C];
+    out->conjugate[OPERAND_C] = whole->conjugate[OPERAND_C];
+    out->alignment[OPERAND_C] = whole->alignment[OPERAND_C];
+    for (int i = 0, kept = 0; i < whole->mode_count; i++)
+        if (whole->modes[i].role != MODE_K)
+            out->modes[kept++].stride[OPERAND_C] = whole->modes[i].stride[OPERAND_C];
 }
 
 int64_t problem_extent(const problem *p, mode_role role) {

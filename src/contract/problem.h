@@ -36,6 +36,12 @@ typedef struct problem_mode {
     mode_role role;
 } problem_mode;
 
+typedef enum addend_kind {
+    ADDEND_APART,    /* assume nothing of C */
+    ADDEND_IN_PLACE, /* C is D exactly */
+    ADDEND_UNUSED    /* beta is 0 in every run */
+} addend_kind;
+
 typedef struct problem {
     /* 2 in general. With 1 there is no B, and a permutation with alpha 1 copies values exactly,
      * infinities too. With 0 there is no A either, and no K mode: D = beta * C, or 0. */
@@ -45,6 +51,7 @@ typedef struct problem {
      * the result is rounded to D's type once. A real D takes the real part. */
     brim_type compute;
     bool allow_tf32;
+    addend_kind addend;
     bool conjugate[OPERAND_D];    /* set on complex operands only */
     int alignment[OPERAND_COUNT]; /* of the element at index 0, in bytes */
     int mode_count;
@@ -73,6 +80,10 @@ void problem_pack(problem *p, int operand);
  * only the source has are summed. The result is not canonical, and conjugates nothing. */
 void problem_copy(const problem *from, int from_operand, const problem *to, int to_operand,
                   problem *copy);
+
+/* The problem of finishing `whole` from its plain sums, which are the D of `sums`: it scales them,
+ * adds C and writes D. The two have the same modes. The result is not canonical. */
+void problem_deliver(const problem *sums, const problem *whole, problem *out);
 
 /* The product of the extents of one role. */
 int64_t problem_extent(const problem *p, mode_role role);

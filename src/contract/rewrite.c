@@ -13,46 +13,47 @@ typedef struct rewrite_step {
     planned inner;
 } rewrite_step;
 
-static void describe_move(const problem *outer, const problem *inner, int operand, problem *move) {
-    if (operand != OPERAND_D) {
-        problem_copy(outer, operand, inner, operand, move);
-        move->conjugate[OPERAND_A] = outer->conjugate[operand];
-    } else {
-        problem_copy(inner, OPERAND_D, outer, OPERAND_D, move);
-        move->type[OPERAND_C] = outer->type[OPERAND_C];
-        move->conjugate[OPERAND_C] = outer->conjugate[OPERAND_C];
-        move->alignment[OPERAND_C] = outer->alignment[OPERAND_C];
-        for (int i = 0, kept = 0; i < outer->mode_count; i++)
-            if (outer->modes[i].role != MODE_K)
-                move->modes[kept++].stride[OPERAND_C] = outer->modes[i].stride[OPERAND_C];
+void rewrite_core(const problem *inner, const bool moved[OPERAND_COUNT], problem *core) {
+    *core = *inner;
+    for (int input = OPERAND_A; input <= OPERAND_B; input++)
+        core->conjugate[input] &= !moved[input];
+    if (moved[OPERAND_D])
+        problem_drop_addend(core);
+    /* A sum that the moves have finished is no longer the inner step's. */
+    for (int i = 0; i < core->mode_count; i++) {
+        problem_mode *mode = &core->modes[i];
+        if (mode->role == MODE_K && !mode->stride[OPERAND_A] && !mode->stride[OPERAND_B])
+            mode->extent = 1;
     }
-    if (operand == OPERAND_D || move->type[OPERAND_A] != move->type[OPERAND_D])
-        move->compute = move->type[OPERAND_B] = outer->compute;
+}
+
+/* A temporary's strides are positive, and may leave gaps. */
+static size_t span_in_bytes(const problem *p, int operand) {
+    int64_t span = 1;
+    for (int i = 0; i < p->mode_count; i++)
+        span += (p->modes[i].extent - 1) * p->modes[i].stride[operand];
+    return (size_t)span * (size_t)type_size(p->type[operand]);
 }
 
 static brim_status plan_parts(rewrite_step *self, brim_device *device, const problem *outer,
                               const problem *inner, const bool moved[OPERAND_COUNT],
                               const char *inner_strategy) {
-    problem core = *inner;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (!moved[operand])
             continue;
         problem move;
-        describe_move(outer, inner, operand, &move);
+        if (operand == OPERAND_D) {
+            problem_deliver(inner, outer, &move);
+        } else {
+            problem_copy(outer, operand, inner, operand, &move);
+            move.conjugate[OPERAND_A] = outer->conjugate[operand];
+        }
         TRY(planned_create(device, &move, NULL, &self->moves[operand]));
         self->base.seconds += self->moves[operand].step->seconds;
-        self->bytes[operand] =
-            (size_t)problem_elements(inner, operand) * (size_t)type_size(inner->type[operand]);
-        core.conjugate[operand == OPERAND_D ? OPERAND_C : operand] = false;
+        self->bytes[operand] = span_in_bytes(inner, operand);
     }
-    if (moved[OPERAND_D])
-        problem_drop_addend(&core);
-    /* A sum that the moves have finished is no longer the inner step's. */
-    for (int i = 0; i < core.mode_count; i++) {
-        problem_mode *mode = &core.modes[i];
-        if (mode->role == MODE_K && !mode->stride[OPERAND_A] && !mode->stride[OPERAND_B])
-            mode->extent = 1;
-    }
+    problem core;
+    rewrite_core(inner, moved, &core);
     TRY(planned_create(device, &core, inner_strategy, &self->inner));
     self->base.seconds += self->inner.step->seconds;
     return BRIM_OK;
@@ -102,10 +103,7 @@ static brim_status run_parts(const rewrite_step *self, const step_arguments *out
     inner.alpha = (brim_scalar){1, 0};
     inner.beta = (brim_scalar){0, 0};
     TRY(planned_run(&self->inner, &inner));
-    step_arguments last = *outer;
-    last.data[OPERAND_A] = temporaries[OPERAND_D];
-    last.data[OPERAND_B] = NULL;
-    return planned_run(&self->moves[OPERAND_D], &last);
+    return planned_deliver(&self->moves[OPERAND_D], temporaries[OPERAND_D], outer);
 }
 
 brim_status rewrite_run(const step *self, const step_arguments *arguments) {

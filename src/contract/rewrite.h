@@ -12,6 +12,9 @@ brim_status rewrite_offer(const strategy *owner, brim_device *device, const prob
                           const problem *inner, const bool moved[OPERAND_COUNT],
                           const char *inner_strategy, step **offer);
 
+/* What is left for the inner step to do. It is not canonical. */
+void rewrite_core(const problem *inner, const bool moved[OPERAND_COUNT], problem *core);
+
 /* The owner's other functions. */
 brim_status rewrite_prepare(step *self);
 brim_status rewrite_run(const step *self, const step_arguments *arguments);

@@ -80,9 +80,10 @@ static brim_status place_operand(const brim_plan *plan, int operand, brim_data d
 static brim_status check_overlaps(const brim_plan *plan, call *c) {
     void *const *data = c->arguments.data;
     c->where.output_may_overlap = plan->output_may_overlap_itself;
+    c->where.addend_is_output =
+        data[OPERAND_C] == data[OPERAND_D] && plan->addend_is_laid_out_as_output;
     for (int operand = 0; operand < OPERAND_D; operand++) {
-        if (!data[operand] || (operand == OPERAND_C && data[operand] == data[OPERAND_D] &&
-                               plan->addend_is_laid_out_as_output))
+        if (!data[operand] || (operand == OPERAND_C && c->where.addend_is_output))
             continue;
         overlap found = overlap_between(data[operand], &plan->footprints[operand], data[OPERAND_D],
                                         &plan->footprints[OPERAND_D]);

@@ -10,6 +10,7 @@ void variant_problem(const problem *whole, const placement *where, problem *out)
     *out = *whole;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         out->alignment[operand] = where->alignment[operand];
+    out->addend = where->addend_is_output ? ADDEND_IN_PLACE : ADDEND_APART;
     if (!where->home[OPERAND_C])
         problem_drop_addend(out);
     if (where->home[OPERAND_A])
@@ -46,6 +47,8 @@ static brim_status plan_parts(variant *self, const problem *whole, const char *f
             continue;
         self->direct = false;
         problem_pack(&local, operand);
+        if (operand >= OPERAND_C)
+            local.addend = ADDEND_APART;
         if (__builtin_mul_overflow(problem_elements(&local, operand),
                                    type_size(local.type[operand]), &self->staged[operand].bytes))
             return fail(BRIM_ERROR_TOO_LARGE, "the size of a dense copy of %c overflows",

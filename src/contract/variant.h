@@ -10,7 +10,8 @@ typedef struct placement {
     brim_device *device;              /* computes */
     brim_device *home[OPERAND_COUNT]; /* NULL for an operand that is not read */
     int alignment[OPERAND_COUNT];
-    int64_t output_may_overlap; /* so D is computed in a temporary */
+    int output_may_overlap; /* so D is computed in a temporary */
+    int addend_is_output;
 } placement;
 
 typedef struct variant {

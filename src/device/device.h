@@ -49,6 +49,7 @@ struct brim_device {
     /* What higher layers keep for each device. The runtime attaches and detaches them. */
     struct brim_pool *pool, *pinned_pool;
     struct kernel_cache *kernels; /* GPUs only */
+    struct blas *blas;            /* GPUs only */
 };
 
 static inline bool device_is_gpu(const brim_device *device) {

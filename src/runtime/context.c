@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "contract/gpu/blas.h"
 #include "kernel/cache.h"
 #include "pool/pool.h"
 
@@ -9,17 +10,23 @@ struct brim_context {
     device_set *devices;
 };
 
-static brim_status attach(brim_device *device) {
-    TRY(pools_attach(device));
-    brim_status status = device_is_gpu(device) ? kernel_cache_attach(device) : BRIM_OK;
-    if (status != BRIM_OK)
-        CLEAN_UP(status, pools_detach(device));
+static brim_status detach(brim_device *device) {
+    brim_status status = blas_detach(device);
+    if (device->kernels)
+        CLEAN_UP(status, kernel_cache_detach(device));
+    CLEAN_UP(status, pools_detach(device));
     return status;
 }
 
-static brim_status detach(brim_device *device) {
-    brim_status status = device_is_gpu(device) ? kernel_cache_detach(device) : BRIM_OK;
-    CLEAN_UP(status, pools_detach(device));
+static brim_status attach(brim_device *device) {
+    TRY(pools_attach(device));
+    if (!device_is_gpu(device))
+        return BRIM_OK;
+    brim_status status = kernel_cache_attach(device);
+    if (status == BRIM_OK)
+        status = blas_attach(device);
+    if (status != BRIM_OK)
+        CLEAN_UP(status, detach(device));
     return status;
 }
 

@@ -1,0 +1,99 @@
+#include "contract/gpu/blas.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <brim/pool.h>
+#include <pthread.h>
+
+struct blas {
+    pthread_mutex_t lock;
+    const cuda_gemm *gemm;
+    cublasHandle_t handle;
+};
+
+brim_status blas_attach(brim_device *device) {
+    device->blas = host_calloc(1, sizeof *device->blas);
+    if (!device->blas)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    pthread_mutex_init(&device->blas->lock, NULL);
+    return BRIM_OK;
+}
+
+brim_status blas_detach(brim_device *device) {
+    struct blas *blas = device->blas;
+    if (!blas)
+        return BRIM_OK;
+    /* It fails only after a fault or at exit, and the rest of the detaching reports a fault. */
+    if (blas->handle)
+        blas->gemm->cublasDestroy(blas->handle);
+    pthread_mutex_destroy(&blas->lock);
+    free(blas);
+    device->blas = NULL;
+    return BRIM_OK;
+}
+
+brim_status blas_check(const blas_use *use, int result, const char *call) {
+    if (result == CUBLAS_STATUS_SUCCESS)
+        return BRIM_OK;
+    /* cuBLAS relabels an earlier kernel's fault, so the driver is asked for the true cause. */
+    brim_device *device = use->stream->device;
+    size_t free_bytes, total_bytes;
+    TRY(DRIVER(device, cuMemGetInfo, &free_bytes, &total_bytes));
+    if (result == CUBLAS_STATUS_ALLOC_FAILED)
+        return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                    "%s ran out of memory on %s, which has %zu bytes free", call, device->name,
+                    free_bytes);
+    return fail(BRIM_ERROR_DRIVER, "%s failed on %s with cuBLAS status %d", call, device->name,
+                result);
+}
+
+/* It allocates, which a capture in any thread would otherwise forbid. */
+static brim_status create_handle(struct blas *blas, blas_use *use) {
+    brim_device *device = use->stream->device;
+    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    TRY(DRIVER(device, cuThreadExchangeStreamCaptureMode, &mode));
+    cublasHandle_t handle;
+    brim_status status = blas_check(use, use->gemm->cublasCreate(&handle), "cublasCreate");
+    if (status == BRIM_OK) {
+        blas->gemm = use->gemm;
+        blas->handle = handle;
+    }
+    CLEAN_UP(status, DRIVER(device, cuThreadExchangeStreamCaptureMode, &mode));
+    return status;
+}
+
+static brim_status configure(struct blas *blas, blas_use *use, size_t workspace_bytes) {
+    if (!blas->handle)
+        TRY(create_handle(blas, use));
+    const cuda_gemm *gemm = use->gemm;
+    use->handle = blas->handle;
+    TRY(blas_check(
+        use, gemm->cublasSetMathMode(use->handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+        "cublasSetMathMode"));
+    /* Setting the stream drops the workspace, so it comes first. */
+    TRY(blas_check(use, gemm->cublasSetStream(use->handle, use->stream->handle),
+                   "cublasSetStream"));
+    return blas_check(use, gemm->cublasSetWorkspace(use->handle, use->workspace, workspace_bytes),
+                      "cublasSetWorkspace");
+}
+
+brim_status blas_acquire(brim_stream *stream, blas_use *use) {
+    brim_device *device = stream->device;
+    *use = (blas_use){.stream = stream};
+    TRY(device_gemm(device, &use->gemm));
+    /* The sizes that cuBLAS's manual recommends. */
+    size_t workspace_bytes = (size_t)(device->properties.architecture >= 90 ? 32 : 4) << 20;
+    TRY(brim_alloc(device->pool, workspace_bytes, stream, &use->workspace));
+    pthread_mutex_lock(&device->blas->lock);
+    brim_status status = configure(device->blas, use, workspace_bytes);
+    if (status != BRIM_OK)
+        CLEAN_UP(status, blas_release(use));
+    return status;
+}
+
+brim_status blas_release(blas_use *use) {
+    brim_device *device = use->stream->device;
+    pthread_mutex_unlock(&device->blas->lock);
+    return brim_free(device->pool, use->workspace, use->stream);
+}

@@ -1,0 +1,25 @@
+/* Each GPU's one cuBLAS handle. */
+#ifndef BRIM_CONTRACT_GPU_BLAS_H
+#define BRIM_CONTRACT_GPU_BLAS_H
+
+#include "device/device.h"
+
+/* Attaching loads nothing: the handle is made by the first blas_acquire(). */
+brim_status blas_attach(brim_device *device);
+brim_status blas_detach(brim_device *device);
+
+typedef struct blas_use {
+    const cuda_gemm *gemm;
+    cublasHandle_t handle;
+    brim_stream *stream;
+    void *workspace;
+} blas_use;
+
+/* Takes the handle for this thread, on a stream whose context is current. */
+brim_status blas_acquire(brim_stream *stream, blas_use *use);
+brim_status blas_release(blas_use *use);
+
+/* Turns what a cuBLAS call returned into a status. */
+brim_status blas_check(const blas_use *use, int result, const char *call);
+
+#endif

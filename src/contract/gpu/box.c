@@ -1,0 +1,181 @@
+/* The three box strategies. A sum that is split leaves partial sums in a temporary, and a second
+ * step adds them in a fixed order. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "contract/gpu/box_cost.h"
+#include "contract/gpu/machine.h"
+#include "contract/gpu/strategies.h"
+#include "contract/planner.h"
+#include "kernel/builtin.h"
+#include "tensor/type.h"
+
+#include <brim/pool.h>
+#include <inttypes.h>
+#include <math.h>
+
+/* The search gets a try for this much of the least possible run time, within limits. */
+static const double SECONDS_PER_TRY = 5e-8;
+enum { MOST_TRIES = 1200 };
+
+typedef struct box_step {
+    step base;
+    brim_device *device;
+    box_problem box; /* with splits, its D is the partial sums */
+    box_choice choice;
+    box_geometry geometry;
+    size_t partial_bytes;
+    planned join;
+    kernel_function *function;
+    box_parameters parameters;
+} box_step;
+
+static const strategy *const strategies[BOX_FAMILY_COUNT] = {&box_lanes_strategy, &box_mma_strategy,
+                                                             &box_fed_strategy};
+
+static brim_status plan_join(box_step *self) {
+    const problem whole = self->box.problem;
+    problem partial = whole, join;
+    partial.type[OPERAND_D] = whole.compute;
+    problem_pack(&partial, OPERAND_D);
+    problem_drop_addend(&partial);
+    int64_t elements = problem_elements(&partial, OPERAND_D);
+    self->partial_bytes = (size_t)(self->geometry.splits * elements * type_size(whole.compute));
+    box_problem_init(&self->box, self->device, &partial, self->choice.family);
+
+    problem_deliver(&partial, &whole, &join);
+    join.modes[join.mode_count++] = (problem_mode){self->geometry.splits, {elements}, MODE_K};
+    return planned_create(self->device, &join, NULL, &self->join);
+}
+
+static void destroy(step *base) {
+    planned_destroy(&((box_step *)base)->join);
+}
+
+static brim_status offer_choice(brim_device *device, const box_problem *view,
+                                const box_choice *choice, step **offer) {
+    box_geometry geometry;
+    if (!box_measure(view, choice, &geometry))
+        return BRIM_OK;
+    box_step *self = host_calloc(1, sizeof *self);
+    if (!self)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    self->base = (step){strategies[choice->family],
+                        box_predict(&box_fitted_weights, view, choice, &geometry)};
+    self->device = device;
+    self->box = *view;
+    self->choice = *choice;
+    self->geometry = geometry;
+    *offer = &self->base;
+    return BRIM_OK;
+}
+
+brim_status box_offer(brim_device *device, const problem *p, const box_choice *choice,
+                      step **offer) {
+    box_problem views[2];
+    if (!box_views_init(views, device, p, choice->family))
+        return BRIM_OK;
+    return offer_choice(device, &views[choice->swap], choice, offer);
+}
+
+/* Rules out a family without a search, where it has no hope. */
+static bool suits(const brim_device *device, const box_problem *view, box_family family) {
+    const problem *p = &view->problem;
+    bool has_tensor_cores = device->properties.architecture >= 80 &&
+                            (type_size(view->stored) == 2 || gpu_has_fast_f64(device));
+    double elements = problem_bytes(p) / type_size(view->stored);
+    double products = problem_flops(p) / (type_is_complex(p->compute) ? 8 : 2) / elements;
+    if (family == BOX_LANES)
+        return !has_tensor_cores || p->input_count == 1 || products < 8;
+    return has_tensor_cores && products > (family == BOX_MMA ? 0.9 : 4);
+}
+
+static brim_status plan(const planning *request, const problem *p, box_family family,
+                        step **offer) {
+    double least = problem_bytes(p) / gpu_copy_rate(request->device);
+    if (request->seconds_to_beat < 2 * GPU_LAUNCH_SECONDS + 1.05 * least)
+        return BRIM_OK;
+    box_problem views[2];
+    if (!box_views_init(views, request->device, p, family) ||
+        !(request->forced || suits(request->device, &views[0], family)))
+        return BRIM_OK;
+    least = fmax(least, problem_flops(p) / gpu_gemm_rate(request->device, views[0].stored, false));
+    box_choice choice;
+    int tries = (int)fmin(least / SECONDS_PER_TRY, MOST_TRIES);
+    if (box_search(&box_fitted_weights, views, family, tries, 0, &choice) >=
+        request->seconds_to_beat)
+        return BRIM_OK;
+    return offer_choice(request->device, &views[choice.swap], &choice, offer);
+}
+
+static brim_status plan_lanes(const planning *request, const problem *p, step **offer) {
+    return plan(request, p, BOX_LANES, offer);
+}
+
+static brim_status plan_mma(const planning *request, const problem *p, step **offer) {
+    return plan(request, p, BOX_MMA, offer);
+}
+
+static brim_status plan_fed(const planning *request, const problem *p, step **offer) {
+    return plan(request, p, BOX_FED, offer);
+}
+
+static brim_status prepare(step *base) {
+    box_step *self = (box_step *)base;
+    if (self->geometry.splits > 1) {
+        TRY(plan_join(self));
+        TRY(planned_prepare(&self->join));
+    }
+    box_encode(&self->box, &self->choice, &self->geometry, &self->parameters);
+    char entry[64];
+    const char *source = box_kernel_entry(self->geometry.kernel, self->box.stored,
+                                          self->box.problem.input_count, entry, sizeof entry);
+    return builtin_kernel_get(self->device, source, "", entry, &self->function);
+}
+
+static brim_status launch(const box_step *self, const step_arguments *arguments) {
+    box_parameters parameters = self->parameters;
+    output_set_arguments(&parameters.output, arguments);
+    parameters.input[self->choice.swap].data = arguments->data[OPERAND_A];
+    parameters.input[!self->choice.swap].data = arguments->data[OPERAND_B];
+    int threads = self->choice.threads + (self->choice.family == BOX_FED ? BOX_COPYING_THREADS : 0);
+    return builtin_kernel_launch(self->function, self->geometry.blocks, threads,
+                                 self->geometry.shared.total, &parameters, sizeof parameters,
+                                 arguments->stream);
+}
+
+static brim_status run(const step *base, const step_arguments *arguments) {
+    const box_step *self = (const box_step *)base;
+    if (!self->join.step)
+        return launch(self, arguments);
+    void *partial;
+    TRY(brim_alloc(self->device->pool, self->partial_bytes, arguments->stream, &partial));
+    brim_status status =
+        launch(self, &(step_arguments){.data = {arguments->data[OPERAND_A],
+                                                arguments->data[OPERAND_B], NULL, partial},
+                                       .alpha = {1, 0},
+                                       .stream = arguments->stream});
+    if (status == BRIM_OK)
+        status = planned_deliver(&self->join, partial, arguments);
+    CLEAN_UP(status, brim_free(self->device->pool, partial, arguments->stream));
+    return status;
+}
+
+static void describe(const step *base, text *out) {
+    const box_step *self = (const box_step *)base;
+    const box_choice *choice = &self->choice;
+    const box_geometry *geometry = &self->geometry;
+    text_append(out, "box=");
+    for (int i = 0; i < self->box.problem.mode_count; i++)
+        text_append(out, "%s%d", i ? "x" : "", choice->tile[i]);
+    if (choice->family != BOX_LANES)
+        text_append(out, " fragments=%dx%d %s%s", geometry->kernel->rows, geometry->kernel->columns,
+                    choice->direct ? "direct" : "staged", choice->swap ? " swapped" : "");
+    text_append(
+        out, " threads=%d stages=%d shared=%u blocks=%" PRId64 " jobs=%" PRId64 " splits=%" PRId64,
+        choice->threads, choice->stages, geometry->shared.total, geometry->blocks,
+        geometry->jobs_per_block, geometry->splits);
+}
+
+const strategy box_lanes_strategy = {"lanes", plan_lanes, prepare, run, describe, destroy};
+const strategy box_mma_strategy = {"mma", plan_mma, prepare, run, describe, destroy};
+const strategy box_fed_strategy = {"fed-mma", plan_fed, prepare, run, describe, destroy};

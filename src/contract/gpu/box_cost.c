@@ -1,0 +1,347 @@
+/* A box kernel keeps several parts of the GPU busy at once: DRAM, L2, each multiprocessor's issue
+ * slots, shared memory and tensor cores. Each block also waits on its own chain of latencies. The
+ * time is the 4-norm of those six, since they overlap but not perfectly.
+ *
+ * Weights named dram_* are in bytes or shares of bytes, and the rest in cycles. */
+#include "contract/gpu/box_cost.h"
+
+#include "base/integer.h"
+#include "contract/gpu/machine.h"
+#include "tensor/type.h"
+
+#include <math.h>
+
+enum { SECTOR = 32, LINE = 128 };
+
+/* A multiprocessor's cycles, and one block's. */
+typedef struct cycles {
+    double issue, shared, tensor, l2;
+    double waiting;
+} cycles;
+
+typedef struct model {
+    const box_weights *w;
+    const box_problem *box;
+    const box_choice *choice;
+    const box_geometry *g;
+    double warps, size;
+    cycles step, job, block;
+    double copy_waiting; /* in each step */
+} model;
+
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+static double smaller(double a, double b) {
+    return a < b ? a : b;
+}
+
+/* How many aligned blocks of memory a run touches, on average. */
+static double blocks_touched(double run_bytes, int alignment, int block) {
+    if (alignment >= block)
+        return (double)(int64_t)((run_bytes + block - 1) / block);
+    return larger(1, (run_bytes + block - alignment) / block);
+}
+
+/* How often an input comes from DRAM: again for each box that does not run while it is in L2. */
+static double times_read(const model *m, int input) {
+    const box_geometry *g = m->g;
+    const device_properties *gpu = &m->box->device->properties;
+    double footprint = g->shape[input].elements * m->size * (double)g->steps_per_split;
+    double boxes = 1, times = 1;
+    for (int i = 0; i < g->output_grid_modes; i++) {
+        double count = (double)g->count[g->grid[i]];
+        if (m->box->problem.modes[g->grid[i]].stride[input])
+            footprint *= count;
+        else if (boxes >= gpu->processors * g->resident_blocks && footprint > gpu->l2_bytes / 4.0)
+            times *= count;
+        boxes *= count;
+    }
+    return times;
+}
+
+/* Whether the box that continues an operand's runs is among those that run at the same time. */
+static bool runs_are_continued(const model *m, int operand) {
+    const box_geometry *g = m->g;
+    int64_t next = g->shape[operand].run_bytes / type_size(m->box->problem.type[operand]);
+    double boxes = 1;
+    for (int i = 0; i < g->grid_modes; i++) {
+        int mode = g->grid[i];
+        if (i == g->output_grid_modes)
+            boxes = 1;
+        if (abs_i64(m->box->problem.modes[mode].stride[operand]) * m->choice->tile[mode] == next)
+            return boxes <= 64;
+        boxes *= (double)g->count[mode];
+    }
+    return true;
+}
+
+static double dram_bytes(const model *m) {
+    const box_weights *w = m->w;
+    double total = 0;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        if (operand != OPERAND_D && operand >= m->box->problem.input_count)
+            continue;
+        const box_shape *shape = &m->g->shape[operand];
+        double run = (double)shape->run_bytes, moved = run;
+        bool whole_sectors = (shape->run_alignment | shape->run_bytes) % SECTOR == 0;
+        if (!runs_are_continued(m, operand))
+            moved = blocks_touched(run, shape->run_alignment, 2 * SECTOR) * 2 * SECTOR +
+                    w->dram_far_run;
+        if (operand == OPERAND_D) {
+            moved = moved * w->dram_write + w->dram_write_run +
+                    (whole_sectors ? 0 : w->dram_unaligned_write);
+        } else {
+            moved += w->dram_read_run + (shape->run_alignment < LINE ? w->dram_unaligned_read : 0);
+            moved *= times_read(m, operand) *
+                     (shape->vector * m->size < 16 ? 1 + w->dram_narrow_copy : 1);
+        }
+        total += m->box->bytes[operand] / run * moved;
+    }
+    return total * w->dram * (m->g->jobs_per_block > 8 ? 1 + w->dram_persistent : 1);
+}
+
+static void add_copies(model *m) {
+    const box_weights *w = m->w;
+    bool fed = m->choice->family == BOX_FED;
+    for (int input = 0; input < m->box->problem.input_count; input++) {
+        const box_shape *shape = &m->g->shape[input];
+        cycles *where = shape->resident ? &m->block : &m->step;
+        double copy_bytes = shape->vector * m->size, iterations = shape->cover.iterations;
+        double warp_copies = iterations * (double)ceil_div(shape->cover.threads, 32);
+        double run = (double)shape->run_bytes;
+        double runs = shape->elements * (double)type_size(m->box->problem.type[input]) / run;
+        double sectors = runs * blocks_touched(run, shape->run_alignment, SECTOR);
+        where->issue += warp_copies * (copy_bytes >= 4 ? w->issue_copy : w->issue_load);
+        where->shared +=
+            warp_copies * (1 + (copy_bytes < 16 ? w->shared_narrow_copy : 0)) +
+            shape->elements * m->size / LINE * w->shared_copy +
+            runs * blocks_touched(run, shape->run_alignment, LINE) * w->shared_copy_run;
+        where->l2 += sectors * SECTOR * w->l2_read;
+        double waiting = iterations * (copy_bytes < 4 ? w->wait_load
+                                       : fed          ? w->fed_copy
+                                                      : w->wait_copy);
+        *(shape->resident ? &m->block.waiting : &m->copy_waiting) += waiting;
+    }
+    int summed_modes = m->g->grid_modes - m->g->output_grid_modes;
+    m->step.issue +=
+        m->warps * w->issue_step + (fed ? 4 : m->warps) * summed_modes * w->issue_grid_mode;
+    m->copy_waiting += (fed ? w->fed_step : w->wait_step) + summed_modes * w->wait_grid_mode;
+    m->job.issue += m->warps * 2 * m->g->output_grid_modes * w->issue_grid_mode;
+    m->job.waiting += (fed ? 1 : 2) * m->g->output_grid_modes * w->wait_grid_mode;
+}
+
+/* `piece` is the contiguous bytes that one store instruction writes. */
+static void add_stores(model *m, double piece) {
+    const box_shape *shape = &m->g->shape[OPERAND_D];
+    double pieces = shape->elements * (double)type_size(m->box->problem.type[OPERAND_D]) / piece;
+    double sectors = blocks_touched(piece, shape->run_alignment, SECTOR);
+    double partial = smaller(sectors, 2 * (sectors - piece / SECTOR));
+    m->job.l2 += pieces * (sectors * SECTOR * m->w->l2_write + partial * m->w->l2_partial_write);
+    m->job.shared += pieces * larger(1, piece / LINE) * m->w->shared_store_piece;
+}
+
+static void add_output_walk(model *m, double at_once) {
+    const box_shape *shape = &m->g->shape[OPERAND_D];
+    double iterations = (double)round_up(shape->cover.iterations, (int64_t)at_once);
+    double warps = (double)ceil_div(shape->cover.threads, 32),
+           foreign = m->box->output_is_native ? 1 : 3;
+    m->job.issue += warps * iterations * m->w->issue_output * foreign;
+    m->job.shared += warps * iterations;
+    m->job.waiting += iterations * m->w->wait_output * foreign *
+                      (m->choice->family == BOX_FED ? m->w->fed_output : 1);
+    add_stores(
+        m, smaller((double)shape->run_bytes, 32.0 * type_size(m->box->problem.type[OPERAND_D])));
+}
+
+/* The wavefronts of one warp's read from an input's box, if padding does all that it can. `modes`
+ * and `taken` say how many values of each mode the warp's lanes span. */
+static double read_wavefronts(const model *m, int input, const int *modes, const double *taken,
+                              int count) {
+    const box_shape *shape = &m->g->shape[input];
+    double distinct = 1, together = 1;
+    for (int i = 0; i < count; i++) {
+        distinct *= m->box->problem.modes[modes[i]].stride[input] ? taken[i] : 1;
+        for (int j = 0; j < shape->group; j++)
+            together *= m->box->order[input][j] == modes[i] ? taken[i] : 1;
+    }
+    /* Vectors stay aligned, so lanes in different ones crowd into some of the banks. */
+    double spread = shape->group > 1 ? 1 : larger(1, shape->vector / together);
+    return larger(m->size >= 16 ? 2 : 1, distinct * spread * m->size / LINE);
+}
+
+static int span_lanes(const model *m, const int *from, int from_count, double lanes, int *modes,
+                      double *taken, int count) {
+    for (int i = 0; i < from_count && lanes > 1; i++) {
+        if (m->choice->tile[from[i]] == 1)
+            continue;
+        modes[count] = from[i];
+        taken[count] = smaller(lanes, m->choice->tile[from[i]]);
+        lanes /= taken[count++];
+    }
+    return count;
+}
+
+static void add_lanes(model *m) {
+    const box_weights *w = m->w;
+    const box_geometry *g = m->g;
+    const box_cover *cover = &g->shape[OPERAND_D].cover;
+    int modes[16], summed[PROBLEM_MAX_MODES], inputs = m->box->problem.input_count;
+    double taken[16], sum_threads = g->run_threads * g->runs_at_once, wavefronts = 0;
+    int count =
+        span_lanes(m, m->box->order[OPERAND_D], m->box->rank[OPERAND_D], 32, modes, taken, 0);
+    count = span_lanes(m, summed, box_flat_modes(m->box, m->choice, g, MODE_K, summed),
+                       smaller(sum_threads, 32.0 / cover->threads), modes, taken, count);
+    for (int input = 0; input < inputs; input++)
+        wavefronts += read_wavefronts(m, input, modes, taken, count);
+
+    int at_once = g->kernel->rows;
+    double warps = (double)ceil_div(cover->threads * (int64_t)sum_threads, 32);
+    double groups = (double)ceil_div(cover->iterations, at_once);
+    double runs = groups * (double)ceil_div(g->extent[MODE_K] / g->run_length, g->runs_at_once);
+    double terms = runs * (double)ceil_div(g->run_length, g->run_threads);
+    bool is_complex = type_is_complex(m->box->stored);
+    double reads = terms * at_once * inputs, products = reads * (is_complex ? 2 : 0.5);
+    m->step.issue += warps * ((reads + products / 2) * w->issue_term + runs * w->issue_run);
+    m->step.shared += warps * (terms * at_once * wavefronts + runs) * w->shared_read;
+    m->step.waiting += (terms + reads / 2) * w->wait_term + runs * w->wait_run;
+    if (type_is_double(m->box->stored))
+        m->step.tensor += warps * products * m->box->device->properties.f64_slowdown / 4;
+    if (sum_threads > 1)
+        m->job.waiting += w->wait_join * (sum_threads > 16 ? 2 : 1);
+    add_output_walk(m, at_once);
+}
+
+/* The contiguous bytes of D among the 8 rows and 8 columns that one instruction stores. */
+static double direct_piece(const model *m) {
+    const problem *p = &m->box->problem;
+    double left[MODE_ROLE_COUNT] = {1, 8, m->g->paired_columns ? 8 : 1, 1}, piece = 1;
+    for (int i = 0; i < m->box->rank[OPERAND_D] && (double)p->modes[i].stride[OPERAND_D] == piece;
+         i++) {
+        double taken = smaller(left[p->modes[i].role], m->choice->tile[i]);
+        left[p->modes[i].role] /= taken;
+        piece *= taken;
+    }
+    return piece * m->size;
+}
+
+static double fragment_wavefronts(const model *m, int input) {
+    int flat[PROBLEM_MAX_MODES], modes[16];
+    double taken[16];
+    mode_role role = input == OPERAND_A ? MODE_M : MODE_N;
+    int count = span_lanes(m, flat, box_flat_modes(m->box, m->choice, m->g, MODE_K, flat),
+                           m->size == 2 ? 8 : 4, modes, taken, 0);
+    bool paired =
+        count > 0 && modes[0] == m->box->order[input][0] && m->choice->tile[modes[0]] % 2 == 0;
+    count = span_lanes(m, flat, box_flat_modes(m->box, m->choice, m->g, role, flat), 8, modes,
+                       taken, count);
+    double wavefronts = read_wavefronts(m, input, modes, taken, count);
+    return m->size > 2 ? wavefronts : paired ? 2 * wavefronts : 2 * larger(2, wavefronts);
+}
+
+static void add_fragments(model *m) {
+    const box_weights *w = m->w;
+    const box_geometry *g = m->g;
+    bool half = m->size == 2, fed = m->choice->family == BOX_FED;
+    double parts = type_is_complex(m->box->stored) ? 2 : 1;
+    double rows = g->kernel->rows, columns = g->kernel->columns, units = g->units;
+    double slices = (double)ceil_div(g->extent[MODE_K], half ? 16 : 4);
+    double passes = (double)ceil_div(g->units, (int64_t)m->warps);
+    double wavefronts =
+        2 * rows * fragment_wavefronts(m, OPERAND_A) + columns * fragment_wavefronts(m, OPERAND_B);
+    double reads = half ? wavefronts : 2 * rows + columns,
+           products = rows * columns * parts * parts;
+    double product_cycles = half ? w->tensor_half : w->tensor;
+    m->step.issue +=
+        units * (w->issue_unit + slices * (reads + 1 + products / 2) * w->issue_fragment_read);
+    m->step.shared += units * (slices * (wavefronts + 1) + reads) * w->shared_read;
+    /* A lone block's warps are tied to the multiprocessor's four quarters. */
+    double busy_units = fed ? (double)round_up(g->units, 4) : units;
+    double widened = half || type_is_double(m->box->stored) ? 0 : reads * parts * w->tensor_widen;
+    m->step.tensor += busy_units * slices * larger(products * product_cycles, widened);
+    double sharing = fed ? busy_units / 4 / passes : 1;
+    double slice_waiting =
+        products * product_cycles / w->tensor * sharing * (fed ? w->fed_product : w->wait_product);
+    m->step.waiting +=
+        passes * (w->wait_unit +
+                  slices * (slice_waiting + (w->wait_terms + wavefronts * w->wait_fragment_read) /
+                                                (sharing * sharing)));
+
+    double stores = rows * columns * (g->paired_columns ? 1 : 2);
+    m->job.issue += units * stores * w->issue_fragment_store * (m->choice->direct ? 1 : 0.4);
+    m->job.waiting += passes * stores * w->wait_fragment_store * (m->choice->direct ? 1 : 0.4) *
+                      (fed ? w->fed_output : 1);
+    if (m->choice->direct) {
+        add_stores(m, direct_piece(m));
+    } else {
+        m->job.shared +=
+            g->shape[OPERAND_D].elements * larger(4, m->size) / LINE * w->shared_staged;
+        m->job.waiting += w->wait_step;
+        add_output_walk(m, BOX_OUTPUTS_AT_ONCE);
+    }
+    double entries = g->row_units * rows * 16 + g->column_units * columns * 8 +
+                     g->extent[MODE_BATCH] + g->extent[MODE_K];
+    m->block.issue += entries / 32 * w->issue_table;
+    m->block.waiting += entries / m->choice->threads * w->wait_table;
+}
+
+static double fourth_power(double value) {
+    return value * value * value * value;
+}
+
+/* One block's time from start to end, if nothing else were in its way. */
+static double block_waiting(const model *m) {
+    const box_geometry *g = m->g;
+    double jobs = (double)g->jobs_per_block, steps = jobs * (double)g->steps_per_split;
+    double stages = smaller(m->choice->stages, steps), memory = m->w->wait_memory;
+    double computing = m->step.waiting + m->job.waiting / (double)g->steps_per_split;
+    double around = (computing + m->copy_waiting + memory) / stages;
+    if (m->choice->family != BOX_FED)
+        return m->block.waiting + m->w->wait_block + (stages > 1 ? memory : 0) +
+               steps * larger(around, computing + m->copy_waiting);
+    double each = sqrt(
+        sqrt(fourth_power(around) + fourth_power(m->step.waiting) + fourth_power(m->copy_waiting)));
+    return m->block.waiting + m->w->fed_block + m->copy_waiting + steps * each +
+           jobs * m->job.waiting * (1 - 1 / (stages + 1));
+}
+
+double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,
+                   const box_geometry *geometry) {
+    const device_properties *gpu = &self->device->properties;
+    model m = {.w = weights,
+               .box = self,
+               .choice = choice,
+               .g = geometry,
+               .warps = choice->threads / 32.0,
+               .size = type_size(self->stored)};
+    m.block.issue = m.warps * weights->issue_block;
+    add_copies(&m);
+    if (choice->family == BOX_LANES)
+        add_lanes(&m);
+    else
+        add_fragments(&m);
+
+    /* On the busiest multiprocessor. L2 is shared, so it counts the average one. */
+    double blocks = (double)ceil_div(geometry->blocks, gpu->processors);
+    double jobs = blocks * (double)geometry->jobs_per_block;
+    double steps = jobs * (double)geometry->steps_per_split;
+    double filled = (double)geometry->blocks / gpu->processors / blocks;
+    double waves = larger(1, blocks / geometry->resident_blocks +
+                                 (blocks > geometry->resident_blocks ? 0.3 : 0));
+    double norm =
+        fourth_power(steps * m.step.issue + jobs * m.job.issue + blocks * m.block.issue) +
+        fourth_power(steps * m.step.shared + jobs * m.job.shared + blocks * m.block.shared) +
+        fourth_power(steps * m.step.tensor) +
+        fourth_power((steps * m.step.l2 + jobs * m.job.l2 + blocks * m.block.l2) *
+                     larger(filled, 0.5)) +
+        fourth_power((geometry->resident_blocks == 1 ? blocks : waves) * block_waiting(&m)) +
+        fourth_power(dram_bytes(&m) / gpu_copy_rate(self->device) * gpu->clock_hz);
+    double seconds = GPU_LAUNCH_SECONDS + sqrt(sqrt(norm)) / gpu->clock_hz;
+    if (geometry->splits == 1)
+        return seconds;
+    double partial_bytes = (double)geometry->splits * self->bytes[OPERAND_D] *
+                           type_size(self->problem.compute) /
+                           type_size(self->problem.type[OPERAND_D]);
+    return seconds + 1.5 * GPU_LAUNCH_SECONDS + 2 * partial_bytes / gpu_copy_rate(self->device);
+}

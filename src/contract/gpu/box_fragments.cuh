@@ -1,0 +1,123 @@
+// A warp's ROWS x COLUMNS fragments of 16 x 8 sums, on the tensor cores.
+//
+// f32 and c64 are widened as they are read and multiplied as f64: where this kernel is used, the
+// f64 tensor cores are as fast as the f32 units, and need a fraction of their reads of shared
+// memory.
+
+// Where a lane's rows start in A's box and its columns in B's, in bytes.
+template <int ROWS, int COLUMNS> struct FragmentStarts { unsigned row[ROWS][2], column[COLUMNS]; };
+
+template <class Stored, int ROWS, int COLUMNS, bool HALF = sizeof(Stored) == 2> struct Fragments {
+    static constexpr unsigned TERMS = 4;
+    static constexpr int PARTS = Element<Stored>::is_complex ? 2 : 1;
+    double sums[PARTS][ROWS][COLUMNS][4];
+
+    __device__ Stored get(int row, int column, int index) const {
+        return make_value<Stored>(sums[0][row][column][index], sums[PARTS - 1][row][column][index]);
+    }
+
+    // With RAGGED, the terms past the box's last count as zeros.
+    template <bool RAGGED>
+    __device__ void multiply(const box_parameters &p, const FragmentStarts<ROWS, COLUMNS> &starts,
+                             unsigned first_term) {
+        const unsigned k = first_term + threadIdx.x % 4;
+        const Term term = shared_at<Term>(p.term_table)[k];
+        auto read = [&](unsigned offset) {
+            return RAGGED && k >= p.terms ? Stored{} : *shared_at<Stored>(offset);
+        };
+        double a[PARTS][ROWS][2];
+#pragma unroll
+        for (int i = 0; i < 2 * ROWS; i++) {
+            const Stored value = read(starts.row[i / 2][i % 2] + term.a);
+            a[0][i / 2][i % 2] = real_part(value);
+            if constexpr (PARTS == 2)
+                a[1][i / 2][i % 2] = value.imag;
+        }
+#pragma unroll
+        for (int j = 0; j < COLUMNS; j++) {
+            const Stored b = conjugate_if(read(starts.column[j] + term.b), p.output.conjugate_b);
+            const double real = real_part(b), imag = imag_part(b);
+#pragma unroll
+            for (int i = 0; i < ROWS; i++) {
+                ptx_mma_f64(sums[0][i][j], a[0][i], real);
+                if constexpr (PARTS == 2)
+                    ptx_mma_f64(sums[1][i][j], a[0][i], imag);
+            }
+#pragma unroll
+            for (int i = 0; i < ROWS; i++) {
+                if constexpr (PARTS == 2) {
+                    ptx_mma_f64(sums[0][i][j], a[1][i], negate_if(imag, true));
+                    ptx_mma_f64(sums[1][i][j], a[1][i], real);
+                }
+            }
+        }
+    }
+};
+
+__device__ inline void multiply_halves(brim_f16, float (&d)[4], const unsigned (&a)[4],
+                                       const unsigned (&b)[2]) {
+    ptx_mma_f16(d, a, b);
+}
+__device__ inline void multiply_halves(brim_bf16, float (&d)[4], const unsigned (&a)[4],
+                                       const unsigned (&b)[2]) {
+    ptx_mma_bf16(d, a, b);
+}
+
+template <class Stored, int ROWS, int COLUMNS> struct Fragments<Stored, ROWS, COLUMNS, true> {
+    static constexpr unsigned TERMS = 16;
+    float sums[1][ROWS][COLUMNS][4];
+
+    struct alignas(16) TermPair {
+        Term low, high;
+    };
+
+    __device__ float get(int row, int column, int index) const {
+        return sums[0][row][column][index];
+    }
+
+    template <bool RAGGED>
+    __device__ void multiply(const box_parameters &p, const FragmentStarts<ROWS, COLUMNS> &starts,
+                             unsigned first_term) {
+        unsigned a[ROWS][4], b[COLUMNS][2];
+        TermPair pairs[2];
+        unsigned kept[2];
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            const unsigned k = first_term + 8 * half + 2 * (threadIdx.x % 4);
+            pairs[half] = shared_at<TermPair>(p.term_table)[k / 2];
+            kept[half] = !RAGGED || k + 1 < p.terms ? ~0u : k < p.terms ? 0xffff : 0;
+        }
+        auto whole = [](unsigned low, unsigned) { return *shared_at<unsigned>(low); };
+        auto joined = [](unsigned low, unsigned high) {
+            return *shared_at<unsigned short>(low) | unsigned(*shared_at<unsigned short>(high))
+                                                         << 16;
+        };
+        auto read_rows = [&](auto read) {
+#pragma unroll
+            for (int i = 0; i < 4 * ROWS; i++) {
+                const unsigned start = starts.row[i / 4][i % 2], half = i / 2 % 2;
+                a[i / 4][i % 4] =
+                    read(start + pairs[half].low.a, start + pairs[half].high.a) & kept[half];
+            }
+        };
+        auto read_columns = [&](auto read) {
+#pragma unroll
+            for (int j = 0; j < 2 * COLUMNS; j++) {
+                const unsigned start = starts.column[j / 2], half = j % 2;
+                b[j / 2][half] =
+                    read(start + pairs[half].low.b, start + pairs[half].high.b) & kept[half];
+            }
+        };
+        if (p.mma.paired_terms[0])
+            read_rows(whole);
+        else
+            read_rows(joined);
+        if (p.mma.paired_terms[1])
+            read_columns(whole);
+        else
+            read_columns(joined);
+#pragma unroll
+        for (int i = 0; i < ROWS * COLUMNS; i++)
+            multiply_halves(Stored{}, sums[0][i % ROWS][i / ROWS], a[i % ROWS], b[i / ROWS]);
+    }
+};

@@ -1,0 +1,212 @@
+// Turning indices into addresses: a block's jobs, its tables, and writing D's box.
+
+extern __shared__ __align__(16) unsigned char box_shared[];
+
+template <class T> __device__ inline T *shared_at(unsigned offset) {
+    return (T *)(box_shared + offset);
+}
+
+__device__ inline unsigned quotient(unsigned n, const box_divisor &divisor) {
+    return (__umulhi(n, divisor.multiplier) + n) >> divisor.shift;
+}
+
+// The sums of a box_digit's fields over an index.
+struct alignas(16) Place {
+    long long global;
+    unsigned shared, edge;
+};
+
+__device__ inline Place decode(const box_parameters &p, box_index digits, unsigned index,
+                               long long *addend = nullptr) {
+    Place place = {};
+#pragma unroll 1
+    for (int i = digits.first; i < digits.first + digits.count; i++) {
+        const box_digit &digit = p.digits[i];
+        unsigned rest = __umulhi(index, digit.reciprocal);
+        unsigned coordinate = index - rest * digit.extent;
+        place.global += coordinate * digit.global;
+        place.shared += coordinate * digit.shared;
+        place.edge += coordinate * digit.edge;
+        if (addend)
+            *addend += coordinate * digit.addend;
+        index = rest;
+    }
+    return place;
+}
+
+// Some of the block's threads, working together.
+struct Team {
+    unsigned member, size;
+};
+
+// Entries from `count` to `padded` are marked with `padding_edge`.
+__device__ inline void build_table(const box_parameters &p, Team team, unsigned table,
+                                   box_index digits, unsigned count, unsigned padded = 0,
+                                   unsigned padding_edge = 0) {
+#pragma unroll 1
+    for (unsigned i = team.member; i < max(count, padded); i += team.size)
+        shared_at<Place>(table)[i] = i < count ? decode(p, digits, i) : Place{0, 0, padding_edge};
+}
+
+// Where one term of the sum is in the boxes of A and B, in bytes.
+struct alignas(8) Term {
+    unsigned a, b;
+};
+
+template <class Stored> __device__ inline Term split_offsets(unsigned shared) {
+    return {(shared & 0xffff) * unsigned(sizeof(Stored)),
+            (shared >> 16) * unsigned(sizeof(Stored))};
+}
+
+template <class Stored>
+__device__ inline void build_term_table(const box_parameters &p, Team team, unsigned padded) {
+#pragma unroll 1
+    for (unsigned i = team.member; i < padded; i += team.size)
+        shared_at<Term>(p.term_table)[i] =
+            split_offsets<Stored>(i < p.terms ? decode(p, p.term_index, i).shared : 0);
+}
+
+__device__ inline unsigned iterations_of(const box_walk &walk, unsigned thread) {
+    return thread < walk.tail_threads ? walk.iterations
+           : thread < walk.threads    ? walk.short_iterations
+                                      : 0;
+}
+
+// Where a box starts in two operands, and what it adds to their edge words.
+struct Corner {
+    long long offset[2];
+    unsigned edge[2];
+};
+
+// FIRST is 0 for A and B, or 2 for C and D, which share edge[0].
+template <int FIRST>
+__device__ inline void move_corner(const box_parameters &p, int begin, int end, unsigned index,
+                                   Corner &corner) {
+#pragma unroll 1
+    for (int i = begin; i < end; i++) {
+        const box_grid_mode &mode = p.grid[i];
+        unsigned rest = quotient(index, mode.count);
+        unsigned coordinate = index - rest * mode.count.value;
+        corner.offset[0] += coordinate * mode.stride[FIRST];
+        corner.offset[1] += coordinate * mode.stride[FIRST + 1];
+        if (coordinate == mode.count.value - 1) {
+            corner.edge[0] += mode.last_edge[FIRST];
+            if constexpr (FIRST == 0)
+                corner.edge[1] += mode.last_edge[1];
+        }
+        index = rest;
+    }
+}
+
+// Goes through this block's jobs.
+struct Job {
+    unsigned number, left;
+    unsigned split, box, first_step, end_step;
+
+    __device__ explicit Job(const box_parameters &p)
+        : number(blockIdx.x * p.block_stride), left(p.jobs_per_block) {
+        locate(p);
+    }
+
+    __device__ void next(const box_parameters &p) {
+        number += p.job_stride;
+        left = number < p.jobs ? left - 1 : 0;
+        locate(p);
+    }
+
+    __device__ void locate(const box_parameters &p) {
+        split = quotient(number, p.output_boxes);
+        box = number - split * p.output_boxes.value;
+        first_step = split * p.steps_per_split;
+        end_step = min(first_step + p.steps_per_split, p.steps);
+    }
+
+    __device__ Corner output_corner(const box_parameters &p) const {
+        Corner corner = {{0, split * p.split_stride}, {}};
+        move_corner<2>(p, 0, p.output_grid_modes, box, corner);
+        return corner;
+    }
+};
+
+// Out of line, since it is large and seldom used.
+template <class Value>
+__device__ __noinline__ void finish_foreign(const output_parameters &out, long long c_offset,
+                                            long long d_offset, Value sum) {
+    finish_any(out, c_offset, d_offset, sum);
+}
+
+// One thread's part in the walk over D's box.
+template <class Stored> struct Writer {
+    using Value = ValueOf<Stored>;
+    Place mine;
+    long long my_addend = 0;
+    unsigned iterations;
+
+    __device__ Writer(const box_parameters &p, unsigned thread)
+        : iterations(iterations_of(p.output_walk, thread)) {
+        mine = decode(p, p.output_walk.thread_index, thread, &my_addend);
+    }
+
+    static __device__ void build_tables(const box_parameters &p, Team team) {
+        const box_walk &walk = p.output_walk;
+#pragma unroll 1
+        for (unsigned i = team.member; i < walk.iterations; i += team.size) {
+            long long addend = 0;
+            shared_at<Place>(walk.table)[i] = decode(p, walk.iteration_index, i, &addend);
+            if (p.addend_table)
+                shared_at<long long>(p.addend_table)[i] = addend;
+        }
+    }
+
+    // Those past this thread's last iteration repeat it.
+    template <int COUNT>
+    __device__ void find(const box_parameters &p, unsigned first, Place (&places)[COUNT]) const {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            places[i] = shared_at<Place>(p.output_walk.table)[min(first + i, iterations - 1)];
+            places[i].shared += mine.shared;
+        }
+    }
+
+    template <int COUNT>
+    __device__ void write(const box_parameters &p, const Corner &corner, unsigned first,
+                          const Place (&places)[COUNT], const Value (&sums)[COUNT]) const {
+        const output_parameters &out = p.output;
+        const long long start = corner.offset[1] + mine.global;
+        auto wanted = [&](int i) {
+            return first + i < iterations &&
+                   !((places[i].edge + mine.edge + corner.edge[0]) & p.output_walk.edge_mask);
+        };
+        auto c_offset = [&](int i) {
+            return corner.offset[0] + my_addend +
+                   (p.addend_table ? shared_at<long long>(p.addend_table)[first + i]
+                                   : places[i].global);
+        };
+        if (!out.native) {
+#pragma unroll
+            for (int i = 0; i < COUNT; i++)
+                if (wanted(i))
+                    finish_foreign(out, c_offset(i), start + places[i].global, sums[i]);
+            return;
+        }
+        Value results[COUNT];
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            results[i] = times_alpha(out, sums[i]);
+        // All of C is read before any of D is written, so that the reads are in flight together.
+        if (out.c) {
+            Stored addends[COUNT] = {};
+#pragma unroll
+            for (int i = 0; i < COUNT; i++)
+                if (wanted(i))
+                    addends[i] = *(const Stored *)(out.c + c_offset(i));
+#pragma unroll
+            for (int i = 0; i < COUNT; i++)
+                results[i] = plus_beta_times(out, results[i], Value(addends[i]));
+        }
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            if (wanted(i))
+                *(Stored *)(out.d + start + places[i].global) = Stored(results[i]);
+    }
+};

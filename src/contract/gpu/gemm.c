@@ -1,0 +1,260 @@
+/* Hands cuBLAS a problem that is a strided batch of GEMMs as it stands, or a few of them. */
+#include "contract/gpu/gemm.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "base/memory.h"
+#include "contract/gpu/blas.h"
+#include "contract/gpu/machine.h"
+#include "contract/gpu/strategies.h"
+#include "tensor/type.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+
+enum { MOST_CALLS = 64, MOST_LOOPS = 6 };
+
+/* In cuBLAS's terms: D is column-major, m by n. A mode that is missing has extent 1. */
+typedef struct gemm_shape {
+    bool swap;
+    problem_mode m, n, k, batch;
+    int operation[2];
+    int64_t leading[OPERAND_COUNT];
+    problem_mode loops[MOST_LOOPS]; /* one call for each index */
+    int loop_count;
+    int64_t calls;
+    brim_type input_type, output_type, compute;
+    bool allow_tf32;
+} gemm_shape;
+
+typedef struct gemm_step {
+    step base;
+    gemm_shape shape;
+} gemm_step;
+
+static bool types_suit(const problem *p) {
+    brim_type input = p->type[OPERAND_A], output = p->type[OPERAND_D];
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        if (p->alignment[operand] < type_size(p->type[operand]))
+            return false;
+    return p->input_count == 2 && p->type[OPERAND_B] == input &&
+           problem_compute_type(input, input) == p->compute &&
+           (output == input || output == p->compute) && p->addend != ADDEND_APART &&
+           !p->conjugate[OPERAND_C];
+}
+
+/* Takes out the mode of a role that has stride 1 in some operand, or else its largest. */
+static problem_mode take_mode(problem *p, mode_role role) {
+    int best = -1;
+    double best_score = 0;
+    for (int i = 0; i < p->mode_count; i++) {
+        const problem_mode *mode = &p->modes[i];
+        const int64_t *stride = mode->stride;
+        bool is_unit = stride[OPERAND_A] == 1 || stride[OPERAND_B] == 1;
+        double score = (double)mode->extent;
+        if (role != MODE_BATCH)
+            score += stride[OPERAND_D] == 1 ? 0x1p64 : is_unit ? 0x1p63 : 0;
+        bool suits = role == MODE_BATCH
+                         ? mode->role != MODE_K && stride[OPERAND_A] >= 0 && stride[OPERAND_B] >= 0
+                         : mode->role == role;
+        if (suits && mode->extent <= INT_MAX && score > best_score) {
+            best = i;
+            best_score = score;
+        }
+    }
+    if (best < 0)
+        return (problem_mode){.extent = 1, .role = role};
+    problem_mode taken = p->modes[best];
+    p->modes[best] = p->modes[--p->mode_count];
+    return taken;
+}
+
+/* The leading dimension of an operand whose `rows` are contiguous, or 0 if it is no such matrix. */
+static int64_t leading_dimension(const problem_mode *rows, const problem_mode *columns,
+                                 int operand) {
+    if (rows->extent > 1 && rows->stride[operand] != 1)
+        return 0;
+    int64_t leading = columns->extent > 1 ? columns->stride[operand] : rows->extent;
+    return leading >= rows->extent && leading <= INT_MAX ? leading : 0;
+}
+
+/* cuBLAS conjugates only what it transposes. */
+static bool match_input(const problem *p, int input, const problem_mode *rows,
+                        const problem_mode *columns, gemm_shape *out) {
+    out->operation[input] = CUBLAS_OP_N;
+    out->leading[input] = p->conjugate[input] ? 0 : leading_dimension(rows, columns, input);
+    if (out->leading[input])
+        return true;
+    out->operation[input] = p->conjugate[input] ? CUBLAS_OP_C : CUBLAS_OP_T;
+    out->leading[input] = leading_dimension(columns, rows, input);
+    return out->leading[input] != 0;
+}
+
+static bool match(const problem *given, gemm_shape *out) {
+    if (!types_suit(given))
+        return false;
+    problem p = *given;
+    *out = (gemm_shape){.swap = p.mode_count > 0 && p.modes[0].role == MODE_N,
+                        .calls = 1,
+                        .input_type = p.type[OPERAND_A],
+                        .output_type = p.type[OPERAND_D],
+                        .compute = p.compute,
+                        .allow_tf32 = p.allow_tf32};
+    if (out->swap)
+        problem_swap_inputs(&p);
+    out->m = take_mode(&p, MODE_M);
+    out->n = take_mode(&p, MODE_N);
+    out->k = take_mode(&p, MODE_K);
+    out->batch = take_mode(&p, MODE_BATCH);
+    for (int i = 0; i < p.mode_count; i++) {
+        /* Adding into a 16-bit D would round each part of the sum. */
+        if (p.modes[i].extent > MOST_CALLS / out->calls ||
+            (p.modes[i].role == MODE_K && out->output_type != out->compute))
+            return false;
+        out->calls *= p.modes[i].extent;
+        out->loops[out->loop_count++] = p.modes[i];
+    }
+    out->leading[OPERAND_D] = leading_dimension(&out->m, &out->n, OPERAND_D);
+    return out->leading[OPERAND_D] && match_input(&p, OPERAND_A, &out->m, &out->k, out) &&
+           match_input(&p, OPERAND_B, &out->k, &out->n, out);
+}
+
+/* The tensor cores' kernels need rows that start on 16 bytes. */
+static double misalignment_slowdown(const problem *p, const gemm_shape *shape) {
+    int64_t starts = 16;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        if (operand != OPERAND_C)
+            starts |=
+                p->alignment[operand] | (shape->leading[operand] | shape->batch.stride[operand]) *
+                                            type_size(p->type[operand]);
+    if (starts % 16 == 0)
+        return 1;
+    return type_size(shape->input_type) > 2 ? 1.15 : starts % 4 == 0 ? 2.5 : 5;
+}
+
+static double predict(const brim_device *device, const problem *p, const gemm_shape *shape) {
+    bool is_complex = type_is_complex(shape->compute), half = type_size(shape->input_type) == 2;
+    int64_t tile = is_complex ? 32 : half ? 128 : 64;
+    double m = (double)shape->m.extent, n = (double)shape->n.extent, k = (double)shape->k.extent;
+    double batch = (double)shape->batch.extent;
+    double tiles =
+        (double)ceil_div(shape->m.extent, tile) * (double)ceil_div(shape->n.extent, tile) * batch;
+    /* The last wave of tiles is partly idle, though a lone product splits its sum to fill it. */
+    double slots = 2.0 * device->properties.processors;
+    double paid =
+        tiles < slots && batch == 1 ? fmin(slots, 1.5 * tiles) : fmax(slots, tiles + slots / 2);
+    double ramp = half ? 256 : is_complex ? 12 : 48;
+    double flops = (is_complex ? 8 : 2) * paid * (double)(tile * tile) * (k + ramp);
+    double bytes = batch * m * n * type_size(shape->output_type) +
+                   k * type_size(shape->input_type) *
+                       (m * (shape->batch.stride[OPERAND_A] ? batch : 1) +
+                        n * (shape->batch.stride[OPERAND_B] ? batch : 1));
+    double computing = flops / gpu_gemm_rate(device, shape->input_type, shape->allow_tf32);
+    double moving = 1.1 * bytes / gpu_copy_rate(device);
+    double seconds =
+        pow(pow(computing, 3) + pow(moving, 3), 1.0 / 3) * misalignment_slowdown(p, shape);
+    /* The extra launch stands for cuBLAS's own time on the host. */
+    return GPU_LAUNCH_SECONDS + (double)shape->calls * (2 * GPU_LAUNCH_SECONDS + seconds);
+}
+
+double gemm_predict(const brim_device *device, const problem *p) {
+    gemm_shape shape;
+    return match(p, &shape) ? predict(device, p, &shape) : INFINITY;
+}
+
+brim_status gemm_is_available(brim_device *device, bool *available) {
+    const cuda_gemm *gemm;
+    brim_status status = device_gemm(device, &gemm);
+    *available = status == BRIM_OK;
+    return status == BRIM_ERROR_UNAVAILABLE ? BRIM_OK : status;
+}
+
+static brim_status plan(const planning *request, const problem *p, step **offer) {
+    gemm_shape shape;
+    if (!match(p, &shape))
+        return BRIM_OK;
+    double seconds = predict(request->device, p, &shape);
+    bool available = false;
+    if (seconds < request->seconds_to_beat)
+        TRY(gemm_is_available(request->device, &available));
+    if (!available)
+        return BRIM_OK;
+    gemm_step *self = host_calloc(1, sizeof *self);
+    if (!self)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    *self = (gemm_step){{&gemm_strategy, seconds}, shape};
+    *offer = &self->base;
+    return BRIM_OK;
+}
+
+static int cuda_type(brim_type type) {
+    static const int types[] = {
+        [BRIM_F16] = CUDA_R_16F, [BRIM_BF16] = CUDA_R_16BF, [BRIM_F32] = CUDA_R_32F,
+        [BRIM_F64] = CUDA_R_64F, [BRIM_C64] = CUDA_C_32F,   [BRIM_C128] = CUDA_C_64F};
+    return types[type];
+}
+
+typedef union blas_scalar {
+    _Alignas(16) double wide[2];
+    float narrow[2];
+} blas_scalar;
+
+static blas_scalar blas_scalar_of(brim_type compute, brim_scalar value) {
+    if (type_is_double(compute))
+        return (blas_scalar){.wide = {value.real, value.imag}};
+    return (blas_scalar){.narrow = {(float)value.real, (float)value.imag}};
+}
+
+static brim_status call_gemm(const gemm_shape *shape, const blas_use *use,
+                             const step_arguments *arguments, int64_t call) {
+    const char *a = arguments->data[shape->swap], *b = arguments->data[!shape->swap];
+    char *d = arguments->data[OPERAND_D];
+    bool continues_sum = false;
+    for (int i = 0; i < shape->loop_count; i++) {
+        const problem_mode *loop = &shape->loops[i];
+        int64_t index = call % loop->extent;
+        call /= loop->extent;
+        a += index * loop->stride[OPERAND_A] * type_size(shape->input_type);
+        b += index * loop->stride[OPERAND_B] * type_size(shape->input_type);
+        d += index * loop->stride[OPERAND_D] * type_size(shape->output_type);
+        continues_sum |= loop->role == MODE_K && index > 0;
+    }
+    blas_scalar alpha = blas_scalar_of(shape->compute, arguments->alpha);
+    blas_scalar beta =
+        blas_scalar_of(shape->compute, continues_sum ? (brim_scalar){1, 0} : arguments->beta);
+    bool tf32 = shape->allow_tf32 && shape->input_type == shape->compute;
+    int compute = type_is_double(shape->compute) ? CUBLAS_COMPUTE_64F
+                  : tf32                         ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                 : CUBLAS_COMPUTE_32F;
+    const int64_t *leading = shape->leading, *next = shape->batch.stride;
+    int input = cuda_type(shape->input_type);
+    int result = use->gemm->cublasGemmStridedBatchedEx(
+        use->handle, shape->operation[OPERAND_A], shape->operation[OPERAND_B], (int)shape->m.extent,
+        (int)shape->n.extent, (int)shape->k.extent, &alpha, a, input, (int)leading[OPERAND_A],
+        next[OPERAND_A], b, input, (int)leading[OPERAND_B], next[OPERAND_B], &beta, d,
+        cuda_type(shape->output_type), (int)leading[OPERAND_D], next[OPERAND_D],
+        (int)shape->batch.extent, compute, CUBLAS_GEMM_DEFAULT);
+    return blas_check(use, result, "cublasGemmStridedBatchedEx");
+}
+
+static brim_status run(const step *base, const step_arguments *arguments) {
+    const gemm_shape *shape = &((const gemm_step *)base)->shape;
+    blas_use use;
+    TRY(blas_acquire(arguments->stream, &use));
+    brim_status status = BRIM_OK;
+    for (int64_t call = 0; call < shape->calls && status == BRIM_OK; call++)
+        status = call_gemm(shape, &use, arguments, call);
+    CLEAN_UP(status, blas_release(&use));
+    return status;
+}
+
+static void describe(const step *base, text *out) {
+    const gemm_shape *shape = &((const gemm_step *)base)->shape;
+    text_append(
+        out, "%c%c m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64 " calls=%" PRId64,
+        "NTC"[shape->operation[OPERAND_A]], "NTC"[shape->operation[OPERAND_B]], shape -> m.extent,
+        shape->n.extent, shape->k.extent, shape->batch.extent, shape->calls);
+}
+
+const strategy gemm_strategy = {.name = "gemm", .plan = plan, .run = run, .describe = describe};

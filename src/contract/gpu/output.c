@@ -1,0 +1,30 @@
+#include "contract/gpu/output.h"
+
+const char *kernel_type_name(brim_type type) {
+    static const char *const names[] = {
+        [BRIM_F16] = "brim_f16", [BRIM_BF16] = "brim_bf16",     [BRIM_F32] = "float",
+        [BRIM_F64] = "double",   [BRIM_C64] = "Complex<float>", [BRIM_C128] = "Complex<double>"};
+    return names[type];
+}
+
+output_parameters output_for_problem(const problem *p) {
+    return (output_parameters){.type_c = (unsigned char)p->type[OPERAND_C],
+                               .type_d = (unsigned char)p->type[OPERAND_D],
+                               .conjugate_b = p->conjugate[OPERAND_A] != p->conjugate[OPERAND_B],
+                               .conjugate_sum = p->conjugate[OPERAND_A],
+                               .conjugate_c = p->conjugate[OPERAND_C]};
+}
+
+void output_set_arguments(output_parameters *out, const step_arguments *arguments) {
+    out->c = arguments->data[OPERAND_C];
+    out->d = arguments->data[OPERAND_D];
+    out->scaled = arguments->alpha.real != 1 || arguments->alpha.imag != 0;
+    out->alpha[0] = arguments->alpha.real;
+    out->alpha[1] = arguments->alpha.imag;
+    out->beta[0] = arguments->beta.real;
+    out->beta[1] = arguments->beta.imag;
+    for (int part = 0; part < 2; part++) {
+        out->narrow_alpha[part] = (float)out->alpha[part];
+        out->narrow_beta[part] = (float)out->beta[part];
+    }
+}

@@ -1,0 +1,1 @@
+brim_test(boxes SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
