@@ -1,5 +1,6 @@
-/* PyTorch's memory snapshot: a pickle, protocol 2, of dicts, lists, strings and integers.
- * Each stretch of backed addresses is one of its segments, and each piece one of its blocks. */
+/* PyTorch's memory snapshot: a pickle, protocol 2, of dicts, lists, strings and integers. The
+ * viewer reads only binary opcodes. Each stretch of backed addresses is one of its segments, and
+ * each piece one of its blocks. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "pool/record.h"
@@ -8,7 +9,8 @@
 
 static const char PROTOCOL[] = "\x80\x02", STOP[] = ".";
 static const char BEGIN_DICT[] = "}(", END_DICT[] = "u", BEGIN_LIST[] = "](", END_LIST[] = "e";
-static const char EMPTY_LIST[] = "]", PAIR_OF_ZEROS[] = "I0\nI0\n\x86";
+static const char EMPTY_LIST[] = "]";
+static const char PAIR_OF_ZEROS[] = {'K', 0, 'K', 0, '\x86'};
 
 static void put_little_endian(FILE *out, uint64_t value, int bytes) {
     for (int i = 0; i < bytes; i++)
@@ -112,7 +114,8 @@ static const pool_block *put_stretch(FILE *out, const brim_pool *pool, const pie
     put_number(out, "requested_size", requested);
     put_number(out, "stream", 0); /* a segment serves every stream */
     put_text(out, "segment_type", "large");
-    put_raw(out, "segment_pool_id", PAIR_OF_ZEROS);
+    put_string(out, "segment_pool_id");
+    fwrite(PAIR_OF_ZEROS, 1, sizeof PAIR_OF_ZEROS, out);
     put_raw(out, "frames", EMPTY_LIST);
     fputs(END_DICT, out);
     return block;

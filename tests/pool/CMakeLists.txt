@@ -8,3 +8,6 @@ brim_test(pool_capture LIBRARIES pool_fixture DEVICES sim cuda)
 brim_test(pool_errors LIBRARIES pool_fixture DEVICES sim)
 brim_test(pool_threads LIBRARIES pool_fixture DEVICES cpu sim cuda)
 brim_pytest(replay)
+
+# It fills the whole device.
+set_tests_properties(pool_mapping.cuda PROPERTIES RUN_SERIAL ON)

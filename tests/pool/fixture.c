@@ -22,6 +22,9 @@ fixture fixture_open(pool_kind kind, size_t memory) {
         CHECK_OK(brim_sim_configure(&options));
     }
     fixture f;
+    /* Keeps CUDA's context, which is slow to make, from one test to the next. */
+    if (!on_sim())
+        CHECK_OK(brim_device_get(NULL, test_device_name(), &f.device));
     CHECK_OK(brim_context_create(&f.context));
     CHECK_OK(brim_device_get(f.context, test_device_name(), &f.device));
     f.pool = kind == POOL_PINNED ? brim_device_pinned_pool(f.device) : brim_device_pool(f.device);
