@@ -7,11 +7,11 @@ BRIM_SIM_UNCHECKED inline void check_slowly(word address, word bytes, bool write
 }
 
 __attribute__((always_inline, no_sanitize("kernel-address", "undefined"))) inline void
-check_inline(word address, word bytes, bool writes) {
+check_inline(word address, word bytes, bool writes, bool may_poll = false) {
     brim_sim_thread *self = machine.thread;
     if (self && address - self->stack_start < BRIM_SIM_STACK_BYTES)
         return;
-    if (writes)
+    if (writes && !may_poll)
         machine.wrote = true;
     const brim_sim_window &window = machine.windows[writes][brim_sim_window_slot(address)];
     word offset = address - window.start;

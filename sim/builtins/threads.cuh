@@ -46,9 +46,7 @@ template <class T, class Change> BRIM_SIM_UNCHECKED T update_unchecked(T *addres
 BRIM_SIM_UNCHECKED inline void check_atomic(const void *address, word bytes) {
     if ((word)address % bytes)
         fault(BRIM_SIM_MISALIGNED, nullptr, 0, address, bytes);
-    int wrote = machine.wrote;
-    check(address, bytes, true);
-    machine.wrote = wrote;
+    check_inline((word)address, bytes, true, true);
 }
 
 BRIM_SIM_UNCHECKED inline void note_write() {

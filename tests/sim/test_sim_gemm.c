@@ -151,9 +151,11 @@ static void bad_arguments_are_refused(void) {
 static void bad_addresses_fault(void) {
     if (strcmp(test_device_name(), "sim") != 0)
         return;
-    CHECK_EQUAL(multiply(start(), 4, 4, CUDA_R_64F, (char *)rig_allocate(1024) + 4), 0);
+    cublasHandle_t handle = start();
+    CHECK_EQUAL(multiply(handle, 4, 4, CUDA_R_64F, (char *)rig_allocate(1024) + 4), 0);
     CHECK_FAULT(CUDA_ERROR_MISALIGNED_ADDRESS, "GEMM needs A aligned to 8");
-    CHECK_EQUAL(multiply(start(), 4, 4, CUDA_R_64F, (char *)rig_allocate(512 + 120)), 0);
+    handle = start();
+    CHECK_EQUAL(multiply(handle, 4, 4, CUDA_R_64F, (char *)rig_allocate(512 + 120)), 0);
     CHECK_FAULT(CUDA_ERROR_ILLEGAL_ADDRESS, "of C", "running off the end");
 }
 
