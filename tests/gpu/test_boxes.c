@@ -78,11 +78,12 @@ static bool suits(const brim_plan *plan, const box_kernel *kernel, brim_type typ
     const problem *p = &plan->contraction.problem;
     box_problem view;
     return !plan->contraction.output_is_empty && p->input_count == inputs &&
-           problem_flops(p) >= 2000 && box_problem_init(&view, target_device(), p, kernel->family) &&
-           view.stored == type;
+           problem_flops(p) >= 2000 &&
+           box_problem_init(&view, target_device(), p, kernel->family) && view.stored == type;
 }
 
-static bool check_trial(trial *self, brim_plan *plan, const box_kernel *kernel, brim_stream *stream) {
+static bool check_trial(trial *self, brim_plan *plan, const box_kernel *kernel,
+                        brim_stream *stream) {
     trial_prepare(self, target_device(), stream);
     CHECK_OK(trial_run(self, plan));
     test_random random = test_random_start(self->number);

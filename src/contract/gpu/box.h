@@ -47,8 +47,8 @@ bool box_problem_init(box_problem *self, const brim_device *device, const proble
 typedef struct box_choice {
     box_family family;
     int tile[PROBLEM_MAX_MODES]; /* the box's extents */
-    int fragments; /* a number in box_kernels, or 0 for those that fit best */
- int threads; /* that compute */
+    int fragments;               /* a number in box_kernels, or 0 for those that fit best */
+    int threads;                 /* that compute */
     int stages;
     int jobs_per_block; /* 0 for as many blocks as the GPU holds at once */
     int split_waves;    /* split the sum until the jobs fill the GPU this many times; 0 for never */

@@ -28,7 +28,7 @@ typedef struct box_weights {
     BOX_WEIGHTS(BOX_WEIGHT_FIELD)
 } box_weights;
 
-/* Fitted on an H100 by bench/box_model.c. */
+/* Fitted on an H100 by tools/box_model. */
 extern const box_weights box_fitted_weights;
 
 double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,

@@ -256,7 +256,8 @@ static bool fit_fragments(const box_problem *self, const box_choice *choice, box
     int best = INT_MAX;
     out->kernel = NULL;
     for (const box_kernel *each = box_kernels; each < box_kernels + box_kernel_count; each++) {
-        if (!box_kernel_serves(each, choice->family, self->stored) || (choice->fragments && choice->fragments != each - box_kernels))
+        if (!box_kernel_serves(each, choice->family, self->stored) ||
+            (choice->fragments && choice->fragments != each - box_kernels))
             continue;
         int row_units = divide_up(out->extent[MODE_M], 16 * each->rows);
         int column_units = divide_up(out->extent[MODE_N], 8 * each->columns);

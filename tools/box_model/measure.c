@@ -1,0 +1,208 @@
+/* Times the boxes that the search finds under many wrong models, which covers the plausible ones.
+ */
+#include "base/error.h"
+#include "contract/check.h"
+#include "contract/gpu/machine.h"
+#include "contract/planner.h"
+#include "samples.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { TRIES = 500, PATTERN_HALVES = 1 << 20 };
+static const size_t OPERAND_BYTES = (size_t)4 << 30;
+static const double SECONDS_PER_CASE = 0.12;
+
+typedef struct bench {
+    brim_device *device;
+    step_arguments arguments;
+    brim_event *events[2];
+    unsigned short random[3];
+    sampled_case current;
+    sample samples[MOST_SAMPLES];
+} bench;
+
+static brim_status case_problem(const bench_case *from, problem *p) {
+    int64_t labels[CASE_OPERANDS][CASE_MAX_RANK], extents[CASE_OPERANDS][CASE_MAX_RANK];
+    brim_operand operands[CASE_OPERANDS];
+    for (int operand = 0; operand < CASE_OPERANDS; operand++) {
+        int rank = 0;
+        for (const char *label = from->labels[operand]; *label; label++, rank++) {
+            labels[operand][rank] = (unsigned char)*label;
+            extents[operand][rank] = case_extent(from, *label);
+        }
+        operands[operand] =
+            (brim_operand){{from->type, rank, extents[operand], NULL}, labels[operand], false};
+    }
+    contraction checked;
+    const brim_operand *second = from->input_count == 2 ? &operands[1] : NULL;
+    TRY(contraction_check(
+        (const brim_operand *const[]){&operands[0], second, NULL, &operands[CASE_OUTPUT]},
+        BRIM_PRECISION_DEFAULT, &checked));
+    int64_t shift[OPERAND_COUNT];
+    *p = checked.problem;
+    problem_drop_addend(p);
+    problem_normalize(p, shift);
+    return BRIM_OK;
+}
+
+/* The second of two runs, whose launch is hidden behind the first. */
+static brim_status time_step(bench *self, planned *work, double *seconds) {
+    step_arguments arguments = self->arguments;
+    if (self->current.problem.input_count == 1)
+        arguments.data[OPERAND_B] = NULL;
+    TRY(planned_prepare(work));
+    for (int run = 0; run < 2; run++) {
+        TRY(planned_run(work, &arguments));
+        TRY(brim_event_record(self->events[run], arguments.stream));
+    }
+    return brim_event_elapsed(self->events[0], self->events[1], seconds);
+}
+
+/* Returns the predicted seconds, by the fitted model. */
+static double draw_box(bench *self, box_family family, box_choice *choice) {
+    box_problem views[2];
+    box_geometry geometry;
+    if (!box_views_init(views, self->device, &self->current.problem, family))
+        return INFINITY;
+    weight_array wrong = {box_fitted_weights};
+    double spread = 3 * erand48(self->random);
+    for (int i = 0; i < WEIGHT_COUNT; i++)
+        wrong.values[i] *= exp(spread * (erand48(self->random) - erand48(self->random)));
+    if (isinf(box_search(&wrong.named, views, family, TRIES, (unsigned)nrand48(self->random),
+                         choice)))
+        return INFINITY;
+    box_measure(&views[choice->swap], choice, &geometry);
+    return box_predict(&box_fitted_weights, &views[choice->swap], choice, &geometry);
+}
+
+static bool is_known(const bench *self, const box_choice *choice) {
+    for (int i = 0; i < self->current.sample_count; i++) {
+        const box_choice *known = &self->samples[i].choice;
+        if (known->family == choice->family && known->threads == choice->threads &&
+            known->stages == choice->stages && known->jobs_per_block == choice->jobs_per_block &&
+            known->direct == choice->direct && known->swap == choice->swap &&
+            memcmp(known->tile, choice->tile, sizeof known->tile) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void print_step(const char *role, const planned *work, double seconds, double least) {
+    text description = {0};
+    planned_describe(work, &description);
+    printf("  %-8s %.2f %8.1f us (predicted %8.1f) %s\n", role, least / seconds, seconds * 1e6,
+           work->step->seconds * 1e6, description.failed ? "" : description.characters);
+    free(description.characters);
+}
+
+/* A family is dropped once its best is far behind. */
+static brim_status sample_boxes(bench *self, int boxes, double least, double chosen_seconds) {
+    double family_best[BOX_FAMILY_COUNT] = {INFINITY, INFINITY, INFINITY}, best = INFINITY,
+           spent = 0;
+    planned fastest = {0};
+    brim_status status = BRIM_OK;
+    for (int draw = 0; draw < 4 * boxes && status == BRIM_OK; draw++) {
+        box_family family = (box_family)(draw % BOX_FAMILY_COUNT);
+        sample *next = &self->samples[self->current.sample_count];
+        if (self->current.sample_count == boxes || spent > SECONDS_PER_CASE)
+            break;
+        if ((draw >= 4 * BOX_FAMILY_COUNT && family_best[family] > 1.4 * best) ||
+            draw_box(self, family, &next->choice) > 4 * chosen_seconds ||
+            is_known(self, &next->choice))
+            continue;
+        planned work = {0};
+        status = box_offer(self->device, &self->current.problem, &next->choice, &work.step);
+        if (status == BRIM_OK)
+            status = time_step(self, &work, &next->seconds);
+        self->current.sample_count++;
+        spent += 2 * next->seconds;
+        family_best[family] = fmin(family_best[family], next->seconds);
+        planned_destroy(next->seconds < best ? &fastest : &work);
+        if (next->seconds < best) {
+            best = next->seconds;
+            fastest = work;
+        }
+    }
+    if (fastest.step)
+        print_step("best box", &fastest, best, least);
+    planned_destroy(&fastest);
+    return status;
+}
+
+/* A strategy that declines, or that has no hope, leaves *seconds as it was. */
+static brim_status time_strategy(bench *self, const char *name, double least, double *seconds) {
+    planned work;
+    brim_status status = planned_create(self->device, &self->current.problem, name, &work);
+    if (status != BRIM_OK)
+        return status == BRIM_ERROR_UNSUPPORTED ? BRIM_OK : status;
+    if (work.step->seconds < 2.5 * *seconds &&
+        (status = time_step(self, &work, seconds)) == BRIM_OK)
+        print_step(name ? name : "chosen", &work, *seconds, least);
+    planned_destroy(&work);
+    return status;
+}
+
+static brim_status measure_case(bench *self, const bench_case *each, int boxes) {
+    self->current = (sampled_case){.sample_count = 0};
+    memcpy(self->current.name, each->name, sizeof each->name);
+    const problem *p = &self->current.problem;
+    TRY(case_problem(each, &self->current.problem));
+    if (problem_bytes(p) > (double)OPERAND_BYTES)
+        return fail(BRIM_ERROR_TOO_LARGE, "%s has over %zu bytes", each->name, OPERAND_BYTES);
+    double least = fmax(problem_bytes(p) / gpu_copy_rate(self->device),
+                        problem_flops(p) / gpu_gemm_rate(self->device, each->type, false));
+    case_print(each);
+    double chosen = INFINITY;
+    TRY(time_strategy(self, NULL, least, &chosen));
+    for (const char *const *name = (const char *const[]){"gemm", "permute", "plain", NULL}; *name;
+         name++) {
+        double seconds = chosen;
+        TRY(time_strategy(self, *name, least, &seconds));
+    }
+    return sample_boxes(self, boxes, least, chosen);
+}
+
+/* Halves near 1 with random signs and fractions make ordinary numbers of every type. */
+static brim_status make_operands(bench *self) {
+    static uint16_t pattern[PATTERN_HALVES];
+    for (int i = 0; i < PATTERN_HALVES; i++)
+        pattern[i] = (uint16_t)(0x3c00 | (nrand48(self->random) & 0x83ff));
+    brim_stream *stream = self->arguments.stream;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        if (operand == OPERAND_C)
+            continue;
+        TRY(brim_alloc(self->device->pool, OPERAND_BYTES, stream, &self->arguments.data[operand]));
+        char *data = self->arguments.data[operand];
+        TRY(brim_copy(data, pattern, sizeof pattern, stream));
+        for (size_t filled = sizeof pattern; filled < OPERAND_BYTES; filled *= 2)
+            TRY(brim_copy(data + filled, data, filled, stream));
+    }
+    for (int i = 0; i < 2; i++)
+        TRY(brim_event_create(self->device, &self->events[i]));
+    return brim_stream_synchronize(stream);
+}
+
+bool measure_cases(const case_list *cases, int boxes, const char *path) {
+    static bench self = {.arguments.alpha = {1, 0}, .random = {1, 2, 3}};
+    CUcontext previous;
+    if (!succeeded(brim_device_get(NULL, "cuda", &self.device)) ||
+        !succeeded(device_enter(self.device, &previous)))
+        return false;
+    self.arguments.stream = brim_stream_default(self.device);
+    FILE *file = fopen(path, "wb");
+    if (!file)
+        return complain("cannot write %s", path);
+    bool fine = succeeded(make_operands(&self));
+    fwrite(&self.device->properties, sizeof self.device->properties, 1, file);
+    for (int i = 0; fine && i < cases->count; i++) {
+        fine = succeeded(measure_case(&self, &cases->cases[i], boxes));
+        fwrite(&self.current, sizeof self.current, 1, file);
+        fwrite(self.samples, sizeof(sample), (size_t)self.current.sample_count, file);
+        fflush(NULL);
+    }
+    bool written = !ferror(file);
+    return fclose(file) == 0 && written ? fine : complain("cannot write %s", path);
+}

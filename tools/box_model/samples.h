@@ -1,0 +1,34 @@
+/* Timings of many boxes for each of many contractions. The file is these structs as they lie in
+ * memory: a device_properties, then each case followed by its samples. */
+#ifndef BRIM_TOOLS_SAMPLES_H
+#define BRIM_TOOLS_SAMPLES_H
+
+#include "bench_case.h"
+#include "contract/gpu/box_cost.h"
+
+enum { WEIGHT_COUNT = sizeof(box_weights) / sizeof(double), MOST_SAMPLES = 256 };
+
+typedef struct sampled_case {
+    char name[CASE_MAX_NAME + 1];
+    problem problem; /* canonical */
+    int sample_count;
+} sampled_case;
+
+typedef struct sample {
+    box_choice choice;
+    double seconds;
+} sample;
+
+typedef union weight_array {
+    box_weights named;
+    double values[WEIGHT_COUNT];
+} weight_array;
+
+/* Times up to `boxes` boxes for each case, and prints how the other strategies compare. */
+bool measure_cases(const case_list *cases, int boxes, const char *path);
+
+/* Prints box_weights.c, fitted to the cases whose names start with "random". The others only check
+ * the fit, so that the model never learns a benchmark's own shapes. */
+bool fit_weights(char **paths, int path_count);
+
+#endif
