@@ -122,6 +122,9 @@ CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {
     REQUIRE(id);
     stream *found;
     RETURN_IF_ERROR(stream_find(handle, &found));
+    if (found->capture)
+        return capture_invalidate(found->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                                  "the stream is being captured");
     *id = found->queue->id;
     return CUDA_SUCCESS;
 }

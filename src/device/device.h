@@ -9,6 +9,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The id of a stream that was being captured when we met it: the driver then refuses to tell. */
+#define STREAM_ID_UNKNOWN UINT64_MAX
+
 struct brim_stream {
     brim_device *device;
     CUstream handle;

@@ -19,7 +19,12 @@ brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *str
                         "context of %s",
                         (void *)handle, device->name);
     }
-    int mode;
+    int capture = CU_STREAM_CAPTURE_STATUS_NONE, mode;
+    if (stream->handle != CU_STREAM_LEGACY)
+        TRY(DRIVER(device, cuStreamIsCapturing, stream->handle, &capture));
+    stream->id = STREAM_ID_UNKNOWN;
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+        return BRIM_OK;
     unsigned long long id = 0;
     TRY(device_relax_capture(device, &mode));
     brim_status status = DRIVER(device, cuStreamGetId, stream->handle, &id);

@@ -121,8 +121,8 @@ static inline brim_status begin(brim_pool *pool, brim_stream *stream, pool_call 
 static inline pool_block *take_cached(const pool_call *call) {
     brim_pool *pool = call->pool;
     /* The host may write pinned memory at once, so stream order does not make that safe. */
-    pool_block *fit =
-        pool->source >= SOURCE_DEVICE ? heap_find(call->lane, call->size, false) : NULL;
+    bool in_order = pool->source >= SOURCE_DEVICE && call->lane->id != STREAM_ID_UNKNOWN;
+    pool_block *fit = in_order ? heap_find(call->lane, call->size, false) : NULL;
     if (!fit)
         fit = heap_find(&pool->idle, call->size, false);
     if (!fit || (pool->source != SOURCE_MAPPED && !segments_suit(fit, call->size)))
@@ -158,7 +158,7 @@ static inline brim_status allocate(pool_call *call, size_t bytes, void **pointer
     const pool_view *view = block->view;
     block->pointer = view ? view->address + (block->address - view->runs[0].start) : block->address;
     block->requested = bytes;
-    block->stream_id = call->stream->id;
+    block->stream_id = call->lane->id;
     block->deferred = false;
 
     brim_pool_statistics *counts = &pool->counts;

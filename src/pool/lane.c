@@ -38,23 +38,38 @@ brim_status lane_destroy_first(pool_call *call) {
     return lane_destroy(call, &call->pool->lanes);
 }
 
+/* A stream that was wrapped during a capture can tell its id only afterwards. */
+static brim_status identify(pool_call *call, uint64_t *id) {
+    *id = call->stream->id;
+    if (*id != STREAM_ID_UNKNOWN || call->capturing)
+        return BRIM_OK;
+    brim_stream known;
+    TRY(call_enter(call));
+    TRY(call_leave(call, stream_borrow(call->pool->device, call->stream->handle, &known)));
+    *id = known.id;
+    return BRIM_OK;
+}
+
 brim_status lane_of_stream(pool_call *call, pool_lane **lane) {
     brim_pool *pool = call->pool;
     const brim_stream *stream = call->stream;
+    uint64_t id;
+    TRY(identify(call, &id));
     pool_lane **link = &pool->lanes;
-    while (*link && ((*link)->id != stream->id || (*link)->graph))
+    while (*link && ((*link)->id != id || (*link)->graph))
         link = &(*link)->next;
     pool_lane *found = *link;
     if (!found) {
-        TRY(lane_create(pool, stream->id, &found));
+        TRY(lane_create(pool, id, &found));
     } else if (found != pool->lanes) {
         *link = found->next;
         found->next = pool->lanes;
         pool->lanes = found;
     }
     found->ended = false;
-    /* The legacy stream lasts as long as the context, however its handle came. */
-    if (stream->borrowed && stream->handle != CU_STREAM_LEGACY)
+    /* The legacy stream lasts as long as the context, however its handle came. All streams of
+     * unknown id share one lane, which only a wait for the whole device passes. */
+    if (id == STREAM_ID_UNKNOWN || (stream->borrowed && stream->handle != CU_STREAM_LEGACY))
         found->seen_borrowed = true;
     else
         found->handle = stream->handle;
@@ -105,7 +120,7 @@ void block_release(brim_pool *pool, pool_block *block, pool_lane *lane, uint64_t
 
 /* The lane's stream, if this call may use it. */
 static CUstream reach(const pool_call *call, const pool_lane *lane) {
-    if (lane->graph)
+    if (lane->graph || lane->id == STREAM_ID_UNKNOWN)
         return NULL;
     return lane == call->lane ? call->stream->handle : lane->handle;
 }
@@ -291,12 +306,13 @@ brim_status lanes_settle(pool_call *call) {
 
 static brim_status retire(pool_call *call) {
     pool_lane *lane = call->pool->lanes;
-    while (lane && (lane->id != call->stream->id || lane->graph))
+    while (lane && (lane->graph || lane->id == STREAM_ID_UNKNOWN ||
+                    (lane->id != call->stream->id && lane->handle != call->stream->handle)))
         lane = lane->next;
-    if (!lane)
+    if (!lane || call->stream->handle == CU_STREAM_LEGACY)
         return BRIM_OK;
-    lane->handle = call->stream->handle == CU_STREAM_LEGACY ? lane->handle : NULL;
-    if (lane->handle || (!lane->cached && !lane->references) || call->pool->device->fatal_error)
+    lane->handle = NULL;
+    if ((!lane->cached && !lane->references) || call->pool->device->fatal_error)
         return BRIM_OK;
     lane_now(lane);
     call->lane = lane;

@@ -20,16 +20,20 @@ static CUgraphExec end_capture(const fixture *f, brim_stream *stream) {
 }
 
 /* The driver tells of a graph's end from a thread of its own, some time later. */
-static void destroy_graph(const fixture *f, CUgraphExec executable, size_t reserved_after) {
-    CHECK_DRIVER(f->device, cuGraphExecDestroy, executable);
+static void await_reserved(const fixture *f, size_t bytes) {
     for (int tries = 0;; tries++) {
         CHECK_OK(brim_device_synchronize(f->device));
         CHECK_OK(brim_pool_trim(f->pool, 0));
-        if (statistics(f).reserved == reserved_after)
+        if (statistics(f).reserved == bytes)
             return;
         CHECK(tries < 2000);
         nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
     }
+}
+
+static void destroy_graph(const fixture *f, CUgraphExec executable, size_t reserved_after) {
+    CHECK_DRIVER(f->device, cuGraphExecDestroy, executable);
+    await_reserved(f, reserved_after);
 }
 
 /* Fills all the memory that the pool will give, launches the graph, and finds that memory intact.
@@ -190,9 +194,51 @@ static void a_stream_can_be_borrowed_during_its_capture(void) {
     fixture_close(&f);
 }
 
+static void a_stream_wrapped_during_its_capture_works_afterwards(void) {
+    fixture f = fixture_open(POOL_USUAL, 2 * SIZE);
+    brim_stream raw = new_borrowed_stream(&f), *wrapped;
+    void *input = take(&f, SIZE, &raw);
+    begin_capture(&f, &raw, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    CHECK_OK(brim_stream_wrap(f.device, raw.handle, &wrapped));
+    fill(&f, input, SIZE, 1, wrapped);
+    give(&f, input, wrapped);
+    destroy_graph(&f, end_capture(&f, &raw), 0);
+
+    void *block = take(&f, 2 * SIZE, wrapped);
+    give(&f, block, wrapped);
+    CHECK(take(&f, 2 * SIZE, wrapped) == block && statistics(&f).retries == 0);
+    give(&f, block, wrapped);
+    CHECK_OK(brim_stream_destroy(wrapped));
+    CHECK_DRIVER(f.device, cuStreamDestroy, raw.handle);
+    take(&f, 2 * SIZE, NULL);
+    fixture_close(&f);
+}
+
+/* Clean-up still frees after a forbidden call has spoilt the capture. */
+static void a_spoilt_capture_keeps_nothing(void) {
+    fixture f = fixture_open(POOL_USUAL, 0);
+    brim_stream *stream = new_stream(&f);
+    CUgraph graph;
+    CUcontext previous;
+    begin_capture(&f, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    void *early = take(&f, SIZE, stream);
+    CHECK_ERROR(brim_stream_synchronize(stream), BRIM_ERROR_DRIVER, "CAPTURE");
+    give(&f, take(&f, SIZE, stream), stream);
+    give(&f, early, stream);
+    CHECK_OK(device_enter(f.device, &previous));
+    CHECK_EQUAL(f.device->driver->cuStreamEndCapture(stream->handle, &graph),
+                CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    CHECK_OK(device_leave(f.device, previous, BRIM_OK));
+    await_reserved(&f, 0);
+    CHECK_OK(brim_stream_destroy(stream));
+    fixture_close(&f);
+}
+
 TEST_MAIN(TEST_CASE(temporaries_stay_put_in_every_mode),
           TEST_CASE(an_input_freed_in_a_capture_is_not_reused_by_the_graph),
           TEST_CASE(a_stitched_temporary_stays_mapped),
           TEST_CASE(other_streams_can_grow_and_run_out_without_spoiling_a_capture),
           TEST_CASE(pinned_blocks_of_one_capture_are_distinct),
-          TEST_CASE(a_stream_can_be_borrowed_during_its_capture))
+          TEST_CASE(a_stream_can_be_borrowed_during_its_capture),
+          TEST_CASE(a_stream_wrapped_during_its_capture_works_afterwards),
+          TEST_CASE(a_spoilt_capture_keeps_nothing))
