@@ -6,18 +6,21 @@
 
 #include <stdlib.h>
 
-brim_status builtin_kernel_get(brim_device *device, const char *source, const char *definitions,
-                               const char *entry, kernel_function **function) {
-    kernel_key key = {source, definitions ? definitions : "", entry};
+brim_status builtin_kernel_text(const char *source, const char *entry, char **whole) {
+    text out = {0};
+    text_append(&out, "%s\nusing brim_kernel_type = decltype(&%s);\n", source, entry);
+    signature_append_table(&out);
+    return text_finish(&out, whole);
+}
+
+brim_status builtin_kernel_get(brim_device *device, const char *source, const char *entry,
+                               kernel_function **function) {
+    kernel_key key = {source, "", entry};
     TRY(kernel_cache_find(device, &key, function));
     if (*function)
         return BRIM_OK;
-    text out = {0};
-    text_append(&out, "#line 1 \"definitions\"\n%s\n%s\n", key.text, source);
-    text_append(&out, "using brim_kernel_type = decltype(&%s);\n", entry);
-    signature_append_table(&out);
     char *whole;
-    TRY(text_finish(&out, &whole));
+    TRY(builtin_kernel_text(source, entry, &whole));
     kernel_recipe recipe = {.title = entry, .text = whole, .entry = entry};
     brim_status status = kernel_cache_add(device, &key, &recipe, function);
     free(whole);

@@ -7,11 +7,14 @@
 /* A kernel loaded on one device. */
 typedef struct kernel_function kernel_function;
 
-/* Compiles the prelude, `definitions` and `source` in that order, unless a cache has the result.
+/* Compiles the prelude and `source`, unless a cache has the result.
  * `source` must be static: in memory it is known by its address, so a hit takes under a
  * microsecond. The function lives as long as the device. This may be called during a capture. */
-brim_status builtin_kernel_get(brim_device *device, const char *source, const char *definitions,
-                               const char *entry, kernel_function **function);
+brim_status builtin_kernel_get(brim_device *device, const char *source, const char *entry,
+                               kernel_function **function);
+
+/* What builtin_kernel_get() compiles after the prelude. The caller frees it. */
+brim_status builtin_kernel_text(const char *source, const char *entry, char **whole);
 
 /* A one-dimensional launch of a kernel that takes one struct by value. The stream's context must be
  * current. Any shared memory up to the device's limit may be asked for. */

@@ -126,10 +126,10 @@ static brim_status prepare(step *base) {
         TRY(planned_prepare(&self->join));
     }
     box_encode(&self->box, &self->choice, &self->geometry, &self->parameters);
-    char entry[64];
+    char entry[KERNEL_ENTRY_CAPACITY];
     const char *source = box_kernel_entry(self->geometry.kernel, self->box.stored,
-                                          self->box.problem.input_count, entry, sizeof entry);
-    return builtin_kernel_get(self->device, source, "", entry, &self->function);
+                                          self->box.problem.input_count, entry);
+    return builtin_kernel_get(self->device, source, entry, &self->function);
 }
 
 static brim_status launch(const box_step *self, const step_arguments *arguments) {

@@ -27,7 +27,7 @@ static inline bool box_kernel_serves(const box_kernel *kernel, box_family family
 
 /* The kernel's source and its entry. */
 const char *box_kernel_entry(const box_kernel *kernel, brim_type stored, int input_count,
-                             char *entry, size_t capacity);
+                             char entry[KERNEL_ENTRY_CAPACITY]);
 
 /* A problem, with what every box of it needs to know. */
 typedef struct box_problem {

@@ -75,47 +75,63 @@ template <class Stored, int ROWS, int COLUMNS> struct Fragments<Stored, ROWS, CO
         return sums[0][row][column][index];
     }
 
+    // A lane's two pairs of terms, and the bits of each that are inside the box.
+    struct LaneTerms {
+        TermPair pairs[2];
+        unsigned kept[2];
+    };
+
+    template <bool PAIRED> static __device__ unsigned read_pair(unsigned low, unsigned high) {
+        if constexpr (PAIRED)
+            return *shared_at<unsigned>(low);
+        else
+            return *shared_at<unsigned short>(low) | unsigned(*shared_at<unsigned short>(high))
+                                                         << 16;
+    }
+
+    template <bool PAIRED>
+    static __device__ void read_rows(const FragmentStarts<ROWS, COLUMNS> &starts,
+                                     const LaneTerms &terms, unsigned (&a)[ROWS][4]) {
+#pragma unroll
+        for (int i = 0; i < 4 * ROWS; i++) {
+            const unsigned start = starts.row[i / 4][i % 2], half = i / 2 % 2;
+            const TermPair &pair = terms.pairs[half];
+            a[i / 4][i % 4] =
+                read_pair<PAIRED>(start + pair.low.a, start + pair.high.a) & terms.kept[half];
+        }
+    }
+
+    template <bool PAIRED>
+    static __device__ void read_columns(const FragmentStarts<ROWS, COLUMNS> &starts,
+                                        const LaneTerms &terms, unsigned (&b)[COLUMNS][2]) {
+#pragma unroll
+        for (int j = 0; j < 2 * COLUMNS; j++) {
+            const unsigned start = starts.column[j / 2], half = j % 2;
+            const TermPair &pair = terms.pairs[half];
+            b[j / 2][half] =
+                read_pair<PAIRED>(start + pair.low.b, start + pair.high.b) & terms.kept[half];
+        }
+    }
+
     template <bool RAGGED>
     __device__ void multiply(const box_parameters &p, const FragmentStarts<ROWS, COLUMNS> &starts,
                              unsigned first_term) {
         unsigned a[ROWS][4], b[COLUMNS][2];
-        TermPair pairs[2];
-        unsigned kept[2];
+        LaneTerms terms;
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const unsigned k = first_term + 8 * half + 2 * (threadIdx.x % 4);
-            pairs[half] = shared_at<TermPair>(p.term_table)[k / 2];
-            kept[half] = !RAGGED || k + 1 < p.terms ? ~0u : k < p.terms ? 0xffff : 0;
+            terms.pairs[half] = shared_at<TermPair>(p.term_table)[k / 2];
+            terms.kept[half] = !RAGGED || k + 1 < p.terms ? ~0u : k < p.terms ? 0xffff : 0;
         }
-        auto whole = [](unsigned low, unsigned) { return *shared_at<unsigned>(low); };
-        auto joined = [](unsigned low, unsigned high) {
-            return *shared_at<unsigned short>(low) | unsigned(*shared_at<unsigned short>(high))
-                                                         << 16;
-        };
-        auto read_rows = [&](auto read) {
-#pragma unroll
-            for (int i = 0; i < 4 * ROWS; i++) {
-                const unsigned start = starts.row[i / 4][i % 2], half = i / 2 % 2;
-                a[i / 4][i % 4] =
-                    read(start + pairs[half].low.a, start + pairs[half].high.a) & kept[half];
-            }
-        };
-        auto read_columns = [&](auto read) {
-#pragma unroll
-            for (int j = 0; j < 2 * COLUMNS; j++) {
-                const unsigned start = starts.column[j / 2], half = j % 2;
-                b[j / 2][half] =
-                    read(start + pairs[half].low.b, start + pairs[half].high.b) & kept[half];
-            }
-        };
         if (p.mma.paired_terms[0])
-            read_rows(whole);
+            read_rows<true>(starts, terms, a);
         else
-            read_rows(joined);
+            read_rows<false>(starts, terms, a);
         if (p.mma.paired_terms[1])
-            read_columns(whole);
+            read_columns<true>(starts, terms, b);
         else
-            read_columns(joined);
+            read_columns<false>(starts, terms, b);
 #pragma unroll
         for (int i = 0; i < ROWS * COLUMNS; i++)
             multiply_halves(Stored{}, sums[0][i % ROWS][i / ROWS], a[i % ROWS], b[i / ROWS]);

@@ -33,15 +33,16 @@ const box_kernel box_kernels[] = {
 const int box_kernel_count = COUNT_OF(box_kernels);
 
 const char *box_kernel_entry(const box_kernel *kernel, brim_type stored, int input_count,
-                             char *entry, size_t capacity) {
+                             char entry[KERNEL_ENTRY_CAPACITY]) {
     const char *type = kernel_type_name(stored);
     if (kernel->family == BOX_LANES)
-        snprintf(entry, capacity, "box_lanes<%s, %d, %d, %d>", type, input_count, kernel->rows,
-                 kernel->blocks);
+        snprintf(entry, KERNEL_ENTRY_CAPACITY, "box_lanes<%s, %d, %d, %d>", type, input_count,
+                 kernel->rows, kernel->blocks);
     else if (kernel->family == BOX_MMA)
-        snprintf(entry, capacity, "box_mma<%s, %d, %d, %d>", type, kernel->rows, kernel->columns,
-                 kernel->blocks);
+        snprintf(entry, KERNEL_ENTRY_CAPACITY, "box_mma<%s, %d, %d, %d>", type, kernel->rows,
+                 kernel->columns, kernel->blocks);
     else
-        snprintf(entry, capacity, "box_mma_fed<%s, %d, %d>", type, kernel->rows, kernel->columns);
+        snprintf(entry, KERNEL_ENTRY_CAPACITY, "box_mma_fed<%s, %d, %d>", type, kernel->rows,
+                 kernel->columns);
     return kernel->family == BOX_LANES ? box_lanes_source : box_mma_source;
 }

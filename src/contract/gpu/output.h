@@ -5,6 +5,8 @@
 #include "contract/gpu/output_parameters.h"
 #include "contract/strategy.h"
 
+enum { KERNEL_ENTRY_CAPACITY = 64 };
+
 /* What the kernels call a type. */
 const char *kernel_type_name(brim_type type);
 

@@ -113,12 +113,16 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
     return BRIM_OK;
 }
 
+void plain_kernel_entry(brim_type compute, int modes, char entry[KERNEL_ENTRY_CAPACITY]) {
+    snprintf(entry, KERNEL_ENTRY_CAPACITY, "contract_plain<%s, %d>", kernel_type_name(compute),
+             modes);
+}
+
 static brim_status prepare(step *base) {
     plain_step *self = (plain_step *)base;
-    char entry[64];
-    snprintf(entry, sizeof entry, "contract_plain<%s, %d>", kernel_type_name(self->compute),
-             mode_capacity(&self->parameters.header));
-    return builtin_kernel_get(self->device, plain_source, "", entry, &self->function);
+    char entry[KERNEL_ENTRY_CAPACITY];
+    plain_kernel_entry(self->compute, mode_capacity(&self->parameters.header), entry);
+    return builtin_kernel_get(self->device, plain_source, entry, &self->function);
 }
 
 static brim_status run(const step *base, const step_arguments *arguments) {

@@ -1,0 +1,63 @@
+/* The contraction kernels compile with the real NVRTC, which needs no GPU. */
+#include "contract/gpu/box.h"
+#include "contract/gpu/strategies.h"
+#include "device/nvrtc.h"
+#include "kernel/builtin.h"
+#include "kernel/compile.h"
+#include "support/check.h"
+
+#include "contract/gpu/plain_parameters.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void check_compiles(const char *source, const char *entry, int architecture) {
+    static const cuda_compiler *compiler;
+    if (!compiler)
+        CHECK_OK(nvrtc_load(0, &compiler));
+    char *whole;
+    CHECK_OK(builtin_kernel_text(source, entry, &whole));
+    compile_result code;
+    bool from_disk;
+    CHECK_OK(kernel_compile(compiler, architecture,
+                            &(kernel_recipe){.title = entry, .text = whole, .entry = entry}, &code,
+                            &from_disk));
+    CHECK(code.image_size > 4 && memcmp(code.image, "\177ELF", 4) == 0);
+    compile_result_free(&code);
+    free(whole);
+}
+
+/* With `sample`, each type gets one variant, and the families take turns. */
+static void check_kernels(int architecture, bool sample) {
+    char entry[KERNEL_ENTRY_CAPACITY];
+    for (brim_type type = BRIM_F16; type <= BRIM_C128; type++) {
+        for (int many = 0; type >= (sample ? BRIM_C128 : BRIM_F32) && many <= !sample; many++) {
+            plain_kernel_entry(type, many ? PLAIN_MAX_MODES : PLAIN_FEW_MODES, entry);
+            check_compiles(plain_source, entry, architecture);
+        }
+        box_family sampled = architecture < 80 ? BOX_LANES : (box_family)(type % BOX_FAMILY_COUNT);
+        for (const box_kernel *each = box_kernels; each < box_kernels + box_kernel_count; each++) {
+            if (!box_kernel_serves(each, sample ? sampled : each->family, type))
+                continue;
+            check_compiles(box_kernel_entry(each, type, 2, entry), entry, architecture);
+            if (sample)
+                break;
+            if (each->family == BOX_LANES)
+                check_compiles(box_kernel_entry(each, type, 1, entry), entry, architecture);
+        }
+    }
+}
+
+static void every_kernel_compiles_for_sm_90(void) {
+    check_kernels(90, false);
+}
+
+static void each_family_compiles_for_older_and_newer_gpus(void) {
+    check_kernels(75, true);
+    check_kernels(80, true);
+    check_kernels(120, true);
+}
+
+TEST_MAIN(TEST_CASE(each_family_compiles_for_older_and_newer_gpus),
+          TEST_CASE(every_kernel_compiles_for_sm_90))
