@@ -27,7 +27,7 @@ typedef struct budget {
 
 /* Every new kernel costs a compile, which on the simulator is the host's C++ compiler. */
 static budget device_budget(void) {
-    budget chosen = target_is("cpu")   ? (budget){{3e6, 1e5, 0.3, 0}, 1200, 100, 8}
+    budget chosen = target_is("cpu")   ? (budget){{3e6, 6e4, 0.3, 0}, 700, 80, 6}
                     : target_is("sim") ? (budget){{2e5, 1e4, 0.15, 0.75}, 30, 6, 2}
                                        : (budget){{4e7, 1e6, 0.2, 0.8}, 500, 40, 6};
     const char *scale = getenv("BRIM_TEST_SCALE");

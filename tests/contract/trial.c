@@ -248,6 +248,18 @@ static const char *verify_elements(trial *self, char *block) {
     return self->problem;
 }
 
+static const char *verify_output(trial *self, char *block) {
+    const trial_operand *d = &self->operands[TRIAL_D];
+    if (self->result_is_right && memcmp(block, self->result, d->bytes) == 0)
+        return NULL;
+    memcpy(self->result, block, d->bytes);
+    const char *problem = verify_elements(self, block);
+    if (!problem && memcmp(block, d->image, d->bytes) != 0)
+        problem = "memory around or between D's elements was written";
+    self->result_is_right = !problem;
+    return problem;
+}
+
 const char *trial_verify(trial *self) {
     const char *problem = NULL;
     /* A call with a host operand must have finished by itself, so nothing waits before this. */
@@ -261,13 +273,10 @@ const char *trial_verify(trial *self) {
         }
         char *block = checked(malloc(operand->bytes));
         copy_block(self, operand, block, operand->block);
-        if (which == TRIAL_D) {
-            memcpy(self->result, block, operand->bytes);
-            problem = verify_elements(self, block);
-        }
-        if (!problem && memcmp(block, operand->image, operand->bytes) != 0)
-            problem = which == TRIAL_D ? "memory around or between D's elements was written"
-                                       : "an input was written";
+        if (which == TRIAL_D)
+            problem = verify_output(self, block);
+        else if (memcmp(block, operand->image, operand->bytes) != 0)
+            problem = "an input was written";
         free(block);
     }
     return problem;

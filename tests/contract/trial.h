@@ -44,7 +44,8 @@ typedef struct trial {
     int64_t expected_count;
     struct expected_element *expected;
     char *result; /* D's block, as trial_verify() last fetched it */
-    char problem[256];
+    bool result_is_right;
+    char problem[255];
 } trial;
 
 typedef struct trial_limits {
