@@ -224,8 +224,10 @@ static bool is_unreadable(const void *pointer) {
 }
 
 /* Leaves *ordinal as it is unless the memory is on one of this platform's GPUs. */
-static brim_status ask_driver(const platform *owner, const cuda_driver *driver, const void *pointer,
-                              int *ordinal) {
+static brim_status ask_driver(platform *owner, const void *pointer, int *ordinal) {
+    const cuda_driver *driver = platform_loaded_driver(owner);
+    if (!driver)
+        return BRIM_OK;
     if (owner->forked)
         return is_unreadable(pointer) ? platform_fork_error(owner) : BRIM_OK;
     unsigned type = 0, managed = 0;
@@ -243,12 +245,9 @@ static brim_status ask_driver(const platform *owner, const cuda_driver *driver, 
 }
 
 brim_status device_set_locate(device_set *set, const void *pointer, brim_device **device) {
-    const cuda_driver *drivers[PLATFORM_COUNT];
-    platform_find_loaded(drivers);
     for (int kind = 0; kind < PLATFORM_COUNT; kind++) {
         int ordinal = -1;
-        if (drivers[kind])
-            TRY(ask_driver(platform_get(kind), drivers[kind], pointer, &ordinal));
+        TRY(ask_driver(platform_get(kind), pointer, &ordinal));
         if (ordinal >= 0)
             return get_gpu(set, kind, ordinal, device);
     }

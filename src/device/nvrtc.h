@@ -4,7 +4,7 @@
 
 #include "device/tables.h"
 
-typedef struct nvrtc_program *nvrtc_program;
+typedef struct nvrtc_program_state *nvrtc_program;
 
 enum { NVRTC_RESULT_OUT_OF_MEMORY = 1 };
 

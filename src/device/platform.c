@@ -28,7 +28,7 @@ static brim_status load_sim(platform *self) {
     static const library_symbol symbol = {"brim_sim_tables", 0};
     void *library;
     const cuda_tables *(*get_tables)(void);
-    TRY(library_open_sibling(self->library_prefix, &library));
+    TRY(library_open_sibling("libbrim_sim.so", &library));
     TRY(library_bind(library, "the simulator", &symbol, 1, &get_tables));
     const cuda_tables *tables = get_tables();
     self->compiler = tables->compiler;
@@ -38,9 +38,9 @@ static brim_status load_sim(platform *self) {
 }
 
 static platform platforms[PLATFORM_COUNT] = {
-    {"cuda", "libcuda.so", load_cuda, .load_lock = PTHREAD_MUTEX_INITIALIZER,
+    {"cuda", load_cuda, .load_lock = PTHREAD_MUTEX_INITIALIZER,
      .open_lock = PTHREAD_MUTEX_INITIALIZER},
-    {"sim", "libbrim_sim.so", load_sim, .load_lock = PTHREAD_MUTEX_INITIALIZER,
+    {"sim", load_sim, .load_lock = PTHREAD_MUTEX_INITIALIZER,
      .open_lock = PTHREAD_MUTEX_INITIALIZER},
 };
 
@@ -49,7 +49,7 @@ static struct {
     /* Held across a fork, since a child would inherit the loader's own lock in a walk. */
     pthread_mutex_t lock;
     unsigned long long loads;
-    bool present[PLATFORM_COUNT];
+    bool saw_cuda;
 } walk = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void before_fork(void) {
@@ -168,28 +168,24 @@ static int visit_library(struct dl_phdr_info *library, size_t size, void *loads_
     if (library->dlpi_adds == *(unsigned long long *)loads_before)
         return 1;
     walk.loads = library->dlpi_adds;
-    const char *file = basename(library->dlpi_name);
-    for (int i = 0; i < PLATFORM_COUNT; i++)
-        if (strncmp(file, platforms[i].library_prefix, strlen(platforms[i].library_prefix)) == 0)
-            walk.present[i] = true;
+    walk.saw_cuda |= strncmp(basename(library->dlpi_name), "libcuda.so", strlen("libcuda.so")) == 0;
     return 0;
 }
 
-void platform_find_loaded(const cuda_driver *drivers[PLATFORM_COUNT]) {
-    bool present[PLATFORM_COUNT] = {false};
-    /* Only Brim gives out simulated memory, so the walk is for CUDA's sake. */
-    if (!platforms[PLATFORM_CUDA].driver) {
-        pthread_mutex_lock(&walk.lock);
-        unsigned long long loads_before = walk.loads;
-        dl_iterate_phdr(visit_library, &loads_before);
-        memcpy(present, walk.present, sizeof present);
-        pthread_mutex_unlock(&walk.lock);
-    }
-    for (int i = 0; i < PLATFORM_COUNT; i++) {
-        if (present[i])
-            (void)load_driver(&platforms[i]);
-        drivers[i] = platforms[i].driver;
-    }
+static bool process_has_cuda(void) {
+    pthread_mutex_lock(&walk.lock);
+    unsigned long long loads_before = walk.loads;
+    dl_iterate_phdr(visit_library, &loads_before);
+    bool saw_cuda = walk.saw_cuda;
+    pthread_mutex_unlock(&walk.lock);
+    return saw_cuda;
+}
+
+const cuda_driver *platform_loaded_driver(platform *self) {
+    /* Any library may have loaded CUDA, but only Brim gives out simulated memory. */
+    if (!self->driver && self == &platforms[PLATFORM_CUDA] && process_has_cuda())
+        (void)load_driver(self);
+    return self->driver;
 }
 
 /* 0 where there is no driver to suit. */

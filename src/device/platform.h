@@ -10,7 +10,6 @@
 
 typedef struct platform {
     const char *kind;
-    const char *library_prefix;
     brim_status (*load)(struct platform *self);
     _Atomic(const cuda_driver *) driver;
     _Atomic(const cuda_compiler *) compiler;
@@ -29,8 +28,8 @@ platform *platform_get(int index);
 /* Loads and starts the driver, and counts its devices. Having none is BRIM_ERROR_UNAVAILABLE. */
 brim_status platform_start(platform *self, int *count);
 
-/* Each platform's driver if something in this process has loaded it, and else NULL. */
-void platform_find_loaded(const cuda_driver *drivers[PLATFORM_COUNT]);
+/* The driver if something in this process has loaded it, and else NULL. */
+const cuda_driver *platform_loaded_driver(platform *self);
 
 /* Each loads its library on first need. */
 brim_status platform_compiler(platform *self, const cuda_compiler **compiler);

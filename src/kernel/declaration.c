@@ -51,10 +51,10 @@ static bool is_one_of(excerpt token, const char *words) {
 
 /* Reads one parameter and returns the comma, parenthesis or end of text that follows it. Its name
  * is the last word that comes after a type and is no part of one. */
-static excerpt read_parameter(const char **cursor, excerpt *name) {
-    bool after_type = false, after_scope = false, in_default = false;
-    *name = (excerpt){"", 0};
-    for (int depth = 0;;) {
+static excerpt read_parameter(const char **cursor, declared_parameter *out) {
+    bool after_type = false, after_scope = false, after_const = false, in_default = false;
+    *out = (declared_parameter){.name = {"", 0}};
+    for (int depth = 0, longs = 0;;) {
         excerpt token = next_token(cursor);
         if (!token.length || (depth == 0 && is_one_of(token, ", )")))
             return token;
@@ -64,10 +64,14 @@ static excerpt read_parameter(const char **cursor, excerpt *name) {
             !is_one_of(token, "const volatile struct enum typename __restrict __restrict__ "
                               "__grid_constant__")) {
             if (after_type && !after_scope && !is_one_of(token, "char short int long double"))
-                *name = token;
+                out->name = token;
             after_type = true;
         }
         after_scope = *token.start == ':';
+        after_const |= is_one_of(token, "const");
+        out->to_const |= after_const && (depth > 0 ? is_one_of(token, "const [") : *token.start == '*');
+        longs += is_one_of(token, "long");
+        out->long_long = longs == 2;
     }
 }
 
@@ -80,10 +84,10 @@ const char *declaration_read(const char *list, declaration *out) {
     if (!end.length || *end.start == ')')
         return end.start;
     do {
-        excerpt name;
-        end = read_parameter(&list, &name);
+        declared_parameter parameter;
+        end = read_parameter(&list, &parameter);
         if (out->count < KERNEL_MAX_PARAMETERS)
-            out->names[out->count] = name;
+            out->parameters[out->count] = parameter;
         out->count++;
     } while (*end.start == ',');
     return end.start;
@@ -121,7 +125,7 @@ void declaration_find(const char *source, const char *name, declaration *out) {
 
 argument_label declaration_label(const declaration *declared, int index, int count) {
     argument_label label;
-    excerpt name = declared->count == count ? declared->names[index] : (excerpt){"", 0};
+    excerpt name = declared->count == count ? declared->parameters[index].name : (excerpt){"", 0};
     snprintf(label.characters, sizeof label.characters, "argument %d%s%.*s%s", index + 1,
              name.length ? " (" : "", (int)min_i64(name.length, 64), name.start,
              name.length ? ")" : "");

@@ -1,5 +1,4 @@
-/* Reading parameters' names from C++ text. They serve messages alone: types come from the compiler.
- */
+/* Reading a parameter list from C++ text, for names and hints. Types come from the compiler. */
 #ifndef BRIM_KERNEL_DECLARATION_H
 #define BRIM_KERNEL_DECLARATION_H
 
@@ -11,9 +10,15 @@ typedef struct excerpt {
     int length;
 } excerpt;
 
+typedef struct declared_parameter {
+    excerpt name; /* of length 0 if there is none */
+    bool to_const;  /* it is written as a pointer to const, or a view of it */
+    bool long_long; /* it is written with long long */
+} declared_parameter;
+
 typedef struct declaration {
-    int count;                            /* -1 if the declaration was not found */
-    excerpt names[KERNEL_MAX_PARAMETERS]; /* of length 0 where there is none */
+    int count; /* -1 if the declaration was not found */
+    declared_parameter parameters[KERNEL_MAX_PARAMETERS];
 } declaration;
 
 /* Reads a parameter list, up to its closing parenthesis or the end of the text. Returns where it

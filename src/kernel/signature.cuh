@@ -98,9 +98,6 @@ struct search<Probe, list<Chosen...>, list<T, Others...>, Rest...>
     : first_of<typename search<Probe, list<Chosen..., T>, Rest...>::type,
                search<Probe, list<Chosen...>, list<Others...>, Rest...>> {};
 
-template <bool WANTED, class Search> struct only_if : Search {};
-template <class Search> struct only_if<false, Search> : found<none> {};
-
 } // namespace brim_signature
 
 // The names that Brim writes after the user's source, where any other might be a macro.
@@ -111,12 +108,8 @@ struct brim_probe_base {
     template <class... P> __device__ static auto brim_type_of(void (*)(P...)) -> void (*)(P...);
 };
 
-template <class Probe, class... Spellings> struct brim_find_generic {
-    template <bool SEARCH>
-    using brim_type = brim_signature::only_or<
-        Probe,
-        brim_signature::only_if<SEARCH, brim_signature::search<Probe, brim_list<>, Spellings...>>>;
-};
+template <class Probe, class... Spellings>
+using brim_find_generic = brim_signature::only_or<Probe, brim_signature::search<Probe, brim_list<>, Spellings...>>;
 
 template <class Probe, class Declared>
 using brim_find_declared =

@@ -13,6 +13,8 @@ enum {
     MAX_NAME_BYTES = 4096,
     MAX_SIGNATURE_BYTES = 65536,
     MAX_SOURCE_BYTES = 64 << 20,
+    /* Of spellings, in the search for a specialisation. NVRTC's time grows as their square. */
+    MAX_MIXES = 128,
 };
 
 static const char *after_prefix(const char *string, const char *prefix) {
@@ -210,28 +212,31 @@ brim_status kernel_source_declared(const kernel_source *source, kernel_recipe *r
     return finish_recipe(source, &out, recipe);
 }
 
-/* Writes the ways in which a kernel could spell an argument's type, and returns how many. The forms
- * without const come first, or the T of a T * could be found to be const. */
-static int append_spellings(text *out, kernel_parameter argument, bool long_long) {
-    const char *names[2] = {arg_type_name(argument.type)};
-    if (argument.type == BRIM_ARG_I8)
-        names[1] = "char";
-    if (long_long && argument.type == BRIM_ARG_I64)
-        names[1] = "long long";
-    if (long_long && argument.type == BRIM_ARG_U64)
-        names[1] = "unsigned long long";
-    int count = 0;
+/* The other name of a type that C++ has twice, or NULL. */
+static const char *second_name(int type) {
+    return type == BRIM_ARG_I64   ? "long long"
+           : type == BRIM_ARG_U64 ? "unsigned long long"
+           : type == BRIM_ARG_I8  ? "char"
+                                  : NULL;
+}
+
+/* Writes the ways in which a kernel could spell an argument's type, and returns how many. The one
+ * that the source seems to use comes first, and unless `all` is set it comes alone. */
+static int append_spellings(text *out, kernel_parameter argument, declared_parameter hint,
+                            bool all) {
+    const char *names[2] = {arg_type_name(argument.type), second_name(argument.type)};
+    int name_count = names[1] ? 2 : 1, const_count = argument.kind == KIND_VALUE ? 1 : 2;
+    int count = argument.kind == KIND_STRUCT ? 0 : all ? name_count * const_count : 1;
     text_append(out, ",\n    brim_list<");
-    for (int is_const = 0; is_const <= (argument.kind != KIND_VALUE); is_const++)
-        for (int i = 0; i < 2 && names[i]; i++) {
-            const char *comma = count++ ? ", " : "", *qualifier = is_const ? "const " : "";
-            if (argument.kind == KIND_TENSOR)
-                text_append(out, "%sbrim_view<%s%s, %u>", comma, qualifier, names[i],
-                            argument.amount);
-            else
-                text_append(out, "%s%s%s%s", comma, qualifier, names[i],
-                            argument.kind == KIND_POINTER ? " *" : "");
-        }
+    for (int i = 0; i < count; i++) {
+        const char *comma = i ? ", " : "", *name = names[(i + hint.long_long) % name_count];
+        const char *qualifier = (i / name_count + hint.to_const) % const_count ? "const " : "";
+        if (argument.kind == KIND_TENSOR)
+            text_append(out, "%sbrim_view<%s%s, %u>", comma, qualifier, name, argument.amount);
+        else
+            text_append(out, "%s%s%s%s", comma, qualifier, name,
+                        argument.kind == KIND_POINTER ? " *" : "");
+    }
     text_append(out, ">");
     return count;
 }
@@ -239,25 +244,19 @@ static int append_spellings(text *out, kernel_parameter argument, bool long_long
 brim_status kernel_source_specialised(const kernel_source *source,
                                       const kernel_parameter *arguments, int count,
                                       kernel_recipe *recipe) {
-    bool long_long = source->includes_files || strstr(source->text, "long");
     text out = start_recipe(source, 0);
     text_append(&out, "using brim_kernel_type = brim_find_generic<brim_probe");
-    double mixes = 1;
-    for (int i = 0; i < count; i++) {
-        if (arguments[i].kind == KIND_STRUCT)
-            text_append(&out, ", brim_list<>");
-        else
-            mixes *= append_spellings(&out, arguments[i], long_long);
+    for (int i = 0, mixes = 1; i < count; i++) {
+        declared_parameter hint =
+            source->declared.count == count ? source->declared.parameters[i] : (declared_parameter){0};
+        mixes *= append_spellings(&out, arguments[i], hint, 4 * mixes <= MAX_MIXES);
     }
-    /* Past the limit, only a kernel that is no template is found. */
-    text_append(&out, ">::brim_type<%s>;\n",
-                mixes <= 1 << KERNEL_MAX_GENERIC_POINTERS ? "true" : "false");
+    text_append(&out, ">;\n");
     return finish_recipe(source, &out, recipe);
 }
 
 brim_status kernel_source_instance(const kernel_source *source, int type, kernel_recipe *recipe) {
     text out = start_recipe(source, type);
-    text_append(&out,
-                "using brim_kernel_type = brim_find_generic<brim_probe>::brim_type<false>;\n");
+    text_append(&out, "using brim_kernel_type = brim_find_generic<brim_probe, brim_list<>>;\n");
     return finish_recipe(source, &out, recipe);
 }

@@ -5,9 +5,6 @@
 #include "kernel/compile.h"
 #include "kernel/declaration.h"
 
-/* Each pointer, tensor or long long doubles the search for a template's specialisation. */
-enum { KERNEL_MAX_GENERIC_POINTERS = 14 };
-
 typedef struct kernel_source {
     char *name;
     char *signature; /* NULL for a generic kernel */

@@ -1,0 +1,10 @@
+brim_test(device DEVICES cpu sim cuda)
+brim_test(device_faults LIBRARIES brim_sim DEVICES sim)
+brim_test(fork DEVICES sim cuda)
+
+add_executable(loader_probe EXCLUDE_FROM_ALL loader_probe.c)
+target_link_libraries(loader_probe PRIVATE brim_internal)
+set_target_properties(loader_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+add_dependencies(tests loader_probe)
+brim_pytest(loader)
+brim_pytest(declarations)

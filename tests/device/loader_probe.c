@@ -1,0 +1,50 @@
+/* Prints what the loaders find, for test_loader.py, which stages libraries around it. */
+#include "device/library.h"
+#include "runtime/context.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void report(brim_status status, const char *success) {
+    if (status == BRIM_OK)
+        printf("%s\n", success);
+    else
+        printf("%s: %s\n", brim_status_name(status), brim_last_error());
+}
+
+static void report_device(const char *name) {
+    brim_device *device;
+    brim_status status = brim_device_get(NULL, name, &device);
+    report(status, status == BRIM_OK ? device->name : "");
+}
+
+static void report_location(void) {
+    device_set *devices;
+    brim_device *device;
+    brim_status status = context_devices(NULL, &devices);
+    if (status == BRIM_OK)
+        status = device_set_locate(devices, &device, &device);
+    report(status, status == BRIM_OK ? device->name : "");
+}
+
+/* The arguments are steps: "locate", "load" (the driver, as another library would), a driver
+ * version for which to open libstaged, or a device's name. */
+int main(int argc, char **argv) {
+    for (int i = 1; i < argc; i++) {
+        int version = (int)strtol(argv[i], NULL, 10);
+        void *library;
+        if (version) {
+            brim_status status = library_open_toolkit("staged", "staged", version, &library);
+            report(status, status == BRIM_OK ? library_path(library) : "");
+        } else if (strcmp(argv[i], "locate") == 0) {
+            report_location();
+        } else if (strcmp(argv[i], "load") == 0) {
+            printf("%s\n", dlopen("libcuda.so.1", RTLD_NOW) ? "loaded" : dlerror());
+        } else {
+            report_device(argv[i]);
+        }
+    }
+    return 0;
+}

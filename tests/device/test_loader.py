@@ -1,0 +1,89 @@
+"""The loaders, against stand-in libraries staged where users have the real ones."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+PROBE = Path(os.environ["BRIM_BUILD"]) / "tests" / "loader_probe"
+DRIVER_HEADER = Path(__file__).parents[2] / "src" / "device" / "cuda.h"
+
+
+def make_library(path, source="int staged;"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-o", path, "-xc", "-"]
+    subprocess.run(command, input=source, text=True, check=True)
+    return path
+
+
+def make_driver(folder, result, without=None):
+    """A libcuda.so.1 whose functions all return `result`. Two of them say that they were called."""
+    source = "#include <stdio.h>\n"
+    for symbol in re.findall(r"^ +X\(\w+, (\w+),", DRIVER_HEADER.read_text(), re.MULTILINE):
+        say = f'puts("{symbol}");' if symbol in ("cuInit", "cuPointerGetAttributes") else ""
+        if symbol != without:
+            source += f"int {symbol}(void) {{ {say} return {result}; }}\n"
+    make_library(folder / "libcuda.so.1", source)
+    return {"LD_LIBRARY_PATH": str(folder)}
+
+
+def probe(*steps, program=PROBE, **environment):
+    done = subprocess.run(
+        [program, *steps], env=environment, capture_output=True, text=True, check=True
+    )
+    return done.stdout.splitlines()
+
+
+def test_the_stub_is_named_and_auto_takes_the_cpu(tmp_path):
+    _, refusal, _, chosen = probe("cuda", "auto", **make_driver(tmp_path, 34))
+    assert refusal.startswith("BRIM_ERROR_UNAVAILABLE") and "stub" in refusal
+    assert chosen == "cpu"
+
+
+def test_an_old_driver_is_named_with_what_it_lacks(tmp_path):
+    (refusal,) = probe("cuda", **make_driver(tmp_path, 0, without="cuStreamGetId"))
+    assert "too old" in refusal and "cuStreamGetId" in refusal and str(tmp_path) in refusal
+
+
+def test_a_driver_started_by_the_parent_does_not_read_as_no_gpu(tmp_path):
+    _, refusal = probe("auto", **make_driver(tmp_path, 3))
+    assert refusal.startswith("BRIM_ERROR_FORKED") and "spawn" in refusal
+
+
+def test_a_look_up_asks_only_a_loaded_driver_and_never_starts_it(tmp_path):
+    lines = probe("locate", "load", "locate", **make_driver(tmp_path, 3))
+    assert lines == ["cpu", "loaded", "cuPointerGetAttributes", "cpu"]
+
+
+@pytest.mark.parametrize(
+    ("variable", "folder"),
+    [
+        ("CUDA_HOME", "lib64"),
+        ("LD_LIBRARY_PATH", "."),
+        ("CONDA_PREFIX", "lib"),
+        ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/staged/lib"),
+        ("VIRTUAL_ENV", "lib/python3.9/site-packages/nvidia/cu12/lib"),
+    ],
+)
+def test_a_toolkit_library_is_found(tmp_path, variable, folder):
+    root = tmp_path / "odd [name] {a,b}*"
+    library = make_library(root / folder / "libstaged.so.12")
+    (found,) = probe("13000", **{variable: str(root)})
+    assert library.samefile(found)
+
+
+def test_a_wheel_beside_brim_is_found_in_the_version_that_the_driver_serves(tmp_path):
+    (tmp_path / "brim").mkdir()
+    program = shutil.copy(PROBE, tmp_path / "brim")
+    old = make_library(tmp_path / "nvidia/staged/lib/libstaged.so.12")
+    new = make_library(tmp_path / "nvidia/cu13/lib/libstaged.so.13")
+    for_old, for_new = probe("12080", "13000", program=program)
+    assert old.samefile(for_old) and new.samefile(for_new)
+
+
+def test_a_missing_library_says_what_to_install():
+    (refusal,) = probe("13000")
+    assert "libstaged.so.13" in refusal and "install" in refusal
