@@ -69,7 +69,8 @@ static excerpt read_parameter(const char **cursor, declared_parameter *out) {
         }
         after_scope = *token.start == ':';
         after_const |= is_one_of(token, "const");
-        out->to_const |= after_const && (depth > 0 ? is_one_of(token, "const [") : *token.start == '*');
+        out->to_const |=
+            after_const && (depth > 0 ? is_one_of(token, "const [") : *token.start == '*');
         longs += is_one_of(token, "long");
         out->long_long = longs == 2;
     }

@@ -11,7 +11,7 @@ typedef struct excerpt {
 } excerpt;
 
 typedef struct declared_parameter {
-    excerpt name; /* of length 0 if there is none */
+    excerpt name;   /* of length 0 if there is none */
     bool to_const;  /* it is written as a pointer to const, or a view of it */
     bool long_long; /* it is written with long long */
 } declared_parameter;

@@ -132,7 +132,8 @@ static brim_status explain_no_match(brim_kernel *kernel, const argument_list *li
                     parameter_phrase(list->types[i]).characters);
     TRY(text_finish(&out, &types));
     error_set("no specialisation of %s was found for these %d arguments%s. Types must agree "
-              "exactly. A template that takes a struct, or hides many types behind aliases or macros, needs a signature",
+              "exactly. A template that takes a struct, or hides many types behind aliases or "
+              "macros, needs a signature",
               list->title, list->count, types);
     free(types);
     return BRIM_ERROR_ARGUMENT;

@@ -109,7 +109,8 @@ struct brim_probe_base {
 };
 
 template <class Probe, class... Spellings>
-using brim_find_generic = brim_signature::only_or<Probe, brim_signature::search<Probe, brim_list<>, Spellings...>>;
+using brim_find_generic =
+    brim_signature::only_or<Probe, brim_signature::search<Probe, brim_list<>, Spellings...>>;
 
 template <class Probe, class Declared>
 using brim_find_declared =

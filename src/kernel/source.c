@@ -247,8 +247,8 @@ brim_status kernel_source_specialised(const kernel_source *source,
     text out = start_recipe(source, 0);
     text_append(&out, "using brim_kernel_type = brim_find_generic<brim_probe");
     for (int i = 0, mixes = 1; i < count; i++) {
-        declared_parameter hint =
-            source->declared.count == count ? source->declared.parameters[i] : (declared_parameter){0};
+        declared_parameter hint = source->declared.count == count ? source->declared.parameters[i]
+                                                                  : (declared_parameter){0};
         mixes *= append_spellings(&out, arguments[i], hint, 4 * mixes <= MAX_MIXES);
     }
     text_append(&out, ">;\n");

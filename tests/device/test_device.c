@@ -186,7 +186,7 @@ static void threads_open_one_device_and_keep_no_context(void) {
     CHECK_OK(brim_context_destroy(context));
 }
 
-/* A CPU has no captures, and no work to order. */
+/* A device is opened during the capture too. The CPU has no captures. */
 static void a_capture_survives_wrapping_its_stream(void) {
     brim_device *device = open_device(NULL);
     if (!device_is_gpu(device))
@@ -200,7 +200,7 @@ static void a_capture_survives_wrapping_its_stream(void) {
     CHECK_OK(device_enter(device, &previous));
     CHECK_OK(DRIVER(device, cuStreamBeginCapture, stream->handle, CU_STREAM_CAPTURE_MODE_GLOBAL));
     CHECK_OK(brim_stream_wrap(open_device(context), stream->handle, &wrapped));
-    CHECK(wrapped->id == stream->id);
+    CHECK(wrapped->id == STREAM_ID_UNKNOWN);
     CHECK_OK(DRIVER(device, cuStreamEndCapture, stream->handle, &graph));
     CHECK_OK(DRIVER(device, cuGraphDestroy, graph));
     CHECK_OK(device_leave(device, previous, BRIM_OK));

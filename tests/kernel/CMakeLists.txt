@@ -7,7 +7,7 @@ brim_test(disk_cache SOURCES fixture.c)
 brim_test(nvrtc SOURCES fixture.c)
 
 foreach(device sim cuda)
-  add_test(NAME kernel_example.${device} COMMAND example_kernel ${device})
+  add_test(NAME kernel_example.${device} COMMAND kernel ${device})
   set_tests_properties(kernel_example.${device} PROPERTIES ENVIRONMENT "${test_environment}")
 endforeach()
 set_tests_properties(kernel_example.cuda PROPERTIES SKIP_REGULAR_EXPRESSION "no NVIDIA driver")

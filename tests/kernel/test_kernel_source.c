@@ -131,7 +131,8 @@ static void parameters_names_are_read_or_left_out(void) {
         CHECK_EQUAL(found.count < 0, cases[i].names == NULL);
         char names[64] = "", *end = names;
         for (int j = 0; j < found.count; j++)
-            end += sprintf(end, "%.*s,", found.parameters[j].name.length, found.parameters[j].name.start);
+            end += sprintf(end, "%.*s,", found.parameters[j].name.length,
+                           found.parameters[j].name.start);
         if (cases[i].names && strcmp(names, cases[i].names) != 0)
             FAIL("%s has the names %s", cases[i].source, names);
     }

@@ -88,8 +88,13 @@ static void a_failed_search_gives_the_stand_in(void) {
 /* The aliases hide how the first parameters are spelt, so that every mix of those is tried. */
 static void a_template_with_many_parameters_is_found(void) {
     enum { HIDDEN = 6, COUNT = 60 };
-    const char *spellings[] = {"const T *a", "T *const b", "T const c", "unsigned long long *d",
-                               "brim_view<const T, 2> e", "const brim_view<T, 2> f", "const T g[]",
+    const char *spellings[] = {"const T *a",
+                               "T *const b",
+                               "T const c",
+                               "unsigned long long *d",
+                               "brim_view<const T, 2> e",
+                               "const brim_view<T, 2> f",
+                               "const T g[]",
                                "long long h"};
     const kernel_parameter wide = {KIND_POINTER, BRIM_ARG_U64, 8};
     const kernel_parameter types[] = {ARGUMENTS[2], ARGUMENTS[2], ARGUMENTS[1], wide,
@@ -103,7 +108,8 @@ static void a_template_with_many_parameters_is_found(void) {
     for (int i = 0; i < count; i++) {
         const char *spelling = i < HIDDEN ? "input<T> x" : spellings[i % 8];
         int stem = (int)strcspn(spelling, "[");
-        text_append(&out, "%.*s%d%s%s", stem, spelling, i, spelling + stem, i + 1 < count ? ", " : ") {}");
+        text_append(&out, "%.*s%d%s%s", stem, spelling, i, spelling + stem,
+                    i + 1 < count ? ", " : ") {}");
         arguments[i] = types[i < HIDDEN ? 0 : i % 8];
     }
     CHECK_OK(text_finish(&out, &source));
@@ -131,5 +137,5 @@ static void errors_carry_the_log(void) {
 }
 
 TEST_MAIN(TEST_CASE(a_cubin_tells_its_parameters_with_no_driver),
-          TEST_CASE(a_failed_search_gives_the_stand_in), TEST_CASE(a_template_with_many_parameters_is_found),
-          TEST_CASE(errors_carry_the_log))
+          TEST_CASE(a_failed_search_gives_the_stand_in),
+          TEST_CASE(a_template_with_many_parameters_is_found), TEST_CASE(errors_carry_the_log))
