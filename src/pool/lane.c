@@ -4,11 +4,16 @@
 #include "base/memory.h"
 #include "pool/heap.h"
 #include "pool/record.h"
+#include "pool/supply.h"
 
 /* Nobody tells us when a borrowed stream dies, and an event costs as much as thirty frees. So a new
  * one fences every free, which leaves nothing stranded if its life is short, and an old one only
  * when another stream has gone without. */
 enum { EAGER_FENCES = 64 };
+
+/* What a lane that lacks a small block takes from another. Larger cuts would scatter the free
+ * pages. */
+#define SHARE (2 * MIB)
 
 brim_status lane_create(brim_pool *pool, uint64_t id, pool_lane **lane) {
     pool_lane *made = host_calloc(1, sizeof *made);
@@ -230,6 +235,38 @@ brim_status lanes_collect(pool_call *call) {
     }
     release_deferred(call, false);
     pool->lanes_before_sweep = 2 * pool->lane_count + 16;
+    return BRIM_OK;
+}
+
+brim_status lanes_share(pool_call *call) {
+    brim_pool *pool = call->pool;
+    if (pool->deferred) {
+        for (pool_lane *lane = pool->lanes; lane; lane = lane->next)
+            if (lane->references)
+                TRY(lane_poll(call, lane));
+        release_deferred(call, false);
+        if (heap_find(&pool->idle, call->size, true))
+            return BRIM_OK;
+    }
+    if (call->size >= SHARE)
+        return BRIM_OK;
+    /* The richest lane will miss it least. */
+    pool_block *block = NULL;
+    for (pool_lane *lane = pool->lanes; lane; lane = lane->next) {
+        if (lane == call->home || lane->graph || (block && lane->cached <= block->lane->cached))
+            continue;
+        pool_block *fit = heap_find(lane, call->size, false);
+        block = fit ? fit : block;
+    }
+    if (!block || (pool->source != SOURCE_MAPPED && !segments_suit(block, call->size)))
+        return BRIM_OK;
+    if (block->epoch > block->lane->passed)
+        TRY(lane_poll(call, block->lane));
+    if (block->epoch > block->lane->passed)
+        return BRIM_OK;
+    TRY(heap_stock(pool, 1));
+    size_t size = min_size(SHARE, block->size);
+    heap_give(pool, heap_take(pool, block, block->address, size), call->home, 0);
     return BRIM_OK;
 }
 

@@ -49,6 +49,10 @@ brim_status lane_poll(pool_call *call, pool_lane *lane);
 /* Makes idle what has passed, and drops the lanes that hold nothing. It does not wait. */
 brim_status lanes_collect(pool_call *call);
 
+/* Looks for a fit that needs no wait: among deferred blocks, or for a small request in another
+ * lane. Unlike lanes_collect(), it leaves other streams the caches that they are living on. */
+brim_status lanes_share(pool_call *call);
+
 /* These bring pending blocks to call->home. The call's stream waits for them, or the host if that
  * is the idle lane. The first takes one block that fits, and only from an ended stream unless
  * `from_any`. */

@@ -13,10 +13,6 @@
 /* What any pool may cache before it starts to economise. */
 #define ALLOWANCE (128 * MIB)
 
-static size_t peak_with(const pool_call *call) {
-    return max_size(call->pool->high_water, call->pool->counts.live + call->size);
-}
-
 /* Brings the idle blocks home, where they merge with what is there, and looks for a fit. */
 static pool_block *gather(pool_call *call, bool any) {
     brim_pool *pool = call->pool;
@@ -33,7 +29,7 @@ static brim_status take(pool_call *call, bool tight, pool_block **block) {
     if (pool->source == SOURCE_MAPPED)
         return stitch_or_grow(call, tight, block);
     if (!fit) {
-        size_t peak = peak_with(call), keep = peak + peak / 4 + ALLOWANCE - call->size;
+        size_t peak = call_peak(call), keep = peak + peak / 4 + ALLOWANCE - call->size;
         if (pool->counts.reserved > keep) {
             TRY(lane_poll(call, call->home));
             TRY(segments_release(call, keep));
@@ -49,9 +45,13 @@ static brim_status take(pool_call *call, bool tight, pool_block **block) {
  * up to what two streams need to run side by side. */
 static brim_status take_at_ease(pool_call *call, pool_block **block) {
     brim_pool *pool = call->pool;
-    TRY(lanes_collect(call));
-    bool crowded = pool->counts.reserved + call->size > 2 * peak_with(call) + ALLOWANCE;
-    if (!gather(call, false) && (crowded || call->home != &pool->idle))
+    bool on_stream = call->home != &pool->idle;
+    if (on_stream && !gather(call, false))
+        TRY(lanes_share(call));
+    if (!on_stream || !gather(call, false))
+        TRY(lanes_collect(call));
+    bool crowded = pool->counts.reserved + call->size > 2 * call_peak(call) + ALLOWANCE;
+    if (!gather(call, false) && (crowded || on_stream))
         TRY(lanes_claim_fit(call, crowded));
     if (crowded && !gather(call, false))
         TRY(lanes_claim_all(call));

@@ -204,6 +204,11 @@ static inline size_t max_size(size_t a, size_t b) {
     return a > b ? a : b;
 }
 
+/* The peak of live bytes, with the call's own request. */
+static inline size_t call_peak(const pool_call *call) {
+    return max_size(call->pool->high_water, call->pool->counts.live + call->size);
+}
+
 static inline uintptr_t block_end(const pool_block *block) {
     return block->address + block->size;
 }

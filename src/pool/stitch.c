@@ -81,7 +81,7 @@ static brim_status carry_out(pool_call *call, size_t count, pool_block **first) 
 
 brim_status stitch_or_grow(pool_call *call, bool tight, pool_block **block) {
     brim_pool *pool = call->pool;
-    size_t peak = max_size(pool->high_water, pool->counts.live + call->size);
+    size_t peak = call_peak(call);
     size_t ceiling = tight ? 0 : min_size(peak + peak / SLACK_DIVISOR, pool_capacity(pool));
     pool_block *fit;
     while (!(fit = heap_find(call->home, call->size, true))) {

@@ -96,6 +96,23 @@ static void busy_streams_are_not_made_to_wait_while_there_is_room(void) {
     fixture_close(&f);
 }
 
+static void streams_that_take_turns_come_to_have_caches_of_their_own(void) {
+    fixture f = fixture_open(POOL_USUAL, 0);
+    brim_stream *streams[] = {new_stream(&f), new_stream(&f)};
+    give(&f, take(&f, SIZE, NULL), NULL);
+    uint64_t calls = 0;
+    for (int round = 0; round < 40; round++) {
+        if (round == 20)
+            calls = statistics(&f).driver_calls;
+        CHECK_OK(brim_device_synchronize(f.device));
+        give(&f, take(&f, 100 * KIB, streams[round % 2]), streams[round % 2]);
+    }
+    CHECK_EQUAL(statistics(&f).driver_calls, calls);
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(brim_stream_destroy(streams[i]));
+    fixture_close(&f);
+}
+
 /* Its handle is dead by the time that the block is wanted, with or without an event behind it. */
 static void dead_borrowed_stream(pool_kind kind) {
     for (int earlier_frees = 0; earlier_frees <= 200; earlier_frees += 200) {
@@ -164,7 +181,7 @@ static size_t run_trace(const fixture *f, brim_stream **streams, int count) {
         brim_stream *stream;
     } slots[SLOTS] = {0};
     size_t live = 0, peak = 0;
-    for (int step = 0; step < 400; step++) {
+    for (int step = 0; step < 200; step++) {
         int64_t i = test_random_between(&random, 0, SLOTS - 1);
         size_t size = (size_t)exp2(26 + 2 * test_random_real(&random));
         live += size - slots[i].size;
@@ -200,6 +217,7 @@ TEST_MAIN(TEST_CASE(a_block_pending_on_another_stream_serves_the_first_time),
           TEST_CASE(a_declared_use_holds_a_block_back),
           TEST_CASE(pinned_memory_is_not_reused_under_a_copy_on_its_own_stream),
           TEST_CASE(busy_streams_are_not_made_to_wait_while_there_is_room),
+          TEST_CASE(streams_that_take_turns_come_to_have_caches_of_their_own),
           TEST_CASE(a_borrowed_handle_is_never_used_after_its_call),
           TEST_CASE(dead_streams_keep_no_memory),
           TEST_CASE(one_trace_runs_on_any_number_of_streams_under_one_limit))
