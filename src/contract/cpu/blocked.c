@@ -36,6 +36,8 @@ void blocked_describe(const step *base, text *out) {
     for (int side = 0; side < SIDE_COUNT; side++)
         if (plan->choice.packed[side])
             text_append(out, ", packs %c", names[side]);
+    text_append(out, "%s%s", plan->choice.streams ? ", streams D" : "",
+                plan->schedule.fetches ? ", fetches" : "");
     text_append(out, ", keeps %c, tasks %" PRId64 " x %" PRId64 ", threads %d", names[plan->stays],
                 plan->schedule.ranges, plan->schedule.parts, plan->threads);
 }

@@ -33,8 +33,24 @@ int64_t blocking_pack_room(const blocking *plan, int side) {
     return round_up(bytes + bytes / (ALIASING_STRIDE / CACHE_LINE), CACHE_LINE);
 }
 
+int64_t blocking_outbox_layout(const blocking *plan, const int64_t *extent, int64_t *stride) {
+    const mode_order *order = &plan->by_stride[SIDE_D];
+    int64_t bytes = type_size(plan->p.type[OPERAND_D]);
+    bool in_run = true;
+    for (int i = 0; i < order->count; i++) {
+        int mode = order->mode[i];
+        if (in_run && extent[mode] > 1 && byte_stride(&plan->p, mode, OPERAND_D) != bytes) {
+            in_run = false;
+            bytes = round_up(bytes, CACHE_LINE) | CACHE_LINE;
+        }
+        stride[mode] = bytes;
+        bytes *= extent[mode];
+    }
+    return bytes;
+}
+
 void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
-                   const int64_t *packed_stride, copy_request *request) {
+                   const int64_t *own_stride, const int64_t *packed_stride, copy_request *request) {
     const problem *p = &plan->p;
     bool unpacks = operand == OPERAND_D;
     int side = operand >= OPERAND_C ? SIDE_D : operand;
@@ -46,7 +62,8 @@ void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
     request->shape.count = 0;
     for (int i = 0; i < order->count; i++) {
         int mode = order->mode[i];
-        int64_t own = byte_stride(p, mode, operand), packed = packed_stride[mode];
+        int64_t own = own_stride ? own_stride[mode] : byte_stride(p, mode, operand),
+                packed = packed_stride[mode];
         box_append(&request->shape,
                    (axis){extent[mode], {unpacks ? packed : own, unpacks ? own : packed}});
     }

@@ -41,6 +41,7 @@ typedef struct mode_order {
 typedef struct block_choice {
     int64_t tile[PROBLEM_MAX_MODES];
     bool packed[SIDE_COUNT];
+    bool streams; /* D goes through an outbox, from where it is written past the cache */
 } block_choice;
 
 /* What follows from a choice. */
@@ -49,6 +50,8 @@ typedef struct block_schedule {
     double block_cycles; /* a block's, without waiting for memory */
     double excess;       /* 1, or the factor by which a block is too big */
     bool runnable;
+    bool fetches; /* or else leaves that to the processor */
+    int64_t outbox_bytes;
     int64_t output_blocks, sum_blocks;
     int64_t ranges, parts; /* a task is one range of output blocks, over one part of the sum */
 } block_schedule;
@@ -65,6 +68,7 @@ struct blocking {
     double bytes[SIDE_COUNT];
     bool must_pack[SIDE_COUNT];
     mode_order by_stride[SIDE_COUNT]; /* as each operand lies */
+    mode_order by_least_stride;       /* in any operand */
     mode_order in_tables;             /* within a block */
     mode_order in_packs[SIDE_COUNT];
     mode_order of_blocks;
@@ -95,9 +99,13 @@ int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *exte
 /* Enough bytes for the packed copy of any block. */
 int64_t blocking_pack_room(const blocking *plan, int side);
 
-/* Describes the copy that packs a block of `operand`, or unpacks it if that is D. */
+/* The same for an outbox, which has D's type, and is contiguous wherever the block is in D. */
+int64_t blocking_outbox_layout(const blocking *plan, const int64_t *extent, int64_t *stride);
+
+/* Describes the copy that packs a block of `operand`, or unpacks it if that is D. With no
+ * `own_stride`, the operand has the problem's. */
 void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
-                   const int64_t *packed_stride, copy_request *request);
+                   const int64_t *own_stride, const int64_t *packed_stride, copy_request *request);
 
 /* The memory that a block of one operand covers: equal runs, the first `start` bytes from it. */
 typedef struct block_reach {

@@ -170,12 +170,12 @@ static void convert_units(const copy_request *request, const char *from, char *t
 }
 
 static void convert_runs(const copy_request *request, const char *from, char *to, move_list list,
-                         int64_t run, prefetcher *ahead) {
+                         int64_t run, traffic *background) {
     int from_size = type_size(request->from_type), to_size = type_size(request->to_type);
     for (int64_t i = 0; i < list.count; i++) {
         for (int64_t done = 0; done < run; done += LIST_LIMIT) {
             int64_t count = min_i64(run - done, LIST_LIMIT);
-            prefetch_lines(ahead, prefetch_share(ahead, 20 + count / 4));
+            traffic_during(background, 20 + count / 4);
             request->isa->moves->convert(from + list.from[i] + done * from_size, request->from_type,
                                          to + list.to[i] + done * to_size, request->to_type, count,
                                          request->conjugate);
@@ -184,31 +184,32 @@ static void convert_runs(const copy_request *request, const char *from, char *to
 }
 
 static void move_round(const copy_request *request, const copy_route *route, const char *from,
-                       char *to, move_list list, const repeating_list *columns, prefetcher *ahead) {
+                       char *to, move_list list, const repeating_list *columns,
+                       traffic *background) {
     const move_kernels *moves = request->isa->moves;
     int64_t unit = route->run * type_size(request->from_type);
     if (route->method == COPY_TRANSPOSED) {
         for (int64_t round = 0; round * columns->count < columns->total; round++)
             moves->transpose(from + round * columns->step[SIDE_FROM],
                              to + round * columns->step[SIDE_TO], list, list_round(columns, round),
-                             (int)unit, ahead);
+                             (int)unit, background);
     } else if (route->method == COPY_RUNS && route->converts) {
-        convert_runs(request, from, to, list, route->run, ahead);
+        convert_runs(request, from, to, list, route->run, background);
     } else if (route->method == COPY_RUNS) {
-        moves->copy_runs(from, to, list, unit, ahead);
+        moves->copy_runs(from, to, list, unit, background);
     } else if (route->converts) {
-        prefetch_lines(ahead, prefetch_share(ahead, list.count * 3));
+        traffic_during(background, list.count * 3);
         convert_units(request, from, to, list);
     } else {
         for (int64_t done = 0; done < list.count; done += 64) {
             move_list piece = {min_i64(list.count - done, 64), list.from + done, list.to + done};
-            prefetch_lines(ahead, prefetch_share(ahead, piece.count * 2));
+            traffic_during(background, piece.count * 2);
             move_units(from, to, piece, unit);
         }
     }
 }
 
-void copy_box(const copy_request *request, const char *from, char *to, prefetcher *ahead) {
+void copy_box(const copy_request *request, const char *from, char *to, traffic *background) {
     const box *shape = &request->shape;
     copy_route route = choose_route(request);
     repeating_list list, columns;
@@ -239,6 +240,6 @@ void copy_box(const copy_request *request, const char *from, char *to, prefetche
         for (int64_t round = 0; round * list.count < list.total; round++)
             move_round(request, &route, from + offset[SIDE_FROM] + round * list.step[SIDE_FROM],
                        to + offset[SIDE_TO] + round * list.step[SIDE_TO], list_round(&list, round),
-                       &columns, ahead);
+                       &columns, background);
     } while (box_advance(&outer, index, offset));
 }

@@ -11,7 +11,7 @@ typedef struct copy_request {
     box shape; /* by rising stride on SIDE_TO, where all are positive */
 } copy_request;
 
-void copy_box(const copy_request *request, const char *from, char *to, prefetcher *ahead);
+void copy_box(const copy_request *request, const char *from, char *to, traffic *background);
 
 /* What that costs when both sides are in the second-level cache. */
 double copy_cycles(const copy_request *request);

@@ -3,6 +3,7 @@
 #include "contract/cpu/blocking.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     PAGE = 4096,
@@ -13,10 +14,11 @@ enum {
     PARTIAL_BYTES_A_THREAD = 2 << 20
 };
 
-static const double memory_line_cycles = 16; /* with one thread */
-static const double saturating_threads = 8;  /* more of them share the same bandwidth */
-static const double run_start_lines = 1.5;   /* a jump costs a page walk and a DRAM row */
-static const double unhidden_share = 0.4;    /* of the shorter of fetching and computing */
+static const double memory_line_cycles = 16;   /* with one thread */
+static const double saturating_threads = 8;    /* more of them share the same bandwidth */
+static const double run_start_lines = 1.5;     /* a jump costs a page walk and a DRAM row */
+static const double unhidden_share = 0.4;      /* of the shorter of fetching and computing */
+static const double streamed_line_share = 0.4; /* of a line that is fetched */
 static const double cache_share = 0.7;
 
 static inline double least(double a, double b) {
@@ -32,6 +34,8 @@ typedef struct side_cost {
     double reuse; /* blocks in a row that share it */
     double fetch_cycles, copy_cycles;
     double own_bytes, packed_bytes;
+    int64_t run_bytes;
+    double runs;
 } side_cost;
 
 /* Strides that are multiples of a power of two use only some of the cache's sets. */
@@ -65,17 +69,46 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
                              ? memory_line_cycles * 0.6
                              : memory_line_cycles * most(1, plan->threads / saturating_threads);
     cost.fetch_cycles = reach.run_count * (run_lines + run_start_lines) * line_cycles;
+    cost.run_bytes = reach.run_bytes;
+    cost.runs = reach.run_count;
     shape->aliasing[side] = aliasing(&reach, run_lines);
     cost.own_bytes = reach.run_count * run_lines * CACHE_LINE * shape->aliasing[side];
     if (plan->choice.packed[side]) {
         int64_t stride[PROBLEM_MAX_MODES];
         copy_request request;
         cost.packed_bytes = (double)blocking_pack_layout(plan, side, plan->choice.tile, stride);
-        blocking_copy(plan, operand_of(side), plan->choice.tile, stride, &request);
+        blocking_copy(plan, operand_of(side), plan->choice.tile, NULL, stride, &request);
         cost.copy_cycles = copy_cycles(&request);
         shape->aliasing[side] = 1;
     }
     return cost;
+}
+
+/* Changes D's cost to that of streaming it. False if its blocks do not suit that. */
+static bool estimate_streaming(blocking *plan, side_cost *cost, block_shape *shape) {
+    const problem *p = &plan->p;
+    int64_t stride[PROBLEM_MAX_MODES], run_bytes = type_size(p->type[OPERAND_D]), starts = 0;
+    int64_t bytes = blocking_outbox_layout(plan, plan->choice.tile, stride);
+    double runs = 1;
+    for (int mode = 0; mode < p->mode_count && p->modes[mode].role != MODE_K; mode++) {
+        int64_t own = byte_stride(p, mode, OPERAND_D), tile = plan->choice.tile[mode];
+        if (runs == 1 && own == run_bytes) {
+            run_bytes *= tile;
+        } else {
+            runs *= (double)tile;
+            starts |= own | run_bytes;
+        }
+    }
+    bool aligned = starts % CACHE_LINE == 0 && p->alignment[OPERAND_D] == PROBLEM_MAX_ALIGNMENT;
+    double lines = runs * (double)run_bytes / CACHE_LINE;
+    cost->fetch_cycles =
+        (lines * streamed_line_share + runs * (aligned ? 0.7 : 3)) * memory_line_cycles;
+    cost->copy_cycles += lines * 3 + runs * (aligned ? 25 : 70);
+    cost->own_bytes = (double)bytes;
+    shape->aliasing[SIDE_D] = 1;
+    /* A block at the edge may be padded where a full one is not. */
+    plan->schedule.outbox_bytes = round_up(bytes + (int64_t)runs * 2 * CACHE_LINE, CACHE_LINE);
+    return runs <= TABLE_LIMIT && bytes <= plan->cpu->cache_bytes;
 }
 
 static void measure_lanes(const blocking *plan, block_shape *shape) {
@@ -105,7 +138,7 @@ static void measure_lanes(const blocking *plan, block_shape *shape) {
  * its rounding error. Each part needs a packed copy of all of D. */
 static int64_t count_parts(const blocking *plan, double packed_bytes) {
     const block_schedule *schedule = &plan->schedule;
-    if (plan->stays != SIDE_D || !plan->choice.packed[SIDE_D])
+    if (plan->stays != SIDE_D || !plan->choice.packed[SIDE_D] || plan->choice.streams)
         return 1;
     double threads = plan->threads, blocks = (double)schedule->output_blocks;
     double sum_blocks = (double)schedule->sum_blocks;
@@ -123,6 +156,20 @@ static int64_t count_ranges(const blocking *plan, double all_cycles, double cold
     double each = floor(all_cycles / plan->threads / (50 * cold_cycles));
     int64_t tasks = plan->threads * (int64_t)most(1, least(each, MOST_RANGES_A_THREAD));
     return min_i64(ceil_div(tasks, plan->schedule.parts), plan->schedule.output_blocks);
+}
+
+/* The processor's own prefetching is the faster when a light kernel reads long runs in place. */
+static bool needs_fetching(const blocking *plan, const side_cost *sides, double computing,
+                           double fetching) {
+    if (getenv("NF"))
+        return atoi(getenv("NF"));
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        bool streamed = side == SIDE_D && plan->choice.streams;
+        if (sides[side].reuse == 1 && !streamed && sides[side].fetch_cycles > fetching / 8 &&
+            (plan->choice.packed[side] || sides[side].run_bytes < PAGE))
+            return true;
+    }
+    return computing > 0.6 * fetching;
 }
 
 static void estimate_time(blocking *plan, const side_cost *sides, double kernel_cycles,
@@ -143,6 +190,9 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
         double times = plan->stays == SIDE_D ? 1 : (double)schedule->sum_blocks;
         cold += times * (kept ? cost->fetch_cycles + cost->copy_cycles : cost->fetch_cycles / 2);
     }
+    schedule->fetches = needs_fetching(plan, sides, computing, fetching);
+    if (!schedule->fetches)
+        fetching *= 0.8;
     double block =
         most(computing, fetching) + unhidden_share * least(computing, fetching) + waiting;
     double all = block * blocks * fullness;
@@ -178,10 +228,16 @@ void blocking_estimate(blocking *plan) {
         *(mode->role == MODE_K ? &schedule->sum_blocks : &schedule->output_blocks) *= count[i];
     }
     side_cost sides[SIDE_COUNT];
-    double footprint = 0, packed_bytes = 0;
+    for (int side = 0; side < SIDE_COUNT; side++)
+        sides[side] = estimate_side(plan, side, count, &shape);
+    bool streams = plan->choice.streams;
+    bool suits = !streams || estimate_streaming(plan, &sides[SIDE_D], &shape);
+    double footprint = streams ? 2 * sides[SIDE_D].own_bytes : 0, packed_bytes = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
-        side_cost cost = sides[side] = estimate_side(plan, side, count, &shape);
+        side_cost cost = sides[side];
         bool packed = plan->choice.packed[side];
+        if (side == SIDE_D && streams)
+            cost.own_bytes = 0;
         /* One that changes from block to block is there twice: this one, and the next. */
         bool next_too = cost.reuse == 1 && blocking_misses_cache(plan, side) && !packed;
         footprint += cost.packed_bytes + cost.own_bytes * (cost.reuse == 1 || !packed) +
@@ -192,9 +248,9 @@ void blocking_estimate(blocking *plan) {
     double entries, kernel_cycles = plan->method->cycles(plan, &shape, &entries);
     double cache = cache_share * (double)plan->cpu->cache_bytes;
     schedule->excess = most(1, footprint / cache) * most(1, entries / TABLE_LIMIT);
-    schedule->runnable =
-        entries <= TABLE_LIMIT && packed_bytes <= 2 * cache &&
-        (plan->stays == SIDE_D || schedule->sum_blocks == 1 || !plan->choice.packed[SIDE_D]);
+    schedule->runnable = suits && entries <= TABLE_LIMIT && packed_bytes <= 2 * cache &&
+                         (plan->stays == SIDE_D || schedule->sum_blocks == 1 ||
+                          !(plan->choice.packed[SIDE_D] || streams));
     schedule->parts = count_parts(plan, sides[SIDE_D].packed_bytes);
     /* A ragged edge saves less than its share: the kernel pads it, and its runs are short. */
     estimate_time(plan, sides, kernel_cycles, 0.15 + 0.85 * fullness);

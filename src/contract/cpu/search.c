@@ -12,6 +12,8 @@ enum {
     CYCLES_WORTH_A_THREAD = 25000,
     CYCLES_WORTH_AN_ESTIMATE = 2000, /* of the problem's own */
     FREE_ESTIMATES = 12,
+    FEW_MODES = 7,
+    STREAMED_CACHES = 16,
     LARGEST_FIRST_BLOCK_BITS = 40 /* keeps the model's sizes far from overflow */
 };
 
@@ -87,6 +89,11 @@ static void study_operands(blocking *plan) {
         plan->bytes[side] =
             present ? (double)problem_elements(p, operand) * type_size(p->type[operand]) : 0;
     }
+    double least[PROBLEM_MAX_MODES];
+    for (int mode = 0; mode < p->mode_count; mode++)
+        least[mode] = fmin(fmin(stride_key(p, mode, SIDE_A), stride_key(p, mode, SIDE_B)),
+                           stride_key(p, mode, SIDE_D));
+    order_modes(&plan->by_least_stride, p, UINT64_MAX, least);
 }
 
 /* The lanes follow the memory of the side `lead`. */
@@ -101,13 +108,9 @@ static void order_within_blocks(blocking *plan, int lead) {
     put_first(&plan->in_tables, lane_modes);
     for (int side = 0; side < SIDE_COUNT; side++) {
         mode_order *order = &plan->in_packs[side];
-        if (plan->method->has_lanes[side])
-            order_modes(order, p, plan->modes_of[side], key);
-        else
-            *order = plan->by_stride[side];
+        order_modes(order, p, plan->modes_of[side], key);
         put_first(order, ~modes_in_role(p, MODE_BATCH));
-        if (plan->method->has_lanes[side])
-            put_first(order, lane_modes);
+        put_first(order, plan->method->has_lanes[side] ? lane_modes : modes_in_role(p, MODE_K));
     }
 }
 
@@ -140,6 +143,7 @@ static void start_choice(blocking *plan) {
              (plan->method->in_vectors[side] && strided));
         plan->choice.packed[side] = plan->must_pack[side];
     }
+    plan->choice.streams = false;
 }
 
 static double score_trial(search *self) {
@@ -181,23 +185,28 @@ static int64_t resized_tile(const blocking *plan, int mode, double factor) {
     return rounded;
 }
 
-/* For each operand and role: the outermost mode that can shrink, or the innermost that can grow. */
+/* All that can change, if they are few. Else for each role the outermost that can shrink, or the
+ * innermost that can grow: in each operand, and in all of them together. */
 static uint64_t modes_to_resize(const blocking *plan, bool growing) {
-    uint64_t chosen = 0, others = 0;
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        const mode_order *order = &plan->by_stride[side];
+    uint64_t able = 0, chosen = 0;
+    for (int mode = 0; mode < plan->p.mode_count; mode++)
+        if (plan->choice.tile[mode] != (growing ? plan->p.modes[mode].extent : 1))
+            able |= UINT64_C(1) << mode;
+    if (__builtin_popcountll(able) <= FEW_MODES)
+        return able;
+    for (int side = 0; side <= SIDE_COUNT; side++) {
+        const mode_order *order =
+            side < SIDE_COUNT ? &plan->by_stride[side] : &plan->by_least_stride;
         bool seen[MODE_ROLE_COUNT] = {false};
         for (int i = 0; i < order->count; i++) {
             int mode = order->mode[growing ? i : order->count - 1 - i];
-            const problem_mode *own = &plan->p.modes[mode];
-            if (plan->choice.tile[mode] != (growing ? own->extent : 1) && !seen[own->role]) {
-                seen[own->role] = true;
+            if (able >> mode & 1 && !seen[plan->p.modes[mode].role]) {
+                seen[plan->p.modes[mode].role] = true;
                 chosen |= UINT64_C(1) << mode;
             }
         }
-        others |= plan->modes_of[side];
     }
-    return chosen | (~others & ((UINT64_C(1) << plan->p.mode_count) - 1));
+    return chosen;
 }
 
 static void consider_resizing(search *self, neighbour *best, double factor, uint64_t modes) {
@@ -220,6 +229,12 @@ static void consider_packing(search *self, neighbour *best) {
         plan->choice.packed[side] ^= true;
         consider(self, best);
         plan->choice.packed[side] ^= true;
+    }
+    /* A smaller D is better left in the last-level cache, for whatever reads it next. */
+    if (plan->bytes[SIDE_D] >= STREAMED_CACHES * (double)plan->cpu->cache_bytes) {
+        plan->choice.streams ^= true;
+        consider(self, best);
+        plan->choice.streams ^= true;
     }
 }
 

@@ -1,5 +1,6 @@
 /* Running a blocking. Each task sweeps through its blocks: it packs what has changed, runs the
  * kernel, and meanwhile fetches the next block. Which thread runs a task changes no result. */
+#include "contract/cpu/sweep.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/workers.h"
@@ -7,46 +8,26 @@
 
 #include <string.h>
 
-/* What the tasks of one run share. */
-typedef struct sweep {
-    const blocking *plan;
-    char *data[OPERAND_COUNT];
-    brim_scalar alpha, beta;
-    bool only_copies;
-    int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
-    int64_t pack_bytes[SIDE_COUNT];
-    int64_t line_capacity;
-    char *partials; /* with a split sum, a packed D for each output block and part */
-} sweep;
-
-typedef struct block {
-    int64_t output, term; /* its number among D's blocks, and within the sum */
-    uint64_t short_modes; /* those where it meets the edge */
-    int64_t extent[PROBLEM_MAX_MODES];
-    int64_t offset[OPERAND_COUNT];
-} block;
-
-/* One thread's state. The list of lines to fetch and the packs follow it in the scratch memory. */
-typedef struct workspace {
-    _Alignas(CACHE_LINE) block_tables tables;
-    copy_request copies[OPERAND_COUNT];
-    prefetcher ahead;
-    int64_t *lines;
-    char *pack[SIDE_COUNT];
-    bool cleared;
-} workspace;
-
 static workspace *open_workspace(const sweep *self, void *scratch) {
     workspace *space = scratch;
     space->lines = (int64_t *)(space + 1);
-    space->ahead = (prefetcher){space->lines, space->lines, 0};
+    space->background = (traffic){.lines = space->lines};
     space->cleared = space->tables.reads_padding = false;
     char *next = (char *)(space->lines + self->line_capacity);
     for (int side = 0; side < SIDE_COUNT; side++) {
         space->pack[side] = next;
         next += self->pack_bytes[side];
     }
+    space->outbox[0] = next;
+    space->outbox[1] = next + self->outbox_bytes;
     return space;
+}
+
+static size_t workspace_bytes(const sweep *self) {
+    int64_t bytes = self->line_capacity * (int64_t)sizeof(int64_t) + 2 * self->outbox_bytes;
+    for (int side = 0; side < SIDE_COUNT; side++)
+        bytes += self->pack_bytes[side];
+    return sizeof(workspace) + (size_t)bytes;
 }
 
 static void locate(const sweep *self, int64_t output, int64_t term, block *found) {
@@ -73,12 +54,9 @@ static void locate(const sweep *self, int64_t output, int64_t term, block *found
     }
 }
 
-static bool side_differs(const blocking *plan, int side, const block *one, const block *other) {
-    return !other || one->offset[operand_of(side)] != other->offset[operand_of(side)] ||
-           (one->short_modes ^ other->short_modes) & plan->modes_of[side];
-}
-
-static void describe_direct_copy(const blocking *plan, const block *here, copy_request *request) {
+/* A permutation goes straight from A to D. */
+static void describe_direct_copy(const blocking *plan, const block *here, const int64_t *d_stride,
+                                 copy_request *request) {
     const problem *p = &plan->p;
     request->isa = plan->cpu->isa;
     request->from_type = p->type[OPERAND_A];
@@ -87,8 +65,7 @@ static void describe_direct_copy(const blocking *plan, const block *here, copy_r
     request->shape.count = 0;
     for (int mode = 0; mode < p->mode_count; mode++)
         box_append(&request->shape,
-                   (axis){here->extent[mode],
-                          {byte_stride(p, mode, OPERAND_A), byte_stride(p, mode, OPERAND_D)}});
+                   (axis){here->extent[mode], {byte_stride(p, mode, OPERAND_A), d_stride[mode]}});
 }
 
 /* Describes the copies for a block's extents, and gives the strides that the kernel will see. */
@@ -97,26 +74,29 @@ static void lay_out(const sweep *self, const block *here, workspace *space,
     const blocking *plan = self->plan;
     for (int side = 0; side < SIDE_COUNT; side++) {
         int operand = operand_of(side);
-        bool packed = plan->choice.packed[side];
+        int64_t packed[PROBLEM_MAX_MODES] = {0};
         for (int mode = 0; mode < plan->p.mode_count; mode++)
-            stride[side][mode] = packed ? 0 : byte_stride(&plan->p, mode, operand);
-        if (!packed)
+            stride[side][mode] = byte_stride(&plan->p, mode, operand);
+        if (side == SIDE_D && self->outbox_bytes > 0)
+            sweep_shape_outbox(self, here, stride[side], space);
+        if (!plan->choice.packed[side] || self->only_copies)
             continue;
-        blocking_pack_layout(plan, side, here->extent, stride[side]);
-        blocking_copy(plan, operand, here->extent, stride[side], &space->copies[operand]);
+        blocking_pack_layout(plan, side, here->extent, packed);
+        blocking_copy(plan, operand, here->extent, stride[side], packed, &space->copies[operand]);
         if (side == SIDE_D && self->data[OPERAND_C])
-            blocking_copy(plan, OPERAND_C, here->extent, stride[side], &space->copies[OPERAND_C]);
+            blocking_copy(plan, OPERAND_C, here->extent, NULL, packed, &space->copies[OPERAND_C]);
+        memcpy(stride[side], packed, (size_t)plan->p.mode_count * sizeof *packed);
     }
 }
 
 static void reshape(const sweep *self, const block *here, workspace *space) {
     const blocking *plan = self->plan;
-    if (self->only_copies) {
-        describe_direct_copy(plan, here, &space->copies[OPERAND_A]);
-        return;
-    }
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
     lay_out(self, here, space, stride);
+    if (self->only_copies) {
+        describe_direct_copy(plan, here, stride[SIDE_D], &space->copies[OPERAND_A]);
+        return;
+    }
     block_loops loops;
     for (int role = 0; role < MODE_ROLE_COUNT; role++)
         loops.role[role].count = 0;
@@ -134,54 +114,6 @@ static void reshape(const sweep *self, const block *here, workspace *space) {
     }
 }
 
-static void list_lines(const sweep *self, const block *wanted, int operand, workspace *space) {
-    int side = operand >= OPERAND_C ? SIDE_D : operand;
-    if (!self->data[operand] || !blocking_misses_cache(self->plan, side))
-        return;
-    block_reach reach;
-    blocking_reach(self->plan, side, wanted->extent, &reach);
-    int64_t first = (int64_t)(intptr_t)self->data[operand] + wanted->offset[operand] + reach.start;
-    int64_t in_run = ceil_div(reach.run_bytes, CACHE_LINE),
-            listed = space->ahead.end - space->lines;
-    uint64_t misalignment = (uint64_t)first;
-    for (int i = 0; i < reach.runs.count; i++)
-        misalignment |= (uint64_t)reach.runs.axes[i].stride[0];
-    in_run += misalignment % CACHE_LINE != 0;
-    if ((double)in_run * reach.run_count > (double)(self->line_capacity - listed))
-        return;
-    int64_t *lines = space->lines + listed;
-    lines[0] = first;
-    box_extend_offsets(&(axis){in_run, {CACHE_LINE}}, 1, 0, lines, 1);
-    lines[in_run - 1] = first + reach.run_bytes - 1;
-    space->ahead.end += box_extend_offsets(reach.runs.axes, reach.runs.count, 0, lines, in_run);
-}
-
-/* `next` is NULL at the end of the task. A packed D is fetched for its own block's unpacking. */
-static void plan_fetches(const sweep *self, const block *here, const block *next, bool unpacks,
-                         workspace *space) {
-    const blocking *plan = self->plan;
-    bool packs_d = plan->choice.packed[SIDE_D] && !self->only_copies;
-    space->ahead.next = space->ahead.end = space->lines;
-    if (packs_d && unpacks)
-        list_lines(self, here, OPERAND_D, space);
-    for (int side = 0; next && side < SIDE_COUNT; side++) {
-        if (!side_differs(plan, side, next, here))
-            continue;
-        if (side != SIDE_D || !packs_d)
-            list_lines(self, next, operand_of(side), space);
-        if (side == SIDE_D && next->term == 0 && c_is_like_d(&plan->p) &&
-            (packs_d || self->data[OPERAND_C] != self->data[OPERAND_D]))
-            list_lines(self, next, OPERAND_C, space);
-    }
-    double cycles = plan->schedule.block_cycles * (self->only_copies ? 0.5 : 0.8);
-    for (uint64_t modes = here->short_modes; modes; modes &= modes - 1) {
-        int mode = __builtin_ctzll(modes);
-        cycles *= (double)here->extent[mode] / (double)plan->choice.tile[mode];
-    }
-    double lines = (double)(space->ahead.end - space->lines);
-    space->ahead.rate = (int64_t)(lines * (1 << PREFETCH_RATE_BITS) / (cycles + 1)) + 1;
-}
-
 static char *partial_sum(const sweep *self, int64_t output, int64_t part) {
     return self->partials + (output * self->plan->schedule.parts + part) * self->pack_bytes[SIDE_D];
 }
@@ -195,7 +127,8 @@ static const char *input_block(const sweep *self, int side, const block *here, c
     if (!self->plan->choice.packed[side])
         return address(self, here, side);
     if (side_differs(self->plan, side, here, before))
-        copy_box(&space->copies[side], address(self, here, side), space->pack[side], &space->ahead);
+        copy_box(&space->copies[side], address(self, here, side), space->pack[side],
+                 &space->background);
     return space->pack[side];
 }
 
@@ -205,12 +138,12 @@ typedef struct task_range {
 } task_range;
 
 static void compute_block(const sweep *self, const task_range *task, const block *here,
-                          const block *before, workspace *space) {
+                          const block *before, char *d, workspace *space) {
     const blocking *plan = self->plan;
     kernel_operands operands = {.a = input_block(self, SIDE_A, here, before, space),
                                 .b = input_block(self, SIDE_B, here, before, space),
                                 .c = here->term == 0 ? address(self, here, OPERAND_C) : NULL,
-                                .d = address(self, here, OPERAND_D),
+                                .d = d,
                                 .alpha = self->alpha,
                                 .beta = self->beta,
                                 .is_complex = type_is_complex(plan->p.compute),
@@ -220,7 +153,7 @@ static void compute_block(const sweep *self, const task_range *task, const block
         operands.d =
             self->partials ? partial_sum(self, here->output, task->part) : space->pack[SIDE_D];
         if (operands.c) {
-            copy_box(&space->copies[OPERAND_C], operands.c, operands.d, &space->ahead);
+            copy_box(&space->copies[OPERAND_C], operands.c, operands.d, &space->background);
             operands.c = operands.d;
         }
     }
@@ -229,7 +162,7 @@ static void compute_block(const sweep *self, const task_range *task, const block
         operands.beta = (brim_scalar){1, 0};
     }
     plan->method->kernel(machine_kernels(plan->cpu, plan->p.compute))(&space->tables, &operands,
-                                                                      &space->ahead);
+                                                                      &space->background);
 }
 
 static void locate_in_task(const sweep *self, const task_range *task, int64_t number,
@@ -269,19 +202,21 @@ static void run_task(const void *shared, int64_t number, void *scratch) {
             locate_in_task(self, &task, i + 1, next);
         if (!before || before->short_modes != here->short_modes)
             reshape(self, here, space);
-        bool unpacks =
-            self->plan->choice.packed[SIDE_D] && !self->partials && here->term == task.terms - 1;
-        plan_fetches(self, here, next, unpacks, space);
+        bool completes_output = !self->partials && here->term == task.terms - 1;
+        sweep_plan_traffic(self, before, here, next, completes_output, space);
+        char *d = self->outbox_bytes > 0 ? space->outbox[0] : address(self, here, OPERAND_D);
         if (self->only_copies) {
-            copy_box(&space->copies[OPERAND_A], address(self, here, OPERAND_A),
-                     address(self, here, OPERAND_D), &space->ahead);
-            continue;
+            copy_box(&space->copies[OPERAND_A], address(self, here, OPERAND_A), d,
+                     &space->background);
+        } else {
+            compute_block(self, &task, here, before, d, space);
+            if (completes_output && self->plan->choice.packed[SIDE_D])
+                copy_box(&space->copies[OPERAND_D], space->pack[SIDE_D], d, &space->background);
         }
-        compute_block(self, &task, here, before, space);
-        if (unpacks)
-            copy_box(&space->copies[OPERAND_D], space->pack[SIDE_D], address(self, here, OPERAND_D),
-                     &space->ahead);
+        if (completes_output && self->outbox_bytes > 0)
+            sweep_post_outbox(address(self, here, OPERAND_D), space);
     }
+    sweep_flush(space);
 }
 
 /* Adds up the parts of one output block, in order. */
@@ -297,7 +232,7 @@ static void join_parts(const void *shared, int64_t output, void *scratch) {
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
     locate(self, output, 0, &here);
     lay_out(self, &here, space, stride);
-    copy_box(&space->copies[OPERAND_D], sum, address(self, &here, OPERAND_D), &space->ahead);
+    copy_box(&space->copies[OPERAND_D], sum, address(self, &here, OPERAND_D), &space->background);
 }
 
 static brim_status run_split(sweep *self, workers_job *job) {
@@ -330,15 +265,15 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
                        !p->conjugate[OPERAND_A] && self.alpha.real == 1 && self.alpha.imag == 0;
     for (int mode = 0; mode < p->mode_count; mode++)
         self.count[mode] = ceil_div(p->modes[mode].extent, plan->choice.tile[mode]);
+    for (int side = 0; side < SIDE_COUNT; side++)
+        self.pack_bytes[side] = plan->choice.packed[side] ? blocking_pack_room(plan, side) : 0;
+    /* Where D is read anyway, streaming it saves nothing. */
+    if (plan->choice.streams && !data[OPERAND_C])
+        self.outbox_bytes = plan->schedule.outbox_bytes;
     workers_job job = {.run = run_task,
                        .shared = &self,
                        .task_count = plan->schedule.ranges * plan->schedule.parts,
-                       .scratch_bytes =
-                           sizeof(workspace) + (size_t)self.line_capacity * sizeof(int64_t),
+                       .scratch_bytes = workspace_bytes(&self),
                        .threads = plan->threads};
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        self.pack_bytes[side] = plan->choice.packed[side] ? blocking_pack_room(plan, side) : 0;
-        job.scratch_bytes += (size_t)self.pack_bytes[side];
-    }
     return plan->schedule.parts > 1 ? run_split(&self, &job) : workers_run(&job);
 }

@@ -4,8 +4,7 @@
 #ifndef BRIM_CONTRACT_CPU_KERNELS_KERNELS_H
 #define BRIM_CONTRACT_CPU_KERNELS_KERNELS_H
 
-#include "contract/cpu/box.h"
-#include "contract/cpu/prefetch.h"
+#include "contract/cpu/traffic.h"
 
 #include <brim/plan.h>
 
@@ -57,7 +56,7 @@ typedef struct kernel_operands {
 } kernel_operands;
 
 typedef void block_kernel(const block_tables *tables, const kernel_operands *operands,
-                          prefetcher *ahead);
+                          traffic *background);
 
 /* The offsets of a problem small enough to list whole, in elements. */
 typedef struct tiny_tables {
@@ -82,11 +81,12 @@ typedef struct move_list {
 
 typedef struct move_kernels {
     /* Copies `bytes` at each entry. */
-    void (*copy_runs)(const char *from, char *to, move_list runs, int64_t bytes, prefetcher *ahead);
+    void (*copy_runs)(const char *from, char *to, move_list runs, int64_t bytes,
+                      traffic *background);
     /* Unit j of the run at rows.from[i] becomes unit i of the run at columns.to[j]. A unit is 4, 8
      * or 16 bytes, and less than a vector. */
     void (*transpose)(const char *from, char *to, move_list rows, move_list columns, int unit,
-                      prefetcher *ahead);
+                      traffic *background);
     void (*convert)(const void *from, brim_type from_type, void *to, brim_type to_type,
                     int64_t count, bool conjugate);
 } move_kernels;

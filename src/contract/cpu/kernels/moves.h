@@ -6,18 +6,18 @@
 #include "contract/cpu/kernels/vector.h"
 
 static void copy_runs_kernel(const char *from, char *to, move_list runs, int64_t bytes,
-                             prefetcher *ahead) {
+                             traffic *background) {
     enum { PIECE = 8 * CACHE_LINE };
-    prefetcher lines = *ahead;
+    traffic lines = *background;
     int64_t whole = bytes / VECTOR_BYTES * VECTOR_BYTES;
-    int64_t share = prefetch_share(&lines, min_i64(bytes, PIECE) * 4 / VECTOR_BYTES + 4);
+    int64_t cycles = min_i64(bytes, PIECE) * 4 / VECTOR_BYTES + 4;
     int rest = (int)(bytes - whole);
     for (int64_t i = 0; i < runs.count; i++) {
         const char *source = from + runs.from[i];
         char *target = to + runs.to[i];
         int64_t done = 0;
         do {
-            prefetch_lines(&lines, share);
+            traffic_during(&lines, cycles);
             for (int64_t stop = min_i64(done + PIECE, whole); done < stop; done += VECTOR_BYTES)
                 store(target + done, load(source + done));
         } while (done < whole);
@@ -27,7 +27,7 @@ static void copy_runs_kernel(const char *from, char *to, move_list runs, int64_t
             store_part(target + whole, load_part(source + whole, rest / REAL_BYTES),
                        rest / REAL_BYTES);
     }
-    *ahead = lines;
+    *background = lines;
 }
 
 /* Transposes a square of units that are `unit` lanes wide, by exchanging ever smaller quarters. */
@@ -61,16 +61,16 @@ SPECIALIZED void transpose_part(const char *from, const int64_t *row_offsets, in
 }
 
 SPECIALIZED void transpose_units(const char *from, char *to, move_list rows, move_list columns,
-                                 int unit, prefetcher *ahead) {
+                                 int unit, traffic *background) {
     const int side = LANES / unit;
-    int64_t share = prefetch_share(ahead, (int64_t)side * 6);
+
     for (int64_t i = 0; i < rows.count; i += side) {
         int height = (int)min_i64(side, rows.count - i);
         char *target = to + i * unit * REAL_BYTES;
         for (int64_t j = 0; j < columns.count; j += side) {
             int width = (int)min_i64(side, columns.count - j);
             const char *source = from + j * unit * REAL_BYTES;
-            prefetch_lines(ahead, share);
+            traffic_during(background, (int64_t)side * 3 + (int64_t)width * 3);
             if (height == side && width == side)
                 transpose_part(source, rows.from + i, side, target, columns.to + j, side, unit,
                                side);
@@ -84,13 +84,13 @@ SPECIALIZED void transpose_units(const char *from, char *to, move_list rows, mov
 }
 
 static void transpose_kernel(const char *from, char *to, move_list rows, move_list columns,
-                             int unit, prefetcher *ahead) {
+                             int unit, traffic *background) {
     if (unit == REAL_BYTES)
-        transpose_units(from, to, rows, columns, 1, ahead);
+        transpose_units(from, to, rows, columns, 1, background);
     else if (unit == 2 * REAL_BYTES)
-        transpose_units(from, to, rows, columns, 2, ahead);
+        transpose_units(from, to, rows, columns, 2, background);
     else
-        transpose_units(from, to, rows, columns, 4, ahead);
+        transpose_units(from, to, rows, columns, 4, background);
 }
 
 static void widen_halves(const uint16_t *from, brim_type type, float *to, int64_t count) {

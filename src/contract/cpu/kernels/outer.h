@@ -5,12 +5,12 @@
 
 #include "contract/cpu/kernels/scaling.h"
 
-enum { TERMS_BETWEEN_PREFETCHES = 16 };
+enum { TERMS_IN_A_STRETCH = 16 };
 
 typedef struct tile {
     scaling scales;
     const block_tables *tables;
-    prefetcher *ahead;
+    traffic *background;
     const char *a, *b, *c;
     char *d;
     const panel *rows;
@@ -95,8 +95,8 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool ragge
     /* One pointer walks both lists of terms, for the loop has no register to spare. */
     const int64_t *term = (const int64_t *)tables->terms.offset, *end = term + tables->terms.count;
     do {
-        int64_t count = min_i64(end - term, TERMS_BETWEEN_PREFETCHES);
-        prefetch_lines(at->ahead, prefetch_share(at->ahead, (count + 4) * height * width / 2));
+        int64_t count = min_i64(end - term, TERMS_IN_A_STRETCH);
+        traffic_during(at->background, (count + 4) * height * width / 2);
         const int64_t *stop = term + count;
         do {
             int64_t in_a = term[0], in_b = term[TABLE_ROOM];
@@ -146,10 +146,10 @@ static __attribute__((noinline)) void multiply_ragged(const tile *at) {
 }
 
 static void outer_kernel(const block_tables *tables, const kernel_operands *operands,
-                         prefetcher *ahead) {
+                         traffic *background) {
     tile at = {.scales = scaling_of(operands),
                .tables = tables,
-               .ahead = ahead,
+               .background = background,
                .is_complex = operands->is_complex};
     int64_t width = TILE_COLUMNS >> at.is_complex, columns = tables->columns.count;
     int64_t strips = ceil_div(columns, width);

@@ -40,8 +40,8 @@ SPECIALIZED vector folded(vector x, bool is_complex) {
 }
 
 SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operands *operands,
-                                const scaling *scales, prefetcher *ahead, int64_t first, int count,
-                                product_form form) {
+                                const scaling *scales, traffic *background, int64_t first,
+                                int count, product_form form) {
     const table *outputs = &tables->outputs, *terms = &tables->terms;
     const char *a[GROUP], *b[GROUP];
     int lanes[GROUP];
@@ -54,7 +54,7 @@ SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operand
     }
     for (int64_t k = 0; k < terms->count;) {
         int64_t stop = min_i64(k + TERMS_IN_A_ROUND, terms->count);
-        prefetch_lines(ahead, prefetch_share(ahead, (stop - k) * (count + 1) * 3));
+        traffic_during(background, (stop - k) * (count + 1) * 3);
         for (; k < stop; k++) {
             UNROLLED for (int i = 0; i < count; i++) {
                 add_product(&sums[i], a[i] + terms->offset[SIDE_A][k],
@@ -73,39 +73,39 @@ SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operand
 }
 
 SPECIALIZED void multiply_outputs(const block_tables *tables, const kernel_operands *given,
-                                  prefetcher *ahead, product_form form) {
+                                  traffic *background, product_form form) {
     /* Copies, which the stores to D cannot alias. */
     const kernel_operands operands = *given;
     const scaling scales = scaling_of(given);
-    prefetcher lines = *ahead;
+    traffic lines = *background;
     int64_t done = 0, count = tables->outputs.count;
     for (; done + GROUP <= count; done += GROUP)
         multiply_group(tables, &operands, &scales, &lines, done, GROUP, form);
     for (; done < count; done++)
         multiply_group(tables, &operands, &scales, &lines, done, 1, form);
-    *ahead = lines;
+    *background = lines;
 }
 
 SPECIALIZED void multiply_by_form(const block_tables *tables, const kernel_operands *operands,
-                                  prefetcher *ahead, bool across_lanes) {
+                                  traffic *background, bool across_lanes) {
     if (operands->is_complex && operands->b)
-        multiply_outputs(tables, operands, ahead, (product_form){across_lanes, true, true});
+        multiply_outputs(tables, operands, background, (product_form){across_lanes, true, true});
     else if (operands->is_complex)
-        multiply_outputs(tables, operands, ahead, (product_form){across_lanes, true, false});
+        multiply_outputs(tables, operands, background, (product_form){across_lanes, true, false});
     else if (operands->b)
-        multiply_outputs(tables, operands, ahead, (product_form){across_lanes, false, true});
+        multiply_outputs(tables, operands, background, (product_form){across_lanes, false, true});
     else
-        multiply_outputs(tables, operands, ahead, (product_form){across_lanes, false, false});
+        multiply_outputs(tables, operands, background, (product_form){across_lanes, false, false});
 }
 
 static void lanes_kernel(const block_tables *tables, const kernel_operands *operands,
-                         prefetcher *ahead) {
-    multiply_by_form(tables, operands, ahead, false);
+                         traffic *background) {
+    multiply_by_form(tables, operands, background, false);
 }
 
 static void dot_kernel(const block_tables *tables, const kernel_operands *operands,
-                       prefetcher *ahead) {
-    multiply_by_form(tables, operands, ahead, true);
+                       traffic *background) {
+    multiply_by_form(tables, operands, background, true);
 }
 
 static void add_kernel(void *sum, const void *term, int64_t bytes) {
