@@ -38,8 +38,9 @@ void blocked_describe(const step *base, text *out) {
             text_append(out, ", packs %c", names[side]);
     text_append(out, "%s%s", plan->choice.streams ? ", streams D" : "",
                 plan->schedule.fetches ? ", fetches" : "");
-    text_append(out, ", keeps %c, tasks %" PRId64 " x %" PRId64 ", threads %d", names[plan->stays],
-                plan->schedule.ranges, plan->schedule.parts, plan->threads);
+    if (plan->schedule.parts > 1)
+        text_append(out, ", splits the sum in %" PRId64, plan->schedule.parts);
+    text_append(out, ", keeps %c, threads %d", names[plan->stays], plan->threads);
 }
 
 void table_of_elements(table *self, const box *loops) {

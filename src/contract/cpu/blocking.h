@@ -5,6 +5,9 @@
 
 #include "contract/cpu/copy.h"
 
+/* Many copies of a D this small cost little. */
+enum { SMALL_OUTPUT_BYTES = 32 << 10 };
+
 typedef struct blocking blocking;
 
 /* A block, as a kernel's cost depends on it. */
@@ -50,7 +53,8 @@ typedef struct block_schedule {
     double block_cycles; /* a block's, without waiting for memory */
     double excess;       /* 1, or the factor by which a block is too big */
     bool runnable;
-    bool fetches; /* or else leaves that to the processor */
+    bool fetches;             /* or else leaves that to the processor */
+    bool streams_from_kernel; /* with no outbox, given an aligned D */
     int64_t outbox_bytes;
     int64_t output_blocks, sum_blocks;
     int64_t ranges, parts; /* a task is one range of output blocks, over one part of the sum */

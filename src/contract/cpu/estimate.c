@@ -3,7 +3,6 @@
 #include "contract/cpu/blocking.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     PAGE = 4096,
@@ -35,7 +34,6 @@ typedef struct side_cost {
     double fetch_cycles, copy_cycles;
     double own_bytes, packed_bytes;
     int64_t run_bytes;
-    double runs;
 } side_cost;
 
 /* Strides that are multiples of a power of two use only some of the cache's sets. */
@@ -69,8 +67,10 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
                              ? memory_line_cycles * 0.6
                              : memory_line_cycles * most(1, plan->threads / saturating_threads);
     cost.fetch_cycles = reach.run_count * (run_lines + run_start_lines) * line_cycles;
+    if (side == SIDE_D)
+        cost.fetch_cycles *= 1.15; /* each line is written back too */
     cost.run_bytes = reach.run_bytes;
-    cost.runs = reach.run_count;
+
     shape->aliasing[side] = aliasing(&reach, run_lines);
     cost.own_bytes = reach.run_count * run_lines * CACHE_LINE * shape->aliasing[side];
     if (plan->choice.packed[side]) {
@@ -82,6 +82,17 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
         shape->aliasing[side] = 1;
     }
     return cost;
+}
+
+/* Whether the kernel writes D once, in whole cache lines. */
+static bool writes_whole_lines(const blocking *plan) {
+    const problem *p = &plan->p;
+    int64_t starts = (p->modes[0].extent | plan->choice.tile[0]) * plan->size;
+    for (int mode = 1; mode < p->mode_count; mode++)
+        starts |= byte_stride(p, mode, OPERAND_D);
+    return plan->method->has_lanes[SIDE_D] && !plan->choice.packed[SIDE_D] &&
+           plan->schedule.sum_blocks == 1 && plan->in_tables.mode[0] == 0 &&
+           p->modes[0].stride[OPERAND_D] == 1 && starts % CACHE_LINE == 0;
 }
 
 /* Changes D's cost to that of streaming it. False if its blocks do not suit that. */
@@ -103,8 +114,12 @@ static bool estimate_streaming(blocking *plan, side_cost *cost, block_shape *sha
     double lines = runs * (double)run_bytes / CACHE_LINE;
     cost->fetch_cycles =
         (lines * streamed_line_share + runs * (aligned ? 0.7 : 3)) * memory_line_cycles;
-    cost->copy_cycles += lines * 3 + runs * (aligned ? 25 : 70);
-    cost->own_bytes = (double)bytes;
+    plan->schedule.streams_from_kernel = aligned && writes_whole_lines(plan);
+    cost->own_bytes = (double)bytes / 4;
+    if (!plan->schedule.streams_from_kernel) {
+        cost->copy_cycles += lines * 5 + runs * (aligned ? 25 : 70);
+        cost->own_bytes = (double)bytes;
+    }
     shape->aliasing[SIDE_D] = 1;
     /* A block at the edge may be padded where a full one is not. */
     plan->schedule.outbox_bytes = round_up(bytes + (int64_t)runs * 2 * CACHE_LINE, CACHE_LINE);
@@ -143,8 +158,8 @@ static int64_t count_parts(const blocking *plan, double packed_bytes) {
     double threads = plan->threads, blocks = (double)schedule->output_blocks;
     double sum_blocks = (double)schedule->sum_blocks;
     double parts = threads > 1 && blocks < 4 * threads ? threads : 1;
-    if (packed_bytes * blocks < PARTIAL_BYTES_A_THREAD / 64.0 && sum_blocks >= 64 * threads)
-        parts = threads * ceil(most(4, sqrt(sum_blocks) / 4 / threads));
+    if (packed_bytes * blocks < 2 * SMALL_OUTPUT_BYTES && sum_blocks >= 64 * threads)
+        parts = threads * ceil(most(4, sqrt(sum_blocks) / 2 / threads));
     double room = floor(threads * PARTIAL_BYTES_A_THREAD / (packed_bytes * blocks));
     return (int64_t)most(1, least(least(parts, room), sum_blocks));
 }
@@ -161,12 +176,11 @@ static int64_t count_ranges(const blocking *plan, double all_cycles, double cold
 /* The processor's own prefetching is the faster when a light kernel reads long runs in place. */
 static bool needs_fetching(const blocking *plan, const side_cost *sides, double computing,
                            double fetching) {
-    if (getenv("NF"))
-        return atoi(getenv("NF"));
+
     for (int side = 0; side < SIDE_COUNT; side++) {
         bool streamed = side == SIDE_D && plan->choice.streams;
         if (sides[side].reuse == 1 && !streamed && sides[side].fetch_cycles > fetching / 8 &&
-            (plan->choice.packed[side] || sides[side].run_bytes < PAGE))
+            (side == SIDE_D || plan->choice.packed[side] || sides[side].run_bytes < PAGE))
             return true;
     }
     return computing > 0.6 * fetching;
@@ -190,8 +204,8 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
         double times = plan->stays == SIDE_D ? 1 : (double)schedule->sum_blocks;
         cold += times * (kept ? cost->fetch_cycles + cost->copy_cycles : cost->fetch_cycles / 2);
     }
-    schedule->fetches = needs_fetching(plan, sides, computing, fetching);
-    if (!schedule->fetches)
+    schedule->fetches = blocks > 1 && needs_fetching(plan, sides, computing, fetching);
+    if (!schedule->fetches && blocks > 1)
         fetching *= 0.8;
     double block =
         most(computing, fetching) + unhidden_share * least(computing, fetching) + waiting;

@@ -47,12 +47,13 @@ static double outer_cycles(const blocking *plan, const block_shape *shape, doubl
                   term_cycles(height, last_width, extra);
 
     double d_run = (double)shape->run[SIDE_D], d_runs = extent[MODE_M] / d_run;
-    bool whole = shape->run[SIDE_D] % plan->lanes == 0 || shape->run[SIDE_D] == shape->run[SIDE_A];
-    double segments = fmin(extent[MODE_M], shape->vectors + (whole ? 0 : d_runs));
-    double writing =
-        segments * (extent[MODE_N] * (3.5 + 0.3 * (shape->aliasing[SIDE_D] - 1)) + strips * 6);
-    return extent[MODE_BATCH] *
-           (panels * (term * extent[MODE_K] + strips * 50) + shape->vectors * columns + writing);
+    bool regular =
+        shape->run[SIDE_D] % plan->lanes == 0 || shape->run[SIDE_D] == shape->run[SIDE_A];
+    double segments = fmin(extent[MODE_M], shape->vectors + (regular ? 0 : d_runs));
+    double writing = segments * extent[MODE_N] * (2.5 + 0.3 * (shape->aliasing[SIDE_D] - 1));
+    if (!regular)
+        writing += segments * (extent[MODE_N] * 1.5 + strips * 8) + shape->vectors * columns * 2;
+    return extent[MODE_BATCH] * (panels * (term * extent[MODE_K] + strips * 50) + writing);
 }
 
 static void keep_side(const box *loops, int side, box *kept) {
@@ -108,15 +109,18 @@ static void list_panels(const blocking *plan, const box *rows, block_tables *tab
         int height = (int)ceil_div(vectors - next, tables->panel_count - i);
         panel *rows_of = &tables->panels[i];
         *rows_of = (panel){.first_vector = next, .first_segment = segments};
+        bool whole = true;
         for (int place = 0; place < height; place++) {
             int lanes = tables->rows.lanes[next++];
+            whole &= lanes == full;
             if (lanes < full)
                 *(plan->choice.packed[SIDE_A] ? &tables->reads_padding : &rows_of->ragged) = true;
             for (int done = 0; done < lanes; done += tables->segments[segments++].lanes)
                 tables->segments[segments] =
                     next_segment(&walk, place * full + done, lanes - done, lane_bytes);
         }
-        rows_of->regular = segments - rows_of->first_segment == height;
+        rows_of->regular = segments - rows_of->first_segment == height &&
+                           (whole || plan->cpu->isa->vector_bytes == MASKED_VECTOR_BYTES);
     }
     tables->panels[tables->panel_count] = (panel){.first_vector = next, .first_segment = segments};
 }

@@ -13,6 +13,7 @@ enum {
     CYCLES_WORTH_AN_ESTIMATE = 2000, /* of the problem's own */
     FREE_ESTIMATES = 12,
     FEW_MODES = 7,
+    LONG_SUM = 1 << 18,
     STREAMED_CACHES = 16,
     LARGEST_FIRST_BLOCK_BITS = 40 /* keeps the model's sizes far from overflow */
 };
@@ -126,6 +127,11 @@ static void order_blocks(blocking *plan, int stays) {
     plan->stays = stays;
 }
 
+/* Such a sum is split for its accuracy, which takes a packed D. */
+static bool has_long_sum(const blocking *plan) {
+    return problem_extent(&plan->p, MODE_K) > LONG_SUM && plan->bytes[SIDE_D] < SMALL_OUTPUT_BYTES;
+}
+
 static void start_choice(blocking *plan) {
     const problem *p = &plan->p;
     int64_t room = INT64_C(1) << LARGEST_FIRST_BLOCK_BITS;
@@ -138,9 +144,9 @@ static void start_choice(blocking *plan) {
         int operand = operand_of(side);
         bool strided = p->modes[plan->in_tables.mode[0]].stride[operand] != 1;
         plan->must_pack[side] =
-            plan->bytes[side] > 0 &&
-            (p->type[operand] != p->compute || (side == SIDE_D && !c_is_like_d(p)) ||
-             (plan->method->in_vectors[side] && strided));
+            plan->bytes[side] > 0 && (p->type[operand] != p->compute ||
+                                      (side == SIDE_D && (!c_is_like_d(p) || has_long_sum(plan))) ||
+                                      (plan->method->in_vectors[side] && strided));
         plan->choice.packed[side] = plan->must_pack[side];
     }
     plan->choice.streams = false;
@@ -179,6 +185,8 @@ static int64_t resized_tile(const blocking *plan, int mode, double factor) {
     int64_t grain = own->role == MODE_N ? TILE_COLUMNS >> type_is_complex(plan->p.compute) : 1;
     if (mode == plan->in_tables.mode[0])
         grain = resized > 3 * (int64_t)plan->lanes ? 4 * plan->lanes : plan->lanes;
+    if (resized < grain && own->role == MODE_N)
+        return resized;
     int64_t rounded = min_i64(round_up(resized, grain), own->extent);
     if (factor < 1 && rounded >= tile)
         return resized > grain ? resized / grain * grain : resized;

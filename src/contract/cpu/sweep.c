@@ -148,7 +148,8 @@ static void compute_block(const sweep *self, const task_range *task, const block
                                 .beta = self->beta,
                                 .is_complex = type_is_complex(plan->p.compute),
                                 .conjugate_a = plan->p.conjugate[OPERAND_A],
-                                .conjugate_b = plan->p.conjugate[OPERAND_B]};
+                                .conjugate_b = plan->p.conjugate[OPERAND_B],
+                                .streams = self->streams && self->outbox_bytes == 0};
     if (plan->choice.packed[SIDE_D]) {
         operands.d =
             self->partials ? partial_sum(self, here->output, task->part) : space->pack[SIDE_D];
@@ -268,7 +269,9 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
     for (int side = 0; side < SIDE_COUNT; side++)
         self.pack_bytes[side] = plan->choice.packed[side] ? blocking_pack_room(plan, side) : 0;
     /* Where D is read anyway, streaming it saves nothing. */
-    if (plan->choice.streams && !data[OPERAND_C])
+    self.streams = plan->choice.streams && !data[OPERAND_C];
+    if (self.streams && (!plan->schedule.streams_from_kernel || self.only_copies ||
+                         (uintptr_t)data[OPERAND_D] % CACHE_LINE))
         self.outbox_bytes = plan->schedule.outbox_bytes;
     workers_job job = {.run = run_task,
                        .shared = &self,

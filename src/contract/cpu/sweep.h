@@ -9,10 +9,10 @@ typedef struct sweep {
     const blocking *plan;
     char *data[OPERAND_COUNT];
     brim_scalar alpha, beta;
-    bool only_copies;
+    bool only_copies, streams;
     int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
     int64_t pack_bytes[SIDE_COUNT];
-    int64_t outbox_bytes; /* 0 unless D is streamed */
+    int64_t outbox_bytes; /* 0 unless D is streamed that way */
     int64_t line_capacity;
     char *partials; /* with a split sum, a packed D for each output block and part */
 } sweep;

@@ -35,7 +35,7 @@ static void list_lines(const sweep *self, const block *wanted, int operand, bool
 static void list_fetches(const sweep *self, const block *here, const block *next,
                          bool completes_output, workspace *space) {
     const blocking *plan = self->plan;
-    bool streams = self->outbox_bytes > 0;
+    bool streams = self->streams;
     bool writes_late = streams || (plan->choice.packed[SIDE_D] && !self->only_copies);
     if (writes_late && completes_output)
         list_lines(self, here, OPERAND_D, streams, space);
@@ -68,11 +68,11 @@ static int64_t rate(int64_t lines, double cycles) {
 void sweep_plan_traffic(const sweep *self, const block *before, const block *here,
                         const block *next, bool completes_output, workspace *space) {
     traffic *background = &space->background;
-    if (before) {
+    if (!before) {
+        space->pace[0] = space->pace[1] = self->plan->schedule.block_cycles * 0.7;
+    } else if (background->fetch_count + background->write_count > 0) {
         space->pace[1] = space->pace[0];
         space->pace[0] = (double)background->cycles / fullness(self->plan, before);
-    } else {
-        space->pace[0] = space->pace[1] = self->plan->schedule.block_cycles * 0.7;
     }
     background->cycles = background->fetch_count = background->fetched = 0;
     background->write_count -= background->written;

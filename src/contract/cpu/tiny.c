@@ -18,9 +18,9 @@ typedef struct tiny_step {
 static brim_status tiny_run(const step *base, const step_arguments *arguments) {
     const tiny_step *self = (const tiny_step *)base;
     void *const *data = arguments->data;
-    kernel_operands operands = {data[OPERAND_A],  data[OPERAND_B],   data[OPERAND_C],
-                                data[OPERAND_D],  arguments->alpha,  arguments->beta,
-                                self->is_complex, self->conjugate_a, self->conjugate_b};
+    kernel_operands operands = {
+        data[OPERAND_A], data[OPERAND_B],  data[OPERAND_C],   data[OPERAND_D],   arguments->alpha,
+        arguments->beta, self->is_complex, self->conjugate_a, self->conjugate_b, false};
     self->kernels->tiny(&self->tables, &operands);
     return BRIM_OK;
 }

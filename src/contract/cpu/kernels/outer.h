@@ -5,18 +5,20 @@
 
 #include "contract/cpu/kernels/scaling.h"
 
-enum { TERMS_IN_A_STRETCH = 16 };
+/* A tile pauses for the background traffic whenever about this many lines are due. */
+enum { LINES_AT_A_PAUSE = 8, FEWEST_TERMS_BETWEEN_PAUSES = 8 };
 
 typedef struct tile {
     scaling scales;
     const block_tables *tables;
-    traffic *background;
+    traffic *background; /* NULL if there is none */
+    int64_t terms_between_pauses;
     const char *a, *b, *c;
     char *d;
     const panel *rows;
     int64_t first_column;
     int column_count;
-    bool is_complex;
+    bool is_complex, has_real_scales;
 } tile;
 
 /* Stops the compiler from splitting a pointer into its terms, which would take two registers. */
@@ -56,23 +58,62 @@ static __attribute__((noinline)) void write_spilled(const tile *at, const vector
         write_segments(at, sums, false);
 }
 
+typedef enum write_mode { WRITE_STREAMING, WRITE_PLAIN, WRITE_ADDING } write_mode;
+
+/* The quick way, for a regular panel with real alpha and beta. */
+SPECIALIZED void write_vectors(const tile *at, vector sums[][TILE_VECTORS], int height, int width,
+                               write_mode mode) {
+    const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
+    const vector alpha = at->scales.alpha.real_part, beta = at->scales.beta.real_part;
+    const char *c = at->c;
+    char *d = at->d;
+    int column_count = at->column_count;
+    segment rows[TILE_VECTORS];
+    UNROLLED for (int i = 0; i < height; i++) {
+        rows[i] = at->tables->segments[at->rows->first_segment + i];
+    }
+    UNROLLED for (int j = 0; j < width; j++) {
+        if (j == column_count)
+            break;
+        int64_t column = columns[j];
+        UNROLLED for (int i = 0; i < height; i++) {
+            int64_t offset = column + rows[i].offset;
+            int lanes = VECTOR_BYTES == MASKED_VECTOR_BYTES ? rows[i].lanes : LANES;
+            vector result = alpha * sums[j][i];
+            if (mode == WRITE_ADDING)
+                result += beta * load_part(c + offset, lanes);
+            if (mode == WRITE_STREAMING)
+                store_streaming(d + offset, result);
+            else
+                store_part(d + offset, result, lanes);
+        }
+    }
+}
+
 SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int height, int width) {
-    /* The extra vector is read past the last segment, and masked away. */
-    vector spilled[TILE_COLUMNS * TILE_VECTORS + 1];
     if (at->is_complex) {
         UNROLLED for (int j = 0; j < width; j += 2) {
             UNROLLED for (int i = 0; i < height; i++) {
-                spilled[j / 2 * TILE_VECTORS + i] = joined(&at->scales, sums[j][i], sums[j + 1][i]);
+                sums[j / 2][i] = joined(&at->scales, sums[j][i], sums[j + 1][i]);
             }
         }
-    } else {
+    }
+    if (!at->rows->regular || !at->has_real_scales) {
+        /* The extra vector is read past the last segment, and masked away. */
+        vector spilled[TILE_COLUMNS * TILE_VECTORS + 1];
         UNROLLED for (int j = 0; j < width; j++) {
             UNROLLED for (int i = 0; i < height; i++) {
                 spilled[j * TILE_VECTORS + i] = sums[j][i];
             }
         }
+        write_spilled(at, spilled);
+    } else if (at->c) {
+        write_vectors(at, sums, height, width, WRITE_ADDING);
+    } else if (at->scales.streams) {
+        write_vectors(at, sums, height, width, WRITE_STREAMING);
+    } else {
+        write_vectors(at, sums, height, width, WRITE_PLAIN);
     }
-    write_spilled(at, spilled);
 }
 
 SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool ragged) {
@@ -92,11 +133,13 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool ragge
             sums[j][i] = splat(0);
         }
     }
+
     /* One pointer walks both lists of terms, for the loop has no register to spare. */
     const int64_t *term = (const int64_t *)tables->terms.offset, *end = term + tables->terms.count;
     do {
-        int64_t count = min_i64(end - term, TERMS_IN_A_STRETCH);
-        traffic_during(at->background, (count + 4) * height * width / 2);
+        int64_t count = min_i64(end - term, at->terms_between_pauses);
+        if (at->background)
+            traffic_during(at->background, (count + 4) * height * width / 2);
         const int64_t *stop = term + count;
         do {
             int64_t in_a = term[0], in_b = term[TABLE_ROOM];
@@ -145,12 +188,24 @@ static __attribute__((noinline)) void multiply_ragged(const tile *at) {
     multiply_by_height(at, true);
 }
 
+static int64_t terms_between_pauses(const block_tables *tables, const traffic *background) {
+    int64_t cycles = ((int64_t)LINES_AT_A_PAUSE << RATE_FRACTION_BITS) /
+                     (background->fetch_rate + background->write_rate);
+    int64_t most = max_i64(cycles / (TILE_VECTORS * TILE_COLUMNS / 2), FEWEST_TERMS_BETWEEN_PAUSES);
+    return ceil_div(tables->terms.count, max_i64(tables->terms.count / most, 1));
+}
+
 static void outer_kernel(const block_tables *tables, const kernel_operands *operands,
                          traffic *background) {
     tile at = {.scales = scaling_of(operands),
                .tables = tables,
-               .background = background,
-               .is_complex = operands->is_complex};
+               .terms_between_pauses = tables->terms.count,
+               .is_complex = operands->is_complex,
+               .has_real_scales = operands->alpha.imag == 0 && operands->beta.imag == 0};
+    if (background->fetch_count + background->write_count > 0) {
+        at.background = background;
+        at.terms_between_pauses = terms_between_pauses(tables, background);
+    }
     int64_t width = TILE_COLUMNS >> at.is_complex, columns = tables->columns.count;
     int64_t strips = ceil_div(columns, width);
     int64_t outer_count = tables->panels_outside ? tables->panel_count : strips;

@@ -4,7 +4,7 @@
 
 #include "contract/cpu/kernels/scaling.h"
 
-enum { GROUP = 4, TERMS_IN_A_ROUND = 4 };
+enum { GROUP = 4, PRODUCTS_IN_A_STRETCH = 16, LONGEST_RUNNING_SUM = 64 };
 
 /* The constants that a loop is specialized for. */
 typedef struct product_form {
@@ -39,6 +39,27 @@ SPECIALIZED vector folded(vector x, bool is_complex) {
     return x;
 }
 
+/* Sums a limited number of terms from `first` on, since rounding errors grow with a sum's length.
+ */
+SPECIALIZED void add_terms(product_sum *sums, const table *terms, int64_t first, const char **a,
+                           const char **b, const int *lanes, int count, product_form form,
+                           traffic *background) {
+    UNROLLED for (int i = 0; i < count; i++) {
+        sums[i] = (product_sum){splat(0), splat(0)};
+    }
+    for (int64_t k = first, end = min_i64(first + LONGEST_RUNNING_SUM, terms->count); k < end;) {
+        int64_t stop = min_i64(k + PRODUCTS_IN_A_STRETCH / count, end);
+        traffic_during(background, (stop - k) * (count + 1) * 3);
+        for (; k < stop; k++) {
+            UNROLLED for (int i = 0; i < count; i++) {
+                add_product(&sums[i], a[i] + terms->offset[SIDE_A][k],
+                            b[i] + terms->offset[SIDE_B][k],
+                            form.across_lanes ? terms->lanes[k] : lanes[i], form);
+            }
+        }
+    }
+}
+
 SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operands *operands,
                                 const scaling *scales, traffic *background, int64_t first,
                                 int count, product_form form) {
@@ -50,17 +71,14 @@ SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operand
         a[i] = operands->a + outputs->offset[SIDE_A][first + i];
         b[i] = form.has_b ? operands->b + outputs->offset[SIDE_B][first + i] : a[i];
         lanes[i] = form.across_lanes ? 1 + form.is_complex : outputs->lanes[first + i];
-        sums[i] = (product_sum){splat(0), splat(0)};
     }
-    for (int64_t k = 0; k < terms->count;) {
-        int64_t stop = min_i64(k + TERMS_IN_A_ROUND, terms->count);
-        traffic_during(background, (stop - k) * (count + 1) * 3);
-        for (; k < stop; k++) {
-            UNROLLED for (int i = 0; i < count; i++) {
-                add_product(&sums[i], a[i] + terms->offset[SIDE_A][k],
-                            b[i] + terms->offset[SIDE_B][k],
-                            form.across_lanes ? terms->lanes[k] : lanes[i], form);
-            }
+    add_terms(sums, terms, 0, a, b, lanes, count, form, background);
+    for (int64_t k = LONGEST_RUNNING_SUM; k < terms->count; k += LONGEST_RUNNING_SUM) {
+        product_sum more[GROUP];
+        add_terms(more, terms, k, a, b, lanes, count, form, background);
+        UNROLLED for (int i = 0; i < count; i++) {
+            sums[i].by_real += more[i].by_real;
+            sums[i].by_imaginary += more[i].by_imaginary;
         }
     }
     UNROLLED for (int i = 0; i < count; i++) {

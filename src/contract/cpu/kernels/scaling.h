@@ -15,6 +15,7 @@ typedef struct factor {
 typedef struct scaling {
     factor alpha, beta;
     vector by_real_sign, by_imaginary_sign;
+    bool streams;
 } scaling;
 
 SPECIALIZED vector alternating(real even, real odd) {
@@ -33,7 +34,7 @@ SPECIALIZED factor factor_of(brim_scalar value) {
 SPECIALIZED scaling scaling_of(const kernel_operands *operands) {
     real a_sign = operands->conjugate_a ? -1 : 1, b_sign = operands->conjugate_b ? -1 : 1;
     return (scaling){factor_of(operands->alpha), factor_of(operands->beta), alternating(1, a_sign),
-                     alternating(-a_sign * b_sign, b_sign)};
+                     alternating(-a_sign * b_sign, b_sign), operands->streams};
 }
 
 SPECIALIZED vector scaled(const factor *by, vector x, bool is_complex) {
@@ -52,7 +53,10 @@ SPECIALIZED void write_result(const scaling *scales, vector sum, const char *c, 
     vector result = scaled(&scales->alpha, sum, is_complex);
     if (c)
         result += scaled(&scales->beta, load_part(c + offset, lanes), is_complex);
-    store_part(d + offset, result, lanes);
+    if (scales->streams)
+        store_streaming(d + offset, result);
+    else
+        store_part(d + offset, result, lanes);
 }
 
 #endif

@@ -7,10 +7,6 @@
 
 #include <string.h>
 
-#if VECTOR_BYTES > 16
-#include <immintrin.h>
-#endif
-
 /* For functions whose constant arguments shape their loops, and so keep arrays in registers. */
 #define SPECIALIZED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -39,6 +35,19 @@ SPECIALIZED vector load(const void *from) {
 
 SPECIALIZED void store(void *to, vector value) {
     *(loose_vector *)to = value;
+}
+
+/* To an aligned address, past the cache where the processor has to be told. */
+SPECIALIZED void store_streaming(void *to, vector value) {
+#if VECTOR_BYTES == 64
+    _mm512_stream_ps(to, (__m512)value);
+#elif VECTOR_BYTES == 32
+    _mm256_stream_ps(to, (__m256)value);
+#elif defined(__SSE2__)
+    _mm_stream_ps(to, (__m128)value);
+#else
+    store(to, value);
+#endif
 }
 
 SPECIALIZED index_vector lane_numbers(void) {

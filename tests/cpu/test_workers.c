@@ -1,0 +1,140 @@
+/* The worker threads: their number, and jobs from many callers and after a fork. */
+#include "base/workers.h"
+#include "cpu/child.h"
+#include "support/check.h"
+
+#include <dirent.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { THREADS = 4, MOST_TASKS = 200, CALLERS = 5 };
+
+static int expected_count;
+
+static void count_is_as_expected(void) {
+    CHECK_OK(workers_check_setting());
+    CHECK_EQUAL(workers_count(), expected_count);
+}
+
+static void count_follows_the_mask(void) {
+    cpu_set_t mask;
+    CPU_ZERO(&mask);
+    CPU_SET(sched_getcpu(), &mask);
+    CHECK_EQUAL(sched_setaffinity(0, sizeof mask, &mask), 0);
+    CHECK_EQUAL(workers_count(), 1);
+}
+
+static void setting_is_refused(void) {
+    CHECK_ERROR(workers_check_setting(), BRIM_ERROR_ARGUMENT, "BRIM_NUM_THREADS",
+                getenv("BRIM_NUM_THREADS"));
+}
+
+static void the_count_follows_the_settings_in_order(void) {
+    expected_count = 5;
+    in_child(count_is_as_expected, SETTINGS("BRIM_NUM_THREADS", "5", "OMP_NUM_THREADS", "7"));
+    expected_count = 7;
+    in_child(count_is_as_expected, SETTINGS("BRIM_NUM_THREADS", NULL, "OMP_NUM_THREADS", "7,2"));
+    in_child(count_follows_the_mask, SETTINGS("BRIM_NUM_THREADS", "", "OMP_NUM_THREADS", NULL));
+    in_child(setting_is_refused, SETTINGS("BRIM_NUM_THREADS", "many"));
+    in_child(setting_is_refused, SETTINGS("BRIM_NUM_THREADS", "-2"));
+}
+
+typedef struct tally {
+    int *runs; /* not atomic: the job's end must order them */
+    size_t scratch_bytes;
+} tally;
+
+static void count_run(const void *shared, int64_t task, void *scratch) {
+    const tally *self = shared;
+    CHECK_EQUAL((uintptr_t)scratch % 64, 0);
+    memset(scratch, (int)task, self->scratch_bytes);
+    sched_yield();
+    CHECK_EQUAL(((unsigned char *)scratch)[self->scratch_bytes - 1], task);
+    self->runs[task]++;
+}
+
+static void *run_jobs(void *sequence) {
+    test_random random = test_random_start((uintptr_t)sequence);
+    for (int round = 0; round < 30; round++) {
+        int runs[MOST_TASKS] = {0};
+        tally shared = {runs, (size_t)test_random_between(&random, 1, 20000)};
+        workers_job job = {count_run, &shared, test_random_between(&random, 0, MOST_TASKS),
+                           shared.scratch_bytes, (int)test_random_between(&random, 1, THREADS + 1)};
+        CHECK_OK(workers_run(&job));
+        for (int task = 0; task < MOST_TASKS; task++)
+            CHECK_EQUAL(runs[task], task < job.task_count);
+    }
+    return NULL;
+}
+
+static void call_from_many_threads(void) {
+    pthread_t callers[CALLERS];
+    for (uintptr_t i = 0; i < CALLERS; i++)
+        CHECK_EQUAL(pthread_create(&callers[i], NULL, run_jobs, (void *)i), 0);
+    for (int i = 0; i < CALLERS; i++)
+        CHECK_EQUAL(pthread_join(callers[i], NULL), 0);
+}
+
+static void each_task_runs_once_whoever_calls(void) {
+    in_child(call_from_many_threads, SETTINGS("BRIM_NUM_THREADS", "4"));
+}
+
+static pthread_barrier_t meeting;
+
+static void meet(const void *shared, int64_t task, void *scratch) {
+    (void)shared, (void)task, (void)scratch;
+    pthread_barrier_wait(&meeting);
+}
+
+/* Hangs unless each task has a thread of its own. */
+static void all_threads_take_part(void) {
+    CHECK_EQUAL(pthread_barrier_init(&meeting, NULL, THREADS), 0);
+    for (int round = 0; round < 20; round++)
+        CHECK_OK(
+            workers_run(&(workers_job){.run = meet, .task_count = THREADS, .threads = THREADS}));
+}
+
+static void fork_after_working(void) {
+    all_threads_take_part();
+#ifdef __SANITIZE_THREAD__
+    printf("  skipped the fork: TSan cannot start threads in the child of a threaded process\n");
+#else
+    in_child(all_threads_take_part, SETTINGS("BRIM_NUM_THREADS", "4"));
+#endif
+    all_threads_take_part();
+}
+
+static void a_forked_child_starts_workers_of_its_own(void) {
+    in_child(fork_after_working, SETTINGS("BRIM_NUM_THREADS", "4"));
+}
+
+static int living_threads(void) {
+    DIR *folder = opendir("/proc/self/task");
+    CHECK(folder != NULL);
+    int count = 0;
+    for (struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
+}
+
+static void run_alone(void) {
+    int runs[MOST_TASKS] = {0}, before = living_threads();
+    CHECK_OK(workers_run(&(workers_job){count_run, &(tally){runs, 1}, MOST_TASKS, 1, 1}));
+    CHECK_OK(workers_run(&(workers_job){count_run, &(tally){runs, 1}, 1, 1, THREADS}));
+    CHECK_EQUAL(runs[0], 2);
+    CHECK_EQUAL(living_threads(), before);
+}
+
+static void a_job_for_one_thread_starts_no_other(void) {
+    in_child(run_alone, SETTINGS("BRIM_NUM_THREADS", "4"));
+}
+
+TEST_MAIN(TEST_CASE(the_count_follows_the_settings_in_order),
+          TEST_CASE(each_task_runs_once_whoever_calls),
+          TEST_CASE(a_forked_child_starts_workers_of_its_own),
+          TEST_CASE(a_job_for_one_thread_starts_no_other))
