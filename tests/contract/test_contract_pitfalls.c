@@ -3,6 +3,7 @@
 #include "contract/trial.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static brim_tensor counting(brim_layout layout) {
@@ -241,10 +242,29 @@ static void a_permutation_keeps_infinities(void) {
     }
 }
 
+static void a_gpu_computes_on_another_gpus_operands(void) {
+    char name[16];
+    snprintf(name, sizeof name, "%s:1", test_device_name());
+    brim_plan_options options = {.size = sizeof options};
+    if (brim_device_get(NULL, name, &options.device) != BRIM_OK) {
+        CHECK(!target_is("sim"));
+        printf("  skipped: there is no %s\n", name);
+        return;
+    }
+    brim_tensor input = counting(DENSE(BRIM_F64, 3, 2)), output = counting(DENSE(BRIM_F64, 4));
+    input.layout = (brim_layout){BRIM_F64, 2, INT64S(2, 2), INT64S(4, 1)};
+    brim_tensor alternate = {{BRIM_F64, 1, INT64S(2), INT64S(2)}, output.data};
+    CHECK_OK(brim_einsum("ij,ij->i", 2, (brim_tensor[]){input, input}, &alternate, &options, NULL));
+    CHECK_HOLDS(output, DOUBLES(5, 2, 61, 4));
+    target_free(input.data.pointer);
+    target_free(output.data.pointer);
+}
+
 TEST_MAIN(TEST_CASE(an_empty_sum_still_applies_beta), TEST_CASE(beta_zero_does_not_read_the_addend),
           TEST_CASE(a_label_in_one_operand_is_summed), TEST_CASE(label_values_do_not_matter),
           TEST_CASE(no_conjugate_is_lost), TEST_CASE(a_plan_keeps_no_pointer_to_its_description),
           TEST_CASE(f32_is_not_rounded_to_tf32), TEST_CASE(sums_of_16_bit_values_do_not_stall),
           TEST_CASE(one_plan_runs_at_any_offset), TEST_CASE(an_extent_of_one_broadcasts),
           TEST_CASE(a_tensor_of_rank_26_is_reversed), TEST_CASE(a_rank_of_hundreds_is_no_limit),
-          TEST_CASE(a_sum_passes_2_to_the_31_terms), TEST_CASE(a_permutation_keeps_infinities))
+          TEST_CASE(a_sum_passes_2_to_the_31_terms), TEST_CASE(a_permutation_keeps_infinities),
+          TEST_CASE(a_gpu_computes_on_another_gpus_operands))

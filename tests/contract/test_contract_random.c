@@ -28,7 +28,7 @@ typedef struct budget {
 /* Every new kernel costs a compile, which on the simulator is the host's C++ compiler. */
 static budget device_budget(void) {
     budget chosen = target_is("cpu")   ? (budget){{3e6, 6e4, 0.3, 0}, 700, 80, 6}
-                    : target_is("sim") ? (budget){{2e5, 1e4, 0.15, 0.75}, 30, 6, 2}
+                    : target_is("sim") ? (budget){{2e5, 1e4, 0.15, 0.75}, 120, 20, 3}
                                        : (budget){{4e7, 1e6, 0.2, 0.8}, 500, 40, 6};
     const char *scale = getenv("BRIM_TEST_SCALE");
     if (scale) {
@@ -209,16 +209,18 @@ static void for_resident_trials(void (*check)(trial *, brim_plan *)) {
 typedef struct shared_plan {
     const trial *original;
     brim_plan *plan;
+    atomic_int threads;
 } shared_plan;
 
 static void *run_shared_plan(void *argument) {
-    const shared_plan *shared = argument;
+    shared_plan *shared = argument;
     trial own;
     budget chosen = device_budget();
     trial_draw(shared->original->number, &chosen.limits, &own);
     brim_stream *stream;
     CHECK_OK(brim_stream_create(target_device(), &stream));
-    own.number += gettid(); /* other data, so that a shared temporary would show */
+    /* Other data, so that a shared temporary would show. */
+    own.number += (uint64_t)++shared->threads << 32;
     trial_prepare(&own, target_device(), stream);
     for (int i = 0; i < 4; i++) {
         trial_reset(&own);

@@ -1,6 +1,10 @@
 /* Bad input gets a status and a message that names the cause, and D stays as it was. */
 #include "contract/target.h"
+#include "contract/trial.h"
+#include "device/device.h"
 
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -221,8 +225,67 @@ static void blocks_of_one_matrix_may_be_multiplied(void) {
     }
 }
 
+/* Conway and Guy's numbers have distinct subset sums, and lie too close for a short search to show
+ * it. As strides, they make a D that does not overlap itself, but not provably so. */
+static void an_undecided_overlap_goes_through_a_temporary(void) {
+    enum { RANK = 15 };
+    int64_t extents[RANK], sequence[RANK + 1] = {0, 1};
+    for (int n = 1; n < RANK; n++)
+        sequence[n + 1] = 2 * sequence[n] - sequence[n - lround(sqrt(2.0 * n))];
+    for (int mode = 0; mode < RANK; mode++)
+        extents[mode] = 2;
+    trial self;
+    trial_from_equation("abcdefgh,ijklmno->abcdefghijklmno", BRIM_F64, extents, &self);
+    for (int mode = 0; mode < RANK; mode++)
+        self.operands[TRIAL_D].strides[mode] = sequence[RANK] - sequence[mode];
+    self.operands[TRIAL_D].row_major = false;
+    self.operands[TRIAL_C] = self.operands[TRIAL_D];
+    self.in_place = true;
+    self.beta.real = 2;
+    for (int which = 0; which < TRIAL_OPERANDS; which++)
+        self.operands[which].on_gpu = !target_is("cpu");
+    trial_prepare(&self, target_device(), brim_stream_default(target_device()));
+    brim_plan *plan;
+    char *explanation;
+    CHECK_OK(trial_plan(&self, target_device(), NULL, &plan));
+    CHECK_OK(brim_plan_explain(plan, NULL, (brim_data){0}, NULL, &explanation));
+    CHECK(strstr(explanation, "staged: D"));
+    CHECK_OK(trial_run(&self, plan));
+    if (trial_verify(&self))
+        trial_fail(&self, plan, trial_verify(&self));
+    free(explanation);
+    brim_plan_destroy(plan);
+    trial_release(&self);
+}
+
+static void a_host_operand_is_refused_in_a_capture(void) {
+    if (target_is("cpu")) {
+        printf("  skipped: the CPU has no graphs\n");
+        return;
+    }
+    fill_array();
+    brim_device *device = target_device();
+    brim_tensor on_host = {DENSE(BRIM_F64, 2, 2), {.pointer = initial}};
+    brim_run_options run = {.size = sizeof run};
+    CUcontext previous;
+    CUgraph graph;
+    CHECK_OK(brim_stream_create(device, &run.stream));
+    CHECK_OK(device_enter(device, &previous));
+    CHECK_OK(
+        DRIVER(device, cuStreamBeginCapture, run.stream->handle, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK_ERROR(einsum("ij->ji", on_host, on_host, (brim_tensor){on_host.layout, at(8)}, &run),
+                BRIM_ERROR_UNSUPPORTED, "captured");
+    CHECK_OK(DRIVER(device, cuStreamEndCapture, run.stream->handle, &graph));
+    CHECK_OK(DRIVER(device, cuGraphDestroy, graph));
+    CHECK_OK(device_leave(device, previous, BRIM_OK));
+    CHECK_OK(brim_stream_destroy(run.stream));
+    CHECK_HOLDS(array, initial);
+}
+
 TEST_MAIN(TEST_CASE(extents_that_disagree), TEST_CASE(malformed_operands),
           TEST_CASE(sizes_that_overflow), TEST_CASE(bad_pointers_and_options),
           TEST_CASE(an_output_that_overlaps),
           TEST_CASE(views_of_one_array_are_refused_only_if_they_meet),
-          TEST_CASE(blocks_of_one_matrix_may_be_multiplied))
+          TEST_CASE(blocks_of_one_matrix_may_be_multiplied),
+          TEST_CASE(an_undecided_overlap_goes_through_a_temporary),
+          TEST_CASE(a_host_operand_is_refused_in_a_capture))
