@@ -103,7 +103,7 @@ static void make_kernels(void) {
     printf("%s: the first kernel took %.1f ms, %s\n", device->properties.model, taken * 1e-3,
            statistics.compiled ? "compiled" : "from the disk cache");
     check(brim_kernel_create(device, SOURCE, "axpy", NULL, &generic));
-    check(builtin_kernel_get(device, SOURCE, "", "axpy<float>", &bare));
+    check(builtin_kernel_get(device, SOURCE, "axpy<float>", &bare));
 }
 
 int main(int argc, char **argv) {
