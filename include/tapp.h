@@ -67,7 +67,8 @@ TAPP_error TAPP_create_handle(TAPP_handle *handle);
 TAPP_error TAPP_destroy_handle(TAPP_handle handle);
 
 /* An executor is the address of a cudaStream_t, so the address of the caller's own stream is one
- * too. One made here holds the null stream, which 0 also stands for. Making it starts no GPU. */
+ * too, and 0 is the null stream. One made here holds a new blocking stream on the thread's current
+ * GPU. If there is none it holds the null stream: making it never starts CUDA. */
 TAPP_error TAPP_create_executor(TAPP_executor *executor);
 TAPP_error TAPP_destroy_executor(TAPP_executor executor);
 

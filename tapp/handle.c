@@ -10,6 +10,11 @@ typedef struct handle_state {
     bool device_pointers;
 } handle_state;
 
+typedef struct executor_state {
+    void *cuda_stream; /* first: clients read it, and may pass a stream's address in its place */
+    brim_stream *owner;
+} executor_state;
+
 static TAPP_error create(intptr_t *object, size_t size, const char *name) {
     if (!object)
         return refuse(ERROR_ARGUMENT, "the place for the new %s is null", name);
@@ -30,12 +35,27 @@ TAPP_error TAPP_destroy_handle(TAPP_handle handle) {
 }
 
 TAPP_error TAPP_create_executor(TAPP_executor *executor) {
-    return create(executor, sizeof(void *), "executor");
+    TAPP_error error = create(executor, sizeof(executor_state), "executor");
+    if (error != SUCCESS)
+        return error;
+    executor_state *self = (executor_state *)*executor;
+    brim_device *gpu;
+    brim_status status = brim_device_get_current(NULL, &gpu);
+    if (status == BRIM_OK && gpu)
+        status = brim_stream_create_blocking(gpu, &self->owner);
+    self->cuda_stream = brim_stream_handle(self->owner);
+    if (status != BRIM_OK) {
+        free(self);
+        *executor = 0;
+    }
+    return error_from_status(status);
 }
 
 TAPP_error TAPP_destroy_executor(TAPP_executor executor) {
-    free((void *)executor);
-    return SUCCESS;
+    executor_state *self = (executor_state *)executor;
+    brim_status status = brim_stream_destroy(self ? self->owner : NULL);
+    free(self);
+    return error_from_status(status);
 }
 
 TAPP_error TAPP_destroy_status(TAPP_status status) {

@@ -16,6 +16,10 @@ typedef struct brim_device brim_device;
  * there is one, and else the CPU. NULL means BRIM_DEVICE, or "auto" where that is unset. */
 brim_status brim_device_get(brim_context *context, const char *name, brim_device **device);
 
+/* The GPU that this thread has made current, as cudaSetDevice() does, or NULL if there is none.
+ * It never starts CUDA. */
+brim_status brim_device_get_current(brim_context *context, brim_device **device);
+
 /* Counts the devices of a kind: "cpu", "cuda" or "sim". With none, it sets *count to 0 and returns
  * BRIM_ERROR_UNAVAILABLE, whose message says why. */
 brim_status brim_device_count(brim_context *context, const char *kind, int *count);

@@ -15,6 +15,9 @@ typedef struct brim_stream brim_stream;
 /* A new stream, which does not wait for the default one. */
 brim_status brim_stream_create(brim_device *device, brim_stream **stream);
 
+/* A new stream that waits for the default one, and that the default one waits for. */
+brim_status brim_stream_create_blocking(brim_device *device, brim_stream **stream);
+
 /* A stream over the caller's CUstream or cudaStream_t, which must outlive it. */
 brim_status brim_stream_wrap(brim_device *device, void *cuda_stream, brim_stream **stream);
 

@@ -212,6 +212,13 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice *handle) {
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE(handle);
+    *handle = (CUdevice)(this_thread.current - sim.devices);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxSetCurrent(CUcontext context) {
     ENTER(NEEDS_INIT);
     device *gpu = NULL;

@@ -210,8 +210,12 @@ static brim_status run_entered(brim_plan *plan, const call *c, brim_device *devi
     if (c->options.stream && c->options.stream->device == device) {
         arguments.stream = c->options.stream;
     } else if (c->options.cuda_stream && device_is_gpu(device)) {
-        TRY(stream_borrow(device, c->options.cuda_stream, &borrowed));
-        arguments.stream = &borrowed;
+        brim_status status = stream_borrow(device, c->options.cuda_stream, &borrowed);
+        /* The stream may be another GPU's, which is no fault of the caller's if Brim chose. */
+        if (status == BRIM_OK)
+            arguments.stream = &borrowed;
+        else if (status != BRIM_ERROR_ARGUMENT || !c->gpu_is_optional)
+            return status;
     }
     const variant *chosen;
     TRY(plan_variant(plan, &c->where, &chosen));

@@ -130,6 +130,7 @@ typedef struct CUmemAccessDesc {
     X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, (CUcontext *context, CUdevice device)) \
     X(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2, (CUdevice device)) \
     X(cuCtxGetCurrent, cuCtxGetCurrent, (CUcontext *context)) \
+    X(cuCtxGetDevice, cuCtxGetDevice, (CUdevice *device)) \
     X(cuCtxSetCurrent, cuCtxSetCurrent, (CUcontext context)) \
     X(cuCtxSynchronize, cuCtxSynchronize, (void)) \
     X(cuPointerGetAttributes, cuPointerGetAttributes, \

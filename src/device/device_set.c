@@ -254,3 +254,22 @@ brim_status device_set_locate(device_set *set, const void *pointer, brim_device 
     *device = &set->cpu;
     return BRIM_OK;
 }
+
+brim_status device_set_current(device_set *set, brim_device **device) {
+    *device = NULL;
+    for (int kind = 0; kind < PLATFORM_COUNT && !*device; kind++) {
+        platform *owner = platform_get(kind);
+        const cuda_driver *driver = platform_loaded_driver(owner);
+        CUcontext current;
+        CUdevice handle;
+        /* These fail if CUDA is not running. A fault is reported by the next real work. */
+        if (!driver || owner->forked || driver->cuCtxGetCurrent(&current) != CUDA_SUCCESS ||
+            !current || driver->cuCtxGetDevice(&handle) != CUDA_SUCCESS)
+            continue;
+        brim_device *gpu;
+        TRY(get_gpu(set, kind, handle, &gpu));
+        if (gpu->context == current)
+            *device = gpu;
+    }
+    return BRIM_OK;
+}

@@ -33,4 +33,7 @@ brim_status device_set_preferred(device_set *set, brim_device **device);
  * for managed memory. It never starts CUDA or the simulator to find out. */
 brim_status device_set_locate(device_set *set, const void *pointer, brim_device **device);
 
+/* The GPU whose primary context is current on this thread, or NULL. It starts nothing either. */
+brim_status device_set_current(device_set *set, brim_device **device);
+
 #endif

@@ -32,13 +32,16 @@ brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *str
     return device_restore_capture(device, mode, status);
 }
 
-/* Fills a stream over `handle`, or over a new handle if it is to be owned. */
-static brim_status open_stream(brim_device *device, CUstream handle, bool owned,
+typedef enum stream_source { WRAPPED, NEW_BLOCKING, NEW_NON_BLOCKING } stream_source;
+
+/* Fills a stream over `handle`, or over a new handle that it then owns. */
+static brim_status open_stream(brim_device *device, CUstream handle, stream_source source,
                                brim_stream *stream) {
+    bool owned = source != WRAPPED && device_is_gpu(device);
+    unsigned flags = source == NEW_NON_BLOCKING ? CU_STREAM_NON_BLOCKING : 0;
     CUcontext previous;
     TRY(device_enter(device, &previous));
-    brim_status status =
-        owned ? DRIVER(device, cuStreamCreate, &handle, CU_STREAM_NON_BLOCKING) : BRIM_OK;
+    brim_status status = owned ? DRIVER(device, cuStreamCreate, &handle, flags) : BRIM_OK;
     bool created = owned && status == BRIM_OK;
     if (status == BRIM_OK)
         status = stream_borrow(device, handle, stream);
@@ -50,7 +53,7 @@ static brim_status open_stream(brim_device *device, CUstream handle, bool owned,
     return status;
 }
 
-static brim_status make_stream(brim_device *device, CUstream handle, bool create,
+static brim_status make_stream(brim_device *device, CUstream handle, stream_source source,
                                brim_stream **stream) {
     if (!device || !stream)
         return fail(BRIM_ERROR_ARGUMENT, "the %s is null",
@@ -58,7 +61,7 @@ static brim_status make_stream(brim_device *device, CUstream handle, bool create
     brim_stream *made = host_calloc(1, sizeof *made);
     if (!made)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    brim_status status = open_stream(device, handle, create && device_is_gpu(device), made);
+    brim_status status = open_stream(device, handle, source, made);
     if (status == BRIM_OK)
         *stream = made;
     else
@@ -67,7 +70,11 @@ static brim_status make_stream(brim_device *device, CUstream handle, bool create
 }
 
 brim_status brim_stream_create(brim_device *device, brim_stream **stream) {
-    return make_stream(device, NULL, true, stream);
+    return make_stream(device, NULL, NEW_NON_BLOCKING, stream);
+}
+
+brim_status brim_stream_create_blocking(brim_device *device, brim_stream **stream) {
+    return make_stream(device, NULL, NEW_BLOCKING, stream);
 }
 
 brim_status brim_stream_wrap(brim_device *device, void *cuda_stream, brim_stream **stream) {
@@ -77,7 +84,7 @@ brim_status brim_stream_wrap(brim_device *device, void *cuda_stream, brim_stream
         return fail(BRIM_ERROR_UNSUPPORTED,
                     "the per-thread default stream is another stream on each thread, so it cannot "
                     "be wrapped; create a stream instead");
-    return make_stream(device, cuda_stream, false, stream);
+    return make_stream(device, cuda_stream, WRAPPED, stream);
 }
 
 static brim_status release_stream(void *object) {

@@ -14,6 +14,14 @@ brim_status brim_device_get(brim_context *context, const char *name, brim_device
     return device_set_get(devices, name, device);
 }
 
+brim_status brim_device_get_current(brim_context *context, brim_device **device) {
+    if (!device)
+        return fail(BRIM_ERROR_ARGUMENT, "the place for the device is null");
+    device_set *devices;
+    TRY(context_devices(context, &devices));
+    return device_set_current(devices, device);
+}
+
 brim_status brim_device_count(brim_context *context, const char *kind, int *count) {
     if (!kind || !count)
         return fail(BRIM_ERROR_ARGUMENT, "the %s is null",

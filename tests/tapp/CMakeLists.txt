@@ -1,4 +1,6 @@
 brim_test(tapp PUBLIC SOURCES dialect.c LIBRARIES trials ${CMAKE_DL_LIBS} DEVICES cpu sim cuda)
+# For the driver's table, through which the test plays a CUDA program.
+target_include_directories(test_tapp PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 # This one does not link libbrim.so, which would keep it loaded.
 add_executable(test_tapp_unload EXCLUDE_FROM_ALL test_tapp_unload.c dialect.c)

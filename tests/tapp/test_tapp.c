@@ -1,10 +1,12 @@
 /* Both TAPP dialects, loaded side by side, with the habits of real clients. Under the address
  * sanitizer, what a client never destroys would show as a leak. */
 #include "contract/trial.h"
+#include "device/device.h"
 #include "elements.h"
 #include "tapp/dialect.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 #define INT64S(...) ((const int64_t[]){__VA_ARGS__})
@@ -155,6 +157,51 @@ static void check_random_products(const dialect *tapp) {
 
 static void random_products_agree_with_the_reference(void) {
     in_both_dialects(check_random_products);
+}
+
+/* As a client that has called cudaSetDevice(). Its copies are on the default stream. */
+static void check_executor_stream(const dialect *tapp) {
+    brim_device *device = device_under_test();
+    TAPP_executor executor;
+    CHECK_EQUAL(device->driver->cuCtxSetCurrent(device->context), 0);
+    CHECK_TAPP(tapp->TAPP_create_executor(&executor));
+    CUstream stream = *(CUstream *)executor;
+    CHECK(stream != NULL);
+    trial self;
+    trial_from_equation("ik,kj->ij", BRIM_F64, INT64S(3, 4, 5), &self);
+    for (int which = 0; which < TRIAL_OPERANDS; which++)
+        self.operands[which].on_gpu = true;
+    trial_prepare(&self, device, brim_stream_default(device));
+    TAPP_tensor_product plan = plan_trial(tapp, &self);
+    execute_trial(tapp, plan, executor, &self);
+
+    /* A capture shows that the work goes to that stream, and that nothing waits for it. */
+    const double alpha = 1, beta = 0;
+    CUgraph graph;
+    CUgraphExec executable;
+    trial_reset(&self);
+    CHECK_EQUAL(device->driver->cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), 0);
+    CHECK_TAPP(tapp->TAPP_execute_product(
+        plan, executor, NULL, &alpha, trial_data(&self, TRIAL_A).pointer,
+        trial_data(&self, TRIAL_B).pointer, &beta, NULL, trial_data(&self, TRIAL_D).pointer));
+    CHECK_EQUAL(device->driver->cuStreamEndCapture(stream, &graph), 0);
+    CHECK(trial_verify(&self) != NULL);
+    CHECK_EQUAL(device->driver->cuGraphInstantiate(&executable, graph, 0), 0);
+    CHECK_EQUAL(device->driver->cuGraphLaunch(executable, stream), 0);
+    verify(&self);
+    CHECK_EQUAL(device->driver->cuGraphExecDestroy(executable), 0);
+    CHECK_EQUAL(device->driver->cuGraphDestroy(graph), 0);
+    trial_release(&self);
+    CHECK_TAPP(tapp->TAPP_destroy_tensor_product(plan));
+    CHECK_TAPP(tapp->TAPP_destroy_executor(executor));
+    CHECK_EQUAL(device->driver->cuCtxSetCurrent(NULL), 0);
+}
+
+static void an_executor_has_a_blocking_stream_once_a_gpu_is_current(void) {
+    if (on_cpu())
+        printf("  skipped: the CPU has no streams\n");
+    else
+        in_both_dialects(check_executor_stream);
 }
 
 /* The batches have a conjugated D, A reversed along one mode, and D inside a larger tensor. */
@@ -396,6 +443,7 @@ static void the_device_attribute_is_kept_and_changes_nothing(void) {
 
 TEST_MAIN(TEST_CASE(small_work_on_the_host_starts_no_gpu),
           TEST_CASE(random_products_agree_with_the_reference),
+          TEST_CASE(an_executor_has_a_blocking_stream_once_a_gpu_is_current),
           TEST_CASE(batches_run_on_either_kind_of_pointer),
           TEST_CASE(errors_have_the_references_numbers), TEST_CASE(an_explanation_fits_its_buffer),
           TEST_CASE(infos_are_set_and_read),
