@@ -55,7 +55,7 @@ typedef struct way {
     const char *name;
     brim_kernel **kernel;             /* NULL for the driver's own call */
     const brim_launch_config *config; /* NULL for forall */
-    bool new_pointers;                /* each is in a page that the last batch's worth were not */
+    bool new_pointers;                /* no two in a batch are in one page */
     bool no_context;                  /* the thread has none current, so Brim sets and clears it */
 } way;
 

@@ -104,6 +104,9 @@ CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values,
     REQUIRE(count > 0 && attributes && values);
     const region *found = region_at(pointer);
     unsigned type = !found ? 0 : found->storage ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+    span range = {0};
+    if (found)
+        range = found->kind == REGION_MAPPING ? *mapping_reservation(pointer) : found->addresses;
     for (unsigned i = 0; i < count; i++) {
         REQUIRE(values[i]);
         if (attributes[i] == POINTER_CONTEXT)
@@ -114,6 +117,10 @@ CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values,
             *(unsigned *)values[i] = 0;
         else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
             *(int *)values[i] = found ? device_ordinal(found->owner) : NO_DEVICE_ORDINAL;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+            *(CUdeviceptr *)values[i] = range.start;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+            *(size_t *)values[i] = range.end - range.start;
         else
             return REFUSE(CUDA_ERROR_INVALID_VALUE, "attribute %d is not simulated", attributes[i]);
     }

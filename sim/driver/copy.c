@@ -55,7 +55,7 @@ static CUresult submit_copy(const copy *job, CUstream handle) {
 }
 
 static bool is_pageable(CUdeviceptr address) {
-    return address && !region_at(address) && !mapping_is_reserved(address);
+    return address && !region_at(address) && !mapping_reservation(address);
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle) {

@@ -43,8 +43,8 @@ static span *reservation_at(uintptr_t address) {
     return NULL;
 }
 
-bool mapping_is_reserved(uintptr_t address) {
-    return reservation_at(address) != NULL;
+const span *mapping_reservation(uintptr_t address) {
+    return reservation_at(address);
 }
 
 /* The range must be made of whole mappings, with no gap. */

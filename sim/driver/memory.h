@@ -35,8 +35,8 @@ void storage_release(storage *physical);
 CUresult addresses_reserve(size_t bytes, size_t alignment, uintptr_t *start);
 void addresses_free(span reserved);
 
-/* Whether cuMemAddressReserve gave out the address. */
-bool mapping_is_reserved(uintptr_t address);
+/* The range from cuMemAddressReserve that holds the address, or NULL. */
+const span *mapping_reservation(uintptr_t address);
 
 /* Puts a copy of `shape` at reserved addresses, with a reference to its storage. */
 CUresult region_add(const region *shape);

@@ -7,15 +7,22 @@
 
 #include <string.h>
 
-/* The driver hands out device addresses in whole pages of this size. */
-enum { PAGE_BITS = 21 };
-
 brim_arg brim_arg_value(brim_arg_type type, const void *value) {
+    /* Copies of fixed sizes, which compile to single loads. */
+    uint64_t low = 0, high = 0;
+    size_t size = value ? arg_type_size(type) : 0;
+    if (size == 4)
+        memcpy(&low, value, 4);
+    else if (size >= 8)
+        memcpy(&low, value, 8);
+    else if (size == 2)
+        memcpy(&low, value, 2);
+    else if (size == 1)
+        memcpy(&low, value, 1);
+    if (size == 16)
+        memcpy(&high, (const char *)value + 8, 8);
     /* A null value makes an argument of no kind, which the launch refuses. */
-    brim_arg arg = {value ? KIND_VALUE : 0, type, {{0}}};
-    if (value)
-        memcpy(arg.value.bits, value, arg_type_size(type));
-    return arg;
+    return (brim_arg){value ? KIND_VALUE : 0, type, {{low, high}}};
 }
 
 brim_arg brim_arg_pointer(brim_arg_type element, const void *pointer) {
@@ -157,27 +164,18 @@ brim_status arguments_match(const argument_list *list, const kernel_function *fu
     return BRIM_OK;
 }
 
-/* 0 for memory that the driver does not know. */
-static brim_status memory_type(brim_device *device, uintptr_t pointer, unsigned *type) {
-    int attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    *type = 0;
-    return DRIVER(device, cuPointerGetAttributes, 1, &attribute, (void *[]){type}, pointer);
-}
-
-brim_status arguments_check_reach(const argument_list *list, brim_device *device, page_memo *memo) {
+brim_status arguments_check_reach(const argument_list *list, brim_device *device,
+                                  reach_memo *memo) {
     for (int i = 0; i < list->count; i++) {
-        uintptr_t pointer = pointer_in(list, i), page = (pointer >> PAGE_BITS) + 1;
-        _Atomic uintptr_t *slot = &memo->pages[page % COUNT_OF(memo->pages)];
-        if (!pointer || atomic_load_explicit(slot, memory_order_relaxed) == page)
+        uintptr_t pointer = pointer_in(list, i);
+        if (!pointer || reach_is_known(memo, pointer))
             continue;
-        unsigned type;
-        TRY(memory_type(device, pointer, &type));
-        if (type == CU_MEMORYTYPE_DEVICE)
-            atomic_store_explicit(slot, page, memory_order_relaxed);
+        bool reachable;
+        TRY(reach_ask(device, memo, pointer, &reachable));
         /* It may mark the end of an array. */
-        if (!type && list->types[i].kind == KIND_POINTER)
-            TRY(memory_type(device, pointer - 1, &type));
-        if (!type)
+        if (!reachable && list->types[i].kind == KIND_POINTER)
+            TRY(reach_ask(device, memo, pointer - 1, &reachable));
+        if (!reachable)
             return blame(list, i,
                          fail(BRIM_ERROR_ARGUMENT,
                               "%p is not memory that %s can reach; take it from the device's pool "

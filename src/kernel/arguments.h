@@ -4,6 +4,7 @@
 
 #include "kernel/declaration.h"
 #include "kernel/function.h"
+#include "kernel/reach.h"
 
 typedef struct argument_list {
     const char *title;           /* the kernel's, for messages */
@@ -22,12 +23,7 @@ brim_status arguments_read(argument_list *list);
 /* Checks the count, the types and the pointers' alignment. */
 brim_status arguments_match(const argument_list *list, const kernel_function *function);
 
-/* Some of the pages that are known to be device memory. Starts as zeros; needs no lock. */
-typedef struct page_memo {
-    _Atomic uintptr_t pages[61]; /* a prime, so that arrays a power of two apart get a slot each */
-} page_memo;
-
 /* Refuses a pointer to ordinary host memory, which would cost the whole context if it were used. */
-brim_status arguments_check_reach(const argument_list *list, brim_device *device, page_memo *memo);
+brim_status arguments_check_reach(const argument_list *list, brim_device *device, reach_memo *memo);
 
 #endif

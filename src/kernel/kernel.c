@@ -21,7 +21,7 @@ struct brim_kernel {
     kernel_function *declared;   /* NULL for a generic kernel */
     _Atomic(variant *) variants; /* only grows, so a launch reads it with no lock */
     pthread_mutex_t lock;        /* held while specialising */
-    page_memo reachable;
+    reach_memo reachable;
     kernel_source source;
 };
 

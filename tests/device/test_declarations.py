@@ -70,7 +70,14 @@ def test_functions_and_constants_agree():
     for constant in constants:
         source += f"constexpr long their_{constant} = {constant};\n#undef {constant}\n"
         source += f"static_assert(ours::{constant} == their_{constant});\n"
-    includes = [f"-I{ROOT / 'src'}", f"-I{ROOT / 'include'}", f"-I{TOOLKIT}", f"-I{TOOLKIT}/cccl"]
+    includes = [
+        f"-I{ROOT / 'src'}",
+        f"-I{ROOT / 'include'}",
+        f"-I{TOOLKIT}",
+        f"-I{TOOLKIT}/cccl",
+    ]
     command = ["c++", "-std=c++17", "-fsyntax-only", *includes, "-xc++", "-"]
-    done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command, input=source, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr

@@ -29,6 +29,9 @@ static void expect_refusals_by_name(brim_kernel *kernel) {
     CHECK_ERROR(brim_forall(kernel, 1, ARGS(n, alpha, askew, out), NULL), BRIM_ERROR_ARGUMENT,
                 "argument 3 (x)", "aligned to 4");
     CHECK_OK(brim_forall(kernel, 1, ARGS(n, alpha, in, out), NULL));
+    /* Still so when the device's addresses are remembered. */
+    CHECK_ERROR(brim_forall(kernel, 1, ARGS(n, alpha, in, BRIM_POINTER(values)), NULL),
+                BRIM_ERROR_ARGUMENT, "argument 4 (y)", "can reach");
     fixture_download(values, x, sizeof values);
     CHECK(values[0] == 3 && values[1] == 16);
     CHECK_OK(brim_kernel_destroy(kernel));
