@@ -196,6 +196,8 @@ static int driver_version(const platform *self) {
 }
 
 static brim_status load_compiler(platform *self) {
+    if (self->compiler)
+        return BRIM_OK;
     const cuda_compiler *compiler;
     TRY(nvrtc_load(driver_version(self), &compiler));
     self->compiler = compiler;
@@ -205,6 +207,8 @@ static brim_status load_compiler(platform *self) {
 static brim_status load_gemm(platform *self) {
     static const library_symbol symbols[] = {CUBLAS_FUNCTIONS(GEMM_SYMBOL)};
     static cuda_gemm gemm;
+    if (self->gemm)
+        return BRIM_OK;
     void *library;
     TRY(library_open_toolkit("cublas", "cublas", driver_version(self), &library));
     TRY(library_bind(library, "cuBLAS", symbols, COUNT_OF(symbols), &gemm));
@@ -212,28 +216,24 @@ static brim_status load_gemm(platform *self) {
     return BRIM_OK;
 }
 
-brim_status platform_compiler(platform *self, const cuda_compiler **compiler) {
-    brim_status status = BRIM_OK;
-    if (!self->compiler) {
-        if (self != &platforms[PLATFORM_CUDA])
-            return fail(BRIM_ERROR_UNAVAILABLE, "%s has no compiler", self->kind);
-        pthread_mutex_lock(&self->load_lock);
-        status = self->compiler ? BRIM_OK : load_compiler(self);
-        pthread_mutex_unlock(&self->load_lock);
-    }
-    *compiler = self->compiler;
+/* For CUDA alone: the simulator's tables all come with its driver. */
+static brim_status load_locked(platform *self, brim_status (*load)(platform *)) {
+    pthread_mutex_lock(&self->load_lock);
+    brim_status status = load(self);
+    pthread_mutex_unlock(&self->load_lock);
     return status;
 }
 
+brim_status platform_compiler(platform *self, const cuda_compiler **compiler) {
+    if (!self->compiler)
+        TRY(load_locked(self, load_compiler));
+    *compiler = self->compiler;
+    return BRIM_OK;
+}
+
 brim_status platform_gemm(platform *self, const cuda_gemm **gemm) {
-    brim_status status = BRIM_OK;
-    if (!self->gemm) {
-        if (self != &platforms[PLATFORM_CUDA])
-            return fail(BRIM_ERROR_UNAVAILABLE, "%s has no GEMM library", self->kind);
-        pthread_mutex_lock(&self->load_lock);
-        status = self->gemm ? BRIM_OK : load_gemm(self);
-        pthread_mutex_unlock(&self->load_lock);
-    }
+    if (!self->gemm)
+        TRY(load_locked(self, load_gemm));
     *gemm = self->gemm;
-    return status;
+    return BRIM_OK;
 }

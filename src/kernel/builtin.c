@@ -15,7 +15,7 @@ brim_status builtin_kernel_text(const char *source, const char *entry, char **wh
 
 brim_status builtin_kernel_get(brim_device *device, const char *source, const char *entry,
                                kernel_function **function) {
-    kernel_key key = {source, "", entry};
+    kernel_key key = {source, entry};
     TRY(kernel_cache_find(device, &key, function));
     if (*function)
         return BRIM_OK;

@@ -12,7 +12,7 @@ typedef struct cache_entry {
     struct cache_entry *next;
     uint64_t hash;
     const void *origin;
-    char *text, *entry;
+    char *text;
     int64_t holders;
     int64_t released_at; /* by the cache's count of releases */
 } cache_entry;
@@ -34,7 +34,6 @@ brim_status kernel_cache_attach(brim_device *device) {
 
 static void free_entry(cache_entry *entry) {
     free(entry->text);
-    free(entry->entry);
     free(entry);
 }
 
@@ -61,15 +60,14 @@ brim_status kernel_cache_detach(brim_device *device) {
 }
 
 static uint64_t hash_key(const kernel_key *key) {
-    uint64_t hash = hash_bytes((uintptr_t)key->origin, key->text, strlen(key->text));
-    return hash_bytes(hash, key->entry, strlen(key->entry));
+    return hash_bytes((uintptr_t)key->origin, key->text, strlen(key->text));
 }
 
 /* With the lock held. */
 static cache_entry *hold(kernel_cache *cache, const kernel_key *key, uint64_t hash) {
     for (cache_entry *entry = cache->buckets[hash % BUCKETS]; entry; entry = entry->next)
         if (entry->hash == hash && entry->origin == key->origin &&
-            strcmp(entry->text, key->text) == 0 && strcmp(entry->entry, key->entry) == 0) {
+            strcmp(entry->text, key->text) == 0) {
             cache->idle -= entry->holders++ == 0;
             return entry;
         }
@@ -110,10 +108,9 @@ brim_status kernel_cache_add(brim_device *device, const kernel_key *key,
     made->hash = hash_key(key);
     made->origin = key->origin;
     made->text = host_strdup(key->text);
-    made->entry = host_strdup(key->entry);
     made->holders = 1;
-    brim_status status = made->text && made->entry ? build(device, recipe, &made->function)
-                                                   : BRIM_ERROR_OUT_OF_MEMORY;
+    brim_status status =
+        made->text ? build(device, recipe, &made->function) : BRIM_ERROR_OUT_OF_MEMORY;
     if (status != BRIM_OK) {
         free_entry(made);
         return status;

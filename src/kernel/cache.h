@@ -9,7 +9,7 @@ enum { KERNEL_CACHE_IDLE_LIMIT = 64 };
 
 typedef struct kernel_key {
     const void *origin; /* compared by address */
-    const char *text, *entry;
+    const char *text;
 } kernel_key;
 
 /* Makes and destroys device->kernels. The device is idle for the second. */

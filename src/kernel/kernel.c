@@ -31,7 +31,7 @@ static brim_status get_function(brim_device *device, kernel_recipe *recipe,
     char *key_text = NULL;
     *function = NULL;
     brim_status status = kernel_recipe_key(recipe, &key_text);
-    kernel_key key = {NULL, key_text, recipe->entry};
+    kernel_key key = {NULL, key_text};
     if (status == BRIM_OK && !recipe->includes_files)
         status = kernel_cache_find(device, &key, function);
     if (status == BRIM_OK && !*function)

@@ -15,8 +15,8 @@ typedef struct kernel_source {
 } kernel_source;
 
 /* Checks and copies. Call kernel_source_free() after a failure too. */
-brim_status kernel_source_read(const char *text, const char *name,
-                               const brim_kernel_options *options, kernel_source *source);
+brim_status kernel_source_read(const char *user_text, const char *name,
+                               const brim_kernel_options *given, kernel_source *source);
 void kernel_source_free(kernel_source *source);
 
 /* Each makes a recipe that borrows from `source`, and whose text the caller frees. */

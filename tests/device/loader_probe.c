@@ -22,11 +22,11 @@ static void report_device(const char *name) {
 
 static void report_location(void) {
     device_set *devices;
-    brim_device *device;
+    brim_device *device = NULL;
     brim_status status = context_devices(NULL, &devices);
     if (status == BRIM_OK)
         status = device_set_locate(devices, &device, &device);
-    report(status, status == BRIM_OK ? device->name : "");
+    report(status, device ? device->name : "");
 }
 
 /* The arguments are steps: "locate", "load" (the driver, as another library would), a driver

@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -48,16 +49,16 @@ static void a_second_process_compiles_nothing(void) {
 
 static void builtin_kernels_are_told_apart_and_checked(void) {
     static const char source[] = "struct job { int *out; };\n"
-                                 "__global__ void put(job j) { *j.out += AMOUNT; }\n";
+                                 "template <int N> __global__ void put(job j) { *j.out += N; }\n";
     brim_device *device = fixture_device();
     brim_stream *stream = brim_stream_default(device);
     kernel_function *one, *ten, *again;
-    char definitions[] = "#define AMOUNT 1 ";
+    char entry[] = "put<1 >";
     fixture_empty_cache();
-    CHECK_OK(builtin_kernel_get(device, source, definitions, "put", &one));
-    definitions[sizeof definitions - 2] = '0';
-    CHECK_OK(builtin_kernel_get(device, source, definitions, "put", &ten));
-    CHECK_OK(builtin_kernel_get(device, source, "#define AMOUNT 1 ", "put", &again));
+    CHECK_OK(builtin_kernel_get(device, source, entry, &one));
+    *strchr(entry, ' ') = '0';
+    CHECK_OK(builtin_kernel_get(device, source, entry, &ten));
+    CHECK_OK(builtin_kernel_get(device, source, "put<1 >", &again));
     CHECK(again == one);
 
     int value = 0, *out = fixture_upload(&value, sizeof value);
@@ -87,7 +88,7 @@ static void churn(brim_device *device, int count) {
         snprintf(number, sizeof number, "%d", i);
         kernel_recipe recipe = {.title = "f", .text = source, .entry = "f"};
         kernel_function *function;
-        CHECK_OK(kernel_cache_add(device, &(kernel_key){NULL, number, "f"}, &recipe, &function));
+        CHECK_OK(kernel_cache_add(device, &(kernel_key){NULL, number}, &recipe, &function));
         CHECK_OK(kernel_cache_release(function));
         CHECK(fixture_statistics(device).loaded <= KERNEL_CACHE_IDLE_LIMIT + 2);
     }
