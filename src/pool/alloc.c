@@ -90,8 +90,7 @@ static brim_status find_lane(pool_call *call) {
 
 /* Checks the arguments and finds the call's lane. If it succeeds, the pool is locked. */
 static inline brim_status begin(brim_pool *pool, brim_stream *stream, pool_call *call) {
-    if (!pool || device_is_inherited(pool->device))
-        return pool_refuse(pool);
+    TRY(pool_check(pool));
     brim_device *device = pool->device;
     stream = stream ? stream : &device->default_stream;
     if (stream->device != device)
@@ -204,8 +203,8 @@ static brim_status fence_borrowed(pool_call *call) {
     return call_leave(call, call_explain(call, lane_fence(call, lane)));
 }
 
-/* Notes every lane that a block being freed must wait for. *alone says that the call's is the only
- * one, and may reuse it. */
+/* Notes every lane that a block being freed must wait for. *alone is cleared unless the call's is
+ * the only one, and may reuse it. */
 static brim_status mark_uses(pool_call *call, pool_block *block, bool *alone) {
     /* A graph may not reuse what it did not allocate: every launch reads that anew. */
     if (call->lane->graph && block->born_in != call->lane) {
@@ -214,9 +213,10 @@ static brim_status mark_uses(pool_call *call, pool_block *block, bool *alone) {
         TRY(block_add_use(block, before_capture));
     }
     TRY(block_add_use(block, call->lane));
-    for (pool_mark *use = block->uses; use; use = use->next)
+    for (pool_mark *use = block->uses; use; use = use->next) {
         use->epoch = lane_now(use->lane);
-    *alone = !block->uses->next;
+        *alone &= use->lane == call->lane;
+    }
     return BRIM_OK;
 }
 

@@ -41,13 +41,8 @@ brim_status call_leave(pool_call *call, brim_status status) {
                         device_restore_capture(device, call->previous_mode, status));
 }
 
-brim_status pool_refuse(brim_pool *pool) {
-    return pool ? device_usable(pool->device) : fail(BRIM_ERROR_ARGUMENT, "the pool is null");
-}
-
 brim_status pool_lock(brim_pool *pool) {
-    if (!pool || device_is_inherited(pool->device))
-        return pool_refuse(pool);
+    TRY(pool_check(pool));
     pthread_mutex_lock(&pool->lock);
     return BRIM_OK;
 }

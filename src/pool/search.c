@@ -157,15 +157,18 @@ static brim_status give_up(pool_call *call, size_t requested) {
         TRY(call_leave(call, DRIVER(pool->device, cuMemGetInfo, &available, &total)));
         snprintf(device, sizeof device, ", free on the device %s", amount_of(available).text);
     }
+    char steps[64] = "";
+    if (pool->granule && counts->limit % pool->granule)
+        snprintf(steps, sizeof steps, " (usable in steps of %s)", amount_of(pool->granule).text);
     name_largest(pool, largest, sizeof largest);
     pool->counts.failures++;
     if (pool->recording)
         record_range(pool, ACTION_OUT_OF_MEMORY, available, requested);
-    error_set("%s%s is out of memory: requested %s (%zu bytes), live %s, cached %s, limit %s%s; "
+    error_set("%s%s is out of memory: requested %s (%zu bytes), live %s, cached %s, limit %s%s%s; "
               "largest live blocks: %s",
               POOL_NAME(pool), amount_of(requested).text, requested, amount_of(counts->live).text,
               amount_of(counts->reserved - counts->live).text,
-              counts->limit ? amount_of(counts->limit).text : "none", device, largest);
+              counts->limit ? amount_of(counts->limit).text : "none", steps, device, largest);
     if (call->refused && pool->source != SOURCE_HOST)
         error_set_driver_code(CUDA_ERROR_OUT_OF_MEMORY);
     return BRIM_ERROR_OUT_OF_MEMORY;

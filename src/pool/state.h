@@ -7,6 +7,7 @@
 #ifndef BRIM_POOL_STATE_H
 #define BRIM_POOL_STATE_H
 
+#include "base/error.h"
 #include "pool/pool.h"
 
 #include <pthread.h>
@@ -174,10 +175,14 @@ brim_status call_leave(pool_call *call, brim_status status);
 /* Gives the message that POOL_DRIVER left out to a lack of memory that will not be handled. */
 brim_status call_explain(pool_call *call, brim_status status);
 
-/* The error for a null pool, or for one that a fork has left unusable. */
-brim_status pool_refuse(brim_pool *pool);
+/* Fails for a null pool, and for one that a fork has left unusable. */
+static inline brim_status pool_check(brim_pool *pool) {
+    if (!pool)
+        return fail(BRIM_ERROR_ARGUMENT, "the pool is null");
+    return device_is_inherited(pool->device) ? device_usable(pool->device) : BRIM_OK;
+}
 
-/* Fails as pool_refuse() does. */
+/* Fails as pool_check() does. */
 brim_status pool_lock(brim_pool *pool);
 void pool_unlock(brim_pool *pool);
 

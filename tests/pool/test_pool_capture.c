@@ -136,13 +136,13 @@ static void a_stitched_temporary_stays_mapped(void) {
     fixture_close(&f);
 }
 
-static void other_streams_can_grow_and_run_out_without_spoiling_a_capture(void) {
-    fixture f = fixture_open(POOL_USUAL, 4 * SIZE);
+static void beside_a_capture(pool_kind kind) {
+    fixture f = fixture_open(kind, 4 * SIZE);
     brim_stream *captured = new_stream(&f), *other = new_stream(&f);
     void *output = take(&f, SIZE, captured), *pointer;
     give(&f, take(&f, SIZE, captured), captured);
     begin_capture(&f, captured, CU_STREAM_CAPTURE_MODE_GLOBAL);
-    fill(&f, output, SIZE, 4, captured);
+    CHECK_DRIVER(f.device, cuMemsetD8Async, (CUdeviceptr)output, 4, SIZE, captured->handle);
     give(&f, take(&f, 2 * SIZE, other), other);
     CHECK_ERROR(brim_alloc(f.pool, 3 * SIZE, other, &pointer), BRIM_ERROR_OUT_OF_MEMORY, "cached");
     CHECK_ERROR(brim_alloc(f.pool, 3 * SIZE, captured, &pointer), BRIM_ERROR_OUT_OF_MEMORY, "live");
@@ -154,6 +154,10 @@ static void other_streams_can_grow_and_run_out_without_spoiling_a_capture(void) 
     CHECK_OK(brim_stream_destroy(captured));
     CHECK_OK(brim_stream_destroy(other));
     fixture_close(&f);
+}
+
+static void other_streams_can_grow_and_run_out_without_spoiling_a_capture(void) {
+    for_each_kind(beside_a_capture);
 }
 
 static void pinned_blocks_of_one_capture_are_distinct(void) {

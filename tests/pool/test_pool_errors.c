@@ -99,7 +99,8 @@ static void our_own_limit_asks_the_driver_for_nothing(void) {
     void *pointer = take(&f, 7 * MIB, NULL);
     uint64_t calls = statistics(&f).driver_calls;
     for (size_t bytes = 2 * MIB; bytes <= 16 * MIB; bytes *= 2)
-        CHECK_ERROR(brim_alloc(f.pool, bytes, NULL, &pointer), BRIM_ERROR_OUT_OF_MEMORY, "limit 9");
+        CHECK_ERROR(brim_alloc(f.pool, bytes, NULL, &pointer), BRIM_ERROR_OUT_OF_MEMORY,
+                    "limit 9.00 MiB (usable in steps of 2.00 MiB)");
     CHECK_EQUAL(statistics(&f).driver_calls, calls);
     fixture_close(&f);
 }

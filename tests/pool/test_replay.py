@@ -47,7 +47,13 @@ def churn(tmp_path):
 def test_little_is_wasted_with_no_limit(churn, options):
     path, peak = churn
     [row] = rows(replay(path, *options))
-    assert list(row)[:5] == ["trace", "peak_live", "peak_reserved", "first_ms", "warm_ns"]
+    assert list(row)[:5] == [
+        "trace",
+        "peak_live",
+        "peak_reserved",
+        "first_ms",
+        "warm_ns",
+    ]
     assert (row["trace"], int(row["peak_live"])) == ("churn", peak)
     assert peak <= int(row["peak_reserved"]) <= 1.08 * peak
 
@@ -119,14 +125,18 @@ def test_the_snapshot_is_consistent(churn, tmp_path, device):
             address += block["size"]
         assert address == segment["address"] + segment["total_size"]
     if device != "cpu":
-        assert sum(s["total_size"] for s in snapshot["segments"]) == int(row["peak_reserved"])
+        assert sum(s["total_size"] for s in snapshot["segments"]) == int(
+            row["peak_reserved"]
+        )
 
     assert len(snapshot["device_traces"]) == number + 1
     live, most = {}, 0
     for event in snapshot["device_traces"][number]:
         start, size = event.get("addr"), event["size"]
         if event["action"] == "alloc":
-            assert all(start + size <= other or other + live[other] <= start for other in live)
+            assert all(
+                start + size <= other or other + live[other] <= start for other in live
+            )
             live[start] = size
             most = max(most, sum(live.values()))
         elif event["action"] == "free_completed":
