@@ -7,7 +7,11 @@ inline unsigned ptx_shared_address(const void *pointer) {
 
 template <int BYTES> inline void ptx_copy_async(unsigned to, const void *from, bool wanted) {
     static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16, "cp.async copies 4, 8 or 16 bytes");
-    brim_sim::trap(BRIM_SIM_COPY, to, (brim_sim_word)from, BYTES, wanted);
+    brim_sim::trap(BRIM_SIM_COPY, to, (brim_sim_word)from, BYTES, wanted ? BYTES : 0);
+}
+
+inline void ptx_copy_prefix_async(unsigned to, const void *from, int bytes) {
+    brim_sim::trap(BRIM_SIM_COPY, to, (brim_sim_word)from, 16, bytes);
 }
 
 inline void ptx_copy_commit() {

@@ -12,7 +12,7 @@ typedef enum step_kind { STEP_COPY, STEP_COMMIT, STEP_ARRIVE } step_kind;
 typedef struct step {
     void *to; /* or the mbarrier */
     const void *from;
-    unsigned bytes;
+    unsigned short bytes, read_bytes; /* the rest become zeros */
     step_kind kind;
 } step;
 
@@ -89,9 +89,10 @@ static bool arrive(int thread, mbarrier *barrier) {
 
 /* Plain loops, since a sanitizer's memcpy would be most of the cost. */
 __attribute__((no_sanitize("address", "thread"))) static void
-move_words(void *to, const void *from, unsigned bytes, uint32_t otherwise) {
+move_halves(void *to, unsigned bytes, const void *from, unsigned read_bytes, uint16_t otherwise) {
     for (unsigned i = 0; i < bytes / sizeof otherwise; i++)
-        ((volatile uint32_t *)to)[i] = from ? ((const uint32_t *)from)[i] : otherwise;
+        ((volatile uint16_t *)to)[i] =
+            i < read_bytes / sizeof otherwise ? ((const uint16_t *)from)[i] : otherwise;
 }
 
 static void finish_oldest(int thread) {
@@ -100,7 +101,7 @@ static void finish_oldest(int thread) {
     log->groups -= oldest->kind == STEP_COMMIT;
     log->arrivals -= oldest->kind == STEP_ARRIVE;
     if (oldest->kind == STEP_COPY)
-        move_words(oldest->to, oldest->from, oldest->bytes, 0);
+        move_halves(oldest->to, oldest->bytes, oldest->from, oldest->read_bytes, 0);
     else if (oldest->kind == STEP_ARRIVE)
         arrive(thread, oldest->to);
 }
@@ -136,15 +137,21 @@ bool async_land_awaited(void) {
 static bool start_copy(int thread, const brim_sim_word *arguments) {
     unsigned bytes = (unsigned)arguments[2];
     uintptr_t from = arguments[1];
-    bool wanted = arguments[3];
+    unsigned read_bytes = (unsigned)arguments[3];
+    if (read_bytes > bytes) {
+        block_fault(thread, ERROR_ILLEGAL_INSTRUCTION,
+                    "an asynchronous copy of %u bytes cannot read %d", bytes, (int)read_bytes);
+        return false;
+    }
     void *to = access_shared(thread, arguments[0], bytes, "an asynchronous copy's target");
     /* PTX asks for an aligned source, and makes no exception for one that is not read. */
     if (!to || !access_check_aligned(thread, from, bytes, "an asynchronous copy's source") ||
-        (wanted && !access_check(thread, from, bytes, false)))
+        (read_bytes && !access_check(thread, from, read_bytes, false)))
         return false;
-    move_words(to, NULL, bytes, UINT32_MAX);
+    move_halves(to, bytes, NULL, 0, UINT16_MAX);
     block.machine->wrote = true;
-    return push(thread, (step){to, wanted ? (const void *)from : NULL, bytes, STEP_COPY});
+    return push(thread, (step){to, (const void *)from, (unsigned short)bytes,
+                               (unsigned short)read_bytes, STEP_COPY});
 }
 
 static bool serve_mbarrier(int thread, brim_sim_trap kind, const brim_sim_word *arguments) {

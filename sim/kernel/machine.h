@@ -15,7 +15,7 @@ typedef enum brim_sim_trap {
     BRIM_SIM_PRINT,        /* format, va_list */
     BRIM_SIM_BARRIER,      /* number, threads or 0 for all, predicate */
     BRIM_SIM_ACTIVE_MASK,  /* 0, line */
-    BRIM_SIM_COPY,         /* shared address, source, bytes, whether to read it */
+    BRIM_SIM_COPY,         /* shared address, source, bytes, how many to read */
     BRIM_SIM_COPY_COMMIT,  /* none */
     BRIM_SIM_COPY_WAIT,    /* groups that may be left */
     BRIM_SIM_COPY_ARRIVE,  /* mbarrier */

@@ -100,10 +100,12 @@ static brim_status run_parts(const rewrite_step *self, const step_arguments *out
         return planned_run(&self->inner, &inner);
 
     inner.data[OPERAND_C] = NULL;
-    inner.alpha = (brim_scalar){1, 0};
+
     inner.beta = (brim_scalar){0, 0};
     TRY(planned_run(&self->inner, &inner));
-    return planned_deliver(&self->moves[OPERAND_D], temporaries[OPERAND_D], outer);
+    step_arguments last = *outer;
+    last.alpha = (brim_scalar){1, 0};
+    return planned_deliver(&self->moves[OPERAND_D], temporaries[OPERAND_D], &last);
 }
 
 brim_status rewrite_run(const step *self, const step_arguments *arguments) {

@@ -14,7 +14,8 @@ enum { TYPES = BRIM_C128, MOST_THREADS = 16, MOST_DRAWS = 100000, MOST_BOX_DRAWS
 
 /* How many of the boxes that ran had each thing that is easy to get wrong. */
 static struct {
-    atomic_int boxes, several_steps, several_jobs, splits, direct, paired, grouped, converted;
+    atomic_int boxes, several_steps, several_jobs, splits, direct, paired, grouped, converted,
+        shifted, packed;
 } seen;
 
 static void draw_choice(test_random *random, const problem *p, const box_kernel *kernel,
@@ -28,7 +29,9 @@ static void draw_choice(test_random *random, const problem *p, const box_kernel 
         .jobs_per_block = (int)test_random_between(random, 0, 3),
         .split_waves = (int)test_random_between(random, 0, 1),
         .direct = !lanes && test_random_chance(random, 0.6),
+        .shifted = test_random_chance(random, 0.6),
         .swap = !lanes && test_random_chance(random, 0.5)};
+    choice->packed = !lanes && !choice->direct && test_random_chance(random, 0.7);
     for (int i = 0; i < p->mode_count; i++) {
         int64_t extent = p->modes[i].extent, tile = test_random_between(random, 1, extent);
         if (test_random_chance(random, 0.5) && tile > 8)
@@ -42,6 +45,8 @@ static void count_features(const box_geometry *geometry, const box_choice *choic
     seen.several_steps += geometry->steps_per_split > choice->stages;
     seen.several_jobs += geometry->jobs_per_block > 1;
     seen.splits += geometry->splits > 1;
+    seen.shifted += geometry->shape[OPERAND_A].chunks > 0;
+    seen.packed += choice->packed;
     seen.direct += choice->direct;
     seen.paired += geometry->paired_columns;
     seen.grouped += geometry->shape[OPERAND_A].group > 1;
@@ -144,11 +149,11 @@ static void every_kernel_is_right_for_any_box(void) {
     while (count > 0)
         CHECK_EQUAL(pthread_join(threads[--count], NULL), 0);
     printf("  %d boxes: %d of several steps, %d of several jobs, %d split, %d direct, %d paired, "
-           "%d grouped, %d converted\n",
+           "%d grouped, %d converted, %d shifted, %d packed\n",
            seen.boxes, seen.several_steps, seen.several_jobs, seen.splits, seen.direct, seen.paired,
-           seen.grouped, seen.converted);
+           seen.grouped, seen.converted, seen.shifted, seen.packed);
     CHECK(seen.several_steps && seen.several_jobs && seen.splits && seen.direct && seen.paired &&
-          seen.grouped && seen.converted);
+          seen.grouped && seen.converted && seen.shifted && seen.packed);
 }
 
 TEST_MAIN(TEST_CASE(every_kernel_is_right_for_any_box))

@@ -83,7 +83,8 @@ static bool is_known(const bench *self, const box_choice *choice) {
         const box_choice *known = &self->samples[i].choice;
         if (known->family == choice->family && known->threads == choice->threads &&
             known->stages == choice->stages && known->jobs_per_block == choice->jobs_per_block &&
-            known->direct == choice->direct && known->swap == choice->swap &&
+            known->direct == choice->direct && known->packed == choice->packed &&
+            known->shifted == choice->shifted && known->swap == choice->swap &&
             memcmp(known->tile, choice->tile, sizeof known->tile) == 0)
             return true;
     }

@@ -169,7 +169,13 @@ static void describe(const step *base, text *out) {
         text_append(out, "%s%d", i ? "x" : "", choice->tile[i]);
     if (choice->family != BOX_LANES)
         text_append(out, " fragments=%dx%d %s%s", geometry->kernel->rows, geometry->kernel->columns,
-                    choice->direct ? "direct" : "staged", choice->swap ? " swapped" : "");
+                    choice->direct   ? "direct"
+                    : choice->packed ? "packed"
+                                     : "staged",
+                    choice->swap ? " swapped" : "");
+    if (geometry->shape[OPERAND_A].chunks ||
+        (self->box.problem.input_count == 2 && geometry->shape[OPERAND_B].chunks))
+        text_append(out, " shifted");
     text_append(
         out, " threads=%d stages=%d shared=%u blocks=%" PRId64 " jobs=%" PRId64 " splits=%" PRId64,
         choice->threads, choice->stages, geometry->shared.total, geometry->blocks,

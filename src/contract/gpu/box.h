@@ -53,6 +53,8 @@ typedef struct box_choice {
     int jobs_per_block; /* 0 for as many blocks as the GPU holds at once */
     int split_waves;    /* split the sum until the jobs fill the GPU this many times; 0 for never */
     bool direct;        /* store D from the fragments, without staging */
+    bool packed;        /* stage D's finished elements, and write them with a shifted walk */
+    bool shifted;       /* copy the inputs with shifted walks, where that widens the copies */
     bool swap;          /* the choice is for the problem with A and B exchanged */
 } box_choice;
 
@@ -72,6 +74,7 @@ typedef struct box_shape {
     /* Inputs: a copy moves `vector` elements, or converts one if that is 0. The first `group` modes
      * in memory order count as one digit, and have no padding among them in shared memory. */
     int vector, group;
+    int chunks;   /* in a run, for a shifted walk; else 0 */
     int reserved; /* elements of shared memory, with room for padding */
     bool resident;
     box_cover cover;
@@ -80,7 +83,7 @@ typedef struct box_shape {
 /* Where each thing starts in shared memory. */
 typedef struct box_shared_map {
     unsigned walk_table[OPERAND_COUNT]; /* C's is for its own offsets, or 0 */
-    unsigned term_table, row_table, column_table, batch_table;
+    unsigned job_table, term_table, row_table, column_table, batch_table;
     unsigned scratch; /* for joining sums, or for staging; or 0 */
     unsigned buffer[2], stage_bytes[2];
     unsigned total;
@@ -103,6 +106,14 @@ typedef struct box_geometry {
     bool paired_columns;
     box_shared_map shared;
 } box_geometry;
+
+/* The bytes of an element of an input's box, or of a staged D's. */
+int box_held_size(const box_problem *self, const box_choice *choice, int operand);
+
+/* The least stride from `stride` on that keeps a mode's runs shifted as in global memory. */
+static inline int box_shifted_stride(int stride, int64_t global_stride, int vector) {
+    return stride + (int)((global_stride - stride) & (vector - 1));
+}
 
 /* False if the choice does not fit the kernels or the GPU. */
 bool box_measure(const box_problem *self, const box_choice *choice, box_geometry *out);

@@ -108,28 +108,37 @@ static void add_copies(model *m) {
     for (int input = 0; input < m->box->problem.input_count; input++) {
         const box_shape *shape = &m->g->shape[input];
         cycles *where = shape->resident ? &m->block : &m->step;
-        double copy_bytes = shape->vector * m->size, iterations = shape->cover.iterations;
+        double copy_bytes = shape->vector * m->size,
+               iterations = (double)round_up(shape->cover.iterations,
+                                             copy_bytes >= 4 ? BOX_COPIES_AT_ONCE : 8) /
+                                2 +
+                            shape->cover.iterations / 2.0;
         double warp_copies = iterations * (double)ceil_div(shape->cover.threads, 32);
         double run = (double)shape->run_bytes;
         double runs = shape->elements * (double)type_size(m->box->problem.type[input]) / run;
         double sectors = runs * blocks_touched(run, shape->run_alignment, SECTOR);
-        where->issue += warp_copies * (copy_bytes >= 4 ? w->issue_copy : w->issue_load);
+        where->issue += warp_copies * (shape->chunks     ? w->issue_shifted
+                                       : copy_bytes >= 4 ? w->issue_copy
+                                                         : w->issue_load);
         where->shared +=
             warp_copies * (1 + (copy_bytes < 16 ? w->shared_narrow_copy : 0)) +
             shape->elements * m->size / LINE * w->shared_copy +
             runs * blocks_touched(run, shape->run_alignment, LINE) * w->shared_copy_run;
         where->l2 += sectors * SECTOR * w->l2_read;
-        double waiting = iterations * (copy_bytes < 4 ? w->wait_load
-                                       : fed          ? w->fed_copy
-                                                      : w->wait_copy);
+        double waiting = iterations *
+                         (copy_bytes < 4 ? w->wait_load
+                          : fed          ? w->fed_copy
+                                         : w->wait_copy) *
+                         (shape->chunks ? w->fed_shifted / w->fed_copy : 1);
         *(shape->resident ? &m->block.waiting : &m->copy_waiting) += waiting;
     }
     int summed_modes = m->g->grid_modes - m->g->output_grid_modes;
     m->step.issue +=
         m->warps * w->issue_step + (fed ? 4 : m->warps) * summed_modes * w->issue_grid_mode;
     m->copy_waiting += (fed ? w->fed_step : w->wait_step) + summed_modes * w->wait_grid_mode;
-    m->job.issue += m->warps * 2 * m->g->output_grid_modes * w->issue_grid_mode;
-    m->job.waiting += (fed ? 1 : 2) * m->g->output_grid_modes * w->wait_grid_mode;
+    m->job.issue += m->warps * w->issue_job;
+    m->job.waiting += w->wait_job;
+    m->block.waiting += m->g->output_grid_modes * w->wait_grid_mode;
 }
 
 /* `piece` is the contiguous bytes that one store instruction writes. */
@@ -155,6 +164,21 @@ static void add_output_walk(model *m, double at_once) {
         m, smaller((double)shape->run_bytes, 32.0 * type_size(m->box->problem.type[OPERAND_D])));
 }
 
+static void add_packed_walk(model *m) {
+    const box_weights *w = m->w;
+    const box_shape *shape = &m->g->shape[OPERAND_D];
+    double iterations = shape->cover.iterations, warps = (double)ceil_div(shape->cover.threads, 32);
+    double run = (double)shape->run_bytes;
+    int64_t ends = shape->run_alignment | shape->run_bytes | 16;
+    double pieces = 4 - __builtin_ctzll((unsigned long long)ends);
+    double issue = w->issue_packed + pieces * w->issue_partial_chunk * smaller(1, 1024 / run);
+    m->job.issue += warps * iterations * issue;
+    m->job.shared += warps * iterations * (5 + 4 * pieces * smaller(1, 1024 / run));
+    m->job.l2 += shape->elements * m->size / run * pieces * w->l2_partial_chunk;
+    m->job.waiting += iterations * w->wait_packed * issue / w->issue_packed;
+    add_stores(m, smaller(run, 512));
+}
+
 /* The wavefronts of one warp's read from an input's box, if padding does all that it can. `modes`
  * and `taken` say how many values of each mode the warp's lanes span. */
 static double read_wavefronts(const model *m, int input, const int *modes, const double *taken,
@@ -167,7 +191,7 @@ static double read_wavefronts(const model *m, int input, const int *modes, const
             together *= m->box->order[input][j] == modes[i] ? taken[i] : 1;
     }
     /* Vectors stay aligned, so lanes in different ones crowd into some of the banks. */
-    double spread = shape->group > 1 ? 1 : larger(1, shape->vector / together);
+    double spread = shape->group > 1 || shape->chunks ? 1 : larger(1, shape->vector / together);
     return larger(m->size >= 16 ? 2 : 1, distinct * spread * m->size / LINE);
 }
 
@@ -232,8 +256,8 @@ static double fragment_wavefronts(const model *m, int input) {
     mode_role role = input == OPERAND_A ? MODE_M : MODE_N;
     int count = span_lanes(m, flat, box_flat_modes(m->box, m->choice, m->g, MODE_K, flat),
                            m->size == 2 ? 8 : 4, modes, taken, 0);
-    bool paired =
-        count > 0 && modes[0] == m->box->order[input][0] && m->choice->tile[modes[0]] % 2 == 0;
+    bool paired = count > 0 && modes[0] == m->box->order[input][0] &&
+                  m->choice->tile[modes[0]] % 2 == 0 && m->g->shape[input].run_alignment >= 4;
     count = span_lanes(m, flat, box_flat_modes(m->box, m->choice, m->g, role, flat), 8, modes,
                        taken, count);
     double wavefronts = read_wavefronts(m, input, modes, taken, count);
@@ -254,7 +278,8 @@ static void add_fragments(model *m) {
            products = rows * columns * parts * parts;
     double product_cycles = half ? w->tensor_half : w->tensor;
     m->step.issue +=
-        units * (w->issue_unit + slices * (reads + 1 + products / 2) * w->issue_fragment_read);
+        units * (w->issue_unit + slices * (reads + 1 + products / 2) *
+                                     (half ? w->issue_half_read : w->issue_fragment_read));
     m->step.shared += units * (slices * (wavefronts + 1) + reads) * w->shared_read;
     /* A lone block's warps are tied to the multiprocessor's four quarters. */
     double busy_units = fed ? (double)round_up(g->units, 4) : units;
@@ -269,8 +294,10 @@ static void add_fragments(model *m) {
                                                 (sharing * sharing)));
 
     double stores = rows * columns * (g->paired_columns ? 1 : 2);
-    m->job.issue += units * stores * w->issue_fragment_store * (m->choice->direct ? 1 : 0.4);
-    m->job.waiting += passes * stores * w->wait_fragment_store * (m->choice->direct ? 1 : 0.4) *
+    m->job.issue +=
+        units * stores * (m->choice->direct ? w->issue_fragment_store : w->issue_fragment_stage);
+    m->job.waiting += passes * stores *
+                      (m->choice->direct ? w->wait_fragment_store : w->wait_fragment_stage) *
                       (fed ? w->fed_output : 1);
     if (m->choice->direct) {
         add_stores(m, direct_piece(m));
@@ -278,7 +305,10 @@ static void add_fragments(model *m) {
         m->job.shared +=
             g->shape[OPERAND_D].elements * larger(4, m->size) / LINE * w->shared_staged;
         m->job.waiting += w->wait_step;
-        add_output_walk(m, BOX_OUTPUTS_AT_ONCE);
+        if (m->choice->packed)
+            add_packed_walk(m);
+        else
+            add_output_walk(m, BOX_OUTPUTS_AT_ONCE);
     }
     double entries = g->row_units * rows * 16 + g->column_units * columns * 8 +
                      g->extent[MODE_BATCH] + g->extent[MODE_K];

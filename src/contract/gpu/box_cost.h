@@ -19,7 +19,9 @@
     X(wait_memory) X(wait_step) X(wait_grid_mode) X(wait_copy) X(wait_load) X(wait_term) \
     X(wait_run) X(wait_output) X(wait_join) X(wait_unit) X(wait_terms) X(wait_product) \
     X(wait_fragment_read) X(wait_fragment_store) X(wait_block) X(wait_table) \
-    X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block)
+    X(issue_shifted) X(issue_packed) X(issue_partial_chunk) X(issue_fragment_stage) X(issue_job) \
+    X(issue_half_read) X(l2_partial_chunk) X(wait_packed) X(wait_fragment_stage) X(wait_job) \
+    X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block)
 // clang-format on
 
 #define BOX_WEIGHT_FIELD(name) double name;

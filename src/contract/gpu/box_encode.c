@@ -18,7 +18,7 @@ typedef struct encoder {
      * and the guard bits. */
     unsigned edge_step[OPERAND_COUNT][PROBLEM_MAX_MODES],
         last_edge[OPERAND_COUNT][PROBLEM_MAX_MODES];
-    unsigned edge_mask[OPERAND_COUNT];
+    unsigned edge_mask[OPERAND_COUNT], run_mask[OPERAND_COUNT];
 } encoder;
 
 static unsigned ceil_log2(int64_t value) {
@@ -40,11 +40,13 @@ static int vector_of(const box_shape *shape) {
     return shape->vector ? shape->vector : 1;
 }
 
-/* Only a group's last mode can be ragged. Its field counts the group's vectors. */
+/* Only a group's last mode can be ragged. Its field counts the group's vectors, unless the walk is
+ * shifted. */
 static void assign_edge_fields(encoder *e, int operand) {
     const box_shape *shape = &e->geometry->shape[operand];
-    unsigned shift = 0;
-    int64_t inside = 1;
+    int64_t inside = 1, run = shape->run_bytes / type_size(e->box->problem.type[operand]);
+    unsigned shift = shape->chunks ? ceil_log2(run + (int64_t)shape->chunks * shape->vector) : 0;
+    e->run_mask[operand] = (1u << shift) - 1;
     for (int i = 0; i < e->box->rank[operand]; i++) {
         int mode = e->box->order[operand][i];
         int64_t tile = e->choice->tile[mode], rest = e->box->problem.modes[mode].extent % tile;
@@ -53,6 +55,10 @@ static void assign_edge_fields(encoder *e, int operand) {
         inside *= tile;
         if (rest == 0)
             continue;
+        if (shape->chunks && i < shape->group) {
+            e->last_edge[operand][mode] = (unsigned)((tile - rest) * scale);
+            continue;
+        }
         unsigned width = ceil_log2(tile * scale / vector);
         e->edge_step[operand][mode] = 1u << shift;
         e->last_edge[operand][mode] = ((1u << width) - (unsigned)(rest * scale / vector)) << shift;
@@ -82,6 +88,9 @@ static void encode_walk(encoder *e, int operand, const box_digit *digits, int co
     walk->threads = walk->tail_threads = (unsigned)cover.threads;
     walk->iterations = walk->short_iterations = (unsigned)cover.iterations;
     walk->edge_mask = e->edge_mask[operand];
+    walk->run_mask = e->run_mask[operand];
+    walk->run_elements =
+        (unsigned)(e->geometry->shape[operand].run_bytes / type_size(e->box->stored));
     walk->table = e->geometry->shared.walk_table[operand];
     for (int i = 0; i < cover.split; i++)
         add_digit(e, &walk->thread_index, digits[i]);
@@ -106,28 +115,33 @@ static void encode_walk(encoder *e, int operand, const box_digit *digits, int co
     add_digit(e, &walk->iteration_index, across);
 }
 
+/* Joins a group's digits, which come first, into one that counts vectors. Returns how many are
+ * left. */
+static int join_group(const box_shape *shape, box_digit *digits, int count) {
+    if (shape->vector <= 1)
+        return count;
+    unsigned vector = (unsigned)shape->vector, elements = 1;
+    for (int i = 0; i < shape->group; i++)
+        elements *= digits[i].extent;
+    digits[0] = (box_digit){.global = digits[0].global * vector,
+                            .shared = vector,
+                            .edge = shape->chunks ? vector : digits[shape->group - 1].edge,
+                            .extent = shape->chunks ? (unsigned)shape->chunks : elements / vector};
+    memmove(digits + 1, digits + shape->group, (size_t)(count - shape->group) * sizeof *digits);
+    return count - shape->group + 1;
+}
+
 static void encode_input(encoder *e, int input) {
     const box_shape *shape = &e->geometry->shape[input];
     box_digit digits[PROBLEM_MAX_MODES];
-    int count = 0;
     for (int i = 0; i < e->box->rank[input]; i++) {
         int mode = e->box->order[input][i];
-        box_digit digit = {.global = byte_stride(e, input, mode),
-                           .shared = (unsigned)e->shared_stride[input][mode],
-                           .edge = e->edge_step[input][mode],
-                           .extent = (unsigned)e->choice->tile[mode]};
-        if (i > 0 && i < shape->group) {
-            digits[0].extent *= digit.extent;
-            digits[0].edge = digit.edge;
-        } else {
-            digits[count++] = digit;
-        }
+        digits[i] = (box_digit){.global = byte_stride(e, input, mode),
+                                .shared = (unsigned)e->shared_stride[input][mode],
+                                .edge = e->edge_step[input][mode],
+                                .extent = (unsigned)e->choice->tile[mode]};
     }
-    if (shape->vector > 1) {
-        digits[0].extent /= (unsigned)shape->vector;
-        digits[0].global *= shape->vector;
-        digits[0].shared = (unsigned)shape->vector;
-    }
+    int count = join_group(shape, digits, e->box->rank[input]);
     box_input *out = &e->out->input[input];
     encode_walk(e, input, digits, count, &out->walk);
     out->copy_bytes = (unsigned)(shape->vector * type_size(e->box->stored));
@@ -153,7 +167,8 @@ static void encode_output_walk(encoder *e) {
         if (e->choice->family != BOX_LANES)
             digits[mode].shared = (unsigned)e->shared_stride[OPERAND_D][mode];
     }
-    encode_walk(e, OPERAND_D, digits, e->box->rank[OPERAND_D], &e->out->output_walk);
+    int count = join_group(&e->geometry->shape[OPERAND_D], digits, e->box->rank[OPERAND_D]);
+    encode_walk(e, OPERAND_D, digits, count, &e->out->output_walk);
     e->out->addend_table = e->geometry->shared.walk_table[OPERAND_C];
 }
 
@@ -163,8 +178,8 @@ static void encode_flat_index(encoder *e, mode_role role, int skipped, box_index
     for (int i = skipped; i < count; i++) {
         box_digit digit = mode_digit(e, modes[i]);
         if (!e->choice->direct)
-            digit.global =
-                (int64_t)e->shared_stride[OPERAND_D][modes[i]] * type_size(e->box->problem.compute);
+            digit.global = (int64_t)e->shared_stride[OPERAND_D][modes[i]] *
+                           box_held_size(e->box, e->choice, OPERAND_D);
         add_digit(e, index, digit);
     }
 }
@@ -190,7 +205,8 @@ static void encode_lanes(encoder *e) {
 
 static bool terms_are_paired(const encoder *e, int input) {
     int modes[PROBLEM_MAX_MODES];
-    if (!box_flat_modes(e->box, e->choice, e->geometry, MODE_K, modes))
+    if (!box_flat_modes(e->box, e->choice, e->geometry, MODE_K, modes) ||
+        (e->geometry->shape[input].chunks && e->geometry->shape[input].run_alignment < 4))
         return false;
     for (int mode = 0; mode < e->box->problem.mode_count; mode++)
         if (mode != modes[0] && e->shared_stride[input][mode] % 2)
@@ -222,6 +238,7 @@ static void encode_fragments(encoder *e) {
     mma->column_table = geometry->shared.column_table;
     mma->batch_table = geometry->shared.batch_table;
     mma->staging = geometry->shared.scratch;
+    mma->packed = e->choice->packed;
     mma->paired_columns = geometry->paired_columns;
     for (int input = OPERAND_A; input <= OPERAND_B; input++)
         mma->paired_terms[input] = terms_are_paired(e, input);
@@ -241,11 +258,15 @@ static void encode_jobs(encoder *e) {
     }
     out->output_grid_modes = geometry->output_grid_modes;
     out->grid_modes = geometry->grid_modes;
-    out->jobs = (unsigned)(geometry->output_boxes * geometry->splits);
+    int64_t jobs = geometry->output_boxes * geometry->splits;
+    int64_t missing = geometry->blocks * geometry->jobs_per_block - jobs;
+    out->job_table = geometry->shared.job_table;
     out->jobs_per_block = (unsigned)geometry->jobs_per_block;
     /* Blocks that stay take turns, so that they move through memory side by side. */
     out->block_stride = e->choice->jobs_per_block ? out->jobs_per_block : 1;
     out->job_stride = e->choice->jobs_per_block ? 1 : (unsigned)geometry->blocks;
+    out->full_blocks = (unsigned)(geometry->blocks - (e->choice->jobs_per_block ? 1 : missing));
+    out->short_jobs = out->jobs_per_block - (unsigned)(e->choice->jobs_per_block ? missing : 1);
     out->output_boxes = make_divisor(geometry->output_boxes);
     out->steps = (unsigned)geometry->steps;
     out->steps_per_split = (unsigned)geometry->steps_per_split;

@@ -16,14 +16,18 @@ template <class Stored, int ROWS, int COLUMNS, bool HALF = sizeof(Stored) == 2> 
         return make_value<Stored>(sums[0][row][column][index], sums[PARTS - 1][row][column][index]);
     }
 
+    // Where this lane's terms of a slice are.
+    static __device__ Term find(const box_parameters &p, unsigned slice) {
+        return shared_at<Term>(p.term_table)[TERMS * slice + threadIdx.x % 4];
+    }
+
     // With RAGGED, the terms past the box's last count as zeros.
     template <bool RAGGED>
     __device__ void multiply(const box_parameters &p, const FragmentStarts<ROWS, COLUMNS> &starts,
-                             unsigned first_term) {
-        const unsigned k = first_term + threadIdx.x % 4;
-        const Term term = shared_at<Term>(p.term_table)[k];
+                             Term term) {
         auto read = [&](unsigned offset) {
-            return RAGGED && k >= p.terms ? Stored{} : *shared_at<Stored>(offset);
+            return RAGGED && threadIdx.x % 4 >= p.terms % TERMS ? Stored{}
+                                                                : *shared_at<Stored>(offset);
         };
         double a[PARTS][ROWS][2];
 #pragma unroll
@@ -113,16 +117,20 @@ template <class Stored, int ROWS, int COLUMNS> struct Fragments<Stored, ROWS, CO
         }
     }
 
+    static __device__ LaneTerms find(const box_parameters &p, unsigned slice) {
+        const TermPair *pairs =
+            shared_at<TermPair>(p.term_table) + TERMS / 2 * slice + threadIdx.x % 4;
+        return {{pairs[0], pairs[4]}, {}};
+    }
+
     template <bool RAGGED>
     __device__ void multiply(const box_parameters &p, const FragmentStarts<ROWS, COLUMNS> &starts,
-                             unsigned first_term) {
+                             LaneTerms terms) {
         unsigned a[ROWS][4], b[COLUMNS][2];
-        LaneTerms terms;
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            const unsigned k = first_term + 8 * half + 2 * (threadIdx.x % 4);
-            terms.pairs[half] = shared_at<TermPair>(p.term_table)[k / 2];
-            terms.kept[half] = !RAGGED || k + 1 < p.terms ? ~0u : k < p.terms ? 0xffff : 0;
+            const unsigned k = 8 * half + 2 * (threadIdx.x % 4), end = p.terms % TERMS;
+            terms.kept[half] = !RAGGED || k + 1 < end ? ~0u : k < end ? 0xffff : 0;
         }
         if (p.mma.paired_terms[0])
             read_rows<true>(starts, terms, a);

@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <math.h>
 
-enum { BARRIER_BYTES = 16 * BOX_MAX_STAGES, PLACE_BYTES = 16, TERM_BYTES = 8 };
+enum { PLACE_BYTES = 16, TERM_BYTES = 8 };
 enum { SHARED_KEPT_BY_DRIVER = 1024, MAX_RESIDENT_BLOCKS = 16 };
 
 static int divide_up(int value, int divisor) {
@@ -110,35 +110,72 @@ static void choose_vector(const box_problem *self, const box_choice *choice, int
     }
 }
 
+int box_held_size(const box_problem *self, const box_choice *choice, int operand) {
+    return type_size(operand == OPERAND_D && !choice->packed ? self->problem.compute
+                                                             : self->stored);
+}
+
+/* Makes the walk a shifted one, over the whole run, if that takes fewer copies. */
+static void try_shifting(const box_problem *self, int operand, int spanned, box_shape *shape) {
+    int size = type_size(self->stored);
+    int chunks = (int)ceil_div(shape->run_bytes + 16 - min_i64(16, shape->run_alignment), 16);
+    if (!shape->vector || 3 * chunks * (int64_t)shape->vector * size > 2 * shape->run_bytes)
+        return;
+    for (int i = 0; i < spanned; i++)
+        if (self->problem.modes[self->order[operand][i]].stride[operand] < 0)
+            return;
+    shape->vector = 16 / size;
+    shape->group = spanned;
+    shape->chunks = chunks;
+}
+
+/* Rows of a few sectors get room for up to 48 bytes of padding each. */
 static int room_with_padding(int elements, int row_elements, int size) {
     int row_bytes = row_elements * size;
     int padding = row_elements == elements ? 0
                   : row_bytes < 64
                       ? elements / 8
-                      : elements / row_elements * (row_bytes < 144 ? row_bytes / 3 : 48) / size;
+                      : elements / row_elements * (int)min_i64(row_bytes / 3, 48) / size;
     return (elements + padding + 128 / size) & ~(16 / size - 1);
 }
 
 static void measure_shape(const box_problem *self, const box_choice *choice, int operand,
                           box_shape *shape) {
+    const problem *p = &self->problem;
     int spanned = measure_run(self, choice, operand, shape);
     shape->vector = 1;
+    shape->chunks = 0;
     shape->group = self->rank[operand] > 0;
     if (operand != OPERAND_D)
         choose_vector(self, choice, operand, spanned, shape);
-    int digits[PROBLEM_MAX_MODES] = {1}, count = 1;
+    if (operand == OPERAND_D
+            ? choice->packed && self->output_is_native && p->addend == ADDEND_UNUSED
+            : choice->shifted && self->device->properties.architecture >= 80)
+        try_shifting(self, operand, spanned, shape);
+    int digits[PROBLEM_MAX_MODES], count = 1, shifted_size = shape->chunks * shape->vector;
+    digits[0] = 1;
     shape->resident = true;
     for (int i = 0; i < self->rank[operand]; i++) {
-        int mode = self->order[operand][i];
-        shape->resident &= choice->tile[mode] == self->problem.modes[mode].extent;
-        if (i < shape->group || digits[0] == 1)
-            digits[0] *= choice->tile[mode];
-        else if (choice->tile[mode] > 1)
-            digits[count++] = choice->tile[mode];
+        int mode = self->order[operand][i], tile = choice->tile[mode];
+        shape->resident &= tile == p->modes[mode].extent;
+        if (i < shape->group || digits[0] == 1) {
+            digits[0] *= tile;
+        } else if (tile > 1) {
+            digits[count++] = tile;
+            if (shape->chunks)
+                shifted_size =
+                    tile *
+                    box_shifted_stride(shifted_size, p->modes[mode].stride[operand], shape->vector);
+        }
     }
-    brim_type held = operand == OPERAND_D ? self->problem.compute : self->stored;
-    shape->reserved = room_with_padding(shape->elements, digits[0], type_size(held));
-    digits[0] /= shape->vector ? shape->vector : 1;
+    int size = box_held_size(self, choice, operand);
+    shape->reserved = room_with_padding(shape->elements, digits[0], size);
+    if (shape->chunks)
+        shape->reserved =
+            (int)max_i64(shape->reserved, round_up(shifted_size + shape->vector, shape->vector));
+    digits[0] = shape->chunks       ? shape->chunks
+                : shape->vector > 1 ? digits[0] / shape->vector
+                                    : digits[0];
     bool fed = choice->family == BOX_FED && operand != OPERAND_D;
     shape->cover = box_cover_digits(digits, count, fed ? BOX_COPYING_THREADS : choice->threads);
 }
@@ -177,8 +214,9 @@ static bool count_boxes(const box_problem *self, const box_choice *choice, box_g
     }
     for (int role = 0; role < MODE_ROLE_COUNT; role++)
         out->extent[role] = (int)extent[role];
-    /* A box's coordinates take 16 bits at most, and each field adds a guard bit and rounds up. */
-    return 16 + 2 * ragged_modes <= BOX_EDGE_BITS && digits <= BOX_MAX_DIGITS &&
+    /* A box's coordinates take 16 bits at most, and each field, a shifted run's too, adds a bit and
+     * rounds up. */
+    return 16 + 2 * (ragged_modes + 1) <= BOX_EDGE_BITS && digits <= BOX_MAX_DIGITS &&
            out->output_boxes < INT_MAX / 2 && out->steps < INT_MAX / 2;
 }
 
@@ -284,8 +322,8 @@ static unsigned take(box_shared_map *map, int64_t bytes) {
 static bool map_shared_memory(const box_problem *self, const box_choice *choice,
                               box_geometry *out) {
     box_shared_map *map = &out->shared;
-    *map = (box_shared_map){.total = BARRIER_BYTES};
-    int64_t value_size = type_size(self->problem.compute);
+    *map = (box_shared_map){.total = BOX_STAGE_BYTES * BOX_MAX_STAGES};
+
     const box_shape *output = &out->shape[OPERAND_D];
     if (!choice->direct) {
         map->walk_table[OPERAND_D] = take(map, (int64_t)output->cover.iterations * PLACE_BYTES);
@@ -295,25 +333,30 @@ static bool map_shared_memory(const box_problem *self, const box_choice *choice,
     if (choice->family == BOX_LANES) {
         map->term_table = take(map, (int64_t)out->extent[MODE_K] / out->run_length * TERM_BYTES);
         if (out->kernel->rows == 1)
-            map->scratch = take(map, choice->threads * value_size);
+            map->scratch = take(map, (int64_t)choice->threads * type_size(self->problem.compute));
     } else {
-        map->term_table = take(map, round_up(out->extent[MODE_K], 16) * TERM_BYTES);
+        map->term_table = take(map, round_up(out->extent[MODE_K] + 1, 16) * TERM_BYTES);
         map->row_table = take(map, (int64_t)out->row_units * out->kernel->rows * 16 * PLACE_BYTES);
         map->column_table =
             take(map, (int64_t)out->column_units * out->kernel->columns * 8 * PLACE_BYTES);
         map->batch_table = take(map, (int64_t)out->extent[MODE_BATCH] * PLACE_BYTES);
         if (!choice->direct)
-            map->scratch = take(map, output->reserved * value_size);
+            map->scratch =
+                take(map, (int64_t)output->reserved * box_held_size(self, choice, OPERAND_D));
     }
     for (int input = 0; input < self->problem.input_count; input++) {
         const box_shape *shape = &out->shape[input];
         if (shape->reserved > BOX_MAX_ELEMENTS)
             return false;
         int64_t bytes = (int64_t)shape->reserved * type_size(self->stored);
-        map->walk_table[input] = take(map, (int64_t)shape->cover.iterations * PLACE_BYTES);
+        map->walk_table[input] =
+            take(map, round_up(shape->cover.iterations, BOX_COPIES_AT_ONCE) * PLACE_BYTES);
         map->stage_bytes[input] = shape->resident ? 0 : (unsigned)bytes;
         map->buffer[input] = take(map, shape->resident ? bytes : bytes * choice->stages);
     }
+    map->job_table =
+        take(map, (int64_t)(choice->jobs_per_block ? choice->jobs_per_block : BOX_MAX_JOBS) *
+                      BOX_JOB_BYTES);
     return map->total <= (unsigned)self->device->properties.max_shared_per_block;
 }
 
@@ -328,7 +371,9 @@ static void share_out_jobs(const box_problem *self, const box_choice *choice, bo
     out->steps_per_split = ceil_div(out->steps, wanted);
     out->splits = ceil_div(out->steps, out->steps_per_split);
     int64_t jobs = out->output_boxes * out->splits;
-    out->jobs_per_block = choice->jobs_per_block ? choice->jobs_per_block : ceil_div(jobs, slots);
+    int64_t waves = ceil_div(jobs, slots * BOX_MAX_JOBS);
+    out->jobs_per_block =
+        choice->jobs_per_block ? choice->jobs_per_block : ceil_div(jobs, slots * waves);
     out->blocks = ceil_div(jobs, out->jobs_per_block);
 }
 
@@ -365,5 +410,7 @@ bool box_measure(const box_problem *self, const box_choice *choice, box_geometry
         return false;
     share_out_jobs(self, choice, out);
     order_grid(self, choice, out);
+    if (choice->packed)
+        return !choice->direct && out->shape[OPERAND_D].chunks && out->splits == 1;
     return !choice->direct || check_direct_stores(self, choice, out);
 }

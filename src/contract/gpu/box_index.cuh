@@ -16,6 +16,12 @@ struct alignas(16) Place {
     unsigned shared, edge;
 };
 
+// In one read, which the compiler would otherwise split.
+__device__ inline Place read_place(unsigned table, unsigned index) {
+    const uint4 words = shared_at<uint4>(table)[index];
+    return {(long long)((unsigned long long)words.y << 32 | words.x), words.z, words.w};
+}
+
 __device__ inline Place decode(const box_parameters &p, box_index digits, unsigned index,
                                long long *addend = nullptr) {
     Place place = {};
@@ -34,9 +40,14 @@ __device__ inline Place decode(const box_parameters &p, box_index digits, unsign
     return place;
 }
 
-// Some of the block's threads, working together.
+// The block's threads. Each table starts at another warp, so that small ones are built side by
+// side.
 struct Team {
     unsigned member, size;
+
+    __device__ explicit Team(unsigned first_warp) : size(blockDim.x) {
+        member = (threadIdx.x + 32 * first_warp) % size;
+    }
 };
 
 // Entries from `count` to `padded` are marked with `padding_edge`.
@@ -98,35 +109,51 @@ __device__ inline void move_corner(const box_parameters &p, int begin, int end, 
     }
 }
 
-// Goes through this block's jobs.
-struct Job {
-    unsigned number, left;
-    unsigned split, box, first_step, end_step;
-
-    __device__ explicit Job(const box_parameters &p)
-        : number(blockIdx.x * p.block_stride), left(p.jobs_per_block) {
-        locate(p);
-    }
-
-    __device__ void next(const box_parameters &p) {
-        number += p.job_stride;
-        left = number < p.jobs ? left - 1 : 0;
-        locate(p);
-    }
-
-    __device__ void locate(const box_parameters &p) {
-        split = quotient(number, p.output_boxes);
-        box = number - split * p.output_boxes.value;
-        first_step = split * p.steps_per_split;
-        end_step = min(first_step + p.steps_per_split, p.steps);
-    }
-
-    __device__ Corner output_corner(const box_parameters &p) const {
-        Corner corner = {{0, split * p.split_stride}, {}};
-        move_corner<2>(p, 0, p.output_grid_modes, box, corner);
-        return corner;
-    }
+struct alignas(16) Job {
+    Corner inputs;
+    unsigned first_step, end_step;
+    Corner outputs;
 };
+static_assert(sizeof(Job) == BOX_JOB_BYTES);
+
+__device__ inline unsigned count_jobs(const box_parameters &p) {
+    return blockIdx.x < p.full_blocks ? p.jobs_per_block : p.short_jobs;
+}
+
+__device__ inline const Job &job_at(const box_parameters &p, unsigned index) {
+    return shared_at<Job>(p.job_table)[index];
+}
+
+// One thread finds a job's inputs, and another its outputs.
+template <bool OUTPUTS> __device__ inline void build_job_table(const box_parameters &p, Team team) {
+    if (team.member >= count_jobs(p))
+        return;
+    const unsigned number = blockIdx.x * p.block_stride + team.member * p.job_stride;
+    const unsigned split = quotient(number, p.output_boxes);
+    Corner corner = {{0, OUTPUTS ? split * p.split_stride : 0}, {}};
+    move_corner<OUTPUTS ? 2 : 0>(p, 0, p.output_grid_modes, number - split * p.output_boxes.value,
+                                 corner);
+    Job &job = shared_at<Job>(p.job_table)[team.member];
+    if constexpr (OUTPUTS) {
+        job.outputs = corner;
+    } else {
+        job.inputs = corner;
+        job.first_step = split * p.steps_per_split;
+        job.end_step = min(split * p.steps_per_split + p.steps_per_split, p.steps);
+    }
+}
+
+// For a shifted walk: where the tensor's elements end in the aligned chunk around `address`, in
+// bytes from that chunk's start. It may be under 0 or over 16.
+template <class Stored>
+__device__ inline int chunk_end(const box_walk &walk, const char *address, unsigned edge) {
+    const int end = int(walk.run_elements - (edge & walk.run_mask)) * int(sizeof(Stored)) +
+                    int((uintptr_t)address & 15);
+    return edge & walk.edge_mask ? 0 : end;
+}
+
+template <int BYTES> struct alignas(BYTES) Chunk { unsigned words[BYTES / 4]; };
+template <> struct Chunk<2> { unsigned short half; };
 
 // Out of line, since it is large and seldom used.
 template <class Value>
@@ -163,7 +190,7 @@ template <class Stored> struct Writer {
     __device__ void find(const box_parameters &p, unsigned first, Place (&places)[COUNT]) const {
 #pragma unroll
         for (int i = 0; i < COUNT; i++) {
-            places[i] = shared_at<Place>(p.output_walk.table)[min(first + i, iterations - 1)];
+            places[i] = read_place(p.output_walk.table, min(first + i, iterations - 1));
             places[i].shared += mine.shared;
         }
     }

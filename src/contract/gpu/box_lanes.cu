@@ -79,8 +79,9 @@ __device__ inline void run_lanes(const box_parameters &p) {
     if (part >= lanes.sum_threads)
         writer.iterations = 0;
     auto build_tables = [&] {
-        writer.build_tables(p, {threadIdx.x, blockDim.x});
-        build_term_table<Stored>(p, {threadIdx.x, blockDim.x}, p.terms);
+        build_job_table<true>(p, Team(0));
+        writer.build_tables(p, Team(1));
+        build_term_table<Stored>(p, Team(2), p.terms);
     };
 
     // A job of several steps has no more than COUNT outputs a thread, so these carry over.
@@ -91,16 +92,17 @@ __device__ inline void run_lanes(const box_parameters &p) {
             totals[i] = empty_sum<Value>();
     };
     clear();
-    for (Job job(p); job.left; job.next(p)) {
-        const Corner corner = job.output_corner(p);
+    for (unsigned number = 0; number < count_jobs(p); number++) {
+        const Job &job = job_at(p, number);
         Place places[COUNT];
-        for (unsigned step = job.first_step; step < job.end_step; step++) {
+        for (unsigned left = job.end_step - job.first_step; left > 0; left--) {
             const Term buffers = pipeline.acquire(p, build_tables);
+            const Corner corner = COUNT > 1 ? job.outputs : Corner{};
 #pragma unroll 1
             for (unsigned first = 0; first < writer.iterations; first += COUNT) {
                 writer.find(p, first, places);
                 add_terms<Stored, INPUTS>(p, buffers, share, places, totals);
-                if (COUNT > 1 && step + 1 == job.end_step) {
+                if (COUNT > 1 && left == 1) {
                     writer.write(p, corner, first, places, totals);
                     clear();
                 }
@@ -110,7 +112,7 @@ __device__ inline void run_lanes(const box_parameters &p) {
         if constexpr (COUNT == 1) {
             join_sums(lanes, part, totals[0]);
             if (part == 0 && writer.iterations)
-                writer.write(p, corner, 0, places, totals);
+                writer.write(p, job.outputs, 0, places, totals);
             clear();
         }
     }

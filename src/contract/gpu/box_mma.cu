@@ -3,22 +3,28 @@
 
 constexpr unsigned PADDING_ROW = 1u << BOX_EDGE_BITS, PADDING_COLUMN = 2u << BOX_EDGE_BITS;
 
+__device__ inline unsigned staging_start(const box_parameters &p, const Corner &corner) {
+    return p.mma.staging +
+           (p.mma.packed ? unsigned((uintptr_t)(p.output.d + corner.offset[1]) & 15) : 0);
+}
+
 template <class Stored, int ROWS, int COLUMNS> struct Unit {
     using Value = ValueOf<Stored>;
     using Sums = Fragments<Stored, ROWS, COLUMNS>;
     Sums fragments = {};
     unsigned batch, first_row, first_column;
 
-    static __device__ void build_tables(const box_parameters &p, Team team) {
+    static __device__ void build_tables(const box_parameters &p) {
         const box_mma_parameters &mma = p.mma;
-        build_table(p, team, mma.row_table, mma.row_index, mma.rows,
+        build_job_table<true>(p, Team(3));
+        build_table(p, Team(0), mma.row_table, mma.row_index, mma.rows,
                     mma.row_units.value * 16 * ROWS, PADDING_ROW);
-        build_table(p, team, mma.column_table, mma.column_index, mma.columns,
+        build_table(p, Team(4), mma.column_table, mma.column_index, mma.columns,
                     mma.column_units.value * 8 * COLUMNS, PADDING_COLUMN);
-        build_table(p, team, mma.batch_table, mma.batch_index, mma.batches);
-        build_term_table<Stored>(p, team, (p.terms + Sums::TERMS - 1) / Sums::TERMS * Sums::TERMS);
+        build_table(p, Team(5), mma.batch_table, mma.batch_index, mma.batches);
+        build_term_table<Stored>(p, Team(2), (p.terms / Sums::TERMS + 1) * Sums::TERMS);
         if (mma.staging)
-            Writer<Stored>::build_tables(p, team);
+            Writer<Stored>::build_tables(p, Team(6));
     }
 
     __device__ void locate(const box_mma_parameters &mma, unsigned number) {
@@ -49,16 +55,22 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
             starts.column[j] =
                 buffers.b +
                 split_offsets<Stored>(entry + column(p, j, threadIdx.x % 32 / 4).shared).b;
-        unsigned term = 0;
-#pragma unroll(sizeof(Sums) <= 512 ? 2 : 1)
-        for (; term + Sums::TERMS <= p.terms; term += Sums::TERMS)
-            fragments.template multiply<false>(p, starts, term);
-        if (term < p.terms)
-            fragments.template multiply<true>(p, starts, term);
+        const unsigned slices = p.terms / Sums::TERMS;
+        auto terms = Sums::find(p, 0);
+#pragma unroll(sizeof(Sums) <= 256 ? 2 : 1)
+        for (unsigned slice = 0; slice < slices; slice++) {
+            const auto next = Sums::find(p, slice + 1);
+            fragments.template multiply<false>(p, starts, terms);
+            terms = next;
+        }
+        if (p.terms % Sums::TERMS)
+            fragments.template multiply<true>(p, starts, terms);
     }
 
-    __device__ void stage(const box_parameters &p) const {
-        const unsigned start = p.mma.staging + shared_at<Place>(p.mma.batch_table)[batch].global;
+    template <bool PACKED>
+    __device__ void stage(const box_parameters &p, const Corner &corner) const {
+        const unsigned start =
+            staging_start(p, corner) + shared_at<Place>(p.mma.batch_table)[batch].global;
         // Padding, which no tensor has, is marked by an offset of ~0.
         unsigned rows[2 * ROWS];
 #pragma unroll
@@ -68,10 +80,16 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
         for (int j = 0; j < 2 * COLUMNS; j++) {
             const Place at = column(p, j / 2, 2 * (threadIdx.x % 4) + j % 2);
 #pragma unroll
-            for (int i = 0; i < 2 * ROWS; i++)
-                if (rows[i] != ~0u && !(at.edge & PADDING_COLUMN))
-                    *shared_at<Value>(rows[i] + unsigned(at.global)) =
-                        fragments.get(i / 2, j / 2, 2 * (i % 2) + j % 2);
+            for (int i = 0; i < 2 * ROWS; i++) {
+                const Value sum = fragments.get(i / 2, j / 2, 2 * (i % 2) + j % 2);
+                if (rows[i] == ~0u || (at.edge & PADDING_COLUMN))
+                    continue;
+                if constexpr (PACKED)
+                    *shared_at<Stored>(rows[i] + unsigned(at.global)) =
+                        Stored(times_alpha(p.output, sum));
+                else
+                    *shared_at<Value>(rows[i] + unsigned(at.global)) = sum;
+            }
         }
     }
 
@@ -85,7 +103,8 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
         Place columns[COLUMNS];
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++)
-            columns[j] = column(p, j, 2 * (threadIdx.x % 4) + FIRST);
+            columns[j] = read_place(p.mma.column_table,
+                                    first_column + 8 * j + 2 * (threadIdx.x % 4) + FIRST);
 #pragma unroll
         for (int i = 0; i < 2 * ROWS; i++) {
             const Place at = row(p, i);
@@ -123,8 +142,10 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
     }
 
     __device__ void finish(const box_parameters &p, const Corner &corner) {
-        if (p.mma.staging) {
-            stage(p);
+        if (sizeof(Stored) < 16 && p.mma.packed) {
+            stage<true>(p, corner);
+        } else if (p.mma.staging) {
+            stage<false>(p, corner);
         } else if (sizeof(Stored) < 16 && p.mma.paired_columns) {
             store<0, 2>(p, corner);
         } else {
@@ -136,9 +157,9 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
 };
 
 template <class Stored>
-__device__ inline void write_staged(const box_parameters &p, const Corner &corner) {
+__device__ inline void write_staged(const box_parameters &p, const Corner &corner,
+                                    const Writer<Stored> &writer) {
     using Value = ValueOf<Stored>;
-    const Writer<Stored> writer(p, threadIdx.x);
 #pragma unroll 1
     for (unsigned first = 0; first < writer.iterations; first += BOX_OUTPUTS_AT_ONCE) {
         Place places[BOX_OUTPUTS_AT_ONCE];
@@ -151,30 +172,73 @@ __device__ inline void write_staged(const box_parameters &p, const Corner &corne
     }
 }
 
+// Copies the bytes from `begin` to `end` of an aligned chunk in pieces that grow and then shrink.
+template <int BYTES>
+__device__ inline void write_part(char *to, unsigned from, int &begin, int end) {
+    auto write_piece_if = [&](bool aligns) {
+        if (aligns && begin + BYTES <= end) {
+            *(Chunk<BYTES> *)(to + begin) = *shared_at<Chunk<BYTES>>(from + begin);
+            begin += BYTES;
+        }
+    };
+    write_piece_if(begin & BYTES);
+    if constexpr (BYTES < 8)
+        write_part<2 * BYTES>(to, from, begin, end);
+    write_piece_if(true);
+}
+
+template <class Stored>
+__device__ inline void write_packed(const box_parameters &p, const Corner &corner,
+                                    const Writer<Stored> &writer) {
+    const box_walk &walk = p.output_walk;
+    char *const start = p.output.d + corner.offset[1] + writer.mine.global;
+    const unsigned staged =
+        staging_start(p, corner) + writer.mine.shared * unsigned(sizeof(Stored));
+#pragma unroll 2
+    for (unsigned i = 0; i < writer.iterations; i++) {
+        const Place place = read_place(walk.table, i);
+        const unsigned edge = writer.mine.edge + place.edge;
+        const unsigned from = (staged + place.shared * unsigned(sizeof(Stored))) & ~15u;
+        const int shift = int((uintptr_t)(start + place.global) & 15);
+        char *const to = start + place.global - shift;
+        int begin = edge & walk.run_mask ? 0 : shift;
+        const int end = min(16, chunk_end<Stored>(walk, to + shift, edge + corner.edge[0]));
+        if (end - begin == 16)
+            *(uint4 *)to = *shared_at<uint4>(from);
+        else if (end > begin)
+            write_part<sizeof(Stored) < 16 ? sizeof(Stored) : 8>(to, from, begin, end);
+    }
+}
+
 template <class Stored, int ROWS, int COLUMNS, class Pipeline>
 __device__ inline void run_units(const box_parameters &p, Pipeline &pipeline, unsigned warps) {
     using WarpUnit = Unit<Stored, ROWS, COLUMNS>;
-    auto build_tables = [&] { WarpUnit::build_tables(p, {threadIdx.x, blockDim.x}); };
-    for (Job job(p); job.left; job.next(p)) {
+    auto build_tables = [&] { WarpUnit::build_tables(p); };
+    // The shuffle tells the compiler that a warp's lanes agree.
+    const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+    for (unsigned index = 0; index < count_jobs(p); index++) {
+        const Job &job = job_at(p, index);
         // A job of several steps has no more than one unit a warp, so its sums carry over.
         WarpUnit unit;
-        for (unsigned step = job.first_step; step < job.end_step; step++) {
+        for (unsigned left = __shfl_sync(~0u, job.end_step - job.first_step, 0); left > 0; left--) {
             const Term buffers = pipeline.acquire(p, build_tables);
-            const bool last = step + 1 == job.end_step;
-            const Corner corner = last && !p.mma.staging ? job.output_corner(p) : Corner{};
 #pragma unroll 1
-            for (unsigned number = threadIdx.x / 32; number < p.mma.units; number += warps) {
+            for (unsigned number = warp; number < p.mma.units; number += warps) {
                 unit.locate(p.mma, number);
                 unit.multiply(p, buffers);
-                if (last)
-                    unit.finish(p, corner);
+                if (left == 1)
+                    unit.finish(p, Corner(job.outputs));
             }
             pipeline.release(p);
         }
         if (p.mma.staging) {
+            const Writer<Stored> writer(p, threadIdx.x);
             pipeline.synchronize();
-            write_staged<Stored>(p, job.output_corner(p));
-            if (job.left > 1)
+            if (sizeof(Stored) < 16 && p.mma.packed)
+                write_packed(p, Corner(job.outputs), writer);
+            else
+                write_staged(p, Corner(job.outputs), writer);
+            if (index + 1 < count_jobs(p))
                 pipeline.synchronize();
         }
     }
@@ -193,8 +257,8 @@ __global__ void __launch_bounds__(BOX_MAX_THREADS + BOX_COPYING_THREADS, 1)
     box_mma_fed(const __grid_constant__ box_parameters p) {
     SplitPipeline pipeline;
     pipeline.build_barriers(p);
-    Feeder<Stored, 2>::build_tables(p, {threadIdx.x, blockDim.x});
-    Unit<Stored, ROWS, COLUMNS>::build_tables(p, {threadIdx.x, blockDim.x});
+    Feeder<Stored, 2>::build_tables(p);
+    Unit<Stored, ROWS, COLUMNS>::build_tables(p);
     __syncthreads();
     if (threadIdx.x >= BOX_MAX_THREADS) {
         ptx_lower_registers<56>();

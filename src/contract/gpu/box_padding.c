@@ -11,6 +11,9 @@ enum { WARP = 32, BANK_BYTES = 128, MAX_SAMPLES = 3, MAX_BOX_MODES = 16 };
 typedef struct accesses {
     int modes[MAX_BOX_MODES], mode_count; /* those of the operand's box, in its order */
     int element_size;
+    /* The first digit that may be padded. For a shifted walk, its vector and a run's room. */
+    int after_run, shifted_vector, run_room;
+    int64_t global_stride[MAX_BOX_MODES];
     int sample_count;
     unsigned short coordinate[MAX_SAMPLES][WARP][MAX_BOX_MODES];
 } accesses;
@@ -97,10 +100,14 @@ static int count_wavefronts(const accesses *self, const int *stride) {
 
 /* Makes the strides after number `from` dense, and returns the box's size. */
 static int pack_after(const accesses *self, const box_choice *choice, int from, int *stride) {
-    for (int j = from; j + 1 < self->mode_count; j++)
-        stride[j + 1] = stride[j] * choice->tile[self->modes[j]];
+    for (int j = from + 1; j < self->mode_count; j++) {
+        stride[j] = stride[j - 1] * choice->tile[self->modes[j - 1]];
+        if (self->shifted_vector && j >= self->after_run)
+            stride[j] = box_shifted_stride(j == self->after_run ? self->run_room : stride[j],
+                                           self->global_stride[j], self->shifted_vector);
+    }
     int last = self->mode_count - 1;
-    return stride[last] * choice->tile[self->modes[last]];
+    return stride[last] * choice->tile[self->modes[last]] + self->shifted_vector;
 }
 
 static bool varies(const accesses *self, int digit) {
@@ -133,14 +140,19 @@ static void pad_stride(const accesses *self, const box_choice *choice, const box
 void box_pad(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
              int operand, int stride[PROBLEM_MAX_MODES]) {
     const box_shape *shape = &geometry->shape[operand];
-    accesses seen = {.element_size =
-                         type_size(operand == OPERAND_D ? self->problem.compute : self->stored)};
-    int unpadded = 1;
+    accesses seen = {.element_size = box_held_size(self, choice, operand),
+                     .shifted_vector = shape->chunks ? shape->vector : 0,
+                     .after_run = 1,
+                     .run_room = shape->chunks * shape->vector};
+
     for (int i = 0; i < self->rank[operand]; i++) {
-        if (choice->tile[self->order[operand][i]] > 1)
-            seen.modes[seen.mode_count++] = self->order[operand][i];
+        int mode = self->order[operand][i];
+        if (choice->tile[mode] > 1) {
+            seen.global_stride[seen.mode_count] = self->problem.modes[mode].stride[operand];
+            seen.modes[seen.mode_count++] = mode;
+        }
         if (i < shape->group && seen.mode_count > 0)
-            unpadded = seen.mode_count;
+            seen.after_run = seen.mode_count;
     }
     memset(stride, 0, PROBLEM_MAX_MODES * sizeof *stride);
     if (seen.mode_count == 0)
@@ -152,7 +164,7 @@ void box_pad(const box_problem *self, const box_choice *choice, const box_geomet
 
     int strides[MAX_BOX_MODES] = {1};
     pack_after(&seen, choice, 0, strides);
-    for (int digit = unpadded; digit < seen.mode_count; digit++)
+    for (int digit = seen.after_run; digit < seen.mode_count; digit++)
         if (varies(&seen, digit))
             pad_stride(&seen, choice, shape, digit, strides);
     for (int digit = 0; digit < seen.mode_count; digit++)

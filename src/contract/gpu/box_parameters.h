@@ -5,7 +5,12 @@
  * plan keeps nothing in device memory.
  *
  * An "edge" word packs an element's coordinates in the modes whose last box is ragged, each under a
- * guard bit. A box adds what makes the coordinates past the tensor's end carry into those bits. */
+ * guard bit. A box adds what makes the coordinates past the tensor's end carry into those bits.
+ *
+ * A "shifted" walk moves aligned 16-byte chunks although the operand's contiguous runs are not
+ * aligned: each run lies in shared memory just as far past a multiple of 16 as in global memory.
+ * The lowest field of its edge word is a position in the run, to which a ragged box adds what it
+ * lacks. */
 #ifndef BRIM_CONTRACT_GPU_BOX_PARAMETERS_H
 #define BRIM_CONTRACT_GPU_BOX_PARAMETERS_H
 
@@ -13,6 +18,10 @@ enum {
     BOX_MAX_DIGITS = 64,
     BOX_MAX_GRID_MODES = 24,
     BOX_MAX_STAGES = 4,
+    BOX_STAGE_BYTES = 32, /* each stage's barriers and buffers, at the start of shared memory */
+    BOX_MAX_JOBS = 64,    /* of one block */
+    BOX_JOB_BYTES = 64,
+    BOX_COPIES_AT_ONCE = 4,   /* a walk's table has room for a multiple of this */
     BOX_MAX_ELEMENTS = 65535, /* of one operand in shared memory, padding included */
     BOX_MAX_THREADS = 256,    /* that compute */
     BOX_COPYING_THREADS = 128,
@@ -46,7 +55,8 @@ typedef struct box_walk {
     /* Threads from `tail_threads` on stop after `short_iterations`. */
     unsigned tail_threads, short_iterations;
     unsigned edge_mask;
-    unsigned table; /* where the iterations' places are in shared memory */
+    unsigned run_mask, run_elements; /* 0 unless shifted */
+    unsigned table;                  /* where the iterations' places are in shared memory */
 } box_walk;
 
 typedef struct box_input {
@@ -82,6 +92,7 @@ typedef struct box_mma_parameters {
     /* Where D's box is gathered before it is written, or 0 to store from registers. With staging,
      * the rows', columns' and batches' `global` counts bytes there. */
     unsigned staging;
+    unsigned packed;          /* staging holds finished elements, for a shifted walk */
     unsigned paired_columns;  /* columns 2j and 2j + 1 are one aligned vector in D */
     unsigned paired_terms[2]; /* 16-bit terms 2k and 2k + 1 are one aligned word */
 } box_mma_parameters;
@@ -98,7 +109,8 @@ typedef struct box_parameters {
 
     /* A job is one box of D, for one split of the sum. Its steps go through the boxes of the sum.
      */
-    unsigned jobs, jobs_per_block;
+    unsigned jobs_per_block, full_blocks, short_jobs; /* the blocks after the full ones do fewer */
+    unsigned job_table;
     unsigned block_stride, job_stride; /* a block starts at its number times block_stride */
     box_divisor output_boxes;
     unsigned steps, steps_per_split;

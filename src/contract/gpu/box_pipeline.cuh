@@ -1,14 +1,21 @@
 // Bringing the boxes of A and B to shared memory, each in its own order, some steps ahead.
 
-template <int BYTES> struct alignas(BYTES) Chunk { unsigned short halves[BYTES / 2]; };
-
 // One thread's share of copying one box. Elements outside the tensor become zeros.
-struct Copy {
+template <class Stored> struct Copy {
+    const box_walk &walk;
     const char *from;
-    unsigned to, edge, edge_mask, table, iterations;
+    unsigned to, edge, iterations;
+
+    __device__ unsigned target(const Place &place) const {
+        return to + place.shared * unsigned(sizeof(Stored));
+    }
+
+    __device__ bool wanted(const Place &place) const {
+        return !((place.edge + edge) & walk.edge_mask);
+    }
 
     // Through registers, with several loads in flight.
-    template <class Stored, class Piece, class Load> __device__ void by_loads(Load load) const {
+    template <class Piece, class Load> __device__ void by_loads(Load load) const {
         constexpr int AT_ONCE = sizeof(Piece) <= 4 ? 8 : 2;
 #pragma unroll 1
         for (unsigned first = 0; first < iterations; first += AT_ONCE) {
@@ -16,9 +23,9 @@ struct Copy {
             unsigned targets[AT_ONCE];
 #pragma unroll
             for (int i = 0; i < AT_ONCE; i++) {
-                Place place = shared_at<Place>(table)[min(first + i, iterations - 1)];
-                targets[i] = to + place.shared * unsigned(sizeof(Stored));
-                if (!((place.edge + edge) & edge_mask))
+                const Place place = read_place(walk.table, min(first + i, iterations - 1));
+                targets[i] = target(place);
+                if (wanted(place))
                     pieces[i] = load(from + place.global);
             }
 #pragma unroll
@@ -27,120 +34,139 @@ struct Copy {
         }
     }
 
-    template <class Stored, int BYTES> __device__ void unchanged() const {
 #if __CUDA_ARCH__ >= 800
-        if constexpr (BYTES >= 4) {
-            const unsigned base = ptx_shared_address(box_shared) + to;
-#pragma unroll 4
-            for (unsigned i = 0; i < iterations; i++) {
-                Place place = shared_at<Place>(table)[i];
-                ptx_copy_async<BYTES>(base + place.shared * unsigned(sizeof(Stored)),
-                                      from + place.global, !((place.edge + edge) & edge_mask));
+    // BYTES is 0 for a shifted walk. A copy that follows a read of shared memory stalls, so the
+    // places are read a few at a time.
+    template <int BYTES> __device__ void asynchronously() const {
+        const unsigned base = ptx_shared_address(box_shared);
+#pragma unroll 1
+        for (unsigned first = 0; first < iterations; first += BOX_COPIES_AT_ONCE) {
+            Place places[BOX_COPIES_AT_ONCE];
+#pragma unroll
+            for (int i = 0; i < BOX_COPIES_AT_ONCE; i++)
+                places[i] = read_place(walk.table, first + i);
+#pragma unroll
+            for (int i = 0; i < BOX_COPIES_AT_ONCE; i++) {
+                const char *source = from + places[i].global;
+                if constexpr (BYTES > 0) {
+                    if (first + i < iterations)
+                        ptx_copy_async<BYTES>(base + target(places[i]), source, wanted(places[i]));
+                } else {
+                    const int end = chunk_end<Stored>(walk, source, places[i].edge + edge);
+                    if (first + i < iterations)
+                        ptx_copy_prefix_async((base + target(places[i])) & ~15u,
+                                              (const char *)((uintptr_t)source & ~uintptr_t(15)),
+                                              max(0, min(end, 16)));
+                }
             }
-        } else
-#endif
-            by_loads<Stored, Chunk<BYTES>>(
-                [](const char *at) { return *(const Chunk<BYTES> *)at; });
-    }
-
-    template <class Stored> __device__ void run(const box_input &input) const {
-        if (input.copy_bytes == 16) {
-            unchanged<Stored, 16>();
-        } else if (sizeof(Stored) <= 8 && input.copy_bytes == 8) {
-            unchanged<Stored, 8>();
-        } else if (sizeof(Stored) <= 4 && input.copy_bytes == 4) {
-            unchanged<Stored, 4>();
-        } else if constexpr (sizeof(Stored) == 2) {
-            unchanged<Stored, 2>();
-        } else {
-            by_loads<Stored, Stored>(
-                [&](const char *at) { return load_any<Stored>(at, input.type); });
         }
     }
+#endif
+
+    template <int BYTES> __device__ void unchanged() const {
+#if __CUDA_ARCH__ >= 800
+        if constexpr (BYTES >= 4)
+            asynchronously<BYTES>();
+        else
+#endif
+            by_loads<Chunk<BYTES>>([](const char *at) { return *(const Chunk<BYTES> *)at; });
+    }
+
+    __device__ void run(const box_input &input) const {
+#if __CUDA_ARCH__ >= 800
+        if (sizeof(Stored) < 16 && walk.run_mask)
+            return asynchronously<0>();
+#endif
+        if (input.copy_bytes == 16)
+            unchanged<16>();
+        else if (sizeof(Stored) <= 8 && input.copy_bytes == 8)
+            unchanged<8>();
+        else if (sizeof(Stored) <= 4 && input.copy_bytes == 4)
+            unchanged<4>();
+        else if constexpr (sizeof(Stored) == 2)
+            unchanged<2>();
+        else
+            by_loads<Stored>([&](const char *at) { return load_any<Stored>(at, input.type); });
+    }
 };
+
+struct Stage {
+    unsigned long long filled, emptied; // barriers, where warps of their own copy
+    Term buffers;
+    unsigned long long unused;
+};
+static_assert(sizeof(Stage) == BOX_STAGE_BYTES);
 
 // Goes through a block's steps ahead of those who compute, and starts each one's copies.
 template <class Stored, int INPUTS> struct Feeder {
     Place mine[INPUTS];
-    unsigned iterations[INPUTS];
-    Job job;
-    Corner job_corner;
-    unsigned step;
-    bool started = false;
+    unsigned thread, job = 0, step = 0; // within the job
 
-    static __device__ void build_tables(const box_parameters &p, Team team) {
+    static __device__ void build_tables(const box_parameters &p) {
+        build_job_table<false>(p, Team(0));
 #pragma unroll
         for (int i = 0; i < INPUTS; i++) {
             const box_walk &walk = p.input[i].walk;
-            build_table(p, team, walk.table, walk.iteration_index, walk.iterations);
+            build_table(p, Team(1 + i), walk.table, walk.iteration_index, walk.iterations);
         }
     }
 
-    __device__ Feeder(const box_parameters &p, unsigned thread) : job(p), step(job.first_step) {
+    __device__ Feeder(const box_parameters &p, unsigned number) : thread(number) {
 #pragma unroll
-        for (int i = 0; i < INPUTS; i++) {
+        for (int i = 0; i < INPUTS; i++)
             mine[i] = decode(p, p.input[i].walk.thread_index, thread);
-            iterations[i] = iterations_of(p.input[i].walk, thread);
-        }
     }
 
-    __device__ bool has_more() const {
-        return job.left;
+    __device__ bool has_started() const {
+        return job | step;
+    }
+
+    __device__ bool has_more(const box_parameters &p) const {
+        return job < count_jobs(p);
     }
 
     __device__ void feed(const box_parameters &p, unsigned stage) {
-        if (step == job.first_step) {
-            job_corner = {};
-            move_corner<0>(p, 0, p.output_grid_modes, job.box, job_corner);
-        }
-        Corner corner = job_corner;
-        move_corner<0>(p, p.output_grid_modes, p.grid_modes, step, corner);
+        Corner corner = job_at(p, job).inputs;
+        const unsigned number = job_at(p, job).first_step + step, end = job_at(p, job).end_step;
+        move_corner<0>(p, p.output_grid_modes, p.grid_modes, number, corner);
+        unsigned buffers[2] = {};
 #pragma unroll
         for (int i = 0; i < INPUTS; i++) {
             const box_input &input = p.input[i];
-            if (started && !input.stage_bytes)
-                continue;
-            Copy{input.data + corner.offset[i] + mine[i].global,
-                 input.buffer + stage * input.stage_bytes +
-                     mine[i].shared * unsigned(sizeof(Stored)),
-                 corner.edge[i] + mine[i].edge,
-                 input.walk.edge_mask,
-                 input.walk.table,
-                 iterations[i]}
-                .template run<Stored>(input);
+            const char *start = input.data + corner.offset[i];
+            buffers[i] = input.buffer + stage * input.stage_bytes +
+                         (input.walk.run_mask ? unsigned((uintptr_t)start & 15) : 0);
+            if (input.stage_bytes || !has_started())
+                Copy<Stored>{input.walk, start + mine[i].global,
+                             buffers[i] + mine[i].shared * unsigned(sizeof(Stored)),
+                             corner.edge[i] + mine[i].edge, iterations_of(input.walk, thread)}
+                    .run(input);
         }
-        started = true;
-        if (++step == job.end_step) {
-            job.next(p);
-            step = job.first_step;
-        }
+        if (thread == 0)
+            shared_at<Stage>(0)[stage].buffers = {buffers[0], buffers[1]};
+        job += number + 1 == end;
+        step = number + 1 == end ? 0 : step + 1;
     }
 };
-
-// Where a stage's boxes are.
-__device__ inline Term stage_buffers(const box_parameters &p, unsigned stage) {
-    return {p.input[0].buffer + stage * p.input[0].stage_bytes,
-            p.input[1].buffer + stage * p.input[1].stage_bytes};
-}
 
 // Every thread copies and computes. Other blocks on the multiprocessor fill the gaps.
 template <class Stored, int INPUTS> struct SharedPipeline {
     Feeder<Stored, INPUTS> feeder;
-    unsigned stage = 0, unfilled;
+    unsigned stage = 0;
 
-    __device__ explicit SharedPipeline(const box_parameters &p)
-        : feeder(p, threadIdx.x), unfilled(p.stages) {
-        feeder.build_tables(p, {threadIdx.x, blockDim.x});
+    __device__ explicit SharedPipeline(const box_parameters &p) : feeder(p, threadIdx.x) {
+        feeder.build_tables(p);
+        __syncthreads();
     }
 
     // Waits for the next step's boxes. The first call runs `meanwhile` under their latency.
     template <class Work> __device__ Term acquire(const box_parameters &p, Work meanwhile) {
-        const bool first = !feeder.started;
-        if (feeder.has_more())
+        const bool first = !feeder.has_started();
+        if (!first && feeder.has_more(p))
             __syncthreads();
 #pragma unroll 1
-        for (; unfilled; unfilled--) {
-            if (feeder.has_more())
+        for (unsigned unfilled = first ? p.stages : 1; unfilled; unfilled--) {
+            if (feeder.has_more(p))
                 feeder.feed(p, stage);
 #if __CUDA_ARCH__ >= 800
             ptx_copy_commit();
@@ -158,12 +184,10 @@ template <class Stored, int INPUTS> struct SharedPipeline {
             ptx_copy_wait<2>();
 #endif
         __syncthreads();
-        return stage_buffers(p, stage);
+        return shared_at<Stage>(0)[stage].buffers;
     }
 
-    __device__ void release(const box_parameters &) {
-        unfilled = 1;
-    }
+    __device__ void release(const box_parameters &) {}
 
     __device__ void synchronize() const {
         __syncthreads();
@@ -172,21 +196,21 @@ template <class Stored, int INPUTS> struct SharedPipeline {
 
 #if __CUDA_ARCH__ >= 800
 
-// Four warps copy and eight compute, joined by two barriers a stage at the start of shared memory.
+// Four warps copy and eight compute, joined by two barriers a stage .
 struct SplitPipeline {
     unsigned stage = 0, parity = 0;
 
     static __device__ unsigned filled(unsigned stage) {
-        return ptx_shared_address(box_shared) + 16 * stage;
+        return ptx_shared_address(&shared_at<Stage>(0)[stage].filled);
     }
 
     static __device__ unsigned emptied(unsigned stage) {
-        return filled(stage) + 8;
+        return ptx_shared_address(&shared_at<Stage>(0)[stage].emptied);
     }
 
     static __device__ void build_barriers(const box_parameters &p) {
         if (threadIdx.x < p.stages) {
-            ptx_barrier_init(filled(threadIdx.x), BOX_COPYING_THREADS);
+            ptx_barrier_init(filled(threadIdx.x), BOX_COPYING_THREADS + 1);
             ptx_barrier_init(emptied(threadIdx.x), BOX_MAX_THREADS / 32);
         }
     }
@@ -201,10 +225,13 @@ struct SplitPipeline {
     template <class Stored> __device__ void feed_all(const box_parameters &p, unsigned thread) {
         Feeder<Stored, 2> feeder(p, thread);
         const bool all_async = p.input[0].copy_bytes >= 4 && p.input[1].copy_bytes >= 4;
-        for (unsigned fed = 0; feeder.has_more(); fed++) {
+        for (unsigned fed = 0; feeder.has_more(p); fed++) {
             if (fed >= p.stages)
                 ptx_barrier_wait(emptied(stage), parity ^ 1);
             feeder.feed(p, stage);
+            // One more arrival, which follows the first thread's note of where the buffers are.
+            if (thread == 0)
+                ptx_barrier_arrive(filled(stage));
             if (all_async) {
                 ptx_barrier_arrive_after_copies(filled(stage));
             } else {
@@ -221,9 +248,9 @@ struct SplitPipeline {
         ptx_copy_wait<0>();
     }
 
-    template <class Work> __device__ Term acquire(const box_parameters &p, Work) {
+    template <class Work> __device__ Term acquire(const box_parameters &, Work) {
         ptx_barrier_wait(filled(stage), parity);
-        return stage_buffers(p, stage);
+        return shared_at<Stage>(0)[stage].buffers;
     }
 
     __device__ void release(const box_parameters &p) {

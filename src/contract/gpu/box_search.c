@@ -148,7 +148,7 @@ static void change_tiles(search *s, box_choice *choice) {
 static void change_option(search *s, box_choice *choice) {
     static const int jobs[] = {0, 1, 2, 4, 8, 16}, waves[] = {0, 1, 1, 2, 4, 8};
     bool fed = choice->family == BOX_FED;
-    switch (draw(s, choice->family == BOX_LANES ? 4 : 6)) {
+    switch (draw(s, choice->family == BOX_LANES ? 5 : 8)) {
     case 0:
         choice->stages = fed ? 2 + draw(s, BOX_MAX_STAGES - 1) : 1 + draw(s, 3);
         break;
@@ -162,7 +162,12 @@ static void change_option(search *s, box_choice *choice) {
         choice->threads = fed ? BOX_MAX_THREADS : BOX_MAX_THREADS >> draw(s, 3);
         break;
     case 4:
-        choice->direct = !choice->direct;
+        choice->shifted = !choice->shifted;
+        break;
+    case 5:
+    case 6:
+        choice->direct = !choice->direct && draw(s, 2);
+        choice->packed = !choice->direct && !choice->packed;
         break;
     default:
         choice->swap = !choice->swap;
@@ -204,6 +209,7 @@ double box_search(const box_weights *weights, const box_problem views[2], box_fa
                              .threads = BOX_MAX_THREADS,
                              .stages = family == BOX_FED ? 3 : 1,
                              .jobs_per_block = family != BOX_FED,
+                             .shifted = true,
                              .split_waves = family == BOX_FED ? 1 : 2,
                              .direct = family != BOX_LANES && start % 2 == 0 &&
                                        views[0].output_is_native && views[0].addend_like_output,

@@ -130,7 +130,12 @@ static double misalignment_slowdown(const problem *p, const gemm_shape *shape) {
                                             type_size(p->type[operand]);
     if (starts % 16 == 0)
         return 1;
-    return type_size(shape->input_type) > 2 ? 1.15 : starts % 4 == 0 ? 2.5 : 5;
+    return type_size(shape->input_type) > 2 ? 1.08 : starts % 4 == 0 ? 2.5 : 4;
+}
+
+/* cuBLAS has narrower tiles for a short side, which run a little slower. */
+static double padded_side(int64_t extent, int64_t tile) {
+    return fmin((double)round_up(extent, tile), 1.2 * (double)round_up(extent, tile / 2));
 }
 
 static double predict(const brim_device *device, const problem *p, const gemm_shape *shape) {
@@ -138,22 +143,21 @@ static double predict(const brim_device *device, const problem *p, const gemm_sh
     int64_t tile = is_complex ? 32 : half ? 128 : 64;
     double m = (double)shape->m.extent, n = (double)shape->n.extent, k = (double)shape->k.extent;
     double batch = (double)shape->batch.extent;
-    double tiles =
-        (double)ceil_div(shape->m.extent, tile) * (double)ceil_div(shape->n.extent, tile) * batch;
+    double outputs =
+        padded_side(shape->m.extent, tile) * padded_side(shape->n.extent, tile) * batch;
     /* The last wave of tiles is partly idle, though a lone product splits its sum to fill it. */
-    double slots = 2.0 * device->properties.processors;
+    double wave = 2.0 * device->properties.processors * (double)(tile * tile);
     double paid =
-        tiles < slots && batch == 1 ? fmin(slots, 1.5 * tiles) : fmax(slots, tiles + slots / 2);
-    double ramp = half ? 256 : is_complex ? 12 : 48;
-    double flops = (is_complex ? 8 : 2) * paid * (double)(tile * tile) * (k + ramp);
-    double bytes = batch * m * n * type_size(shape->output_type) +
-                   k * type_size(shape->input_type) *
-                       (m * (shape->batch.stride[OPERAND_A] ? batch : 1) +
-                        n * (shape->batch.stride[OPERAND_B] ? batch : 1));
+        outputs < wave && batch == 1 ? fmin(wave, 1.7 * outputs) : fmax(wave, outputs + wave / 2);
+    /* A tile's start and end cost as much as this many terms. */
+    double ramp = half ? 100 : is_complex ? 12 : 36;
+    double flops = (is_complex ? 8.3 : 1.92) * paid * (k + ramp) * misalignment_slowdown(p, shape);
+    double inputs = m * (shape->batch.stride[OPERAND_A] ? batch : 1) +
+                    n * (shape->batch.stride[OPERAND_B] ? batch : 1);
+    double bytes =
+        batch * m * n * type_size(shape->output_type) + k * inputs * type_size(shape->input_type);
     double computing = flops / gpu_gemm_rate(device, shape->input_type, shape->allow_tf32);
-    double moving = 1.1 * bytes / gpu_copy_rate(device);
-    double seconds =
-        pow(pow(computing, 3) + pow(moving, 3), 1.0 / 3) * misalignment_slowdown(p, shape);
+    double seconds = cbrt(pow(computing, 3) + pow(bytes / gpu_copy_rate(device), 3));
     /* The extra launch stands for cuBLAS's own time on the host. */
     return GPU_LAUNCH_SECONDS + (double)shape->calls * (2 * GPU_LAUNCH_SECONDS + seconds);
 }

@@ -71,13 +71,16 @@ static double try_moves(const brim_device *device, const problem *p,
     brim_type input = p->type[OPERAND_A];
     if (p->type[OPERAND_B] != input || problem_compute_type(input, input) != p->compute)
         input = p->compute;
+    /* A 16-bit result that is still to be added to must not be rounded yet. */
+    brim_type output =
+        p->addend == ADDEND_UNUSED && p->type[OPERAND_D] == input ? input : p->compute;
     double seconds = 0, held = 0;
     *inner = *p;
     for (int i = 0; i < COUNT_OF(MATRICES); i++) {
         int operand = MATRICES[i];
         if (!moved[operand])
             continue;
-        inner->type[operand] = operand == OPERAND_D ? p->compute : input;
+        inner->type[operand] = operand == OPERAND_D ? output : input;
         double bytes = type_size(inner->type[operand]) * (double)problem_extent(p, MODE_BATCH) *
                        (double)problem_extent(p, SIDES[operand][0]) *
                        (double)problem_extent(p, SIDES[operand][1]);
