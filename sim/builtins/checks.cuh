@@ -24,6 +24,17 @@ BRIM_SIM_UNCHECKED inline void check(const volatile void *address, word bytes, b
         check_inline((word)address, bytes, writes);
 }
 
+BRIM_SIM_UNCHECKED inline void spend_quantum() {
+    if (machine.thread && --machine.quantum < 0)
+        trap(BRIM_SIM_YIELD);
+}
+
+constexpr bool take_turn() {
+    if (!__builtin_is_constant_evaluated())
+        spend_quantum();
+    return false;
+}
+
 struct source_place {
     const char *file;
     unsigned line, column;

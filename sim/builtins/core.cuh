@@ -22,7 +22,8 @@ inline void *operator new(size_t, void *place) noexcept {
 #define BRIM_SIM_UNCHECKED __attribute__((noinline, no_sanitize("kernel-address", "undefined")))
 
 extern "C" {
-alignas(1024) __attribute__((used)) char brim_sim_dynamic_shared[BRIM_SIM_MAX_SHARED_BYTES + BRIM_SIM_SHARED_GAP];
+alignas(1024) __attribute__((
+    used)) char brim_sim_dynamic_shared[BRIM_SIM_MAX_SHARED_BYTES + BRIM_SIM_SHARED_GAP];
 }
 
 namespace brim_sim {
@@ -102,12 +103,8 @@ template <class T> constexpr T &&forward(typename remove_reference<T>::type &val
 }
 } // namespace std
 
-#ifdef NDEBUG
-#define assert(condition) ((void)0)
-#else
 #define assert(condition)                                                                          \
     ((condition) ? (void)0 : brim_sim::fault(BRIM_SIM_ASSERTION, __FILE__, __LINE__, #condition))
-#endif
 
 [[noreturn]] inline void __trap() {
     brim_sim::fault(BRIM_SIM_STOPPED, nullptr, 0, "it called __trap()");

@@ -71,7 +71,7 @@ static capture *blocking_capture(const device *gpu) {
 
 CUresult capture_forbid_legacy_stream(const device *gpu) {
     capture *open = blocking_capture(gpu);
-    return open ? capture_invalidate(open, ERROR_CAPTURE_IMPLICIT,
+    return open ? capture_invalidate(open, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
                                      "a blocking stream is being captured")
                 : CUDA_SUCCESS;
 }
@@ -113,7 +113,7 @@ CUresult capture_wait(stream *waiter, uint64_t id, mark awaited) {
     if (!open)
         return REFUSE(CUDA_ERROR_INVALID_VALUE, "the event's capture has ended");
     if (waiter->legacy)
-        return capture_invalidate(open, ERROR_CAPTURE_IMPLICIT,
+        return capture_invalidate(open, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT,
                                   "the legacy stream cannot join a capture");
     if (waiter->capture && waiter->capture != open) {
         capture_spoil(open);
@@ -200,7 +200,7 @@ static CUresult find_status(CUstream handle, int *status, const capture **open) 
     stream *found;
     RETURN_IF_ERROR(stream_find(handle, &found));
     if (found->legacy && blocking_capture(found->queue->gpu))
-        return REFUSE(ERROR_CAPTURE_IMPLICIT, "a blocking stream is being captured");
+        return REFUSE(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "a blocking stream is being captured");
     *open = found->capture;
     *status = !*open                 ? CU_STREAM_CAPTURE_STATUS_NONE
               : (*open)->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED

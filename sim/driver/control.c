@@ -43,7 +43,9 @@ static int entry_point_number(const char *name) {
     for (int i = 0; i < COUNT_OF(seen); i++)
         if (seen[i] == name)
             return i;
-    int number = function_number(name);
+    int number = 0;
+    while (number < COUNT_OF(seen) - 1 && strcmp(name, function_names[number]) != 0)
+        number++;
     seen[number] = name;
     return number;
 }
@@ -140,7 +142,8 @@ brim_status brim_sim_configure(const brim_sim_options *options) {
     for (int i = 0; i < MAX_DEVICES; i++)
         sim.devices[i].fault = CUDA_SUCCESS;
     memset(calls, 0, sizeof calls);
-    all_calls = failed_calls = compilations = failure_count = 0;
+    all_calls = failed_calls = failure_count = 0;
+    compilations = 0;
     sim.stalled = false;
     apply_options(&settled);
     sim_unlock();

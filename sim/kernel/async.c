@@ -25,7 +25,7 @@ typedef struct backlog {
 
 /* As it lies in shared memory. */
 typedef struct mbarrier {
-    uint64_t expected : 20, pending : 20, parity : 1, mark : 23;
+    unsigned expected : 20, mark : 12, pending : 20, parity : 1;
 } mbarrier;
 
 static backlog backlogs[MAX_BLOCK_THREADS];
@@ -162,7 +162,8 @@ static bool serve_mbarrier(int thread, brim_sim_trap kind, const brim_sim_word *
         if (arguments[1] < 1 || arguments[1] > MAX_ARRIVALS)
             block_fault(thread, ERROR_ILLEGAL_INSTRUCTION, "an mbarrier cannot count %d arrivals",
                         (int)arguments[1]);
-        *barrier = (mbarrier){arguments[1], arguments[1], 0, BARRIER_MARK};
+        *barrier =
+            (mbarrier){.expected = arguments[1], .pending = arguments[1], .mark = BARRIER_MARK};
     }
     if (!check_initialized(thread, barrier))
         return false;

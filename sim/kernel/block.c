@@ -65,8 +65,8 @@ static void start_threads(void) {
         thread->trap = BRIM_SIM_YIELD;
     }
     for (int i = 0; i < block.warp_count; i++) {
-        int missing = (i + 1) * WARP_SIZE - block.thread_count;
-        block.warps[i] = (warp){.alive = UINT32_MAX >> (missing > 0 ? missing : 0)};
+        int left = block.thread_count - i * WARP_SIZE;
+        block.warps[i] = (warp){.alive = left < WARP_SIZE ? lane_bit(left) - 1 : UINT32_MAX};
         block_wake(i, block.warps[i].alive);
     }
     block.alive = block.thread_count;

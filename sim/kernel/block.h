@@ -58,12 +58,14 @@ static inline void block_wake(int warp_number, lanes woken) {
 }
 
 static inline lanes lane_bit(int thread) {
-    return 1u << thread % WARP_SIZE;
+    return 1u << (unsigned)thread % WARP_SIZE;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a declarator takes none
 #define FOR_EACH_LANE(lane, set)                                                                   \
     for (lanes lanes_left = (set), lane = 0;                                                       \
          lanes_left && ((lane) = __builtin_ctz(lanes_left), true); lanes_left &= lanes_left - 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* A service returns whether the thread goes on. If not, it waits for block_wake(). */
 

@@ -1,8 +1,8 @@
 /* Compiles a kernel with the host's C++ compiler: preprocess, rewrite, build a shared library. */
 #include "kernel/compile.h"
 
-#include "base/integer.h"
 #include "driver/control.h"
+#include "kernel/option.h"
 #include "kernel/rewrite.h"
 
 #include <errno.h>
@@ -28,7 +28,8 @@ static const char *const common_flags[] = {
 
 // clang-format off
 static const char *const preprocess_flags[] = {
-    "-E", "-x", "c++", "-nostdinc", "-DBRIM_SIM=1", "-D__CUDACC__", "-D__CUDACC_RTC__", NULL};
+    "-E", "-x", "c++", "-nostdinc", "-iquote", ".", "-DBRIM_SIM=1", "-D__CUDACC__",
+    "-D__CUDACC_RTC__", NULL};
 
 static const char *const build_flags[] = {
     "-x", "c++-cpp-output", "-pipe", "-fvisibility=hidden", "-fno-strict-aliasing", "-fwrapv",
@@ -45,16 +46,6 @@ static const char *const clang_flags[] = {
     "-mllvm", "-asan-instrumentation-with-call-threshold=0", "-mllvm", "-asan-stack=0",
     "-mllvm", "-asan-globals=0", "-fno-sanitize-link-runtime", NULL};
 
-/* NVRTC's options that cannot matter here, without their dashes and values. */
-static const char *const ignored_options[] = {
-    "use_fast_math", "fmad", "ftz", "prec-div", "prec-sqrt", "maxrregcount", "lineinfo", "G", "w",
-    "generate-line-info", "device-debug", "dopt", "restrict", "disable-warnings", "diag-suppress",
-    "extra-device-vectorization", "default-device", "device-as-default-execution-space",
-    "device-int128", "ptxas-options", "Xptxas", "no-cache", "minimal"};
-
-static const struct { const char *nvrtc, *host; } passed_options[] = {
-    {"-D", "-D"}, {"--define-macro=", "-D"}, {"-U", "-U"}, {"--undefine-macro=", "-U"},
-    {"-I", "-I"}, {"--include-path=", "-I"}, {"--pre-include=", "-include"}};
 // clang-format on
 
 static pthread_once_t identity_once = PTHREAD_ONCE_INIT;
@@ -188,53 +179,41 @@ const char *compiler_identity(void) {
     return identity;
 }
 
-static brim_status add_option(job *work, const char *option) {
-    for (int i = 0; i < COUNT_OF(passed_options); i++) {
-        size_t length = strlen(passed_options[i].nvrtc);
-        if (strncmp(option, passed_options[i].nvrtc, length) == 0 && option[length]) {
-            ADD(work, passed_options[i].host, option + length + strspn(option + length, " "));
-            return BRIM_OK;
-        }
-    }
-    const char *name = option + strspn(option, "-");
-    size_t length = strcspn(name, "= ");
-    for (int i = 0; i < COUNT_OF(ignored_options) && name != option; i++)
-        if (strncmp(name, ignored_options[i], length) == 0 && !ignored_options[i][length])
-            return BRIM_OK;
-    /* The built-ins need C++17, so older dialects get that. */
-    if (strcmp(name, "std=c++20") == 0)
-        work->dialect = "-std=c++20";
-    else if (strncmp(name, "std=c++", strlen("std=c++")) != 0) {
-        fprintf(work->log, "the simulator does not know the option %s\n", option);
-        return BRIM_ERROR_COMPILE;
-    }
-    return BRIM_OK;
-}
-
 static brim_status close_written(job *work, FILE *file, job_file which) {
     bool failed = !file || ferror(file);
     failed |= file && fclose(file) != 0;
     return failed ? report_errno(work, BRIM_ERROR_IO, "write", work->paths[which]) : BRIM_OK;
 }
 
-static brim_status preprocess(job *work, const compile_request *request) {
-    for (int i = 0; i < request->option_count; i++) {
-        brim_status status = add_option(work, request->options[i]);
-        if (status != BRIM_OK)
-            return status;
-    }
+/* Writes the built-ins, the options, the source, and the one symbol that the library exports. */
+static brim_status write_source(job *work, const compile_request *request) {
     FILE *file = fopen(work->paths[SOURCE], "we");
-    if (file)
-        fprintf(file,
-                "#define __CUDA_ARCH__ %d0\n%s%s#line 1 \"kernel.cu\"\n%s\n\n"
-                "#line 1 \"the kernel's name\"\n"
-                "extern \"C\" __attribute__((visibility(\"default\"))) const brim_sim_kernel "
-                "brim_sim_exported = brim_sim::describe<(%s)>();\n",
-                request->architecture,
-                request->architecture == 90 ? "#define __CUDA_ARCH_FEAT_SM90_ALL 1\n" : "",
-                builtins_source, request->source, request->entry);
-    if (close_written(work, file, SOURCE) != BRIM_OK)
-        return BRIM_ERROR_IO;
+    if (!file)
+        return close_written(work, file, SOURCE);
+    fprintf(file, "#define __CUDA_ARCH__ %d0\n%s%s#line 1 \"the options\"\n", request->architecture,
+            request->architecture == 90 ? "#define __CUDA_ARCH_FEAT_SM90_ALL 1\n" : "",
+            builtins_source);
+    for (int i = 0; i < request->option_count; i++) {
+        const char *folder = NULL;
+        if (!option_translate(request->options[i], file, &folder, &work->dialect)) {
+            fprintf(work->log, "the simulator does not take the option %s\n", request->options[i]);
+            fclose(file);
+            return BRIM_ERROR_COMPILE;
+        }
+        if (folder)
+            ADD(work, "-I", folder);
+    }
+    fprintf(file,
+            "#ifdef NDEBUG\n#undef assert\n#define assert(condition) ((void)0)\n#endif\n"
+            "struct " USER_CODE_MARKER
+            ";\n#line 1 \"source\"\n%s\n\n#line 1 \"the kernel's name\"\n"
+            "extern \"C\" __attribute__((visibility(\"default\"))) const brim_sim_kernel "
+            "brim_sim_exported = brim_sim::describe<(%s)>();\n",
+            request->source, request->entry);
+    return close_written(work, file, SOURCE);
+}
+
+static brim_status preprocess(job *work) {
     add_all(work, common_flags);
     add_all(work, preprocess_flags);
     ADD(work, work->dialect, work->paths[SOURCE], "-o", work->paths[PREPROCESSED]);
@@ -280,7 +259,9 @@ static brim_status make_image(job *work, const compile_request *request, compile
 }
 
 static brim_status all_steps(job *work, const compile_request *request, compile_result *result) {
-    brim_status status = preprocess(work, request);
+    brim_status status = write_source(work, request);
+    if (status == BRIM_OK)
+        status = preprocess(work);
     if (status == BRIM_OK)
         status = rewrite(work);
     if (status == BRIM_OK)

@@ -86,7 +86,7 @@ typedef struct brim_sim_machine {
 /* The one symbol that a module exports. */
 typedef struct brim_sim_kernel {
     brim_sim_machine *machine;
-    void (*start)(void); /* NOLINT(modernize-redundant-void-arg): also C */
+    void (*start)(void);
     int parameter_count;
     const unsigned *sizes, *alignments;
 } brim_sim_kernel;

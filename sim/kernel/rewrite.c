@@ -1,7 +1,8 @@
 /* Gives CUDA's qualifiers their meaning:
  *   __shared__ T a[n];      a is a reference to storage with a gap behind it, or to dynamic storage
  *   __device__ T a;         the variable stays in the image, even if nothing uses it
- *   __launch_bounds__(n)    the kernel's body gets an array of n bytes */
+ *   __launch_bounds__(n)    the kernel's body gets an array of n bytes
+ * In code that uses `volatile`, each loop also gets a point where its thread can be preempted. */
 #include "kernel/rewrite.h"
 
 #include "kernel/tokens.h"
@@ -85,20 +86,22 @@ static void write_shared_reference(token name, bool dynamic, FILE *out) {
 
 /* The declaration stays, under other names, to give the types. Returns the token after it. */
 static token write_shared(token start, FILE *out) {
-    bool dynamic = has_qualifier(start, "extern"), placed = false;
-    token current = start, end = start;
+    bool dynamic = has_qualifier(start, "extern");
+    token current = start, end = start, type = start;
+    /* alignas counts only in front of all else. */
+    while (is_storage_word(type) || token_is(type, "alignas"))
+        type = next_part(type);
     do {
         end = current;
         token name = declared_name(&end);
         for (; current.text <= end.text && current.length; current = token_next(current)) {
             write_space(current, out);
+            if (current.text == type.text)
+                fputs(dynamic ? "extern " : "static ", out);
             if (current.text == name.text)
                 fputs("brim_sim_declared_", out);
             if (!is_storage_word(current))
                 fwrite(current.text, 1, (size_t)current.length, out);
-            else if (!placed)
-                fputs(dynamic ? "extern" : "static", out);
-            placed |= is_storage_word(current);
         }
     } while (token_is(end, ","));
     for (end = start; end.text < current.text; end = token_next(end))
@@ -116,12 +119,37 @@ static void write_launch_bound(token arguments, FILE *out) {
     fputs("]; " LAUNCH_BOUND_NAME "[0] = 0;", out);
 }
 
+/* Where the user's code starts, if it may spin on a volatile. The compiler drops the checks of an
+ * address that it has checked before, and so the loop would never let another thread run. */
+static const char *find_spinning_code(const char *source) {
+    const char *start = strstr(source, USER_CODE_MARKER);
+    for (token word = token_first(start ? start : ""); word.length; word = token_next(word))
+        if (token_is(word, "volatile"))
+            return start;
+    return NULL;
+}
+
+/* Writes `for (...)` or `while (...)` with a turn in each round. Returns the token after it. */
+static token write_loop_head(token keyword, FILE *out) {
+    token open = token_next(keyword), body = token_skip(open);
+    bool may_end_do = token_is(keyword, "while") && token_is(body, ";");
+    for (token part = keyword; part.text < body.text; part = token_next(part)) {
+        if (token_is(part, "__device__"))
+            write_space(part, out);
+        else
+            write_token(part, out);
+        fputs(may_end_do && part.text == open.text ? "brim_sim::take_turn(), " : "", out);
+    }
+    fputs(may_end_do ? "" : " if (brim_sim::take_turn()) {} else ", out);
+    return body;
+}
+
 void rewrite_cuda(const char *source, FILE *out) {
     token current = token_first(source), bound = {0};
-    const char *body = NULL;
+    const char *body = NULL, *spinning = find_spinning_code(source);
     while (current.length) {
         bool qualifier = is_storage_word(current) || token_is(current, "volatile") ||
-                         token_is(current, "__constant__");
+                         token_is(current, "__constant__") || token_is(current, "alignas");
         if (qualifier && has_qualifier(current, "__shared__")) {
             current = write_shared(current, out);
             continue;
@@ -130,6 +158,9 @@ void rewrite_cuda(const char *source, FILE *out) {
         if (token_is(current, "__device__") || token_is(current, "__constant__")) {
             write_space(current, out);
             fputs(declares_variable(next) ? "__attribute__((used, retain))" : "", out);
+        } else if (spinning && current.text > spinning &&
+                   (token_is(current, "for") || token_is(current, "while"))) {
+            next = write_loop_head(current, out);
         } else if (token_is(current, "__global__")) {
             write_space(current, out);
         } else if (token_is(current, "__noinline__")) {

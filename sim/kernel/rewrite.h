@@ -9,6 +9,9 @@
 #define SHARED_VARIABLE_PREFIX "brim_sim_shared_storage_"
 #define LAUNCH_BOUND_NAME "brim_sim_launch_bound"
 
+/* The name of something that is declared between the built-ins and the user's code. */
+#define USER_CODE_MARKER "brim_sim_user_code"
+
 void rewrite_cuda(const char *source, FILE *out);
 
 #endif

@@ -77,9 +77,17 @@ struct Totals {
 __global__ void atomics(const int *in, Totals *totals) {
     __shared__ int sum;
     int value = in[blockIdx.x * blockDim.x + threadIdx.x];
+    __shared__ volatile int go;
     if (threadIdx.x == 0)
-        sum = 0;
+        sum = go = 0;
     __syncthreads();
+    if (threadIdx.x == 69) // the others spin meanwhile
+        go = 1;
+    while (!go)
+        ;
+    for (int turn = 2; go < turn;)
+        if (threadIdx.x == 0)
+            go = turn;
     atomicAdd(&sum, value);
     atomicMin(&totals->least, value);
     atomicInc(&totals->wrapped, 99);
@@ -131,7 +139,8 @@ __global__ void intrinsics(unsigned a, unsigned b, double x, long long *whole, d
 
 // Every third piece is zeroed. Groups are waited for one at a time.
 __global__ void copies(const int4 *in, int4 *out) {
-    __shared__ int4 stage[3][64];
+    __shared__ alignas(16) int words[3][64][4];
+    auto stage = (int4(*)[64])words;
     int t = threadIdx.x;
     const int *from = (const int *)&in[t];
     auto to = [&](int i) { return ptx_shared_address(&stage[i][t]); };

@@ -224,6 +224,14 @@ static void compile_errors_name_the_line(void) {
     compile_result_free(&code);
 }
 
+static void a_macro_may_have_any_name(void) {
+    rig_start();
+    compile_result code;
+    const char *source = "__global__ void kernel() { static_assert(T == 3); }";
+    CHECK_EQUAL(rig_compile(source, "kernel", "--define-macro=T=3", &code), BRIM_OK);
+    compile_result_free(&code);
+}
+
 static void unused_constants_stay_in_the_image(void) {
     rig_start();
     compile_result code;
@@ -238,4 +246,5 @@ TEST_MAIN(TEST_CASE(indices_parameters_and_variables), TEST_CASE(shared_memory_a
           TEST_CASE(warp_collectives), TEST_CASE(atomics_and_a_spin_lock),
           TEST_CASE(mathematics_and_bits), TEST_CASE(asynchronous_copies),
           TEST_CASE(mbarriers_and_numbered_barriers), TEST_CASE(matrix_products),
-          TEST_CASE(compile_errors_name_the_line), TEST_CASE(unused_constants_stay_in_the_image))
+          TEST_CASE(compile_errors_name_the_line), TEST_CASE(a_macro_may_have_any_name),
+          TEST_CASE(unused_constants_stay_in_the_image))

@@ -3,7 +3,7 @@
 
 #include <sched.h>
 
-enum { UNJOINED = 904, ISOLATION = 905, IMPLICIT = 906 };
+enum { UNJOINED = 904, ISOLATION = 905 };
 enum {
     GLOBAL = CU_STREAM_CAPTURE_MODE_GLOBAL,
     UNSUPPORTED = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
@@ -126,7 +126,7 @@ static void a_capture_stays_apart_from_other_work(void) {
     CHECK_RESULT(cu->cuStreamBeginCapture(CU_STREAM_LEGACY, GLOBAL), UNSUPPORTED);
 
     CUstream stream = begin(0, GLOBAL);
-    CHECK_RESULT(cu->cuMemsetD8Async(byte, 0, 1, NULL), IMPLICIT);
+    CHECK_RESULT(cu->cuMemsetD8Async(byte, 0, 1, NULL), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     end(stream, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 
     stream = begin(CU_STREAM_NON_BLOCKING, GLOBAL);

@@ -1,4 +1,5 @@
 /* <brim/sim.h>. */
+#include "kernel/compile.h"
 #include "sim/rig.h"
 
 #include <stdlib.h>
@@ -112,8 +113,12 @@ static void a_whole_device_costs_the_host_little(void) {
     CHECK_CU(cu->cuMemFree(all));
 }
 
-static void what_is_not_an_image_is_refused(void) {
+static void bad_options_and_images_are_refused(void) {
     rig_start();
+    compile_result code;
+    CHECK_EQUAL(rig_compile("", "kernel", "-DA=1\n#error", &code), BRIM_ERROR_COMPILE);
+    CHECK(strstr(code.log, "does not take the option"));
+    compile_result_free(&code);
     CUmodule module;
     CHECK_RESULT(cu->cuModuleLoadData(&module, ""), CUDA_ERROR_INVALID_IMAGE);
 }
@@ -121,4 +126,4 @@ static void what_is_not_an_image_is_refused(void) {
 TEST_MAIN(TEST_CASE(options_shape_the_devices), TEST_CASE(bad_settings_are_refused),
           TEST_CASE(the_nth_call_fails), TEST_CASE(live_resources_are_counted),
           TEST_CASE(a_whole_device_costs_the_host_little),
-          TEST_CASE(what_is_not_an_image_is_refused))
+          TEST_CASE(bad_options_and_images_are_refused))

@@ -25,6 +25,12 @@ static void launch(mistake kind, int offset, unsigned blocks, unsigned threads) 
     CHECK_CU(launch_at(kind, rig_upload(data, sizeof data), offset, blocks, threads));
 }
 
+static bool compiles_with_clang(void) {
+    const cuda_compiler *compiler;
+    CHECK_OK(platform_compiler(rig.platform, &compiler));
+    return strstr(compiler->identity(), "clang");
+}
+
 static void one_step_too_far_faults(void) {
     static const struct {
         mistake kind;
@@ -50,6 +56,10 @@ static void one_step_too_far_faults(void) {
         {ASSERTION, 1, 0, ASSERT, "assert(offset > 0) failed at faults.cu"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
+        if (cases[i].kind == VECTOR_READ && compiles_with_clang()) {
+            puts("skipped: Clang does not check the alignment of a struct that is copied whole");
+            continue;
+        }
         launch(cases[i].kind, cases[i].good, 1, 1);
         CHECK_CU(cu->cuCtxSynchronize());
         launch(cases[i].kind, cases[i].bad, 1, 1);

@@ -3,6 +3,7 @@
 
 #include <complex.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { MOST_ELEMENTS = 512, LARGEST_ELEMENT = 16 };
@@ -147,10 +148,11 @@ static void bad_arguments_are_refused(void) {
     CHECK_EQUAL(blas->cublasDestroy(handle), 0);
 }
 
-/* Only the simulator is sure to notice. */
 static void bad_addresses_fault(void) {
-    if (strcmp(test_device_name(), "sim") != 0)
+    if (strcmp(test_device_name(), "sim") != 0) {
+        puts("skipped: only the simulator is sure to notice");
         return;
+    }
     cublasHandle_t handle = start();
     CHECK_EQUAL(multiply(handle, 4, 4, CUDA_R_64F, (char *)rig_allocate(1024) + 4), 0);
     CHECK_FAULT(CUDA_ERROR_MISALIGNED_ADDRESS, "GEMM needs A aligned to 8");
