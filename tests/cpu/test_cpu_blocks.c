@@ -19,8 +19,9 @@ enum { TRIALS = 120 };
 static const char *const strategies[] = {"outer", "lanes", "dot", "tiny"};
 
 /* Phrases of the plans' descriptions, each of which some trial must meet. */
-static const char *const features[] = {"packs A", "packs B", "packs D",   "keeps A",
-                                       "keeps B", "keeps D", "streams D", "splits the sum"};
+static const char *const features[] = {"packs A",   "packs B",   "packs D",
+                                       "keeps A",   "keeps B",   "keeps D",
+                                       "streams D", "follows D", "splits the sum"};
 static int times_met[COUNT_OF(features)];
 
 static void pretend_cache(int64_t bytes) {
@@ -81,6 +82,18 @@ static void check_aligned_shapes(test_random *random) {
     }
 }
 
+/* Outer products whose rows in D are shorter than those of the inputs, and no whole vectors. */
+static void check_ragged_shapes(test_random *random) {
+    for (brim_type type = BRIM_F32; type <= BRIM_C128; type++) {
+        int64_t extents[] = {5, 2 * test_random_between(random, 4, 12) + 1, 3,
+                             2 * test_random_between(random, 3, 15) + 1};
+        trial dense;
+        trial_from_equation("ia,jb->ijab", type, extents, &dense);
+        pretend_cache(1 << 20);
+        check_with_each_strategy(&dense);
+    }
+}
+
 static uint64_t first_trial;
 
 static void check_trials(void) {
@@ -99,6 +112,7 @@ static void check_trials(void) {
         check_with_each_strategy(&drawn);
     }
     check_aligned_shapes(&random);
+    check_ragged_shapes(&random);
     for (int j = 0; j < COUNT_OF(features); j++)
         if (times_met[j] == 0)
             FAIL("no plan said \"%s\"", features[j]);

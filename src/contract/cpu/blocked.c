@@ -38,6 +38,8 @@ void blocked_describe(const step *base, text *out) {
             text_append(out, ", packs %c", names[side]);
     text_append(out, "%s%s", plan->choice.streams ? ", streams D" : "",
                 plan->schedule.fetches ? ", fetches" : "");
+    if (plan->choice.follows_d)
+        text_append(out, ", follows D");
     if (plan->schedule.parts > 1)
         text_append(out, ", splits the sum in %" PRId64, plan->schedule.parts);
     text_append(out, ", keeps %c, threads %d", names[plan->stays], plan->threads);

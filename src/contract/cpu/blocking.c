@@ -30,7 +30,7 @@ int64_t blocking_pack_room(const blocking *plan, int side) {
     /* A block at the edge may be padded where a full one is not. */
     int64_t stride[PROBLEM_MAX_MODES];
     int64_t bytes = blocking_pack_layout(plan, side, plan->choice.tile, stride);
-    return round_up(bytes + bytes / (ALIASING_STRIDE / CACHE_LINE), CACHE_LINE);
+    return round_up(bytes + bytes / (ALIASING_STRIDE / CACHE_LINE), CACHE_LINE) + CACHE_LINE;
 }
 
 int64_t blocking_outbox_layout(const blocking *plan, const int64_t *extent, int64_t *stride) {
@@ -53,12 +53,13 @@ void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
                    const int64_t *own_stride, const int64_t *packed_stride, copy_request *request) {
     const problem *p = &plan->p;
     bool unpacks = operand == OPERAND_D;
-    int side = operand >= OPERAND_C ? SIDE_D : operand;
+    int side = side_of(operand);
     const mode_order *order = unpacks ? &plan->by_stride[side] : &plan->in_packs[side];
     request->isa = plan->cpu->isa;
     request->from_type = unpacks ? p->compute : p->type[operand];
     request->to_type = unpacks ? p->type[operand] : p->compute;
     request->conjugate = operand == OPERAND_C && p->conjugate[operand];
+    request->converted_side = unpacks ? SIDE_TO : SIDE_FROM;
     request->shape.count = 0;
     for (int i = 0; i < order->count; i++) {
         int mode = order->mode[i];

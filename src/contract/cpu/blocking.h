@@ -44,7 +44,8 @@ typedef struct mode_order {
 typedef struct block_choice {
     int64_t tile[PROBLEM_MAX_MODES];
     bool packed[SIDE_COUNT];
-    bool streams; /* D goes through an outbox, from where it is written past the cache */
+    bool follows_d; /* vectors end where D's runs do, even if the method does not need that */
+    bool streams;   /* D goes through an outbox, from where it is written past the cache */
 } block_choice;
 
 /* What follows from a choice. */
@@ -85,6 +86,10 @@ static inline int operand_of(int side) {
     return side == SIDE_D ? OPERAND_D : side;
 }
 
+static inline int side_of(int operand) {
+    return operand >= OPERAND_C ? SIDE_D : operand;
+}
+
 static inline int64_t byte_stride(const problem *p, int mode, int operand) {
     return p->modes[mode].stride[operand] * type_size(p->type[operand]);
 }
@@ -100,7 +105,7 @@ void blocking_estimate(blocking *plan);
 int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *extent,
                              int64_t *stride);
 
-/* Enough bytes for the packed copy of any block. */
+/* Enough bytes for the packed copy of any block, and for a vector that overhangs its end. */
 int64_t blocking_pack_room(const blocking *plan, int side);
 
 /* The same for an outbox, which has D's type, and is contiguous wherever the block is in D. */

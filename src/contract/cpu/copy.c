@@ -2,9 +2,10 @@
  * registers where they are contiguous along different ones, and else element by element. */
 #include "contract/cpu/copy.h"
 
+#include <math.h>
 #include <string.h>
 
-enum { LIST_LIMIT = 256, LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 8 };
+enum { LIST_LIMIT = 256, LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 5, START_CYCLES = 300 };
 
 typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_UNITS } copy_method;
 
@@ -77,18 +78,67 @@ static copy_route choose_route(const copy_request *request) {
         int64_t vectors =
             ceil_div(route.run * max_i64(from_size, to_size), request->isa->vector_bytes);
         route.method = COPY_RUNS;
-        route.cycles = units * ((route.converts ? 20 : 4) + 4 * (double)vectors);
+        route.cycles = units * ((route.converts ? 30 : 4) + 4 * (double)vectors);
         return route;
     }
-    route.cycles = units * (route.converts ? 3.5 : 1.8);
+    route.cycles = units * (route.converts ? 5 : 1.8);
     if (route.converts || unit < 4 || unit >= request->isa->vector_bytes)
         return route;
     copy_route transposed = transposed_route(request, route, units);
     return transposed.cycles < route.cycles ? transposed : route;
 }
 
+static bool may_split(const copy_request *request) {
+    return request->from_type != request->to_type && request->converted_side != ONE_STEP;
+}
+
+static void sort_axes(box *shape, int side) {
+    for (int i = 1; i < shape->count; i++) {
+        axis next = shape->axes[i];
+        int at = i;
+        for (; at > 0 && abs_i64(shape->axes[at - 1].stride[side]) > abs_i64(next.stride[side]);
+             at--)
+            shape->axes[at] = shape->axes[at - 1];
+        shape->axes[at] = next;
+    }
+}
+
+/* Vectors convert long runs and transpose, but not both at once. This parts the two, and returns
+ * the cost of both steps. */
+static double split_request(const copy_request *request, copy_request steps[2]) {
+    int own = request->converted_side;
+    brim_type middle = own == SIDE_FROM ? request->to_type : request->from_type;
+    box all;
+    all.count = request->shape.count;
+    memcpy(all.axes, request->shape.axes, (size_t)all.count * sizeof *all.axes);
+    sort_axes(&all, own);
+    /* The third side is the array in the middle. */
+    int64_t bytes = type_size(middle);
+    for (int i = 0; i < all.count; i++) {
+        all.axes[i].stride[2] = bytes;
+        bytes *= all.axes[i].extent;
+    }
+    double cycles = 0;
+    for (int i = 0; i < 2; i++) {
+        copy_request *step = &steps[i];
+        int from = i == 0 ? SIDE_FROM : 2, to = i == 0 ? 2 : SIDE_TO;
+        step->isa = request->isa;
+        step->from_type = i == 0 ? request->from_type : middle;
+        step->to_type = i == 0 ? middle : request->to_type;
+        step->conjugate = request->conjugate && i == own;
+        step->shape.count = 0;
+        sort_axes(&all, to);
+        for (const axis *next = all.axes; next < all.axes + all.count; next++)
+            box_append(&step->shape, (axis){next->extent, {next->stride[from], next->stride[to]}});
+        cycles += START_CYCLES + choose_route(step).cycles;
+    }
+    return cycles;
+}
+
 double copy_cycles(const copy_request *request) {
-    return 300 + choose_route(request).cycles;
+    copy_request steps[2];
+    double cycles = START_CYCLES + choose_route(request).cycles;
+    return may_split(request) ? fmin(cycles, split_request(request, steps)) : cycles;
 }
 
 /* The offsets of some axes' points. The last axis may be listed in part: the list then serves
@@ -209,7 +259,8 @@ static void move_round(const copy_request *request, const copy_route *route, con
     }
 }
 
-void copy_box(const copy_request *request, const char *from, char *to, traffic *background) {
+static void copy_in_one_step(const copy_request *request, const char *from, char *to,
+                             traffic *background) {
     const box *shape = &request->shape;
     copy_route route = choose_route(request);
     repeating_list list, columns;
@@ -242,4 +293,16 @@ void copy_box(const copy_request *request, const char *from, char *to, traffic *
                        to + offset[SIDE_TO] + round * list.step[SIDE_TO], list_round(&list, round),
                        &columns, background);
     } while (box_advance(&outer, index, offset));
+}
+
+void copy_box(const copy_request *request, const char *from, char *to, char *spare,
+              traffic *background) {
+    copy_request steps[2];
+    if (may_split(request) &&
+        split_request(request, steps) < START_CYCLES + choose_route(request).cycles) {
+        copy_in_one_step(&steps[0], from, spare, background);
+        copy_in_one_step(&steps[1], spare, to, background);
+    } else {
+        copy_in_one_step(request, from, to, background);
+    }
 }

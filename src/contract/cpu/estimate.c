@@ -18,6 +18,7 @@ static const double saturating_threads = 8;    /* more of them share the same ba
 static const double run_start_lines = 1.5;     /* a jump costs a page walk and a DRAM row */
 static const double unhidden_share = 0.4;      /* of the shorter of fetching and computing */
 static const double streamed_line_share = 0.4; /* of a line that is fetched */
+static const double waiting_factor = 1.4; /* lines that were not asked for in time come slower */
 static const double cache_share = 0.7;
 
 static inline double least(double a, double b) {
@@ -30,7 +31,8 @@ static inline double most(double a, double b) {
 
 /* One operand's part in a block. */
 typedef struct side_cost {
-    double reuse; /* blocks in a row that share it */
+    double reuse;    /* blocks in a row that share it */
+    double fullness; /* the average block's size, against a full one */
     double fetch_cycles, copy_cycles;
     double own_bytes, packed_bytes;
     int64_t run_bytes;
@@ -49,8 +51,8 @@ static double aliasing(const block_reach *reach, double run_lines) {
 }
 
 static side_cost estimate_side(const blocking *plan, int side, const int64_t *count,
-                               block_shape *shape) {
-    side_cost cost = {.reuse = 1};
+                               const double *fullness, block_shape *shape) {
+    side_cost cost = {.reuse = 1, .fullness = 1};
     if (plan->bytes[side] == 0)
         return cost;
     for (int i = 0; i < plan->of_blocks.count; i++) {
@@ -59,6 +61,8 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
             break;
         cost.reuse *= (double)count[mode];
     }
+    for (uint64_t modes = plan->modes_of[side]; modes; modes &= modes - 1)
+        cost.fullness *= fullness[__builtin_ctzll(modes)];
     block_reach reach;
     blocking_reach(plan, side, plan->choice.tile, &reach);
     double run_lines = (double)(reach.run_bytes + CACHE_LINE / 2) / CACHE_LINE;
@@ -143,7 +147,8 @@ static void measure_lanes(const blocking *plan, block_shape *shape) {
         total *= plan->choice.tile[mode];
     }
     for (int side = 0; side < SIDE_COUNT; side++)
-        if (method->in_vectors[side] && plan->bytes[side] > 0)
+        if (side == SIDE_D ? method->in_vectors[side] || plan->choice.follows_d
+                           : method->in_vectors[side] && plan->bytes[side] > 0)
             run = min_i64(run, shape->run[side]);
     shape->vectors = (double)total / (double)run * (double)ceil_div(run, plan->lanes);
     shape->ragged = run % plan->lanes != 0;
@@ -190,15 +195,16 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
                           double fullness) {
     block_schedule *schedule = &plan->schedule;
     double blocks = (double)schedule->output_blocks * (double)schedule->sum_blocks;
-    double computing = kernel_cycles + BLOCK_CYCLES, fetching = 0, waiting = 0, cold = 0;
+    double computing = kernel_cycles * fullness + BLOCK_CYCLES, fetching = 0, waiting = 0, cold = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
         const side_cost *cost = &sides[side];
         bool kept = cost->reuse > 1;
         if (kept) {
-            waiting += (cost->fetch_cycles + cost->copy_cycles) / cost->reuse;
+            waiting += (waiting_factor * cost->fetch_cycles + cost->copy_cycles) * cost->fullness /
+                       cost->reuse;
         } else {
-            computing += cost->copy_cycles;
-            fetching += cost->fetch_cycles;
+            computing += cost->copy_cycles * cost->fullness;
+            fetching += cost->fetch_cycles * cost->fullness;
         }
         /* Outside the sum's loops, a range fetches anew for each block of the sum. */
         double times = plan->stays == SIDE_D ? 1 : (double)schedule->sum_blocks;
@@ -209,8 +215,8 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
         fetching *= 0.8;
     double block =
         most(computing, fetching) + unhidden_share * least(computing, fetching) + waiting;
-    double all = block * blocks * fullness;
-    schedule->block_cycles = computing;
+    double all = block * blocks;
+    schedule->block_cycles = computing / fullness;
     schedule->ranges = count_ranges(plan, all, cold);
 
     /* The slowest thread has a whole number of output blocks, and of blocks of its part. */
@@ -225,11 +231,22 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
         schedule->cycles += units * sides[SIDE_D].packed_bytes / 6;
 }
 
+/* A short block at the edge saves less than its share: the kernel pads it, and its runs are short.
+ */
+static double mode_fullness(const blocking *plan, int mode, int64_t count) {
+    int64_t tile = plan->choice.tile[mode], last = plan->p.modes[mode].extent - (count - 1) * tile;
+    if (last == tile)
+        return 1;
+    if (mode == plan->in_tables.mode[0])
+        last = min_i64(round_up(last, plan->lanes), tile);
+    return 1 - 0.75 * (double)(tile - last) / ((double)count * (double)tile);
+}
+
 void blocking_estimate(blocking *plan) {
     block_schedule *schedule = &plan->schedule;
     block_shape shape = {.extent = {1, 1, 1, 1}};
     int64_t count[PROBLEM_MAX_MODES];
-    double fullness = 1;
+    double fullness[PROBLEM_MAX_MODES], block_fullness = 1;
     schedule->output_blocks = schedule->sum_blocks = 1;
     for (int i = 0; i < plan->p.mode_count; i++) {
         const problem_mode *mode = &plan->p.modes[i];
@@ -237,27 +254,29 @@ void blocking_estimate(blocking *plan) {
         count[i] = tile == 1              ? mode->extent
                    : tile == mode->extent ? 1
                                           : ceil_div(mode->extent, tile);
-        fullness *= (double)mode->extent / ((double)count[i] * (double)tile);
+        block_fullness *= fullness[i] = count[i] == 1 ? 1 : mode_fullness(plan, i, count[i]);
         shape.extent[mode->role] *= (double)tile;
         *(mode->role == MODE_K ? &schedule->sum_blocks : &schedule->output_blocks) *= count[i];
     }
     side_cost sides[SIDE_COUNT];
     for (int side = 0; side < SIDE_COUNT; side++)
-        sides[side] = estimate_side(plan, side, count, &shape);
+        sides[side] = estimate_side(plan, side, count, fullness, &shape);
     bool streams = plan->choice.streams;
     bool suits = !streams || estimate_streaming(plan, &sides[SIDE_D], &shape);
-    double footprint = streams ? 2 * sides[SIDE_D].own_bytes : 0, packed_bytes = 0;
+    double spare_bytes = 0, footprint = streams ? 2 * sides[SIDE_D].own_bytes : 0, packed_bytes = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
         side_cost cost = sides[side];
         bool packed = plan->choice.packed[side];
         if (side == SIDE_D && streams)
             cost.own_bytes = 0;
-        /* One that changes from block to block is there twice: this one, and the next. */
-        bool next_too = cost.reuse == 1 && blocking_misses_cache(plan, side) && !packed;
-        footprint += cost.packed_bytes + cost.own_bytes * (cost.reuse == 1 || !packed) +
-                     cost.own_bytes * next_too;
+        /* One that changes often is there twice: this one, and the next. */
+        bool next_too = cost.reuse < 4 && blocking_misses_cache(plan, side);
+        footprint += cost.packed_bytes + cost.own_bytes * (!packed + next_too);
         packed_bytes += cost.packed_bytes;
+        if (plan->p.type[operand_of(side)] != plan->p.compute)
+            spare_bytes = most(spare_bytes, cost.packed_bytes / cost.reuse);
     }
+    footprint += spare_bytes;
     measure_lanes(plan, &shape);
     double entries, kernel_cycles = plan->method->cycles(plan, &shape, &entries);
     double cache = cache_share * (double)plan->cpu->cache_bytes;
@@ -266,6 +285,5 @@ void blocking_estimate(blocking *plan) {
                          (plan->stays == SIDE_D || schedule->sum_blocks == 1 ||
                           !(plan->choice.packed[SIDE_D] || streams));
     schedule->parts = count_parts(plan, sides[SIDE_D].packed_bytes);
-    /* A ragged edge saves less than its share: the kernel pads it, and its runs are short. */
-    estimate_time(plan, sides, kernel_cycles, 0.15 + 0.85 * fullness);
+    estimate_time(plan, sides, kernel_cycles, block_fullness);
 }

@@ -33,8 +33,11 @@ static double outer_cycles(const blocking *plan, const block_shape *shape, doubl
 
     /* In place, A is seldom aligned, and B may take a cache line or more for each term. */
     double extra = 0.5;
-    if (!packed[SIDE_A])
-        extra += height * (0.3 + 0.3 * shape->ragged + 0.1 * (shape->aliasing[SIDE_A] - 1));
+    if (!packed[SIDE_A] || plan->choice.follows_d) {
+        double panel_bytes = height * extent[MODE_K] * plan->cpu->isa->vector_bytes;
+        bool stays_near = panel_bytes * shape->aliasing[SIDE_A] <= FIRST_LEVEL_BYTES;
+        extra += height * ((stays_near ? 0.3 : 1.2) + 0.3 * (shape->ragged && !packed[SIDE_A]));
+    }
     if (!packed[SIDE_B] && plan->bytes[SIDE_B] > FIRST_LEVEL_BYTES) {
         const mode_order *order = &plan->by_stride[SIDE_B];
         mode_role first = plan->p.modes[order->mode[0]].role;
@@ -47,8 +50,9 @@ static double outer_cycles(const blocking *plan, const block_shape *shape, doubl
                   term_cycles(height, last_width, extra);
 
     double d_run = (double)shape->run[SIDE_D], d_runs = extent[MODE_M] / d_run;
-    bool regular =
-        shape->run[SIDE_D] % plan->lanes == 0 || shape->run[SIDE_D] == shape->run[SIDE_A];
+    bool regular = shape->run[SIDE_D] % plan->lanes == 0 ||
+                   shape->run[SIDE_D] == shape->run[SIDE_A] ||
+                   (plan->choice.follows_d && shape->run[SIDE_D] < shape->run[SIDE_A]);
     double segments = fmin(extent[MODE_M], shape->vectors + (regular ? 0 : d_runs));
     double writing = segments * extent[MODE_N] * (2.5 + 0.3 * (shape->aliasing[SIDE_D] - 1));
     if (!regular)
@@ -109,18 +113,17 @@ static void list_panels(const blocking *plan, const box *rows, block_tables *tab
         int height = (int)ceil_div(vectors - next, tables->panel_count - i);
         panel *rows_of = &tables->panels[i];
         *rows_of = (panel){.first_vector = next, .first_segment = segments};
-        bool whole = true;
+
         for (int place = 0; place < height; place++) {
             int lanes = tables->rows.lanes[next++];
-            whole &= lanes == full;
+
             if (lanes < full)
                 *(plan->choice.packed[SIDE_A] ? &tables->reads_padding : &rows_of->ragged) = true;
             for (int done = 0; done < lanes; done += tables->segments[segments++].lanes)
                 tables->segments[segments] =
                     next_segment(&walk, place * full + done, lanes - done, lane_bytes);
         }
-        rows_of->regular = segments - rows_of->first_segment == height &&
-                           (whole || plan->cpu->isa->vector_bytes == MASKED_VECTOR_BYTES);
+        rows_of->regular = segments - rows_of->first_segment == height;
     }
     tables->panels[tables->panel_count] = (panel){.first_vector = next, .first_segment = segments};
 }
@@ -128,7 +131,8 @@ static void list_panels(const blocking *plan, const box *rows, block_tables *tab
 static void outer_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
     box rows_of_a;
     keep_side(&loops->role[MODE_M], SIDE_A, &rows_of_a);
-    table_of_vectors(&tables->rows, plan, &rows_of_a, NULL);
+    table_of_vectors(&tables->rows, plan,
+                     plan->choice.follows_d ? &loops->role[MODE_M] : &rows_of_a, NULL);
     table_of_elements(&tables->columns, &loops->role[MODE_N]);
     table_of_elements(&tables->terms, &loops->role[MODE_K]);
     table_of_elements(&tables->outputs, &loops->role[MODE_BATCH]);

@@ -10,7 +10,7 @@
 
 enum {
     CYCLES_WORTH_A_THREAD = 25000,
-    CYCLES_WORTH_AN_ESTIMATE = 2000, /* of the problem's own */
+    CYCLES_WORTH_AN_ESTIMATE = 6000, /* of the problem's own */
     FREE_ESTIMATES = 12,
     FEW_MODES = 7,
     LONG_SUM = 1 << 18,
@@ -149,7 +149,7 @@ static void start_choice(blocking *plan) {
                                       (plan->method->in_vectors[side] && strided));
         plan->choice.packed[side] = plan->must_pack[side];
     }
-    plan->choice.streams = false;
+    plan->choice.streams = plan->choice.follows_d = false;
 }
 
 static double score_trial(search *self) {
@@ -237,6 +237,14 @@ static void consider_packing(search *self, neighbour *best) {
         plan->choice.packed[side] ^= true;
         consider(self, best);
         plan->choice.packed[side] ^= true;
+    }
+    if (plan->method->lane_role == MODE_M && !plan->must_pack[SIDE_D]) {
+        bool packed = plan->choice.packed[SIDE_D];
+        plan->choice.follows_d ^= true;
+        plan->choice.packed[SIDE_D] &= !plan->choice.follows_d;
+        consider(self, best);
+        plan->choice.follows_d ^= true;
+        plan->choice.packed[SIDE_D] = packed;
     }
     /* A smaller D is better left in the last-level cache, for whatever reads it next. */
     if (plan->bytes[SIDE_D] >= STREAMED_CACHES * (double)plan->cpu->cache_bytes) {
@@ -348,7 +356,8 @@ bool blocking_search(const machine *cpu, const block_method *method, const probl
     double arithmetic = problem_flops(p) * type_alignment(p->compute) / (4 * vector_bytes);
     double least_cycles = arithmetic + problem_bytes(p) / 16;
     int threads = (int)fmax(1, fmin(least_cycles / CYCLES_WORTH_A_THREAD, workers_count()));
-    if (1500 + arithmetic / threads >= cycles_to_beat)
+    /* Only the outer-product kernel loads less than it multiplies. */
+    if (1500 + arithmetic * (method->lane_role == MODE_M ? 1 : 4) / threads >= cycles_to_beat)
         return false;
     search self = {.trial = {.cpu = cpu,
                              .method = method,

@@ -20,11 +20,13 @@ static workspace *open_workspace(const sweep *self, void *scratch) {
     }
     space->outbox[0] = next;
     space->outbox[1] = next + self->outbox_bytes;
+    space->spare = next + 2 * self->outbox_bytes;
     return space;
 }
 
 static size_t workspace_bytes(const sweep *self) {
-    int64_t bytes = self->line_capacity * (int64_t)sizeof(int64_t) + 2 * self->outbox_bytes;
+    int64_t bytes =
+        self->line_capacity * (int64_t)sizeof(int64_t) + 2 * self->outbox_bytes + self->spare_bytes;
     for (int side = 0; side < SIDE_COUNT; side++)
         bytes += self->pack_bytes[side];
     return sizeof(workspace) + (size_t)bytes;
@@ -62,6 +64,7 @@ static void describe_direct_copy(const blocking *plan, const block *here, const 
     request->from_type = p->type[OPERAND_A];
     request->to_type = p->type[OPERAND_D];
     request->conjugate = false;
+    request->converted_side = ONE_STEP;
     request->shape.count = 0;
     for (int mode = 0; mode < p->mode_count; mode++)
         box_append(&request->shape,
@@ -127,7 +130,7 @@ static const char *input_block(const sweep *self, int side, const block *here, c
     if (!self->plan->choice.packed[side])
         return address(self, here, side);
     if (side_differs(self->plan, side, here, before))
-        copy_box(&space->copies[side], address(self, here, side), space->pack[side],
+        copy_box(&space->copies[side], address(self, here, side), space->pack[side], space->spare,
                  &space->background);
     return space->pack[side];
 }
@@ -154,7 +157,8 @@ static void compute_block(const sweep *self, const task_range *task, const block
         operands.d =
             self->partials ? partial_sum(self, here->output, task->part) : space->pack[SIDE_D];
         if (operands.c) {
-            copy_box(&space->copies[OPERAND_C], operands.c, operands.d, &space->background);
+            copy_box(&space->copies[OPERAND_C], operands.c, operands.d, space->spare,
+                     &space->background);
             operands.c = operands.d;
         }
     }
@@ -207,12 +211,13 @@ static void run_task(const void *shared, int64_t number, void *scratch) {
         sweep_plan_traffic(self, before, here, next, completes_output, space);
         char *d = self->outbox_bytes > 0 ? space->outbox[0] : address(self, here, OPERAND_D);
         if (self->only_copies) {
-            copy_box(&space->copies[OPERAND_A], address(self, here, OPERAND_A), d,
+            copy_box(&space->copies[OPERAND_A], address(self, here, OPERAND_A), d, space->spare,
                      &space->background);
         } else {
             compute_block(self, &task, here, before, d, space);
             if (completes_output && self->plan->choice.packed[SIDE_D])
-                copy_box(&space->copies[OPERAND_D], space->pack[SIDE_D], d, &space->background);
+                copy_box(&space->copies[OPERAND_D], space->pack[SIDE_D], d, space->spare,
+                         &space->background);
         }
         if (completes_output && self->outbox_bytes > 0)
             sweep_post_outbox(address(self, here, OPERAND_D), space);
@@ -233,7 +238,8 @@ static void join_parts(const void *shared, int64_t output, void *scratch) {
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
     locate(self, output, 0, &here);
     lay_out(self, &here, space, stride);
-    copy_box(&space->copies[OPERAND_D], sum, address(self, &here, OPERAND_D), &space->background);
+    copy_box(&space->copies[OPERAND_D], sum, address(self, &here, OPERAND_D), space->spare,
+             &space->background);
 }
 
 static brim_status run_split(sweep *self, workers_job *job) {
@@ -268,6 +274,9 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
         self.count[mode] = ceil_div(p->modes[mode].extent, plan->choice.tile[mode]);
     for (int side = 0; side < SIDE_COUNT; side++)
         self.pack_bytes[side] = plan->choice.packed[side] ? blocking_pack_room(plan, side) : 0;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        if (p->type[operand] != p->compute)
+            self.spare_bytes = max_i64(self.spare_bytes, self.pack_bytes[side_of(operand)]);
     /* Where D is read anyway, streaming it saves nothing. */
     self.streams = plan->choice.streams && !data[OPERAND_C];
     if (self.streams && (!plan->schedule.streams_from_kernel || self.only_copies ||

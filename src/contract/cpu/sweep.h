@@ -11,7 +11,7 @@ typedef struct sweep {
     brim_scalar alpha, beta;
     bool only_copies, streams;
     int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
-    int64_t pack_bytes[SIDE_COUNT];
+    int64_t pack_bytes[SIDE_COUNT], spare_bytes;
     int64_t outbox_bytes; /* 0 unless D is streamed that way */
     int64_t line_capacity;
     char *partials; /* with a split sum, a packed D for each output block and part */
@@ -28,7 +28,7 @@ typedef struct block {
 typedef struct workspace {
     _Alignas(CACHE_LINE) block_tables tables;
     copy_request copies[OPERAND_COUNT];
-    char *pack[SIDE_COUNT];
+    char *pack[SIDE_COUNT], *spare;
     bool cleared; /* A's pack holds no stray bits */
 
     traffic background;

@@ -6,7 +6,7 @@
 
 static void list_lines(const sweep *self, const block *wanted, int operand, bool only_ends,
                        workspace *space) {
-    int side = operand >= OPERAND_C ? SIDE_D : operand;
+    int side = side_of(operand);
     if (!self->data[operand] || !blocking_misses_cache(self->plan, side))
         return;
     block_reach reach;

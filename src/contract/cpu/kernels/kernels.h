@@ -11,9 +11,6 @@
 /* The slack lets a kernel read a whole tile's entries at the end of a table. */
 enum { TABLE_LIMIT = 4096, TABLE_SLACK = 8, TABLE_ROOM = TABLE_LIMIT + TABLE_SLACK };
 
-/* Vectors of this size can be written in part at no cost. */
-enum { MASKED_VECTOR_BYTES = 64 };
-
 /* The widest register tile of the outer-product kernel, in real columns. */
 enum { TILE_COLUMNS = 6 };
 
@@ -34,7 +31,7 @@ typedef struct segment {
 typedef struct panel {
     int32_t first_vector, first_segment;
     bool ragged;  /* some vector must not be read whole */
-    bool regular; /* each vector is one segment, and is whole unless masks are free */
+    bool regular; /* each vector is one segment */
 } panel;
 
 /* The shape of a block. */

@@ -93,31 +93,69 @@ static void transpose_kernel(const char *from, char *to, move_list rows, move_li
         transpose_units(from, to, rows, columns, 4, background);
 }
 
-static void widen_halves(const uint16_t *from, brim_type type, float *to, int64_t count) {
-    int64_t i = 0;
-    if (type == BRIM_BF16)
-        for (; i < count; i++)
-            to[i] = float_from_bf16(from[i]);
-#if VECTOR_BYTES > 16
-    for (; i + 8 <= count; i += 8)
-        _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from + i))));
+typedef uint16_t half_vector __attribute__((vector_size(VECTOR_BYTES / 2)));
+typedef uint32_t bits_vector __attribute__((vector_size(VECTOR_BYTES)));
+
+SPECIALIZED half_vector load_halves(const uint16_t *from, int count) {
+#if VECTOR_BYTES == 64
+    return (half_vector)_mm256_maskz_loadu_epi16(first_words(count), from);
+#else
+    half_vector halves = {0};
+    memcpy(&halves, from, (size_t)count * sizeof *from);
+    return halves;
 #endif
-    for (; i < count; i++)
-        to[i] = float_from_f16(from[i]);
+}
+
+SPECIALIZED void store_halves(uint16_t *to, half_vector halves, int count) {
+#if VECTOR_BYTES == 64
+    _mm256_mask_storeu_epi16(to, first_words(count), (__m256i)halves);
+#else
+    memcpy(to, &halves, (size_t)count * sizeof *to);
+#endif
+}
+
+SPECIALIZED vector widened(half_vector halves, brim_type type) {
+    if (type == BRIM_BF16)
+        return (vector)(__builtin_convertvector(halves, bits_vector) << 16);
+#if VECTOR_BYTES == 64
+    return (vector)_mm512_cvtph_ps((__m256i)halves);
+#elif VECTOR_BYTES == 32
+    return (vector)_mm256_cvtph_ps((__m128i)halves);
+#else
+    return (vector){float_from_f16(halves[0]), float_from_f16(halves[1]), float_from_f16(halves[2]),
+                    float_from_f16(halves[3])};
+#endif
+}
+
+SPECIALIZED half_vector rounded(vector values, brim_type type) {
+    if (type == BRIM_BF16) {
+        bits_vector bits = (bits_vector)values,
+                    is_nan = (bits_vector)((bits & 0x7fffffff) > 0x7f800000);
+        bits = (is_nan & (bits | 0x400000)) | (~is_nan & (bits + 0x7fff + (bits >> 16 & 1)));
+        return __builtin_convertvector(bits >> 16, half_vector);
+    }
+#if VECTOR_BYTES == 64
+    return (half_vector)_mm512_cvtps_ph((__m512)values, _MM_FROUND_TO_NEAREST_INT);
+#elif VECTOR_BYTES == 32
+    return (half_vector)_mm256_cvtps_ph((__m256)values, _MM_FROUND_TO_NEAREST_INT);
+#else
+    return (half_vector){f16_from_float(values[0]), f16_from_float(values[1]),
+                         f16_from_float(values[2]), f16_from_float(values[3])};
+#endif
+}
+
+static void widen_halves(const uint16_t *from, brim_type type, float *to, int64_t count) {
+    for (; count >= LANES; count -= LANES, from += LANES, to += LANES)
+        store(to, widened(load_halves(from, LANES), type));
+    if (count > 0)
+        store_part(to, widened(load_halves(from, (int)count), type), (int)count);
 }
 
 static void round_to_halves(const float *from, uint16_t *to, brim_type type, int64_t count) {
-    int64_t i = 0;
-    if (type == BRIM_BF16)
-        for (; i < count; i++)
-            to[i] = bf16_from_float(from[i]);
-#if VECTOR_BYTES > 16
-    for (; i + 8 <= count; i += 8)
-        _mm_storeu_si128((void *)(to + i),
-                         _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
-#endif
-    for (; i < count; i++)
-        to[i] = f16_from_float(from[i]);
+    for (; count >= LANES; count -= LANES, from += LANES, to += LANES)
+        store_halves(to, rounded(load(from), type), LANES);
+    if (count > 0)
+        store_halves(to, rounded(load_part(from, (int)count), type), (int)count);
 }
 
 static void convert_kernel(const void *from, brim_type from_type, void *to, brim_type to_type,

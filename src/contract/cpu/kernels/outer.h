@@ -78,7 +78,7 @@ SPECIALIZED void write_vectors(const tile *at, vector sums[][TILE_VECTORS], int 
         int64_t column = columns[j];
         UNROLLED for (int i = 0; i < height; i++) {
             int64_t offset = column + rows[i].offset;
-            int lanes = VECTOR_BYTES == MASKED_VECTOR_BYTES ? rows[i].lanes : LANES;
+            int lanes = rows[i].lanes;
             vector result = alpha * sums[j][i];
             if (mode == WRITE_ADDING)
                 result += beta * load_part(c + offset, lanes);

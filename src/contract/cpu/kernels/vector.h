@@ -23,6 +23,7 @@ enum { LANES = VECTOR_BYTES / REAL_BYTES };
 
 typedef real vector __attribute__((vector_size(VECTOR_BYTES)));
 typedef real loose_vector __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+typedef real loose_real __attribute__((aligned(1), may_alias));
 typedef lane_index index_vector __attribute__((vector_size(VECTOR_BYTES)));
 
 SPECIALIZED vector splat(real value) {
@@ -90,36 +91,49 @@ SPECIALIZED void store_part(void *to, vector value, int lanes) {
     _mm512_mask_storeu_ps(to, first_words(lanes), (__m512)value);
 }
 
+#elif VECTOR_BYTES == 32
+
+SPECIALIZED __m256i first_lanes(int lanes) {
+    return (__m256i)(lane_numbers() < (lane_index)lanes);
+}
+
+SPECIALIZED vector load_part(const void *from, int lanes) {
+    if (__builtin_constant_p(lanes) && lanes == LANES)
+        return load(from);
+    return (vector)_mm256_maskload_ps(from, first_lanes(lanes));
+}
+
+/* AMD's masked stores are slow, and the more so the more lanes they have. */
+SPECIALIZED void store_part(void *to, vector value, int lanes) {
+    if (__builtin_expect(lanes == LANES, 1))
+        store(to, value);
+    else if (REAL_BYTES == 8)
+        _mm256_maskstore_pd(to, first_lanes(lanes), (__m256d)value);
+    else
+        _mm256_maskstore_ps(to, first_lanes(lanes), (__m256)value);
+}
+
 #else
 
 SPECIALIZED vector load_part(const void *from, int lanes) {
-#if VECTOR_BYTES == 32
-    return (vector)_mm256_maskload_ps(from, (__m256i)(lane_numbers() < (lane_index)lanes));
-#else
-    if (lanes == LANES)
+    if (__builtin_expect(lanes == LANES, 1))
         return load(from);
     vector value = {0};
     UNROLLED for (int i = 0; i < LANES - 1; i++) {
         if (i < lanes)
-            memcpy((real *)&value + i, (const char *)from + i * sizeof(real), sizeof(real));
+            value[i] = ((const loose_real *)from)[i];
     }
     return value;
-#endif
 }
 
-/* In pieces, since AVX2's masked store is slow on AMD's processors. */
 SPECIALIZED void store_part(void *to, vector value, int lanes) {
-    if (lanes == LANES) {
+    if (__builtin_expect(lanes == LANES, 1)) {
         store(to, value);
         return;
     }
-    vector spilled = value;
-    size_t bytes = (size_t)lanes * REAL_BYTES, done = 0;
-    UNROLLED for (size_t piece = VECTOR_BYTES / 2; piece >= REAL_BYTES; piece /= 2) {
-        if (bytes & piece) {
-            memcpy((char *)to + done, (char *)&spilled + done, piece);
-            done += piece;
-        }
+    UNROLLED for (int i = 0; i < LANES - 1; i++) {
+        if (i < lanes)
+            ((loose_real *)to)[i] = value[i];
     }
 }
 
