@@ -7,7 +7,7 @@
 #include "pool/search.h"
 #include "pool/supply.h"
 
-enum { FIRST_LIVE_BITS = 8 };
+enum { FIRST_LIVE_BITS = 8, SWEEP_INTERVAL = 16384 };
 
 brim_status call_check(pool_call *call, CUresult result, const char *function) {
     call->pool->counts.driver_calls++;
@@ -128,6 +128,7 @@ static brim_pool *pool_create(brim_device *device, pool_source source) {
     pool->device = device;
     pool->source = source;
     pool->live = live;
+    pool->sweep_interval = SWEEP_INTERVAL;
     pool->live_bits = FIRST_LIVE_BITS;
     if (source == SOURCE_HOST)
         list_host_pool(pool);

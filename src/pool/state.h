@@ -132,7 +132,8 @@ struct brim_pool {
     pool_segment *segments;
     size_t granule; /* of mapping; 0 until it is needed */
 
-    size_t view_pages, view_pages_before_sweep;
+    size_t view_pages, view_pages_swept; /* in all views: now, and after the last sweep */
+    size_t sweep_interval;               /* new ones between two sweeps */
     page_run *plan; /* scratch for stitch.c, with the free block under each run */
     pool_block **plan_blocks;
     size_t plan_capacity;

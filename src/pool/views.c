@@ -6,9 +6,6 @@
 
 #include <string.h>
 
-/* Views of so many pages in all are kept however long they lie unused. */
-enum { PAGES_KEPT = 16384 };
-
 static pool_view **bucket_of(brim_pool *pool, const page_run *runs, size_t count) {
     uint64_t hash = 0;
     for (size_t i = 0; i < count; i++)
@@ -30,6 +27,7 @@ static brim_status destroy(pool_call *call, pool_view *view, brim_status status)
     if (view->address)
         CLEAN_UP(status, POOL_DRIVER(call, cuMemAddressFree, view->address, view->size));
     call->pool->view_pages -= view->page_count;
+    call->pool->view_pages_swept = min_size(call->pool->view_pages_swept, call->pool->view_pages);
     mark_set(&view->last_use, NULL, 0);
     free(view);
     return status;
@@ -100,12 +98,12 @@ static brim_status sweep(pool_call *call) {
             }
         }
     }
-    pool->view_pages_before_sweep = pool->view_pages + PAGES_KEPT;
+    pool->view_pages_swept = pool->view_pages;
     return BRIM_OK;
 }
 
 static brim_status add(pool_call *call, const page_run *runs, size_t count, pool_view **made) {
-    if (call->pool->view_pages > max_size(call->pool->view_pages_before_sweep, PAGES_KEPT))
+    if (call->pool->view_pages > call->pool->view_pages_swept + call->pool->sweep_interval)
         TRY(sweep(call));
     pool_view *view = host_calloc(1, sizeof *view + count * sizeof *runs);
     if (!view)

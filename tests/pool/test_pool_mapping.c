@@ -93,21 +93,22 @@ static void a_pattern_that_repeats_stops_remapping(void) {
     fixture_close(&f);
 }
 
-/* Each size needs a view of its own, and the pool keeps them for two sweeps of 16384 pages. */
+/* Each size needs a view of its own, and the pool keeps them for two sweeps. */
 static void a_pattern_that_never_repeats_keeps_a_bounded_number_of_views(void) {
-    enum { COUNT = 800 };
+    enum { COUNT = 200, INTERVAL = 500 };
     fixture f = fixture_open(POOL_USUAL, 2 * MIB * COUNT);
+    f.pool->sweep_interval = INTERVAL;
     void *blocks[COUNT];
     fragment(&f, blocks, COUNT, 2 * MIB, NULL);
-    for (size_t pages = 2; pages <= (on_sim() ? COUNT / 2 : 270); pages++) {
+    for (size_t pages = 2; pages <= COUNT / 2; pages++) {
         char *block = take(&f, pages * 2 * MIB, NULL);
         fill(&f, block + pages * 2 * MIB - 64, 64, 1, NULL);
         give(&f, block, NULL);
-        if (pages % 16 == 0)
+        if (pages % 4 == 0)
             CHECK_OK(brim_device_synchronize(f.device));
-        CHECK(f.pool->view_pages < 3 * 16384 + COUNT);
+        CHECK(f.pool->view_pages < 3 * INTERVAL + COUNT);
     }
-    CHECK(statistics(&f).remaps > (on_sim() ? 80000 : 36000));
+    CHECK(statistics(&f).remaps > 10 * (uint64_t)INTERVAL);
     fixture_close(&f);
 }
 
