@@ -266,9 +266,9 @@ brim_status device_set_current(device_set *set, brim_device **device) {
         if (!driver || owner->forked || driver->cuCtxGetCurrent(&current) != CUDA_SUCCESS ||
             !current || driver->cuCtxGetDevice(&handle) != CUDA_SUCCESS)
             continue;
-        brim_device *gpu;
+        brim_device *gpu = NULL;
         TRY(get_gpu(set, kind, handle, &gpu));
-        if (gpu->context == current)
+        if (gpu && gpu->context == current)
             *device = gpu;
     }
     return BRIM_OK;
