@@ -73,6 +73,10 @@ brim_status plan_variant(brim_plan *plan, const placement *where, const variant 
 void brim_plan_destroy(brim_plan *plan) {
     if (!plan)
         return;
+    if (plan->composite) {
+        plan->composite->destroy(plan);
+        return;
+    }
     for (variant *each = atomic_load(&plan->variants), *next; each; each = next) {
         next = each->next;
         variant_destroy(each);

@@ -9,7 +9,18 @@
 
 #include <stdatomic.h>
 
+/* What a later layer supplies for a plan that it makes out of other plans. */
+typedef struct composite_calls {
+    brim_status (*run)(brim_plan *plan, const brim_data *inputs, brim_data output,
+                       const brim_run_options *options);
+    brim_status (*explain)(brim_plan *plan, const brim_data *inputs, brim_data output,
+                           const brim_run_options *options, char **explanation);
+    void (*destroy)(brim_plan *plan);
+} composite_calls;
+
 struct brim_plan {
+    /* NULL for one contraction. Otherwise the public calls go straight to these. */
+    const composite_calls *composite;
     contraction contraction;
     device_set *devices;
     brim_device *device; /* NULL to choose for each run */

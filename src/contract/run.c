@@ -231,6 +231,8 @@ static brim_status run_placed(brim_plan *plan, const call *c) {
 
 brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
                           const brim_run_options *options) {
+    if (plan && plan->composite)
+        return plan->composite->run(plan, inputs, output, options);
     call c = {0};
     TRY(read_options(plan, options, &c));
     if (plan->contraction.output_is_empty)
@@ -260,6 +262,8 @@ static brim_status place_ideally(const brim_plan *plan, call *c) {
 
 brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
                               const brim_run_options *options, char **explanation) {
+    if (plan && plan->composite)
+        return plan->composite->explain(plan, inputs, output, options, explanation);
     call c = {0};
     text out = {0};
     TRY(read_options(plan, options, &c));
