@@ -74,7 +74,8 @@ static mbarrier *awaited_by(int thread) {
 static bool arrive(int thread, mbarrier *barrier) {
     if (!check_initialized(thread, barrier))
         return false;
-    if (--barrier->pending > 0)
+    barrier->pending -= 1u;
+    if (barrier->pending != 0)
         return true;
     barrier->pending = barrier->expected;
     barrier->parity ^= 1;

@@ -137,7 +137,7 @@ __global__ void intrinsics(unsigned a, unsigned b, double x, long long *whole, d
 
 #if __CUDA_ARCH__ >= 800
 
-// Every third piece is zeroed. Groups are waited for one at a time.
+// Every third piece is zeroed. Groups are waited for one at a time. Prefixes come last.
 __global__ void copies(const int4 *in, int4 *out) {
     __shared__ alignas(16) int words[3][64][4];
     auto stage = (int4(*)[64])words;
@@ -159,6 +159,10 @@ __global__ void copies(const int4 *in, int4 *out) {
     ptx_copy_wait<0>();
     __syncthreads();
     out[128 + 63 - t] = stage[2][63 - t];
+    ptx_copy_prefix_async(to(0), from, t % 9 * 2);
+    ptx_copy_commit();
+    ptx_copy_wait<0>();
+    out[192 + t] = stage[0][t];
 }
 
 // Four warps copy rows of 128 through two stages, and four others sum each column.

@@ -158,12 +158,15 @@ static void asynchronous_copies(void) {
     CUfunction kernel = start("copies", 80);
     if (!kernel)
         return;
-    int in[COUNT], out[3 * COUNT];
+    int in[COUNT], out[4 * COUNT];
     CUdeviceptr values = upload_random(in, COUNT, 1000), results = rig_allocate(sizeof out);
     CHECK_CU(LAUNCH(kernel, 1, 64, 0, &values, &results));
     rig_download(out, results, sizeof out);
     for (int i = 0; i < 3 * COUNT; i++)
         CHECK_EQUAL(out[i], i % COUNT / 4 % 3 ? in[i % COUNT] : 0);
+    const char *whole = (const char *)in, *prefixes = (const char *)out + 3 * sizeof in;
+    for (size_t i = 0; i < sizeof in; i++)
+        CHECK_EQUAL(prefixes[i], i % 16 < i / 16 % 9 * 2 ? whole[i] : 0);
 }
 
 static void mbarriers_and_numbered_barriers(void) {
