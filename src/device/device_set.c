@@ -238,6 +238,9 @@ static brim_status ask_driver(platform *owner, const void *pointer, int *ordinal
     CUresult result = driver->cuPointerGetAttributes(3, attributes, values, (CUdeviceptr)pointer);
     if (result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed))
         *ordinal = found < 0 ? 0 : found;
+    /* Another library may have started the driver in the parent. */
+    if (result == CUDA_ERROR_NOT_INITIALIZED && owner->in_child && is_unreadable(pointer))
+        return platform_fork_error(owner);
     if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_INITIALIZED ||
         result == CUDA_ERROR_STUB_LIBRARY || !is_unreadable(pointer))
         return BRIM_OK;

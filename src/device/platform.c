@@ -63,6 +63,7 @@ static void after_fork(void) {
 static void after_fork_in_child(void) {
     after_fork();
     for (int i = 0; i < PLATFORM_COUNT; i++) {
+        platforms[i].in_child = true;
         platforms[i].forked = platforms[i].started;
         pthread_mutex_init(&platforms[i].load_lock, NULL);
     }

@@ -16,7 +16,8 @@ typedef struct platform {
     _Atomic(const cuda_gemm *) gemm;
     char load_failure[512]; /* kept, since a failing search is slow */
     atomic_bool started;
-    bool forked; /* this process is a child, and the parent had started the driver */
+    bool in_child; /* this process was forked */
+    bool forked;   /* and Brim had started the driver before that */
     pthread_mutex_t load_lock;
     pthread_mutex_t open_lock; /* held while a device is opened */
 } platform;

@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static void report(brim_status status, const char *success) {
     if (status == BRIM_OK)
@@ -20,17 +23,29 @@ static void report_device(const char *name) {
     report(status, status == BRIM_OK ? device->name : "");
 }
 
-static void report_location(void) {
+static void report_location(const void *pointer) {
     device_set *devices;
     brim_device *device = NULL;
     brim_status status = context_devices(NULL, &devices);
     if (status == BRIM_OK)
-        status = device_set_locate(devices, &device, &device);
+        status = device_set_locate(devices, pointer, &device);
     report(status, device ? device->name : "");
 }
 
-/* The arguments are steps: "locate", "load" (the driver, as another library would), a driver
- * version for which to open libstaged, or a device's name. */
+/* Of host memory, and of addresses that the host cannot read, as a GPU's are. */
+static void report_locations_in_child(void) {
+    fflush(stdout);
+    if (fork() == 0) {
+        report_location("host");
+        report_location(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        fflush(stdout);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
+/* The arguments are steps: "locate", "child", "load" (the driver, as another library would), a
+ * driver version for which to open libstaged, or a device's name. */
 int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         int version = (int)strtol(argv[i], NULL, 10);
@@ -39,7 +54,9 @@ int main(int argc, char **argv) {
             brim_status status = library_open_toolkit("staged", "staged", version, &library);
             report(status, status == BRIM_OK ? library_path(library) : "");
         } else if (strcmp(argv[i], "locate") == 0) {
-            report_location();
+            report_location(argv);
+        } else if (strcmp(argv[i], "child") == 0) {
+            report_locations_in_child();
         } else if (strcmp(argv[i], "load") == 0) {
             printf("%s\n", dlopen("libcuda.so.1", RTLD_NOW) ? "loaded" : dlerror());
         } else {

@@ -75,6 +75,12 @@ def test_a_look_up_asks_only_a_loaded_driver_and_never_starts_it(tmp_path):
     assert lines == ["cpu", "loaded", "cuPointerGetAttributes", "cpu"]
 
 
+def test_a_child_does_not_take_another_librarys_gpu_memory_for_the_hosts(tmp_path):
+    _, _, host, _, refusal = probe("load", "child", **make_driver(tmp_path, 3))
+    assert host == "cpu"
+    assert refusal.startswith("BRIM_ERROR_FORKED")
+
+
 @pytest.mark.parametrize(
     ("variable", "folder"),
     [

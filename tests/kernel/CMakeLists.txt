@@ -10,4 +10,5 @@ foreach(device sim cuda)
   add_test(NAME kernel_example.${device} COMMAND kernel ${device})
   set_tests_properties(kernel_example.${device} PROPERTIES ENVIRONMENT "${test_environment}")
 endforeach()
-set_tests_properties(kernel_example.cuda PROPERTIES SKIP_REGULAR_EXPRESSION "no NVIDIA driver")
+set_tests_properties(kernel_example.cuda PROPERTIES SKIP_REGULAR_EXPRESSION
+                                                    "no NVIDIA driver;NO_DEVICE;toolkit's stub")
