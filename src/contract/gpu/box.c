@@ -86,7 +86,10 @@ static bool suits(const brim_device *device, const box_problem *view, box_family
     double products = problem_flops(p) / (type_is_complex(p->compute) ? 8 : 2) / elements;
     if (family == BOX_LANES)
         return !has_tensor_cores || p->input_count == 1 || products < 8;
-    return has_tensor_cores && products > (family == BOX_MMA ? 0.9 : 4);
+    if (family == BOX_MMA)
+        return has_tensor_cores && products > 0.5;
+    /* Only sm_90 lets the copying warps hand their registers to the others. */
+    return has_tensor_cores && device->properties.architecture == 90 && products > 1;
 }
 
 static brim_status plan(const planning *request, const problem *p, box_family family,

@@ -124,7 +124,7 @@ static void add_copies(model *m) {
             warp_copies * (1 + (copy_bytes < 16 ? w->shared_narrow_copy : 0)) +
             shape->elements * m->size / LINE * w->shared_copy +
             runs * blocks_touched(run, shape->run_alignment, LINE) * w->shared_copy_run;
-        where->l2 += sectors * SECTOR * w->l2_read;
+        where->l2 += sectors * SECTOR * w->l2_read + runs * w->l2_read_run;
         double waiting = iterations *
                          (copy_bytes < 4 ? w->wait_load
                           : fed          ? w->fed_copy
@@ -133,8 +133,7 @@ static void add_copies(model *m) {
         *(shape->resident ? &m->block.waiting : &m->copy_waiting) += waiting;
     }
     int summed_modes = m->g->grid_modes - m->g->output_grid_modes;
-    m->step.issue +=
-        m->warps * w->issue_step + (fed ? 4 : m->warps) * summed_modes * w->issue_grid_mode;
+    m->step.issue += m->warps * w->issue_step + m->warps * summed_modes * w->issue_grid_mode;
     m->copy_waiting += (fed ? w->fed_step : w->wait_step) + summed_modes * w->wait_grid_mode;
     m->job.issue += m->warps * w->issue_job;
     m->job.waiting += w->wait_job;
@@ -147,18 +146,22 @@ static void add_stores(model *m, double piece) {
     double pieces = shape->elements * (double)type_size(m->box->problem.type[OPERAND_D]) / piece;
     double sectors = blocks_touched(piece, shape->run_alignment, SECTOR);
     double partial = smaller(sectors, 2 * (sectors - piece / SECTOR));
-    m->job.l2 += pieces * (sectors * SECTOR * m->w->l2_write + partial * m->w->l2_partial_write);
+    m->job.l2 +=
+        pieces * (sectors * SECTOR * m->w->l2_write +
+                  partial * (m->choice->direct ? m->w->l2_partial_direct : m->w->l2_partial_write) +
+                  m->w->l2_write_piece);
     m->job.shared += pieces * larger(1, piece / LINE) * m->w->shared_store_piece;
 }
 
 static void add_output_walk(model *m, double at_once) {
     const box_shape *shape = &m->g->shape[OPERAND_D];
     double iterations = (double)round_up(shape->cover.iterations, (int64_t)at_once);
-    double warps = (double)ceil_div(shape->cover.threads, 32),
-           foreign = m->box->output_is_native ? 1 : 3;
-    m->job.issue += warps * iterations * m->w->issue_output * foreign;
+    double warps = (double)ceil_div(shape->cover.threads, 32);
+    bool only_moves = m->box->problem.input_count == 1 && m->g->steps * m->g->extent[MODE_K] == 1;
+    double effort = !m->box->output_is_native ? 3 : only_moves ? m->w->move_effort : 1;
+    m->job.issue += warps * iterations * m->w->issue_output * effort;
     m->job.shared += warps * iterations;
-    m->job.waiting += iterations * m->w->wait_output * foreign *
+    m->job.waiting += iterations * m->w->wait_output * effort *
                       (m->choice->family == BOX_FED ? m->w->fed_output : 1);
     add_stores(
         m, smaller((double)shape->run_bytes, 32.0 * type_size(m->box->problem.type[OPERAND_D])));
@@ -223,6 +226,11 @@ static void add_lanes(model *m) {
     int at_once = g->kernel->rows;
     double warps = (double)ceil_div(cover->threads * (int64_t)sum_threads, 32);
     double groups = (double)ceil_div(cover->iterations, at_once);
+    if (inputs == 1 && g->extent[MODE_K] == 1) {
+        m->step.shared += warps * cover->iterations * wavefronts * w->shared_read;
+        add_output_walk(m, 1);
+        return;
+    }
     double runs = groups * (double)ceil_div(g->extent[MODE_K] / g->run_length, g->runs_at_once);
     double terms = runs * (double)ceil_div(g->run_length, g->run_threads);
     bool is_complex = type_is_complex(m->box->stored);
@@ -240,7 +248,7 @@ static void add_lanes(model *m) {
 /* The contiguous bytes of D among the 8 rows and 8 columns that one instruction stores. */
 static double direct_piece(const model *m) {
     const problem *p = &m->box->problem;
-    double left[MODE_ROLE_COUNT] = {1, 8, m->g->paired_columns ? 8 : 1, 1}, piece = 1;
+    double left[MODE_ROLE_COUNT] = {1, 8, m->g->paired_columns ? 8 : 4, 1}, piece = 1;
     for (int i = 0; i < m->box->rank[OPERAND_D] && (double)p->modes[i].stride[OPERAND_D] == piece;
          i++) {
         double taken = smaller(left[p->modes[i].role], m->choice->tile[i]);
@@ -261,6 +269,11 @@ static double fragment_wavefronts(const model *m, int input) {
     count = span_lanes(m, flat, box_flat_modes(m->box, m->choice, m->g, role, flat), 8, modes,
                        taken, count);
     double wavefronts = read_wavefronts(m, input, modes, taken, count);
+    /* Padding cannot line up a shifted box, nor lanes that straddle the end of a mode. */
+    bool uneven = m->g->shape[input].chunks > 0;
+    for (int i = 0; i + 1 < count; i++)
+        uneven |= taken[i] != 2 && taken[i] != 4 && taken[i] != 8;
+    wavefronts *= uneven ? 1 + m->w->shared_uneven : 1;
     return m->size > 2 ? wavefronts : paired ? 2 * wavefronts : 2 * larger(2, wavefronts);
 }
 
@@ -286,8 +299,8 @@ static void add_fragments(model *m) {
     double widened = half || type_is_double(m->box->stored) ? 0 : reads * parts * w->tensor_widen;
     m->step.tensor += busy_units * slices * larger(products * product_cycles, widened);
     double sharing = fed ? busy_units / 4 / passes : 1;
-    double slice_waiting =
-        products * product_cycles / w->tensor * sharing * (fed ? w->fed_product : w->wait_product);
+    double slice_waiting = products * (half ? w->wait_half_product : 1) * sharing *
+                           (fed ? w->fed_product : w->wait_product);
     m->step.waiting +=
         passes * (w->wait_unit +
                   slices * (slice_waiting + (w->wait_terms + wavefronts * w->wait_fragment_read) /

@@ -21,7 +21,8 @@
     X(wait_fragment_read) X(wait_fragment_store) X(wait_block) X(wait_table) \
     X(issue_shifted) X(issue_packed) X(issue_partial_chunk) X(issue_fragment_stage) X(issue_job) \
     X(issue_half_read) X(l2_partial_chunk) X(wait_packed) X(wait_fragment_stage) X(wait_job) \
-    X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block)
+    X(move_effort) X(l2_partial_direct) X(l2_write_piece) X(l2_read_run) X(shared_uneven) \
+    X(wait_half_product) X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block)
 // clang-format on
 
 #define BOX_WEIGHT_FIELD(name) double name;

@@ -144,6 +144,11 @@ static void encode_input(encoder *e, int input) {
     int count = join_group(shape, digits, e->box->rank[input]);
     box_input *out = &e->out->input[input];
     encode_walk(e, input, digits, count, &out->walk);
+    /* Where a box that ends at the tensor's highest address would start, less two chunks. */
+    out->inner_end = -32;
+    for (int mode = 0; mode < e->box->problem.mode_count; mode++)
+        out->inner_end += max_i64(0, byte_stride(e, input, mode)) *
+                          (e->box->problem.modes[mode].extent - e->choice->tile[mode]);
     out->copy_bytes = (unsigned)(shape->vector * type_size(e->box->stored));
     out->type = (int)e->box->problem.type[input];
     out->buffer = e->geometry->shared.buffer[input];

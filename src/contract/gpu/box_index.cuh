@@ -6,6 +6,19 @@ template <class T> __device__ inline T *shared_at(unsigned offset) {
     return (T *)(box_shared + offset);
 }
 
+// A value that a warp's lanes agree on, held in a register. The compiler would otherwise read a
+// parameter again at each use, and treat a value from memory as if lanes could differ.
+template <class T> __device__ inline T held(T value) {
+    if constexpr (Element<T>::is_complex)
+        return {held(value.real), held(value.imag)};
+    else
+        return __shfl_sync(~0u, value, 0);
+}
+
+template <class T> __device__ inline T *held_pointer(T *pointer) {
+    return (T *)held((unsigned long long)pointer);
+}
+
 __device__ inline unsigned quotient(unsigned n, const box_divisor &divisor) {
     return (__umulhi(n, divisor.multiplier) + n) >> divisor.shift;
 }
@@ -166,12 +179,14 @@ __device__ __noinline__ void finish_foreign(const output_parameters &out, long l
 template <class Stored> struct Writer {
     using Value = ValueOf<Stored>;
     Place mine;
+    char *d; // with this thread's offset
     long long my_addend = 0;
     unsigned iterations;
 
     __device__ Writer(const box_parameters &p, unsigned thread)
         : iterations(iterations_of(p.output_walk, thread)) {
         mine = decode(p, p.output_walk.thread_index, thread, &my_addend);
+        d = p.output.d + mine.global;
     }
 
     static __device__ void build_tables(const box_parameters &p, Team team) {
@@ -200,10 +215,11 @@ template <class Stored> struct Writer {
                           const Place (&places)[COUNT], const Value (&sums)[COUNT]) const {
         const output_parameters &out = p.output;
         const long long start = corner.offset[1] + mine.global;
-        auto wanted = [&](int i) {
-            return first + i < iterations &&
-                   !((places[i].edge + mine.edge + corner.edge[0]) & p.output_walk.edge_mask);
-        };
+        bool wanted[COUNT];
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            wanted[i] = (first + i < iterations) &
+                        !((places[i].edge + mine.edge + corner.edge[0]) & p.output_walk.edge_mask);
         auto c_offset = [&](int i) {
             return corner.offset[0] + my_addend +
                    (p.addend_table ? shared_at<long long>(p.addend_table)[first + i]
@@ -212,20 +228,20 @@ template <class Stored> struct Writer {
         if (!out.native) {
 #pragma unroll
             for (int i = 0; i < COUNT; i++)
-                if (wanted(i))
+                if (wanted[i])
                     finish_foreign(out, c_offset(i), start + places[i].global, sums[i]);
             return;
         }
         Value results[COUNT];
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
-            results[i] = times_alpha(out, sums[i]);
+            results[i] = Scaling<Value>(out)(sums[i]);
         // All of C is read before any of D is written, so that the reads are in flight together.
         if (out.c) {
             Stored addends[COUNT] = {};
 #pragma unroll
             for (int i = 0; i < COUNT; i++)
-                if (wanted(i))
+                if (wanted[i])
                     addends[i] = *(const Stored *)(out.c + c_offset(i));
 #pragma unroll
             for (int i = 0; i < COUNT; i++)
@@ -233,7 +249,7 @@ template <class Stored> struct Writer {
         }
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
-            if (wanted(i))
-                *(Stored *)(out.d + start + places[i].global) = Stored(results[i]);
+            if (wanted[i])
+                *(Stored *)(d + corner.offset[1] + places[i].global) = Stored(results[i]);
     }
 };

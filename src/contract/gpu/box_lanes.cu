@@ -67,6 +67,44 @@ __device__ inline void join_sums(const box_lanes_parameters &lanes, unsigned par
     }
 }
 
+// A permutation needs no arithmetic, and for narrow types only this is quick enough.
+template <class Stored>
+__device__ inline void move_box(const box_parameters &p, const Writer<Stored> &writer,
+                                unsigned buffer, const Corner &corner) {
+    char *const to = writer.d + corner.offset[1];
+    const unsigned from = buffer + writer.mine.shared * unsigned(sizeof(Stored));
+    const unsigned edge = writer.mine.edge + corner.edge[0],
+                   edge_mask = held(p.output_walk.edge_mask);
+    auto move = [&](const Place &place, Stored value) {
+        if (!((place.edge + edge) & edge_mask))
+            *(Stored *)(to + place.global) = value;
+    };
+    auto read = [&](const Place &place) {
+        return *shared_at<Stored>(from + place.shared * unsigned(sizeof(Stored)));
+    };
+    constexpr int AT_ONCE = sizeof(Stored) <= 4 ? 6 : 4;
+    unsigned first = 0;
+#pragma unroll 1
+    for (; first + AT_ONCE <= writer.iterations; first += AT_ONCE) {
+        Place places[AT_ONCE];
+        Stored values[AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            places[i] = read_place(p.output_walk.table, first + i);
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            values[i] = read(places[i]);
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++)
+            move(places[i], values[i]);
+    }
+#pragma unroll 1
+    for (; first < writer.iterations; first++) {
+        const Place place = read_place(p.output_walk.table, first);
+        move(place, read(place));
+    }
+}
+
 template <class Stored, int INPUTS, int COUNT>
 __device__ inline void run_lanes(const box_parameters &p) {
     using Value = ValueOf<Stored>;
@@ -84,6 +122,10 @@ __device__ inline void run_lanes(const box_parameters &p) {
         build_term_table<Stored>(p, Team(2), p.terms);
     };
 
+    const output_parameters &out = p.output;
+    const bool only_moves = INPUTS == 1 && COUNT > 1 && lanes.run_length == 1 && p.steps == 1 &&
+                            out.native && !out.c && !out.scaled && !out.conjugate_sum;
+
     // A job of several steps has no more than COUNT outputs a thread, so these carry over.
     Value totals[COUNT];
     auto clear = [&] {
@@ -98,6 +140,10 @@ __device__ inline void run_lanes(const box_parameters &p) {
         for (unsigned left = job.end_step - job.first_step; left > 0; left--) {
             const Term buffers = pipeline.acquire(p, build_tables);
             const Corner corner = COUNT > 1 ? job.outputs : Corner{};
+            if (only_moves) {
+                move_box(p, writer, buffers.a, corner);
+                continue;
+            }
 #pragma unroll 1
             for (unsigned first = 0; first < writer.iterations; first += COUNT) {
                 writer.find(p, first, places);
@@ -107,7 +153,6 @@ __device__ inline void run_lanes(const box_parameters &p) {
                     clear();
                 }
             }
-            pipeline.release(p);
         }
         if constexpr (COUNT == 1) {
             join_sums(lanes, part, totals[0]);

@@ -39,7 +39,12 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
         return shared_at<Place>(p.mma.row_table)[first_row + 8 * index + threadIdx.x % 32 / 4];
     }
 
-    __device__ const Place &column(const box_parameters &p, int fragment, unsigned within) const {
+    // The first or second column that the lanes with this remainder by 4 have in a fragment.
+    __device__ const Place &column(const box_parameters &p, int fragment, unsigned lane,
+                                   unsigned second) const {
+        const unsigned within = p.mma.paired_columns ? 2 * (lane % 4) + second
+                                : second             ? BOX_SECOND_COLUMN(lane, sizeof(Stored))
+                                                     : lane % 4;
         return shared_at<Place>(p.mma.column_table)[first_column + 8 * fragment + within];
     }
 
@@ -53,8 +58,9 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++)
             starts.column[j] =
-                buffers.b +
-                split_offsets<Stored>(entry + column(p, j, threadIdx.x % 32 / 4).shared).b;
+                buffers.b + split_offsets<Stored>(
+                                entry + column(p, j, threadIdx.x / 8, threadIdx.x / 4 % 2).shared)
+                                .b;
         const unsigned slices = p.terms / Sums::TERMS;
         auto terms = Sums::find(p, 0);
 #pragma unroll(sizeof(Sums) <= 256 ? 2 : 1)
@@ -71,24 +77,29 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
     __device__ void stage(const box_parameters &p, const Corner &corner) const {
         const unsigned start =
             staging_start(p, corner) + shared_at<Place>(p.mma.batch_table)[batch].global;
-        // Padding, which no tensor has, is marked by an offset of ~0.
-        unsigned rows[2 * ROWS];
+        const Scaling<Value> scale(p.output, held(alpha_of<Value>(p.output)));
+        // Padding's marks put its offsets out of range, which leaves one test for each element.
+        auto offset_of = [](const Place &at) {
+            return unsigned(at.global) | (at.edge & (PADDING_ROW | PADDING_COLUMN));
+        };
+        unsigned rows[2 * ROWS], columns[2 * COLUMNS];
 #pragma unroll
         for (int i = 0; i < 2 * ROWS; i++)
-            rows[i] = row(p, i).edge & PADDING_ROW ? ~0u : start + unsigned(row(p, i).global);
+            rows[i] = start + offset_of(row(p, i));
+#pragma unroll
+        for (int j = 0; j < 2 * COLUMNS; j++)
+            columns[j] = offset_of(column(p, j / 2, threadIdx.x, j % 2));
 #pragma unroll
         for (int j = 0; j < 2 * COLUMNS; j++) {
-            const Place at = column(p, j / 2, 2 * (threadIdx.x % 4) + j % 2);
 #pragma unroll
             for (int i = 0; i < 2 * ROWS; i++) {
                 const Value sum = fragments.get(i / 2, j / 2, 2 * (i % 2) + j % 2);
-                if (rows[i] == ~0u || (at.edge & PADDING_COLUMN))
-                    continue;
-                if constexpr (PACKED)
-                    *shared_at<Stored>(rows[i] + unsigned(at.global)) =
-                        Stored(times_alpha(p.output, sum));
-                else
-                    *shared_at<Value>(rows[i] + unsigned(at.global)) = sum;
+                const Stored finished = Stored(scale(sum));
+                const unsigned offset = rows[i] + columns[j];
+                if (PACKED && offset < PADDING_ROW)
+                    *shared_at<Stored>(offset) = finished;
+                else if (offset < PADDING_ROW)
+                    *shared_at<Value>(offset) = sum;
             }
         }
     }
@@ -99,31 +110,32 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
     template <int FIRST, int WIDTH>
     __device__ void store(const box_parameters &p, const Corner &corner) const {
         const output_parameters &out = p.output;
+        const Scaling<Value> scale(out, held(alpha_of<Value>(out)));
+        char *const d = held_pointer(out.d + corner.offset[1]);
+        const unsigned edge_mask = held(p.output_walk.edge_mask);
         const Place entry = shared_at<Place>(p.mma.batch_table)[batch];
         Place columns[COLUMNS];
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++)
-            columns[j] = read_place(p.mma.column_table,
-                                    first_column + 8 * j + 2 * (threadIdx.x % 4) + FIRST);
+            columns[j] = column(p, j, threadIdx.x, FIRST);
 #pragma unroll
         for (int i = 0; i < 2 * ROWS; i++) {
             const Place at = row(p, i);
-            const long long start = corner.offset[1] + entry.global + at.global;
+            const long long start = entry.global + at.global;
             const unsigned edge = corner.edge[0] + entry.edge + at.edge;
-            auto wanted = [&](int j) {
-                return !((edge + columns[j].edge) & p.output_walk.edge_mask);
-            };
+            auto wanted = [&](int j) { return !((edge + columns[j].edge) & edge_mask); };
             Value results[COLUMNS][WIDTH];
 #pragma unroll
             for (int j = 0; j < COLUMNS * WIDTH; j++)
-                results[j / WIDTH][j % WIDTH] = times_alpha<Value>(
-                    out, fragments.get(i / 2, j / WIDTH, 2 * (i % 2) + FIRST + j % WIDTH));
+                results[j / WIDTH][j % WIDTH] =
+                    scale(fragments.get(i / 2, j / WIDTH, 2 * (i % 2) + FIRST + j % WIDTH));
             if (out.c) {
 #pragma unroll
                 for (int j = 0; j < COLUMNS; j++) {
                     Vector<WIDTH> c = {};
                     if (wanted(j))
-                        c = *(const Vector<WIDTH> *)(out.c + start + columns[j].global);
+                        c = *(const Vector<WIDTH> *)(out.c + corner.offset[1] + start +
+                                                     columns[j].global);
 #pragma unroll
                     for (int w = 0; w < WIDTH; w++)
                         results[j][w] = plus_beta_times(out, results[j][w], Value(c.elements[w]));
@@ -131,12 +143,12 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
             }
 #pragma unroll
             for (int j = 0; j < COLUMNS; j++) {
-                Vector<WIDTH> d;
+                Vector<WIDTH> stored;
 #pragma unroll
                 for (int w = 0; w < WIDTH; w++)
-                    d.elements[w] = Stored(results[j][w]);
+                    stored.elements[w] = Stored(results[j][w]);
                 if (wanted(j))
-                    *(Vector<WIDTH> *)(out.d + start + columns[j].global) = d;
+                    *(Vector<WIDTH> *)(d + start + columns[j].global) = stored;
             }
         }
     }
@@ -191,7 +203,7 @@ template <class Stored>
 __device__ inline void write_packed(const box_parameters &p, const Corner &corner,
                                     const Writer<Stored> &writer) {
     const box_walk &walk = p.output_walk;
-    char *const start = p.output.d + corner.offset[1] + writer.mine.global;
+    char *const start = writer.d + corner.offset[1];
     const unsigned staged =
         staging_start(p, corner) + writer.mine.shared * unsigned(sizeof(Stored));
 #pragma unroll 2
@@ -214,13 +226,12 @@ template <class Stored, int ROWS, int COLUMNS, class Pipeline>
 __device__ inline void run_units(const box_parameters &p, Pipeline &pipeline, unsigned warps) {
     using WarpUnit = Unit<Stored, ROWS, COLUMNS>;
     auto build_tables = [&] { WarpUnit::build_tables(p); };
-    // The shuffle tells the compiler that a warp's lanes agree.
-    const unsigned warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+    const unsigned warp = held(threadIdx.x / 32);
     for (unsigned index = 0; index < count_jobs(p); index++) {
         const Job &job = job_at(p, index);
         // A job of several steps has no more than one unit a warp, so its sums carry over.
         WarpUnit unit;
-        for (unsigned left = __shfl_sync(~0u, job.end_step - job.first_step, 0); left > 0; left--) {
+        for (unsigned left = held(job.end_step - job.first_step); left > 0; left--) {
             const Term buffers = pipeline.acquire(p, build_tables);
 #pragma unroll 1
             for (unsigned number = warp; number < p.mma.units; number += warps) {
@@ -261,10 +272,10 @@ __global__ void __launch_bounds__(BOX_MAX_THREADS + BOX_COPYING_THREADS, 1)
     Unit<Stored, ROWS, COLUMNS>::build_tables(p);
     __syncthreads();
     if (threadIdx.x >= BOX_MAX_THREADS) {
-        ptx_lower_registers<56>();
+        ptx_lower_registers<48>();
         pipeline.feed_all<Stored>(p, threadIdx.x - BOX_MAX_THREADS);
     } else {
-        ptx_raise_registers<224>();
+        ptx_raise_registers<208>();
         run_units<Stored, ROWS, COLUMNS>(p, pipeline, BOX_MAX_THREADS / 32);
     }
 }

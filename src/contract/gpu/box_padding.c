@@ -63,13 +63,18 @@ static void sample_fragments(accesses *self, const box_problem *box, const box_c
         box_flat_modes(box, choice, geometry, operand == OPERAND_B ? MODE_N : MODE_M, outer.modes);
     inner.count =
         box_flat_modes(box, choice, geometry, operand == OPERAND_D ? MODE_N : MODE_K, inner.modes);
-    int spacing = operand == OPERAND_D || self->element_size == 2 ? 2 : 1;
+    int spacing = self->element_size == 2 ? 2 : 1, size = type_size(box->stored);
     self->sample_count = MAX_SAMPLES;
     for (int sample = 0; sample < MAX_SAMPLES; sample++) {
         for (int lane = 0; lane < WARP; lane++) {
             unsigned short *coordinate = self->coordinate[sample][lane];
-            set_coordinates(self, choice, &outer, 8 * sample + lane / 4, coordinate);
-            set_coordinates(self, choice, &inner, spacing * (4 * sample + lane % 4), coordinate);
+            int across = lane / 4;
+            if (operand == OPERAND_B && !geometry->paired_columns)
+                across = across % 2 ? BOX_SECOND_COLUMN(across / 2, size) : across / 2;
+            set_coordinates(self, choice, &outer, 8 * sample + across, coordinate);
+            set_coordinates(self, choice, &inner,
+                            (operand == OPERAND_D ? 1 : spacing) * (4 * sample + lane % 4),
+                            coordinate);
         }
     }
 }

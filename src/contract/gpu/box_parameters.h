@@ -24,7 +24,7 @@ enum {
     BOX_COPIES_AT_ONCE = 4,   /* a walk's table has room for a multiple of this */
     BOX_MAX_ELEMENTS = 65535, /* of one operand in shared memory, padding included */
     BOX_MAX_THREADS = 256,    /* that compute */
-    BOX_COPYING_THREADS = 128,
+    BOX_COPYING_THREADS = 256,
     BOX_OUTPUTS_AT_ONCE = 4, /* for each thread */
     BOX_EDGE_BITS = 30,      /* the two above mark the rows and columns that pad a fragment */
 };
@@ -61,6 +61,9 @@ typedef struct box_walk {
 
 typedef struct box_input {
     const char *data;
+    /* A shifted box that starts before this offset can read whole chunks, and stay in the tensor.
+     */
+    long long inner_end;
     box_walk walk;
     unsigned copy_bytes; /* for each element of the walk; 0 to convert from `type` */
     int type;
@@ -96,6 +99,10 @@ typedef struct box_mma_parameters {
     unsigned paired_columns;  /* columns 2j and 2j + 1 are one aligned vector in D */
     unsigned paired_terms[2]; /* 16-bit terms 2k and 2k + 1 are one aligned word */
 } box_mma_parameters;
+
+/* Which of a fragment's 8 columns is a lane's second, unless its two are paired; its first is
+ * `lane % 4`. One store then covers 4 neighbours, and reads of B still avoid each other's banks. */
+#define BOX_SECOND_COLUMN(lane, element_size) (4 + ((lane) % 4 ^ ((element_size) == 16 ? 1 : 2)))
 
 typedef struct box_parameters {
     output_parameters output;

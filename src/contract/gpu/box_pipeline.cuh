@@ -4,14 +4,15 @@
 template <class Stored> struct Copy {
     const box_walk &walk;
     const char *from;
-    unsigned to, edge, iterations;
+    bool whole_chunks; // a shifted box that needs no zeros after its runs, and may read past them
+    unsigned to, edge, edge_mask, iterations;
 
     __device__ unsigned target(const Place &place) const {
         return to + place.shared * unsigned(sizeof(Stored));
     }
 
     __device__ bool wanted(const Place &place) const {
-        return !((place.edge + edge) & walk.edge_mask);
+        return !((place.edge + edge) & edge_mask);
     }
 
     // Through registers, with several loads in flight.
@@ -35,9 +36,8 @@ template <class Stored> struct Copy {
     }
 
 #if __CUDA_ARCH__ >= 800
-    // BYTES is 0 for a shifted walk. A copy that follows a read of shared memory stalls, so the
-    // places are read a few at a time.
-    template <int BYTES> __device__ void asynchronously() const {
+    // A copy that follows a read of shared memory stalls, so the places are read a few at a time.
+    template <class Start> __device__ void asynchronously(Start start_copy) const {
         const unsigned base = ptx_shared_address(box_shared);
 #pragma unroll 1
         for (unsigned first = 0; first < iterations; first += BOX_COPIES_AT_ONCE) {
@@ -46,27 +46,35 @@ template <class Stored> struct Copy {
             for (int i = 0; i < BOX_COPIES_AT_ONCE; i++)
                 places[i] = read_place(walk.table, first + i);
 #pragma unroll
-            for (int i = 0; i < BOX_COPIES_AT_ONCE; i++) {
-                const char *source = from + places[i].global;
-                if constexpr (BYTES > 0) {
-                    if (first + i < iterations)
-                        ptx_copy_async<BYTES>(base + target(places[i]), source, wanted(places[i]));
-                } else {
-                    const int end = chunk_end<Stored>(walk, source, places[i].edge + edge);
-                    if (first + i < iterations)
-                        ptx_copy_prefix_async((base + target(places[i])) & ~15u,
-                                              (const char *)((uintptr_t)source & ~uintptr_t(15)),
-                                              max(0, min(end, 16)));
-                }
-            }
+            for (int i = 0; i < BOX_COPIES_AT_ONCE; i++)
+                if (i == 0 || first + i < iterations)
+                    start_copy(base + target(places[i]), from + places[i].global, places[i]);
         }
+    }
+
+    static __device__ const char *chunk_of(const char *address) {
+        return (const char *)((uintptr_t)address & ~uintptr_t(15));
+    }
+
+    __device__ void shifted() const {
+        if (whole_chunks)
+            asynchronously([&](unsigned into, const char *source, const Place &place) {
+                ptx_copy_async<16>(into & ~15u, chunk_of(source), wanted(place));
+            });
+        else
+            asynchronously([&](unsigned into, const char *source, const Place &place) {
+                const int end = chunk_end<Stored>(walk, source, place.edge + edge);
+                ptx_copy_prefix_async(into & ~15u, chunk_of(source), max(0, min(end, 16)));
+            });
     }
 #endif
 
     template <int BYTES> __device__ void unchanged() const {
 #if __CUDA_ARCH__ >= 800
         if constexpr (BYTES >= 4)
-            asynchronously<BYTES>();
+            asynchronously([&](unsigned into, const char *source, const Place &place) {
+                ptx_copy_async<BYTES>(into, source, wanted(place));
+            });
         else
 #endif
             by_loads<Chunk<BYTES>>([](const char *at) { return *(const Chunk<BYTES> *)at; });
@@ -75,7 +83,7 @@ template <class Stored> struct Copy {
     __device__ void run(const box_input &input) const {
 #if __CUDA_ARCH__ >= 800
         if (sizeof(Stored) < 16 && walk.run_mask)
-            return asynchronously<0>();
+            return shifted();
 #endif
         if (input.copy_bytes == 16)
             unchanged<16>();
@@ -133,13 +141,19 @@ template <class Stored, int INPUTS> struct Feeder {
 #pragma unroll
         for (int i = 0; i < INPUTS; i++) {
             const box_input &input = p.input[i];
-            const char *start = input.data + corner.offset[i];
+            const char *start = held_pointer(input.data + corner.offset[i]);
+            const unsigned edge_mask = held(input.walk.edge_mask);
             buffers[i] = input.buffer + stage * input.stage_bytes +
                          (input.walk.run_mask ? unsigned((uintptr_t)start & 15) : 0);
             if (input.stage_bytes || !has_started())
-                Copy<Stored>{input.walk, start + mine[i].global,
+                Copy<Stored>{input.walk,
+                             start + mine[i].global,
+                             corner.offset[i] < input.inner_end &&
+                                 !(corner.edge[i] & input.walk.run_mask),
                              buffers[i] + mine[i].shared * unsigned(sizeof(Stored)),
-                             corner.edge[i] + mine[i].edge, iterations_of(input.walk, thread)}
+                             corner.edge[i] + mine[i].edge,
+                             edge_mask,
+                             iterations_of(input.walk, thread)}
                     .run(input);
         }
         if (thread == 0)
@@ -196,7 +210,7 @@ template <class Stored, int INPUTS> struct SharedPipeline {
 
 #if __CUDA_ARCH__ >= 800
 
-// Four warps copy and eight compute, joined by two barriers a stage .
+// Eight warps copy and eight compute, joined by two barriers a stage .
 struct SplitPipeline {
     unsigned stage = 0, parity = 0;
 

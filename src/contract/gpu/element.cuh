@@ -121,14 +121,29 @@ __device__ inline Value scalar(const double (&wide)[2], const float (&narrow)[2]
         return make_value<Value>(narrow[0], narrow[1]);
 }
 
-template <class Value>
-__device__ inline Value times_alpha(const output_parameters &out, Value sum) {
-    sum = conjugate_if(sum, out.conjugate_sum);
-    // A complex product with 1 would turn an infinity into a NaN.
-    if (Element<Value>::is_complex && !out.scaled)
-        return sum;
-    return multiply_add(scalar<Value>(out.alpha, out.narrow_alpha), sum, empty_sum<Value>());
+template <class Value> __device__ inline Value alpha_of(const output_parameters &out) {
+    return scalar<Value>(out.alpha, out.narrow_alpha);
 }
+
+// Turns a sum into alpha * A * B.
+template <class Value> struct Scaling {
+    Value alpha;
+    bool conjugate, scaled;
+
+    __device__ Scaling(const output_parameters &out, Value value)
+        : alpha(value), conjugate(out.conjugate_sum), scaled(out.scaled) {}
+
+    __device__ explicit Scaling(const output_parameters &out)
+        : Scaling(out, alpha_of<Value>(out)) {}
+
+    __device__ Value operator()(Value sum) const {
+        sum = conjugate_if(sum, conjugate);
+        // A complex product with 1 would turn an infinity into a NaN.
+        if (Element<Value>::is_complex && !scaled)
+            return sum;
+        return multiply_add(alpha, sum, empty_sum<Value>());
+    }
+};
 
 template <class Value>
 __device__ inline Value plus_beta_times(const output_parameters &out, Value scaled, Value c) {
@@ -140,7 +155,7 @@ __device__ inline Value plus_beta_times(const output_parameters &out, Value scal
 template <class Value>
 __device__ inline void finish_any(const output_parameters &out, long long c_offset,
                                   long long d_offset, Value sum) {
-    Value result = times_alpha(out, sum);
+    Value result = Scaling<Value>(out)(sum);
     if (out.c)
         result = plus_beta_times(out, result, load_any<Value>(out.c + c_offset, out.type_c));
     store_any(out.d + d_offset, out.type_d, result);
