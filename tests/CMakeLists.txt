@@ -4,7 +4,8 @@ add_library(test_support STATIC EXCLUDE_FROM_ALL support/check.c)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(test_support PUBLIC m Threads::Threads)
 
-set(test_environment BRIM_CACHE_DIR=${CMAKE_BINARY_DIR}/kernel-cache)
+set(BRIM_TEST_CACHE ${CMAKE_BINARY_DIR}/kernel-cache CACHE PATH "Where tests keep compiled kernels")
+set(test_environment BRIM_CACHE_DIR=${BRIM_TEST_CACHE})
 
 # brim_test(NAME [PUBLIC] [SOURCES file...] [LIBRARIES target...] [DEVICES cpu sim cuda])
 # Builds test_NAME.c and runs it once for each device, which it reads from test_device_name().

@@ -77,7 +77,5 @@ def test_functions_and_constants_agree():
         f"-I{TOOLKIT}/cccl",
     ]
     command = ["c++", "-std=c++17", "-fsyntax-only", *includes, "-xc++", "-"]
-    done = subprocess.run(
-        command, input=source, capture_output=True, text=True, check=False
-    )
+    done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

@@ -31,14 +31,8 @@ def make_library(path, source="int staged;"):
 def make_driver(folder, result, without=None):
     """A libcuda.so.1 whose functions all return `result`. Two of them say that they were called."""
     source = "#include <stdio.h>\n"
-    for symbol in re.findall(
-        r"^ +X\(\w+, (\w+),", DRIVER_HEADER.read_text(), re.MULTILINE
-    ):
-        say = (
-            f'puts("{symbol}");'
-            if symbol in ("cuInit", "cuPointerGetAttributes")
-            else ""
-        )
+    for symbol in re.findall(r"^ +X\(\w+, (\w+),", DRIVER_HEADER.read_text(), re.MULTILINE):
+        say = f'puts("{symbol}");' if symbol in ("cuInit", "cuPointerGetAttributes") else ""
         if symbol != without:
             source += f"int {symbol}(void) {{ {say} return {result}; }}\n"
     make_library(folder / "libcuda.so.1", source)
@@ -60,9 +54,7 @@ def test_the_stub_is_named_and_auto_takes_the_cpu(tmp_path):
 
 def test_an_old_driver_is_named_with_what_it_lacks(tmp_path):
     (refusal,) = probe("cuda", **make_driver(tmp_path, 0, without="cuStreamGetId"))
-    assert (
-        "too old" in refusal and "cuStreamGetId" in refusal and str(tmp_path) in refusal
-    )
+    assert "too old" in refusal and "cuStreamGetId" in refusal and str(tmp_path) in refusal
 
 
 def test_a_driver_started_by_the_parent_does_not_read_as_no_gpu(tmp_path):

@@ -125,18 +125,14 @@ def test_the_snapshot_is_consistent(churn, tmp_path, device):
             address += block["size"]
         assert address == segment["address"] + segment["total_size"]
     if device != "cpu":
-        assert sum(s["total_size"] for s in snapshot["segments"]) == int(
-            row["peak_reserved"]
-        )
+        assert sum(s["total_size"] for s in snapshot["segments"]) == int(row["peak_reserved"])
 
     assert len(snapshot["device_traces"]) == number + 1
     live, most = {}, 0
     for event in snapshot["device_traces"][number]:
         start, size = event.get("addr"), event["size"]
         if event["action"] == "alloc":
-            assert all(
-                start + size <= other or other + live[other] <= start for other in live
-            )
+            assert all(start + size <= other or other + live[other] <= start for other in live)
             live[start] = size
             most = max(most, sum(live.values()))
         elif event["action"] == "free_completed":
