@@ -1,21 +1,24 @@
 /* Levenberg-Marquardt on the logarithms of the weights and of the times. What matters is the order
  * of a case's good boxes, so slow ones count less, and so does an error that a whole case shares.
  */
+#include "contract/planner.h"
 #include "samples.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
-enum { ROUNDS = 25, MOST_CASES = 4096 };
-static const double SHARED_ERROR_FORGIVEN = 0.65, PULL_TO_OLD_WEIGHTS = 0.02;
+enum { ROUNDS = 12, MOST_CASES = 4096 };
+static const double SHARED_ERROR_FORGIVEN = 0.65, PULL_TO_OLD_WEIGHTS = 0.02, BAD_PICK = 0.75;
 
 typedef struct loaded_case {
     sampled_case header;
     box_problem views[2];
     sample samples[MOST_SAMPLES];
     box_geometry geometries[MOST_SAMPLES];
+    double importance[MOST_SAMPLES]; /* high for a box that is fast, or was thought to be */
     double fastest;
     bool trains;
 } loaded_case;
@@ -23,6 +26,11 @@ typedef struct loaded_case {
 static brim_device device;
 static loaded_case *cases[MOST_CASES];
 static int case_count;
+
+static double predict(const weight_array *weights, const loaded_case *self, int i) {
+    const box_choice *choice = &self->samples[i].choice;
+    return box_predict(&weights->named, &self->views[choice->swap], choice, &self->geometries[i]);
+}
 
 /* A box that the kernels no longer take is dropped. */
 static bool read_samples(FILE *file, loaded_case *self) {
@@ -39,6 +47,10 @@ static bool read_samples(FILE *file, loaded_case *self) {
             self->fastest = fmin(self->fastest, next->seconds);
             ++*count;
         }
+    }
+    for (int i = 0; i < *count; i++) {
+        double thought = predict(&(weight_array){box_fitted_weights}, self, i);
+        self->importance[i] = fmin(1, self->fastest / fmin(self->samples[i].seconds, thought));
     }
     self->trains = strncmp(self->header.name, "random", strlen("random")) == 0;
     return *count > 0;
@@ -65,25 +77,21 @@ static bool load(const char *path) {
     return fine;
 }
 
-static double predict(const weight_array *weights, const loaded_case *self, int i) {
-    const box_choice *choice = &self->samples[i].choice;
-    return box_predict(&weights->named, &self->views[choice->swap], choice, &self->geometries[i]);
-}
-
 /* Large errors count as if linear, since some boxes are slow for reasons that the model lacks. */
 static void case_residuals(const weight_array *weights, const loaded_case *self,
                            double *residuals) {
-    double importance[MOST_SAMPLES], shared = 0, total = 0;
+    const double *importance = self->importance;
+    double shared = 0, total = 0;
     for (int i = 0; i < self->header.sample_count; i++) {
         double predicted = predict(weights, self, i), measured = self->samples[i].seconds;
         residuals[i] = log(predicted / measured);
-        importance[i] = self->fastest / measured;
+
         shared += residuals[i] * importance[i];
         total += importance[i];
     }
     for (int i = 0; i < self->header.sample_count; i++) {
         double error = residuals[i] - SHARED_ERROR_FORGIVEN * shared / total;
-        residuals[i] = error * importance[i] / sqrt(sqrt(1 + error * error * 100));
+        residuals[i] = error * importance[i] / sqrt(sqrt(1 + error * error * 25));
     }
 }
 
@@ -151,15 +159,20 @@ static weight_array take_step(weight_array weights, equations system, double dam
     return weights;
 }
 
+static int pick(const weight_array *weights, const loaded_case *self) {
+    int picked = 0;
+    for (int i = 1; i < self->header.sample_count; i++)
+        if (predict(weights, self, i) < predict(weights, self, picked))
+            picked = i;
+    return picked;
+}
+
 /* The speed of the box that the model would pick, as a share of the fastest one measured. */
 static void report(const char *when, const weight_array *weights) {
     double log_share[2] = {0}, count[2] = {0};
     for (int c = 0; c < case_count; c++) {
         const loaded_case *each = cases[c];
-        int picked = 0;
-        for (int i = 1; i < each->header.sample_count; i++)
-            if (predict(weights, each, i) < predict(weights, each, picked))
-                picked = i;
+        int picked = pick(weights, each);
         log_share[each->trains] += log(each->fastest / each->samples[picked].seconds);
         count[each->trains]++;
     }
@@ -167,6 +180,51 @@ static void report(const char *when, const weight_array *weights) {
             "%s: loss %.2f; picks reach %.3f on %.0f fitted cases, and %.3f on %.0f others\n", when,
             loss(weights), exp(log_share[1] / count[1]), count[1], exp(log_share[0] / count[0]),
             count[0]);
+}
+
+static void print_sample(const weight_array *weights, const loaded_case *self, int i) {
+    planned offered = {0};
+    text description = {0};
+    if (box_offer(&device, &self->header.problem, &self->samples[i].choice, &offered.step) ==
+        BRIM_OK)
+        planned_describe(&offered, &description);
+    fprintf(stderr, "  %.0f us, predicted %.0f:", self->samples[i].seconds * 1e6,
+            predict(weights, self, i) * 1e6);
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        if (operand == OPERAND_D || operand < self->header.problem.input_count)
+            fprintf(stderr, " %c runs %ld/%d", 'A' + operand,
+                    self->geometries[i].shape[operand].run_bytes,
+                    self->geometries[i].shape[operand].run_alignment);
+    fprintf(stderr, " %s\n", description.characters ? description.characters : "");
+    free(description.characters);
+    planned_destroy(&offered);
+}
+
+/* Shows what the model still lacks, and how near the search comes to the model's best known box. */
+static void report_misses(const weight_array *weights) {
+    double log_share = 0;
+    clock_t searching = 0;
+    for (int c = 0; c < case_count; c++) {
+        loaded_case *each = cases[c];
+        int picked = pick(weights, each), fastest = 0;
+        while (each->samples[fastest].seconds != each->fastest)
+            fastest++;
+        if (each->fastest < BAD_PICK * each->samples[picked].seconds) {
+            fprintf(stderr, "%s\n", each->header.name);
+            print_sample(weights, each, picked);
+            print_sample(weights, each, fastest);
+        }
+        box_choice found;
+        box_family family = each->samples[picked].choice.family;
+        searching -= clock();
+        log_share +=
+            log(predict(weights, each, picked) /
+                box_search(&weights->named, each->views, family, BOX_MOST_TRIES, 0, &found));
+        searching += clock();
+    }
+    fprintf(stderr,
+            "a search takes %.0f us and reaches %.3f of the best prediction among the samples\n",
+            (double)searching / CLOCKS_PER_SEC / case_count * 1e6, exp(log_share / case_count));
 }
 
 #define PRINT_WEIGHT(name) printf("    .%s = %.4g,\n", #name, weights.named.name);
@@ -193,6 +251,7 @@ bool fit_weights(char **paths, int path_count) {
         }
     }
     report("after", &weights);
+    report_misses(&weights);
     printf("/* Written by `box_model fit`, from timings on an %s. */\n", device.properties.model);
     printf("#include \"contract/gpu/box_cost.h\"\n\nconst box_weights box_fitted_weights = {\n");
     BOX_WEIGHTS(PRINT_WEIGHT)

@@ -14,8 +14,8 @@
 #include <math.h>
 
 /* The search gets a try for this much of the least possible run time, within limits. */
-static const double SECONDS_PER_TRY = 5e-8;
-enum { MOST_TRIES = 1200 };
+static const double SECONDS_PER_TRY = 1e-7;
+static const double SMALL_BYTES = 16e6, SMALL_FLOPS = 1e9;
 
 typedef struct box_step {
     step base;
@@ -84,12 +84,16 @@ static bool suits(const brim_device *device, const box_problem *view, box_family
                             (type_size(view->stored) == 2 || gpu_has_fast_f64(device));
     double elements = problem_bytes(p) / type_size(view->stored);
     double products = problem_flops(p) / (type_is_complex(p->compute) ? 8 : 2) / elements;
+    bool has_choice = has_tensor_cores && p->input_count == 2;
+    /* A small problem cannot repay more than one search. */
+    if (!has_choice || (problem_flops(p) < SMALL_FLOPS && problem_bytes(p) < SMALL_BYTES))
+        return family == (has_choice && products > 1.5 ? BOX_MMA : BOX_LANES);
     if (family == BOX_LANES)
-        return !has_tensor_cores || p->input_count == 1 || products < 8;
+        return products < 6;
     if (family == BOX_MMA)
-        return has_tensor_cores && products > 0.5;
+        return products > 0.5 && (products < 60 || device->properties.architecture != 90);
     /* Only sm_90 lets the copying warps hand their registers to the others. */
-    return has_tensor_cores && device->properties.architecture == 90 && products > 1;
+    return products > 0.5 && device->properties.architecture == 90;
 }
 
 static brim_status plan(const planning *request, const problem *p, box_family family,
@@ -103,7 +107,7 @@ static brim_status plan(const planning *request, const problem *p, box_family fa
         return BRIM_OK;
     least = fmax(least, problem_flops(p) / gpu_gemm_rate(request->device, views[0].stored, false));
     box_choice choice;
-    int tries = (int)fmin(least / SECONDS_PER_TRY, MOST_TRIES);
+    int tries = (int)fmin(least / SECONDS_PER_TRY, BOX_MOST_TRIES);
     if (box_search(&box_fitted_weights, views, family, tries, 0, &choice) >=
         request->seconds_to_beat)
         return BRIM_OK;

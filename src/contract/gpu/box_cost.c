@@ -2,7 +2,8 @@
  * slots, shared memory and tensor cores. Each block also waits on its own chain of latencies. The
  * time is the 4-norm of those six, since they overlap but not perfectly.
  *
- * Weights named dram_* are in bytes or shares of bytes, and the rest in cycles. */
+ * Weights named dram_* are in bytes or shares of bytes; issue_*, shared_*, l2_*, tensor*, wait_*
+ * and fed_* are mostly cycles. */
 #include "contract/gpu/box_cost.h"
 
 #include "base/integer.h"
@@ -42,6 +43,11 @@ static double blocks_touched(double run_bytes, int alignment, int block) {
     if (alignment >= block)
         return (double)(int64_t)((run_bytes + block - 1) / block);
     return larger(1, (run_bytes + block - alignment) / block);
+}
+
+static double partial_sectors(double run_bytes, int alignment) {
+    double sectors = blocks_touched(run_bytes, alignment, SECTOR);
+    return smaller(sectors, 2 * (sectors - run_bytes / SECTOR));
 }
 
 /* How often an input comes from DRAM: again for each box that does not run while it is in L2. */
@@ -91,7 +97,9 @@ static double dram_bytes(const model *m) {
                     w->dram_far_run;
         if (operand == OPERAND_D) {
             moved = moved * w->dram_write + w->dram_write_run +
-                    (whole_sectors ? 0 : w->dram_unaligned_write);
+                    (whole_sectors ? 0
+                                   : w->dram_unaligned_write +
+                                         (m->g->jobs_per_block > 2 ? w->dram_drifting_write : 0));
         } else {
             moved += w->dram_read_run + (shape->run_alignment < LINE ? w->dram_unaligned_read : 0);
             moved *= times_read(m, operand) *
@@ -105,6 +113,10 @@ static double dram_bytes(const model *m) {
 static void add_copies(model *m) {
     const box_weights *w = m->w;
     bool fed = m->choice->family == BOX_FED;
+    /* Narrow copies pass through L1, which has only what shared memory leaves. */
+    double used = (double)m->g->shared.total * m->g->resident_blocks /
+                  m->box->device->properties.shared_per_processor;
+    double crowding = larger(0, used - 0.7) / 0.3;
     for (int input = 0; input < m->box->problem.input_count; input++) {
         const box_shape *shape = &m->g->shape[input];
         cycles *where = shape->resident ? &m->block : &m->step;
@@ -121,7 +133,9 @@ static void add_copies(model *m) {
                                        : copy_bytes >= 4 ? w->issue_copy
                                                          : w->issue_load);
         where->shared +=
-            warp_copies * (1 + (copy_bytes < 16 ? w->shared_narrow_copy : 0)) +
+            warp_copies *
+                (1 + (copy_bytes < 16 ? w->shared_narrow_copy + crowding * w->shared_crowded_copy
+                                      : 0)) +
             shape->elements * m->size / LINE * w->shared_copy +
             runs * blocks_touched(run, shape->run_alignment, LINE) * w->shared_copy_run;
         where->l2 += sectors * SECTOR * w->l2_read + runs * w->l2_read_run;
@@ -145,7 +159,7 @@ static void add_stores(model *m, double piece) {
     const box_shape *shape = &m->g->shape[OPERAND_D];
     double pieces = shape->elements * (double)type_size(m->box->problem.type[OPERAND_D]) / piece;
     double sectors = blocks_touched(piece, shape->run_alignment, SECTOR);
-    double partial = smaller(sectors, 2 * (sectors - piece / SECTOR));
+    double partial = partial_sectors(piece, shape->run_alignment);
     m->job.l2 +=
         pieces * (sectors * SECTOR * m->w->l2_write +
                   partial * (m->choice->direct ? m->w->l2_partial_direct : m->w->l2_partial_write) +
@@ -245,10 +259,10 @@ static void add_lanes(model *m) {
     add_output_walk(m, at_once);
 }
 
-/* The contiguous bytes of D among the 8 rows and 8 columns that one instruction stores. */
-static double direct_piece(const model *m) {
+/* The contiguous bytes of D among so many neighbouring rows and columns. */
+static double direct_piece(const model *m, double rows, double columns) {
     const problem *p = &m->box->problem;
-    double left[MODE_ROLE_COUNT] = {1, 8, m->g->paired_columns ? 8 : 4, 1}, piece = 1;
+    double left[MODE_ROLE_COUNT] = {1, rows, columns, 1}, piece = 1;
     for (int i = 0; i < m->box->rank[OPERAND_D] && (double)p->modes[i].stride[OPERAND_D] == piece;
          i++) {
         double taken = smaller(left[p->modes[i].role], m->choice->tile[i]);
@@ -313,7 +327,13 @@ static void add_fragments(model *m) {
                       (m->choice->direct ? w->wait_fragment_store : w->wait_fragment_stage) *
                       (fed ? w->fed_output : 1);
     if (m->choice->direct) {
-        add_stores(m, direct_piece(m));
+        add_stores(m, direct_piece(m, 8, g->paired_columns ? 8 : 4));
+        /* A sector that two warps share may leave L2 between their stores. */
+        const box_shape *output = &g->shape[OPERAND_D];
+        double piece = direct_piece(m, 16 * rows, 8 * columns);
+        int alignment = (int)piece % SECTOR ? (int)m->size : output->run_alignment;
+        m->job.l2 += output->elements * m->size / piece * partial_sectors(piece, alignment) *
+                     w->l2_partial_unit * (passes > 1 ? 1 + w->l2_partial_pass : 1);
     } else {
         m->job.shared +=
             g->shape[OPERAND_D].elements * larger(4, m->size) / LINE * w->shared_staged;
@@ -380,7 +400,15 @@ double box_predict(const box_weights *weights, const box_problem *self, const bo
                      larger(filled, 0.5)) +
         fourth_power((geometry->resident_blocks == 1 ? blocks : waves) * block_waiting(&m)) +
         fourth_power(dram_bytes(&m) / gpu_copy_rate(self->device) * gpu->clock_hz);
-    double seconds = GPU_LAUNCH_SECONDS + sqrt(sqrt(norm)) / gpu->clock_hz;
+    double scale = choice->family == BOX_LANES ? weights->lanes_scale
+                   : choice->family == BOX_MMA ? weights->mma_scale
+                                               : 1;
+    /* With few blocks to take turns, one that has a single stage overlaps little. */
+    double overlap =
+        geometry->resident_blocks *
+        smaller(choice->stages, (double)(geometry->jobs_per_block * geometry->steps_per_split));
+    double seconds = GPU_LAUNCH_SECONDS + sqrt(sqrt(norm)) / gpu->clock_hz * scale *
+                                              (1 + weights->serial_share / overlap);
     if (geometry->splits == 1)
         return seconds;
     double partial_bytes = (double)geometry->splits * self->bytes[OPERAND_D] *

@@ -22,7 +22,8 @@
     X(issue_shifted) X(issue_packed) X(issue_partial_chunk) X(issue_fragment_stage) X(issue_job) \
     X(issue_half_read) X(l2_partial_chunk) X(wait_packed) X(wait_fragment_stage) X(wait_job) \
     X(move_effort) X(l2_partial_direct) X(l2_write_piece) X(l2_read_run) X(shared_uneven) \
-    X(wait_half_product) X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block)
+    X(l2_partial_unit) X(l2_partial_pass) X(dram_drifting_write) X(shared_crowded_copy) \
+    X(lanes_scale) X(mma_scale) X(serial_share) X(wait_half_product) X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block)
 // clang-format on
 
 #define BOX_WEIGHT_FIELD(name) double name;
@@ -36,6 +37,8 @@ extern const box_weights box_fitted_weights;
 
 double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,
                    const box_geometry *geometry);
+
+enum { BOX_MOST_TRIES = 900 };
 
 /* views[] is the problem as it is, and with its inputs exchanged. The search is the same every time
  * for one seed, and looks at about `tries` boxes. Returns the seconds, or infinity if none fits. */

@@ -255,10 +255,13 @@ int box_flat_modes(const box_problem *self, const box_choice *choice, const box_
                    mode_role role, int modes[PROBLEM_MAX_MODES]) {
     const problem *p = &self->problem;
     int leader = role == MODE_K ? geometry->term_leader : role == MODE_N ? OPERAND_B : OPERAND_A;
-    /* Direct stores want D's order for its first mode, and for its second if the first is short. */
-    for (int i = 0; choice->direct && role != MODE_K && i < p->mode_count && i < 2; i++)
-        if (p->modes[i].role == role && (i == 0 || choice->tile[0] * type_size(self->stored) < 64))
+    /* Direct stores want D's order for the modes that make up its first two sectors. */
+    int bytes = type_size(self->stored);
+    for (int i = 0; choice->direct && i < self->rank[OPERAND_D] && bytes < 64; i++) {
+        if (p->modes[i].role == role)
             leader = OPERAND_D;
+        bytes *= choice->tile[i];
+    }
     int count = 0;
     for (int i = 0; i < self->rank[leader]; i++) {
         int mode = self->order[leader][i];
