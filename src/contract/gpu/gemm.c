@@ -130,7 +130,7 @@ static double misalignment_slowdown(const problem *p, const gemm_shape *shape) {
                                             type_size(p->type[operand]);
     if (starts % 16 == 0)
         return 1;
-    return type_size(shape->input_type) > 2 ? 1.08 : starts % 4 == 0 ? 2.5 : 4;
+    return type_size(shape->input_type) > 2 ? 1.25 : starts % 4 == 0 ? 2.5 : 4;
 }
 
 /* cuBLAS has narrower tiles for a short side, which run a little slower. */
