@@ -19,13 +19,12 @@
 enum { MOST_THREADS = 1024, SPIN_NANOSECONDS = 100000, HUGE_PAGE = 2 << 20, CACHE_LINE = 64 };
 
 static struct {
-    atomic_int count; /* 0 until read */
-    atomic_bool taken;
+    atomic_int count;  /* 0 until read */
+    atomic_bool taken; /* by a caller, who then owns `started` and `job` */
     int started;
     const workers_job *job;
-    _Alignas(CACHE_LINE) atomic_int seats;
-    atomic_int finished;
-    _Alignas(CACHE_LINE) _Atomic int64_t next_task;
+    atomic_int seats, finished;
+    _Atomic int64_t next_task;
     pthread_mutex_t lock;
     pthread_cond_t offered, done;
 } team = {.lock = PTHREAD_MUTEX_INITIALIZER,

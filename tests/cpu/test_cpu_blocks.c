@@ -98,8 +98,10 @@ static uint64_t first_trial;
 
 static void check_trials(void) {
     printf("  %s on %d threads\n", cpu_instruction_set(), workers_count());
-    if (strcmp(cpu_instruction_set(), getenv("BRIM_CPU_ISA")) != 0) {
-        printf("  skipped: this processor lacks %s\n", getenv("BRIM_CPU_ISA"));
+    const char *wanted = getenv("BRIM_CPU_ISA");
+    CHECK(wanted != NULL);
+    if (strcmp(cpu_instruction_set(), wanted) != 0) {
+        printf("  skipped: this processor lacks %s\n", wanted);
         return;
     }
     const char *scale = getenv("BRIM_TEST_SCALE");

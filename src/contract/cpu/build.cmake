@@ -7,7 +7,7 @@ file(GLOB avx512_kernels ${cpu_folder}/kernels/avx512_*.c)
 set(portable_flags -O3 -ffp-contract=fast)
 if(BRIM_SANITIZE)
   # Instrumented, the fully optimised kernels take minutes to compile.
-  set(portable_flags -O1)
+  set(portable_flags -O1 -DUNROLLED=)
 endif()
 set(avx2_flags ${portable_flags} -mavx2 -mfma -mf16c -mbmi2)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512vl -mavx512bw -mavx512dq)

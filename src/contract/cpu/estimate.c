@@ -65,7 +65,7 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
         cost.fullness *= fullness[__builtin_ctzll(modes)];
     block_reach reach;
     blocking_reach(plan, side, plan->choice.tile, &reach);
-    double run_lines = (double)(reach.run_bytes + CACHE_LINE / 2) / CACHE_LINE;
+    double run_lines = (double)reach.run_bytes / CACHE_LINE + 0.5;
     double line_cycles = !blocking_misses_cache(plan, side) ? 1
                          : plan->bytes[side] < LAST_LEVEL_BYTES
                              ? memory_line_cycles * 0.6

@@ -54,7 +54,11 @@ static double outer_cycles(const blocking *plan, const block_shape *shape, doubl
                    shape->run[SIDE_D] == shape->run[SIDE_A] ||
                    (plan->choice.follows_d && shape->run[SIDE_D] < shape->run[SIDE_A]);
     double segments = fmin(extent[MODE_M], shape->vectors + (regular ? 0 : d_runs));
-    double writing = segments * extent[MODE_N] * (2.5 + 0.3 * (shape->aliasing[SIDE_D] - 1));
+    bool d_is_near =
+        shape->vectors * extent[MODE_N] * plan->cpu->isa->vector_bytes <= FIRST_LEVEL_BYTES;
+    double adding = plan->schedule.sum_blocks == 1 ? 0 : d_is_near ? 1 : 5;
+    double writing =
+        segments * extent[MODE_N] * (2.5 + adding + 0.3 * (shape->aliasing[SIDE_D] - 1));
     if (!regular)
         writing += segments * (extent[MODE_N] * 1.5 + strips * 8) + shape->vectors * columns * 2;
     return extent[MODE_BATCH] * (panels * (term * extent[MODE_K] + strips * 50) + writing);

@@ -84,7 +84,7 @@ static void study_operands(blocking *plan) {
         plan->modes_of[side] = present && plan->method->has_lanes[side] ? lane_modes : 0;
         for (int mode = 0; mode < p->mode_count; mode++) {
             key[mode] = stride_key(p, mode, side);
-            plan->modes_of[side] |= (uint64_t)(p->modes[mode].stride[operand] != 0) << mode;
+            plan->modes_of[side] |= (uint64_t)(key[mode] < INFINITY) << mode;
         }
         order_modes(&plan->by_stride[side], p, plan->modes_of[side], key);
         plan->bytes[side] =

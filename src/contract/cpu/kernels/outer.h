@@ -170,11 +170,17 @@ SPECIALIZED void multiply_by_width(const tile *at, int height, bool ragged) {
 
 SPECIALIZED void multiply_by_height(const tile *at, bool ragged) {
     int height = at->rows[1].first_vector - at->rows->first_vector;
-    if (TILE_VECTORS >= 4 && height == 4)
-        multiply_by_width(at, TILE_VECTORS, ragged);
-    else if (TILE_VECTORS >= 4 && height == 3)
-        multiply_by_width(at, TILE_VECTORS - 1, ragged);
-    else if (height == 2)
+#if TILE_VECTORS == 4
+    if (height == 4) {
+        multiply_by_width(at, 4, ragged);
+        return;
+    }
+    if (height == 3) {
+        multiply_by_width(at, 3, ragged);
+        return;
+    }
+#endif
+    if (height == 2)
         multiply_by_width(at, 2, ragged);
     else
         multiply_by_width(at, 1, ragged);

@@ -9,7 +9,9 @@
 
 /* For functions whose constant arguments shape their loops, and so keep arrays in registers. */
 #define SPECIALIZED static inline __attribute__((always_inline))
+#ifndef UNROLLED
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 #if REAL_BYTES == 4
 typedef float real;
