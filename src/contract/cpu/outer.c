@@ -22,6 +22,28 @@ static double term_cycles(double height, double width, double extra) {
     return cycles > 4 ? cycles : 4;
 }
 
+/* The cache lines of B in place that a tile first touches at each term, on average. */
+static double lines_of_b(const blocking *plan, double columns) {
+    double width = fmin(columns, TILE_COLUMNS >> type_is_complex(plan->p.compute));
+    double reached[MODE_ROLE_COUNT] = {[MODE_N] = width, [MODE_K] = 32}; /* within a short while */
+    double used[PROBLEM_MAX_MODES];
+    for (int i = 0; i < plan->in_tables.count; i++) {
+        int mode = plan->in_tables.mode[i];
+        double *left = &reached[plan->p.modes[mode].role];
+        used[mode] = fmax(1, fmin((double)plan->choice.tile[mode], *left));
+        *left /= (double)plan->choice.tile[mode];
+    }
+    double run = 1;
+    const mode_order *order = &plan->by_stride[SIDE_B];
+    for (int i = 0; i < order->count; i++) {
+        int mode = order->mode[i];
+        if ((double)abs_i64(plan->p.modes[mode].stride[OPERAND_B]) != run)
+            break;
+        run *= used[mode];
+    }
+    return width * (run * plan->size + CACHE_LINE / 2.0) / (run * CACHE_LINE);
+}
+
 static double outer_cycles(const blocking *plan, const block_shape *shape, double *entries) {
     const double *extent = shape->extent;
     const bool *packed = plan->choice.packed;
@@ -31,21 +53,17 @@ static double outer_cycles(const blocking *plan, const block_shape *shape, doubl
     double strips = ceil(columns / TILE_COLUMNS);
     double last_width = 2 * ceil((columns - (strips - 1) * TILE_COLUMNS) / 2);
 
-    /* In place, A is seldom aligned, and B may take a cache line or more for each term. */
+    /* In place, A is seldom aligned, and B may take more cache lines than it fills. */
     double extra = 0.5;
     if (!packed[SIDE_A] || plan->choice.follows_d) {
         double panel_bytes = height * extent[MODE_K] * plan->cpu->isa->vector_bytes;
         bool stays_near = panel_bytes * shape->aliasing[SIDE_A] <= FIRST_LEVEL_BYTES;
-        extra += height * ((stays_near ? 0.3 : 1.2) + 0.3 * (shape->ragged && !packed[SIDE_A]));
+        extra += height * ((stays_near ? 0.6 : 1.3) + 0.3 * (shape->ragged && !packed[SIDE_A]));
     }
-    if (!packed[SIDE_B] && plan->bytes[SIDE_B] > FIRST_LEVEL_BYTES) {
-        const mode_order *order = &plan->by_stride[SIDE_B];
-        mode_role first = plan->p.modes[order->mode[0]].role;
-        extra += (first == MODE_K   ? 0.2
-                  : first == MODE_N ? 1
-                                    : 4) +
+    if (!packed[SIDE_B] &&
+        extent[MODE_N] * extent[MODE_K] * extent[MODE_BATCH] * plan->size > FIRST_LEVEL_BYTES / 2.0)
+        extra += fmin(fmax(0.3, 6 * lines_of_b(plan, extent[MODE_N]) - 4.7), 8) +
                  0.3 * (shape->aliasing[SIDE_B] - 1);
-    }
     double term = (strips - 1) * term_cycles(height, TILE_COLUMNS, extra) +
                   term_cycles(height, last_width, extra);
 

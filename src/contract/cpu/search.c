@@ -102,9 +102,17 @@ static void order_within_blocks(blocking *plan, int lead) {
     const problem *p = &plan->p;
     uint64_t lane_modes = modes_in_role(p, plan->method->lane_role);
     double key[PROBLEM_MAX_MODES];
-    for (int mode = 0; mode < p->mode_count; mode++)
-        key[mode] =
-            lane_modes >> mode & 1 ? stride_key(p, mode, lead) : main_stride_key(plan, mode, -1);
+    /* An input that is read one element at a time cares the most for the order of the sum. */
+    bool follows_b =
+        !plan->method->has_lanes[SIDE_B] && 8 * plan->bytes[SIDE_B] > plan->bytes[SIDE_A];
+    for (int mode = 0; mode < p->mode_count; mode++) {
+        if (lane_modes >> mode & 1)
+            key[mode] = stride_key(p, mode, lead);
+        else if (follows_b && p->modes[mode].role == MODE_K)
+            key[mode] = stride_key(p, mode, SIDE_B);
+        else
+            key[mode] = main_stride_key(plan, mode, -1);
+    }
     order_modes(&plan->in_tables, p, UINT64_MAX, key);
     put_first(&plan->in_tables, lane_modes);
     for (int side = 0; side < SIDE_COUNT; side++) {
@@ -301,12 +309,12 @@ static void descend(search *self) {
     } while (move_to(self, &next));
     /* Polishing is for the few that come near the best, and takes a share of the effort. */
     while (!one_block && may_go_on(self, self->score / 2) &&
-           (!self->found || self->score < 1.5 * penalized(&self->best->schedule))) {
+           (!self->found || self->score < 2 * penalized(&self->best->schedule))) {
         next.score = self->score;
         consider_packing(self, &next);
-        consider_trades(self, &next, 2);
-        if (next.score >= self->score)
-            consider_trades(self, &next, 1.3);
+        static const double factors[] = {2, 1.3, 4, 12};
+        for (int i = 0; i < COUNT_OF(factors) && next.score >= self->score; i++)
+            consider_trades(self, &next, factors[i]);
         if (!move_to(self, &next))
             break;
     }
