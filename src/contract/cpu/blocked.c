@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { MOST_INNER_OUTPUTS = 32 };
+
 brim_status blocked_plan(const strategy *owner, const block_method *method, const planning *request,
                          const problem *p, step **offer) {
     const machine *cpu;
@@ -54,31 +56,41 @@ void table_of_elements(table *self, const box *loops) {
     }
 }
 
-void table_of_vectors(table *self, const blocking *plan, const box *lanes, const box *outer) {
-    int64_t run = 1, vector_bytes = plan->cpu->isa->vector_bytes;
-    int first_outer = 0;
-    if (lanes->count > 0) {
-        first_outer = 1;
-        for (int side = 0; side < SIDE_COUNT; side++)
-            if (plan->method->in_vectors[side] && plan->bytes[side] > 0)
-                first_outer &= lanes->axes[0].stride[side] == plan->size;
-        run = first_outer ? lanes->axes[0].extent : 1;
-    }
-    int64_t in_run = ceil_div(run, plan->lanes);
+void table_of_vectors(table *self, const blocking *plan, const box *lanes, const box *others) {
+    bool has_run = lanes->count > 0;
+    for (int side = 0; has_run && side < SIDE_COUNT; side++)
+        if (plan->method->in_vectors[side] && plan->bytes[side] > 0)
+            has_run = lanes->axes[0].stride[side] == plan->size;
+    int64_t run = has_run ? lanes->axes[0].extent : 1;
+    axis along = {.extent = ceil_div(run, plan->lanes)};
+    for (int side = 0; has_run && side < SIDE_COUNT; side++)
+        along.stride[side] = lanes->axes[0].stride[side] * plan->lanes;
+
+    /* A few other outputs go innermost, to share their inputs in the first-level cache. */
+    int inner_count = 0, other_count = others ? others->count : 0;
+    int64_t inner = 1;
+    while (inner_count < other_count &&
+           inner * others->axes[inner_count].extent <= MOST_INNER_OUTPUTS)
+        inner *= others->axes[inner_count++].extent;
     for (int side = 0; side < SIDE_COUNT; side++) {
-        int64_t *offsets = self->offset[side];
-        for (int64_t i = 0; i < in_run; i++)
-            offsets[i] = plan->method->in_vectors[side] ? i * vector_bytes : 0;
-        self->count = box_extend_offsets(lanes->axes + first_outer, lanes->count - first_outer,
-                                         side, offsets, in_run);
-        if (outer)
-            self->count = box_extend_offsets(outer->axes, outer->count, side, offsets, self->count);
+        int64_t *offsets = self->offset[side], count = 1;
+        offsets[0] = 0;
+        if (others)
+            count = box_extend_offsets(others->axes, inner_count, side, offsets, count);
+        count = box_extend_offsets(&along, 1, side, offsets, count);
+        count =
+            box_extend_offsets(lanes->axes + has_run, lanes->count - has_run, side, offsets, count);
+        if (others)
+            count = box_extend_offsets(others->axes + inner_count, other_count - inner_count, side,
+                                       offsets, count);
+        self->count = count;
     }
-    int parts = 1 + type_is_complex(plan->p.compute);
+    int parts = 1 + type_is_complex(plan->p.compute), last_lanes = (int)(run % plan->lanes) * parts;
     memset(self->lanes, plan->lanes * parts, (size_t)self->count);
-    if (run % plan->lanes)
-        for (int64_t i = in_run - 1; i < self->count; i += in_run)
-            self->lanes[i] = (uint8_t)(run % plan->lanes * parts);
+    for (int64_t end = inner * along.extent; last_lanes > 0 && end <= self->count;
+         end += inner * along.extent)
+        for (int64_t i = end - inner; i < end; i++)
+            self->lanes[i] = (uint8_t)last_lanes;
 }
 
 void output_loops(const block_loops *loops, mode_role except, box *outputs) {

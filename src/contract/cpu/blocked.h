@@ -18,9 +18,9 @@ void blocked_describe(const step *base, text *out);
 /* Lists one element for each point of `loops`. */
 void table_of_elements(table *self, const box *loops);
 
-/* Lists the vectors that cover `lanes`, at each point of `outer`, which may be NULL. Each is
+/* Lists the vectors that cover `lanes`, at each point of `others`, which may be NULL. Each is
  * contiguous on every side that the method reads or writes in vectors. */
-void table_of_vectors(table *self, const blocking *plan, const box *lanes, const box *outer);
+void table_of_vectors(table *self, const blocking *plan, const box *lanes, const box *others);
 
 /* The loops of D's modes, but for those of one role. */
 void output_loops(const block_loops *loops, mode_role except, box *outputs);

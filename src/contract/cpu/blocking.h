@@ -17,6 +17,7 @@ typedef struct block_shape {
     bool ragged;                 /* some are not full */
     int64_t run[SIDE_COUNT];     /* elements in a row along the lane role */
     double aliasing[SIDE_COUNT]; /* 1, or more if the strides crowd into few sets of the cache */
+    double cached_bytes[SIDE_COUNT]; /* the room that it takes in place, with that factor */
 } block_shape;
 
 /* The loops of a block by role, with the strides that the kernel sees. */

@@ -11,7 +11,9 @@ static block_kernel *dot_kernel(const arithmetic_kernels *kernels) {
 static double dot_cycles(const blocking *plan, const block_shape *shape, double *entries) {
     double outputs = shape->extent[MODE_BATCH] * shape->extent[MODE_M] * shape->extent[MODE_N];
     *entries = fmax(outputs, shape->vectors);
-    return fmax(outputs, 1.5) * (shape->vectors * product_cycles(plan) + 14);
+    /* Those left over from the groups go one by one, and wait for each sum. */
+    return (outputs + 1.5 * fmod(outputs, OUTPUT_GROUP)) *
+           (shape->vectors * product_cycles(plan) + 14);
 }
 
 static void dot_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {

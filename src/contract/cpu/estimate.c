@@ -9,6 +9,7 @@ enum {
     BLOCK_CYCLES = 700,    /* finding a block and listing its cache lines */
     WAKING_CYCLES = 12000, /* handing tasks to the workers */
     LAST_LEVEL_BYTES = 8 << 20,
+    FOLLOWED_RUNS = 28, /* by the processor's prefetcher */
     MOST_RANGES_A_THREAD = 8,
     PARTIAL_BYTES_A_THREAD = 2 << 20
 };
@@ -36,6 +37,7 @@ typedef struct side_cost {
     double fetch_cycles, copy_cycles;
     double own_bytes, packed_bytes;
     int64_t run_bytes;
+    double runs;
 } side_cost;
 
 /* Strides that are multiples of a power of two use only some of the cache's sets. */
@@ -74,9 +76,11 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
     if (side == SIDE_D)
         cost.fetch_cycles *= 1.15; /* each line is written back too */
     cost.run_bytes = reach.run_bytes;
+    cost.runs = reach.run_count;
 
     shape->aliasing[side] = aliasing(&reach, run_lines);
     cost.own_bytes = reach.run_count * run_lines * CACHE_LINE * shape->aliasing[side];
+    shape->cached_bytes[side] = cost.own_bytes;
     if (plan->choice.packed[side]) {
         int64_t stride[PROBLEM_MAX_MODES];
         copy_request request;
@@ -178,17 +182,21 @@ static int64_t count_ranges(const blocking *plan, double all_cycles, double cold
     return min_i64(ceil_div(tasks, plan->schedule.parts), plan->schedule.output_blocks);
 }
 
-/* The processor's own prefetching is the faster when a light kernel reads long runs in place. */
+/* The processor's own prefetching is the faster when a light kernel reads a few long runs in
+ * place, side by side. The dot kernel tends to take them one after another. */
 static bool needs_fetching(const blocking *plan, const side_cost *sides, double computing,
                            double fetching) {
-
+    double runs = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
         bool streamed = side == SIDE_D && plan->choice.streams;
-        if (sides[side].reuse == 1 && !streamed && sides[side].fetch_cycles > fetching / 8 &&
-            (side == SIDE_D || plan->choice.packed[side] || sides[side].run_bytes < PAGE))
+        if (sides[side].reuse > 1 || streamed || sides[side].fetch_cycles <= fetching / 8)
+            continue;
+        if (side == SIDE_D || plan->choice.packed[side] || sides[side].run_bytes < PAGE)
             return true;
+        runs += sides[side].runs;
     }
-    return computing > 0.6 * fetching;
+    return computing > 0.6 * fetching || runs < 2 || runs > FOLLOWED_RUNS ||
+           plan->method->lane_role == MODE_K;
 }
 
 static void estimate_time(blocking *plan, const side_cost *sides, double kernel_cycles,

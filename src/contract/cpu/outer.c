@@ -44,6 +44,16 @@ static double lines_of_b(const blocking *plan, double columns) {
     return width * (run * plan->size + CACHE_LINE / 2.0) / (run * CACHE_LINE);
 }
 
+/* Whether A in place is likely to be read in aligned vectors. */
+static bool rows_are_aligned(const blocking *plan) {
+    const problem *p = &plan->p;
+    int first = plan->in_tables.mode[0];
+    int64_t starts = p->modes[first].extent | plan->choice.tile[first];
+    for (int mode = 0; mode < p->mode_count; mode++)
+        starts |= mode == first ? 0 : p->modes[mode].stride[OPERAND_A];
+    return starts % plan->lanes == 0 && p->alignment[OPERAND_A] == PROBLEM_MAX_ALIGNMENT;
+}
+
 static double outer_cycles(const blocking *plan, const block_shape *shape, double *entries) {
     const double *extent = shape->extent;
     const bool *packed = plan->choice.packed;
@@ -53,15 +63,15 @@ static double outer_cycles(const blocking *plan, const block_shape *shape, doubl
     double strips = ceil(columns / TILE_COLUMNS);
     double last_width = 2 * ceil((columns - (strips - 1) * TILE_COLUMNS) / 2);
 
-    /* In place, A is seldom aligned, and B may take more cache lines than it fills. */
+    /* In place, A may be unaligned, and B may take more cache lines than it fills. */
     double extra = 0.5;
     if (!packed[SIDE_A] || plan->choice.follows_d) {
         double panel_bytes = height * extent[MODE_K] * plan->cpu->isa->vector_bytes;
         bool stays_near = panel_bytes * shape->aliasing[SIDE_A] <= FIRST_LEVEL_BYTES;
-        extra += height * ((stays_near ? 0.6 : 1.3) + 0.3 * (shape->ragged && !packed[SIDE_A]));
+        double penalty = (stays_near ? 0.6 : 1.3) * (rows_are_aligned(plan) ? 0.3 : 1);
+        extra += height * (penalty + 0.3 * (shape->ragged && !packed[SIDE_A]));
     }
-    if (!packed[SIDE_B] &&
-        extent[MODE_N] * extent[MODE_K] * extent[MODE_BATCH] * plan->size > FIRST_LEVEL_BYTES / 2.0)
+    if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES / 2.0)
         extra += fmin(fmax(0.3, 6 * lines_of_b(plan, extent[MODE_N]) - 4.7), 8) +
                  0.3 * (shape->aliasing[SIDE_B] - 1);
     double term = (strips - 1) * term_cycles(height, TILE_COLUMNS, extra) +

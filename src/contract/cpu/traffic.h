@@ -16,7 +16,7 @@
 #endif
 
 /* Lines are fetched from several places in turn, which keeps more of them in flight. */
-enum { FETCH_STREAMS = 8, RATE_FRACTION_BITS = 16 };
+enum { FETCH_STREAMS = 8, RATE_FRACTION_BITS = 16, BUSY_CYCLES_A_LINE = 32 };
 
 /* Whole cache lines of results. */
 typedef struct line_run {
@@ -75,9 +75,16 @@ static inline __attribute__((always_inline)) void traffic_during(traffic *self, 
     uint64_t next = (uint64_t)self->fetched, length = (uint64_t)self->fetch_count / FETCH_STREAMS;
     uint64_t stop =
         (uint64_t)min_i64(now * self->fetch_rate >> RATE_FRACTION_BITS, self->fetch_count);
-    for (; next < stop; next++)
-        __builtin_prefetch(
-            (const void *)self->lines[next % FETCH_STREAMS * length + next / FETCH_STREAMS]);
+    /* The first-level cache takes lines the faster, but a busy kernel needs its room. */
+    bool is_busy = self->fetch_rate < (1 << RATE_FRACTION_BITS) / BUSY_CYCLES_A_LINE;
+    for (; next < stop; next++) {
+        const void *line =
+            (const void *)self->lines[next % FETCH_STREAMS * length + next / FETCH_STREAMS];
+        if (is_busy)
+            __builtin_prefetch(line, 0, 2);
+        else
+            __builtin_prefetch(line, 0, 3);
+    }
     self->fetched = (int64_t)next;
     traffic_write_until(self,
                         min_i64(now * self->write_rate >> RATE_FRACTION_BITS, self->write_count));

@@ -14,6 +14,9 @@ enum { TABLE_LIMIT = 4096, TABLE_SLACK = 8, TABLE_ROOM = TABLE_LIMIT + TABLE_SLA
 /* The widest register tile of the outer-product kernel, in real columns. */
 enum { TILE_COLUMNS = 6 };
 
+/* The outputs that the lanes and the dot kernel work on at once. */
+enum { OUTPUT_GROUP = 4 };
+
 /* A list of elements or of vectors. A lane is one real number. */
 typedef struct table {
     int64_t count;

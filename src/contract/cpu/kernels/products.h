@@ -4,7 +4,7 @@
 
 #include "contract/cpu/kernels/scaling.h"
 
-enum { GROUP = 4, PRODUCTS_IN_A_STRETCH = 16, LONGEST_RUNNING_SUM = 64 };
+enum { PRODUCTS_IN_A_STRETCH = 16, LONGEST_RUNNING_SUM = 64 };
 
 /* The constants that a loop is specialized for. */
 typedef struct product_form {
@@ -64,9 +64,9 @@ SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operand
                                 const scaling *scales, traffic *background, int64_t first,
                                 int count, product_form form) {
     const table *outputs = &tables->outputs, *terms = &tables->terms;
-    const char *a[GROUP], *b[GROUP];
-    int lanes[GROUP];
-    product_sum sums[GROUP];
+    const char *a[OUTPUT_GROUP], *b[OUTPUT_GROUP];
+    int lanes[OUTPUT_GROUP];
+    product_sum sums[OUTPUT_GROUP];
     UNROLLED for (int i = 0; i < count; i++) {
         a[i] = operands->a + outputs->offset[SIDE_A][first + i];
         b[i] = form.has_b ? operands->b + outputs->offset[SIDE_B][first + i] : a[i];
@@ -74,7 +74,7 @@ SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operand
     }
     add_terms(sums, terms, 0, a, b, lanes, count, form, background);
     for (int64_t k = LONGEST_RUNNING_SUM; k < terms->count; k += LONGEST_RUNNING_SUM) {
-        product_sum more[GROUP];
+        product_sum more[OUTPUT_GROUP];
         add_terms(more, terms, k, a, b, lanes, count, form, background);
         UNROLLED for (int i = 0; i < count; i++) {
             sums[i].by_real += more[i].by_real;
@@ -97,8 +97,8 @@ SPECIALIZED void multiply_outputs(const block_tables *tables, const kernel_opera
     const scaling scales = scaling_of(given);
     traffic lines = *background;
     int64_t done = 0, count = tables->outputs.count;
-    for (; done + GROUP <= count; done += GROUP)
-        multiply_group(tables, &operands, &scales, &lines, done, GROUP, form);
+    for (; done + OUTPUT_GROUP <= count; done += OUTPUT_GROUP)
+        multiply_group(tables, &operands, &scales, &lines, done, OUTPUT_GROUP, form);
     for (; done < count; done++)
         multiply_group(tables, &operands, &scales, &lines, done, 1, form);
     *background = lines;
