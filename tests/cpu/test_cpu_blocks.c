@@ -19,9 +19,9 @@ enum { TRIALS = 120 };
 static const char *const strategies[] = {"outer", "lanes", "dot", "tiny"};
 
 /* Phrases of the plans' descriptions, each of which some trial must meet. */
-static const char *const features[] = {"packs A",   "packs B",   "packs D",
-                                       "keeps A",   "keeps B",   "keeps D",
-                                       "streams D", "follows D", "splits the sum"};
+static const char *const features[] = {"packs A", "packs B",       "packs D",   "keeps A",
+                                       "keeps B", "keeps D",       "streams D", "follows D",
+                                       "spreads", "splits the sum"};
 static int times_met[COUNT_OF(features)];
 
 static void pretend_cache(int64_t bytes) {
@@ -94,6 +94,18 @@ static void check_ragged_shapes(test_random *random) {
     }
 }
 
+/* A large matrix, contiguous along the sum, times a narrow one. */
+static void check_skinny_shapes(test_random *random) {
+    for (brim_type type = BRIM_F32; type <= BRIM_C128; type++) {
+        int64_t extents[] = {test_random_between(random, 700, 900),
+                             test_random_between(random, 70, 90), type == BRIM_C128 ? 4 : 8};
+        trial dense;
+        trial_from_equation("ik,kj->ij", type, extents, &dense);
+        pretend_cache(1 << 18);
+        check_with_each_strategy(&dense);
+    }
+}
+
 static uint64_t first_trial;
 
 static void check_trials(void) {
@@ -115,6 +127,7 @@ static void check_trials(void) {
     }
     check_aligned_shapes(&random);
     check_ragged_shapes(&random);
+    check_skinny_shapes(&random);
     for (int j = 0; j < COUNT_OF(features); j++)
         if (times_met[j] == 0)
             FAIL("no plan said \"%s\"", features[j]);

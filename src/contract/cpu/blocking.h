@@ -56,6 +56,7 @@ typedef struct block_schedule {
     double excess;       /* 1, or the factor by which a block is too big */
     bool runnable;
     bool fetches;             /* or else leaves that to the processor */
+    bool spreads_b;           /* so that the processor can fetch it, even if not the others */
     bool streams_from_kernel; /* with no outbox, given an aligned D */
     int64_t outbox_bytes;
     int64_t output_blocks, sum_blocks;

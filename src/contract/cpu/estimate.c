@@ -9,6 +9,7 @@ enum {
     BLOCK_CYCLES = 700,    /* finding a block and listing its cache lines */
     WAKING_CYCLES = 12000, /* handing tasks to the workers */
     LAST_LEVEL_BYTES = 8 << 20,
+    MOST_PANELS_TO_SPREAD = 2,
     FOLLOWED_RUNS = 28, /* by the processor's prefetcher */
     MOST_RANGES_A_THREAD = 8,
     PARTIAL_BYTES_A_THREAD = 2 << 20
@@ -182,6 +183,27 @@ static int64_t count_ranges(const blocking *plan, double all_cycles, double cold
     return min_i64(ceil_div(tasks, plan->schedule.parts), plan->schedule.output_blocks);
 }
 
+/* Whether the outer-product kernel can read B once, as a few long runs along the sum. The processor
+ * then fetches them at no cost to the kernel. */
+static bool can_spread_b(const blocking *plan, const side_cost *cost, const block_shape *shape) {
+    const problem *p = &plan->p;
+    int tile_vectors = machine_kernels(plan->cpu, p->compute)->tile_vectors;
+    if (plan->method->has_lanes[SIDE_B] || plan->choice.packed[SIDE_B] || cost->reuse > 1 ||
+        cost->run_bytes < PAGE / 2 || shape->vectors > MOST_PANELS_TO_SPREAD * tile_vectors ||
+        !blocking_misses_cache(plan, SIDE_B))
+        return false;
+    int64_t run = 1;
+    for (int i = 0; i < plan->in_tables.count; i++) {
+        int mode = plan->in_tables.mode[i];
+        if (p->modes[mode].role == MODE_K && p->modes[mode].stride[OPERAND_B] == run)
+            run *= plan->choice.tile[mode];
+    }
+    double each_column = shape->extent[MODE_K] * plan->size;
+    return (double)run == shape->extent[MODE_K] &&
+           fmin((double)cost->run_bytes,
+                each_column * ceil(shape->extent[MODE_N] / TILE_COLUMNS)) >= PAGE / 2.0;
+}
+
 /* The processor's own prefetching is the faster when a light kernel reads a few long runs in
  * place, side by side. The dot kernel tends to take them one after another. */
 static bool needs_fetching(const blocking *plan, const side_cost *sides, double computing,
@@ -189,7 +211,8 @@ static bool needs_fetching(const blocking *plan, const side_cost *sides, double 
     double runs = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
         bool streamed = side == SIDE_D && plan->choice.streams;
-        if (sides[side].reuse > 1 || streamed || sides[side].fetch_cycles <= fetching / 8)
+        bool spread = side == SIDE_B && plan->schedule.spreads_b;
+        if (sides[side].reuse > 1 || streamed || spread || sides[side].fetch_cycles <= fetching / 8)
             continue;
         if (side == SIDE_D || plan->choice.packed[side] || sides[side].run_bytes < PAGE)
             return true;
@@ -269,6 +292,14 @@ void blocking_estimate(blocking *plan) {
     side_cost sides[SIDE_COUNT];
     for (int side = 0; side < SIDE_COUNT; side++)
         sides[side] = estimate_side(plan, side, count, fullness, &shape);
+    measure_lanes(plan, &shape);
+    schedule->spreads_b = can_spread_b(plan, &sides[SIDE_B], &shape);
+    if (schedule->spreads_b) {
+        /* The processor takes some lines to notice a run. */
+        sides[SIDE_B].fetch_cycles =
+            0.55 * sides[SIDE_B].fetch_cycles + 10 * memory_line_cycles * sides[SIDE_B].runs;
+        sides[SIDE_B].own_bytes *= 0.5;
+    }
     bool streams = plan->choice.streams;
     bool suits = !streams || estimate_streaming(plan, &sides[SIDE_D], &shape);
     double spare_bytes = 0, footprint = streams ? 2 * sides[SIDE_D].own_bytes : 0, packed_bytes = 0;
@@ -285,7 +316,6 @@ void blocking_estimate(blocking *plan) {
             spare_bytes = most(spare_bytes, cost.packed_bytes / cost.reuse);
     }
     footprint += spare_bytes;
-    measure_lanes(plan, &shape);
     double entries, kernel_cycles = plan->method->cycles(plan, &shape, &entries);
     double cache = cache_share * (double)plan->cpu->cache_bytes;
     schedule->excess = most(1, footprint / cache) * most(1, entries / TABLE_LIMIT);

@@ -4,6 +4,7 @@
 #include "contract/cpu/blocked.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { FIRST_LEVEL_BYTES = 32 << 10 };
 
@@ -160,12 +161,27 @@ static void list_panels(const blocking *plan, const box *rows, block_tables *tab
     tables->panels[tables->panel_count] = (panel){.first_vector = next, .first_segment = segments};
 }
 
+/* Gives each tile columns that lie far apart, and the next tile those that follow them, so that
+ * B is read as a few long runs side by side. */
+static void spread_columns(table *columns, int width) {
+    int64_t *before = columns->offset[SIDE_A], strips = ceil_div(columns->count, width);
+    for (int side = SIDE_B; side <= SIDE_D; side++) {
+        int64_t *next = columns->offset[side];
+        memcpy(before, next, (size_t)columns->count * sizeof *next);
+        for (int64_t strip = 0; strip < strips; strip++)
+            for (int64_t column = strip; column < columns->count; column += strips)
+                *next++ = before[column];
+    }
+}
+
 static void outer_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
     box rows_of_a;
     keep_side(&loops->role[MODE_M], SIDE_A, &rows_of_a);
     table_of_vectors(&tables->rows, plan,
                      plan->choice.follows_d ? &loops->role[MODE_M] : &rows_of_a, NULL);
     table_of_elements(&tables->columns, &loops->role[MODE_N]);
+    if (plan->schedule.spreads_b)
+        spread_columns(&tables->columns, TILE_COLUMNS >> type_is_complex(plan->p.compute));
     table_of_elements(&tables->terms, &loops->role[MODE_K]);
     table_of_elements(&tables->outputs, &loops->role[MODE_BATCH]);
     list_panels(plan, &loops->role[MODE_M], tables);

@@ -40,7 +40,7 @@ static void list_fetches(const sweep *self, const block *here, const block *next
     if (writes_late && completes_output)
         list_lines(self, here, OPERAND_D, streams, space);
     for (int side = 0; next && plan->schedule.fetches && side < SIDE_COUNT; side++) {
-        if (!side_differs(plan, side, next, here))
+        if (!side_differs(plan, side, next, here) || (side == SIDE_B && plan->schedule.spreads_b))
             continue;
         if (side != SIDE_D || !writes_late)
             list_lines(self, next, operand_of(side), false, space);
