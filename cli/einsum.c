@@ -3,6 +3,7 @@
 #include "npy.h"
 #include "output.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@
 typedef struct job {
     const char *equation, *output_path, *device;
     bool explain;
+    size_t memory_limit;
     int input_count;
     char **paths;
     npy_array *arrays;
@@ -22,10 +24,27 @@ typedef struct job {
     brim_plan *plan;
 } job;
 
+static bool parse_size(const char *text, size_t *bytes) {
+    static const char units[] = "KMGT";
+    char *end;
+    double value = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        value *= (double)(INT64_C(1024) << 10 * (unit - units));
+        end++;
+    }
+    if (*end || !(value >= 1 && value < 0x1p63))
+        return complain("--memory-limit needs a size such as 65536, 512M or 1.5G, not \"%s\"",
+                        text);
+    *bytes = (size_t)value;
+    return true;
+}
+
 static bool read_arguments(int argc, char **argv, job *out) {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'},
                                             {"device", required_argument, NULL, 'd'},
                                             {"explain", no_argument, NULL, 'e'},
+                                            {"memory-limit", required_argument, NULL, 'm'},
                                             {0}};
     for (int option; (option = getopt_long(argc, argv, "o:", options, NULL)) != -1;) {
         if (option == 'o')
@@ -34,7 +53,7 @@ static bool read_arguments(int argc, char **argv, job *out) {
             out->device = optarg;
         else if (option == 'e')
             out->explain = true;
-        else
+        else if (option != 'm' || !parse_size(optarg, &out->memory_limit))
             return false;
     }
     if (argc - optind < 2)
@@ -42,7 +61,8 @@ static bool read_arguments(int argc, char **argv, job *out) {
     out->equation = argv[optind];
     out->paths = argv + optind + 1;
     out->input_count = argc - optind - 1;
-    return (out->output_path && *out->output_path) || complain("einsum needs -o OUTPUT.npy");
+    return (out->output_path ? *out->output_path != 0 : out->explain) ||
+           complain("einsum needs -o OUTPUT.npy");
 }
 
 static bool open_inputs(job *self) {
@@ -97,15 +117,15 @@ static bool make_plan(job *self) {
     if (self->result.rank > NPY_MAX_RANK)
         return complain("the output has rank %d, over the limit of %d for a .npy file",
                         self->result.rank, NPY_MAX_RANK);
-    brim_plan_options options = {.size = sizeof options};
+    brim_plan_options options = {.size = sizeof options, .memory_limit = self->memory_limit};
     return (!self->device || succeeded(brim_device_get(NULL, self->device, &options.device))) &&
            succeeded(brim_plan_einsum(self->equation, self->input_count, self->layouts,
                                       &self->result, &options, &self->plan));
 }
 
-static bool explain(const job *self, brim_data output) {
+static bool explain(const job *self, const brim_data *inputs, brim_data output) {
     char *explanation;
-    if (!succeeded(brim_plan_explain(self->plan, self->data, output, NULL, &explanation)))
+    if (!succeeded(brim_plan_explain(self->plan, inputs, output, NULL, &explanation)))
         return false;
     fputs(explanation, stdout);
     fflush(stdout);
@@ -124,7 +144,7 @@ static bool write_result(const job *self) {
     if (ok) {
         memcpy(file.bytes, header, header_size);
         brim_data output = {.pointer = file.bytes + header_size, .place = BRIM_PLACE_HOST};
-        ok = (!self->explain || explain(self, output)) &&
+        ok = (!self->explain || explain(self, self->data, output)) &&
              succeeded(brim_plan_run(self->plan, self->data, output, NULL));
     }
     return output_close(&file, ok);
@@ -134,7 +154,8 @@ static int run_einsum(int argc, char **argv) {
     job self = {0};
     if (!read_arguments(argc, argv, &self))
         return EXIT_USAGE;
-    bool ok = open_inputs(&self) && make_plan(&self) && write_result(&self);
+    bool ok = open_inputs(&self) && make_plan(&self) &&
+              (self.output_path ? write_result(&self) : explain(&self, NULL, (brim_data){0}));
     brim_plan_destroy(self.plan);
     for (int i = 0; self.arrays && i < self.input_count; i++)
         npy_close(&self.arrays[i]);
@@ -153,6 +174,7 @@ const command einsum_command = {
             "Integers and bools are computed in f64. The output appears whole or not at all.\n\n"
             "  -o, --output FILE  where the result goes\n"
             "  --device D         cpu, cuda:N or sim:N; by default BRIM_DEVICE, or the quickest\n"
-            "  --explain          print the plan before running it\n",
+            "  --memory-limit N   the most bytes of intermediates, such as 512M or 4G\n"
+            "  --explain          print the plan first; without -o, run nothing\n",
     .run = run_einsum,
 };

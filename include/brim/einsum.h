@@ -12,12 +12,14 @@ extern "C" {
 /* The most bytes in an equation, and the most modes in all of its inputs together. */
 enum { BRIM_EINSUM_MAX_LENGTH = 1 << 20 };
 
+enum { BRIM_NETWORK_MAX_INPUTS = 16384 };
+
 /* Plans and runs in one call, as brim_plan_einsum() and brim_plan_run() would. */
 brim_status brim_einsum(const char *equation, int input_count, const brim_tensor *inputs,
                         const brim_tensor *output, const brim_plan_options *plan_options,
                         const brim_run_options *run_options);
 
-/* A plan for brim_plan_run(), of one input or two. An input's mode of extent 1 broadcasts. */
+/* A plan for brim_plan_run(), of any number of inputs. An input's mode of extent 1 broadcasts. */
 brim_status brim_plan_einsum(const char *equation, int input_count, const brim_layout *inputs,
                              const brim_layout *output, const brim_plan_options *options,
                              brim_plan **plan);
@@ -25,6 +27,18 @@ brim_status brim_plan_einsum(const char *equation, int input_count, const brim_l
 /* Gives the rank of the output, and writes its extents if `capacity` of them is enough. */
 brim_status brim_einsum_shape(const char *equation, int input_count, const brim_layout *inputs,
                               int capacity, int *rank, int64_t *extents);
+
+/* As brim_plan_einsum(), from integer labels and with conjugates. Nothing broadcasts: a label has
+ * one extent. The plan copies what it needs of the arguments. */
+brim_status brim_plan_network(int input_count, const brim_operand *inputs,
+                              const brim_operand *output, const brim_plan_options *options,
+                              brim_plan **plan);
+
+/* Writes the 2 * (input_count - 1) entries of the order that brim_plan_network() would take, in the
+ * form of brim_plan_options.order. The same arguments always give the same order. */
+brim_status brim_network_order(int input_count, const brim_operand *inputs,
+                               const brim_operand *output, const brim_plan_options *options,
+                               int *order);
 
 #ifdef __cplusplus
 }

@@ -36,6 +36,17 @@ typedef struct brim_plan_options {
     /* Forces a strategy by name, for tests and comparisons. A run that it cannot serve fails with
      * BRIM_ERROR_UNSUPPORTED. Strategies come and go between releases. */
     const char *strategy;
+
+    /* The rest are for plans of three inputs or more. */
+
+    /* The most bytes of intermediates that a run holds at once, or 0 for no limit. Labels are
+     * sliced to fit. A step's own scratch and its copies of operands elsewhere come on top. */
+    size_t memory_limit;
+    /* Two operands for each of the n - 1 steps, in place of a search. The n inputs are operands 0
+     * to n - 1, and the result of step s is operand n + s. */
+    const int *order;
+    /* Multiplies the length of the search for an order of over 10 inputs. Up to 10000; 0 is 1. */
+    size_t search_effort;
 } brim_plan_options;
 
 /* Checks the operands and copies what it needs of them. It starts no device.

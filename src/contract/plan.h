@@ -37,6 +37,12 @@ struct brim_plan {
 brim_status plan_create(device_set *devices, const brim_operand *const operands[OPERAND_COUNT],
                         const brim_plan_options *options, brim_plan **plan);
 
+/* Refuses a run's streams if there are two, or one of another context. */
+brim_status plan_check_streams(const brim_plan *plan, const brim_run_options *options);
+
+/* The device that the plan, a run's stream or the environment names, or NULL. */
+brim_status plan_named_device(const brim_plan *plan, brim_stream *stream, brim_device **device);
+
 /* Finds or makes the prepared variant for a placement. The plan owns it. */
 brim_status plan_variant(brim_plan *plan, const placement *where, const variant **found);
 

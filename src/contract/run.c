@@ -33,14 +33,19 @@ static brim_status read_scalar(const brim_plan *plan, const brim_scalar *given, 
     return BRIM_OK;
 }
 
+brim_status plan_check_streams(const brim_plan *plan, const brim_run_options *options) {
+    if (options->stream && options->cuda_stream)
+        return fail(BRIM_ERROR_ARGUMENT, "give either stream or cuda_stream, not both");
+    if (options->stream && options->stream->device->set != plan->devices)
+        return fail(BRIM_ERROR_ARGUMENT, "the stream and the plan belong to different contexts");
+    return BRIM_OK;
+}
+
 static brim_status read_options(const brim_plan *plan, const brim_run_options *options, call *c) {
     if (!plan)
         return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
     TRY(options_read(&c->options, sizeof c->options, options, "brim_run_options"));
-    if (c->options.stream && c->options.cuda_stream)
-        return fail(BRIM_ERROR_ARGUMENT, "give either stream or cuda_stream, not both");
-    if (c->options.stream && c->options.stream->device->set != plan->devices)
-        return fail(BRIM_ERROR_ARGUMENT, "the stream and the plan belong to different contexts");
+    TRY(plan_check_streams(plan, &c->options));
     brim_scalar alpha = {1, 0};
     TRY(read_scalar(plan, c->options.alpha, "alpha", &alpha));
     TRY(read_scalar(plan, c->options.beta, "beta", &c->arguments.beta));
@@ -165,9 +170,7 @@ static brim_status choose_for_host_data(brim_plan *plan, call *c) {
     return BRIM_OK;
 }
 
-/* The device that the caller or the environment named, or NULL. */
-static brim_status named_device(const brim_plan *plan, const call *c, brim_device **device) {
-    brim_stream *stream = c->options.stream;
+brim_status plan_named_device(const brim_plan *plan, brim_stream *stream, brim_device **device) {
     *device = plan->device || !stream ? plan->device : stream->device;
     if (!*device)
         return device_set_preferred(plan->devices, device);
@@ -179,7 +182,7 @@ static brim_status named_device(const brim_plan *plan, const call *c, brim_devic
 
 static brim_status choose_device(brim_plan *plan, call *c) {
     placement *where = &c->where;
-    TRY(named_device(plan, c, &where->device));
+    TRY(plan_named_device(plan, c->options.stream, &where->device));
     if (!where->device)
         where->device = gpu_with_an_operand(where);
     if (!where->device)
@@ -249,7 +252,7 @@ brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data ou
 }
 
 static brim_status place_ideally(const brim_plan *plan, call *c) {
-    TRY(named_device(plan, c, &c->where.device));
+    TRY(plan_named_device(plan, c->options.stream, &c->where.device));
     if (!c->where.device)
         TRY(device_set_get(plan->devices, "auto", &c->where.device));
     c->where.output_may_overlap = plan->output_may_overlap_itself;

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "einsum/equation.h"
+#include "einsum/graph.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -29,15 +30,8 @@ typedef struct binding {
     network *network;
 } binding;
 
-typedef struct short_name {
-    char text[48];
-} short_name;
-
 static short_name operand_name(const binding *self, int operand) {
-    short_name name = {"the output"};
-    if (operand < self->equation.input_count)
-        snprintf(name.text, sizeof name.text, "input %d", operand);
-    return name;
+    return graph_operand_name(self->equation.input_count, operand);
 }
 
 static short_name label_name(const binding *self, int64_t label) {

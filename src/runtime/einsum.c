@@ -7,16 +7,15 @@ static brim_status plan_network(const network *bound, const brim_layout *inputs,
                                 const brim_layout *output, const brim_plan_options *options,
                                 brim_plan **plan) {
     int count = bound->input_count;
-    if (count > 2)
-        return fail(BRIM_ERROR_UNSUPPORTED,
-                    "the equation has %d inputs, but a plan takes 1 or 2: contract them in pairs",
-                    count);
-    brim_operand operands[2];
+    brim_operand *operands = host_calloc(count, sizeof *operands);
+    if (!operands)
+        return BRIM_ERROR_OUT_OF_MEMORY;
     for (int i = 0; i < count; i++)
         operands[i] = (brim_operand){.layout = inputs[i], .labels = bound->labels[i]};
     brim_operand result = {.layout = *output, .labels = bound->labels[count]};
-    return brim_plan_contraction(&operands[0], count == 2 ? &operands[1] : NULL, NULL, &result,
-                                 options, plan);
+    brim_status status = brim_plan_network(count, operands, &result, options, plan);
+    free(operands);
+    return status;
 }
 
 brim_status brim_plan_einsum(const char *equation, int input_count, const brim_layout *inputs,

@@ -244,3 +244,21 @@ def test_bad_paths_and_arguments(brim):
     assert "-o" in brim("einsum", "i", "a.npy", status=2).stderr
     assert "--fast" in brim("einsum", "i", "a.npy", "-o", "out", "--fast", status=2).stderr
     assert sorted(os.listdir()) == ["a.npy", "pipe"]
+
+
+@pytest.mark.parametrize("limit", [(), ("--memory-limit", "1k")])
+def test_many_files(einsum, random, limit):
+    equation = "ab,bcd,...de,ef,fa->c...a"
+    shapes = [(12, 9), (9, 8, 10), (3, 10, 6), (6, 7), (7, 12)]
+    arrays = [random.integers(-3, 4, shape).astype("f8") for shape in shapes]
+    assert_same(einsum(equation, *arrays, options=limit), np.einsum(equation, *arrays))
+
+
+def test_a_plan_is_explained_without_an_output(brim):
+    np.save("a.npy", np.ones((32, 32)))
+    arguments = ["einsum", "ij,jk,kl", *["a.npy"] * 3, "--explain", "--device", "cpu"]
+    text = brim(*arguments, "--memory-limit", "2K").stdout
+    assert f"flops: {4 * 32**3}\npeak memory: 2048 bytes\nslices: 4\n" in text
+    assert text.count("\nstep ") == 2
+    for size in ["", "0", "-1", "4X", "4GG", "nan", "1e30"]:
+        assert "needs a size" in brim(*arguments, "--memory-limit", size, status=2).stderr

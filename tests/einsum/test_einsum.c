@@ -119,9 +119,6 @@ static void shapes_that_disagree_are_named(void) {
                 "'j'", "3 in input 0", "2 in the output");
     CHECK_ERROR(brim_plan_einsum("ij->i", 1, &input, &output, NULL, &plan), BRIM_ERROR_SHAPE,
                 "output has rank 2", "rank 1");
-    brim_layout three[] = {input, input, input};
-    CHECK_ERROR(brim_plan_einsum("ij,ij,ij->ij", 3, three, &output, NULL, &plan),
-                BRIM_ERROR_UNSUPPORTED, "3 inputs");
 }
 
 static void null_arguments_are_refused(void) {

@@ -1,0 +1,118 @@
+/* The search for an order of many inputs: greedy trees, each improved by rotating its branches.
+ * It counts its rounds and never reads a clock, so a network always gets the same order. */
+#include "einsum/order.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { SWEEPS_PER_EFFORT = 12, MAX_EFFORT = 10000 };
+
+/* From 0 up to 1. */
+static double draw(uint64_t *state) {
+    *state = *state * UINT64_C(6364136223846793005) + 1;
+    return (double)(*state >> 40) * 0x1p-24;
+}
+
+/* Turns (kept * moved) * other into (kept * other) * moved, for whichever operand of the inner
+ * step is cheaper to keep, unless that multiplies the two steps' cost by `tolerance` or more. */
+static brim_status rotate(tree *nodes, int parent, int side, double tolerance) {
+    tree_node *outer = &nodes->nodes[parent];
+    int child = outer->children[side], other = outer->children[!side];
+    const tree_node inner = nodes->nodes[child];
+    /* The two steps sum the same labels between them, however they are arranged. */
+    double work = outer->shape.iterations * (inner.shape.iterations / inner.shape.size);
+    double best = (tree_step_cost(inner.shape) + outer->shape.iterations) * tolerance;
+    int kept = -1;
+    for (int choice = 0; choice < 2; choice++) {
+        tree_shape shape = tree_join(nodes, inner.children[choice], other);
+        double cost = tree_step_cost(shape) + work * (shape.size / shape.iterations);
+        if (cost < best && shape.rank <= TREE_MAX_RANK) {
+            best = cost;
+            kept = choice;
+        }
+    }
+    if (kept < 0)
+        return BRIM_OK;
+    tree_shape shape = tree_join(nodes, inner.children[kept], other);
+    outer->children[!side] = inner.children[!kept];
+    outer->shape.iterations = work * (shape.size / shape.iterations);
+    return tree_set(nodes, child, inner.children[kept], other, shape);
+}
+
+/* Early sweeps accept some loss, to get out of local minima. The last accepts none. */
+static brim_status anneal(tree *nodes, int sweeps, uint64_t *random) {
+    for (int sweep = 1; sweep <= sweeps; sweep++) {
+        double heat = 1 - (double)sweep / sweeps;
+        for (int node = nodes->node_count - 1; node >= nodes->input_count; node--)
+            for (int side = 0; side < 2; side++)
+                if (nodes->nodes[node].children[side] >= nodes->input_count)
+                    TRY(rotate(nodes, node, side, 1 + heat * draw(random) * draw(random)));
+    }
+    return BRIM_OK;
+}
+
+static brim_status keep_if_better(const tree *nodes, double *best, int *order) {
+    double cost = tree_cost(nodes);
+    if (!(cost < *best))
+        return BRIM_OK;
+    *best = cost;
+    return tree_write_order(nodes, order);
+}
+
+/* More effort goes in equal parts to more trees and to longer annealing. */
+static brim_status search(tree *nodes, int effort, int *order) {
+    uint64_t random = 1;
+    double best = INFINITY;
+    int trees = (int)sqrt(effort);
+    for (int i = 0; i < trees; i++) {
+        tree_clear(nodes);
+        TRY(order_greedily(nodes, i == 0 ? 1 : 0.5 + 4 * draw(&random)));
+        TRY(keep_if_better(nodes, &best, order));
+        TRY(anneal(nodes, SWEEPS_PER_EFFORT * effort / trees, &random));
+        TRY(keep_if_better(nodes, &best, order));
+    }
+    return BRIM_OK;
+}
+
+static brim_status check_order(int input_count, const int *order) {
+    bool *used = host_calloc(2 * (size_t)input_count, sizeof *used);
+    if (!used)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    brim_status status = BRIM_OK;
+    for (int i = 0; i < 2 * (input_count - 1) && status == BRIM_OK; i++) {
+        int step = i / 2, operand = order[i];
+        if (operand < 0 || operand >= input_count + step)
+            status = fail(BRIM_ERROR_ARGUMENT,
+                          "step %d of the order takes operand %d, but only 0 to %d exist by then",
+                          step, operand, input_count + step - 1);
+        else if (used[operand])
+            status = fail(BRIM_ERROR_ARGUMENT,
+                          "step %d of the order takes operand %d a second time", step, operand);
+        else
+            used[operand] = true;
+    }
+    free(used);
+    return status;
+}
+
+brim_status order_choose(tree *nodes, const brim_plan_options *options, int *order) {
+    int count = nodes->input_count;
+    if (options->search_effort > MAX_EFFORT)
+        return fail(BRIM_ERROR_ARGUMENT, "the search effort is %zu, over the limit of %d",
+                    options->search_effort, MAX_EFFORT);
+    if (count < 2)
+        return BRIM_OK;
+    if (options->order) {
+        TRY(check_order(count, options->order));
+        memmove(order, options->order, sizeof(int[2]) * (count - 1));
+        return BRIM_OK;
+    }
+    if (count > ORDER_MAX_OPTIMAL_INPUTS)
+        return search(nodes, options->search_effort ? (int)options->search_effort : 1, order);
+    tree_clear(nodes);
+    TRY(order_optimally(nodes));
+    return tree_write_order(nodes, order);
+}

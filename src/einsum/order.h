@@ -1,0 +1,19 @@
+/* Finding the order of a network's pairwise steps. */
+#ifndef BRIM_EINSUM_ORDER_H
+#define BRIM_EINSUM_ORDER_H
+
+#include "einsum/tree.h"
+
+enum { ORDER_MAX_OPTIMAL_INPUTS = 10 };
+
+/* Writes the caller's order once it is checked, or else the best that is found, in the form of
+ * brim_plan_options. It leaves any nodes in the tree. */
+brim_status order_choose(tree *nodes, const brim_plan_options *options, int *order);
+
+/* Each of these completes a cleared tree of two inputs or more. */
+brim_status order_optimally(tree *nodes);
+
+/* Always takes the step whose result, less `reward` times its operands, is smallest. */
+brim_status order_greedily(tree *nodes, double reward);
+
+#endif

@@ -1,0 +1,40 @@
+/* The plan of a network: a pairwise plan for each step, run once for each slice. */
+#ifndef BRIM_EINSUM_SCHEDULE_H
+#define BRIM_EINSUM_SCHEDULE_H
+
+#include "contract/plan.h"
+#include "einsum/slicing.h"
+
+/* One of the caller's tensors. */
+typedef struct schedule_operand {
+    brim_type type;
+    footprint footprint;
+    int64_t jumps[SLICING_MAX_CUTS]; /* bytes from one part of each cut to the next */
+} schedule_operand;
+
+typedef struct schedule_step {
+    brim_plan *plan;
+    int operands[2]; /* numbered as in an order */
+    size_t bytes;    /* of its result */
+} schedule_step;
+
+typedef struct schedule {
+    brim_plan plan; /* only `composite`, `devices` and `device` are set */
+    int input_count;
+    schedule_operand *operands; /* the inputs, then the output */
+    schedule_step *steps;       /* input_count - 1 of them */
+    slicing slicing;
+    brim_plan *delivery; /* from a block's sums to the output, if slicing.terms is over 1 */
+} schedule;
+
+/* Plans a network of three inputs or more, with options that have been read. */
+brim_status schedule_create(device_set *devices, const graph *network,
+                            const brim_plan_options *options, brim_plan **plan);
+
+/* As brim_plan_run() and brim_plan_explain(). */
+brim_status schedule_run(brim_plan *plan, const brim_data *inputs, brim_data output,
+                         const brim_run_options *options);
+brim_status schedule_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
+                             const brim_run_options *options, char **explanation);
+
+#endif

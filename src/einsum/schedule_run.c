@@ -1,0 +1,261 @@
+/* One call of a network's plan: check the pointers, choose a device, and run every slice. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/options.h"
+#include "einsum/schedule.h"
+#include "tensor/type.h"
+
+#include <brim/pool.h>
+#include <inttypes.h>
+
+typedef struct network_call {
+    const schedule *schedule;
+    brim_run_options options;
+    const brim_data *inputs;
+    brim_data output;
+    brim_data addend; /* its pointer is null if it is not read */
+    bool reads_inputs;
+    brim_device *device;     /* holds the intermediates */
+    brim_device *first_home; /* of the operands, or a GPU's if any is on one */
+    bool has_several_homes;
+    brim_stream *stream;
+    void **results; /* of each step, while they are live */
+} network_call;
+
+static bool is_nonzero(const brim_scalar *value) {
+    return value->real != 0 || value->imag != 0;
+}
+
+static brim_status read_call(const schedule *self, const brim_data *inputs, brim_data output,
+                             const brim_run_options *options, network_call *c) {
+    *c = (network_call){.schedule = self, .inputs = inputs, .output = output};
+    TRY(options_read(&c->options, sizeof c->options, options, "brim_run_options"));
+    c->options.size = sizeof c->options;
+    TRY(plan_check_streams(&self->plan, &c->options));
+    c->reads_inputs = !c->options.alpha || is_nonzero(c->options.alpha);
+    if (c->options.beta && is_nonzero(c->options.beta))
+        c->addend = c->options.addend.pointer ? c->options.addend : output;
+    return plan_named_device(&self->plan, c->options.stream, &c->device);
+}
+
+/* The addend comes after the output. */
+static short_name name_of(const schedule *self, int operand) {
+    return operand > self->input_count ? (short_name){"the addend"}
+                                       : graph_operand_name(self->input_count, operand);
+}
+
+static brim_status check_apart(const network_call *c, int operand, const void *pointer,
+                               const schedule_operand *whole) {
+    const schedule *self = c->schedule;
+    overlap found = overlap_between(pointer, &whole->footprint, c->output.pointer,
+                                    &self->operands[self->input_count].footprint);
+    if (found == OVERLAP_YES)
+        return fail(BRIM_ERROR_OVERLAP,
+                    "the output (at %p) overlaps %s (at %p); write the result somewhere else",
+                    c->output.pointer, name_of(self, operand).text, pointer);
+    /* One block is written after everything is read, but a second is not. */
+    if (found == OVERLAP_UNDECIDED && self->slicing.slices > self->slicing.terms)
+        return fail(BRIM_ERROR_OVERLAP,
+                    "the output (at %p) is written in slices, and may overlap %s (at %p)",
+                    c->output.pointer, name_of(self, operand).text, pointer);
+    return BRIM_OK;
+}
+
+static brim_status place(network_call *c, int operand, brim_data data) {
+    const schedule *self = c->schedule;
+    int count = self->input_count;
+    const schedule_operand *whole = &self->operands[operand < count ? operand : count];
+    if (!data.pointer)
+        return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", name_of(self, operand).text);
+    if ((uintptr_t)data.pointer % type_alignment(whole->type))
+        return fail(BRIM_ERROR_ARGUMENT, "%s, at %p, is not aligned to the %d bytes of %s",
+                    name_of(self, operand).text, data.pointer, type_alignment(whole->type),
+                    brim_type_name(whole->type));
+    if (operand < count || data.pointer != c->output.pointer)
+        TRY(check_apart(c, operand, data.pointer, whole));
+    brim_device *home = device_set_cpu(self->plan.devices);
+    if (data.place != BRIM_PLACE_HOST)
+        TRY(device_set_locate(self->plan.devices, data.pointer, &home));
+    c->has_several_homes |= c->first_home && c->first_home != home;
+    if (!c->first_home || !device_is_gpu(c->first_home))
+        c->first_home = home;
+    return BRIM_OK;
+}
+
+static brim_status place_all(network_call *c) {
+    int count = c->schedule->input_count;
+    TRY(place(c, count, c->output));
+    if (c->addend.pointer)
+        TRY(place(c, count + 1, c->addend));
+    if (c->reads_inputs && !c->inputs)
+        return fail(BRIM_ERROR_ARGUMENT, "the array of inputs is null");
+    for (int input = 0; input < count && c->reads_inputs; input++)
+        TRY(place(c, input, c->inputs[input]));
+    if (!c->device)
+        c->device = c->first_home;
+    return BRIM_OK;
+}
+
+static brim_data sliced(const schedule *self, int operand, brim_data data, int64_t slice) {
+    for (int i = 0; i < self->slicing.cut_count && data.pointer; i++) {
+        int64_t parts = self->slicing.cuts[i].parts;
+        data.pointer = (char *)data.pointer + slice % parts * self->operands[operand].jumps[i];
+        slice /= parts;
+    }
+    return data;
+}
+
+static brim_data result_of(const network_call *c, int step_number) {
+    return (brim_data){.pointer = c->results[step_number],
+                       .place = device_is_gpu(c->device) ? BRIM_PLACE_UNKNOWN : BRIM_PLACE_HOST};
+}
+
+static brim_status release(network_call *c, int step_number) {
+    void *result = c->results[step_number];
+    c->results[step_number] = NULL;
+    return brim_free(c->device->pool, result, c->stream);
+}
+
+/* Runs the plan that scales and writes a slice's block of the output. */
+static brim_status write_block(const network_call *c, brim_plan *plan, const brim_data *inputs,
+                               int64_t slice) {
+    const schedule *self = c->schedule;
+    brim_run_options options = c->options;
+    options.addend = sliced(self, self->input_count, c->addend, slice);
+    return brim_plan_run(plan, inputs, sliced(self, self->input_count, c->output, slice), &options);
+}
+
+static brim_status run_step(network_call *c, int number, int64_t slice) {
+    const schedule *self = c->schedule;
+    const schedule_step *current = &self->steps[number];
+    int count = self->input_count;
+    brim_data operands[2];
+    for (int side = 0; side < 2; side++) {
+        int operand = current->operands[side];
+        operands[side] = operand < count ? sliced(self, operand, c->inputs[operand], slice)
+                                         : result_of(c, operand - count);
+    }
+    if (number == count - 2 && !self->delivery) {
+        TRY(write_block(c, current->plan, operands, slice));
+    } else {
+        /* Only a block's sums are still live from an earlier slice. */
+        brim_run_options options = {.size = sizeof options,
+                                    .beta = &(brim_scalar){c->results[number] != NULL, 0},
+                                    .stream = c->options.stream,
+                                    .cuda_stream = c->options.cuda_stream};
+        if (!c->results[number])
+            TRY(brim_alloc(c->device->pool, current->bytes, c->stream, &c->results[number]));
+        TRY(brim_plan_run(current->plan, operands, result_of(c, number), &options));
+    }
+    for (int side = 0; side < 2; side++)
+        if (current->operands[side] >= count)
+            TRY(release(c, current->operands[side] - count));
+    return BRIM_OK;
+}
+
+static brim_status run_block(network_call *c, int64_t first_slice) {
+    const schedule *self = c->schedule;
+    int last = self->input_count - 2;
+    if (!c->reads_inputs)
+        return write_block(c, self->delivery ? self->delivery : self->steps[last].plan, NULL,
+                           first_slice);
+    for (int64_t term = 0; term < self->slicing.terms; term++)
+        for (int number = 0; number <= last; number++)
+            TRY(run_step(c, number, first_slice + term));
+    if (!self->delivery)
+        return BRIM_OK;
+    TRY(write_block(c, self->delivery, (brim_data[]){result_of(c, last)}, first_slice));
+    return release(c, last);
+}
+
+/* On a GPU every step is given the one stream. Otherwise the steps get the caller's options, so
+ * with no device named each of them may still find that a GPU repays its transfers. */
+static brim_status run_blocks(network_call *c, brim_stream *borrowed) {
+    const schedule *self = c->schedule;
+    c->stream = &c->device->default_stream;
+    if (device_is_gpu(c->device)) {
+        if (c->options.cuda_stream) {
+            TRY(stream_borrow(c->device, c->options.cuda_stream, borrowed));
+            c->options.stream = borrowed;
+            c->options.cuda_stream = NULL;
+        }
+        if (c->options.stream)
+            c->stream = c->options.stream;
+        c->options.stream = c->stream;
+    }
+    c->results = host_calloc(self->input_count - 1, sizeof *c->results);
+    if (!c->results)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    brim_status status = BRIM_OK;
+    const slicing *slices = &self->slicing;
+    for (int64_t slice = 0; slice < slices->slices && status == BRIM_OK; slice += slices->terms)
+        status = run_block(c, slice);
+    for (int number = 0; number < self->input_count - 1 && status != BRIM_OK; number++)
+        CLEAN_UP(status, release(c, number));
+    free(c->results);
+    if (status == BRIM_OK && (c->has_several_homes || c->first_home != c->device))
+        return brim_stream_synchronize(c->stream);
+    return status;
+}
+
+brim_status schedule_run(brim_plan *plan, const brim_data *inputs, brim_data output,
+                         const brim_run_options *options) {
+    network_call c;
+    TRY(read_call((const schedule *)plan, inputs, output, options, &c));
+    TRY(place_all(&c));
+    CUcontext previous;
+    brim_stream borrowed;
+    TRY(device_enter(c.device, &previous));
+    return device_leave(c.device, previous, run_blocks(&c, &borrowed));
+}
+
+static brim_status describe_step(const schedule *self, brim_device *device, int number, text *out) {
+    const schedule_step *current = &self->steps[number];
+    problem pair = current->plan->contraction.problem;
+    problem_drop_addend(&pair);
+    planned chosen;
+    TRY(planned_create(device, &pair, current->plan->strategy, &chosen));
+    text_append(out, "step %d: %d * %d -> %d, %.4g flops, %" PRId64 " elements, ", number,
+                current->operands[0], current->operands[1], self->input_count + number,
+                problem_flops(&pair), problem_elements(&pair, OPERAND_D));
+    planned_describe(&chosen, out);
+    text_append(out, "\n");
+    planned_destroy(&chosen);
+    return BRIM_OK;
+}
+
+static brim_status describe(const schedule *self, brim_device *device, text *out) {
+    const slicing *slices = &self->slicing;
+    double flops = 0;
+    for (int number = 0; number < self->input_count - 1; number++)
+        flops += problem_flops(&self->steps[number].plan->contraction.problem);
+    text_append(out,
+                "device: %s\nstrategy: pairwise\nflops: %.6g\npeak memory: %.0f bytes\n"
+                "slices: %" PRId64 "\n",
+                device->name, flops * (double)slices->slices, slices->peak_bytes, slices->slices);
+    for (int i = 0; i < slices->cut_count; i++)
+        text_append(out, "sliced: mode %d of input %d, into %" PRId64 " parts of %" PRId64 "\n",
+                    slices->cuts[i].mode, slices->cuts[i].input, slices->cuts[i].parts,
+                    slices->cuts[i].width);
+    for (int number = 0; number < self->input_count - 1; number++)
+        TRY(describe_step(self, device, number, out));
+    return BRIM_OK;
+}
+
+brim_status schedule_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
+                             const brim_run_options *options, char **explanation) {
+    network_call c;
+    TRY(read_call((const schedule *)plan, inputs, output, options, &c));
+    if (!explanation)
+        return fail(BRIM_ERROR_ARGUMENT, "the place for the explanation is null");
+    if (inputs)
+        TRY(place_all(&c));
+    else if (!c.device)
+        TRY(device_set_get(plan->devices, "auto", &c.device));
+    text out = {0};
+    brim_status status = describe(c.schedule, c.device, &out);
+    if (status == BRIM_OK)
+        return text_finish(&out, explanation);
+    free(out.characters);
+    return status;
+}

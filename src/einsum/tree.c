@@ -1,0 +1,188 @@
+#include "einsum/tree.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Sizes stop here, so that their sums and differences stay numbers. */
+static const double LARGEST_SIZE = 1e290;
+
+/* A label that no other operand has is no leg: the step that reads the input sums it first. */
+static void add_input(tree *self, int input) {
+    const graph *network = self->graph;
+    leg *legs = self->legs + self->leg_count;
+    tree_shape shape = {.size = 1};
+    for (int mode = 0; mode < network->inputs[input].layout.rank; mode++) {
+        int label = graph_labels_of(network, input)[mode], at = 0;
+        if (network->labels[label].extent < 2 || network->labels[label].holders < 2)
+            continue;
+        while (at < shape.rank && legs[at].label < label)
+            at++;
+        if (at < shape.rank && legs[at].label == label)
+            continue;
+        for (int i = shape.rank++; i > at; i--)
+            legs[i] = legs[i - 1];
+        legs[at] = (leg){label, 1};
+        shape.size *= self->extents[label];
+    }
+    self->nodes[input] = (tree_node){.first_leg = self->leg_count, .shape = shape};
+    self->leg_count += shape.rank;
+}
+
+brim_status tree_create(const graph *network, tree *out) {
+    int count = network->input_count;
+    out->graph = network;
+    out->input_count = out->node_count = count;
+    out->leg_count = 0;
+    out->leg_capacity = 4 * network->first_mode[count] + 1;
+    out->extents = host_calloc(network->label_count, sizeof *out->extents);
+    out->nodes = host_calloc(2 * (size_t)count, sizeof *out->nodes);
+    out->legs = host_calloc(out->leg_capacity, sizeof *out->legs);
+    if (!out->extents || !out->nodes || !out->legs)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    for (int label = 0; label < network->label_count; label++)
+        out->extents[label] = (double)network->labels[label].extent;
+    /* An empty network has no work to order, and its inputs' ranks have no bound. */
+    for (int input = 0; input < count; input++) {
+        if (network->has_empty_label)
+            out->nodes[input].shape.size = 1;
+        else
+            add_input(out, input);
+    }
+    out->input_leg_count = out->leg_count;
+    return BRIM_OK;
+}
+
+void tree_release(tree *self) {
+    free(self->extents);
+    free(self->nodes);
+    free(self->legs);
+}
+
+void tree_clear(tree *self) {
+    self->node_count = self->input_count;
+    self->leg_count = self->input_leg_count;
+}
+
+tree_shape tree_join(tree *self, int first, int second) {
+    const leg *a = tree_legs(self, first), *a_end = a + self->nodes[first].shape.rank;
+    const leg *b = tree_legs(self, second), *b_end = b + self->nodes[second].shape.rank;
+    leg *out = self->joined;
+    double size = 1, summed = 1;
+    while (a < a_end && b < b_end) {
+        if (a->label != b->label) {
+            bool from_a = a->label < b->label;
+            *out = *(from_a ? a : b);
+            a += from_a;
+            b += !from_a;
+            size *= self->extents[out++->label];
+            continue;
+        }
+        *out = (leg){a->label, a->holders + b->holders};
+        a++;
+        b++;
+        if (out->holders == self->graph->labels[out->label].holders)
+            summed *= self->extents[out->label];
+        else
+            size *= self->extents[out++->label];
+    }
+    for (const leg *rest = a < a_end ? a : b, *end = a < a_end ? a_end : b_end; rest < end;) {
+        size *= self->extents[rest->label];
+        *out++ = *rest++;
+    }
+    double iterations = size * summed;
+    return (tree_shape){(int)(out - self->joined), size < LARGEST_SIZE ? size : LARGEST_SIZE,
+                        iterations < LARGEST_SIZE ? iterations : LARGEST_SIZE};
+}
+
+brim_status tree_set(tree *self, int node, int first, int second, tree_shape shape) {
+    if (shape.rank > TREE_MAX_RANK)
+        return fail(BRIM_ERROR_TOO_LARGE, "an intermediate has rank %d, over the limit of %d",
+                    shape.rank, TREE_MAX_RANK);
+    tree_node *made = &self->nodes[node];
+    if (shape.rank > made->capacity) {
+        int capacity = made->capacity ? 2 * shape.rank : shape.rank;
+        if (self->leg_count + capacity > self->leg_capacity) {
+            int wanted = 2 * (self->leg_count + capacity);
+            leg *larger = host_realloc(self->legs, wanted, sizeof *larger);
+            if (!larger)
+                return BRIM_ERROR_OUT_OF_MEMORY;
+            self->legs = larger;
+            self->leg_capacity = wanted;
+        }
+        made->first_leg = self->leg_count;
+        made->capacity = capacity;
+        self->leg_count += capacity;
+    }
+    memcpy(self->legs + made->first_leg, self->joined, shape.rank * sizeof(leg));
+    made->children[0] = first;
+    made->children[1] = second;
+    made->shape = shape;
+    return BRIM_OK;
+}
+
+brim_status tree_add(tree *self, int first, int second) {
+    self->nodes[self->node_count] = (tree_node){.capacity = 0};
+    return tree_set(self, self->node_count++, first, second, tree_join(self, first, second));
+}
+
+brim_status tree_follow(tree *self, const int *order) {
+    tree_clear(self);
+    for (int step = 0; step < self->input_count - 1; step++, order += 2)
+        TRY(tree_add(self, order[0], order[1]));
+    return BRIM_OK;
+}
+
+double tree_cost(const tree *self) {
+    double cost = 0;
+    for (int node = self->input_count; node < self->node_count; node++)
+        cost += tree_step_cost(self->nodes[node].shape);
+    return cost;
+}
+
+/* All zeros for an input. */
+typedef struct subtree {
+    double held, peak; /* elements, once it is made and while it is */
+    int steps, last_step;
+    int early_child; /* 0 or 1 */
+} subtree;
+
+static void measure_subtree(const tree_node *node, subtree *all, subtree *out) {
+    const subtree *a = &all[node->children[0]], *b = &all[node->children[1]];
+    double a_early = fmax(a->peak, a->held + b->peak), b_early = fmax(b->peak, b->held + a->peak);
+    out->early_child = b_early < a_early;
+    out->held = node->shape.size;
+    out->peak = fmax(fmin(a_early, b_early), a->held + b->held + out->held);
+    out->steps = a->steps + b->steps + 1;
+}
+
+/* It does not recurse, since a tree can be as deep as it has inputs. */
+brim_status tree_write_order(const tree *self, int *order) {
+    int inputs = self->input_count, listed = 1;
+    subtree *all = host_calloc(self->node_count, sizeof *all + sizeof(int));
+    if (!all)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    int *downwards = (int *)(all + self->node_count);
+    downwards[0] = self->node_count - 1;
+    for (int i = 0; i < listed; i++)
+        for (int side = 0; side < 2; side++)
+            if (self->nodes[downwards[i]].children[side] >= inputs)
+                downwards[listed++] = self->nodes[downwards[i]].children[side];
+    for (int i = listed - 1; i >= 0; i--)
+        measure_subtree(&self->nodes[downwards[i]], all, &all[downwards[i]]);
+    all[downwards[0]].last_step = listed - 1;
+    for (int i = 0; i < listed; i++) {
+        const subtree *parent = &all[downwards[i]];
+        const int *children = self->nodes[downwards[i]].children;
+        subtree *late = &all[children[!parent->early_child]];
+        late->last_step = parent->last_step - 1;
+        all[children[parent->early_child]].last_step = late->last_step - late->steps;
+        for (int side = 0; side < 2; side++)
+            order[2 * parent->last_step + side] =
+                children[side] < inputs ? children[side] : inputs + all[children[side]].last_step;
+    }
+    free(all);
+    return BRIM_OK;
+}
