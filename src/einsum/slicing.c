@@ -122,11 +122,17 @@ static void add_cut(slicing *self, const graph *network, int label, int64_t fact
     self->terms *= kept ? 1 : factor;
 }
 
+static brim_status follow_cuts(tree *nodes, const int *order, const slicing *self) {
+    for (int label = 0; label < nodes->graph->label_count; label++)
+        nodes->extents[label] = (double)slicing_width(self, nodes->graph, label);
+    return tree_follow(nodes, order);
+}
+
 static brim_status cut_to_fit(tree *nodes, const int *order, int element_size, size_t limit,
                               stake *stakes, slicing *self) {
     for (;;) {
         int peak_node;
-        TRY(tree_follow(nodes, order));
+        TRY(follow_cuts(nodes, order, self));
         double peak = find_peak(nodes, self, &peak_node);
         self->peak_bytes = peak * element_size;
         if (limit == 0 || self->peak_bytes <= (double)limit)
@@ -144,8 +150,36 @@ static brim_status cut_to_fit(tree *nodes, const int *order, int element_size, s
                         "fitting the memory limit of %zu bytes would take over 2^%d slices", limit,
                         SLICING_MAX_CUTS);
         add_cut(self, nodes->graph, label, factor);
-        nodes->extents[label] = (double)slicing_width(self, nodes->graph, label);
     }
+}
+
+/* Takes a factor out of a cut's parts, and drops the cut if one part is left. */
+static void widen(slicing *self, const graph *network, int at, int64_t factor) {
+    cut *widened = &self->cuts[at];
+    widened->parts /= factor;
+    widened->width *= factor;
+    self->slices /= factor;
+    self->terms /= graph_keeps(network, widened->label) ? 1 : factor;
+    if (widened->parts == 1)
+        memmove(widened, widened + 1, (--self->cut_count - at) * sizeof *widened);
+}
+
+/* A late cut can save more than was needed, which leaves room to undo an earlier one. */
+static brim_status undo_needless_cuts(tree *nodes, const int *order, int element_size, size_t limit,
+                                      slicing *self) {
+    if (self->cut_count == 0)
+        return BRIM_OK;
+    for (int at = 0, peak_node; at < self->cut_count;) {
+        slicing wider = *self;
+        widen(&wider, nodes->graph, at, least_factor(self->cuts[at].parts));
+        TRY(follow_cuts(nodes, order, &wider));
+        wider.peak_bytes = find_peak(nodes, &wider, &peak_node) * element_size;
+        if (wider.peak_bytes <= (double)limit)
+            *self = wider;
+        else
+            at++;
+    }
+    return follow_cuts(nodes, order, self);
 }
 
 brim_status slicing_choose(tree *nodes, const int *order, int element_size, size_t limit,
@@ -156,5 +190,5 @@ brim_status slicing_choose(tree *nodes, const int *order, int element_size, size
         return BRIM_ERROR_OUT_OF_MEMORY;
     brim_status status = cut_to_fit(nodes, order, element_size, limit, stakes, out);
     free(stakes);
-    return status;
+    return status == BRIM_OK ? undo_needless_cuts(nodes, order, element_size, limit, out) : status;
 }

@@ -230,6 +230,18 @@ static void a_shared_label_makes_no_large_intermediate(void) {
     brim_plan_destroy(plan);
 }
 
+/* Halving 48 leaves 3 rows, and a third of that is one, but two fit. */
+static void slices_are_as_wide_as_fits(void) {
+    brim_layout matrix = DENSE(BRIM_F64, 48, 48);
+    brim_plan_options options = options_with(sizeof(double[2][48]), false);
+    brim_plan *plan;
+    CHECK_OK(brim_plan_einsum("ij,jk,kl", 3, (brim_layout[]){matrix, matrix, matrix}, &matrix,
+                              &options, &plan));
+    CHECK_EQUAL(explained(plan, "slices: "), 24);
+    CHECK_EQUAL(explained(plan, "\nflops: "), 4 * 48 * 48 * 48);
+    brim_plan_destroy(plan);
+}
+
 static void a_chain_outlasts_the_alphabet(void) {
     enum { COUNT = 60 };
     brim_tensor shear = {DENSE(BRIM_F64, 2, 2),
@@ -300,7 +312,12 @@ static void a_refused_run_leaves_the_output(void) {
     brim_plan *plan = plan_cube(a.layout);
     brim_data inputs[] = {a.data, a.data, a.data};
     brim_run_options run = {.size = sizeof run, .alpha = &(brim_scalar){1, 1}};
+    brim_pool_statistics before = {.size = sizeof before}, after = before;
+    CHECK_OK(brim_pool_query(brim_device_pool(target_device()), &before));
+    /* The last step refuses this, while an intermediate is live. */
     CHECK_ERROR(brim_plan_run(plan, inputs, d.data, &run), BRIM_ERROR_ARGUMENT, "imaginary");
+    CHECK_OK(brim_pool_query(brim_device_pool(target_device()), &after));
+    CHECK_EQUAL(after.live, before.live);
     CHECK_ERROR(brim_plan_run(plan, NULL, d.data, NULL), BRIM_ERROR_ARGUMENT, "inputs is null");
     inputs[2].pointer = (char *)a.data.pointer + 1;
     CHECK_ERROR(brim_plan_run(plan, inputs, d.data, NULL), BRIM_ERROR_ARGUMENT, "input 2",
@@ -350,7 +367,7 @@ static void a_sliced_run_is_captured(void) {
 TEST_MAIN(TEST_CASE(a_dense_graph_is_planned),
           TEST_CASE(extents_of_one_broadcast_and_of_zero_sum_to_zero),
           TEST_CASE(a_shared_label_makes_no_large_intermediate),
-          TEST_CASE(a_chain_outlasts_the_alphabet), TEST_CASE(a_sliced_sum_is_rounded_once),
-          TEST_CASE(megabytes_are_sliced_to_the_limit), TEST_CASE(a_refused_run_leaves_the_output),
-          TEST_CASE(a_sliced_run_is_captured),
+          TEST_CASE(slices_are_as_wide_as_fits), TEST_CASE(a_chain_outlasts_the_alphabet),
+          TEST_CASE(a_sliced_sum_is_rounded_once), TEST_CASE(megabytes_are_sliced_to_the_limit),
+          TEST_CASE(a_refused_run_leaves_the_output), TEST_CASE(a_sliced_run_is_captured),
           TEST_CASE(random_networks_match_a_loop_sliced_or_not))
