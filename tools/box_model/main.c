@@ -7,6 +7,18 @@
 static const char usage[] = "usage: box_model measure SAMPLES BOXES COUNT SEED [TABLE...]\n"
                             "       box_model fit SAMPLES... > box_weights.c";
 
+/* Random extents are seldom aligned, and real ones often are. */
+static void align_every_third(case_list *cases) {
+    for (int i = 0; i < cases->count; i++) {
+        for (int letter = 0; i / 6 % 3 == 0 && letter < LETTER_CODES; letter++) {
+            int64_t *extent = &cases->cases[i].extents[letter], unit = *extent >= 12  ? 8
+                                                                       : *extent >= 4 ? 4
+                                                                                      : 1;
+            *extent = (*extent + unit / 2 - (unit > 1)) / unit * unit;
+        }
+    }
+}
+
 /* Every fourth random case also lends its largest tensor to a permutation. */
 static bool add_permutations(case_list *cases) {
     for (int i = 0, count = cases->count; i < count; i += 4) {
@@ -34,7 +46,9 @@ static bool measure(int argc, char **argv) {
     bool fine = parse_integer_option("BOXES", argv[1], 0, MOST_SAMPLES, &boxes) &&
                 parse_integer_option("COUNT", argv[2], 0, CASE_MAX_COUNT / 2, &count) &&
                 parse_integer_option("SEED", argv[3], 0, UINT32_MAX, &seed) &&
-                draw_cases((int)count, (uint32_t)seed, 0.5, &cases) && add_permutations(&cases);
+                draw_cases((int)count, (uint32_t)seed, 0.5, &cases);
+    align_every_third(&cases);
+    fine = fine && add_permutations(&cases);
     for (int i = 4; fine && i < argc; i++)
         fine = read_case_table(argv[i], &cases);
     fine = fine && measure_cases(&cases, (int)boxes, argv[0]);

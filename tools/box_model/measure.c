@@ -68,7 +68,7 @@ static double draw_box(bench *self, box_family family, box_choice *choice) {
     if (!box_views_init(views, self->device, &self->current.problem, family))
         return INFINITY;
     weight_array wrong = {box_fitted_weights};
-    double spread = 3 * erand48(self->random);
+    double spread = 3 * pow(erand48(self->random), 2);
     for (int i = 0; i < WEIGHT_COUNT; i++)
         wrong.values[i] *= exp(spread * (erand48(self->random) - erand48(self->random)));
     if (isinf(box_search(&wrong.named, views, family, TRIES, (unsigned)nrand48(self->random),

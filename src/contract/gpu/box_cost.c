@@ -263,7 +263,8 @@ static void add_lanes(model *m) {
 static double direct_piece(const model *m, double rows, double columns) {
     const problem *p = &m->box->problem;
     double left[MODE_ROLE_COUNT] = {1, rows, columns, 1}, piece = 1;
-    for (int i = 0; i < m->box->rank[OPERAND_D] && (double)p->modes[i].stride[OPERAND_D] == piece;
+    for (int i = 0; i < m->box->rank[OPERAND_D] && (double)p->modes[i].stride[OPERAND_D] == piece &&
+                    piece * m->size < 256;
          i++) {
         double taken = smaller(left[p->modes[i].role], m->choice->tile[i]);
         left[p->modes[i].role] /= taken;
@@ -327,7 +328,12 @@ static void add_fragments(model *m) {
                       (m->choice->direct ? w->wait_fragment_store : w->wait_fragment_stage) *
                       (fed ? w->fed_output : 1);
     if (m->choice->direct) {
-        add_stores(m, direct_piece(m, 8, g->paired_columns ? 8 : 4));
+        double piece_at_once = direct_piece(m, 8, g->paired_columns ? 8 : 4);
+        add_stores(m, piece_at_once);
+        if (piece_at_once >= SECTOR)
+            m->job.l2 += g->shape[OPERAND_D].elements * m->size / piece_at_once *
+                         partial_sectors(piece_at_once, g->shape[OPERAND_D].run_alignment) *
+                         w->l2_straddling_direct;
         /* A sector that two warps share may leave L2 between their stores. */
         const box_shape *output = &g->shape[OPERAND_D];
         double piece = direct_piece(m, 16 * rows, 8 * columns);

@@ -23,7 +23,7 @@
     X(issue_half_read) X(l2_partial_chunk) X(wait_packed) X(wait_fragment_stage) X(wait_job) \
     X(move_effort) X(l2_partial_direct) X(l2_write_piece) X(l2_read_run) X(shared_uneven) \
     X(l2_partial_unit) X(l2_partial_pass) X(dram_drifting_write) X(shared_crowded_copy) \
-    X(lanes_scale) X(mma_scale) X(serial_share) X(wait_half_product) X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block)
+    X(l2_straddling_direct) X(lanes_scale) X(mma_scale) X(serial_share) X(wait_half_product) X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block)
 // clang-format on
 
 #define BOX_WEIGHT_FIELD(name) double name;

@@ -255,9 +255,9 @@ int box_flat_modes(const box_problem *self, const box_choice *choice, const box_
                    mode_role role, int modes[PROBLEM_MAX_MODES]) {
     const problem *p = &self->problem;
     int leader = role == MODE_K ? geometry->term_leader : role == MODE_N ? OPERAND_B : OPERAND_A;
-    /* Direct stores want D's order for the modes that make up its first two sectors. */
+    /* Direct stores want D's order for the modes that make up its first two cache lines. */
     int bytes = type_size(self->stored);
-    for (int i = 0; choice->direct && i < self->rank[OPERAND_D] && bytes < 64; i++) {
+    for (int i = 0; choice->direct && i < self->rank[OPERAND_D] && bytes < 256; i++) {
         if (p->modes[i].role == role)
             leader = OPERAND_D;
         bytes *= choice->tile[i];

@@ -1,6 +1,7 @@
 /* Finds a good box: grow one from a single element, then anneal it with seeded random moves. */
 #include "base/integer.h"
 #include "contract/gpu/box_cost.h"
+#include "tensor/type.h"
 
 #include <math.h>
 
@@ -78,6 +79,22 @@ static uint64_t growing_modes(const search *s, const box_choice *choice) {
         }
     }
     return modes;
+}
+
+/* Gives M and N about `side` elements each, from the modes that are fastest in their inputs.
+ * Growing by the model alone can miss such boxes, since they pay only once the sum is split. */
+static void widen_output(const search *s, box_choice *choice, int side) {
+    const box_problem *view = &s->views[0];
+    for (int input = OPERAND_A; input <= OPERAND_B; input++) {
+        int64_t room = type_is_complex(view->stored) ? side * 2 / 3 : side;
+        for (int i = 0; i < view->rank[input] && room > 1; i++) {
+            int mode = view->order[input][i];
+            if (view->problem.modes[mode].role != (input == OPERAND_A ? MODE_M : MODE_N))
+                continue;
+            choice->tile[mode] = even_tile(extent_of(s, mode), room, 4);
+            room /= choice->tile[mode];
+        }
+    }
 }
 
 /* A box so small that it does not fit has too many boxes, and grows in the first mode that it can.
@@ -199,23 +216,27 @@ double box_search(const box_weights *weights, const box_problem views[2], box_fa
                 .random = seed,
                 .tries_left = tries,
                 .best_seconds = INFINITY};
-    /* The tensor cores start from each way round and each way of storing, while tries last. */
-    for (int start = 0; start < (family == BOX_LANES ? 1 : 4); start++) {
+    const problem *p = &views[0].problem;
+    bool output_starts_with_m = p->mode_count > 0 && p->modes[0].role == MODE_M;
+    bool can_be_direct =
+        family != BOX_LANES && views[0].output_is_native && views[0].addend_like_output;
+    /* The tensor cores have several starts, while tries last: each way round, from one element or
+     * from a wide output, and staged. */
+    for (int start = 0; start < (family == BOX_LANES ? 1 : 5); start++) {
         if (start > 0 && s.tries_left < tries / 2 && !isinf(s.best_seconds))
             break;
-        const problem *p = &views[0].problem;
-        bool output_starts_with_m = p->mode_count > 0 && p->modes[0].role == MODE_M;
         box_choice choice = {.family = family,
                              .threads = BOX_MAX_THREADS,
-                             .stages = family == BOX_FED ? 3 : 1,
+                             .stages = family == BOX_FED ? 2 : 1,
                              .jobs_per_block = family != BOX_FED,
-                             .shifted = true,
                              .split_waves = family == BOX_FED ? 1 : 2,
-                             .direct = family != BOX_LANES && start % 2 == 0 &&
-                                       views[0].output_is_native && views[0].addend_like_output,
-                             .swap = family != BOX_LANES && output_starts_with_m == (start < 2)};
+                             .direct = can_be_direct && start != 2,
+                             .shifted = true,
+                             .swap = family != BOX_LANES && output_starts_with_m == (start < 3)};
         for (int i = 0; i < p->mode_count; i++)
             choice.tile[i] = 1;
+        if (start % 2)
+            widen_output(&s, &choice, family == BOX_FED ? 80 : 40);
         grow(&s, &choice);
     }
     if (!isinf(s.best_seconds))

@@ -74,6 +74,7 @@ const box_weights box_fitted_weights = {
     .mma_scale = 1.089,
     .serial_share = 0.00349,
     .wait_half_product = 1.433,
+    .l2_straddling_direct = 6,
     .fed_shifted = 14.89,
     .fed_step = 51.67,
     .fed_copy = 11.64,

@@ -154,8 +154,8 @@ static double predict(const brim_device *device, const problem *p, const gemm_sh
     double flops = (is_complex ? 8.3 : 1.92) * paid * (k + ramp) * misalignment_slowdown(p, shape);
     double inputs = m * (shape->batch.stride[OPERAND_A] ? batch : 1) +
                     n * (shape->batch.stride[OPERAND_B] ? batch : 1);
-    double bytes =
-        batch * m * n * type_size(shape->output_type) + k * inputs * type_size(shape->input_type);
+    double bytes = 1.25 * batch * m * n * type_size(shape->output_type) +
+                   k * inputs * type_size(shape->input_type);
     double computing = flops / gpu_gemm_rate(device, shape->input_type, shape->allow_tf32);
     double seconds = cbrt(pow(computing, 3) + pow(bytes / gpu_copy_rate(device), 3));
     /* The extra launch stands for cuBLAS's own time on the host. */

@@ -102,7 +102,9 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
     double least = 4 * GPU_LAUNCH_SECONDS + problem_bytes(p) / gpu_copy_rate(request->device);
     if (p->input_count < 2 || least >= request->seconds_to_beat)
         return BRIM_OK;
-    double best_seconds = request->seconds_to_beat;
+    /* cuBLAS's speed jumps with the layout, so a GEMM is rearranged only for a clear gain. */
+    double best_seconds = fmin(request->seconds_to_beat,
+                               request->forced ? INFINITY : 0.8 * gemm_predict(request->device, p));
     int best_set = 0;
     problem inner;
     for (int set = 1; set < 8; set++) {
