@@ -124,18 +124,22 @@ static brim_status transfer(const staged_run *run, int operand, void *to, const 
     return status;
 }
 
+static brim_status allocate_on(const staged_run *run, brim_device *device, size_t bytes,
+                               void **temporary) {
+    return brim_alloc(brim_device_pool(device), bytes, stream_on(run, device), temporary);
+}
+
 /* Everything is allocated first, so that a lack of memory leaves D as it was. */
 static brim_status allocate(staged_run *run) {
     const placement *where = &run->variant->placement;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         const struct staged_operand *staged = &run->variant->staged[operand];
         brim_device *home = where->home[operand];
-        if (staged->bytes)
-            TRY(brim_alloc(where->device->pool, staged->bytes, stream_on(run, where->device),
-                           &run->on_device[operand]));
+        if (!staged->bytes)
+            continue;
+        TRY(allocate_on(run, where->device, staged->bytes, &run->on_device[operand]));
         if (staged->pack.step && home != where->device)
-            TRY(brim_alloc(home->pool, staged->bytes, stream_on(run, home),
-                           &run->at_home[operand]));
+            TRY(allocate_on(run, home, staged->bytes, &run->at_home[operand]));
     }
     return BRIM_OK;
 }

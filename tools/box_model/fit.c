@@ -100,7 +100,7 @@ static double pull(const weight_array *weights, int i) {
 }
 
 static double loss(const weight_array *weights) {
-    double sum = 0, residuals[MOST_SAMPLES];
+    double sum = 0, residuals[MOST_SAMPLES] = {0};
     for (int c = 0; c < case_count; c++) {
         if (!cases[c]->trains)
             continue;

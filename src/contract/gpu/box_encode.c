@@ -133,7 +133,7 @@ static int join_group(const box_shape *shape, box_digit *digits, int count) {
 
 static void encode_input(encoder *e, int input) {
     const box_shape *shape = &e->geometry->shape[input];
-    box_digit digits[PROBLEM_MAX_MODES];
+    box_digit digits[PROBLEM_MAX_MODES] = {{0}};
     for (int i = 0; i < e->box->rank[input]; i++) {
         int mode = e->box->order[input][i];
         digits[i] = (box_digit){.global = byte_stride(e, input, mode),
@@ -166,7 +166,7 @@ static box_digit mode_digit(const encoder *e, int mode) {
 }
 
 static void encode_output_walk(encoder *e) {
-    box_digit digits[PROBLEM_MAX_MODES];
+    box_digit digits[PROBLEM_MAX_MODES] = {{0}};
     for (int mode = 0; mode < e->box->rank[OPERAND_D]; mode++) {
         digits[mode] = mode_digit(e, mode);
         if (e->choice->family != BOX_LANES)

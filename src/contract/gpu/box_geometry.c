@@ -119,7 +119,7 @@ int box_held_size(const box_problem *self, const box_choice *choice, int operand
 static void try_shifting(const box_problem *self, int operand, int spanned, box_shape *shape) {
     int size = type_size(self->stored);
     int chunks = (int)ceil_div(shape->run_bytes + 16 - min_i64(16, shape->run_alignment), 16);
-    if (!shape->vector || 3 * chunks * (int64_t)shape->vector * size > 2 * shape->run_bytes)
+    if (!shape->vector || INT64_C(3) * chunks * shape->vector * size > 2 * shape->run_bytes)
         return;
     for (int i = 0; i < spanned; i++)
         if (self->problem.modes[self->order[operand][i]].stride[operand] < 0)

@@ -16,7 +16,11 @@ template <class T> __device__ inline T held(T value) {
 }
 
 template <class T> __device__ inline T *held_pointer(T *pointer) {
-    return (T *)held((unsigned long long)pointer);
+    pointer = (T *)held((unsigned long long)pointer);
+#ifndef BRIM_SIM
+    __builtin_assume(__isGlobal(pointer));
+#endif
+    return pointer;
 }
 
 __device__ inline unsigned quotient(unsigned n, const box_divisor &divisor) {

@@ -106,49 +106,59 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
 
     template <int WIDTH> struct alignas(WIDTH * sizeof(Stored)) Vector { Stored elements[WIDTH]; };
 
-    // Stores WIDTH of the two columns that a lane has in each fragment, from number FIRST on.
-    template <int FIRST, int WIDTH>
+    // Stores a row at a time, so that the parts of a sector reach L2 together. WIDTH is 2 if a
+    // lane's two columns in a fragment are paired.
+    template <int WIDTH>
     __device__ void store(const box_parameters &p, const Corner &corner) const {
+        constexpr int PIECES = 2 * COLUMNS / WIDTH;
         const output_parameters &out = p.output;
         const Scaling<Value> scale(out, held(alpha_of<Value>(out)));
         char *const d = held_pointer(out.d + corner.offset[1]);
         const unsigned edge_mask = held(p.output_walk.edge_mask);
         const Place entry = shared_at<Place>(p.mma.batch_table)[batch];
-        Place columns[COLUMNS];
-#pragma unroll
-        for (int j = 0; j < COLUMNS; j++)
-            columns[j] = column(p, j, threadIdx.x, FIRST);
+        const Place *const first_columns[2] = {&column(p, 0, threadIdx.x, 0),
+                                               &column(p, 0, threadIdx.x, 1)};
 #pragma unroll
         for (int i = 0; i < 2 * ROWS; i++) {
             const Place at = row(p, i);
             const long long start = entry.global + at.global;
             const unsigned edge = corner.edge[0] + entry.edge + at.edge;
-            auto wanted = [&](int j) { return !((edge + columns[j].edge) & edge_mask); };
-            Value results[COLUMNS][WIDTH];
+            auto place_of = [&](int piece) -> const Place & {
+                return first_columns[piece * WIDTH % 2][piece * WIDTH / 2 * 8];
+            };
+            auto wanted = [&](int piece) { return !((edge + place_of(piece).edge) & edge_mask); };
+            Value results[PIECES][WIDTH];
 #pragma unroll
-            for (int j = 0; j < COLUMNS * WIDTH; j++)
+            for (int j = 0; j < 2 * COLUMNS; j++)
                 results[j / WIDTH][j % WIDTH] =
-                    scale(fragments.get(i / 2, j / WIDTH, 2 * (i % 2) + FIRST + j % WIDTH));
+                    scale(fragments.get(i / 2, j / 2, 2 * (i % 2) + j % 2));
             if (out.c) {
 #pragma unroll
-                for (int j = 0; j < COLUMNS; j++) {
+                for (int j = 0; j < PIECES; j++) {
                     Vector<WIDTH> c = {};
                     if (wanted(j))
                         c = *(const Vector<WIDTH> *)(out.c + corner.offset[1] + start +
-                                                     columns[j].global);
+                                                     place_of(j).global);
 #pragma unroll
                     for (int w = 0; w < WIDTH; w++)
                         results[j][w] = plus_beta_times(out, results[j][w], Value(c.elements[w]));
                 }
             }
+            long long offsets[PIECES];
+            bool inside[PIECES];
 #pragma unroll
-            for (int j = 0; j < COLUMNS; j++) {
+            for (int j = 0; j < PIECES; j++) {
+                offsets[j] = place_of(j).global;
+                inside[j] = wanted(j);
+            }
+#pragma unroll
+            for (int j = 0; j < PIECES; j++) {
                 Vector<WIDTH> stored;
 #pragma unroll
                 for (int w = 0; w < WIDTH; w++)
                     stored.elements[w] = Stored(results[j][w]);
-                if (wanted(j))
-                    *(Vector<WIDTH> *)(d + start + columns[j].global) = stored;
+                if (inside[j])
+                    *(Vector<WIDTH> *)(d + start + offsets[j]) = stored;
             }
         }
     }
@@ -159,10 +169,9 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
         } else if (p.mma.staging) {
             stage<false>(p, corner);
         } else if (sizeof(Stored) < 16 && p.mma.paired_columns) {
-            store<0, 2>(p, corner);
+            store<2>(p, corner);
         } else {
-            store<0, 1>(p, corner);
-            store<1, 1>(p, corner);
+            store<1>(p, corner);
         }
         fragments = {};
     }
