@@ -1,2 +1,7 @@
 brim_test(boxes SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(kernels_compile)
+
+# Without asynchronous copies or tensor cores, as on sm_75.
+add_test(NAME oldest_gpu.sim COMMAND test_contract_random sim every_strategy_agrees_with_the_reference)
+set_tests_properties(oldest_gpu.sim PROPERTIES ENVIRONMENT
+                     "${test_environment};BRIM_SIM_ARCHITECTURE=75;BRIM_TEST_STRATEGY=lanes")

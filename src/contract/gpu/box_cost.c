@@ -107,7 +107,7 @@ static double dram_bytes(const model *m) {
         }
         total += m->box->bytes[operand] / run * moved;
     }
-    return total * w->dram * (m->g->jobs_per_block > 8 ? 1 + w->dram_persistent : 1);
+    return total * w->dram;
 }
 
 static void add_copies(model *m) {
@@ -284,11 +284,6 @@ static double fragment_wavefronts(const model *m, int input) {
     count = span_lanes(m, flat, box_flat_modes(m->box, m->choice, m->g, role, flat), 8, modes,
                        taken, count);
     double wavefronts = read_wavefronts(m, input, modes, taken, count);
-    /* Padding cannot line up a shifted box, nor lanes that straddle the end of a mode. */
-    bool uneven = m->g->shape[input].chunks > 0;
-    for (int i = 0; i + 1 < count; i++)
-        uneven |= taken[i] != 2 && taken[i] != 4 && taken[i] != 8;
-    wavefronts *= uneven ? 1 + m->w->shared_uneven : 1;
     return m->size > 2 ? wavefronts : paired ? 2 * wavefronts : 2 * larger(2, wavefronts);
 }
 
@@ -330,6 +325,9 @@ static void add_fragments(model *m) {
     if (m->choice->direct) {
         double piece_at_once = direct_piece(m, 8, g->paired_columns ? 8 : 4);
         add_stores(m, piece_at_once);
+        /* Rows that do not start on a line spread each store over more of them. */
+        if ((int64_t)direct_piece(m, 1, 32) % 64)
+            m->job.l2 += g->shape[OPERAND_D].elements * m->size / LINE * w->l2_odd_rows;
         if (piece_at_once >= SECTOR)
             m->job.l2 += g->shape[OPERAND_D].elements * m->size / piece_at_once *
                          partial_sectors(piece_at_once, g->shape[OPERAND_D].run_alignment) *
@@ -409,12 +407,12 @@ double box_predict(const box_weights *weights, const box_problem *self, const bo
     double scale = choice->family == BOX_LANES ? weights->lanes_scale
                    : choice->family == BOX_MMA ? weights->mma_scale
                                                : 1;
-    /* With few blocks to take turns, one that has a single stage overlaps little. */
-    double overlap =
-        geometry->resident_blocks *
-        smaller(choice->stages, (double)(geometry->jobs_per_block * geometry->steps_per_split));
-    double seconds = GPU_LAUNCH_SECONDS + sqrt(sqrt(norm)) / gpu->clock_hz * scale *
-                                              (1 + weights->serial_share / overlap);
+    /* Nothing overlaps the first step's loads, and the last blocks run alone. */
+    scale *=
+        1 +
+        geometry->resident_blocks * (weights->first_step / steps + weights->last_block / blocks) +
+        weights->idle_share * (1 - filled);
+    double seconds = GPU_LAUNCH_SECONDS + sqrt(sqrt(norm)) / gpu->clock_hz * scale;
     if (geometry->splits == 1)
         return seconds;
     double partial_bytes = (double)geometry->splits * self->bytes[OPERAND_D] *

@@ -8,22 +8,23 @@
 // clang-format off
 #define BOX_WEIGHTS(X) \
     X(dram) X(dram_write) X(dram_read_run) X(dram_unaligned_read) X(dram_write_run) \
-    X(dram_unaligned_write) X(dram_narrow_copy) X(dram_persistent) X(dram_far_run) \
-    X(l2_read) X(l2_write) X(l2_partial_write) \
+    X(dram_unaligned_write) X(dram_narrow_copy) X(dram_far_run) X(dram_drifting_write) \
+    X(l2_read) X(l2_write) X(l2_partial_write) X(l2_partial_chunk) X(l2_partial_direct) \
+    X(l2_write_piece) X(l2_read_run) X(l2_partial_unit) X(l2_partial_pass) \
+    X(l2_straddling_direct) X(l2_odd_rows) \
     X(issue_step) X(issue_grid_mode) X(issue_copy) X(issue_load) X(issue_term) X(issue_run) \
     X(issue_output) X(issue_unit) X(issue_fragment_read) X(issue_fragment_store) X(issue_block) \
-    X(issue_table) \
+    X(issue_table) X(issue_shifted) X(issue_packed) X(issue_partial_chunk) \
+    X(issue_fragment_stage) X(issue_job) X(issue_half_read) \
     X(shared_copy) X(shared_copy_run) X(shared_narrow_copy) X(shared_read) X(shared_store_piece) \
-    X(shared_staged) \
+    X(shared_staged) X(shared_crowded_copy) \
     X(tensor) X(tensor_half) X(tensor_widen) \
     X(wait_memory) X(wait_step) X(wait_grid_mode) X(wait_copy) X(wait_load) X(wait_term) \
     X(wait_run) X(wait_output) X(wait_join) X(wait_unit) X(wait_terms) X(wait_product) \
-    X(wait_fragment_read) X(wait_fragment_store) X(wait_block) X(wait_table) \
-    X(issue_shifted) X(issue_packed) X(issue_partial_chunk) X(issue_fragment_stage) X(issue_job) \
-    X(issue_half_read) X(l2_partial_chunk) X(wait_packed) X(wait_fragment_stage) X(wait_job) \
-    X(move_effort) X(l2_partial_direct) X(l2_write_piece) X(l2_read_run) X(shared_uneven) \
-    X(l2_partial_unit) X(l2_partial_pass) X(dram_drifting_write) X(shared_crowded_copy) \
-    X(l2_straddling_direct) X(lanes_scale) X(mma_scale) X(serial_share) X(wait_half_product) X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block)
+    X(wait_fragment_read) X(wait_fragment_store) X(wait_block) X(wait_table) X(wait_packed) \
+    X(wait_fragment_stage) X(wait_job) X(wait_half_product) \
+    X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block) \
+    X(move_effort) X(lanes_scale) X(mma_scale) X(first_step) X(last_block) X(idle_share)
 // clang-format on
 
 #define BOX_WEIGHT_FIELD(name) double name;

@@ -69,7 +69,7 @@ static void assign_edge_fields(encoder *e, int operand) {
 
 /* A digit of extent 1 adds nothing. Digits are added to one index at a time. */
 static void add_digit(encoder *e, box_index *index, box_digit digit) {
-    if (digit.extent == 1)
+    if (digit.extent <= 1)
         return;
     if (index->count++ == 0)
         index->first = e->digit_count;
@@ -98,7 +98,7 @@ static void encode_walk(encoder *e, int operand, const box_digit *digits, int co
         return;
 
     box_digit within = digits[cover.split];
-    unsigned piece = (unsigned)cover.piece, pieces = (within.extent + piece - 1) / piece;
+    unsigned piece = (unsigned)cover.piece, pieces = (unsigned)ceil_div(within.extent, piece);
     box_digit across = {within.global * piece,
                         within.addend * piece,
                         within.shared * piece,
