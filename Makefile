@@ -1,6 +1,8 @@
 # A front for CMake. BUILD names the build folder, and SANITIZE is a -fsanitize= list.
 BUILD ?= build
 JOBS ?= $(shell nproc)
+# The tests compile every GPU kernel, so without a toolkit they take NVRTC from NVIDIA's wheel.
+NVRTC_WHEEL ?= $(if $(shell command -v nvcc),,nvidia-cuda-nvrtc)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all configure demo test clean
@@ -20,7 +22,7 @@ test: all $(BUILD)/venv/installed
 
 $(BUILD)/venv/installed: tests/requirements.txt
 	python3 -m venv --system-site-packages $(BUILD)/venv
-	$(BUILD)/venv/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	$(BUILD)/venv/bin/python -m pip install --quiet --disable-pip-version-check -r $< $(NVRTC_WHEEL)
 	@touch $@
 
 clean:

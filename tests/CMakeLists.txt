@@ -23,7 +23,7 @@ function(brim_test name)
   foreach(device IN LISTS TEST_DEVICES)
     add_test(NAME ${name}.${device} COMMAND test_${name} ${device})
     set_tests_properties(${name}.${device} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200
-                                                      ENVIRONMENT "${test_environment}")
+                                                      ENVIRONMENT "${test_environment};VIRTUAL_ENV=${CMAKE_BINARY_DIR}/venv")
   endforeach()
 endfunction()
 

@@ -217,7 +217,9 @@ static brim_status run_entered(brim_plan *plan, const call *c, brim_device *devi
         /* The stream may be another GPU's, which is no fault of the caller's if Brim chose. */
         if (status == BRIM_OK)
             arguments.stream = &borrowed;
-        else if (status != BRIM_ERROR_ARGUMENT || !c->gpu_is_optional)
+        else if (status != BRIM_ERROR_ARGUMENT ||
+                 (!c->gpu_is_optional &&
+                  (device_is_gpu(c->where.device) || gpu_with_an_operand(&c->where))))
             return status;
     }
     const variant *chosen;
@@ -226,7 +228,12 @@ static brim_status run_entered(brim_plan *plan, const call *c, brim_device *devi
 }
 
 static brim_status run_placed(brim_plan *plan, const call *c) {
-    brim_device *device = queueing_device(c);
+    brim_device *device = queueing_device(c), *current = NULL;
+    /* A raw stream may still be filling a pinned operand. It belongs to the thread's GPU. */
+    if (!device_is_gpu(device) && c->options.cuda_stream)
+        TRY(device_set_current(plan->devices, &current));
+    if (current)
+        device = current;
     CUcontext previous;
     TRY(device_enter(device, &previous));
     return device_leave(device, previous, run_entered(plan, c, device));
