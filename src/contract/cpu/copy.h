@@ -20,7 +20,7 @@ typedef struct copy_request {
 void copy_box(const copy_request *request, const char *from, char *to, char *spare,
               traffic *background);
 
-/* What that costs when both sides are in the second-level cache. */
+/* What that costs when both sides are in the first-level cache. */
 double copy_cycles(const copy_request *request);
 
 #endif

@@ -87,7 +87,10 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
         copy_request request;
         cost.packed_bytes = (double)blocking_pack_layout(plan, side, plan->choice.tile, stride);
         blocking_copy(plan, operand_of(side), plan->choice.tile, NULL, stride, &request);
-        cost.copy_cycles = copy_cycles(&request);
+        /* Both ends of a larger copy are out of the first-level cache. */
+        cost.copy_cycles =
+            copy_cycles(&request) +
+            (cost.packed_bytes > FIRST_LEVEL_BYTES / 2.0 ? 4 * cost.packed_bytes / CACHE_LINE : 0);
         shape->aliasing[side] = 1;
     }
     return cost;
@@ -189,7 +192,8 @@ static bool can_spread_b(const blocking *plan, const side_cost *cost, const bloc
     const problem *p = &plan->p;
     int tile_vectors = machine_kernels(plan->cpu, p->compute)->tile_vectors;
     if (plan->method->has_lanes[SIDE_B] || plan->choice.packed[SIDE_B] || cost->reuse > 1 ||
-        cost->run_bytes < PAGE / 2 || shape->vectors > MOST_PANELS_TO_SPREAD * tile_vectors ||
+        cost->run_bytes < PAGE / 2 || shape->extent[MODE_M] < (double)problem_extent(p, MODE_M) ||
+        shape->vectors > MOST_PANELS_TO_SPREAD * tile_vectors ||
         !blocking_misses_cache(plan, SIDE_B))
         return false;
     int64_t run = 1;

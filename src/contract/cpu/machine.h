@@ -8,6 +8,8 @@
 /* Costs are counted in cycles of a typical core. */
 #define CYCLES_A_SECOND 2.8e9
 
+enum { FIRST_LEVEL_BYTES = 32 << 10 };
+
 typedef struct instruction_set {
     const char *name;
     int vector_bytes;

@@ -6,8 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { FIRST_LEVEL_BYTES = 32 << 10 };
-
 static block_kernel *outer_kernel(const arithmetic_kernels *kernels) {
     return kernels->outer;
 }
@@ -23,10 +21,9 @@ static double term_cycles(double height, double width, double extra) {
     return cycles > 4 ? cycles : 4;
 }
 
-/* The cache lines of B in place that a tile first touches at each term, on average. */
-static double lines_of_b(const blocking *plan, double columns) {
-    double width = fmin(columns, TILE_COLUMNS >> type_is_complex(plan->p.compute));
-    double reached[MODE_ROLE_COUNT] = {[MODE_N] = width, [MODE_K] = 32}; /* within a short while */
+/* How many neighbouring elements of B in place a tile reads within a short while. */
+static double run_of_b(const blocking *plan) {
+    double reached[MODE_ROLE_COUNT] = {[MODE_N] = TILE_COLUMNS, [MODE_K] = 32};
     double used[PROBLEM_MAX_MODES];
     for (int i = 0; i < plan->in_tables.count; i++) {
         int mode = plan->in_tables.mode[i];
@@ -42,7 +39,7 @@ static double lines_of_b(const blocking *plan, double columns) {
             break;
         run *= used[mode];
     }
-    return width * (run * plan->size + CACHE_LINE / 2.0) / (run * CACHE_LINE);
+    return run;
 }
 
 /* Whether A in place is likely to be read in aligned vectors. */
@@ -73,7 +70,7 @@ static double outer_cycles(const blocking *plan, const block_shape *shape, doubl
         extra += height * (penalty + 0.3 * (shape->ragged && !packed[SIDE_A]));
     }
     if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES / 2.0)
-        extra += fmin(fmax(0.3, 6 * lines_of_b(plan, extent[MODE_N]) - 4.7), 8) +
+        extra += fmin(fmax(0.3, 18 / run_of_b(plan) - 0.3), 8) * fmin(1, columns / TILE_COLUMNS) +
                  0.3 * (shape->aliasing[SIDE_B] - 1);
     double term = (strips - 1) * term_cycles(height, TILE_COLUMNS, extra) +
                   term_cycles(height, last_width, extra);

@@ -295,6 +295,12 @@ static double penalized(const block_schedule *schedule) {
     return schedule->cycles * schedule->excess * schedule->excess;
 }
 
+/* Polishing takes a share of the effort, and a smaller one for a trial far from the best. */
+static bool is_worth_polishing(const search *self) {
+    double best = self->found ? fmin(self->score, penalized(&self->best->schedule)) : self->score;
+    return may_go_on(self, best / (self->score < 2 * best ? 2 : 10));
+}
+
 static void descend(search *self) {
     blocking *plan = &self->trial;
     start_choice(plan);
@@ -307,9 +313,7 @@ static void descend(search *self) {
         if (!one_block)
             consider_resizing(self, &next, 0.5, modes_to_resize(plan, false));
     } while (move_to(self, &next));
-    /* Polishing is for the few that come near the best, and takes a share of the effort. */
-    while (!one_block && may_go_on(self, self->score / 2) &&
-           (!self->found || self->score < 2 * penalized(&self->best->schedule))) {
+    while (!one_block && is_worth_polishing(self)) {
         next.score = self->score;
         consider_packing(self, &next);
         static const double factors[] = {2, 1.3, 4, 12};
