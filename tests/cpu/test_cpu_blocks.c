@@ -106,6 +106,21 @@ static void check_skinny_shapes(test_random *random) {
     }
 }
 
+/* Between short records and long rows, both ways. */
+static void check_records(test_random *random) {
+    for (brim_type type = BRIM_F32; type <= BRIM_C128; type++) {
+        for (int i = 0; i < 8; i++) {
+            int64_t extents[2];
+            extents[i % 2] = 2 + i / 2;
+            extents[1 - i % 2] = test_random_between(random, 300, 400);
+            trial dense;
+            trial_from_equation("ij->ji", type, extents, &dense);
+            pretend_cache(1 << 20);
+            check_with_each_strategy(&dense);
+        }
+    }
+}
+
 static uint64_t first_trial;
 
 static void check_trials(void) {
@@ -127,6 +142,7 @@ static void check_trials(void) {
     }
     check_aligned_shapes(&random);
     check_ragged_shapes(&random);
+    check_records(&random);
     check_skinny_shapes(&random);
     for (int j = 0; j < COUNT_OF(features); j++)
         if (times_met[j] == 0)

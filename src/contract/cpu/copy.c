@@ -7,7 +7,7 @@
 
 enum { LIST_LIMIT = 256, LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 5, START_CYCLES = 300 };
 
-typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_UNITS } copy_method;
+typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_REGROUPED, COPY_UNITS } copy_method;
 
 /* Sets of axes are masks of their positions in the box. */
 typedef struct copy_route {
@@ -17,6 +17,7 @@ typedef struct copy_route {
     uint64_t rest;           /* the axes outside that run */
     uint64_t chain[2];       /* for a transpose, the axes that make a run on each side */
     int64_t chain_length[2]; /* in units */
+    regrouping regrouped;
     double cycles;
 } copy_route;
 
@@ -54,6 +55,29 @@ static copy_route transposed_route(const copy_request *request, copy_route route
     return route;
 }
 
+/* Turns a transpose into a regrouping, if it is one of two axes with short, dense records. */
+static void try_regrouping(const copy_request *request, copy_route *route, double units) {
+    if (!request->isa->moves->regroup || __builtin_popcountll(route->chain[SIDE_FROM]) != 1 ||
+        __builtin_popcountll(route->chain[SIDE_TO]) != 1)
+        return;
+    int dense = route->chain_length[SIDE_FROM] < route->chain_length[SIDE_TO] ? SIDE_FROM : SIDE_TO;
+    const axis *fields = &request->shape.axes[__builtin_ctzll(route->chain[dense])];
+    const axis *records = &request->shape.axes[__builtin_ctzll(route->chain[!dense])];
+    int unit = (int)fields->stride[dense], side = request->isa->vector_bytes / unit;
+    if (fields->extent > MOST_FIELDS || records->stride[dense] != fields->extent * unit)
+        return;
+    double count = (double)fields->extent, length = (double)records->extent;
+    double cycles =
+        units * ((count + 2) / side + (40 + 5 * count * fmod(length, side)) / (count * length));
+    if (cycles < route->cycles) {
+        route->method = COPY_REGROUPED;
+        route->cycles = cycles;
+        route->regrouped = (regrouping){records->extent, fields->stride[!dense],
+                                        (int)fields->extent, unit, dense == SIDE_FROM};
+        route->chain[SIDE_FROM] = route->chain[SIDE_TO] = 0;
+    }
+}
+
 static copy_route choose_route(const copy_request *request) {
     const box *shape = &request->shape;
     int from_size = type_size(request->from_type), to_size = type_size(request->to_type);
@@ -85,6 +109,7 @@ static copy_route choose_route(const copy_request *request) {
     if (route.converts || unit < 4 || unit >= request->isa->vector_bytes)
         return route;
     copy_route transposed = transposed_route(request, route, units);
+    try_regrouping(request, &transposed, units);
     return transposed.cycles < route.cycles ? transposed : route;
 }
 
@@ -243,6 +268,9 @@ static void move_round(const copy_request *request, const copy_route *route, con
             moves->transpose(from + round * columns->step[SIDE_FROM],
                              to + round * columns->step[SIDE_TO], list, list_round(columns, round),
                              (int)unit, background);
+    } else if (route->method == COPY_REGROUPED) {
+        for (int64_t i = 0; i < list.count; i++)
+            moves->regroup(from + list.from[i], to + list.to[i], &route->regrouped, background);
     } else if (route->method == COPY_RUNS && route->converts) {
         convert_runs(request, from, to, list, route->run, background);
     } else if (route->method == COPY_RUNS) {

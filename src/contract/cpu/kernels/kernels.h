@@ -83,6 +83,15 @@ typedef struct move_list {
     const int64_t *from, *to;
 } move_list;
 
+enum { MOST_FIELDS = 5 };
+
+/* A dense array of records, and a contiguous row for each of their fields. */
+typedef struct regrouping {
+    int64_t records, row_stride;
+    int fields, unit; /* the bytes of a field, as for a transpose */
+    bool to_rows;
+} regrouping;
+
 typedef struct move_kernels {
     /* Copies `bytes` at each entry. */
     void (*copy_runs)(const char *from, char *to, move_list runs, int64_t bytes,
@@ -91,6 +100,8 @@ typedef struct move_kernels {
      * or 16 bytes, and less than a vector. */
     void (*transpose)(const char *from, char *to, move_list rows, move_list columns, int unit,
                       traffic *background);
+    /* NULL where lanes cannot be picked by a variable. */
+    void (*regroup)(const char *from, char *to, const regrouping *shape, traffic *background);
     void (*convert)(const void *from, brim_type from_type, void *to, brim_type to_type,
                     int64_t count, bool conjugate);
 } move_kernels;

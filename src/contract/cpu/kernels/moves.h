@@ -3,7 +3,7 @@
 #define BRIM_CONTRACT_CPU_KERNELS_MOVES_H
 
 #include "contract/cpu/element.h"
-#include "contract/cpu/kernels/vector.h"
+#include "contract/cpu/kernels/regroup.h"
 
 static void copy_runs_kernel(const char *from, char *to, move_list runs, int64_t bytes,
                              traffic *background) {
@@ -180,6 +180,6 @@ static void convert_kernel(const void *from, brim_type from_type, void *to, brim
 }
 
 #define MOVE_KERNELS                                                                               \
-    { copy_runs_kernel, transpose_kernel, convert_kernel }
+    { copy_runs_kernel, transpose_kernel, REGROUP_KERNEL, convert_kernel }
 
 #endif
