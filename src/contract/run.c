@@ -139,7 +139,8 @@ static brim_status consider_gpu(const brim_plan *plan, double cpu_seconds, brim_
         return BRIM_OK;
     brim_device *gpu;
     brim_status status = device_set_get(plan->devices, "auto", &gpu);
-    if (status == BRIM_ERROR_FORKED || (status == BRIM_OK && !device_is_gpu(gpu)))
+    if (status == BRIM_ERROR_FORKED || status == BRIM_ERROR_OUT_OF_MEMORY ||
+        (status == BRIM_OK && !device_is_gpu(gpu)))
         return BRIM_OK;
     TRY(status);
     const cuda_compiler *compiler;
