@@ -1,5 +1,4 @@
-/* Every arithmetic kernel. The including file defines REAL_BYTES, VECTOR_BYTES and TILE_VECTORS,
- * which is 4 with 32 vector registers and 2 with 16. */
+/* Every arithmetic kernel. The including file defines REAL_BYTES and VECTOR_BYTES. */
 #ifndef BRIM_CONTRACT_CPU_KERNELS_ARITHMETIC_H
 #define BRIM_CONTRACT_CPU_KERNELS_ARITHMETIC_H
 

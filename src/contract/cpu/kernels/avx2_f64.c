@@ -1,7 +1,6 @@
 /* The AVX2 kernels in double precision. */
 #define REAL_BYTES 8
 #define VECTOR_BYTES 32
-#define TILE_VECTORS 2
 
 #include "contract/cpu/kernels/arithmetic.h"
 

@@ -1,7 +1,6 @@
 /* The AVX-512 kernels in single precision. */
 #define REAL_BYTES 4
 #define VECTOR_BYTES 64
-#define TILE_VECTORS 4
 
 #include "contract/cpu/kernels/arithmetic.h"
 #include "contract/cpu/kernels/moves.h"

@@ -5,6 +5,13 @@
 
 #include "contract/cpu/kernels/scaling.h"
 
+/* The tile's height, for 32 vector registers or for 16. */
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+#define TILE_VECTORS 4
+#else
+#define TILE_VECTORS 2
+#endif
+
 /* A tile pauses for the background traffic whenever about this many lines are due. */
 enum { LINES_AT_A_PAUSE = 8, FEWEST_TERMS_BETWEEN_PAUSES = 8 };
 
