@@ -100,8 +100,15 @@ static inline int64_t byte_stride(const problem *p, int mode, int operand) {
 bool blocking_search(const machine *cpu, const block_method *method, const problem *p,
                      double cycles_to_beat, blocking *best);
 
+/* Recent costs of packing, which hold while the orders within a block do. Starts as zeros. */
+enum { PACKING_MEMO_BITS = 7 };
+typedef struct packing_cost {
+    uint64_t key;
+    double cycles, bytes;
+} packing_cost;
+
 /* The cost model: fills plan->schedule from plan->choice. */
-void blocking_estimate(blocking *plan);
+void blocking_estimate(blocking *plan, packing_cost memo[1 << PACKING_MEMO_BITS]);
 
 /* Lays out the packed copy of a block with these extents, and returns its size. All in bytes. */
 int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *extent,

@@ -53,8 +53,27 @@ static double aliasing(const block_reach *reach, double run_lines) {
                  8);
 }
 
+static const packing_cost *estimate_packing(const blocking *plan, int side, packing_cost *memo) {
+    const int64_t *tile = plan->choice.tile;
+    const uint64_t mixer = 0x9e3779b97f4a7c15;
+    uint64_t key = ((uint64_t)side + 1) * mixer;
+    for (uint64_t modes = plan->modes_of[side]; modes; modes &= modes - 1)
+        key = ((key ^ key >> 32) + (uint64_t)tile[__builtin_ctzll(modes)]) * mixer;
+    packing_cost *cost = &memo[key >> (64 - PACKING_MEMO_BITS)];
+    if (cost->key == key && cost->bytes > 0)
+        return cost;
+    int64_t stride[PROBLEM_MAX_MODES];
+    copy_request request;
+    double bytes = (double)blocking_pack_layout(plan, side, tile, stride);
+    blocking_copy(plan, operand_of(side), tile, NULL, stride, &request);
+    /* Both ends of a larger copy are out of the first-level cache. */
+    double misses = bytes > FIRST_LEVEL_BYTES / 2.0 ? bytes / CACHE_LINE : 0;
+    *cost = (packing_cost){key, copy_cycles(&request) + 4 * misses, bytes};
+    return cost;
+}
+
 static side_cost estimate_side(const blocking *plan, int side, const int64_t *count,
-                               const double *fullness, block_shape *shape) {
+                               const double *fullness, packing_cost *memo, block_shape *shape) {
     side_cost cost = {.reuse = 1, .fullness = 1};
     if (plan->bytes[side] == 0)
         return cost;
@@ -83,14 +102,9 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
     cost.own_bytes = reach.run_count * run_lines * CACHE_LINE * shape->aliasing[side];
     shape->cached_bytes[side] = cost.own_bytes;
     if (plan->choice.packed[side]) {
-        int64_t stride[PROBLEM_MAX_MODES];
-        copy_request request;
-        cost.packed_bytes = (double)blocking_pack_layout(plan, side, plan->choice.tile, stride);
-        blocking_copy(plan, operand_of(side), plan->choice.tile, NULL, stride, &request);
-        /* Both ends of a larger copy are out of the first-level cache. */
-        cost.copy_cycles =
-            copy_cycles(&request) +
-            (cost.packed_bytes > FIRST_LEVEL_BYTES / 2.0 ? 4 * cost.packed_bytes / CACHE_LINE : 0);
+        const packing_cost *packing = estimate_packing(plan, side, memo);
+        cost.packed_bytes = packing->bytes;
+        cost.copy_cycles = packing->cycles;
         shape->aliasing[side] = 1;
     }
     return cost;
@@ -277,7 +291,7 @@ static double mode_fullness(const blocking *plan, int mode, int64_t count) {
     return 1 - 0.75 * (double)(tile - last) / ((double)count * (double)tile);
 }
 
-void blocking_estimate(blocking *plan) {
+void blocking_estimate(blocking *plan, packing_cost memo[1 << PACKING_MEMO_BITS]) {
     block_schedule *schedule = &plan->schedule;
     block_shape shape = {.extent = {1, 1, 1, 1}};
     int64_t count[PROBLEM_MAX_MODES];
@@ -295,7 +309,7 @@ void blocking_estimate(blocking *plan) {
     }
     side_cost sides[SIDE_COUNT];
     for (int side = 0; side < SIDE_COUNT; side++)
-        sides[side] = estimate_side(plan, side, count, fullness, &shape);
+        sides[side] = estimate_side(plan, side, count, fullness, memo, &shape);
     measure_lanes(plan, &shape);
     schedule->spreads_b = can_spread_b(plan, &sides[SIDE_B], &shape);
     if (schedule->spreads_b) {

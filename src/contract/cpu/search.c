@@ -24,6 +24,7 @@ typedef struct search {
     bool found;
     double score; /* of the trial */
     int64_t estimates;
+    packing_cost memo[1 << PACKING_MEMO_BITS];
 } search;
 
 /* A stable sort of the modes in `mask`. */
@@ -161,7 +162,7 @@ static void start_choice(blocking *plan) {
 }
 
 static double score_trial(search *self) {
-    blocking_estimate(&self->trial);
+    blocking_estimate(&self->trial, self->memo);
     self->estimates++;
     const block_schedule *schedule = &self->trial.schedule;
     return schedule->cycles * schedule->excess * schedule->excess * (schedule->runnable ? 1 : 4);
@@ -322,7 +323,7 @@ static void descend(search *self) {
         if (!move_to(self, &next))
             break;
     }
-    blocking_estimate(plan);
+    blocking_estimate(plan, self->memo);
     if (plan->schedule.runnable &&
         (!self->found || penalized(&plan->schedule) < penalized(&self->best->schedule))) {
         *self->best = *plan;
@@ -350,6 +351,7 @@ static void search_orders(search *self) {
         if (!is_new)
             continue;
         tried[tried_count++] = plan->in_tables;
+        memset(self->memo, 0, sizeof self->memo);
         for (int stays = SIDE_D; stays >= SIDE_A; stays--) {
             uint64_t lacked = plan->modes_of[SIDE_D] & ~plan->modes_of[stays];
             if (stays != SIDE_D && (!lacked || plan->bytes[stays] == 0))
