@@ -6,12 +6,16 @@
 #ifndef BRIM_H
 #define BRIM_H
 
+#include <brim/buffer.h>
 #include <brim/context.h>
 #include <brim/device.h>
 #include <brim/einsum.h>
 #include <brim/kernel.h>
+#include <brim/ops.h>
 #include <brim/plan.h>
 #include <brim/pool.h>
+#include <brim/scope.h>
+#include <brim/statistics.h>
 #include <brim/status.h>
 #include <brim/stream.h>
 #include <brim/tensor.h>

@@ -74,6 +74,13 @@ brim_arg brim_arg_pointer(brim_arg_type element, const void *pointer);
 /* A tensor, for a brim_view<T, RANK> parameter. It is read at each launch. */
 brim_arg brim_arg_tensor(const brim_tensor *tensor);
 
+/* As brim_arg_tensor(), which both reads and writes a tensor in a buffer. With BRIM_WRITE, the
+ * kernel must write every element of the tensor; the rest of the buffer is kept. */
+brim_arg brim_arg_tensor_access(const brim_tensor *tensor, brim_access access);
+
+/* A buffer, for a pointer parameter. The launch acquires and releases it. */
+brim_arg brim_arg_buffer(brim_arg_type element, brim_buffer buffer, brim_access access);
+
 /* A struct passed by value, of which only the size is checked. It is read at each launch. */
 brim_arg brim_arg_struct(const void *value, size_t bytes);
 

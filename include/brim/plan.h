@@ -72,6 +72,7 @@ typedef struct brim_run_options {
 /* Runs a plan on one `inputs` entry for each of its inputs. Each may be host or device memory.
  * When all are on the GPU that computes, this only queues work, and can be captured in a graph.
  * Otherwise it returns when the output is complete and the inputs are no longer needed.
+ * Buffers are acquired on the GPU that computes, or else on the host, and cannot be captured.
  * The output must not overlap an input, nor C unless it is C exactly. */
 brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
                           const brim_run_options *options);

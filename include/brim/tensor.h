@@ -37,10 +37,25 @@ typedef enum brim_place {
     BRIM_PLACE_HOST = 1     /* saves the look-up */
 } brim_place;
 
-/* Where a tensor's elements are. */
+/* A handle, passed by value, to a buffer of <brim/buffer.h>. {0} is none. Using it after the buffer
+ * is gone is an error, never a crash. Its fields are private. */
+typedef struct brim_buffer {
+    struct brim_buffer_record *record;
+    uint64_t generation;
+} brim_buffer;
+
+typedef enum brim_access {
+    BRIM_READ = 1,
+    BRIM_WRITE = 2, /* of every byte: the old ones are not fetched */
+    BRIM_READ_WRITE = 3
+} brim_access;
+
+/* Where a tensor's elements are: at a pointer, or in a buffer. */
 typedef struct brim_data {
     void *pointer; /* the element whose indices are all 0, aligned as C aligns its type */
     brim_place place;
+    brim_buffer buffer;
+    int64_t offset; /* bytes from the buffer's start to that element */
 } brim_data;
 
 typedef struct brim_tensor {

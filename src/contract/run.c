@@ -1,8 +1,10 @@
 /* One call of a plan: check the pointers, find where they live, choose a device, and run. */
 #include "base/error.h"
 #include "base/options.h"
+#include "contract/buffers.h"
 #include "contract/plan.h"
 #include "tensor/type.h"
+#include "trace/trace.h"
 
 #include <math.h>
 
@@ -225,7 +227,22 @@ static brim_status run_entered(brim_plan *plan, const call *c, brim_device *devi
     }
     const variant *chosen;
     TRY(plan_variant(plan, &c->where, &chosen));
-    return variant_run(chosen, &arguments);
+    trace_span *span;
+    TRY(trace_begin(arguments.stream, &span));
+    brim_status status = variant_run(chosen, &arguments);
+    return TRACE_END(span, status, "contraction of %.3g flops by %s",
+                     problem_flops(&plan->contraction.problem),
+                     chosen->compute.step->strategy->name);
+}
+
+static const footprint *footprint_of(const brim_plan *plan, int input_count, int operand) {
+    if (operand < input_count)
+        return &plan->footprints[operand];
+    return &plan->footprints[operand == input_count ? OPERAND_D : OPERAND_C];
+}
+
+static int inputs_read(const brim_plan *plan) {
+    return plan->contraction.repeats != 0 ? plan->contraction.problem.input_count : 0;
 }
 
 static brim_status run_placed(brim_plan *plan, const call *c) {
@@ -248,6 +265,9 @@ brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data ou
     TRY(read_options(plan, options, &c));
     if (plan->contraction.output_is_empty)
         return BRIM_OK;
+    if (run_has_buffers(inputs_read(plan), inputs, output, &c.options))
+        return run_on_buffers(plan, &(plan_operands){inputs_read(plan), footprint_of, false},
+                              inputs, output, &c.options);
     TRY(place_operands(plan, inputs, output, &c));
     TRY(choose_device(plan, &c));
     brim_status status = run_placed(plan, &c);
@@ -284,7 +304,7 @@ brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_dat
         text_append(&out, "strategy: none\nsteps: none, since the output is empty\n");
         return text_finish(&out, explanation);
     }
-    if (inputs) {
+    if (inputs && !run_has_buffers(inputs_read(plan), inputs, output, &c.options)) {
         TRY(place_operands(plan, inputs, output, &c));
         TRY(choose_device(plan, &c));
     } else {

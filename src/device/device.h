@@ -51,8 +51,11 @@ struct brim_device {
 
     /* What higher layers keep for each device. The runtime attaches and detaches them. */
     struct brim_pool *pool, *pinned_pool;
-    struct kernel_cache *kernels; /* GPUs only */
-    struct blas *blas;            /* GPUs only */
+    struct buffer_site *buffers;
+    _Atomic(struct device_trace *) trace; /* NULL unless its work is being timed */
+    unsigned next_turn;                   /* on the first GPU of a kind: the next one to lease */
+    struct kernel_cache *kernels;         /* GPUs only */
+    struct blas *blas;                    /* GPUs only */
 };
 
 static inline bool device_is_gpu(const brim_device *device) {
@@ -102,5 +105,8 @@ brim_status device_gemm(brim_device *device, const cuda_gemm **gemm);
 /* Fills a stream for a raw handle, valid for the present call. The context must be current.
  * A handle that belongs to another context is an error. */
 brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *stream);
+
+/* False for a null stream too. */
+brim_status stream_is_captured(brim_stream *stream, bool *captured);
 
 #endif

@@ -45,6 +45,14 @@ brim_device *device_set_cpu(device_set *set) {
     return &set->cpu;
 }
 
+brim_device *device_set_any_gpu(device_set *set) {
+    for (int kind = 0; kind < PLATFORM_COUNT; kind++)
+        for (brim_device *device = set->gpus[kind]; device; device = device->next_in_set)
+            if (!device->fatal_error && !device_is_inherited(device))
+                return device;
+    return NULL;
+}
+
 static brim_status detach_gpu(void *object) {
     brim_device *device = object;
     brim_status status =

@@ -25,6 +25,9 @@ brim_status device_set_count(device_set *set, const char *kind, int *count);
 /* Always open, so this takes no lock. */
 brim_device *device_set_cpu(device_set *set);
 
+/* A GPU that is open already and still works, or NULL. */
+brim_device *device_set_any_gpu(device_set *set);
+
 /* The device that BRIM_DEVICE names, or NULL if that is unset or "auto". It is read once, and
  * later calls take a few nanoseconds. */
 brim_status device_set_preferred(device_set *set, brim_device **device);

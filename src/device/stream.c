@@ -32,6 +32,16 @@ brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *str
     return device_restore_capture(device, mode, status);
 }
 
+brim_status stream_is_captured(brim_stream *stream, bool *captured) {
+    *captured = false;
+    if (!stream || !stream->handle || stream->handle == CU_STREAM_LEGACY)
+        return BRIM_OK;
+    int state = CU_STREAM_CAPTURE_STATUS_NONE;
+    TRY(DRIVER(stream->device, cuStreamIsCapturing, stream->handle, &state));
+    *captured = state != CU_STREAM_CAPTURE_STATUS_NONE;
+    return BRIM_OK;
+}
+
 typedef enum stream_source { WRAPPED, NEW_BLOCKING, NEW_NON_BLOCKING } stream_source;
 
 /* Fills a stream over `handle`, or over a new handle that it then owns. */

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "contract/buffers.h"
 #include "einsum/schedule.h"
 #include "tensor/type.h"
 
@@ -198,10 +199,21 @@ static brim_status run_blocks(network_call *c, brim_stream *borrowed) {
     return status;
 }
 
+static const footprint *footprint_of(const brim_plan *plan, int input_count, int operand) {
+    const schedule *self = (const schedule *)plan;
+    return &self->operands[operand < input_count ? operand : input_count].footprint;
+}
+
 brim_status schedule_run(brim_plan *plan, const brim_data *inputs, brim_data output,
                          const brim_run_options *options) {
     network_call c;
     TRY(read_call((const schedule *)plan, inputs, output, options, &c));
+    const schedule *self = c.schedule;
+    if (run_has_buffers(self->input_count, inputs, output, &c.options)) {
+        plan_operands operands = {self->input_count, footprint_of,
+                                  .writes_in_parts = self->slicing.slices > self->slicing.terms};
+        return run_on_buffers(plan, &operands, inputs, output, &c.options);
+    }
     TRY(place_all(&c));
     CUcontext previous;
     brim_stream borrowed;
@@ -248,7 +260,7 @@ brim_status schedule_explain(brim_plan *plan, const brim_data *inputs, brim_data
     TRY(read_call((const schedule *)plan, inputs, output, options, &c));
     if (!explanation)
         return fail(BRIM_ERROR_ARGUMENT, "the place for the explanation is null");
-    if (inputs)
+    if (inputs && !run_has_buffers(c.schedule->input_count, inputs, output, &c.options))
         TRY(place_all(&c));
     else if (!c.device)
         TRY(device_set_get(plan->devices, "auto", &c.device));

@@ -2,9 +2,11 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "kernel/arguments.h"
+#include "kernel/buffer_arguments.h"
 #include "kernel/cache.h"
 #include "kernel/launch.h"
 #include "kernel/source.h"
+#include "trace/trace.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -196,7 +198,38 @@ static brim_status queue(brim_kernel *kernel, kernel_function *function,
         TRY(DRIVER(kernel->device, cuStreamIsCapturing, stream->handle, &capture));
     if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
         function->was_captured = true;
-    return launch_function(function, config ? config : &sized, list->addresses, stream);
+    trace_span *span;
+    TRY(trace_begin(stream, &span));
+    brim_status status =
+        launch_function(function, config ? config : &sized, list->addresses, stream);
+    return TRACE_END(span, status, "kernel %s", list->title);
+}
+
+typedef struct launch_call {
+    brim_kernel *kernel;
+    const brim_launch_config *config;
+    int64_t n;
+    brim_stream *stream;
+} launch_call;
+
+static brim_status launch_on_pointers(const void *data, const brim_arg *args, int arg_count) {
+    const launch_call *call = data;
+    brim_kernel *kernel = call->kernel;
+    /* Set by field, since an initialiser would clear its kilobytes. */
+    argument_list list;
+    list.title = kernel->source.name;
+    list.declared = &kernel->source.declared;
+    list.args = args;
+    list.count = arg_count;
+    TRY(arguments_read(&list));
+    kernel_function *function;
+    TRY(choose_function(kernel, &list, &function));
+    if (!call->config && call->n == 0)
+        return BRIM_OK;
+    CUcontext previous;
+    TRY(device_enter(kernel->device, &previous));
+    return device_leave(kernel->device, previous,
+                        queue(kernel, function, call->config, call->n, &list, call->stream));
 }
 
 static brim_status launch(brim_kernel *kernel, const brim_launch_config *config, int64_t n,
@@ -208,20 +241,17 @@ static brim_status launch(brim_kernel *kernel, const brim_launch_config *config,
     if (stream->device->context != device->context)
         return fail(BRIM_ERROR_ARGUMENT, "%s was made for %s, but the stream is on %s",
                     kernel->source.name, device->name, stream->device->name);
-    /* Set by field, since an initialiser would clear its kilobytes. */
-    argument_list list;
-    list.title = kernel->source.name;
-    list.declared = &kernel->source.declared;
-    list.args = args;
-    list.count = arg_count;
-    TRY(arguments_read(&list));
-    kernel_function *function;
-    TRY(choose_function(kernel, &list, &function));
-    if (!config && n == 0)
-        return BRIM_OK;
-    CUcontext previous;
-    TRY(device_enter(device, &previous));
-    return device_leave(device, previous, queue(kernel, function, config, n, &list, stream));
+    launch_call call = {kernel, config, n, stream};
+    if (!arguments_have_buffers(args, arg_count))
+        return launch_on_pointers(&call, args, arg_count);
+    return arguments_with_buffers(&(buffer_launch){.title = kernel->source.name,
+                                                   .declared = &kernel->source.declared,
+                                                   .args = args,
+                                                   .count = arg_count,
+                                                   .stream = stream,
+                                                   .runs_nothing = !config && n == 0,
+                                                   .launch = launch_on_pointers,
+                                                   .data = &call});
 }
 
 brim_status brim_launch(brim_kernel *kernel, const brim_launch_config *config, const brim_arg *args,

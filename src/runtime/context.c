@@ -2,16 +2,20 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "buffer/buffer.h"
 #include "contract/gpu/blas.h"
 #include "kernel/cache.h"
 #include "pool/pool.h"
+#include "runtime/statistics.h"
 
 struct brim_context {
     device_set *devices;
 };
 
 static brim_status detach(brim_device *device) {
-    brim_status status = blas_detach(device);
+    brim_status status = statistics_detach(device);
+    CLEAN_UP(status, blas_detach(device));
+    CLEAN_UP(status, buffers_detach(device));
     if (device->kernels)
         CLEAN_UP(status, kernel_cache_detach(device));
     CLEAN_UP(status, pools_detach(device));
@@ -20,11 +24,13 @@ static brim_status detach(brim_device *device) {
 
 static brim_status attach(brim_device *device) {
     TRY(pools_attach(device));
-    if (!device_is_gpu(device))
-        return BRIM_OK;
-    brim_status status = kernel_cache_attach(device);
-    if (status == BRIM_OK)
+    brim_status status = buffers_attach(device);
+    if (status == BRIM_OK && device_is_gpu(device))
+        status = kernel_cache_attach(device);
+    if (status == BRIM_OK && device_is_gpu(device))
         status = blas_attach(device);
+    if (status == BRIM_OK)
+        status = statistics_attach(device);
     if (status != BRIM_OK)
         CLEAN_UP(status, detach(device));
     return status;
@@ -49,7 +55,8 @@ brim_status brim_context_create(brim_context **context) {
 brim_status brim_context_destroy(brim_context *context) {
     if (!context)
         return BRIM_OK;
-    brim_status status = device_set_destroy(context->devices);
+    brim_status status = buffers_destroy_all(context->devices);
+    CLEAN_UP(status, device_set_destroy(context->devices));
     free(context);
     return status;
 }

@@ -6,7 +6,19 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-LAYERS = ["base", "device", "pool", "tensor", "kernel", "contract", "einsum", "runtime"]
+LAYERS = [
+    "base",
+    "device",
+    "pool",
+    "trace",
+    "tensor",
+    "buffer",
+    "kernel",
+    "contract",
+    "einsum",
+    "ops",
+    "runtime",
+]
 CLIENTS = ["tapp", "cli", "examples"]
 
 

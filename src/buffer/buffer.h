@@ -1,0 +1,58 @@
+/* What the layers above need of buffers, beyond <brim/buffer.h>. */
+#ifndef BRIM_BUFFER_BUFFER_H
+#define BRIM_BUFFER_BUFFER_H
+
+#include "device/device_set.h"
+#include "tensor/overlap.h"
+
+#include <brim/buffer.h>
+
+/* Makes and destroys device->buffers. Attaching calls no driver. */
+brim_status buffers_attach(brim_device *device);
+brim_status buffers_detach(brim_device *device);
+
+/* Before the devices go. No other thread may be using the context. */
+brim_status buffers_destroy_all(device_set *devices);
+
+/* As brim_buffer_create(), or with `memory` as brim_buffer_wrap(). */
+brim_status buffer_create(device_set *devices, void *memory, size_t bytes, brim_buffer *buffer);
+brim_status buffer_move(brim_buffer buffer, device_set *devices);
+brim_status buffers_set_host_limit(device_set *devices, size_t bytes, const char *directory);
+
+/* Bytes on each route, and a count of evictions. */
+typedef enum traffic {
+    TRAFFIC_UPLOADED,
+    TRAFFIC_DOWNLOADED,
+    TRAFFIC_FROM_PEERS,
+    TRAFFIC_WITHIN,
+    TRAFFIC_SPILLED,
+    TRAFFIC_RESTORED,
+    TRAFFIC_EVICTIONS,
+    TRAFFIC_COUNT
+} traffic;
+
+uint64_t buffers_traffic(const brim_device *device, traffic kind);
+
+/* The devices of the buffer's context. */
+brim_status buffer_devices(brim_buffer buffer, device_set **devices);
+
+/* Whether the handle still names a buffer. It sets no message. */
+bool buffer_exists(brim_buffer buffer);
+
+/* Releases whatever this thread holds of a buffer, by waiting for the devices concerned. */
+brim_status buffer_abandon(brim_buffer buffer);
+
+/* Checks that a tensor lies inside its buffer, and fills `use` for it. A write that leaves some of
+ * the buffer alone becomes a read too. A null `bytes` stands for an empty tensor. */
+brim_status buffer_use_for(brim_data data, const footprint *bytes, brim_access access,
+                           brim_buffer_use *use);
+brim_status buffer_use_for_layout(const brim_layout *layout, brim_data data, brim_access access,
+                                  brim_buffer_use *use);
+
+/* Acquires the buffers, calls `work` and releases them. If memory runs out while other operations
+ * hold some, it all happens once more, alone. `repeatable` says that this may include `work`, which
+ * then must change nothing when it runs out. */
+brim_status buffers_operate(brim_buffer_use *uses, int count, brim_stream *stream, bool repeatable,
+                            brim_status (*work)(void *data), void *data);
+
+#endif

@@ -1,0 +1,110 @@
+/* Making room. Stale and demoted copies go first, and then those unused for longest. */
+#include "base/error.h"
+#include "buffer/state.h"
+
+#include <brim/pool.h>
+
+/* The largest part of a pool that is kept clear for other allocations. */
+enum { HEADROOM_DIVISOR = 8 };
+
+/* A hold on another device leaves a copy free to go, unless the holder may be writing to where it
+ * would be written back. */
+static bool is_held(const buffer_copy *copy) {
+    const buffer_record *buffer = copy->buffer;
+    for (int i = 0; i < buffer->hold_count; i++)
+        if (buffer->holds[i].site == copy->site || (buffer->holds[i].writes && copy->current))
+            return true;
+    return false;
+}
+
+/* With the lock held. Claims the buffer of the copy that it finds. */
+static buffer_copy *choose(buffer_site *site, const brim_device *supplier) {
+    for (buffer_copy *copy = site->ring.warmer; copy != &site->ring; copy = copy->warmer) {
+        buffer_record *buffer = copy->buffer;
+        if (buffer->claimed || is_held(copy) || (supplier && copy->supplier != supplier))
+            continue;
+        buffer->claimed = true;
+        return copy;
+    }
+    return NULL;
+}
+
+static brim_status write_back(buffer_copy *copy) {
+    buffer_record *buffer = copy->buffer;
+    buffer_copy *on_host;
+    if (copy->site != buffer->host) {
+        TRY(transfer_fetch(buffer, buffer->host, &on_host));
+        buffers_lock();
+        ring_place(on_host, true);
+        buffers_unlock();
+        return BRIM_OK;
+    }
+    TRY(order_before(copy, NULL, false));
+    return spill_write(copy);
+}
+
+/* Ends the claim. After a failure to write back, the copy is as it was. */
+static brim_status evict(buffer_copy *copy) {
+    buffer_record *buffer = copy->buffer;
+    brim_status status = copy_is_spare(copy) ? BRIM_OK : write_back(copy);
+    if (status == BRIM_OK) {
+        copy->site->traffic[TRAFFIC_EVICTIONS]++;
+        status = copy_drop(copy, true);
+    } else {
+        /* It must not stand in the way of others that can go. */
+        buffers_lock();
+        ring_place(copy, true);
+        buffers_unlock();
+    }
+    buffer_unclaim(buffer);
+    return status;
+}
+
+brim_status evict_for_pool(void *site, size_t bytes, brim_stream *stream, size_t *freed) {
+    buffer_site *self = site;
+    bool captured;
+    TRY(stream_is_captured(stream, &captured));
+    buffers_lock();
+    if (stream != self->inbound)
+        self->headroom = bytes > self->headroom / 2 ? bytes : self->headroom / 2;
+    bool has_outlet = device_is_gpu(self->device) || self->spill;
+    buffer_copy *victim = has_outlet && !captured ? choose(self, self->device) : NULL;
+    buffers_unlock();
+    if (!victim)
+        return BRIM_OK;
+    *freed = victim->buffer->bytes + 1; /* an empty one takes room too */
+    return evict(victim);
+}
+
+/* Work on other streams has temporaries, such as a GEMM's workspace. An upload that took the memory
+ * they have just freed would have to wait for that work, and nothing would overlap. So once they
+ * have had to evict, buffers leave them that much room under the limit. */
+brim_status evict_for_upload(buffer_site *site, size_t bytes) {
+    for (;;) {
+        brim_pool_statistics pool = {.size = sizeof pool};
+        TRY(brim_pool_query(site->device->pool, &pool));
+        size_t most = pool.limit / HEADROOM_DIVISOR;
+        buffers_lock();
+        size_t headroom = site->headroom < most ? site->headroom : most;
+        bool crowds = headroom && bytes <= pool.limit && pool.live + bytes + headroom > pool.limit;
+        buffer_copy *victim = crowds ? choose(site, NULL) : NULL;
+        buffers_unlock();
+        if (!victim)
+            return BRIM_OK;
+        TRY(evict(victim));
+    }
+}
+
+brim_status evict_for_host(buffer_site *host, size_t bytes) {
+    for (;;) {
+        buffers_lock();
+        bool over = host->limit && host->bytes + bytes > host->limit;
+        buffer_copy *victim = over ? choose(host, NULL) : NULL;
+        if (!victim)
+            host->bytes += bytes;
+        buffers_unlock();
+        if (!victim)
+            return BRIM_OK;
+        TRY(evict(victim));
+    }
+}

@@ -1,0 +1,141 @@
+/* Orders the streams that use one copy: readers wait for the writer, and a writer for everyone.
+ * Events are recorded at once, so a waiter is held up by that use and by nothing queued later. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "buffer/state.h"
+
+static bool is_on(const copy_use *use, const brim_stream *stream) {
+    return stream && use->device == stream->device && use->stream_id == stream->id &&
+           stream->id != STREAM_ID_UNKNOWN;
+}
+
+static bool conflicts(const copy_use *use, const brim_stream *stream, bool writes) {
+    return use->pending && (writes || use->writes) && !is_on(use, stream);
+}
+
+bool order_is_settled(const buffer_copy *copy, const brim_stream *stream, bool writes) {
+    bool settled = true;
+    for (const copy_use *use = copy->uses; use; use = use->next) {
+        /* A stream that has used these bytes has waited for their writer. */
+        if (!writes && use->pending && is_on(use, stream))
+            return true;
+        settled &= !conflicts(use, stream, writes);
+    }
+    return settled;
+}
+
+/* Clears `pending` if the use is over. Another thread's capture must not forbid the question. */
+static brim_status observe(copy_use *use, bool wait) {
+    brim_device *device = use->device;
+    CUcontext previous;
+    int mode;
+    TRY(device_enter(device, &previous));
+    brim_status status = device_relax_capture(device, &mode);
+    if (status == BRIM_OK) {
+        CUresult result = wait ? device->driver->cuEventSynchronize(use->event)
+                               : device->driver->cuEventQuery(use->event);
+        use->pending = result != CUDA_SUCCESS;
+        if (result != CUDA_ERROR_NOT_READY)
+            status = device_check(device, result, wait ? "cuEventSynchronize" : "cuEventQuery");
+        status = device_restore_capture(device, mode, status);
+    }
+    return device_leave(device, previous, status);
+}
+
+static brim_status wait_for(copy_use *use, brim_stream *stream) {
+    if (!stream || stream->device->platform != use->device->platform)
+        return observe(use, true);
+    brim_device *device = stream->device;
+    CUcontext previous;
+    TRY(device_usable(use->device));
+    TRY(device_enter(device, &previous));
+    return device_leave(device, previous,
+                        DRIVER(device, cuStreamWaitEvent, stream->handle, use->event, 0));
+}
+
+brim_status order_before(buffer_copy *copy, brim_stream *stream, bool writes) {
+    if (order_is_settled(copy, stream, writes))
+        return BRIM_OK;
+    for (copy_use *use = copy->uses; use; use = use->next) {
+        /* A lost device touches nothing more. Only one who needs what it wrote must fail. */
+        if (!conflicts(use, stream, writes) || (writes && use->device->fatal_error))
+            continue;
+        brim_status status = wait_for(use, stream);
+        if (status != BRIM_OK && !(writes && use->device->fatal_error))
+            return status;
+    }
+    return BRIM_OK;
+}
+
+/* The entry to record a use in. Those of streams that have finished are taken over. */
+static brim_status find_entry(buffer_copy *copy, brim_stream *stream, bool writes,
+                              copy_use **entry) {
+    brim_device *device = stream->device;
+    for (*entry = copy->uses; *entry; *entry = (*entry)->next)
+        if (is_on(*entry, stream) && (*entry)->writes == writes)
+            return BRIM_OK;
+    for (*entry = copy->uses; *entry; *entry = (*entry)->next) {
+        if ((*entry)->device != device)
+            continue;
+        if ((*entry)->pending && !writes)
+            TRY(observe(*entry, false));
+        if (writes || !(*entry)->pending)
+            return BRIM_OK;
+    }
+    copy_use *made = host_calloc(1, sizeof *made);
+    if (!made)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    brim_status status = DRIVER(device, cuEventCreate, &made->event, CU_EVENT_DISABLE_TIMING);
+    if (status != BRIM_OK) {
+        free(made);
+        return status;
+    }
+    made->device = device;
+    made->next = copy->uses;
+    *entry = copy->uses = made;
+    return BRIM_OK;
+}
+
+static brim_status record(buffer_copy *copy, brim_stream *stream, bool writes, copy_use **entry) {
+    TRY(find_entry(copy, stream, writes, entry));
+    return DRIVER(stream->device, cuEventRecord, (*entry)->event, stream->handle);
+}
+
+brim_status order_after(buffer_copy *copy, brim_stream *stream, bool writes) {
+    copy_use *entry = NULL;
+    if (stream) {
+        CUcontext previous;
+        brim_status status = device_enter(stream->device, &previous);
+        if (status == BRIM_OK)
+            status = device_leave(stream->device, previous, record(copy, stream, writes, &entry));
+        if (status != BRIM_OK) {
+            /* Nobody could wait for this use later. */
+            CLEAN_UP(status, brim_stream_synchronize(stream));
+            return status;
+        }
+    }
+    for (copy_use *use = copy->uses; use && writes; use = use->next)
+        use->pending = false;
+    if (entry) {
+        entry->stream_id = stream->id;
+        entry->writes = writes;
+        entry->pending = true;
+    }
+    return BRIM_OK;
+}
+
+static brim_status release_event(void *object) {
+    copy_use *use = object;
+    return DRIVER(use->device, cuEventDestroy, use->event);
+}
+
+brim_status order_forget(buffer_copy *copy) {
+    brim_status status = BRIM_OK;
+    while (copy->uses) {
+        copy_use *use = copy->uses;
+        copy->uses = use->next;
+        CLEAN_UP(status, device_release(use->device, release_event, use));
+        free(use);
+    }
+    return status;
+}

@@ -1,0 +1,273 @@
+/* The life of a buffer, and the lock. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/options.h"
+#include "buffer/state.h"
+#include "tensor/layout.h"
+
+#include <string.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static buffer_record *spare_records;
+
+void buffers_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+void buffers_unlock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+void buffers_wait(void) {
+    pthread_cond_wait(&changed, &lock);
+}
+
+void buffers_wake(void) {
+    pthread_cond_broadcast(&changed);
+}
+
+static void resume_in_child(void) {
+    pthread_cond_init(&changed, NULL);
+    buffers_unlock();
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(buffers_lock, buffers_unlock, resume_in_child);
+}
+
+static bool is_live(brim_buffer buffer) {
+    return buffer.record && buffer.record->generation == buffer.generation;
+}
+
+brim_status buffer_check(brim_buffer buffer) {
+    if (!buffer.record)
+        return fail(BRIM_ERROR_ARGUMENT, "the buffer is null");
+    if (!is_live(buffer))
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "the buffer is gone: it or its context was destroyed, or its scope ended "
+                    "without naming it as an output");
+    return BRIM_OK;
+}
+
+bool buffer_exists(brim_buffer buffer) {
+    buffers_lock();
+    bool live = is_live(buffer);
+    buffers_unlock();
+    return live;
+}
+
+void buffer_claim(buffer_record *buffer) {
+    buffers_lock();
+    while (buffer->claimed)
+        buffers_wait();
+    buffer->claimed = true;
+    buffers_unlock();
+}
+
+void buffer_unclaim(buffer_record *buffer) {
+    buffers_lock();
+    buffer->claimed = false;
+    buffers_wake();
+    buffers_unlock();
+}
+
+/* If this succeeds, the lock is held and nobody has a claim. */
+static brim_status lock_at_rest(brim_buffer buffer) {
+    buffers_lock();
+    while (is_live(buffer) && buffer.record->claimed)
+        buffers_wait();
+    brim_status status = buffer_check(buffer);
+    if (status != BRIM_OK)
+        buffers_unlock();
+    return status;
+}
+
+static void enlist(buffer_record *buffer, buffer_site *host) {
+    buffer->host = host;
+    buffer->link = &host->buffers;
+    buffer->next = host->buffers;
+    if (buffer->next)
+        buffer->next->link = &buffer->next;
+    host->buffers = buffer;
+}
+
+static void delist(buffer_record *buffer) {
+    *buffer->link = buffer->next;
+    if (buffer->next)
+        buffer->next->link = buffer->link;
+}
+
+static brim_status check_new(device_set *devices, const void *memory, size_t bytes,
+                             const brim_buffer *buffer) {
+    if (!buffer)
+        return fail(BRIM_ERROR_ARGUMENT, "the place for the buffer is null");
+    if (bytes > (size_t)LAYOUT_MAX_SPAN)
+        return fail(BRIM_ERROR_TOO_LARGE,
+                    "a buffer of %zu bytes was asked for, and the limit is 2^60", bytes);
+    brim_device *owner = device_set_cpu(devices);
+    if (memory)
+        TRY(device_set_locate(devices, memory, &owner));
+    if (device_is_gpu(owner))
+        return fail(BRIM_ERROR_ARGUMENT, "a buffer can wrap only host memory, but %p is on %s",
+                    memory, owner->name);
+    return BRIM_OK;
+}
+
+brim_status buffer_create(device_set *devices, void *memory, size_t bytes, brim_buffer *buffer) {
+    TRY(check_new(devices, memory, bytes, buffer));
+    buffer_site *host = device_set_cpu(devices)->buffers;
+    buffer_copy *wrapped = memory ? host_calloc(1, sizeof *wrapped) : NULL;
+    if (memory && !wrapped)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    buffers_lock();
+    buffer_record *made = spare_records ? spare_records : host_calloc(1, sizeof *made);
+    if (!made) {
+        buffers_unlock();
+        free(wrapped);
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    }
+    spare_records = made->next;
+    made->bytes = bytes;
+    made->copies = wrapped;
+    made->disk_offset = -1;
+    if (wrapped)
+        *wrapped = (buffer_copy){.buffer = made, .site = host, .pointer = memory, .current = true};
+    enlist(made, host);
+    *buffer = (brim_buffer){made, made->generation};
+    buffers_unlock();
+    return BRIM_OK;
+}
+
+/* Drops every copy but `kept`, the disk's too. */
+static brim_status drop_others(buffer_record *buffer, const buffer_copy *kept) {
+    brim_status status = BRIM_OK;
+    for (buffer_copy *copy = buffer->copies, *next; copy; copy = next) {
+        next = copy->next;
+        if (copy != kept)
+            CLEAN_UP(status, copy_drop(copy, false));
+    }
+    spill_forget(buffer);
+    return status;
+}
+
+/* Ends a claimed buffer. */
+static brim_status dismantle(buffer_record *buffer) {
+    brim_status status = BRIM_OK;
+    buffer_copy *on_host = copy_find(buffer, buffer->host);
+    if (on_host && !on_host->supplier) {
+        status = transfer_fetch(buffer, buffer->host, &on_host);
+        if (status == BRIM_OK)
+            status = order_before(on_host, NULL, false);
+    }
+    CLEAN_UP(status, drop_others(buffer, NULL));
+    buffers_lock();
+    delist(buffer);
+    buffer->generation++;
+    buffer->claimed = false;
+    buffer->hold_count = 0;
+    buffer->next = spare_records;
+    spare_records = buffer;
+    buffers_wake();
+    buffers_unlock();
+    return status;
+}
+
+static brim_status seize(brim_buffer buffer) {
+    buffers_lock();
+    brim_status status = hold_seize(buffer);
+    buffers_unlock();
+    return status;
+}
+
+static brim_status end_seizure(brim_status status) {
+    buffers_lock();
+    hold_end_call();
+    buffers_unlock();
+    return status;
+}
+
+brim_status brim_buffer_destroy(brim_buffer buffer) {
+    if (!buffer.record)
+        return BRIM_OK;
+    TRY(seize(buffer));
+    return end_seizure(dismantle(buffer.record));
+}
+
+brim_status buffers_destroy_all(device_set *devices) {
+    buffer_site *host = device_set_cpu(devices)->buffers;
+    brim_status status = BRIM_OK;
+    while (host->buffers) {
+        buffer_record *buffer = host->buffers;
+        buffer_claim(buffer);
+        CLEAN_UP(status, dismantle(buffer));
+    }
+    return status;
+}
+
+static brim_status move_claimed(buffer_record *buffer, buffer_site *host) {
+    buffer_copy *old = NULL, *kept = NULL;
+    if (buffer->on_disk || copy_home(buffer)) {
+        TRY(transfer_fetch(buffer, buffer->host, &old));
+        TRY(order_before(old, NULL, false));
+        TRY(order_before(old, NULL, true));
+        kept = old;
+    }
+    if (old && old->supplier) {
+        TRY(copy_provide(buffer, host, &kept));
+        memcpy(kept->pointer, old->pointer, buffer->bytes);
+        kept->current = true;
+    }
+    brim_status status = drop_others(buffer, kept);
+    if (kept)
+        CLEAN_UP(status, order_forget(kept));
+    buffers_lock();
+    if (kept)
+        kept->site = host;
+    delist(buffer);
+    enlist(buffer, host);
+    buffers_unlock();
+    return status;
+}
+
+brim_status buffer_move(brim_buffer buffer, device_set *devices) {
+    TRY(seize(buffer));
+    buffer_site *host = device_set_cpu(devices)->buffers;
+    brim_status status = buffer.record->host == host ? BRIM_OK : move_claimed(buffer.record, host);
+    buffer_unclaim(buffer.record);
+    return end_seizure(status);
+}
+
+brim_status buffer_devices(brim_buffer buffer, device_set **devices) {
+    TRY(lock_at_rest(buffer));
+    *devices = buffer.record->host->device->set;
+    buffers_unlock();
+    return BRIM_OK;
+}
+
+brim_status brim_buffer_demote(brim_buffer buffer) {
+    TRY(lock_at_rest(buffer));
+    for (buffer_copy *copy = buffer.record->copies; copy; copy = copy->next)
+        ring_place(copy, false);
+    buffers_unlock();
+    return BRIM_OK;
+}
+
+brim_status brim_buffer_query(brim_buffer buffer, brim_buffer_state *state) {
+    TRY(lock_at_rest(buffer));
+    const buffer_record *record = buffer.record;
+    const buffer_copy *home = copy_home(record);
+    brim_buffer_state found = {.bytes = record->bytes,
+                               .device = home ? home->site->device : NULL,
+                               .current_on_disk = record->on_disk,
+                               .holders = record->hold_count};
+    for (const buffer_copy *copy = record->copies; copy; copy = copy->next) {
+        int ordinal = copy->site->device->ordinal;
+        if (copy->site == record->host)
+            found.current_on_host = copy->current;
+        else if (ordinal < 64)
+            found.current_gpus |= (uint64_t)copy->current << ordinal;
+    }
+    buffers_unlock();
+    return options_write(state, &found, sizeof found, "brim_buffer_state");
+}

@@ -1,0 +1,152 @@
+/* A buffer is a set of copies, at most one on each device, some of which are current.
+ *
+ * One lock guards the bookkeeping of all buffers, and is never held across a call to a driver, a
+ * pool or a disk. Such work is done by the one thread that has claimed the buffer. A buffer's
+ * copies belong to that thread, and may be read under the lock while nobody has a claim. Eviction
+ * passes over claimed buffers, so it never waits for one. */
+#ifndef BRIM_BUFFER_STATE_H
+#define BRIM_BUFFER_STATE_H
+
+#include "buffer/buffer.h"
+
+#include <pthread.h>
+
+typedef struct brim_buffer_record buffer_record;
+typedef struct buffer_site buffer_site;
+
+/* The last read, or the write, that one stream has queued on a copy. */
+typedef struct copy_use {
+    struct copy_use *next;
+    brim_device *device;
+    uint64_t stream_id;
+    CUevent event;
+    bool writes;
+    bool pending; /* else it is spare */
+} copy_use;
+
+typedef struct buffer_copy {
+    struct buffer_copy *next;
+    struct buffer_copy *colder, *warmer; /* in the site's ring; NULL outside it. Under the lock */
+    buffer_record *buffer;
+    buffer_site *site;
+    brim_device *supplier; /* whose pool gave the memory; NULL for the caller's own */
+    void *pointer;
+    copy_use *uses;
+    bool current;
+} buffer_copy;
+
+typedef struct buffer_hold {
+    pthread_t thread;
+    buffer_site *site;
+    bool writes;
+} buffer_hold;
+
+/* Records are reused and never freed, so that a stale handle can be told by its generation. */
+struct brim_buffer_record {
+    uint64_t generation;
+    buffer_record *next, **link; /* among the context's buffers, or the spare records */
+    buffer_site *host;
+    size_t bytes;
+    buffer_copy *copies;
+    int64_t disk_offset; /* -1 until it is first spilled */
+    bool on_disk;        /* current there. With no current copy at all, the buffer is zeros */
+    bool claimed;
+    buffer_hold *holds;
+    int hold_count, hold_capacity;
+    int gathered; /* accesses that one call asks for, while that call has the lock */
+};
+
+/* The buffers' part of one device. */
+struct buffer_site {
+    brim_device *device;
+    buffer_copy ring; /* ring.warmer is the first to be evicted */
+    _Atomic uint64_t traffic[TRAFFIC_COUNT];
+
+    /* A GPU's. Copies each way overlap with each other and with kernels, and a destroyed buffer's
+     * last uses hold up neither. */
+    pthread_mutex_t start_lock;
+    atomic_bool started;
+    brim_stream *inbound, *outbound, *retiring;
+    size_t headroom; /* under the lock: what other allocations have lately evicted for */
+    struct constant_cache *constants;
+
+    /* The host's, under the lock. */
+    buffer_record *buffers;
+    size_t bytes, limit;
+    struct spill_file *spill;
+};
+
+/* registry.c */
+void buffers_lock(void);
+void buffers_unlock(void);
+void buffers_wait(void); /* for a change, with the lock held */
+void buffers_wake(void);
+brim_status buffer_check(brim_buffer buffer); /* with the lock held */
+/* For a buffer that this thread holds, and without the lock. */
+void buffer_claim(buffer_record *buffer);
+void buffer_unclaim(buffer_record *buffer);
+
+/* site.c */
+brim_status site_start(buffer_site *site);
+/* With the lock held. */
+void ring_remove(buffer_copy *copy);
+void ring_place(buffer_copy *copy, bool warm);
+
+/* order.c. A null stream is the host. */
+bool order_is_settled(const buffer_copy *copy, const brim_stream *stream, bool writes);
+/* Makes the stream wait for the uses that conflict with its own. */
+brim_status order_before(buffer_copy *copy, brim_stream *stream, bool writes);
+/* Notes a use that has been queued after order_before(). */
+brim_status order_after(buffer_copy *copy, brim_stream *stream, bool writes);
+brim_status order_forget(buffer_copy *copy);
+
+/* copy.c. The buffers are claimed. */
+buffer_copy *copy_find(const buffer_record *buffer, const buffer_site *site);
+/* A current copy, preferably on `site`, then on the host, then on a GPU that works; or NULL. */
+buffer_copy *copy_best(const buffer_record *buffer, const buffer_site *site);
+/* A current copy on a GPU that works, else as copy_best(). */
+buffer_copy *copy_home(const buffer_record *buffer);
+/* Whether the bytes would outlive this copy. */
+bool copy_is_spare(const buffer_copy *copy);
+brim_status copy_provide(buffer_record *buffer, buffer_site *site, buffer_copy **copy);
+/* The memory is reused after its uses: for an eviction, by the next upload. */
+brim_status copy_drop(buffer_copy *copy, bool evicted);
+/* With the lock held: the copy has been written, and all others are stale. */
+void copy_make_sole(buffer_copy *copy);
+
+/* transfer.c. The buffers are claimed. */
+brim_status transfer(buffer_copy *to, buffer_copy *from);
+brim_status transfer_zeros(buffer_copy *to);
+/* Gives a current copy that can be sent straight to `site`, or NULL if the buffer is zeros. */
+brim_status transfer_source(buffer_record *buffer, buffer_site *site, buffer_copy **source);
+brim_status transfer_fetch(buffer_record *buffer, buffer_site *site, buffer_copy **copy);
+
+/* evict.c */
+brim_status evict_for_pool(void *site, size_t bytes, brim_stream *stream, size_t *freed);
+brim_status evict_for_upload(buffer_site *site, size_t bytes);
+/* Counts `bytes` more against the host's limit, after making what room it can. */
+brim_status evict_for_host(buffer_site *host, size_t bytes);
+
+/* spill.c. The buffers are claimed. */
+brim_status spill_write(const buffer_copy *copy);
+brim_status spill_read(buffer_copy *copy);
+void spill_forget(buffer_record *buffer);
+void spill_close(struct spill_file *file);
+
+/* hold.c */
+typedef struct hold_job {
+    brim_buffer_use *uses;
+    int count;
+    brim_stream *stream;
+    /* Runs with the buffers held, and sees to their copies itself. */
+    brim_status (*work)(void *data);
+    void *data;
+    bool only_once; /* the work, even if it runs out of memory */
+} hold_job;
+brim_status holds_around(const hold_job *job);
+/* With the lock held. Waits until the buffer is neither held nor claimed, and claims it. That
+ * begins a call, which hold_end_call() ends. */
+brim_status hold_seize(brim_buffer buffer);
+void hold_end_call(void);
+
+#endif

@@ -1,0 +1,170 @@
+/* Moving bytes between copies, each time by the direct route. */
+#include "base/error.h"
+#include "buffer/state.h"
+#include "trace/trace.h"
+
+#include <string.h>
+
+static brim_status queue_from_peer(const buffer_copy *to, const buffer_copy *from) {
+    brim_device *device = to->site->device;
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    return device_leave(device, previous,
+                        DRIVER(device, cuMemcpyPeerAsync, (CUdeviceptr)to->pointer, device->context,
+                               (CUdeviceptr)from->pointer, from->site->device->context,
+                               to->buffer->bytes, to->site->inbound->handle));
+}
+
+brim_status transfer(buffer_copy *to, buffer_copy *from) {
+    size_t bytes = to->buffer->bytes;
+    bool to_gpu = device_is_gpu(to->site->device), from_gpu = device_is_gpu(from->site->device);
+    buffer_site *carrier = to_gpu ? to->site : from->site;
+    brim_stream *stream = to_gpu ? carrier->inbound : carrier->outbound;
+    traffic route = to->site == from->site ? TRAFFIC_WITHIN
+                    : !from_gpu            ? TRAFFIC_UPLOADED
+                    : to_gpu               ? TRAFFIC_FROM_PEERS
+                                           : TRAFFIC_DOWNLOADED;
+    TRY(order_before(from, stream, false));
+    TRY(order_before(to, stream, true));
+    trace_span *span;
+    TRY(trace_begin(stream ? stream : &carrier->device->default_stream, &span));
+    brim_status status = BRIM_OK;
+    if (!stream)
+        memmove(to->pointer, from->pointer, bytes);
+    else if (route == TRAFFIC_FROM_PEERS)
+        status = queue_from_peer(to, from);
+    else
+        status = brim_copy(to->pointer, from->pointer, bytes, stream);
+    if (status == BRIM_OK) {
+        carrier->traffic[route] += bytes;
+        status = order_after(from, stream, false);
+        CLEAN_UP(status, order_after(to, stream, true));
+    }
+    return TRACE_END(span, status, "copy from %s to %s", from->site->device->name,
+                     to->site->device->name);
+}
+
+brim_status transfer_zeros(buffer_copy *to) {
+    brim_device *device = to->site->device;
+    brim_stream *stream = to->site->inbound;
+    TRY(order_before(to, stream, true));
+    if (stream) {
+        CUcontext previous;
+        TRY(device_enter(device, &previous));
+        TRY(device_leave(device, previous,
+                         DRIVER(device, cuMemsetD8Async, (CUdeviceptr)to->pointer, 0,
+                                to->buffer->bytes, stream->handle)));
+    } else {
+        memset(to->pointer, 0, to->buffer->bytes);
+    }
+    return order_after(to, stream, true);
+}
+
+static brim_status restore(buffer_record *buffer, buffer_copy **copy) {
+    TRY(copy_provide(buffer, buffer->host, copy));
+    TRY(order_before(*copy, NULL, true));
+    TRY(spill_read(*copy));
+    (*copy)->current = true;
+    return order_after(*copy, NULL, true);
+}
+
+brim_status transfer_source(buffer_record *buffer, buffer_site *site, buffer_copy **source) {
+    *source = copy_best(buffer, site);
+    brim_device *device = *source ? (*source)->site->device : NULL;
+    if (buffer->on_disk && (!device || device->fatal_error))
+        return restore(buffer, source);
+    if (!device)
+        return BRIM_OK;
+    brim_status status = device_usable(device);
+    if (status != BRIM_OK)
+        return fail(status, "the buffer's bytes were lost with %s: %s", device->name,
+                    brim_last_error());
+    if (device_is_gpu(device) && device_is_gpu(site->device) &&
+        device->platform != site->device->platform)
+        return transfer_fetch(buffer, buffer->host, source);
+    return BRIM_OK;
+}
+
+brim_status transfer_fetch(buffer_record *buffer, buffer_site *site, buffer_copy **copy) {
+    TRY(copy_provide(buffer, site, copy));
+    buffer_copy *source = *copy;
+    if (!source->current)
+        TRY(transfer_source(buffer, site, &source));
+    if (source != *copy)
+        TRY(source ? transfer(*copy, source) : transfer_zeros(*copy));
+    (*copy)->current = true;
+    return BRIM_OK;
+}
+
+typedef struct duplication {
+    buffer_record *to, *from;
+    bool wait;
+} duplication;
+
+/* A destination that lives nowhere yet joins its source. */
+static brim_status duplicate_claimed(const duplication *job) {
+    buffer_copy *home = copy_home(job->to), *to, *from;
+    if (!home || home->site->device->fatal_error)
+        home = copy_home(job->from);
+    buffer_site *site = home && !home->site->device->fatal_error ? home->site : job->to->host;
+    TRY(transfer_source(job->from, site, &from));
+    TRY(copy_provide(job->to, site, &to));
+    TRY(from ? transfer(to, from) : transfer_zeros(to));
+    buffers_lock();
+    copy_make_sole(to);
+    buffers_unlock();
+    return job->wait ? order_before(to, NULL, false) : BRIM_OK;
+}
+
+static brim_status duplicate_held(void *data) {
+    const duplication *job = data;
+    if (job->to->host != job->from->host)
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "the two buffers belong to different contexts; see brim_buffer_move()");
+    if (job->to->bytes != job->from->bytes)
+        return fail(BRIM_ERROR_SHAPE, "a buffer of %zu bytes cannot be duplicated into one of %zu",
+                    job->from->bytes, job->to->bytes);
+    if (job->to == job->from)
+        return BRIM_OK;
+    /* Nobody else holds the destination, so nobody with a claim waits for it. */
+    buffer_claim(job->to);
+    buffer_claim(job->from);
+    brim_status status = duplicate_claimed(job);
+    buffer_unclaim(job->from);
+    buffer_unclaim(job->to);
+    return status;
+}
+
+brim_status brim_buffer_duplicate(brim_buffer to, brim_buffer from, bool wait) {
+    brim_buffer_use uses[] = {{.buffer = to, .access = BRIM_WRITE},
+                              {.buffer = from, .access = BRIM_READ}};
+    duplication job = {to.record, from.record, wait};
+    return holds_around(&(hold_job){uses, 2, NULL, duplicate_held, &job, false});
+}
+
+typedef struct prefetching {
+    buffer_record *buffer;
+    buffer_site *site;
+} prefetching;
+
+static brim_status prefetch_held(void *data) {
+    const prefetching *job = data;
+    buffer_copy *copy;
+    buffer_claim(job->buffer);
+    brim_status status = transfer_fetch(job->buffer, job->site, &copy);
+    if (status == BRIM_OK) {
+        buffers_lock();
+        ring_place(copy, true);
+        buffers_unlock();
+    }
+    buffer_unclaim(job->buffer);
+    return status;
+}
+
+brim_status brim_buffer_prefetch(brim_buffer buffer, brim_device *device) {
+    if (!device)
+        return fail(BRIM_ERROR_ARGUMENT, "the device to prefetch to is null");
+    brim_buffer_use use = {.buffer = buffer, .access = BRIM_READ};
+    prefetching job = {buffer.record, device->buffers};
+    return holds_around(&(hold_job){&use, 1, &device->default_stream, prefetch_held, &job, false});
+}

@@ -1,0 +1,31 @@
+/* Runs of a plan on buffers: each is acquired, and the run is made on pointers. */
+#ifndef BRIM_CONTRACT_BUFFERS_H
+#define BRIM_CONTRACT_BUFFERS_H
+
+#include "contract/plan.h"
+
+/* The operands of a plan with any number of inputs. */
+typedef struct plan_operands {
+    int input_count; /* those that a run reads, unless alpha is 0 */
+    /* The inputs come first, then the output and then the addend. */
+    const footprint *(*footprint_of)(const brim_plan *plan, int input_count, int operand);
+    bool writes_in_parts; /* so a run that runs out of memory may have changed the output */
+} plan_operands;
+
+static inline bool data_is_given(brim_data data) {
+    return data.pointer || data.buffer.record;
+}
+
+static inline bool run_has_buffers(int input_count, const brim_data *inputs, brim_data output,
+                                   const brim_run_options *options) {
+    bool found = output.buffer.record || options->addend.buffer.record;
+    for (int i = 0; inputs && i < input_count; i++)
+        found |= inputs[i].buffer.record != NULL;
+    return found;
+}
+
+/* As brim_plan_run(), with options that have been read and an output that is not empty. */
+brim_status run_on_buffers(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
+                           brim_data output, const brim_run_options *options);
+
+#endif

@@ -1,0 +1,204 @@
+#include "trace/trace.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "trace/timeline.h"
+
+#include <brim/pool.h>
+#include <brim/statistics.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Past this many unread spans the oldest is waited for, which bounds their events. */
+enum { MOST_PENDING = 1024, NAME_CAPACITY = 160 };
+
+struct trace_span {
+    trace_span *next;
+    brim_stream *stream; /* only until the span is closed */
+    uint64_t track;
+    brim_event *start, *end;
+    char name[NAME_CAPACITY];
+};
+
+typedef struct device_trace {
+    pthread_mutex_t lock;
+    int group;
+    brim_event *origin; /* ties the device's clock to the timeline's */
+    double origin_time;
+    trace_span *pending, **pending_end;
+    int pending_count;
+    brim_operation_time *operations;
+    int operation_count;
+} device_trace;
+
+static brim_status span_destroy(trace_span *span) {
+    brim_status status = brim_event_destroy(span->start);
+    CLEAN_UP(status, brim_event_destroy(span->end));
+    free(span);
+    return status;
+}
+
+static brim_status trace_destroy(device_trace *trace) {
+    brim_status status = brim_event_destroy(trace->origin);
+    for (trace_span *span = trace->pending, *next; span; span = next) {
+        next = span->next;
+        CLEAN_UP(status, span_destroy(span));
+    }
+    for (int i = 0; i < trace->operation_count; i++)
+        free((char *)trace->operations[i].name);
+    free(trace->operations);
+    pthread_mutex_destroy(&trace->lock);
+    free(trace);
+    return status;
+}
+
+brim_status trace_detach(brim_device *device) {
+    device_trace *trace = atomic_exchange(&device->trace, NULL);
+    return trace ? trace_destroy(trace) : BRIM_OK;
+}
+
+static brim_status set_origin(brim_device *device, device_trace *trace) {
+    TRY(brim_event_create(device, &trace->origin));
+    TRY(brim_event_record(trace->origin, &device->default_stream));
+    TRY(brim_stream_synchronize(&device->default_stream));
+    trace->origin_time = timeline_now();
+    return timeline_group(device->name, &trace->group);
+}
+
+brim_status brim_statistics_start_timing(brim_device *device) {
+    if (!device)
+        return fail(BRIM_ERROR_ARGUMENT, "the device to time is null");
+    if (device->trace)
+        return BRIM_OK;
+    device_trace *made = host_calloc(1, sizeof *made), *none = NULL;
+    if (!made)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    pthread_mutex_init(&made->lock, NULL);
+    made->pending_end = &made->pending;
+    brim_status status = set_origin(device, made);
+    if (status != BRIM_OK || !atomic_compare_exchange_strong(&device->trace, &none, made))
+        CLEAN_UP(status, trace_destroy(made));
+    return status;
+}
+
+static brim_status start_span(trace_span *span) {
+    TRY(brim_event_create(span->stream->device, &span->start));
+    TRY(brim_event_create(span->stream->device, &span->end));
+    return brim_event_record(span->start, span->stream);
+}
+
+brim_status trace_open_span(brim_stream *stream, trace_span **span) {
+    bool captured;
+    TRY(stream_is_captured(stream, &captured));
+    if (captured)
+        return BRIM_OK;
+    trace_span *made = host_calloc(1, sizeof *made);
+    if (!made)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    made->stream = stream;
+    made->track = device_is_gpu(stream->device) ? stream->id : (uint64_t)gettid();
+    brim_status status = start_span(made);
+    if (status == BRIM_OK)
+        *span = made;
+    else
+        CLEAN_UP(status, span_destroy(made));
+    return status;
+}
+
+static brim_status add_time(device_trace *trace, const char *name, double seconds) {
+    int index = 0;
+    while (index < trace->operation_count && strcmp(trace->operations[index].name, name) != 0)
+        index++;
+    if (index == trace->operation_count) {
+        brim_operation_time *larger = host_realloc(trace->operations, index + 1, sizeof *larger);
+        if (!larger)
+            return BRIM_ERROR_OUT_OF_MEMORY;
+        trace->operations = larger;
+        larger[index] = (brim_operation_time){.name = host_strdup(name)};
+        if (!larger[index].name)
+            return BRIM_ERROR_OUT_OF_MEMORY;
+        trace->operation_count++;
+    }
+    trace->operations[index].calls++;
+    trace->operations[index].seconds += seconds;
+    return BRIM_OK;
+}
+
+static brim_status read_span(device_trace *trace, const trace_span *span) {
+    double start, seconds;
+    TRY(brim_event_elapsed(span->start, span->end, &seconds));
+    TRY(brim_event_elapsed(trace->origin, span->start, &start));
+    TRY(add_time(trace, span->name, seconds));
+    return timeline_span(trace->group, span->track, span->name, trace->origin_time + start,
+                         seconds);
+}
+
+/* With the lock held. */
+static brim_status read_pending(device_trace *trace, int left) {
+    while (trace->pending_count > left) {
+        trace_span *span = trace->pending;
+        trace->pending = span->next;
+        if (--trace->pending_count == 0)
+            trace->pending_end = &trace->pending;
+        brim_status status = read_span(trace, span);
+        CLEAN_UP(status, span_destroy(span));
+        TRY(status);
+    }
+    return BRIM_OK;
+}
+
+brim_status trace_close_span(trace_span *span, brim_status status, const char *format, ...) {
+    brim_device *device = span->stream->device;
+    device_trace *trace = device->trace;
+    if (status == BRIM_OK)
+        status = brim_event_record(span->end, span->stream);
+    if (status != BRIM_OK) {
+        CLEAN_UP(status, span_destroy(span));
+        return status;
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(span->name, sizeof span->name, format, arguments);
+    va_end(arguments);
+    pthread_mutex_lock(&trace->lock);
+    *trace->pending_end = span;
+    trace->pending_end = &span->next;
+    trace->pending_count++;
+    status = read_pending(trace, device_is_gpu(device) ? MOST_PENDING : 0);
+    pthread_mutex_unlock(&trace->lock);
+    brim_pool_statistics memory = {.size = sizeof memory};
+    if (status == BRIM_OK)
+        status = brim_pool_query(device->pool, &memory);
+    if (status == BRIM_OK)
+        status = timeline_memory(trace->group, memory.live, memory.reserved);
+    /* Callers take a lack of memory to mean that the work was not done, and would do it again. */
+    return status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status;
+}
+
+static int heavier_first(const void *first, const void *second) {
+    double a = ((const brim_operation_time *)first)->seconds;
+    double b = ((const brim_operation_time *)second)->seconds;
+    return (a < b) - (a > b);
+}
+
+brim_status brim_statistics_heaviest(brim_device *device, int capacity,
+                                     brim_operation_time *operations, int *count) {
+    if (!device || !count || (capacity > 0 && !operations))
+        return fail(BRIM_ERROR_ARGUMENT, "the device, or a place for its operations, is null");
+    device_trace *trace = device->trace;
+    *count = 0;
+    if (!trace)
+        return BRIM_OK;
+    if (device_is_inherited(device))
+        return device_usable(device);
+    pthread_mutex_lock(&trace->lock);
+    brim_status status = read_pending(trace, 0);
+    if (trace->operation_count)
+        qsort(trace->operations, trace->operation_count, sizeof *operations, heavier_first);
+    for (; *count < capacity && *count < trace->operation_count; ++*count)
+        operations[*count] = trace->operations[*count];
+    pthread_mutex_unlock(&trace->lock);
+    return status;
+}

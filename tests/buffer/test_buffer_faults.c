@@ -1,0 +1,88 @@
+/* What a failing driver and a lost device do to buffers and scopes. */
+#include "fixture.h"
+
+#include <string.h>
+
+enum { COUNT = 64, BYTES = COUNT * sizeof(double) };
+enum { INVALID_VALUE = 1, ILLEGAL_ADDRESS = 700 };
+
+static brim_scope *begin_with_output(rig *r, brim_buffer *output, brim_buffer *temporary) {
+    brim_scope *scope;
+    brim_scope_options options = {sizeof options, r->context, .device = "sim:0", .exclusive = true};
+    CHECK_OK(brim_scope_begin(&options, &scope));
+    *output = rig_ramp(r, COUNT, 0);
+    CHECK_OK(brim_scope_output(scope, *output));
+    CHECK_OK(brim_scope_buffer(scope, BYTES, temporary));
+    CHECK_OK(rig_apply(r, 0, brim_scope_stream(scope), *output, *output, 2, 0));
+    return scope;
+}
+
+static void clean_up_errors_say_what_they_are(void) {
+    rig r;
+    rig_open(&r);
+    brim_buffer output, temporary;
+    brim_scope *scope = begin_with_output(&r, &output, &temporary);
+    CHECK_OK(brim_sim_fail("cuMemcpyAsync", 1, INVALID_VALUE, false));
+    CHECK_ERROR(brim_scope_end(scope, BRIM_OK), BRIM_ERROR_DRIVER, "work succeeded",
+                "cuMemcpyAsync");
+    CHECK_EQUAL(brim_last_driver_error(), INVALID_VALUE);
+    CHECK_ERROR(brim_buffer_demote(temporary), BRIM_ERROR_ARGUMENT, "is gone");
+    expect_ramp(output, 0, 2);
+
+    scope = begin_with_output(&r, &output, &temporary);
+    CHECK_OK(brim_sim_fail("cuMemcpyAsync", 1, INVALID_VALUE, false));
+    CHECK_ERROR(brim_scope_end(scope, brim_buffer_release(output, NULL)), BRIM_ERROR_ARGUMENT,
+                "not held", "while cleaning up", "cuMemcpyAsync");
+    rig_close(&r);
+}
+
+static void a_lost_output_is_never_stale(void) {
+    rig r;
+    rig_open(&r);
+    brim_buffer output, temporary, input = rig_ramp(&r, COUNT, 5);
+    void *pointer;
+    brim_scope *scope = begin_with_output(&r, &output, &temporary);
+    CHECK_OK(rig_apply(&r, 0, brim_scope_stream(scope), temporary, input, 1, 0));
+    brim_buffer held = rig_ramp(&r, COUNT, 0);
+    CHECK_OK(brim_scope_output(scope, held));
+    CHECK_OK(brim_buffer_acquire(held, BRIM_READ_WRITE, brim_scope_stream(scope), &pointer));
+    CHECK_OK(brim_sim_fail("cuStreamSynchronize", 1, ILLEGAL_ADDRESS, false));
+    CHECK_ERROR(brim_scope_end(scope, BRIM_OK), BRIM_ERROR_DEVICE_LOST, "cuStreamSynchronize");
+    CHECK(!strstr(brim_last_error(), "succeeded"));
+    CHECK_ERROR(brim_buffer_demote(temporary), BRIM_ERROR_ARGUMENT, "is gone");
+    CHECK_ERROR(brim_buffer_acquire(output, BRIM_READ, NULL, &pointer), BRIM_ERROR_DEVICE_LOST,
+                "lost with sim:0");
+    CHECK_ERROR(brim_buffer_prefetch(output, r.devices[1]), BRIM_ERROR_DEVICE_LOST, "lost with");
+    CHECK_ERROR(brim_buffer_prefetch(held, r.cpu), BRIM_ERROR_DEVICE_LOST, "lost with");
+    expect_ramp(input, 5, 1);
+    CHECK_OK(rig_apply(&r, 1, NULL, output, input, 1, 1));
+    expect_ramp(output, 6, 1);
+
+    CHECK_OK(brim_scope_begin(
+        &(brim_scope_options){sizeof(brim_scope_options), r.context, .device = "sim"}, &scope));
+    CHECK(brim_scope_device(scope) == r.devices[1]);
+    CHECK_OK(brim_scope_end(scope, BRIM_OK));
+    rig_close(&r);
+}
+
+/* Whichever call fails, reading on another GPU leaves the bytes as they were, and holds nothing. */
+static void any_failed_call_loses_nothing(void) {
+    rig r;
+    rig_open(&r);
+    for (int64_t nth = 1, failed = 1; failed; nth++) {
+        brim_buffer x = rig_ramp(&r, COUNT, 0);
+        CHECK_OK(rig_apply(&r, 0, NULL, x, x, 3, 0));
+        CHECK_OK(brim_sim_fail(NULL, nth, INVALID_VALUE, false));
+        brim_status status = brim_buffer_prefetch(x, r.devices[1]);
+        failed = brim_sim_stop_failing();
+        CHECK_EQUAL(status, failed ? BRIM_ERROR_DRIVER : BRIM_OK);
+        CHECK_EQUAL(state_of(x).holders, 0);
+        CHECK_OK(rig_apply(&r, 1, NULL, x, x, 1, 1));
+        expect_ramp(x, 1, 3);
+        CHECK_OK(brim_buffer_destroy(x));
+    }
+    rig_close(&r);
+}
+
+TEST_MAIN(TEST_CASE(clean_up_errors_say_what_they_are), TEST_CASE(any_failed_call_loses_nothing),
+          TEST_CASE(a_lost_output_is_never_stale))
