@@ -106,12 +106,14 @@ static void encode_walk(encoder *e, int operand, const box_digit *digits, int co
                         pieces,
                         0};
     walk->tail_threads = walk->threads / piece * (within.extent - (pieces - 1) * piece);
-    walk->short_iterations = walk->iterations / pieces * (pieces - 1);
+    walk->short_iterations = pieces - 1;
     within.extent = piece;
     add_digit(e, &walk->thread_index, within);
     /* The pieces go slowest, so that the short one is in the last iterations. */
-    for (int i = cover.split + 1; i < count; i++)
+    for (int i = cover.split + 1; i < count; i++) {
         add_digit(e, &walk->iteration_index, digits[i]);
+        walk->short_iterations *= digits[i].extent;
+    }
     add_digit(e, &walk->iteration_index, across);
 }
 
