@@ -2,6 +2,7 @@
  */
 #include "kernel/block.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -26,9 +27,16 @@ static const area *area_holding(uintptr_t address, size_t bytes) {
     return NULL;
 }
 
-/* The shared memory that a stray address is closest to, if it is near any. */
+/* The shared memory that a stray address is closest to, if the address is in the module at all. The
+ * system may put device memory right beside a module, so nearness alone would blame the wrong one.
+ */
 static const area *nearest_shared(uintptr_t address) {
     const area *nearest = NULL;
+    Dl_info stray, own;
+    if (!dladdr((void *)address, &stray) || block.module->area_count == 0 ||
+        !dladdr((void *)block.module->areas[0].addresses.start, &own) ||
+        stray.dli_fbase != own.dli_fbase)
+        return NULL;
     size_t least = BRIM_SIM_MAX_SHARED_BYTES;
     for (size_t i = 0; i < block.module->area_count; i++) {
         const area *part = &block.module->areas[i];
