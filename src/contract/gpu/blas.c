@@ -51,16 +51,15 @@ brim_status blas_check(const blas_use *use, int result, const char *call) {
 /* It allocates, which a capture in any thread would otherwise forbid. */
 static brim_status create_handle(struct blas *blas, blas_use *use) {
     brim_device *device = use->stream->device;
-    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    TRY(DRIVER(device, cuThreadExchangeStreamCaptureMode, &mode));
+    int mode;
+    TRY(device_relax_capture(device, &mode));
     cublasHandle_t handle;
     brim_status status = blas_check(use, use->gemm->cublasCreate(&handle), "cublasCreate");
     if (status == BRIM_OK) {
         blas->gemm = use->gemm;
         blas->handle = handle;
     }
-    CLEAN_UP(status, DRIVER(device, cuThreadExchangeStreamCaptureMode, &mode));
-    return status;
+    return device_restore_capture(device, mode, status);
 }
 
 static brim_status configure(struct blas *blas, blas_use *use, size_t workspace_bytes) {
