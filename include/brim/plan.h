@@ -60,6 +60,12 @@ typedef struct brim_scalar {
     double real, imag;
 } brim_scalar;
 
+/* Told the share of a run that is done, from 0 to 1 and never falling. It is called on the thread
+ * that runs the plan, and may call Brim. A short run may never call it, and none reports its end.
+ * Any result but 0 cancels: the run calls it no more, and returns BRIM_ERROR_CANCELLED. The
+ * output's elements then hold anything, and nothing else has been written. */
+typedef int (*brim_progress)(void *data, double done);
+
 typedef struct brim_run_options {
     size_t size;              /* sizeof(brim_run_options) */
     const brim_scalar *alpha; /* 1 by default; with 0 the inputs are not read */
@@ -67,6 +73,8 @@ typedef struct brim_run_options {
     brim_data addend;         /* C; by default the output itself */
     brim_stream *stream;      /* the device's default stream by default */
     void *cuda_stream;        /* a raw CUstream in place of `stream`; not used after the call */
+    brim_progress progress;   /* none by default */
+    void *progress_data;
 } brim_run_options;
 
 /* Runs a plan on one `inputs` entry for each of its inputs. Each may be host or device memory.

@@ -84,6 +84,8 @@ const char *brim_status_name(brim_status status) {
         return "BRIM_ERROR_LAUNCH";
     case BRIM_ERROR_IO:
         return "BRIM_ERROR_IO";
+    case BRIM_ERROR_CANCELLED:
+        return "BRIM_ERROR_CANCELLED";
     }
     return "not a brim_status";
 }

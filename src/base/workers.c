@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/memory.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -16,7 +17,13 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_THREADS = 1024, SPIN_NANOSECONDS = 100000, HUGE_PAGE = 2 << 20, CACHE_LINE = 64 };
+enum {
+    MOST_THREADS = 1024,
+    WAIT_NANOSECONDS = 20000000,
+    SPIN_NANOSECONDS = 100000,
+    HUGE_PAGE = 2 << 20,
+    CACHE_LINE = 64
+};
 
 static struct {
     atomic_int count;  /* 0 until read */
@@ -181,18 +188,27 @@ static int start_workers(int wanted) {
     return team.started;
 }
 
-brim_status workers_run(const workers_job *job) {
-    pthread_once(&setup_once, set_up);
-    void *scratch = is_set_up ? thread_scratch(job->scratch_bytes) : NULL;
-    if (!scratch)
-        return fail(BRIM_ERROR_OUT_OF_MEMORY,
-                    "the host is out of memory: a thread asked for %zu bytes to work in",
-                    job->scratch_bytes);
+static void call_while_waiting(const workers_job *job, int helpers) {
+    while (atomic_load(&team.finished) < helpers) {
+        job->while_waiting(job->shared);
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += WAIT_NANOSECONDS;
+        until.tv_sec += until.tv_nsec / 1000000000;
+        until.tv_nsec %= 1000000000;
+        pthread_mutex_lock(&team.lock);
+        if (atomic_load(&team.finished) < helpers)
+            pthread_cond_timedwait(&team.done, &team.lock, &until);
+        pthread_mutex_unlock(&team.lock);
+    }
+}
+
+static void share_tasks(const workers_job *job, void *scratch) {
     int threads = (int)min_i64(min_i64(job->threads, workers_count()), job->task_count);
     if (threads <= 1 || atomic_exchange(&team.taken, true)) {
         for (int64_t task = 0; task < job->task_count; task++)
             job->run(job->shared, task, scratch);
-        return BRIM_OK;
+        return;
     }
     int seats = start_workers(threads - 1);
     team.job = job;
@@ -201,7 +217,27 @@ brim_status workers_run(const workers_job *job) {
     atomic_store(&team.seats, seats);
     announce(&team.offered, seats);
     take_tasks(job, scratch);
-    await_at_least(&team.finished, seats - atomic_exchange(&team.seats, 0), &team.done);
+    int helpers = seats - atomic_exchange(&team.seats, 0);
+    if (job->while_waiting)
+        call_while_waiting(job, helpers);
+    await_at_least(&team.finished, helpers, &team.done);
     atomic_store(&team.taken, false);
+}
+
+brim_status workers_run(const workers_job *job) {
+    /* A progress callback may start a job inside a task, which still needs the thread's scratch. */
+    static _Thread_local int depth;
+    pthread_once(&setup_once, set_up);
+    void *scratch = depth > 0   ? host_alloc_aligned(job->scratch_bytes + 1)
+                    : is_set_up ? thread_scratch(job->scratch_bytes)
+                                : NULL;
+    if (!scratch)
+        return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                    "the host is out of memory: a thread asked for %zu bytes to work in",
+                    job->scratch_bytes);
+    depth++;
+    share_tasks(job, scratch);
+    if (--depth > 0)
+        free(scratch);
     return BRIM_OK;
 }

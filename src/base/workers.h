@@ -20,11 +20,13 @@ typedef struct workers_job {
     int64_t task_count;
     size_t scratch_bytes;
     int threads; /* at most this many; 1 wakes nobody */
+    /* Optional. The caller calls it now and then while it waits for the others' last tasks. */
+    void (*while_waiting)(const void *shared);
 } workers_job;
 
 /* Runs each task once, on any thread and in any order, and returns when all are done. While the
  * workers serve someone else, the caller runs them alone. It fails only for lack of scratch
- * memory, before any task has run. A task must not call it. */
+ * memory, before any task has run. On the caller's thread, a task may call it again. */
 brim_status workers_run(const workers_job *job);
 
 #endif

@@ -229,7 +229,14 @@ static brim_status run_entered(brim_plan *plan, const call *c, brim_device *devi
     TRY(plan_variant(plan, &c->where, &chosen));
     trace_span *span;
     TRY(trace_begin(arguments.stream, &span));
+    progress listener;
+    if (c->options.progress && chosen->compute.step->seconds > PROGRESS_SHORTEST_SECONDS) {
+        progress_start(&listener, &c->options);
+        arguments.progress = &listener;
+    }
     brim_status status = variant_run(chosen, &arguments);
+    if (status == BRIM_OK && arguments.progress)
+        status = progress_status(&listener);
     return TRACE_END(span, status, "contraction of %.3g flops by %s",
                      problem_flops(&plan->contraction.problem),
                      chosen->compute.step->strategy->name);

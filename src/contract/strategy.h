@@ -4,6 +4,7 @@
 #define BRIM_CONTRACT_STRATEGY_H
 
 #include "contract/problem.h"
+#include "contract/progress.h"
 #include "device/device.h"
 
 #include <brim/plan.h>
@@ -22,6 +23,7 @@ typedef struct step_arguments {
     void *data[OPERAND_COUNT];
     brim_scalar alpha, beta; /* real unless `compute` is complex */
     brim_stream *stream;     /* never NULL; a GPU's context is current */
+    progress *progress;      /* NULL unless the run is long and the caller is listening */
 } step_arguments;
 
 typedef struct planning {

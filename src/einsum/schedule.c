@@ -159,8 +159,11 @@ static brim_status plan_step(builder *self, int node) {
     }
     brim_operand a = operand_of(&self->views[children[0]]);
     brim_operand b = operand_of(&self->views[children[1]]), d = operand_of(&self->views[node]);
-    return plan_create(self->made->plan.devices, (const brim_operand *const[]){&a, &b, NULL, &d},
-                       self->options, &planned_step->plan);
+    TRY(plan_create(self->made->plan.devices, (const brim_operand *const[]){&a, &b, NULL, &d},
+                    self->options, &planned_step->plan));
+    planned_step->flops = problem_flops(&planned_step->plan->contraction.problem);
+    self->made->flops += planned_step->flops * (double)self->made->slicing.slices;
+    return BRIM_OK;
 }
 
 /* Plans the copy of `source`, in the compute type, to the output. */

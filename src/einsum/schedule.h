@@ -16,6 +16,7 @@ typedef struct schedule_step {
     brim_plan *plan;
     int operands[2]; /* numbered as in an order */
     size_t bytes;    /* of its result */
+    double flops;    /* in one slice */
 } schedule_step;
 
 typedef struct schedule {
@@ -24,6 +25,7 @@ typedef struct schedule {
     schedule_operand *operands; /* the inputs, then the output */
     schedule_step *steps;       /* input_count - 1 of them */
     slicing slicing;
+    double flops;
     brim_plan *delivery; /* from a block's sums to the output, if slicing.terms is over 1 */
 } schedule;
 

@@ -9,6 +9,8 @@
 #include <brim/pool.h>
 #include <inttypes.h>
 
+static const double FLOPS_BETWEEN_REPORTS = 1e7;
+
 typedef struct network_call {
     const schedule *schedule;
     brim_run_options options;
@@ -21,6 +23,9 @@ typedef struct network_call {
     bool has_several_homes;
     brim_stream *stream;
     void **results; /* of each step, while they are live */
+    progress progress;
+    double step_share; /* of the whole run, of the step that is running */
+    double done, unreported_flops;
 } network_call;
 
 static bool is_nonzero(const brim_scalar *value) {
@@ -126,6 +131,11 @@ static brim_status write_block(const network_call *c, brim_plan *plan, const bri
     return brim_plan_run(plan, inputs, sliced(self, self->input_count, c->output, slice), &options);
 }
 
+static int report_within_step(void *data, double done) {
+    network_call *c = data;
+    return progress_report(&c->progress, c->done + done * c->step_share) != BRIM_OK;
+}
+
 static brim_status run_step(network_call *c, int number, int64_t slice) {
     const schedule *self = c->schedule;
     const schedule_step *current = &self->steps[number];
@@ -143,7 +153,9 @@ static brim_status run_step(network_call *c, int number, int64_t slice) {
         brim_run_options options = {.size = sizeof options,
                                     .beta = &(brim_scalar){c->results[number] != NULL, 0},
                                     .stream = c->options.stream,
-                                    .cuda_stream = c->options.cuda_stream};
+                                    .cuda_stream = c->options.cuda_stream,
+                                    .progress = c->options.progress,
+                                    .progress_data = c->options.progress_data};
         if (!c->results[number])
             TRY(brim_alloc(c->device->pool, current->bytes, c->stream, &c->results[number]));
         TRY(brim_plan_run(current->plan, operands, result_of(c, number), &options));
@@ -151,6 +163,21 @@ static brim_status run_step(network_call *c, int number, int64_t slice) {
     for (int side = 0; side < 2; side++)
         if (current->operands[side] >= count)
             TRY(release(c, current->operands[side] - count));
+    return BRIM_OK;
+}
+
+/* Reports before each slice but the first, and between steps once they add up to some work. */
+static brim_status run_reported_step(network_call *c, int number, int64_t slice) {
+    const schedule *self = c->schedule;
+    if (c->unreported_flops > FLOPS_BETWEEN_REPORTS || (number == 0 && slice > 0)) {
+        c->unreported_flops = 0;
+        TRY(progress_report(&c->progress, c->done));
+    }
+    c->step_share = self->steps[number].flops / self->flops;
+    TRY(run_step(c, number, slice));
+    c->done += c->step_share;
+    c->unreported_flops += self->steps[number].flops;
+    c->step_share = 0;
     return BRIM_OK;
 }
 
@@ -162,7 +189,7 @@ static brim_status run_block(network_call *c, int64_t first_slice) {
                            first_slice);
     for (int64_t term = 0; term < self->slicing.terms; term++)
         for (int number = 0; number <= last; number++)
-            TRY(run_step(c, number, first_slice + term));
+            TRY(run_reported_step(c, number, first_slice + term));
     if (!self->delivery)
         return BRIM_OK;
     TRY(write_block(c, self->delivery, (brim_data[]){result_of(c, last)}, first_slice));
@@ -173,6 +200,11 @@ static brim_status run_block(network_call *c, int64_t first_slice) {
  * with no device named each of them may still find that a GPU repays its transfers. */
 static brim_status run_blocks(network_call *c, brim_stream *borrowed) {
     const schedule *self = c->schedule;
+    progress_start(&c->progress, &c->options);
+    if (c->options.progress) {
+        c->options.progress = report_within_step;
+        c->options.progress_data = c;
+    }
     c->stream = &c->device->default_stream;
     if (device_is_gpu(c->device)) {
         if (c->options.cuda_stream) {
@@ -238,13 +270,10 @@ static brim_status describe_step(const schedule *self, brim_device *device, int 
 
 static brim_status describe(const schedule *self, brim_device *device, text *out) {
     const slicing *slices = &self->slicing;
-    double flops = 0;
-    for (int number = 0; number < self->input_count - 1; number++)
-        flops += problem_flops(&self->steps[number].plan->contraction.problem);
     text_append(out,
                 "device: %s\nstrategy: pairwise\nflops: %.6g\npeak memory: %.0f bytes\n"
                 "slices: %" PRId64 "\n",
-                device->name, flops * (double)slices->slices, slices->peak_bytes, slices->slices);
+                device->name, self->flops, slices->peak_bytes, slices->slices);
     for (int i = 0; i < slices->cut_count; i++)
         text_append(out, "sliced: mode %d of input %d, into %" PRId64 " parts of %" PRId64 "\n",
                     slices->cuts[i].mode, slices->cuts[i].input, slices->cuts[i].parts,

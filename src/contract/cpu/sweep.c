@@ -201,6 +201,8 @@ static void run_task(const void *shared, int64_t number, void *scratch) {
     block recent[3];
     locate_in_task(self, &task, 0, &recent[0]);
     for (int64_t i = 0, count = task.outputs * task.terms; i < count; i++) {
+        if (self->progress && !progress_count(self->progress, 1))
+            break;
         const block *before = i > 0 ? &recent[(i - 1) % 3] : NULL, *here = &recent[i % 3];
         block *next = i + 1 < count ? &recent[(i + 1) % 3] : NULL;
         if (next)
@@ -258,6 +260,10 @@ static brim_status run_split(sweep *self, workers_job *job) {
     return status;
 }
 
+static void keep_reporting(const void *shared) {
+    progress_count(((const sweep *)shared)->progress, 0);
+}
+
 brim_status blocked_run(const step *base, const step_arguments *arguments) {
     const blocking *plan = &((const blocked_step *)base)->plan;
     const problem *p = &plan->p;
@@ -267,6 +273,7 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
         .data = {data[plan->swapped], data[!plan->swapped], data[OPERAND_C], data[OPERAND_D]},
         .alpha = p->input_count > 0 ? arguments->alpha : (brim_scalar){1, 0},
         .beta = arguments->beta,
+        .progress = arguments->progress,
         .line_capacity = round_up(plan->cpu->cache_bytes / CACHE_LINE / 2, CACHE_LINE)};
     self.only_copies = p->input_count == 1 && problem_extent(p, MODE_K) == 1 && !data[OPERAND_C] &&
                        !p->conjugate[OPERAND_A] && self.alpha.real == 1 && self.alpha.imag == 0;
@@ -286,6 +293,9 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
                        .shared = &self,
                        .task_count = plan->schedule.ranges * plan->schedule.parts,
                        .scratch_bytes = workspace_bytes(&self),
-                       .threads = plan->threads};
+                       .threads = plan->threads,
+                       .while_waiting = self.progress ? keep_reporting : NULL};
+    if (self.progress)
+        progress_expect(self.progress, plan->schedule.output_blocks * plan->schedule.sum_blocks);
     return plan->schedule.parts > 1 ? run_split(&self, &job) : workers_run(&job);
 }

@@ -3,12 +3,14 @@
 #define BRIM_CONTRACT_CPU_SWEEP_H
 
 #include "contract/cpu/blocking.h"
+#include "contract/progress.h"
 
 /* What the tasks of one run share. */
 typedef struct sweep {
     const blocking *plan;
     char *data[OPERAND_COUNT];
     brim_scalar alpha, beta;
+    progress *progress; /* counts blocks; may be NULL */
     bool only_copies, streams;
     int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
     int64_t pack_bytes[SIDE_COUNT], spare_bytes;

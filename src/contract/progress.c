@@ -1,0 +1,54 @@
+#include "contract/progress.h"
+
+#include "base/error.h"
+
+#include <math.h>
+#include <time.h>
+
+static const double SECONDS_BETWEEN_REPORTS = 0.1;
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+void progress_start(progress *self, const brim_run_options *options) {
+    *self = (progress){
+        .callback = options->progress, .data = options->progress_data, .caller = pthread_self()};
+}
+
+static void call_back(progress *self, double done) {
+    if (!self->callback || atomic_load(&self->cancelled))
+        return;
+    self->reported = fmin(fmax(self->reported, done), 1);
+    if (self->callback(self->data, self->reported) != 0)
+        atomic_store(&self->cancelled, true);
+}
+
+brim_status progress_report(progress *self, double done) {
+    call_back(self, done);
+    return progress_status(self);
+}
+
+void progress_expect(progress *self, int64_t units) {
+    self->expected = units;
+    atomic_store(&self->counted, 0);
+}
+
+bool progress_count(progress *self, int64_t units) {
+    int64_t before = atomic_fetch_add_explicit(&self->counted, units, memory_order_relaxed);
+    if (pthread_equal(pthread_self(), self->caller) && now() >= self->due) {
+        call_back(self, (double)before / (double)self->expected);
+        self->due = now() + SECONDS_BETWEEN_REPORTS;
+    }
+    return !atomic_load_explicit(&self->cancelled, memory_order_relaxed);
+}
+
+brim_status progress_status(const progress *self) {
+    if (!atomic_load(&self->cancelled))
+        return BRIM_OK;
+    return fail(BRIM_ERROR_CANCELLED,
+                "the run was cancelled at %.0f%%, and its output is not complete",
+                100 * self->reported);
+}

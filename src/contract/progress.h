@@ -1,0 +1,39 @@
+/* Telling the caller how far a run has come, and learning that it is cancelled. */
+#ifndef BRIM_CONTRACT_PROGRESS_H
+#define BRIM_CONTRACT_PROGRESS_H
+
+#include <brim/plan.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* A step that should take less than this is not worth watching. */
+#define PROGRESS_SHORTEST_SECONDS 0.005
+
+typedef struct progress {
+    brim_progress callback; /* may be NULL */
+    void *data;
+    double reported;
+    atomic_bool cancelled;
+    /* For work that threads count. */
+    pthread_t caller;
+    double due; /* the time of the next report */
+    int64_t expected;
+    atomic_int_least64_t counted;
+} progress;
+
+void progress_start(progress *self, const brim_run_options *options);
+
+/* Calls back now, and is progress_status(). On the caller's thread only. */
+brim_status progress_report(progress *self, double done);
+
+/* Starts a count of units that threads share. */
+void progress_expect(progress *self, int64_t units);
+
+/* Any thread calls this as it starts on more units, and drops its work if the result is false. The
+ * caller's thread reports about ten times a second. The step need not fail: its run asks below. */
+bool progress_count(progress *self, int64_t units);
+
+/* BRIM_ERROR_CANCELLED once the callback has asked for that. */
+brim_status progress_status(const progress *self);
+
+#endif
