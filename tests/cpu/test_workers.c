@@ -62,8 +62,12 @@ static void *run_jobs(void *sequence) {
     for (int round = 0; round < 30; round++) {
         int runs[MOST_TASKS] = {0};
         tally shared = {runs, (size_t)test_random_between(&random, 1, 20000)};
-        workers_job job = {count_run, &shared, test_random_between(&random, 0, MOST_TASKS),
-                           shared.scratch_bytes, (int)test_random_between(&random, 1, THREADS + 1)};
+        workers_job job = {count_run,
+                           &shared,
+                           test_random_between(&random, 0, MOST_TASKS),
+                           shared.scratch_bytes,
+                           (int)test_random_between(&random, 1, THREADS + 1),
+                           NULL};
         CHECK_OK(workers_run(&job));
         for (int task = 0; task < MOST_TASKS; task++)
             CHECK_EQUAL(runs[task], task < job.task_count);
@@ -124,8 +128,8 @@ static int living_threads(void) {
 
 static void run_alone(void) {
     int runs[MOST_TASKS] = {0}, before = living_threads();
-    CHECK_OK(workers_run(&(workers_job){count_run, &(tally){runs, 1}, MOST_TASKS, 1, 1}));
-    CHECK_OK(workers_run(&(workers_job){count_run, &(tally){runs, 1}, 1, 1, THREADS}));
+    CHECK_OK(workers_run(&(workers_job){count_run, &(tally){runs, 1}, MOST_TASKS, 1, 1, NULL}));
+    CHECK_OK(workers_run(&(workers_job){count_run, &(tally){runs, 1}, 1, 1, THREADS, NULL}));
     CHECK_EQUAL(runs[0], 2);
     CHECK_EQUAL(living_threads(), before);
 }
