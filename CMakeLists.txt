@@ -32,7 +32,7 @@ include(cmake/embed.cmake)
 enable_testing()
 
 add_subdirectory(src)
-foreach(folder sim tapp cli examples bench tools/box_model)
+foreach(folder sim tapp cli python examples bench tools/box_model)
   if(EXISTS ${CMAKE_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

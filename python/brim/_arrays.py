@@ -1,0 +1,141 @@
+"""What differs between the libraries whose arrays Brim takes. NumPy's ways are the default."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from brim import _core
+from brim._dtypes import DType
+
+Shape = tuple[int, ...]
+
+# The address, brim_arg_type, shape, strides in elements, GPU number or -1, and whether the elements
+# are still to be conjugated and negated.
+Description = tuple[object, int, Shape, Shape, int, bool, bool]
+
+NO_GPU = -1
+
+
+def dense_strides(shape: Shape, fortran: bool = False) -> Shape:
+    strides, stride = [], 1
+    for extent in shape if fortran else reversed(shape):
+        strides.append(stride)
+        stride *= max(extent, 1)
+    return tuple(strides if fortran else reversed(strides))
+
+
+class Library:
+    name = "NumPy"
+    namespace: Any = np
+    has_views = True
+
+    def describe(self, array: Any, for_writing: bool) -> Description | None:
+        """None if the array cannot be used as it is. The extension reads NumPy's by itself."""
+        raise NotImplementedError
+
+    def dtype(self, array: Any) -> DType:
+        dtype: DType = array.dtype
+        return dtype
+
+    def read_dtype(self, given: Any) -> DType:
+        """The meaning of a `dtype=` argument."""
+        dtype: DType = np.dtype(given)
+        return dtype.newbyteorder("=")
+
+    def gpu(self, array: Any) -> int:
+        return NO_GPU
+
+    def stream_getter(self, gpu: int) -> Callable[[], int] | None:
+        return None
+
+    def allocator(self, shape: Shape, dtype: DType, fortran: bool, gpu: int) -> Callable[[], Any]:
+        return partial(np.empty, shape, dtype, "F" if fortran else "C")
+
+    def is_contiguous(self, array: Any, fortran: bool) -> bool:
+        return bool(array.flags.f_contiguous if fortran else array.flags.c_contiguous)
+
+    def needs_gradient(self, array: Any) -> bool:
+        return False
+
+    def require_writable(self, array: Any) -> None:
+        if not array.flags.writeable:
+            raise ValueError("out is read-only")
+
+    def copy(self, array: Any, dtype: DType) -> Any:
+        return array.astype(dtype)
+
+    def assign(self, target: Any, source: Any) -> None:
+        self.namespace.copyto(target, source, casting="unsafe")
+
+    def permute(self, array: Any, axes: Sequence[int]) -> Any:
+        return array.transpose(axes)
+
+    def diagonals(self, array: Any, groups: Sequence[Sequence[int]]) -> Any:
+        """A view, each of whose modes steps along a group of the array's at once."""
+        return self.namespace.lib.stride_tricks.as_strided(
+            array,
+            [array.shape[group[0]] for group in groups],
+            [sum(array.strides[mode] for mode in group) for group in groups],
+        )
+
+
+NUMPY = Library()
+
+# The module and class of each other library's arrays, and our module for them.
+_OTHERS = [("torch", "Tensor", "brim._torch_arrays"), ("cupy", "ndarray", "brim._cupy_arrays")]
+_libraries: dict[type, Library] = {np.ndarray: NUMPY}
+_describers: dict[Library, Callable[[Any, bool], Description | None]] = {}
+
+
+def register(array_type: type, library: Library) -> None:
+    # The extension tells libraries apart by the identity of this function.
+    _core.describers[array_type] = _describers.setdefault(library, library.describe)
+    _libraries[array_type] = library
+
+
+def library_of(value: object) -> Library | None:
+    """It imports no library that the program has not."""
+    if library := _libraries.get(type(value)):
+        return library
+    if isinstance(value, np.ndarray):
+        return NUMPY
+    for module, class_name, ours in _OTHERS:
+        if isinstance(value, getattr(sys.modules.get(module), class_name, ())):
+            register(type(value), import_module(ours).LIBRARY)
+            return _libraries[type(value)]
+    return None
+
+
+def adopt(value: Any) -> tuple[Any, Library]:
+    """Makes an array of anything, with no copy if it has the buffer protocol or DLPack."""
+    library = library_of(value)
+    if library is not None and library is not NUMPY:
+        return value, library
+    if library is None and hasattr(value, "__dlpack_device__"):
+        host_kinds = (1, 3)  # kDLCPU and kDLCUDAHost
+        if value.__dlpack_device__()[0] not in host_kinds:
+            raise TypeError(
+                f"a {type(value).__name__} on a GPU has no current stream that Brim knows; "
+                "wrap it with torch.from_dlpack or cupy.from_dlpack"
+            )
+        if not hasattr(value, "__array__"):
+            return np.from_dlpack(value), NUMPY
+    return np.asarray(value), NUMPY
+
+
+def common_home(arrays: Sequence[Any], libraries: Sequence[Library]) -> tuple[Library, int]:
+    """The library and GPU that own a call. Host arrays from NumPy may join any."""
+    others = sorted(set(libraries) - {NUMPY}, key=lambda library: library.name)
+    if len(others) > 1:
+        raise TypeError(
+            f"{others[0].name} and {others[1].name} arrays cannot be mixed in one call; "
+            "convert them to one kind"
+        )
+    gpus = {library.gpu(array) for array, library in zip(arrays, libraries, strict=True)} - {NO_GPU}
+    if len(gpus) > 1:
+        raise ValueError(f"the arrays are on GPUs {sorted(gpus)}; move them to one")
+    return others[0] if others else NUMPY, gpus.pop() if gpus else NO_GPU

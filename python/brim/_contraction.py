@@ -1,0 +1,213 @@
+"""The general route of a contraction: convert, promote, plan, and run.
+
+The extension first tries each call as it is, and comes here only if that finds no plan. So whatever
+is checked here for arrays that need no conversion must follow from the request and their layouts.
+"""
+
+import array
+import math
+import operator
+import os
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from brim import _arrays, _core, _dtypes, _network
+from brim._arrays import NUMPY, Library
+from brim._dtypes import Casting, DType
+from brim._network import Axes, Network
+
+# Up to this many multiply-adds take a few microseconds, and waiting for the GIL up to 5000.
+_BRIEF_WORK = 1 << 15
+
+shared_cache = _core.PlanCache(4096)
+
+
+class Request(NamedTuple):
+    """All of a call but its arrays and scalars. A plain tuple of the same values is equal to it."""
+
+    subscripts: str | Axes | Network
+    dtype: Any = None
+    order: str | None = "K"
+    casting: Casting = "safe"
+    optimize: Any = False
+    device: str | None = None
+    memory_limit: int | None = None
+    search_effort: int | None = None
+
+
+class Recipe(NamedTuple):
+    """What the extension makes a plan from."""
+
+    labels: "array.array[int]"  # of each input, then of the output
+    order: "array.array[int]"
+    device: str | None
+    needs_f64: bool
+    memory_limit: int
+    search_effort: int
+    allocate: Callable[[], Any]
+    current_stream: Callable[[], int] | None
+    gives_scalar: bool
+    is_brief: bool
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def _positive(value: int | None, name: str) -> int:
+    if value is not None and operator.index(value) < 1:
+        raise ValueError(f"{name} is {value}, but must be positive or None")
+    return value or 0
+
+
+class Contraction:
+    """One call, with its operands as arrays and its subscripts bound to their shapes."""
+
+    def __init__(self, request: Request, operands: tuple[Any, ...], out: Any) -> None:
+        self.request = request._replace(optimize=_frozen(request.optimize))
+        self.operands, self.libraries = zip(*map(_arrays.adopt, operands), strict=True)
+        self.shapes = tuple(tuple(operand.shape) for operand in self.operands)
+        self.network = _network.bind(request.subscripts, self.shapes)
+        self.extents = self.network.extents(self.shapes)
+        self.shape = tuple(self.extents[label] for label in self.network.output)
+        self.out = out
+        arrays, libraries = self.operands, self.libraries
+        if out is not None:
+            self.out_library = self._check_out()
+            arrays, libraries = (*arrays, out), (*libraries, self.out_library)
+        self.library, self.gpu = _arrays.common_home(arrays, libraries)
+        self.dtypes = [lib.dtype(each) for each, lib in zip(arrays, libraries, strict=True)]
+        self.needs_gradient = any(
+            lib.needs_gradient(each) for each, lib in zip(arrays, libraries, strict=True)
+        )
+        if request.order not in (None, *"CFAKcfak"):
+            raise ValueError(f"order is {request.order!r}, not 'C', 'F', 'A' or 'K'")
+        self.order = (request.order or "K").upper()
+        self.dtype = self._result_dtype()
+
+    def _check_out(self) -> Library:
+        library = _arrays.library_of(self.out)
+        if library is None:
+            raise TypeError(f"out must be an array, not {type(self.out).__name__}")
+        if tuple(self.out.shape) != self.shape:
+            raise ValueError(f"out has shape {tuple(self.out.shape)}, but the result {self.shape}")
+        library.require_writable(self.out)
+        return library
+
+    def _result_dtype(self) -> DType:
+        given, casting = self.request.dtype, self.request.casting
+        np.can_cast(float, float, casting)  # refuses an unknown rule
+        dtype = _dtypes.promote(self.dtypes) if given is None else self.library.read_dtype(given)
+        for number in range(len(self.operands)):
+            _dtypes.require_cast(self.dtypes[number], dtype, casting, f"operand {number}")
+        if self.out is not None:
+            _dtypes.require_cast(dtype, self.dtypes[-1], casting, "the result, for out,")
+        return dtype
+
+    def _is_fortran(self) -> bool:
+        def all_are(fortran: bool) -> bool:
+            pairs = zip(self.operands, self.libraries, strict=True)
+            return all(library.is_contiguous(operand, fortran) for operand, library in pairs)
+
+        if self.order in "CF":
+            return self.order == "F"
+        return all_are(fortran=True) and (self.order == "A" or not all_are(fortran=False))
+
+    def _allocator(self) -> Callable[[], Any]:
+        return self.library.allocator(self.shape, self.dtype, self._is_fortran(), self.gpu)
+
+    def _recipe(self) -> Recipe:
+        request, work = self.request, math.prod(self.extents.values())
+        device = None if request.device is None else str(request.device)
+        on_cpu = (device or os.environ.get("BRIM_DEVICE")) in (None, "", "auto", "cpu")
+        on_cpu = on_cpu and device != "auto" and self.library is NUMPY
+        return Recipe(
+            labels=array.array("q", chain(*self.network.inputs, self.network.output)),
+            order=array.array("i", _network.read_path(request.optimize, len(self.operands))),
+            device=device,
+            needs_f64=self.dtype in (np.float64, np.complex128),
+            memory_limit=_positive(request.memory_limit, "memory_limit"),
+            search_effort=_positive(request.search_effort, "search_effort"),
+            allocate=self._allocator(),
+            current_stream=self.library.stream_getter(self.gpu),
+            gives_scalar=self.library is NUMPY and not self.shape and self.out is None,
+            is_brief=on_cpu and 0 < work <= _BRIEF_WORK,
+        )
+
+    def _usable_operands(self) -> tuple[Any, ...]:
+        """Brim widens as it reads, so only other conversions need a copy."""
+        _dtypes.require_computed(self.dtype)
+        return tuple(
+            operand
+            if _dtypes.is_computed(dtype)
+            and _dtypes.can_cast(dtype, self.dtype, "safe")
+            and _core.is_usable(operand)
+            else self._converted(operand, library)
+            for operand, library, dtype in zip(
+                self.operands, self.libraries, self.dtypes, strict=False
+            )
+        )
+
+    def _converted(self, operand: Any, library: Library) -> Any:
+        if library is NUMPY and self.dtype == _dtypes.BFLOAT16:
+            library = self.library
+            operand = library.namespace.asarray(operand)
+        return library.copy(operand, self.dtype)
+
+    def is_view(self) -> bool:
+        return (
+            self.network.only_rearranges()
+            and self.out is None
+            and self.order == "K"
+            and (self.request.dtype is None or self.dtype == self.dtypes[0])
+            and self.library.has_views
+        )
+
+    def view(self) -> Any:
+        (operand,), (labels,), output = self.operands, self.network.inputs, self.network.output
+        if not output and self.library is NUMPY:
+            return operand[()]
+        if len(labels) == len(output):
+            return self.library.permute(operand, [labels.index(label) for label in output])
+        groups = [[mode for mode, each in enumerate(labels) if each == label] for label in output]
+        return self.library.diagonals(operand, groups)
+
+    def run(self, cache: _core.PlanCache, alpha: complex, beta: complex) -> Any:
+        if alpha == 1 and beta == 0 and self.is_view():
+            return self.view()
+        if self.needs_gradient:
+            from brim._autograd import differentiable
+
+            return differentiable(self, alpha, beta)
+        operands = self._usable_operands()
+        # A call that could be a view must never find a plan.
+        key = (self.request, "scaled") if self.is_view() else self.request
+        result = cache.run(key, operands, self.out, alpha, beta, self._recipe)
+        if result is not None:
+            return result
+        # `out` overlaps an operand, or Brim cannot write its type or layout.
+        temporary = self.out_library.copy(self.out, self.dtype)
+        cache.run(key, operands, temporary, alpha, beta, self._recipe)
+        self.out_library.assign(self.out, temporary)
+        return self.out
+
+    def explain(self, cache: _core.PlanCache) -> str:
+        if self.is_view():
+            return "strategy: none\nsteps: none, since the result is a view\n"
+        operands = self._usable_operands()
+        text = cache.explain(self.request, operands, self.out, 1, 0, self._recipe)
+        if text is None:
+            temporary = self.out_library.copy(self.out, self.dtype)
+            text = cache.explain(self.request, operands, temporary, 1, 0, self._recipe)
+        return str(text)
+
+
+def contract(request: Request, operands: tuple[Any, ...], alpha: complex = 1) -> Any:
+    """Both routes, for callers that have a tidy request and no `out`."""
+    result = shared_cache.run(request, operands, None, alpha, 0, None)
+    if result is None:
+        return Contraction(request, operands, None).run(shared_cache, alpha, 0)
+    return result

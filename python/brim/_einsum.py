@@ -1,0 +1,150 @@
+"""The public ways to ask for a contraction."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from brim import _arrays, _core, _network
+from brim._contraction import Contraction, Request, shared_cache
+from brim._dtypes import Casting
+from brim._network import Axes
+
+Order = Literal["C", "F", "A", "K"]
+Optimize = bool | str | Sequence[Any] | None
+
+_run = shared_cache.run
+
+
+def einsum(
+    subscripts: Any,
+    /,
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    order: Order | None = "K",
+    casting: Casting = "safe",
+    optimize: Optimize = False,
+    device: str | None = None,
+    alpha: complex = 1,
+    beta: complex = 0,
+    memory_limit: int | None = None,
+) -> Any:
+    """Contracts the operands as `numpy.einsum` does, and returns an array of their kind.
+
+    With `out`, it sets out = alpha * contraction + beta * out, and returns `out`.
+
+    `device` is where to compute, such as "cpu" or "cuda:0". By default that is where the operands
+    are, though long work on host arrays may go to a GPU. `memory_limit` bounds the bytes of the
+    intermediates of three operands or more. Their order is always optimised, unless `optimize`
+    spells one out.
+    """
+    request = (subscripts, dtype, order, casting, optimize, device, memory_limit, None)
+    result = _run(request, operands, out, alpha, beta, None)
+    if result is not None:
+        return result
+    equation, operands = _network.split_arguments(subscripts, operands)
+    tidy = Request(equation, dtype, order, casting, optimize, device, memory_limit)
+    return Contraction(tidy, operands, out).run(shared_cache, alpha, beta)
+
+
+def _axis_tuple(axes: Any) -> tuple[int, ...]:
+    try:
+        return tuple(axes)
+    except TypeError:
+        return (axes,)
+
+
+def tensordot(
+    a: Any,
+    b: Any,
+    axes: int | Sequence[int | Sequence[int]] = 2,
+    *,
+    out: Any = None,
+    device: str | None = None,
+    alpha: complex = 1,
+    beta: complex = 0,
+) -> Any:
+    """Sums over pairs of axes as `numpy.tensordot` does. The keywords are those of `einsum`."""
+    summed: Any = axes
+    if type(summed) is not int:
+        try:
+            of_a, of_b = summed
+        except TypeError:
+            summed = operator.index(summed)
+        else:
+            summed = (_axis_tuple(of_a), _axis_tuple(of_b))
+    result = _run(
+        ((summed,), None, "C", "safe", False, device, None, None), (a, b), out, alpha, beta, None
+    )
+    if result is not None:
+        return result
+    request = Request(Axes(summed), order="C", device=device)
+    return Contraction(request, (a, b), out).run(shared_cache, alpha, beta)
+
+
+def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
+    """A view whose axis i is axis `axes[i]` of `a`. By default the axes are reversed."""
+    array, library = _arrays.adopt(a)
+    rank = len(array.shape)
+    if axes is None:
+        return library.permute(array, range(rank - 1, -1, -1))
+    found = _network.distinct_axes(_axis_tuple(axes), rank)
+    if len(found) != rank:
+        raise ValueError(f"{len(found)} axes are given for an array of rank {rank}")
+    return library.permute(array, found)
+
+
+class Plan:
+    """A contraction that was prepared by `plan`. Any threads may call it at once."""
+
+    def __init__(self, contraction: Contraction) -> None:
+        self._request, self._shapes = contraction.request, contraction.shapes
+        self._shape = contraction.shape
+        self._cache = _core.PlanCache(64)
+        self._explanation = contraction.explain(self._cache)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the result."""
+        return self._shape
+
+    def __call__(
+        self, *operands: Any, out: Any = None, alpha: complex = 1, beta: complex = 0
+    ) -> Any:
+        """Runs on operands of the planned shapes. Other types or strides are planned anew."""
+        result = self._cache.run(self._request, operands, out, alpha, beta, None)
+        if result is not None:
+            return result
+        operands = tuple(_arrays.adopt(operand)[0] for operand in operands)
+        shapes = tuple(tuple(operand.shape) for operand in operands)
+        if shapes != self._shapes:
+            raise ValueError(f"the plan is for the shapes {self._shapes}, but was given {shapes}")
+        return Contraction(self._request, operands, out).run(self._cache, alpha, beta)
+
+    def explain(self) -> str:
+        """The device, strategy and steps for the operands that were planned, for people to read."""
+        return self._explanation
+
+
+def plan(
+    subscripts: Any,
+    /,
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    order: Order | None = "K",
+    casting: Casting = "safe",
+    optimize: Optimize = False,
+    device: str | None = None,
+    memory_limit: int | None = None,
+    search_effort: int | None = None,
+) -> Plan:
+    """Prepares what `einsum` would do with these arguments. The arrays are not changed or kept.
+
+    `search_effort` multiplies the length of the search for an order of over 10 operands.
+    """
+    equation, operands = _network.split_arguments(subscripts, operands)
+    request = Request(
+        equation, dtype, order, casting, optimize, device, memory_limit, search_effort
+    )
+    return Plan(Contraction(request, operands, out))

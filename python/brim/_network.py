@@ -1,0 +1,144 @@
+"""Turns each way of writing a contraction into integer labels."""
+
+import operator
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain, count
+from string import ascii_lowercase, ascii_uppercase
+from typing import Any, NamedTuple
+
+from numpy.exceptions import AxisError
+
+from brim import _core
+from brim._arrays import Shape
+
+Labels = tuple[int, ...]
+
+
+class Network(NamedTuple):
+    """A label has one extent: a mode that broadcasts has a label of its own."""
+
+    inputs: tuple[Labels, ...]
+    output: Labels
+
+    def extents(self, shapes: Sequence[Shape]) -> dict[int, int]:
+        return dict(zip(chain(*self.inputs), chain(*shapes), strict=True))
+
+    def only_rearranges(self) -> bool:
+        return len(self.inputs) == 1 and set(self.inputs[0]) == set(self.output)
+
+
+class Axes(NamedTuple):
+    """The `axes` of tensordot: a count, or a tuple for each operand."""
+
+    summed: int | tuple[Labels, Labels]
+
+
+@lru_cache(maxsize=1024)
+def bind(subscripts: str | Axes | Network, shapes: tuple[Shape, ...]) -> Network:
+    if isinstance(subscripts, str):
+        return _bind_equation(subscripts, shapes)
+    return subscripts if isinstance(subscripts, Network) else _bind_axes(subscripts, *shapes)
+
+
+def _term_labels(term: str, rank: int) -> Labels:
+    """The modes of "..." count back from -1, so that they line up from the right."""
+    before, _, after = term.partition("...")
+    return (*map(ord, before), *range(len(before) + len(after) - rank, 0), *map(ord, after))
+
+
+def _bind_equation(equation: str, shapes: tuple[Shape, ...]) -> Network:
+    output_rank = _core.output_rank(equation, shapes)  # it also finds every fault
+    terms, arrow, result = equation.replace(" ", "").partition("->")
+    inputs = [_term_labels(t, len(s)) for t, s in zip(terms.split(","), shapes, strict=True)]
+    if not arrow:
+        uses = Counter(terms.replace(",", "").replace(".", ""))
+        result = "..." + "".join(sorted(label for label in uses if uses[label] == 1))
+
+    modes = zip(chain(*inputs), chain(*shapes), strict=True)
+    wide = {label for label, extent in modes if extent != 1}
+    unused = count(0x110000)  # past Unicode
+    return Network(
+        tuple(
+            tuple(
+                next(unused) if extent == 1 and label in wide else label
+                for label, extent in zip(labels, shape, strict=True)
+            )
+            for labels, shape in zip(inputs, shapes, strict=True)
+        ),
+        _term_labels(result, output_rank),
+    )
+
+
+def distinct_axes(axes: Iterable[int], rank: int) -> Labels:
+    given = [operator.index(axis) for axis in axes]
+    for axis in given:
+        if not -rank <= axis < rank:
+            raise AxisError(axis, rank)
+    found = tuple(axis % rank for axis in given)
+    if len(set(found)) != len(found):
+        raise ValueError(f"an axis is repeated in {given}")
+    return found
+
+
+def _bind_axes(axes: Axes, a: Shape, b: Shape) -> Network:
+    if isinstance(axes.summed, int):
+        if axes.summed < 0:
+            raise ValueError(f"axes is {axes.summed}, but a count cannot be negative")
+        axes = Axes((tuple(range(-axes.summed, 0)), tuple(range(axes.summed))))
+    assert isinstance(axes.summed, tuple)
+    of_a, of_b = distinct_axes(axes.summed[0], len(a)), distinct_axes(axes.summed[1], len(b))
+    if len(of_a) != len(of_b):
+        raise ValueError(f"{len(of_a)} axes of a cannot be summed against {len(of_b)} of b")
+    labels = list(range(len(a), len(a) + len(b)))
+    for i, j in zip(of_a, of_b, strict=True):
+        if a[i] != b[j]:
+            raise ValueError(f"axis {i} of a has extent {a[i]}, but axis {j} of b has {b[j]}")
+        labels[j] = i
+    kept = tuple(label for label in (*range(len(a)), *labels) if label not in of_a)
+    return Network((tuple(range(len(a))), tuple(labels)), kept)
+
+
+def _letter(label: Any) -> str:
+    """Letters that sort as the numbers do."""
+    if label is Ellipsis:
+        return "..."
+    number, letters = operator.index(label), ascii_uppercase + ascii_lowercase
+    if not 0 <= number < 1 << 20:
+        raise ValueError(f"the label {number} is not from 0 to {(1 << 20) - 1}")
+    return letters[number] if number < len(letters) else chr(0xE000 + number)
+
+
+def split_arguments(first: Any, rest: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    """The equation and operands of einsum's arguments, which may be in the sublist form."""
+    if not rest:
+        raise ValueError("einsum needs subscripts and at least one operand")
+    if isinstance(first, str | bytes):
+        return first if isinstance(first, str) else first.decode(), rest
+    arguments = (first, *rest)
+    equation = ",".join("".join(map(_letter, labels)) for labels in arguments[1::2])
+    if len(arguments) % 2:
+        equation += "->" + "".join(map(_letter, arguments[-1]))
+    return equation, arguments[:-1:2]
+
+
+def read_path(optimize: Any, input_count: int) -> Labels:
+    """The order that `optimize` spells out, as brim_plan_options has it, or () for a search."""
+    if optimize is None or isinstance(optimize, bool):
+        return ()
+    name, *steps = optimize if isinstance(optimize, list | tuple) and optimize else [optimize]
+    if name in ("greedy", "optimal"):
+        return ()
+    if name != "einsum_path":
+        raise TypeError(
+            f"optimize is {optimize!r}, not a bool, 'greedy', 'optimal' or ['einsum_path', ...]"
+        )
+    live, order = list(range(input_count)), []
+    for number, step in enumerate(steps):
+        positions = sorted(distinct_axes(step, len(live)), reverse=True)
+        order += [live.pop(position) for position in positions]
+        live.append(input_count + number)
+    if len(live) != 1:
+        raise ValueError(f"the path in optimize leaves {len(live)} operands, not one")
+    return tuple(order) if all(len(step) == 2 for step in steps) else ()

@@ -1,0 +1,98 @@
+"""PyTorch's tensors."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from brim import _dtypes
+from brim._arrays import NO_GPU, Description, Library, Shape, dense_strides
+from brim._dtypes import DType
+
+_TO_TORCH = {
+    dtype: getattr(torch, _dtypes.name(dtype))
+    for dtype in _dtypes.CODES
+    if hasattr(torch, _dtypes.name(dtype))
+}
+_FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+_CODES = {theirs: _dtypes.CODES[ours] for ours, theirs in _TO_TORCH.items()}
+
+
+class Torch(Library):
+    name = "PyTorch"
+    namespace = torch
+
+    def describe(self, array: Any, for_writing: bool) -> Description | None:
+        if array.requires_grad and torch.is_grad_enabled():
+            return None
+        if array.layout is not torch.strided or not (array.is_cuda or array.is_cpu):
+            return None
+        conjugate, negate = array.is_conj(), array.is_neg()
+        if for_writing:
+            if conjugate or negate:
+                return None
+            # So that autograd notices if it had saved the old values.
+            torch.autograd.graph.increment_version(array)
+        code, gpu = _CODES.get(array.dtype, 0), array.get_device()
+        return array.data_ptr(), code, array.shape, array.stride(), gpu, conjugate, negate
+
+    def dtype(self, array: Any) -> DType:
+        return self.read_dtype(array.dtype)
+
+    def read_dtype(self, given: Any) -> DType:
+        if not isinstance(given, torch.dtype):
+            return super().read_dtype(given)
+        if given not in _FROM_TORCH:
+            wanted = torch.complex64 if given.is_complex else torch.float32
+            raise TypeError(f"Brim does not take {given}; cast to {wanted}")
+        return _FROM_TORCH[given]
+
+    def gpu(self, array: Any) -> int:
+        if array.layout is not torch.strided or not (array.is_cuda or array.is_cpu):
+            raise TypeError(
+                f"Brim takes strided tensors on cpu or cuda, not {array.layout} on {array.device}"
+            )
+        return int(array.get_device())
+
+    def stream_getter(self, gpu: int) -> Callable[[], int] | None:
+        # torch.cuda.current_stream() takes longer than a launch. Compiled graphs call this too.
+        return None if gpu == NO_GPU else partial(torch._C._cuda_getCurrentRawStream, gpu)
+
+    def allocator(self, shape: Shape, dtype: DType, fortran: bool, gpu: int) -> Callable[[], Any]:
+        return partial(
+            torch.empty_strided,
+            shape,
+            dense_strides(shape, fortran),
+            dtype=_TO_TORCH[dtype],
+            device=torch.device("cpu") if gpu == NO_GPU else torch.device("cuda", gpu),
+        )
+
+    def is_contiguous(self, array: Any, fortran: bool) -> bool:
+        if fortran:
+            array = array.permute(tuple(reversed(range(array.ndim))))
+        return bool(array.is_contiguous())
+
+    def needs_gradient(self, array: Any) -> bool:
+        return array.requires_grad and torch.is_grad_enabled()
+
+    def require_writable(self, array: Any) -> None:
+        pass
+
+    def copy(self, array: Any, dtype: DType) -> Any:
+        return array.to(_TO_TORCH[dtype], copy=True)
+
+    def assign(self, target: Any, source: Any) -> None:
+        target.copy_(source)
+
+    def permute(self, array: Any, axes: Sequence[int]) -> Any:
+        return array.permute(tuple(axes))
+
+    def diagonals(self, array: Any, groups: Sequence[Sequence[int]]) -> Any:
+        return array.as_strided(
+            [array.shape[group[0]] for group in groups],
+            [sum(array.stride(mode) for mode in group) for group in groups],
+        )
+
+
+LIBRARY = Torch()

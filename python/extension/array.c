@@ -1,0 +1,130 @@
+/* NumPy's arrays are read by the buffer protocol. Each other library registers a function that
+ * describes its arrays, since DLPack has no room for a lazy conjugate or a buffer's handle. */
+#include "array.h"
+
+static PyTypeObject *ndarray_type;
+static PyObject *describers; /* a dict, by the array's exact type */
+
+/* A prefix, which marks a foreign byte order or alignment, gives BRIM_ARG_OPAQUE. */
+static brim_arg_type type_of_format(const char *format) {
+    switch (format[0]) {
+    case 'e':
+        return BRIM_ARG_F16;
+    case 'f':
+        return BRIM_ARG_F32;
+    case 'd':
+        return BRIM_ARG_F64;
+    case 'Z':
+        return format[1] == 'f' ? BRIM_ARG_C64 : format[1] == 'd' ? BRIM_ARG_C128 : BRIM_ARG_OPAQUE;
+    default:
+        return BRIM_ARG_OPAQUE;
+    }
+}
+
+static outcome read_ndarray(PyObject *object, bool for_writing, array *out) {
+    Py_buffer *view = &out->view;
+    if (PyObject_GetBuffer(object, view, for_writing ? PyBUF_RECORDS : PyBUF_RECORDS_RO) < 0) {
+        /* It is read-only, or of a type that the protocol has no format for. */
+        if (!PyErr_ExceptionMatches(PyExc_ValueError))
+            return FAILED;
+        PyErr_Clear();
+        return DECLINED;
+    }
+    out->type = type_of_format(view->format);
+    out->rank = view->ndim;
+    out->data = (brim_data){.pointer = view->buf, .place = BRIM_PLACE_HOST};
+    bool usable = out->type != BRIM_ARG_OPAQUE && out->rank <= ARRAY_MAX_RANK;
+    for (int mode = 0; usable && mode < out->rank; mode++) {
+        out->extents[mode] = view->shape[mode];
+        /* The size is a power of two, and a shift is several times quicker than a division. */
+        out->strides[mode] = view->strides[mode] >> __builtin_ctzl(view->itemsize);
+        usable = out->strides[mode] * view->itemsize == view->strides[mode];
+    }
+    if (!usable)
+        PyBuffer_Release(view);
+    return usable ? DONE : DECLINED;
+}
+
+int read_integers(PyObject *tuple, int64_t *values) {
+    Py_ssize_t count = PyTuple_Size(tuple);
+    if (count > ARRAY_MAX_RANK) {
+        PyErr_Format(PyExc_ValueError, "rank %zd is over the limit of %d", count, ARRAY_MAX_RANK);
+        return -1;
+    }
+    for (int i = 0; i < count; i++) {
+        values[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i));
+        if (values[i] == -1 && PyErr_Occurred())
+            return -1;
+    }
+    return (int)count;
+}
+
+static bool read_place(PyObject *place, array *out) {
+    out->data = (brim_data){.pointer = PyLong_AsVoidPtr(place),
+                            .place = out->gpu < 0 ? BRIM_PLACE_HOST : BRIM_PLACE_UNKNOWN};
+    return !PyErr_Occurred();
+}
+
+static bool read_description(PyObject *description, array *out) {
+    PyObject *place, *extents, *strides;
+    int type, conjugate, negate;
+    if (!PyArg_ParseTuple(description, "OiOOipp", &place, &type, &extents, &strides, &out->gpu,
+                          &conjugate, &negate))
+        return false;
+    out->type = type;
+    out->conjugate = conjugate;
+    out->negate = negate;
+    out->rank = read_integers(extents, out->extents);
+    return out->rank >= 0 && read_integers(strides, out->strides) >= 0 && read_place(place, out);
+}
+
+outcome array_read(PyObject *object, bool for_writing, array *out) {
+    out->view.obj = out->describer = NULL;
+    out->gpu = -1;
+    out->conjugate = out->negate = false;
+    if (PyObject_TypeCheck(object, ndarray_type))
+        return read_ndarray(object, for_writing, out);
+    out->describer = PyDict_GetItemWithError(describers, (PyObject *)Py_TYPE(object));
+    if (!out->describer)
+        return PyErr_Occurred() ? FAILED : DECLINED;
+    PyObject *description = PyObject_CallFunctionObjArgs(out->describer, object,
+                                                         for_writing ? Py_True : Py_False, NULL);
+    if (!description)
+        return FAILED;
+    outcome result = DECLINED;
+    if (description != Py_None)
+        result = read_description(description, out) ? DONE : FAILED;
+    Py_DECREF(description);
+    return result;
+}
+
+void array_release(array *self) {
+    if (self->view.obj)
+        PyBuffer_Release(&self->view);
+}
+
+brim_layout array_layout(const array *self) {
+    return (brim_layout){(brim_type)self->type, self->rank, self->extents, self->strides};
+}
+
+static PyObject *is_usable(PyObject *Py_UNUSED(module), PyObject *object) {
+    array read;
+    outcome result = array_read(object, false, &read);
+    if (result == DONE)
+        array_release(&read);
+    return result == FAILED ? NULL : PyBool_FromLong(result == DONE);
+}
+
+bool arrays_add_to(PyObject *module) {
+    static PyMethodDef functions[] = {{"is_usable", is_usable, METH_O, NULL}, {0}};
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    if (!numpy)
+        return false;
+    ndarray_type = (PyTypeObject *)PyObject_GetAttrString(numpy, "ndarray");
+    Py_DECREF(numpy);
+    if (!ndarray_type)
+        return false;
+    describers = PyDict_New();
+    return PyModule_AddObjectRef(module, "describers", describers) == 0 &&
+           PyModule_AddFunctions(module, functions) == 0;
+}

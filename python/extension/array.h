@@ -1,0 +1,38 @@
+/* Finds where a Python array's elements are, without copying them. */
+#ifndef BRIM_PYTHON_ARRAY_H
+#define BRIM_PYTHON_ARRAY_H
+
+#include <Python.h>
+#include <brim.h>
+
+enum { ARRAY_MAX_RANK = 64 }; /* as in NumPy */
+
+typedef struct array {
+    PyObject *describer; /* stands for its library; borrowed, and NULL for NumPy */
+    brim_arg_type type;
+    int rank;
+    int gpu;                /* its number, or -1 */
+    bool conjugate, negate; /* PyTorch's lazy bits */
+    brim_data data;
+    Py_buffer view; /* held if view.obj is set */
+    int64_t extents[ARRAY_MAX_RANK], strides[ARRAY_MAX_RANK];
+} array;
+
+typedef enum outcome {
+    FAILED = -1,  /* an exception is pending */
+    DECLINED = 0, /* the Python code must first convert something */
+    DONE = 1
+} outcome;
+
+/* The caller keeps the object alive. Only after DONE is there anything to release. */
+outcome array_read(PyObject *object, bool for_writing, array *out);
+void array_release(array *self);
+
+brim_layout array_layout(const array *self);
+
+/* Reads a tuple of up to ARRAY_MAX_RANK integers, and returns their count, or -1. */
+int read_integers(PyObject *tuple, int64_t *values);
+
+bool arrays_add_to(PyObject *module);
+
+#endif

@@ -1,0 +1,42 @@
+#include "interrupt.h"
+
+#include <time.h>
+#include <unistd.h>
+
+/* Taking the GIL from a busy thread stalls the run for 5 ms. */
+static const double SECONDS_BETWEEN_LOOKS = 0.1;
+
+typedef struct watch {
+    PyThreadState *thread;
+    double last_look; /* 0 before the first report */
+} watch;
+
+static int look_for_signals(void *data, double Py_UNUSED(done)) {
+    watch *self = data;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+    if (self->last_look == 0)
+        self->last_look = now;
+    if (now - self->last_look < SECONDS_BETWEEN_LOOKS)
+        return 0;
+    self->last_look = now;
+    /* Only the main thread runs handlers. Any other could be ended here, in the middle of the run,
+     * if it asked for the GIL while the interpreter exits. */
+    if (gettid() != getpid())
+        return 0;
+    PyEval_RestoreThread(self->thread);
+    int raised = PyErr_CheckSignals();
+    self->thread = PyEval_SaveThread();
+    return raised;
+}
+
+brim_status run_interruptibly(brim_plan *plan, const brim_data *inputs, brim_data output,
+                              brim_run_options options) {
+    watch self = {.thread = PyEval_SaveThread()};
+    options.progress = look_for_signals;
+    options.progress_data = &self;
+    brim_status status = brim_plan_run(plan, inputs, output, &options);
+    PyEval_RestoreThread(self.thread);
+    return status;
+}

@@ -1,0 +1,166 @@
+#include "plan.h"
+
+#include "errors.h"
+#include "interrupt.h"
+
+typedef struct prepared {
+    brim_plan *plan;
+    PyObject *allocate;       /* makes an output */
+    PyObject *current_stream; /* gives a CUstream as an int; or None */
+    int gives_scalar;         /* a new output is indexed with (), as NumPy does at rank 0 */
+    int is_brief;             /* a run is over before another thread could use the GIL */
+    bool has_run;             /* the first run also chooses a strategy, which is not brief */
+} prepared;
+
+static void destroy(PyObject *capsule) {
+    prepared *self = PyCapsule_GetPointer(capsule, NULL);
+    brim_plan_destroy(self->plan);
+    Py_XDECREF(self->allocate);
+    Py_XDECREF(self->current_stream);
+    PyMem_Free(self);
+}
+
+static bool plan_network(prepared *self, const call *arguments, const int64_t *labels,
+                         const brim_plan_options *options) {
+    int count = arguments->input_count;
+    brim_operand *operands = PyMem_New(brim_operand, count + 1);
+    if (!operands)
+        return PyErr_NoMemory();
+    for (int i = 0; i <= count; i++) {
+        const array *each = &arguments->arrays[i];
+        operands[i] = (brim_operand){array_layout(each), labels, each->conjugate};
+        labels += each->rank;
+    }
+    brim_status status;
+    WITHOUT_GIL(status =
+                    brim_plan_network(count, operands, &operands[count], options, &self->plan));
+    PyMem_Free(operands);
+    return succeeded(status);
+}
+
+static bool has_a_label_for_each_mode(const call *arguments, const Py_buffer *labels) {
+    size_t modes = 0;
+    for (int i = 0; i < arguments->read_count; i++)
+        modes += arguments->arrays[i].rank;
+    return modes * sizeof(int64_t) == (size_t)labels->len ||
+           PyErr_Format(PyExc_RuntimeError, "an operand changed its rank during the call");
+}
+
+static bool follow_recipe(prepared *self, PyObject *recipe, call *arguments) {
+    Py_buffer labels, order;
+    PyObject *allocate, *current_stream;
+    const char *device;
+    int needs_f64;
+    Py_ssize_t memory_limit, search_effort;
+    if (!PyArg_ParseTuple(recipe, "y*y*zpnnOOpp", &labels, &order, &device, &needs_f64,
+                          &memory_limit, &search_effort, &allocate, &current_stream,
+                          &self->gives_scalar, &self->is_brief))
+        return false;
+    self->allocate = Py_NewRef(allocate);
+    self->current_stream = Py_NewRef(current_stream);
+    brim_plan_options options = {
+        .size = sizeof options,
+        .precision = needs_f64 ? BRIM_PRECISION_F64 : BRIM_PRECISION_DEFAULT,
+        .memory_limit = memory_limit,
+        .order = order.len ? order.buf : NULL,
+        .search_effort = search_effort,
+    };
+    brim_status status = BRIM_OK;
+    if (device)
+        WITHOUT_GIL(status = brim_device_get(NULL, device, &options.device));
+    bool made = succeeded(status) && call_ensure_output(arguments, allocate) &&
+                has_a_label_for_each_mode(arguments, &labels) &&
+                plan_network(self, arguments, labels.buf, &options);
+    PyBuffer_Release(&labels);
+    PyBuffer_Release(&order);
+    return made;
+}
+
+PyObject *plan_create(PyObject *recipe, call *arguments) {
+    prepared *self = PyMem_Calloc(1, sizeof *self);
+    PyObject *capsule = self ? PyCapsule_New(self, NULL, destroy) : PyErr_NoMemory();
+    if (!capsule)
+        PyMem_Free(self);
+    else if (!follow_recipe(self, recipe, arguments))
+        Py_CLEAR(capsule);
+    return capsule;
+}
+
+static bool prepare_run(const prepared *self, call *arguments, brim_run_options *options) {
+    *options = (brim_run_options){
+        .size = sizeof *options, .alpha = &arguments->alpha, .beta = &arguments->beta};
+    if (!call_ensure_output(arguments, self->allocate))
+        return false;
+    if (self->current_stream == Py_None)
+        return true;
+    PyObject *stream = PyObject_CallNoArgs(self->current_stream);
+    if (!stream)
+        return false;
+    options->cuda_stream = PyLong_AsVoidPtr(stream);
+    Py_DECREF(stream);
+    return !PyErr_Occurred();
+}
+
+static PyObject *scalar_of(PyObject *output) {
+    PyObject *no_index = PyTuple_New(0);
+    PyObject *scalar = no_index ? PyObject_GetItem(output, no_index) : NULL;
+    Py_XDECREF(no_index);
+    return scalar;
+}
+
+PyObject *plan_run(PyObject *plan, call *arguments) {
+    prepared *self = PyCapsule_GetPointer(plan, NULL);
+    brim_run_options options;
+    if (!prepare_run(self, arguments, &options))
+        return NULL;
+    brim_data output = arguments->data[arguments->input_count];
+    brim_status status = self->is_brief && self->has_run
+                             ? brim_plan_run(self->plan, arguments->data, output, &options)
+                             : run_interruptibly(self->plan, arguments->data, output, options);
+    if (status == BRIM_ERROR_OVERLAP && !arguments->allocated)
+        return Py_NewRef(Py_None);
+    if (!succeeded(status))
+        return NULL;
+    self->has_run = true;
+    return self->gives_scalar ? scalar_of(arguments->output) : Py_NewRef(arguments->output);
+}
+
+PyObject *plan_explain(PyObject *plan, call *arguments) {
+    prepared *self = PyCapsule_GetPointer(plan, NULL);
+    brim_run_options options;
+    if (!prepare_run(self, arguments, &options))
+        return NULL;
+    brim_data output = arguments->data[arguments->input_count];
+    brim_status status;
+    char *text;
+    WITHOUT_GIL(status = brim_plan_explain(self->plan, arguments->data, output, &options, &text));
+    if (status == BRIM_ERROR_OVERLAP && !arguments->allocated)
+        return Py_NewRef(Py_None);
+    return succeeded(status) ? take_text(text) : NULL;
+}
+
+/* Checks an equation against a tuple of shapes, and gives the rank of the output. */
+static PyObject *output_rank(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *equation;
+    PyObject *shapes;
+    if (!PyArg_ParseTuple(args, "sO!", &equation, &PyTuple_Type, &shapes))
+        return NULL;
+    int count = (int)PyTuple_Size(shapes), rank = 0;
+    brim_layout *layouts = PyMem_Calloc(count, sizeof *layouts);
+    int64_t(*extents)[ARRAY_MAX_RANK] = PyMem_Calloc(count, sizeof *extents);
+    bool valid = (layouts && extents) || PyErr_NoMemory();
+    for (int i = 0; valid && i < count; i++) {
+        int input_rank = read_integers(PyTuple_GetItem(shapes, i), extents[i]);
+        layouts[i] = (brim_layout){BRIM_F64, input_rank, extents[i], NULL};
+        valid = input_rank >= 0;
+    }
+    valid = valid && succeeded(brim_einsum_shape(equation, count, layouts, 0, &rank, NULL));
+    PyMem_Free(layouts);
+    PyMem_Free(extents);
+    return valid ? PyLong_FromLong(rank) : NULL;
+}
+
+bool plans_add_to(PyObject *module) {
+    static PyMethodDef functions[] = {{"output_rank", output_rank, METH_VARARGS, NULL}, {0}};
+    return PyModule_AddFunctions(module, functions) == 0;
+}
