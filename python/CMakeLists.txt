@@ -35,5 +35,6 @@ if(SKBUILD)
   install(TARGETS brim_cli DESTINATION brim/bin COMPONENT python)
   install(FILES $<TARGET_FILE:brim> DESTINATION brim/lib RENAME $<TARGET_SONAME_FILE_NAME:brim>
           COMPONENT python)
-  install(FILES $<TARGET_FILE:brim_sim> DESTINATION brim/lib RENAME libbrim_sim.so COMPONENT python)
+  install(FILES $<TARGET_FILE:brim_sim> DESTINATION brim/lib
+          RENAME $<TARGET_SONAME_FILE_NAME:brim_sim> COMPONENT python)
 endif()

@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(brim_sim SHARED ${sources})
-target_include_directories(brim_sim PUBLIC ${PROJECT_SOURCE_DIR}/include
+target_include_directories(brim_sim PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                     PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(brim_sim PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 # nodelete: callback threads and the fork handler must outlive a dlclose.

@@ -7,12 +7,15 @@ target_link_libraries(test_support PUBLIC m Threads::Threads)
 set(BRIM_TEST_CACHE ${CMAKE_BINARY_DIR}/kernel-cache CACHE PATH "Where tests keep compiled kernels")
 set(test_environment BRIM_CACHE_DIR=${BRIM_TEST_CACHE})
 
-# brim_test(NAME [PUBLIC] [SOURCES file...] [LIBRARIES target...] [DEVICES cpu sim cuda])
-# Builds test_NAME.c and runs it once for each device, which it reads from test_device_name().
+# brim_test(NAME [PUBLIC] [MAIN file] [SOURCES file...] [LIBRARIES target...] [DEVICES cpu sim cuda])
+# Builds test_NAME.c, or MAIN, and runs it once for each device: see test_device_name().
 # A PUBLIC test links libbrim.so; any other may call private functions.
 function(brim_test name)
-  cmake_parse_arguments(TEST "PUBLIC" "" "SOURCES;LIBRARIES;DEVICES" ${ARGN})
-  add_executable(test_${name} EXCLUDE_FROM_ALL test_${name}.c ${TEST_SOURCES})
+  cmake_parse_arguments(TEST "PUBLIC" "MAIN" "SOURCES;LIBRARIES;DEVICES" ${ARGN})
+  if(NOT TEST_MAIN)
+    set(TEST_MAIN test_${name}.c)
+  endif()
+  add_executable(test_${name} EXCLUDE_FROM_ALL ${TEST_MAIN} ${TEST_SOURCES})
   target_link_libraries(test_${name} PRIVATE ${TEST_LIBRARIES} test_support
                                              $<IF:$<BOOL:${TEST_PUBLIC}>,brim,brim_internal>)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)

@@ -28,7 +28,7 @@ static brim_status load_sim(platform *self) {
     static const library_symbol symbol = {"brim_sim_tables", 0};
     void *library;
     const cuda_tables *(*get_tables)(void);
-    TRY(library_open_sibling("libbrim_sim.so", &library));
+    TRY(library_open_sibling(BRIM_SIM_FILE, &library));
     TRY(library_bind(library, "the simulator", &symbol, 1, &get_tables));
     const cuda_tables *tables = get_tables();
     self->compiler = tables->compiler;

@@ -19,7 +19,7 @@ LAYERS = [
     "ops",
     "runtime",
 ]
-CLIENTS = ["tapp", "cli", "examples"]
+CLIENTS = ["tapp", "fortran", "cli", "examples"]
 
 
 def private_includes(folder):

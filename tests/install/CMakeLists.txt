@@ -1,0 +1,1 @@
+brim_pytest(install)
