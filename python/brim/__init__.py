@@ -1,7 +1,35 @@
 """Tensor contraction on GPUs and CPUs, for NumPy, PyTorch and CuPy arrays."""
 
-from brim import _core
-from brim._einsum import Plan, einsum, plan, tensordot, transpose
+import typing as _typing
 
-__all__ = ["Plan", "einsum", "plan", "tensordot", "transpose"]
+from brim import _backend, _core, _nvidia
+from brim._buffers import Buffer, Scope, set_host_limit
+from brim._einsum import Plan, einsum, plan, tensordot, transpose
+from brim._kernels import Kernel
+from brim._statistics import start_timing, statistics, timings
+
+__all__ = [
+    "Buffer",
+    "Kernel",
+    "Plan",
+    "Scope",
+    "einsum",
+    "plan",
+    "set_host_limit",
+    "start_timing",
+    "statistics",
+    "tensordot",
+    "timings",
+    "transpose",
+]
 __version__ = _core.version
+
+_nvidia.announce_wheels()
+
+# These serve cotengra and are no part of the API, so type checkers and dir() do not see them.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _backend.HELPERS:
+            raise AttributeError(f"module 'brim' has no attribute {name!r}")
+        return _backend.HELPERS[name]

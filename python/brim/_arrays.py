@@ -1,5 +1,6 @@
 """What differs between the libraries whose arrays Brim takes. NumPy's ways are the default."""
 
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,11 +14,30 @@ from brim._dtypes import DType
 
 Shape = tuple[int, ...]
 
-# The address, brim_arg_type, shape, strides in elements, GPU number or -1, and whether the elements
-# are still to be conjugated and negated.
+# The address or buffer, brim_arg_type, shape, strides in elements, GPU number or -1, and whether
+# the elements are still to be conjugated and negated.
 Description = tuple[object, int, Shape, Shape, int, bool, bool]
 
 NO_GPU = -1
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """NumPy takes a lone integer wherever it takes a sequence of them."""
+    try:
+        return tuple(given)
+    except TypeError:
+        return (given,)
+
+
+def integers(given: Any) -> Shape:
+    return tuple(map(operator.index, as_tuple(given)))
+
+
+def positive_or_zero(value: int | None, name: str) -> int:
+    """The C API has 0 where Python has None."""
+    if value is not None and operator.index(value) < 1:
+        raise ValueError(f"{name} is {value}, but must be positive or None")
+    return value or 0
 
 
 def dense_strides(shape: Shape, fortran: bool = False) -> Shape:
@@ -86,12 +106,16 @@ class Library:
 NUMPY = Library()
 
 # The module and class of each other library's arrays, and our module for them.
-_OTHERS = [("torch", "Tensor", "brim._torch_arrays"), ("cupy", "ndarray", "brim._cupy_arrays")]
+_OTHERS = [
+    ("brim", "Buffer", "brim._buffers"),
+    ("torch", "Tensor", "brim._torch_arrays"),
+    ("cupy", "ndarray", "brim._cupy_arrays"),
+]
 _libraries: dict[type, Library] = {np.ndarray: NUMPY}
 _describers: dict[Library, Callable[[Any, bool], Description | None]] = {}
 
 
-def register(array_type: type, library: Library) -> None:
+def _register(array_type: type, library: Library) -> None:
     # The extension tells libraries apart by the identity of this function.
     _core.describers[array_type] = _describers.setdefault(library, library.describe)
     _libraries[array_type] = library
@@ -105,7 +129,7 @@ def library_of(value: object) -> Library | None:
         return NUMPY
     for module, class_name, ours in _OTHERS:
         if isinstance(value, getattr(sys.modules.get(module), class_name, ())):
-            register(type(value), import_module(ours).LIBRARY)
+            _register(type(value), import_module(ours).LIBRARY)
             return _libraries[type(value)]
     return None
 

@@ -43,7 +43,8 @@ def _gradient(
     return whole
 
 
-class _Contract(torch.autograd.Function):
+# mypy runs both with and without PyTorch installed.
+class _Contract(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def forward(ctx: Any, request: Request, alpha: complex, *operands: Any) -> Any:
         ctx.request, ctx.alpha = request, alpha
@@ -65,4 +66,5 @@ def differentiable(call: Contraction, alpha: complex, beta: complex) -> Any:
         raise RuntimeError("out cannot be used while an array requires a gradient")
     request = call.request._replace(subscripts=call.network)
     operands = [torch.as_tensor(operand) for operand in call.operands]
-    return _Contract.apply(request, complex(alpha), *operands)  # type: ignore[no-untyped-call]
+    function: Any = _Contract
+    return function.apply(request, complex(alpha), *operands)

@@ -6,7 +6,6 @@ is checked here for arrays that need no conversion must follow from the request 
 
 import array
 import math
-import operator
 import os
 from collections.abc import Callable
 from itertools import chain
@@ -55,12 +54,6 @@ class Recipe(NamedTuple):
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
-
-
-def _positive(value: int | None, name: str) -> int:
-    if value is not None and operator.index(value) < 1:
-        raise ValueError(f"{name} is {value}, but must be positive or None")
-    return value or 0
 
 
 class Contraction:
@@ -114,7 +107,9 @@ class Contraction:
 
         if self.order in "CF":
             return self.order == "F"
-        return all_are(fortran=True) and (self.order == "A" or not all_are(fortran=False))
+        if self.order == "A":
+            return all_are(fortran=True)
+        return all_are(fortran=True) and not all_are(fortran=False) and self.network.keeps_order()
 
     def _allocator(self) -> Callable[[], Any]:
         return self.library.allocator(self.shape, self.dtype, self._is_fortran(), self.gpu)
@@ -122,15 +117,14 @@ class Contraction:
     def _recipe(self) -> Recipe:
         request, work = self.request, math.prod(self.extents.values())
         device = None if request.device is None else str(request.device)
-        on_cpu = (device or os.environ.get("BRIM_DEVICE")) in (None, "", "auto", "cpu")
-        on_cpu = on_cpu and device != "auto" and self.library is NUMPY
+        on_cpu = self.library is NUMPY and (device or os.getenv("BRIM_DEVICE") or "cpu") == "cpu"
         return Recipe(
             labels=array.array("q", chain(*self.network.inputs, self.network.output)),
             order=array.array("i", _network.read_path(request.optimize, len(self.operands))),
             device=device,
             needs_f64=self.dtype in (np.float64, np.complex128),
-            memory_limit=_positive(request.memory_limit, "memory_limit"),
-            search_effort=_positive(request.search_effort, "search_effort"),
+            memory_limit=_arrays.positive_or_zero(request.memory_limit, "memory_limit"),
+            search_effort=_arrays.positive_or_zero(request.search_effort, "search_effort"),
             allocate=self._allocator(),
             current_stream=self.library.stream_getter(self.gpu),
             gives_scalar=self.library is NUMPY and not self.shape and self.out is None,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from brim import _arrays, _core, _network
+from brim._arrays import as_tuple
 from brim._contraction import Contraction, Request, shared_cache
 from brim._dtypes import Casting
 from brim._network import Axes
@@ -47,13 +48,6 @@ def einsum(
     return Contraction(tidy, operands, out).run(shared_cache, alpha, beta)
 
 
-def _axis_tuple(axes: Any) -> tuple[int, ...]:
-    try:
-        return tuple(axes)
-    except TypeError:
-        return (axes,)
-
-
 def tensordot(
     a: Any,
     b: Any,
@@ -72,7 +66,7 @@ def tensordot(
         except TypeError:
             summed = operator.index(summed)
         else:
-            summed = (_axis_tuple(of_a), _axis_tuple(of_b))
+            summed = (as_tuple(of_a), as_tuple(of_b))
     result = _run(
         ((summed,), None, "C", "safe", False, device, None, None), (a, b), out, alpha, beta, None
     )
@@ -88,7 +82,7 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
     rank = len(array.shape)
     if axes is None:
         return library.permute(array, range(rank - 1, -1, -1))
-    found = _network.distinct_axes(_axis_tuple(axes), rank)
+    found = _network.distinct_axes(as_tuple(axes), rank)
     if len(found) != rank:
         raise ValueError(f"{len(found)} axes are given for an array of rank {rank}")
     return library.permute(array, found)

@@ -25,6 +25,12 @@ class Network(NamedTuple):
     def extents(self, shapes: Sequence[Shape]) -> dict[int, int]:
         return dict(zip(chain(*self.inputs), chain(*shapes), strict=True))
 
+    def keeps_order(self) -> bool:
+        """Whether each input's labels come in the order that the output has them."""
+        position = {label: mode for mode, label in enumerate(self.output)}
+        kept = [[position[label] for label in each if label in position] for each in self.inputs]
+        return all(modes == sorted(modes) for modes in kept)
+
     def only_rearranges(self) -> bool:
         return len(self.inputs) == 1 and set(self.inputs[0]) == set(self.output)
 

@@ -74,7 +74,7 @@ class Torch(Library):
         return bool(array.is_contiguous())
 
     def needs_gradient(self, array: Any) -> bool:
-        return array.requires_grad and torch.is_grad_enabled()
+        return bool(array.requires_grad and torch.is_grad_enabled())
 
     def require_writable(self, array: Any) -> None:
         pass

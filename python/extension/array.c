@@ -2,6 +2,8 @@
  * describes its arrays, since DLPack has no room for a lazy conjugate or a buffer's handle. */
 #include "array.h"
 
+#include "buffer.h"
+
 static PyTypeObject *ndarray_type;
 static PyObject *describers; /* a dict, by the array's exact type */
 
@@ -60,6 +62,9 @@ int read_integers(PyObject *tuple, int64_t *values) {
 }
 
 static bool read_place(PyObject *place, array *out) {
+    out->data = (brim_data){0};
+    if (PyCapsule_CheckExact(place))
+        return buffer_from_capsule(place, &out->data.buffer);
     out->data = (brim_data){.pointer = PyLong_AsVoidPtr(place),
                             .place = out->gpu < 0 ? BRIM_PLACE_HOST : BRIM_PLACE_UNKNOWN};
     return !PyErr_Occurred();

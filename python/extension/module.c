@@ -1,7 +1,11 @@
 /* brim._core: the part of the package that must be quick, or must touch the C API. Its functions
  * are described in _core.pyi. */
+#include "buffer.h"
 #include "cache.h"
+#include "device.h"
+#include "kernel.h"
 #include "plan.h"
+#include "scope.h"
 
 PyMODINIT_FUNC PyInit__core(void);
 
@@ -9,7 +13,9 @@ PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "brim._core", .m_size = -1};
     PyObject *module = PyModule_Create(&definition);
     if (module && !(PyModule_AddStringConstant(module, "version", brim_version()) == 0 &&
-                    arrays_add_to(module) && plans_add_to(module) && caches_add_to(module)))
+                    arrays_add_to(module) && plans_add_to(module) && caches_add_to(module) &&
+                    devices_add_to(module) && buffers_add_to(module) && scopes_add_to(module) &&
+                    kernels_add_to(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -1,5 +1,6 @@
 #include "plan.h"
 
+#include "device.h"
 #include "errors.h"
 #include "interrupt.h"
 
@@ -48,11 +49,10 @@ static bool has_a_label_for_each_mode(const call *arguments, const Py_buffer *la
 
 static bool follow_recipe(prepared *self, PyObject *recipe, call *arguments) {
     Py_buffer labels, order;
-    PyObject *allocate, *current_stream;
-    const char *device;
+    PyObject *allocate, *current_stream, *device;
     int needs_f64;
     Py_ssize_t memory_limit, search_effort;
-    if (!PyArg_ParseTuple(recipe, "y*y*zpnnOOpp", &labels, &order, &device, &needs_f64,
+    if (!PyArg_ParseTuple(recipe, "y*y*OpnnOOpp", &labels, &order, &device, &needs_f64,
                           &memory_limit, &search_effort, &allocate, &current_stream,
                           &self->gives_scalar, &self->is_brief))
         return false;
@@ -65,10 +65,8 @@ static bool follow_recipe(prepared *self, PyObject *recipe, call *arguments) {
         .order = order.len ? order.buf : NULL,
         .search_effort = search_effort,
     };
-    brim_status status = BRIM_OK;
-    if (device)
-        WITHOUT_GIL(status = brim_device_get(NULL, device, &options.device));
-    bool made = succeeded(status) && call_ensure_output(arguments, allocate) &&
+    bool made = (device == Py_None || device_from_name(device, &options.device)) &&
+                call_ensure_output(arguments, allocate) &&
                 has_a_label_for_each_mode(arguments, &labels) &&
                 plan_network(self, arguments, labels.buf, &options);
     PyBuffer_Release(&labels);

@@ -85,10 +85,24 @@ brim_status library_open_sibling(const char *file, void **library) {
     return BRIM_OK;
 }
 
-/* Looks where the user has pointed, then beside Brim's own wheel, then in the system. */
+/* `roots` is a list of folders, with colons between them. */
+static void *open_under_any(const char *roots, const char *pattern, const char *file) {
+    void *library = NULL;
+    while (roots && *roots && !library) {
+        char root[PATH_MAX];
+        size_t length = strcspn(roots, ":");
+        snprintf(root, sizeof root, "%.*s", (int)length, roots);
+        library = open_under(root, pattern, file);
+        roots += length + (roots[length] == ':');
+    }
+    return library;
+}
+
+/* Looks where the user has pointed, then among the wheels, then in the system. */
 static void *open_toolkit_file(const char *file, const char *wheel, int major) {
-    char folder[PATH_MAX], beside_wheel[128], in_environment[128];
+    char folder[PATH_MAX], beside_wheel[128], in_packages[128], in_environment[128];
     snprintf(beside_wheel, sizeof beside_wheel, "{..,../..}/nvidia/{cu%d,%s}/lib", major, wheel);
+    snprintf(in_packages, sizeof in_packages, "nvidia/{cu%d,%s}/lib", major, wheel);
     snprintf(in_environment, sizeof in_environment,
              "{lib,lib/python3*/site-packages/nvidia/{cu%d,%s}/lib}", major, wheel);
     void *library = dlopen(file, OPEN_FLAGS | RTLD_NOLOAD);
@@ -96,6 +110,8 @@ static void *open_toolkit_file(const char *file, const char *wheel, int major) {
         library = open_under(getenv("CUDA_HOME"), "{lib64,lib}", file);
     if (!library && find_own_folder(folder))
         library = open_under(folder, beside_wheel, file);
+    if (!library)
+        library = open_under_any(getenv("BRIM_WHEEL_PATH"), in_packages, file);
     if (!library)
         library = dlopen(file, OPEN_FLAGS);
     if (!library)

@@ -78,6 +78,7 @@ def test_a_child_does_not_take_another_librarys_gpu_memory_for_the_hosts(tmp_pat
     [
         ("CUDA_HOME", "lib64"),
         ("LD_LIBRARY_PATH", "."),
+        ("BRIM_WHEEL_PATH", "nvidia/cu12/lib"),
         ("CONDA_PREFIX", "lib"),
         ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/staged/lib"),
         ("VIRTUAL_ENV", "lib/python3.9/site-packages/nvidia/cu12/lib"),

@@ -1,0 +1,214 @@
+"""Buffers, the scopes that own them, and the bound on their host memory."""
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import TracebackType
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from brim import _arrays, _core
+from brim._arrays import NO_GPU, Description, Library, Shape
+from brim._dtypes import CODES, DType
+
+
+class Buffer:
+    """A dense, row-major array that Brim moves between GPUs, the host and a disk.
+
+    It starts as zeros, and always reads as last written. `einsum` and kernels take it as an array.
+    """
+
+    def __init__(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> None:
+        self._handle = _core.buffer_create(self._lay_out(shape, dtype))
+
+    def _lay_out(self, shape: int | Sequence[int], dtype: DTypeLike) -> int:
+        """Returns the bytes that it needs."""
+        self._shape = _arrays.integers(shape)
+        self._dtype = np.dtype(dtype).newbyteorder("=")
+        size = math.prod(self._shape) * self._dtype.itemsize
+        if min(self._shape, default=0) < 0 or size > sys.maxsize:
+            raise ValueError(f"no buffer can have the shape {self._shape}")
+        if self._dtype.hasobject or self._dtype.shape or not self._dtype.itemsize:
+            raise TypeError(f"a buffer holds numbers or plain structs, not {self._dtype}")
+        return size
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def device(self) -> str | None:
+        """A GPU that has a current copy, else "cpu" if the host has one, else None."""
+        return _core.buffer_device(self._handle)
+
+    def read(self) -> NDArray[Any]:
+        """A copy of the elements, once the work that writes them is done."""
+        values = np.empty(self._shape, self._dtype)
+        _core.buffer_read(self._handle, values)
+        return values
+
+    def write(self, values: ArrayLike) -> None:
+        """Replaces every element. The values broadcast and convert as in `array[...] = values`."""
+        whole = np.broadcast_to(np.asarray(values, self._dtype), self._shape)
+        _core.buffer_write(self._handle, np.ascontiguousarray(whole))
+
+    def prefetch(self, device: str) -> None:
+        """Starts to bring the elements to a device."""
+        _core.buffer_prefetch(self._handle, device)
+
+    def demote(self) -> None:
+        """Says that the buffer is not needed soon, so it is the first to be evicted."""
+        _core.buffer_demote(self._handle)
+
+    def close(self) -> None:
+        """Frees the buffer now, and not with its last reference. Any later use is a ValueError."""
+        _core.buffer_destroy(self._handle)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a buffer can only be read as a copy")
+        return np.asarray(self.read(), dtype)
+
+    def __repr__(self) -> str:
+        return f"<brim.Buffer of shape {self._shape} and type {self._dtype}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a buffer cannot be pickled or copied; use the array from read()")
+
+
+class _Buffers(Library):
+    name = "Brim"
+    has_views = False
+
+    def describe(self, array: Buffer, for_writing: bool) -> Description:
+        code, strides = CODES.get(array.dtype, 0), _arrays.dense_strides(array.shape)
+        return array._handle, code, array.shape, strides, NO_GPU, False, False
+
+    def allocator(self, shape: Shape, dtype: DType, fortran: bool, gpu: int) -> Callable[[], Any]:
+        if fortran and len(shape) > 1:
+            raise ValueError("a buffer is row-major, so order cannot be 'F'")
+        return partial(Buffer, shape, dtype)
+
+    def is_contiguous(self, array: Buffer, fortran: bool) -> bool:
+        return not fortran
+
+    def require_writable(self, array: Buffer) -> None:
+        pass
+
+    def copy(self, array: Buffer, dtype: DType) -> Buffer:
+        copy = Buffer(array.shape, dtype)
+        self.assign(copy, array)
+        return copy
+
+    def assign(self, target: Buffer, source: Buffer) -> None:
+        target.write(source.read())
+
+    def permute(self, array: Buffer, axes: Sequence[int]) -> NoReturn:
+        raise TypeError("a buffer has no views; einsum makes a transposed copy")
+
+
+LIBRARY = _Buffers()
+
+
+def set_host_limit(limit: int | None, directory: str | os.PathLike[str] | None = None) -> None:
+    """Bounds the bytes that buffers take on the host. The rest go to a file in `directory`.
+
+    The directory is given in the first call only. A limit of None lifts the bound.
+    """
+    path = None if directory is None else os.fsencode(directory)
+    _core.set_host_limit(_arrays.positive_or_zero(limit, "limit"), path)
+
+
+class Scope:
+    """A unit of work for a `with` block: it leases a device, owns buffers, and ends cleanly.
+
+    A kind of device alone, "cuda" or "sim", means the next of them in turn. An exclusive lease
+    waits for the other scopes on its device, and makes them wait. One thread uses a scope, once.
+    """
+
+    def __init__(
+        self, device: str | None = None, *, exclusive: bool = False, parent: "Scope | None" = None
+    ) -> None:
+        self._wanted, self._exclusive, self._parent = device, exclusive, parent
+        self._handle: object = None
+        self._thread = threading.current_thread()
+        self._device: str | None = None
+        self._open_children = 0
+        self._statistics: dict[str, int] = {}
+
+    def _require_own_thread(self) -> None:
+        if threading.current_thread() is not self._thread:
+            raise RuntimeError("a scope belongs to the thread that made it")
+
+    def _open_handle(self) -> object:
+        self._require_own_thread()
+        if self._handle is None:
+            raise RuntimeError("the scope is not open; use it inside its `with` block")
+        return self._handle
+
+    def __enter__(self) -> Self:
+        self._require_own_thread()
+        if self._device is not None:
+            raise RuntimeError("a scope can be entered only once")
+        parent = self._parent and self._parent._open_handle()
+        self._handle, self._device = _core.scope_begin(self._wanted, self._exclusive, parent)
+        self._at_start = _core.counts(self._device)
+        if self._parent:
+            self._parent._open_children += 1
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        handle = self._open_handle()
+        if self._open_children:
+            raise RuntimeError("a scope cannot end while one nested in it is open")
+        self._handle = None
+        try:
+            _core.scope_end(handle)
+        except Exception as later:
+            if error is None:
+                raise
+            error.add_note(f"Ending the scope failed too: {later}")
+        finally:
+            if self._parent:
+                self._parent._open_children -= 1
+            now = _core.counts(self._device)
+            self._statistics = {name: now[name] - self._at_start[name] for name in now}
+
+    @property
+    def device(self) -> str:
+        """The device that was leased, to pass to `einsum` or `Kernel`."""
+        if self._device is None:
+            raise RuntimeError("the scope has no device until it is entered")
+        return self._device
+
+    @property
+    def statistics(self) -> dict[str, int]:
+        """By how much the device's counts rose during the scope. It is empty until the end."""
+        return self._statistics
+
+    def buffer(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Buffer:
+        """A new buffer, which the end of the scope closes."""
+        buffer = Buffer.__new__(Buffer)
+        buffer._handle = _core.scope_buffer(self._open_handle(), buffer._lay_out(shape, dtype))
+        return buffer
+
+    def output(self, buffer: Buffer) -> Buffer:
+        """Has the end bring a buffer to the host, and keep it for the parent or the caller."""
+        if not isinstance(buffer, Buffer):
+            raise TypeError(f"an output must be a brim.Buffer, not {type(buffer).__name__}")
+        _core.scope_output(self._open_handle(), buffer._handle)
+        return buffer

@@ -1,0 +1,86 @@
+#include "device.h"
+
+#include "errors.h"
+
+int device_from_name(PyObject *name, void *device) {
+    const char *text;
+    if (!PyArg_Parse(name, "z;a device is named by a str, such as 'cpu' or 'cuda:0'", &text))
+        return false;
+    brim_status status;
+    WITHOUT_GIL(status = brim_device_get(NULL, text, device));
+    return succeeded(status);
+}
+
+PyObject *name_of_device(brim_device *device) {
+    brim_device_info info = {.size = sizeof info};
+    if (device && !succeeded(brim_device_query(device, &info)))
+        return NULL;
+    return Py_BuildValue("z", info.name);
+}
+
+static PyObject *counts(PyObject *Py_UNUSED(module), PyObject *name) {
+    brim_device *device;
+    brim_statistics all = {.size = sizeof all};
+    if (!device_from_name(name, &device))
+        return NULL;
+    brim_status status;
+    WITHOUT_GIL(status = brim_statistics_get(device, &all));
+    if (!succeeded(status))
+        return NULL;
+    return Py_BuildValue("{sksksksksksksksksk}", "uploaded", all.uploaded, "downloaded",
+                         all.downloaded, "from_peers", all.from_peers, "within", all.within,
+                         "spilled", all.spilled, "restored", all.restored, "evictions",
+                         all.evictions, "compiles", all.compiles, "cache_hits", all.cache_hits);
+}
+
+static PyObject *memory(PyObject *Py_UNUSED(module), PyObject *name) {
+    brim_device *device;
+    brim_pool_statistics pool = {.size = sizeof pool};
+    if (!device_from_name(name, &device))
+        return NULL;
+    brim_status status;
+    WITHOUT_GIL(status = brim_pool_query(brim_device_pool(device), &pool));
+    if (!succeeded(status))
+        return NULL;
+    return Py_BuildValue("{sksksksk}", "live", pool.live, "peak_live", pool.peak_live, "reserved",
+                         pool.reserved, "peak_reserved", pool.peak_reserved);
+}
+
+static PyObject *start_timing(PyObject *Py_UNUSED(module), PyObject *name) {
+    brim_device *device;
+    if (!device_from_name(name, &device))
+        return NULL;
+    brim_status status;
+    WITHOUT_GIL(status = brim_statistics_start_timing(device));
+    return none_or_raise(status);
+}
+
+static PyObject *heaviest(PyObject *Py_UNUSED(module), PyObject *args) {
+    brim_device *device;
+    int capacity, count;
+    if (!PyArg_ParseTuple(args, "O&i", device_from_name, &device, &capacity))
+        return NULL;
+    brim_operation_time *times = PyMem_New(brim_operation_time, capacity);
+    if (!times)
+        return PyErr_NoMemory();
+    brim_status status;
+    WITHOUT_GIL(status = brim_statistics_heaviest(device, capacity, times, &count));
+    PyObject *list = succeeded(status) ? PyList_New(count) : NULL;
+    for (int i = 0; list && i < count; i++) {
+        PyObject *row = Py_BuildValue("Nkd", PyUnicode_FromFormat("%s", times[i].name),
+                                      times[i].calls, times[i].seconds);
+        if (!row || PyList_SetItem(list, i, row) < 0)
+            Py_CLEAR(list);
+    }
+    PyMem_Free(times);
+    return list;
+}
+
+bool devices_add_to(PyObject *module) {
+    static PyMethodDef functions[] = {{"counts", counts, METH_O, NULL},
+                                      {"memory", memory, METH_O, NULL},
+                                      {"start_timing", start_timing, METH_O, NULL},
+                                      {"heaviest", heaviest, METH_VARARGS, NULL},
+                                      {0}};
+    return PyModule_AddFunctions(module, functions) == 0;
+}
