@@ -1,6 +1,7 @@
 /* The three tables, filled from the same lists as the real ones. */
 #include "device/tables.h"
 
+#include "driver/blocks.h"
 #include "driver/call.h"
 #include "kernel/compile.h"
 
@@ -11,6 +12,6 @@ static const cuda_gemm gemm = {CUBLAS_FUNCTIONS(ENTRY_POINT_FIELD)};
 static const cuda_compiler compiler = {.identity = compiler_identity, .compile = compile_kernel};
 
 const cuda_tables *brim_sim_tables(void) {
-    static const cuda_tables tables = {&driver, &compiler, &gemm};
+    static const cuda_tables tables = {&driver, &compiler, &gemm, &blocks_checker, call_intercept};
     return &tables;
 }

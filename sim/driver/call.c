@@ -18,6 +18,7 @@ _Thread_local host_thread this_thread;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t callback_ended = PTHREAD_COND_INITIALIZER;
 static pthread_once_t fork_handler_once = PTHREAD_ONCE_INIT;
+static int (*interceptor)(const char *function);
 static bool forked;
 static int running_callbacks;
 static _Thread_local bool started_callback;
@@ -83,11 +84,18 @@ static CUresult check_needs(call_needs needs) {
     return needs >= NEEDS_HEALTH ? this_thread.current->fault : CUDA_SUCCESS;
 }
 
+void call_intercept(int (*decide)(const char *function)) {
+    interceptor = decide;
+}
+
 call call_enter(const char *function, call_needs needs) {
+    int intercepted = interceptor ? interceptor(function) : 0;
     if (!sim_lock())
         return (call){false, CUDA_ERROR_NOT_INITIALIZED};
     this_thread.function = function;
     CUresult planned = control_count_call(function);
+    if (intercepted)
+        planned = REFUSE(intercepted, "failed as a test asked");
     return (call){true, planned ? planned : check_needs(needs)};
 }
 

@@ -32,6 +32,10 @@ enum {
 
 enum { MAX_DEVICES = 64, MESSAGE_BYTES = 768 };
 
+typedef struct span {
+    uintptr_t start, end;
+} span;
+
 /* A device and its primary context, whose handle is this struct's address. */
 typedef struct device {
     int references;
@@ -46,6 +50,7 @@ typedef struct simulator {
     device devices[MAX_DEVICES];
     uint64_t random;
     bool configured, started, stalled;
+    bool counts_bytes; /* the devices' memory was set, so pools must waste none of it */
 } simulator;
 
 typedef struct host_thread {
@@ -73,6 +78,7 @@ typedef struct call {
     CUresult result;
 } call;
 
+void call_intercept(int (*decide)(const char *function));
 call call_enter(const char *function, call_needs needs);
 void call_leave(const call *entered);
 

@@ -13,6 +13,8 @@
 
 enum { ANY_FUNCTION = -1, UNKNOWN_FUNCTION = -2, MAX_FAILURES = 16, MAX_MULTIPROCESSORS = 1024 };
 
+#define DEFAULT_MEMORY ((size_t)80 << 30)
+
 #define ENTRY_POINT_NAME(field, symbol, parameters) #field,
 static const char *const function_names[] = {CUDA_DRIVER_FUNCTIONS(ENTRY_POINT_NAME)
                                                  CUBLAS_FUNCTIONS(ENTRY_POINT_NAME)};
@@ -92,7 +94,7 @@ static brim_status choose(uint64_t given, const char *variable, uint64_t fallbac
 
 static brim_status settle_options(brim_sim_options *options) {
     uint64_t memory, devices, architecture, processors, no_mapping;
-    RETURN_IF_ERROR(choose(options->memory, "BRIM_SIM_MEMORY", 80ull << 30, 1ull << 44, &memory));
+    RETURN_IF_ERROR(choose(options->memory, "BRIM_SIM_MEMORY", 0, 1ull << 44, &memory));
     RETURN_IF_ERROR(choose(options->seed, "BRIM_SIM_SEED", 1, UINT64_MAX, &options->seed));
     RETURN_IF_ERROR(choose(options->devices, "BRIM_SIM_DEVICES", 2, MAX_DEVICES, &devices));
     RETURN_IF_ERROR(
@@ -116,6 +118,9 @@ static brim_status settle_options(brim_sim_options *options) {
 
 static void apply_options(const brim_sim_options *options) {
     sim.options = *options;
+    sim.counts_bytes = options->memory != 0;
+    if (!sim.counts_bytes)
+        sim.options.memory = DEFAULT_MEMORY;
     sim.random = options->seed;
     sim.configured = true;
 }

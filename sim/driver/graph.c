@@ -2,6 +2,7 @@
  * a missing edge shows as a missing wait does. */
 #include "driver/graph.h"
 
+#include "driver/blocks.h"
 #include "driver/capture.h"
 #include "driver/handle.h"
 
@@ -25,7 +26,7 @@ typedef struct lane_state {
 typedef struct node {
     size_t lane;
     uint64_t number; /* in its lane, from 1 */
-    work piece;      /* owns its arguments */
+    work piece;      /* owns its arguments and its blocks */
 } node;
 
 struct graph {
@@ -59,8 +60,10 @@ static void graph_release(graph *released) {
         released->objects[i]->graph_references--;
         destroy_if_unused(released->objects[i]);
     }
-    for (size_t i = 0; i < released->node_count; i++)
+    for (size_t i = 0; i < released->node_count; i++) {
         free((void *)released->nodes[i].piece.arguments);
+        blocks_release(released->nodes[i].piece.blocks_at_capture);
+    }
     free(released->objects);
     free(released->nodes);
     free(released->lanes);
@@ -110,6 +113,7 @@ CUresult graph_add(graph *growing, size_t lane, const work *piece) {
             return OUT_OF_HOST_MEMORY();
         kept.arguments = memcpy(arguments, piece->arguments, piece->argument_bytes);
     }
+    kept.blocks_at_capture = blocks_now();
     nodes[growing->node_count++] = (node){lane, ++growing->lanes[lane].length, kept};
     return CUDA_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #include "driver/memory.h"
 
 #include "base/integer.h"
+#include "driver/blocks.h"
 #include "driver/device.h"
 
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 #include <unistd.h>
 
 /* Storage is filled with garbage a chunk at a time, on first use. No page is larger. */
-enum { CHUNK = 64 << 10, NEAR_BYTES = 1 << 20 };
+enum { CHUNK = 64 << 10 };
 
 struct storage {
     device *owner;
@@ -152,13 +153,22 @@ CUresult region_add(const region *shape) {
 
 void region_remove(region *removed) {
     map_nothing(removed->addresses.start, span_chunks(removed->addresses), MAP_FIXED);
+    if (removed->pooled)
+        blocks_forget(removed->addresses);
     if (removed->storage)
         storage_release(removed->storage);
     region_count--;
     memmove(removed, removed + 1, (size_t)(regions + region_count - removed) * sizeof *regions);
 }
 
+static bool is_outside_blocks(uintptr_t address, size_t bytes) {
+    const region *found = region_at(address);
+    return found && found->pooled && !blocks_find(address, bytes);
+}
+
 bool memory_allows(const device *user, uintptr_t address, size_t bytes, unsigned use) {
+    if (bytes > 0 && is_outside_blocks(address, bytes))
+        return false;
     uintptr_t end = address + bytes;
     while (address < end) {
         const region *found = region_at(address);
@@ -243,9 +253,12 @@ bool memory_open(const device *user, uintptr_t address, size_t bytes, memory_use
         if (!region_set_open(found, true) ||
             (found->storage && !storage_fill(found->storage, at - found->addresses.start, false)))
             return false;
-        uintptr_t start = at - at % CHUNK;
-        if (at == address)
-            *around = (span){start, min_i64((int64_t)start + CHUNK, (int64_t)found->addresses.end)};
+        if (at != address)
+            continue;
+        span bounds = found->pooled ? *blocks_find(address, bytes) : found->addresses;
+        int64_t start = (int64_t)(at - at % CHUNK);
+        *around = (span){max_i64(start, (int64_t)bounds.start),
+                         min_i64(start + CHUNK, (int64_t)bounds.end)};
     }
     return true;
 }
@@ -257,6 +270,10 @@ void memory_close(void) {
 
 void memory_describe(uintptr_t address, size_t bytes, char *text, size_t capacity) {
     static const char *const kinds[] = {"an allocation", "a mapping", "pinned memory"};
+    if (is_outside_blocks(address, bytes)) {
+        blocks_describe(address, text, capacity);
+        return;
+    }
     const region *nearest = NULL;
     const char *relation = NULL;
     size_t distance = NEAR_BYTES, i = first_ending_after(address);

@@ -10,14 +10,13 @@ enum { GARBAGE = 0xff };
 
 enum { MAPPING_GRANULARITY = 2 << 20 };
 
+/* How far from a stray address a message looks for what was meant. */
+enum { NEAR_BYTES = 1 << 20 };
+
 /* Physical memory on a device. */
 typedef struct storage storage;
 
 typedef enum region_kind { REGION_ALLOCATION, REGION_MAPPING, REGION_PINNED } region_kind;
-
-typedef struct span {
-    uintptr_t start, end;
-} span;
 
 typedef struct region {
     span addresses;
@@ -26,6 +25,7 @@ typedef struct region {
     storage *storage;          /* NULL if pinned */
     uint64_t readers, writers; /* a bit for each device */
     bool open;
+    bool pooled; /* a pool cuts blocks from it, and the rest is out of bounds */
 } region;
 
 CUresult storage_create(device *owner, size_t bytes, storage **created);
@@ -46,8 +46,8 @@ void region_remove(region *removed);
 region *region_at(uintptr_t address);
 region *region_overlapping(span addresses);
 
-/* Whether regions cover the bytes, and `user` has the right to them. A copy also has the rights of
- * the memory's owner. */
+/* Whether regions cover the bytes, a pool's are in one live block, and `user` has the right to
+ * them. A copy also has the rights of the memory's owner. */
 typedef enum memory_use { USE_READ = 0, USE_WRITE = 1, USE_COPY = 2 } memory_use;
 bool memory_allows(const device *user, uintptr_t address, size_t bytes, unsigned use);
 

@@ -1,6 +1,7 @@
 /* Runs queued work as late as can be. Where the order is free, the seed picks it. */
 #include "driver/queue.h"
 
+#include "driver/blocks.h"
 #include "driver/device.h"
 
 #include <stdalign.h>
@@ -13,6 +14,7 @@ typedef struct queued_work {
     work piece;
     struct queued_work *next;
     uint64_t serial; /* among all queues */
+    block_map *blocks;
     alignas(max_align_t) unsigned char arguments[];
 } queued_work;
 
@@ -44,7 +46,7 @@ CUresult queue_push(queue *line, const work *piece) {
     queued_work *queued = malloc(sizeof *queued + piece->argument_bytes);
     if (!queued)
         return OUT_OF_HOST_MEMORY();
-    *queued = (queued_work){.piece = *piece, .serial = ++last_serial};
+    *queued = (queued_work){.piece = *piece, .serial = ++last_serial, .blocks = blocks_now()};
     if (piece->argument_bytes)
         memcpy(queued->arguments, piece->arguments, piece->argument_bytes);
     if (line->first) {
@@ -78,6 +80,7 @@ static void finish_first(void *argument) {
     line->first = done->next;
     line->finished++;
     line->in_callback = false;
+    blocks_release(done->blocks);
     free(done);
     if (line->first)
         return;
@@ -105,8 +108,11 @@ static bool step(queue *line) {
             return true;
         device_fault(line->gpu, CUDA_ERROR_LAUNCH_FAILED, "cannot start a thread for a callback");
     }
-    if (piece->run && !skipped)
+    if (piece->run && !skipped) {
+        blocks_begin_work(line->first->blocks, piece->blocks_at_capture);
         piece->run(line->gpu, line->first->arguments);
+        blocks_end_work();
+    }
     finish_first(line);
     return true;
 }

@@ -22,6 +22,7 @@ typedef struct work {
     const void *arguments; /* copied when the work is queued */
     size_t argument_bytes;
     bool despite_fault;
+    struct block_map *blocks_at_capture; /* a graph's, which outlives its launches */
 } work;
 
 typedef struct queue {

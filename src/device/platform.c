@@ -33,6 +33,7 @@ static brim_status load_sim(platform *self) {
     const cuda_tables *tables = get_tables();
     self->compiler = tables->compiler;
     self->gemm = tables->gemm;
+    self->checker = tables->checker;
     self->driver = tables->driver;
     return BRIM_OK;
 }

@@ -14,7 +14,8 @@ typedef struct platform {
     _Atomic(const cuda_driver *) driver;
     _Atomic(const cuda_compiler *) compiler;
     _Atomic(const cuda_gemm *) gemm;
-    char load_failure[512]; /* kept, since a failing search is slow */
+    const block_checker *checker; /* NULL for most; set before `driver` */
+    char load_failure[512];       /* kept, since a failing search is slow */
     atomic_bool started;
     bool in_child; /* this process was forked */
     bool forked;   /* and Brim had started the driver before that */

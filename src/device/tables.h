@@ -6,6 +6,7 @@
 #include "device/cuda.h"
 
 #include <brim/status.h>
+#include <stdint.h>
 
 typedef struct compile_request {
     const char *source; /* whole, with #line directives where the log should name a file */
@@ -31,10 +32,23 @@ typedef struct cuda_compiler {
     brim_status (*compile)(const compile_request *request, compile_result *result);
 } cuda_compiler;
 
+/* For a back end that checks accesses, and so must know what a pool has cut from its memory. */
+typedef struct block_checker {
+    /* The bytes that it would like left unused behind each block. */
+    size_t (*gap)(void);
+    /* Work that is queued between these two may touch the first `bytes`. */
+    void (*allocated)(uintptr_t address, size_t bytes, size_t padded_bytes);
+    void (*freed)(uintptr_t address, size_t bytes);
+} block_checker;
+
 typedef struct cuda_tables {
     const cuda_driver *driver;
     const cuda_compiler *compiler;
     const cuda_gemm *gemm;
+    const block_checker *checker;
+    /* For Brim's own tests. `decide` is asked before each driver and GEMM call, with no lock held,
+     * for a code to fail it with, or 0. Set it while no other thread makes such calls. */
+    void (*intercept)(int (*decide)(const char *function));
 } cuda_tables;
 
 /* What libbrim_sim.so exports for libbrim.so alone. It starts nothing. */

@@ -172,6 +172,8 @@ static inline brim_status allocate(pool_call *call, size_t bytes, void **pointer
         record_block(pool, ACTION_ALLOC, block);
     poison(pool, block->address + bytes, block->size - bytes);
     unpoison(pool, block->address, bytes);
+    if (pool->checker)
+        pool->checker->allocated(block->pointer, bytes, call->size);
     *pointer = (void *)block->pointer;
     return BRIM_OK;
 }
@@ -186,7 +188,7 @@ brim_status brim_alloc(brim_pool *pool, size_t bytes, brim_stream *stream, void 
         TRY(device_usable(pool->device));
     pool_call call;
     TRY(begin(pool, stream, &call));
-    call.size = align_size(bytes + !bytes, ALIGNMENT);
+    call.size = align_size(bytes + !bytes + (pool->counts.limit ? 0 : pool->gap), ALIGNMENT);
     brim_status status = allocate(&call, bytes, pointer);
     pthread_mutex_unlock(&pool->lock);
     return status;
@@ -237,6 +239,8 @@ static inline brim_status deallocate(pool_call *call, void *pointer) {
     pool->counts.frees++;
     pool->counts.live -= block->requested;
     poison(pool, block->address, block->size);
+    if (pool->checker)
+        pool->checker->freed(block->pointer, block->requested);
     if (pool->recording)
         record_block(pool, ACTION_FREE_REQUESTED, block);
     if (!alone) {

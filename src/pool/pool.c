@@ -127,6 +127,8 @@ static brim_pool *pool_create(brim_device *device, pool_source source) {
     pthread_cond_init(&pool->reclaimer_returned, NULL);
     pool->device = device;
     pool->source = source;
+    pool->checker = device->platform ? device->platform->checker : NULL;
+    pool->gap = pool->checker ? pool->checker->gap() : 0;
     pool->live = live;
     pool->sweep_interval = SWEEP_INTERVAL;
     pool->live_bits = FIRST_LIVE_BITS;

@@ -118,6 +118,8 @@ struct brim_pool {
     pthread_mutex_t lock;
     brim_device *device;
     pool_source source;
+    const block_checker *checker; /* may be NULL */
+    size_t gap;                   /* that the checker wants; a pool with a limit leaves none */
     int live_bits;
     pool_block **live; /* 2^live_bits chains, by pointer */
     pool_block *spares;

@@ -84,7 +84,8 @@ static brim_status check_stitching(const pool_block *block) {
     return BRIM_OK;
 }
 
-static brim_status check_allocations(const pool_block *chain, bool deferred, tally *seen) {
+static brim_status check_allocations(const brim_pool *pool, const pool_block *chain, bool deferred,
+                                     tally *seen) {
     for (const pool_block *block = chain; block; block = block->next) {
         REQUIRE(block->deferred == deferred && (!deferred || block->uses));
         REQUIRE(block->view || (!block->next_piece && block->pointer == block->address));
@@ -96,7 +97,8 @@ static brim_status check_allocations(const pool_block *chain, bool deferred, tal
             size += piece->size;
             seen->used_blocks--;
         }
-        REQUIRE(size == align_size(block->requested + !block->requested, ALIGNMENT));
+        size_t least = align_size(block->requested + !block->requested, ALIGNMENT);
+        REQUIRE(size == least || size == least + pool->gap);
         for (const pool_mark *use = block->uses; use; use = use->next)
             seen->marks++;
         seen->views_in_use += block->view != NULL;
@@ -136,8 +138,8 @@ static brim_status check_pool(const brim_pool *pool) {
         references += lane->references;
     }
     for (size_t chain = 0; chain < (size_t)1 << pool->live_bits; chain++)
-        TRY(check_allocations(pool->live[chain], false, &seen));
-    TRY(check_allocations(pool->deferred, true, &seen));
+        TRY(check_allocations(pool, pool->live[chain], false, &seen));
+    TRY(check_allocations(pool, pool->deferred, true, &seen));
     TRY(check_views(pool, &seen));
 
     const brim_pool_statistics *counts = &pool->counts;

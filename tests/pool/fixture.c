@@ -16,7 +16,7 @@ fixture fixture_open(pool_kind kind, size_t memory) {
     if (on_sim()) {
         test_random random = test_random_start(memory);
         brim_sim_options options = {.size = sizeof options,
-                                    .memory = memory,
+                                    .memory = memory ? memory : 80 * GIB,
                                     .seed = test_random_bits(&random),
                                     .no_mapping = kind == POOL_UNMAPPED};
         CHECK_OK(brim_sim_configure(&options));

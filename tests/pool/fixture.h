@@ -23,7 +23,7 @@ bool on_sim(void);
 bool on_cpu(void);
 
 /* On the simulator the device has `memory` bytes. Any other gets that as its limit. 0 leaves both
- * as they are. */
+ * as they are. Blocks are packed everywhere, since these tests count bytes. */
 fixture fixture_open(pool_kind kind, size_t memory);
 
 /* Validates the pool, destroys the context, and on the simulator checks that nothing leaked. */

@@ -9,6 +9,7 @@ brim_test(sim_gemm LIBRARIES sim_rig DEVICES sim cuda)
 brim_test(sim_order LIBRARIES sim_rig DEVICES sim)
 brim_test(sim_control LIBRARIES sim_rig DEVICES sim)
 brim_test(sim_faults LIBRARIES sim_rig DEVICES sim)
+brim_test(sim_blocks PUBLIC LIBRARIES brim_sim DEVICES sim)
 
 brim_embed(test_sim_builtins builtins_kernels ../../src/contract/gpu/ptx.cuh builtins.cu)
 brim_embed(test_sim_faults faulty_kernels faults.h faults.cu)
