@@ -36,6 +36,13 @@ static inline void box_append(box *self, axis next) {
     self->axes[self->count++] = next;
 }
 
+static inline int64_t box_points(const box *self) {
+    int64_t points = 1;
+    for (int i = 0; i < self->count; i++)
+        points *= self->axes[i].extent;
+    return points;
+}
+
 /* Given the first `count` entries of a table, lists the rest that these outer axes add on one
  * side. Returns the new count. */
 int64_t box_extend_offsets(const axis *axes, int axis_count, int side, int64_t *table,

@@ -6,6 +6,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { LONGEST_STRETCH = 16 };
+
 static block_kernel *outer_kernel(const arithmetic_kernels *kernels) {
     return kernels->outer;
 }
@@ -55,9 +57,9 @@ static bool rows_are_aligned(const blocking *plan) {
 static double outer_cycles(const blocking *plan, const block_shape *shape, double *entries) {
     const double *extent = shape->extent;
     const bool *packed = plan->choice.packed;
-    *entries = fmax(fmax(extent[MODE_M], extent[MODE_N]), fmax(extent[MODE_K], extent[MODE_BATCH]));
     double panels = ceil(shape->vectors / tile_vectors(plan)), height = shape->vectors / panels;
     double columns = extent[MODE_N] * (1 + type_is_complex(plan->p.compute));
+    *entries = fmax(fmax(extent[MODE_M], columns), fmax(extent[MODE_K], extent[MODE_BATCH]));
     double strips = ceil(columns / TILE_COLUMNS);
     double last_width = 2 * ceil((columns - (strips - 1) * TILE_COLUMNS) / 2);
 
@@ -143,12 +145,13 @@ static void list_panels(const blocking *plan, const box *rows, block_tables *tab
         int height = (int)ceil_div(vectors - next, tables->panel_count - i);
         panel *rows_of = &tables->panels[i];
         *rows_of = (panel){.first_vector = next, .first_segment = segments};
-
+        const int64_t *in_a = &tables->rows.offset[SIDE_A][next];
         for (int place = 0; place < height; place++) {
             int lanes = tables->rows.lanes[next++];
-
             if (lanes < full)
-                *(plan->choice.packed[SIDE_A] ? &tables->reads_padding : &rows_of->ragged) = true;
+                *(plan->choice.packed[SIDE_A] ? &tables->reads_padding : &rows_of->scattered) = true;
+            if (in_a[place] - in_a[0] != place * plan->cpu->isa->vector_bytes)
+                rows_of->scattered = true;
             for (int done = 0; done < lanes; done += tables->segments[segments++].lanes)
                 tables->segments[segments] =
                     next_segment(&walk, place * full + done, lanes - done, lane_bytes);
@@ -171,6 +174,32 @@ static void spread_columns(table *columns, int width) {
     }
 }
 
+static void split_complex_columns(table *columns, int part_bytes) {
+    int64_t *in_b = columns->offset[SIDE_B];
+    for (int64_t i = 2 * (columns->count + 1) - 1; i >= 0; i--)
+        in_b[i] = in_b[i / 2] + i % 2 * part_bytes;
+}
+
+/* Stretches are short, so that the background traffic gets its turns between them. */
+static void list_stretches(const box *sum, block_tables *tables) {
+    axis first = sum->count > 0 ? sum->axes[0] : (axis){.extent = 1};
+    int64_t pieces = ceil_div(first.extent, LONGEST_STRETCH), runs = 1;
+    int64_t length = ceil_div(first.extent, pieces), *starts[SIDE_D];
+    for (int side = SIDE_A; side <= SIDE_B; side++) {
+        tables->term_step[side] = first.stride[side];
+        starts[side] = tables->terms.offset[side];
+        starts[side][0] = 0;
+        runs = box_extend_offsets(sum->axes + 1, sum->count - 1, side, starts[side], 1);
+    }
+    stretch *next = tables->stretches;
+    for (int64_t run = 0; run < runs; run++)
+        for (int64_t done = 0; done < first.extent; done += length)
+            *next++ = (stretch){{starts[SIDE_A][run] + done * first.stride[SIDE_A],
+                                 starts[SIDE_B][run] + done * first.stride[SIDE_B]},
+                                min_i64(length, first.extent - done)};
+    tables->stretch_count = next - tables->stretches;
+}
+
 static void outer_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
     box rows_of_a;
     keep_side(&loops->role[MODE_M], SIDE_A, &rows_of_a);
@@ -179,11 +208,13 @@ static void outer_tabulate(const blocking *plan, const block_loops *loops, block
     table_of_elements(&tables->columns, &loops->role[MODE_N]);
     if (plan->schedule.spreads_b)
         spread_columns(&tables->columns, TILE_COLUMNS >> type_is_complex(plan->p.compute));
-    table_of_elements(&tables->terms, &loops->role[MODE_K]);
+    if (type_is_complex(plan->p.compute))
+        split_complex_columns(&tables->columns, plan->size / 2);
+    list_stretches(&loops->role[MODE_K], tables);
     table_of_elements(&tables->outputs, &loops->role[MODE_BATCH]);
     list_panels(plan, &loops->role[MODE_M], tables);
     /* Keep a panel in the first-level cache if one fits and the whole of A does not. */
-    int64_t vector_bytes = tables->terms.count * plan->cpu->isa->vector_bytes;
+    int64_t vector_bytes = box_points(&loops->role[MODE_K]) * plan->cpu->isa->vector_bytes;
     tables->panels_outside = vector_bytes * tile_vectors(plan) <= FIRST_LEVEL_BYTES &&
                              vector_bytes * tables->rows.count > FIRST_LEVEL_BYTES;
 }

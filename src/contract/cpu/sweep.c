@@ -10,10 +10,9 @@
 
 static workspace *open_workspace(const sweep *self, void *scratch) {
     workspace *space = scratch;
-    space->lines = (int64_t *)(space + 1);
-    space->background = (traffic){.lines = space->lines};
+    space->background = (traffic){.fetch_due = INT64_MAX};
     space->cleared = space->tables.reads_padding = false;
-    char *next = (char *)(space->lines + self->line_capacity);
+    char *next = (char *)(space + 1);
     for (int side = 0; side < SIDE_COUNT; side++) {
         space->pack[side] = next;
         next += self->pack_bytes[side];
@@ -25,8 +24,7 @@ static workspace *open_workspace(const sweep *self, void *scratch) {
 }
 
 static size_t workspace_bytes(const sweep *self) {
-    int64_t bytes =
-        self->line_capacity * (int64_t)sizeof(int64_t) + 2 * self->outbox_bytes + self->spare_bytes;
+    int64_t bytes = 2 * self->outbox_bytes + self->spare_bytes;
     for (int side = 0; side < SIDE_COUNT; side++)
         bytes += self->pack_bytes[side];
     return sizeof(workspace) + (size_t)bytes;
@@ -273,8 +271,7 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
         .data = {data[plan->swapped], data[!plan->swapped], data[OPERAND_C], data[OPERAND_D]},
         .alpha = p->input_count > 0 ? arguments->alpha : (brim_scalar){1, 0},
         .beta = arguments->beta,
-        .progress = arguments->progress,
-        .line_capacity = round_up(plan->cpu->cache_bytes / CACHE_LINE / 2, CACHE_LINE)};
+        .progress = arguments->progress};
     self.only_copies = p->input_count == 1 && problem_extent(p, MODE_K) == 1 && !data[OPERAND_C] &&
                        !p->conjugate[OPERAND_A] && self.alpha.real == 1 && self.alpha.imag == 0;
     for (int mode = 0; mode < p->mode_count; mode++)

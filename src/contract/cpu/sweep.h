@@ -5,6 +5,8 @@
 #include "contract/cpu/blocking.h"
 #include "contract/progress.h"
 
+enum { MOST_FETCH_GROUPS = 1024 };
+
 /* What the tasks of one run share. */
 typedef struct sweep {
     const blocking *plan;
@@ -15,7 +17,6 @@ typedef struct sweep {
     int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
     int64_t pack_bytes[SIDE_COUNT], spare_bytes;
     int64_t outbox_bytes; /* 0 unless D is streamed that way */
-    int64_t line_capacity;
     char *partials; /* with a split sum, a packed D for each output block and part */
 } sweep;
 
@@ -35,7 +36,8 @@ typedef struct workspace {
 
     traffic background;
     double pace[2]; /* the cycles that the last two blocks reported, scaled to full ones */
-    int64_t *lines;
+    fetch_group groups[MOST_FETCH_GROUPS];
+    int64_t run_starts[MOST_FETCH_GROUPS * FETCH_STREAMS];
     /* A streamed D is written to the first outbox, while the second drains. */
     char *outbox[2];
     box outbox_runs; /* from the outbox to D; the first axis is contiguous, and counts bytes */

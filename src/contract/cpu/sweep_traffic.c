@@ -4,52 +4,70 @@
 
 #include <math.h>
 
-static void list_lines(const sweep *self, const block *wanted, int operand, bool only_ends,
-                       workspace *space) {
+enum { SHORTEST_PIECE = 4 * CACHE_LINE };
+
+/* Returns how many turns it takes to fetch them. */
+static int64_t list_lines(const sweep *self, const block *wanted, int operand, bool only_ends,
+                          workspace *space) {
     int side = side_of(operand);
     if (!self->data[operand] || !blocking_misses_cache(self->plan, side))
-        return;
+        return 0;
     block_reach reach;
     blocking_reach(self->plan, side, wanted->extent, &reach);
     int64_t first = (int64_t)(intptr_t)self->data[operand] + wanted->offset[operand] + reach.start;
-    uint64_t starts = (uint64_t)first;
+    int64_t starts = first, bytes = reach.run_bytes, runs = (int64_t)reach.run_count;
     for (int i = 0; i < reach.runs.count; i++)
-        starts |= (uint64_t)reach.runs.axes[i].stride[0];
-    int64_t in_run = ceil_div(reach.run_bytes, CACHE_LINE) + (starts % CACHE_LINE != 0);
-    if (only_ends)
-        in_run = (starts | (uint64_t)reach.run_bytes) % CACHE_LINE ? 2 : 0;
-    int64_t listed = space->background.fetch_count;
-    if (in_run == 0 ||
-        (double)in_run * reach.run_count > (double)(self->line_capacity - FETCH_STREAMS - listed))
-        return;
-    int64_t *lines = space->lines + listed;
-    lines[0] = first;
-    box_extend_offsets(&(axis){in_run, {CACHE_LINE}}, 1, 0, lines, 1);
-    lines[in_run - 1] = first + reach.run_bytes - 1;
-    space->background.fetch_count +=
-        box_extend_offsets(reach.runs.axes, reach.runs.count, 0, lines, in_run);
+        starts |= reach.runs.axes[i].stride[0];
+    if (only_ends && (starts | bytes) % CACHE_LINE == 0)
+        return 0;
+    /* A few long runs are cut up, to fill their groups. */
+    int64_t pieces = 1;
+    if (!only_ends && runs < 8 * FETCH_STREAMS && bytes >= FETCH_STREAMS * SHORTEST_PIECE) {
+        pieces = FETCH_STREAMS >> __builtin_ctzll((uint64_t)runs | FETCH_STREAMS);
+        bytes = round_up(ceil_div(bytes, pieces), CACHE_LINE);
+    }
+    fetch_group *group = space->groups + (space->background.groups_end - space->groups);
+    int64_t groups = ceil_div(runs * pieces, FETCH_STREAMS);
+    if (groups > space->groups + MOST_FETCH_GROUPS - group)
+        return 0;
+    int64_t *listed = space->run_starts;
+    for (int64_t i = 0; i < pieces; i++)
+        listed[i] = first + i * bytes;
+    int64_t count = box_extend_offsets(reach.runs.axes, reach.runs.count, 0, listed, pieces);
+    for (; count % FETCH_STREAMS; count++)
+        listed[count] = listed[count - 1];
+    int64_t last = starts % CACHE_LINE ? bytes - 1 : (bytes - 1) & -CACHE_LINE;
+    int64_t spacing = only_ends ? max_i64(last, 1) : CACHE_LINE;
+    for (int64_t i = 0; i < groups; i++) {
+        for (int j = 0; j < FETCH_STREAMS; j++)
+            group[i].start[j] = listed[j * groups + i];
+        group[i].step = spacing;
+        group[i].last = last;
+    }
+    space->background.groups_end += groups;
+    return groups * (ceil_div(last, spacing) + 1);
 }
 
 /* A kernel that writes to D itself needs it from the start. Otherwise D is written at the end of
  * its own block, and of a streamed one only the lines at the runs' ends are read. */
-static void list_fetches(const sweep *self, const block *here, const block *next,
+static int64_t list_fetches(const sweep *self, const block *here, const block *next,
                          bool completes_output, workspace *space) {
     const blocking *plan = self->plan;
     bool streams = self->streams;
+    int64_t turns = 0;
     bool writes_late = streams || (plan->choice.packed[SIDE_D] && !self->only_copies);
     if (writes_late && completes_output)
-        list_lines(self, here, OPERAND_D, streams, space);
+        turns += list_lines(self, here, OPERAND_D, streams, space);
     for (int side = 0; next && plan->schedule.fetches && side < SIDE_COUNT; side++) {
         if (!side_differs(plan, side, next, here) || (side == SIDE_B && plan->schedule.spreads_b))
             continue;
         if (side != SIDE_D || !writes_late)
-            list_lines(self, next, operand_of(side), false, space);
+            turns += list_lines(self, next, operand_of(side), false, space);
         if (side == SIDE_D && next->term == 0 && c_is_like_d(&plan->p) &&
             (writes_late || self->data[OPERAND_C] != self->data[OPERAND_D]))
-            list_lines(self, next, OPERAND_C, false, space);
+            turns += list_lines(self, next, OPERAND_C, false, space);
     }
-    while (space->background.fetch_count % FETCH_STREAMS)
-        space->lines[space->background.fetch_count++] = space->lines[0];
+    return turns;
 }
 
 static double fullness(const blocking *plan, const block *here) {
@@ -70,17 +88,19 @@ void sweep_plan_traffic(const sweep *self, const block *before, const block *her
     traffic *background = &space->background;
     if (!before) {
         space->pace[0] = space->pace[1] = self->plan->schedule.block_cycles * 0.7;
-    } else if (background->fetch_count + background->write_count > 0) {
+    } else if (background->groups_end > space->groups || background->write_count > 0) {
         space->pace[1] = space->pace[0];
         space->pace[0] = (double)background->cycles / fullness(self->plan, before);
     }
-    background->cycles = background->fetch_count = background->fetched = 0;
+    background->cycles = background->fetch_offset = 0;
+    background->group = background->groups_end = space->groups;
     background->write_count -= background->written;
     background->written = 0;
-    list_fetches(self, here, next, completes_output, space);
+    int64_t turns = list_fetches(self, here, next, completes_output, space);
     /* The shorter one, since a block that repacks a kept operand is no guide. */
     double cycles = fmin(space->pace[0], space->pace[1]) * fullness(self->plan, here);
-    background->fetch_rate = rate(background->fetch_count, cycles);
+    background->fetch_due = turns > 0 ? 0 : INT64_MAX;
+    background->fetch_interval = (int64_t)(cycles / (double)max_i64(turns, 1));
     background->write_rate = rate(background->write_count, cycles);
 }
 

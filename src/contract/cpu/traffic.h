@@ -18,6 +18,11 @@
 /* Lines are fetched from several places in turn, which keeps more of them in flight. */
 enum { FETCH_STREAMS = 8, RATE_FRACTION_BITS = 16, BUSY_CYCLES_A_LINE = 32 };
 
+/* Runs that are fetched side by side: the bytes at 0, `step`, twice that and so on, and `last`. */
+typedef struct fetch_group {
+    int64_t start[FETCH_STREAMS], step, last;
+} fetch_group;
+
 /* Whole cache lines of results. */
 typedef struct line_run {
     const char *from;
@@ -26,8 +31,9 @@ typedef struct line_run {
 
 typedef struct traffic {
     int64_t cycles; /* reported so far in this block */
-    const int64_t *lines;
-    int64_t fetch_count, fetched, fetch_rate; /* the count is a multiple of FETCH_STREAMS */
+    const fetch_group *group, *groups_end;
+    int64_t fetch_offset;
+    int64_t fetch_due, fetch_interval; /* in cycles, for a line of each run of a group */
     line_run run;
     const line_run *next_run;
     int64_t write_count, written, write_rate;
@@ -69,25 +75,36 @@ static inline __attribute__((always_inline)) void traffic_write_until(traffic *s
     self->written = written;
 }
 
+static inline __attribute__((always_inline)) void traffic_fetch(traffic *self) {
+    const fetch_group *group = self->group;
+    int64_t offset = min_i64(self->fetch_offset, group->last);
+    /* The first-level cache takes lines the faster, but a busy kernel needs its room. */
+    if (self->fetch_interval > FETCH_STREAMS * BUSY_CYCLES_A_LINE) {
+#pragma GCC unroll 8
+        for (int i = 0; i < FETCH_STREAMS; i++)
+            __builtin_prefetch((const char *)group->start[i] + offset, 0, 2);
+    } else {
+#pragma GCC unroll 8
+        for (int i = 0; i < FETCH_STREAMS; i++)
+            __builtin_prefetch((const char *)group->start[i] + offset, 0, 3);
+    }
+    self->fetch_offset = offset + group->step;
+    self->fetch_due += self->fetch_interval;
+    if (offset == group->last) {
+        self->fetch_offset = 0;
+        if (++self->group == self->groups_end)
+            self->fetch_due = INT64_MAX;
+    }
+}
+
 /* Called before each small piece of work, with a rough figure for its length. */
 static inline __attribute__((always_inline)) void traffic_during(traffic *self, int64_t cycles) {
     int64_t now = self->cycles += cycles;
-    uint64_t next = (uint64_t)self->fetched, length = (uint64_t)self->fetch_count / FETCH_STREAMS;
-    uint64_t stop =
-        (uint64_t)min_i64(now * self->fetch_rate >> RATE_FRACTION_BITS, self->fetch_count);
-    /* The first-level cache takes lines the faster, but a busy kernel needs its room. */
-    bool is_busy = self->fetch_rate < (1 << RATE_FRACTION_BITS) / BUSY_CYCLES_A_LINE;
-    for (; next < stop; next++) {
-        const void *line =
-            (const void *)self->lines[next % FETCH_STREAMS * length + next / FETCH_STREAMS];
-        if (is_busy)
-            __builtin_prefetch(line, 0, 2);
-        else
-            __builtin_prefetch(line, 0, 3);
-    }
-    self->fetched = (int64_t)next;
-    traffic_write_until(self,
-                        min_i64(now * self->write_rate >> RATE_FRACTION_BITS, self->write_count));
+    while (now > self->fetch_due)
+        traffic_fetch(self);
+    if (self->written < self->write_count)
+        traffic_write_until(
+            self, min_i64(now * self->write_rate >> RATE_FRACTION_BITS, self->write_count));
 }
 
 #endif

@@ -33,21 +33,28 @@ typedef struct segment {
 /* The vectors of A that share a register tile. Each list ends where the next panel's starts. */
 typedef struct panel {
     int32_t first_vector, first_segment;
-    bool ragged;  /* some vector must not be read whole */
+    bool scattered; /* the vectors are not whole and side by side in A */
     bool regular; /* each vector is one segment */
 } panel;
+
+/* Terms of the outer-product kernel's sum that lie at equal steps. */
+typedef struct stretch {
+    int64_t offset[SIDE_D], terms;
+} stretch;
 
 /* The shape of a block. */
 typedef struct block_tables {
     table outputs; /* for the outer-product kernel, the batch */
-    table terms;
+    table terms;   /* for the others */
     /* The rest is for the outer-product kernel. */
-    table rows, columns;
+    table rows, columns; /* in B, a complex column is listed as two real ones */
+    int64_t stretch_count, term_step[SIDE_D];
     bool panels_outside;
     bool reads_padding; /* of a packed A, to the end of a vector */
     int panel_count;
     panel panels[TABLE_ROOM];
     segment segments[TABLE_ROOM];
+    stretch stretches[TABLE_ROOM];
 } block_tables;
 
 /* D = alpha * sum(A * B) + beta * C, all in the kernel's type. C is laid out as D. */

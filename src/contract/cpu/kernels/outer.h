@@ -13,13 +13,13 @@
 #endif
 
 /* A tile pauses for the background traffic whenever about this many lines are due. */
-enum { LINES_AT_A_PAUSE = 8, FEWEST_TERMS_BETWEEN_PAUSES = 8 };
+enum { LINES_AT_A_PAUSE = 8 };
 
 typedef struct tile {
     scaling scales;
     const block_tables *tables;
     traffic *background; /* NULL if there is none */
-    int64_t terms_between_pauses;
+    int64_t stretches_between_pauses, pause_cycles; /* the latter for each pair of sums */
     const char *a, *b, *c;
     char *d;
     const panel *rows;
@@ -123,102 +123,110 @@ SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int hei
     }
 }
 
-SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool ragged) {
+SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool scattered) {
     const block_tables *tables = at->tables;
-    const char *a[TILE_VECTORS], *b[TILE_COLUMNS];
+    const int64_t *rows = &tables->rows.offset[SIDE_A][at->rows->first_vector];
+    const int64_t *columns = &tables->columns.offset[SIDE_B][at->first_column << at->is_complex];
+    const char *first_row = at->a + rows[0], *b[TILE_COLUMNS];
+    int64_t row[TILE_VECTORS];
     int lanes[TILE_VECTORS];
     vector sums[TILE_COLUMNS][TILE_VECTORS];
     UNROLLED for (int i = 0; i < height; i++) {
-        a[i] = opaque(at->a + tables->rows.offset[SIDE_A][at->rows->first_vector + i]);
+        row[i] = scattered && i > 0 ? rows[i] - rows[0] : (int64_t)i * VECTOR_BYTES;
         lanes[i] = tables->rows.lanes[at->rows->first_vector + i];
     }
-    const int64_t *columns = &tables->columns.offset[SIDE_B][at->first_column];
     UNROLLED for (int j = 0; j < width; j++) {
-        b[j] = opaque(at->is_complex ? at->b + columns[j / 2] + j % 2 * sizeof(real)
-                                     : at->b + columns[j]);
+        b[j] = opaque(at->b + columns[j]);
         UNROLLED for (int i = 0; i < height; i++) {
             sums[j][i] = splat(0);
         }
     }
 
-    /* One pointer walks both lists of terms, for the loop has no register to spare. */
-    const int64_t *term = (const int64_t *)tables->terms.offset, *end = term + tables->terms.count;
+    const int64_t a_step = tables->term_step[SIDE_A], b_step = tables->term_step[SIDE_B];
+    const stretch *next = tables->stretches, *end = next + tables->stretch_count;
     do {
-        int64_t count = min_i64(end - term, at->terms_between_pauses);
-        if (at->background)
-            traffic_during(at->background, (count + 4) * height * width / 2);
-        const int64_t *stop = term + count;
+        const stretch *stop = end;
+        if (at->background) {
+            stop = next + min_i64(end - next, at->stretches_between_pauses);
+            traffic_during(at->background, (stop - next) * at->pause_cycles * (height * width / 2));
+        }
         do {
-            int64_t in_a = term[0], in_b = term[TABLE_ROOM];
-            vector left[TILE_VECTORS];
-            UNROLLED for (int i = 0; i < height; i++) {
-                left[i] = ragged ? load_part(a[i] + in_a, lanes[i]) : load(a[i] + in_a);
-            }
-            UNROLLED for (int j = 0; j < width; j++) {
-                vector right = splat(*(const real *)(b[j] + in_b));
+            const char *a = first_row + next->offset[SIDE_A];
+            int64_t in_b = next->offset[SIDE_B], terms = next->terms;
+            do {
+                vector left[TILE_VECTORS];
                 UNROLLED for (int i = 0; i < height; i++) {
-                    sums[j][i] += left[i] * right;
+                    left[i] = scattered ? load_part(a + row[i], lanes[i]) : load(a + row[i]);
                 }
-            }
-        } while (++term < stop);
-    } while (term < end);
+                UNROLLED for (int j = 0; j < width; j++) {
+                    vector right = splat(*(const real *)(b[j] + in_b));
+                    UNROLLED for (int i = 0; i < height; i++) {
+                        sums[j][i] += left[i] * right;
+                    }
+                }
+                a = opaque(a + a_step);
+                in_b += b_step;
+                __asm__("" : "+r"(in_b));
+            } while (--terms);
+        } while (++next < stop);
+    } while (next < end);
     write_tile(at, sums, height, width);
 }
 
-SPECIALIZED void multiply_by_width(const tile *at, int height, bool ragged) {
+SPECIALIZED void multiply_by_width(const tile *at, int height, bool scattered) {
     int width = at->column_count << at->is_complex;
     if (width > 4)
-        multiply_tile(at, height, 6, ragged);
+        multiply_tile(at, height, 6, scattered);
     else if (width > 2)
-        multiply_tile(at, height, 4, ragged);
+        multiply_tile(at, height, 4, scattered);
     else
-        multiply_tile(at, height, 2, ragged);
+        multiply_tile(at, height, 2, scattered);
 }
 
-SPECIALIZED void multiply_by_height(const tile *at, bool ragged) {
+SPECIALIZED void multiply_by_height(const tile *at, bool scattered) {
     int height = at->rows[1].first_vector - at->rows->first_vector;
 #if TILE_VECTORS == 4
     if (height == 4) {
-        multiply_by_width(at, 4, ragged);
+        multiply_by_width(at, 4, scattered);
         return;
     }
     if (height == 3) {
-        multiply_by_width(at, 3, ragged);
+        multiply_by_width(at, 3, scattered);
         return;
     }
 #endif
     if (height == 2)
-        multiply_by_width(at, 2, ragged);
+        multiply_by_width(at, 2, scattered);
     else
-        multiply_by_width(at, 1, ragged);
+        multiply_by_width(at, 1, scattered);
 }
 
-static __attribute__((noinline)) void multiply_whole(const tile *at) {
+static __attribute__((noinline)) void multiply_dense(const tile *at) {
     multiply_by_height(at, false);
 }
 
-static __attribute__((noinline)) void multiply_ragged(const tile *at) {
+static __attribute__((noinline)) void multiply_scattered(const tile *at) {
     multiply_by_height(at, true);
 }
 
-static int64_t terms_between_pauses(const block_tables *tables, const traffic *background) {
-    int64_t cycles = ((int64_t)LINES_AT_A_PAUSE << RATE_FRACTION_BITS) /
-                     (background->fetch_rate + background->write_rate);
-    int64_t most = max_i64(cycles / (TILE_VECTORS * TILE_COLUMNS / 2), FEWEST_TERMS_BETWEEN_PAUSES);
-    return ceil_div(tables->terms.count, max_i64(tables->terms.count / most, 1));
+static void plan_pauses(tile *at, traffic *background) {
+    int64_t cycles = min_i64(background->fetch_interval,
+                             (LINES_AT_A_PAUSE << RATE_FRACTION_BITS) / background->write_rate);
+    int64_t count = at->tables->stretch_count;
+    at->background = background;
+    at->pause_cycles = at->tables->stretches[0].terms + 4 / count;
+    int64_t most = max_i64(cycles / (at->pause_cycles * TILE_VECTORS * TILE_COLUMNS / 2), 1);
+    at->stretches_between_pauses = ceil_div(count, max_i64(count / most, 1));
 }
 
 static void outer_kernel(const block_tables *tables, const kernel_operands *operands,
                          traffic *background) {
     tile at = {.scales = scaling_of(operands),
                .tables = tables,
-               .terms_between_pauses = tables->terms.count,
                .is_complex = operands->is_complex,
                .has_real_scales = operands->alpha.imag == 0 && operands->beta.imag == 0};
-    if (background->fetch_count + background->write_count > 0) {
-        at.background = background;
-        at.terms_between_pauses = terms_between_pauses(tables, background);
-    }
+    if (background->group < background->groups_end || background->write_count > 0)
+        plan_pauses(&at, background);
     int64_t width = TILE_COLUMNS >> at.is_complex, columns = tables->columns.count;
     int64_t strips = ceil_div(columns, width);
     int64_t outer_count = tables->panels_outside ? tables->panel_count : strips;
@@ -233,10 +241,10 @@ static void outer_kernel(const block_tables *tables, const kernel_operands *oper
                 at.rows = &tables->panels[tables->panels_outside ? outer : inner];
                 at.first_column = (tables->panels_outside ? inner : outer) * width;
                 at.column_count = (int)min_i64(width, columns - at.first_column);
-                if (at.rows->ragged)
-                    multiply_ragged(&at);
+                if (at.rows->scattered)
+                    multiply_scattered(&at);
                 else
-                    multiply_whole(&at);
+                    multiply_dense(&at);
             }
         }
     }
