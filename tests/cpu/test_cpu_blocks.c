@@ -195,7 +195,7 @@ static void compare_bits_alone_and_shared(void) {
     char *shared = malloc(bytes);
     CHECK(shared != NULL);
     memcpy(shared, subject.result, bytes);
-    CHECK_OK(workers_run(&(workers_job){hold_workers, &again, 2, 0, 2}));
+    CHECK_OK(workers_run(&(workers_job){hold_workers, &again, 2, 0, 2, NULL}));
     CHECK(memcmp(shared, subject.result, bytes) == 0);
     free(shared);
     free(explanation);
