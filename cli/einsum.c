@@ -1,14 +1,17 @@
 /* `brim einsum`: contracts .npy files into another, from mapping to mapping. */
 #include "elements.h"
+#include "meter.h"
 #include "npy.h"
 #include "output.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 typedef struct job {
     const char *equation, *output_path, *device;
@@ -123,9 +126,9 @@ static bool make_plan(job *self) {
                                       &self->result, &options, &self->plan));
 }
 
-static bool explain(const job *self, const brim_data *inputs, brim_data output) {
+static bool explain(const job *self, brim_data output) {
     char *explanation;
-    if (!succeeded(brim_plan_explain(self->plan, inputs, output, NULL, &explanation)))
+    if (!succeeded(brim_plan_explain(self->plan, self->data, output, NULL, &explanation)))
         return false;
     fputs(explanation, stdout);
     fflush(stdout);
@@ -133,19 +136,42 @@ static bool explain(const job *self, const brim_data *inputs, brim_data output) 
     return true;
 }
 
-static bool write_result(const job *self) {
-    char header[NPY_HEADER_CAPACITY];
-    size_t header_size = npy_format_header(&self->result, header);
+static size_t result_bytes(const job *self) {
     size_t bytes = brim_type_size(self->result.type);
     for (int mode = 0; mode < self->result.rank; mode++)
         bytes *= self->extents[mode]; /* the plan has checked that it fits */
+    return bytes;
+}
+
+/* The plan depends on where the output is, so it gets addresses with no memory behind them. */
+static bool explain_only(const job *self) {
+    size_t bytes = result_bytes(self) + 1;
+    void *place = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (place == MAP_FAILED)
+        return complain("cannot map an output of %zu bytes: %s", bytes - 1, strerror(errno));
+    bool ok = explain(self, (brim_data){.pointer = place, .place = BRIM_PLACE_HOST});
+    munmap(place, bytes);
+    return ok;
+}
+
+static bool contract(const job *self, brim_data output) {
+    meter shown;
+    brim_run_options options = {.size = sizeof options};
+    meter_start(&shown, &options);
+    brim_status status = brim_plan_run(self->plan, self->data, output, &options);
+    meter_erase(&shown);
+    return succeeded(status);
+}
+
+static bool write_result(const job *self) {
+    char header[NPY_HEADER_CAPACITY];
+    size_t header_size = npy_format_header(&self->result, header);
     output_file file;
-    bool ok = output_open(self->output_path, header_size + bytes, &file);
+    bool ok = output_open(self->output_path, header_size + result_bytes(self), &file);
     if (ok) {
         memcpy(file.bytes, header, header_size);
         brim_data output = {.pointer = file.bytes + header_size, .place = BRIM_PLACE_HOST};
-        ok = (!self->explain || explain(self, self->data, output)) &&
-             succeeded(brim_plan_run(self->plan, self->data, output, NULL));
+        ok = (!self->explain || explain(self, output)) && contract(self, output);
     }
     return output_close(&file, ok);
 }
@@ -155,7 +181,7 @@ static int run_einsum(int argc, char **argv) {
     if (!read_arguments(argc, argv, &self))
         return EXIT_USAGE;
     bool ok = open_inputs(&self) && make_plan(&self) &&
-              (self.output_path ? write_result(&self) : explain(&self, NULL, (brim_data){0}));
+              (self.output_path ? write_result(&self) : explain_only(&self));
     brim_plan_destroy(self.plan);
     for (int i = 0; self.arrays && i < self.input_count; i++)
         npy_close(&self.arrays[i]);
@@ -174,7 +200,7 @@ const command einsum_command = {
             "Integers and bools are computed in f64. The output appears whole or not at all.\n\n"
             "  -o, --output FILE  where the result goes\n"
             "  --device D         cpu, cuda:N or sim:N; by default BRIM_DEVICE, or the quickest\n"
-            "  --memory-limit N   the most bytes of intermediates, such as 512M or 4G\n"
+            "  --memory-limit N   the most of the device's memory to use, such as 512M or 4G\n"
             "  --explain          print the plan first; without -o, run nothing\n",
     .run = run_einsum,
 };

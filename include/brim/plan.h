@@ -36,12 +36,13 @@ typedef struct brim_plan_options {
     /* Forces a strategy by name, for tests and comparisons. A run that it cannot serve fails with
      * BRIM_ERROR_UNSUPPORTED. Strategies come and go between releases. */
     const char *strategy;
+    /* The most bytes that a run takes from a device's pool at once: for tiles of operands that live
+     * elsewhere, for scratch and for intermediates. With 0, only the pool's limit and the device's
+     * free memory bound it, as they always do. */
+    size_t memory_limit;
 
     /* The rest are for plans of three inputs or more. */
 
-    /* The most bytes of intermediates that a run holds at once, or 0 for no limit. Labels are
-     * sliced to fit. A step's own scratch and its copies of operands elsewhere come on top. */
-    size_t memory_limit;
     /* Two operands for each of the n - 1 steps, in place of a search. The n inputs are operands 0
      * to n - 1, and the result of step s is operand n + s. */
     const int *order;
@@ -79,8 +80,9 @@ typedef struct brim_run_options {
 
 /* Runs a plan on one `inputs` entry for each of its inputs. Each may be host or device memory.
  * When all are on the GPU that computes, this only queues work, and can be captured in a graph.
- * Otherwise it returns when the output is complete and the inputs are no longer needed.
- * Buffers are acquired on the GPU that computes, or else on the host, and cannot be captured.
+ * Otherwise the others stream through the device in tiles, whatever their size, and it returns when
+ * the output is complete and the inputs are no longer needed. Buffers are acquired on the GPU that
+ * computes if they fit, or else on the host, and cannot be captured.
  * The output must not overlap an input, nor C unless it is C exactly. */
 brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
                           const brim_run_options *options);

@@ -7,7 +7,8 @@
 
 typedef struct copy {
     uintptr_t to, from;
-    size_t bytes;
+    size_t bytes;                           /* of a row */
+    size_t more_rows, to_pitch, from_pitch; /* 0 unless it has two dimensions */
     bool to_pageable, from_pageable, fills;
     unsigned char value;
 } copy;
@@ -24,9 +25,19 @@ static bool side_allowed(const device *gpu, uintptr_t address, size_t bytes, mem
 }
 
 static bool copy_allowed(const device *gpu, const copy *job, char *problem) {
-    return (job->to_pageable || side_allowed(gpu, job->to, job->bytes, USE_WRITE, problem)) &&
+    size_t written = job->more_rows * job->to_pitch + job->bytes;
+    size_t read = job->more_rows * job->from_pitch + job->bytes;
+    return (job->to_pageable || side_allowed(gpu, job->to, written, USE_WRITE, problem)) &&
            (job->fills || job->from_pageable ||
-            side_allowed(gpu, job->from, job->bytes, USE_READ, problem));
+            side_allowed(gpu, job->from, read, USE_READ, problem));
+}
+
+static bool copy_rows(const copy *job) {
+    for (size_t row = 0; row <= job->more_rows; row++)
+        if (!memory_copy(job->to + row * job->to_pitch, job->from + row * job->from_pitch,
+                         job->bytes))
+            return false;
+    return true;
 }
 
 static void run_copy(device *gpu, const void *arguments) {
@@ -35,8 +46,7 @@ static void run_copy(device *gpu, const void *arguments) {
     const char *kind = job->fills ? "fill" : "copy";
     if (!copy_allowed(gpu, job, problem))
         device_fault(gpu, CUDA_ERROR_ILLEGAL_ADDRESS, "a queued %s %s", kind, problem);
-    else if (job->fills ? !memory_set(job->to, job->value, job->bytes)
-                        : !memory_copy(job->to, job->from, job->bytes))
+    else if (job->fills ? !memory_set(job->to, job->value, job->bytes) : !copy_rows(job))
         device_fault(gpu, CUDA_ERROR_ILLEGAL_ADDRESS,
                      "a queued %s of %zu bytes to %p failed on the host: %m", kind, job->bytes,
                      (void *)job->to);
@@ -63,6 +73,31 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
     copy job = {.to = to, .from = from, .bytes = bytes};
     job.to_pageable = is_pageable(to);
     job.from_pageable = is_pageable(from);
+    return submit_copy(&job, handle);
+}
+
+static uintptr_t side_address(int type, const void *host, CUdeviceptr on_device) {
+    return type == CU_MEMORYTYPE_HOST     ? (uintptr_t)host
+           : type == CU_MEMORYTYPE_DEVICE ? on_device
+                                          : 0;
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *given, CUstream handle) {
+    ENTER(NEEDS_HEALTH);
+    REQUIRE(given && given->srcPitch <= INT32_MAX && given->dstPitch <= INT32_MAX);
+    REQUIRE(given->srcXInBytes + given->WidthInBytes <= given->srcPitch &&
+            given->dstXInBytes + given->WidthInBytes <= given->dstPitch);
+    copy job = {.to = side_address(given->dstMemoryType, given->dstHost, given->dstDevice),
+                .from = side_address(given->srcMemoryType, given->srcHost, given->srcDevice),
+                .bytes = given->Height ? given->WidthInBytes : 0,
+                .more_rows = given->Height - 1,
+                .to_pitch = given->dstPitch,
+                .from_pitch = given->srcPitch};
+    REQUIRE(job.to && job.from);
+    job.to += given->dstY * given->dstPitch + given->dstXInBytes;
+    job.from += given->srcY * given->srcPitch + given->srcXInBytes;
+    job.to_pageable = given->dstMemoryType == CU_MEMORYTYPE_HOST && is_pageable(job.to);
+    job.from_pageable = given->srcMemoryType == CU_MEMORYTYPE_HOST && is_pageable(job.from);
     return submit_copy(&job, handle);
 }
 

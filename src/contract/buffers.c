@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "buffer/buffer.h"
+#include "contract/room.h"
 
 typedef struct buffer_run {
     brim_plan *plan;
@@ -13,7 +14,9 @@ typedef struct buffer_run {
     brim_data *pointers;   /* the same, while the buffers are held */
     brim_buffer_use *uses; /* one for each operand in a buffer, in order */
     int use_count;
-    bool on_host;
+    brim_device *device; /* computes; NULL if the run is to choose */
+    bool on_host;        /* where the buffers are held */
+    bool started;
 } buffer_run;
 
 static bool is_nonzero(const brim_scalar *value) {
@@ -74,6 +77,7 @@ static brim_status find_gpu(const buffer_run *run, brim_device **gpu) {
 static brim_status run_held(void *data) {
     buffer_run *run = data;
     const brim_buffer_use *use = run->uses;
+    run->started = true;
     for (int i = 0; i < run->count; i++) {
         run->pointers[i] = run->given[i];
         if (run->given[i].buffer.record)
@@ -86,54 +90,123 @@ static brim_status run_held(void *data) {
     return brim_plan_run(run->plan, run->pointers, run->pointers[input_count], &run->options);
 }
 
-static brim_status run_on(buffer_run *run, brim_device *device, brim_stream *borrowed) {
-    brim_stream *stream = &device->default_stream;
-    run->on_host = !device_is_gpu(device);
-    if (!run->on_host && run->options.cuda_stream) {
-        TRY(stream_borrow(device, run->options.cuda_stream, borrowed));
-        stream = borrowed;
-    } else if (!run->on_host && run->options.stream) {
-        stream = run->options.stream;
-    }
-    if (!run->on_host) {
-        run->options.stream = stream;
-        run->options.cuda_stream = NULL;
-    }
-    return buffers_operate(run->uses, run->use_count, stream, !run->operands->writes_in_parts,
-                           run_held, run);
+/* A run can be made again after a lack of memory, unless it adds to what it may have written. */
+static bool is_repeatable(const buffer_run *run) {
+    const brim_run_options *options = &run->options;
+    brim_data output = run->given[run->operands->input_count], addend = options->addend;
+    return !options->beta || !is_nonzero(options->beta) ||
+           (data_is_given(addend) &&
+            (addend.pointer != output.pointer || addend.buffer.record != output.buffer.record));
 }
 
-static brim_status place_and_run(buffer_run *run) {
-    brim_device *device;
-    TRY(plan_named_device(run->plan, run->options.stream, &device));
-    if (!device)
-        TRY(find_gpu(run, &device));
-    if (!device)
-        device = device_set_cpu(run->plan->devices);
+static brim_status hold_and_run(buffer_run *run, brim_stream *stream) {
+    return buffers_operate(run->uses, run->use_count, stream, is_repeatable(run), run_held, run);
+}
+
+static brim_status run_on_gpu(buffer_run *run, brim_stream *borrowed) {
+    if (run->options.cuda_stream) {
+        TRY(stream_borrow(run->device, run->options.cuda_stream, borrowed));
+        run->options.stream = borrowed;
+        run->options.cuda_stream = NULL;
+    } else if (!run->options.stream) {
+        run->options.stream = &run->device->default_stream;
+    }
+    if (!run->on_host) {
+        brim_status status = hold_and_run(run, run->options.stream);
+        if (status != BRIM_ERROR_OUT_OF_MEMORY || run->started)
+            return status;
+        run->on_host = true;
+    }
+    bool captured;
+    TRY(stream_is_captured(run->options.stream, &captured));
+    if (captured)
+        return fail(BRIM_ERROR_UNSUPPORTED, "buffers cannot be captured in a graph");
+    return hold_and_run(run, &device_set_cpu(run->plan->devices)->default_stream);
+}
+
+static bool is_first_use(const buffer_run *run, int number) {
+    for (int i = 0; i < number; i++)
+        if (run->uses[i].buffer.record == run->uses[number].buffer.record)
+            return false;
+    return true;
+}
+
+/* Bringing a buffer to the GPU would count against a memory limit, and so a plan that has one
+ * uses only those that are there already. */
+static brim_status choose_holder(buffer_run *run) {
+    TRY(plan_named_device(run->plan, run->options.stream, &run->device));
+    if (!run->device)
+        TRY(find_gpu(run, &run->device));
+    run->on_host = true;
+    if (!run->device || !device_is_gpu(run->device))
+        return BRIM_OK;
+    size_t capacity, total = 0;
+    bool all_there = true;
+    for (int i = 0; i < run->use_count; i++) {
+        brim_buffer_state state = {.size = sizeof state};
+        TRY(brim_buffer_query(run->uses[i].buffer, &state));
+        total += is_first_use(run, i) ? state.bytes : 0;
+        all_there &= state.current_gpus >> run->device->ordinal & 1;
+    }
+    TRY(room_capacity(run->device, &capacity));
+    run->on_host = !all_there && (run->plan->memory_limit != SIZE_MAX || total > capacity);
+    return BRIM_OK;
+}
+
+static brim_status run_where_chosen(buffer_run *run) {
+    if (!run->device || !device_is_gpu(run->device))
+        return hold_and_run(run, &device_set_cpu(run->plan->devices)->default_stream);
     CUcontext previous;
     brim_stream borrowed;
-    TRY(device_enter(device, &previous));
-    return device_leave(device, previous, run_on(run, device, &borrowed));
+    TRY(device_enter(run->device, &previous));
+    return device_leave(run->device, previous, run_on_gpu(run, &borrowed));
+}
+
+/* Close it after a failure too. */
+static brim_status open_run(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
+                            brim_data output, const brim_run_options *options, buffer_run *run) {
+    int count = operands->input_count + 2;
+    *run = (buffer_run){.plan = plan,
+                        .operands = operands,
+                        .options = *options,
+                        .count = count,
+                        .given = host_calloc(count, sizeof *run->given),
+                        .pointers = host_calloc(count, sizeof *run->pointers),
+                        .uses = host_calloc(count, sizeof *run->uses)};
+    run->options.size = sizeof run->options;
+    if (!run->given || !run->pointers || !run->uses)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    TRY(gather(run, inputs, output));
+    return choose_holder(run);
+}
+
+static brim_status close_run(buffer_run *run, brim_status status) {
+    free(run->given);
+    free(run->pointers);
+    free(run->uses);
+    return status;
 }
 
 brim_status run_on_buffers(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
                            brim_data output, const brim_run_options *options) {
-    int count = operands->input_count + 2;
-    buffer_run run = {.plan = plan,
-                      .operands = operands,
-                      .options = *options,
-                      .count = count,
-                      .given = host_calloc(count, sizeof *run.given),
-                      .pointers = host_calloc(count, sizeof *run.pointers),
-                      .uses = host_calloc(count, sizeof *run.uses)};
-    run.options.size = sizeof run.options;
-    brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
-    if (run.given && run.pointers && run.uses)
-        status = gather(&run, inputs, output);
-    if (status == BRIM_OK)
-        status = place_and_run(&run);
-    free(run.given);
-    free(run.pointers);
-    free(run.uses);
-    return status;
+    buffer_run run;
+    brim_status status = open_run(plan, operands, inputs, output, options, &run);
+    return close_run(&run, status == BRIM_OK ? run_where_chosen(&run) : status);
+}
+
+brim_status buffers_preview(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
+                            brim_data output, const brim_run_options *options, brim_device **device,
+                            brim_device **holder) {
+    if (!inputs) {
+        TRY(plan_named_device(plan, options->stream, device));
+        if (!*device)
+            TRY(device_set_get(plan->devices, "auto", device));
+        *holder = *device;
+        return BRIM_OK;
+    }
+    buffer_run run;
+    brim_status status = open_run(plan, operands, inputs, output, options, &run);
+    *device = run.device;
+    *holder = run.on_host ? device_set_cpu(plan->devices) : run.device;
+    return close_run(&run, status);
 }

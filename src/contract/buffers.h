@@ -1,4 +1,5 @@
-/* Runs of a plan on buffers: each is acquired, and the run is made on pointers. */
+/* Runs of a plan on buffers: each is acquired, and the run is made on pointers. Buffers that may
+ * not or cannot all come to the GPU are acquired on the host, and stream from there. */
 #ifndef BRIM_CONTRACT_BUFFERS_H
 #define BRIM_CONTRACT_BUFFERS_H
 
@@ -9,7 +10,6 @@ typedef struct plan_operands {
     int input_count; /* those that a run reads, unless alpha is 0 */
     /* The inputs come first, then the output and then the addend. */
     const footprint *(*footprint_of)(const brim_plan *plan, int input_count, int operand);
-    bool writes_in_parts; /* so a run that runs out of memory may have changed the output */
 } plan_operands;
 
 static inline bool data_is_given(brim_data data) {
@@ -27,5 +27,11 @@ static inline bool run_has_buffers(int input_count, const brim_data *inputs, bri
 /* As brim_plan_run(), with options that have been read and an output that is not empty. */
 brim_status run_on_buffers(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
                            brim_data output, const brim_run_options *options);
+
+/* Says where such a run would compute, or NULL if it would choose, and where it would hold the
+ * buffers. With no `inputs`, both are the device that is named, or else the best one. */
+brim_status buffers_preview(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
+                            brim_data output, const brim_run_options *options, brim_device **device,
+                            brim_device **holder);
 
 #endif

@@ -42,6 +42,7 @@ brim_status plan_create(device_set *devices, const brim_operand *const operands[
         return BRIM_ERROR_OUT_OF_MEMORY;
     made->devices = devices;
     made->device = options->device;
+    made->memory_limit = options->memory_limit ? options->memory_limit : SIZE_MAX;
     brim_status status = fill(made, operands, options);
     if (status != BRIM_OK) {
         brim_plan_destroy(made);

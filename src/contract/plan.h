@@ -25,6 +25,7 @@ struct brim_plan {
     device_set *devices;
     brim_device *device; /* NULL to choose for each run */
     char *strategy;      /* NULL unless forced */
+    size_t memory_limit; /* SIZE_MAX for none */
     footprint footprints[OPERAND_COUNT];
     bool output_may_overlap_itself;
     bool addend_is_laid_out_as_output;
@@ -42,6 +43,11 @@ brim_status plan_check_streams(const brim_plan *plan, const brim_run_options *op
 
 /* The device that the plan, a run's stream or the environment names, or NULL. */
 brim_status plan_named_device(const brim_plan *plan, brim_stream *stream, brim_device **device);
+
+/* Plans what a run would do with operands that are aligned and live on `home`. The caller destroys
+ * the variant. The stream may be NULL. */
+brim_status plan_preview(brim_plan *plan, brim_stream *stream,
+                         brim_device *const home[OPERAND_COUNT], variant **out);
 
 /* Finds or makes the prepared variant for a placement. The plan owns it. */
 brim_status plan_variant(brim_plan *plan, const placement *where, const variant **found);

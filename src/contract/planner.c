@@ -29,10 +29,15 @@ static void step_destroy(step *self) {
 
 brim_status planned_create(brim_device *device, const problem *p, const char *forced,
                            planned *out) {
+    return planned_create_within(device, p, forced, SIZE_MAX, out);
+}
+
+brim_status planned_create_within(brim_device *device, const problem *p, const char *forced,
+                                  size_t scratch_limit, planned *out) {
     problem canonical = *p;
     out->step = NULL;
     problem_normalize(&canonical, out->shift);
-    planning request = {device, forced != NULL, INFINITY};
+    planning request = {device, forced != NULL, INFINITY, scratch_limit};
     bool asked = false;
     const strategy *candidate;
     for (int i = 0; (candidate = strategy_at(device, i)); i++) {
@@ -45,7 +50,8 @@ brim_status planned_create(brim_device *device, const problem *p, const char *fo
             planned_destroy(out);
             return status;
         }
-        if (offer && (!out->step || offer->seconds < out->step->seconds)) {
+        if (offer && offer->scratch_bytes <= scratch_limit &&
+            (!out->step || offer->seconds < out->step->seconds)) {
             step_destroy(out->step);
             out->step = offer;
             request.seconds_to_beat = offer->seconds;
@@ -56,8 +62,9 @@ brim_status planned_create(brim_device *device, const problem *p, const char *fo
     if (forced && !asked)
         return fail(BRIM_ERROR_ARGUMENT, "%s has no strategy named \"%s\"", device->name, forced);
     if (!out->step)
-        return fail(BRIM_ERROR_UNSUPPORTED, "on %s, strategy \"%s\" cannot do this contraction",
-                    device->name, forced ? forced : "plain");
+        return fail(BRIM_ERROR_UNSUPPORTED, "on %s, strategy \"%s\" cannot do this contraction%s",
+                    device->name, forced ? forced : "plain",
+                    scratch_limit < SIZE_MAX / 2 ? " within the memory limit" : "");
     return BRIM_OK;
 }
 

@@ -12,6 +12,9 @@ typedef struct planned {
 
 /* Normalizes a copy of `p` and plans it, with the strategy named `forced` unless that is NULL. */
 brim_status planned_create(brim_device *device, const problem *p, const char *forced, planned *out);
+/* The same, among the steps whose scratch is within a limit. */
+brim_status planned_create_within(brim_device *device, const problem *p, const char *forced,
+                                  size_t scratch_limit, planned *out);
 /* Accepts one that is all zeros. */
 brim_status planned_prepare(planned *self);
 brim_status planned_run(const planned *self, const step_arguments *arguments);

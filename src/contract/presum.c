@@ -23,7 +23,7 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
             problem_pack(&inner, input);
         }
     }
-    return rewrite_offer(&presum_strategy, request->device, p, &inner, moved, NULL, offer);
+    return rewrite_offer(&presum_strategy, request, p, &inner, moved, NULL, offer);
 }
 
 const strategy presum_strategy = {.name = "presum",

@@ -35,9 +35,11 @@ static size_t span_in_bytes(const problem *p, int operand) {
     return (size_t)span * (size_t)type_size(p->type[operand]);
 }
 
-static brim_status plan_parts(rewrite_step *self, brim_device *device, const problem *outer,
+static brim_status plan_parts(rewrite_step *self, const planning *request, const problem *outer,
                               const problem *inner, const bool moved[OPERAND_COUNT],
                               const char *inner_strategy) {
+    brim_device *device = request->device;
+    size_t held = 0, most = 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (!moved[operand])
             continue;
@@ -51,22 +53,31 @@ static brim_status plan_parts(rewrite_step *self, brim_device *device, const pro
         TRY(planned_create(device, &move, NULL, &self->moves[operand]));
         self->base.seconds += self->moves[operand].step->seconds;
         self->bytes[operand] = span_in_bytes(inner, operand);
+        held += self->bytes[operand];
+        if (self->moves[operand].step->scratch_bytes > most)
+            most = self->moves[operand].step->scratch_bytes;
     }
     problem core;
     rewrite_core(inner, moved, &core);
-    TRY(planned_create(device, &core, inner_strategy, &self->inner));
+    /* If it cannot fit, the planner drops the offer. */
+    bool can_fit = !inner_strategy && held <= request->scratch_limit;
+    TRY(planned_create_within(device, &core, inner_strategy,
+                              can_fit ? request->scratch_limit - held : SIZE_MAX, &self->inner));
+    if (self->inner.step->scratch_bytes > most)
+        most = self->inner.step->scratch_bytes;
+    self->base.scratch_bytes = held + most;
     self->base.seconds += self->inner.step->seconds;
     return BRIM_OK;
 }
 
-brim_status rewrite_offer(const strategy *owner, brim_device *device, const problem *outer,
+brim_status rewrite_offer(const strategy *owner, const planning *request, const problem *outer,
                           const problem *inner, const bool moved[OPERAND_COUNT],
                           const char *inner_strategy, step **offer) {
     rewrite_step *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
     self->base.strategy = owner;
-    brim_status status = plan_parts(self, device, outer, inner, moved, inner_strategy);
+    brim_status status = plan_parts(self, request, outer, inner, moved, inner_strategy);
     if (status != BRIM_OK) {
         rewrite_destroy(&self->base);
         free(self);
@@ -100,7 +111,6 @@ static brim_status run_parts(const rewrite_step *self, const step_arguments *out
         return planned_run(&self->inner, &inner);
 
     inner.data[OPERAND_C] = NULL;
-
     inner.beta = (brim_scalar){0, 0};
     TRY(planned_run(&self->inner, &inner));
     step_arguments last = *outer;

@@ -8,7 +8,7 @@
 /* Offers a step that computes `outer` by way of `inner`, which has the same modes. An operand whose
  * flag is set in `moved` is a dense temporary in `inner`; a moved input is conjugated on its way,
  * and a moved D is added to C on its way. `inner_strategy` may be NULL for the best. */
-brim_status rewrite_offer(const strategy *owner, brim_device *device, const problem *outer,
+brim_status rewrite_offer(const strategy *owner, const planning *request, const problem *outer,
                           const problem *inner, const bool moved[OPERAND_COUNT],
                           const char *inner_strategy, step **offer);
 

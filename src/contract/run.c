@@ -3,6 +3,8 @@
 #include "base/options.h"
 #include "contract/buffers.h"
 #include "contract/plan.h"
+#include "contract/room.h"
+#include "contract/tiled/tiling.h"
 #include "tensor/type.h"
 #include "trace/trace.h"
 
@@ -10,13 +12,16 @@
 
 /* Starting CUDA takes about this long, so shorter work on host data never looks for a GPU. */
 static const double WORTH_A_GPU_SECONDS = 0.4;
-static const double PAGEABLE_BYTES_PER_SECOND = 5e9;
+/* With less room than this, a GPU that Brim chose gives way to the CPU. */
+static const size_t LEAST_ROOM_BY_CHOICE = (size_t)256 << 20;
 
 typedef struct call {
     brim_run_options options;
     step_arguments arguments;
     placement where;
     bool gpu_is_optional; /* Brim chose it for host data */
+    size_t peak_bytes;    /* of the last attempt, or 0 if it was not planned */
+    bool wrote;           /* D is no longer as it was */
 } call;
 
 static bool is_zero(brim_scalar value) {
@@ -132,27 +137,37 @@ static brim_device *gpu_with_an_operand(const placement *where) {
     return NULL;
 }
 
+/* Operands that are all in place are not cut, so the pool is not asked for their sake. */
+static brim_status set_limit(const brim_plan *plan, placement *where) {
+    size_t capacity = SIZE_MAX;
+    if (placement_crosses_devices(where))
+        TRY(room_capacity(where->device, &capacity));
+    where->limit = capacity < plan->memory_limit ? capacity : plan->memory_limit;
+    return BRIM_OK;
+}
+
 /* Sets *chosen to the first GPU if that should finish in under `cpu_seconds`, transfers included.
  */
-static brim_status consider_gpu(const brim_plan *plan, double cpu_seconds, brim_device **chosen) {
+static brim_status consider_gpu(const brim_plan *plan, placement where, double cpu_seconds,
+                                brim_device **chosen) {
     const problem *p = &plan->contraction.problem;
-    double bytes = problem_bytes(p), transfer_seconds = bytes / PAGEABLE_BYTES_PER_SECOND;
-    if (cpu_seconds < fmax(WORTH_A_GPU_SECONDS, transfer_seconds))
+    if (cpu_seconds < fmax(WORTH_A_GPU_SECONDS, problem_bytes(p) / tiling_link_rate()))
         return BRIM_OK;
-    brim_device *gpu;
-    brim_status status = device_set_get(plan->devices, "auto", &gpu);
-    if (status == BRIM_ERROR_FORKED || status == BRIM_ERROR_OUT_OF_MEMORY ||
-        (status == BRIM_OK && !device_is_gpu(gpu)))
-        return BRIM_OK;
-    TRY(status);
+    brim_status status = device_set_get(plan->devices, "auto", &where.device);
     const cuda_compiler *compiler;
-    if (bytes > (double)gpu->properties.memory || device_compiler(gpu, &compiler) != BRIM_OK)
+    if (status == BRIM_OK &&
+        (!device_is_gpu(where.device) || device_compiler(where.device, &compiler) != BRIM_OK))
         return BRIM_OK;
-    planned on_gpu;
-    TRY(planned_create(gpu, p, NULL, &on_gpu));
-    if (on_gpu.step->seconds + transfer_seconds < cpu_seconds)
-        *chosen = gpu;
-    planned_destroy(&on_gpu);
+    variant *on_gpu;
+    if (status == BRIM_OK)
+        status = set_limit(plan, &where);
+    if (status == BRIM_OK)
+        status = variant_create(p, &where, NULL, &on_gpu);
+    if (status != BRIM_OK)
+        return status == BRIM_ERROR_FORKED || status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status;
+    if (on_gpu->seconds < cpu_seconds)
+        *chosen = where.device;
+    variant_destroy(on_gpu);
     return BRIM_OK;
 }
 
@@ -164,8 +179,9 @@ static brim_status choose_for_host_data(brim_plan *plan, call *c) {
     if (!chosen) {
         const variant *on_cpu;
         chosen = c->where.device;
+        TRY(set_limit(plan, &c->where));
         TRY(plan_variant(plan, &c->where, &on_cpu));
-        TRY(consider_gpu(plan, on_cpu->compute.step->seconds, &chosen));
+        TRY(consider_gpu(plan, c->where, on_cpu->seconds, &chosen));
         atomic_store(&plan->device_for_host_data, chosen);
     }
     c->where.device = chosen;
@@ -209,7 +225,7 @@ static brim_device *queueing_device(const call *c) {
     return gpu ? gpu : c->where.device;
 }
 
-static brim_status run_entered(brim_plan *plan, const call *c, brim_device *device) {
+static brim_status run_entered(brim_plan *plan, call *c, brim_device *device) {
     brim_stream borrowed;
     step_arguments arguments = c->arguments;
     arguments.stream = &device->default_stream;
@@ -227,19 +243,21 @@ static brim_status run_entered(brim_plan *plan, const call *c, brim_device *devi
     }
     const variant *chosen;
     TRY(plan_variant(plan, &c->where, &chosen));
-    trace_span *span;
-    TRY(trace_begin(arguments.stream, &span));
+    c->peak_bytes = chosen->peak_bytes;
     progress listener;
-    if (c->options.progress && chosen->compute.step->seconds > PROGRESS_SHORTEST_SECONDS) {
+    if (c->options.progress &&
+        (chosen->seconds > PROGRESS_SHORTEST_SECONDS || variant_tiles(chosen) > 1)) {
         progress_start(&listener, &c->options);
         arguments.progress = &listener;
     }
-    brim_status status = variant_run(chosen, &arguments);
+    trace_span *span;
+    TRY(trace_begin(arguments.stream, &span));
+    brim_status status = variant_run(chosen, &arguments, &c->wrote);
     if (status == BRIM_OK && arguments.progress)
         status = progress_status(&listener);
     return TRACE_END(span, status, "contraction of %.3g flops by %s",
                      problem_flops(&plan->contraction.problem),
-                     chosen->compute.step->strategy->name);
+                     variant_step(chosen)->step->strategy->name);
 }
 
 static const footprint *footprint_of(const brim_plan *plan, int input_count, int operand) {
@@ -252,7 +270,7 @@ static int inputs_read(const brim_plan *plan) {
     return plan->contraction.repeats != 0 ? plan->contraction.problem.input_count : 0;
 }
 
-static brim_status run_placed(brim_plan *plan, const call *c) {
+static brim_status run_placed(brim_plan *plan, call *c) {
     brim_device *device = queueing_device(c), *current = NULL;
     /* A raw stream may still be filling a pinned operand. It belongs to the thread's GPU. */
     if (!device_is_gpu(device) && c->options.cuda_stream)
@@ -264,6 +282,28 @@ static brim_status run_placed(brim_plan *plan, const call *c) {
     return device_leave(device, previous, run_entered(plan, c, device));
 }
 
+/* After a lack of memory, lowers the limit to what is free. False if no lower one is worth trying.
+ */
+static bool lower_limit(const brim_plan *plan, call *c) {
+    size_t lower, least = c->gpu_is_optional                     ? LEAST_ROOM_BY_CHOICE
+                          : placement_crosses_devices(&c->where) ? ROOM_LEAST_BYTES
+                                                                 : 0;
+    if (c->peak_bytes == 0 || (plan->strategy && least == 0) ||
+        !room_below(c->where.device, c->peak_bytes, &lower) || lower < least)
+        return false;
+    c->where.limit = lower;
+    c->peak_bytes = 0;
+    return true;
+}
+
+static brim_status run_in_the_room_left(brim_plan *plan, call *c) {
+    TRY(set_limit(plan, &c->where));
+    brim_status status = run_placed(plan, c);
+    while (status == BRIM_ERROR_OUT_OF_MEMORY && !c->wrote && lower_limit(plan, c))
+        status = run_placed(plan, c);
+    return status;
+}
+
 brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
                           const brim_run_options *options) {
     if (plan && plan->composite)
@@ -273,29 +313,46 @@ brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data ou
     if (plan->contraction.output_is_empty)
         return BRIM_OK;
     if (run_has_buffers(inputs_read(plan), inputs, output, &c.options))
-        return run_on_buffers(plan, &(plan_operands){inputs_read(plan), footprint_of, false},
-                              inputs, output, &c.options);
+        return run_on_buffers(plan, &(plan_operands){inputs_read(plan), footprint_of}, inputs,
+                              output, &c.options);
     TRY(place_operands(plan, inputs, output, &c));
     TRY(choose_device(plan, &c));
-    brim_status status = run_placed(plan, &c);
-    /* Neither of these has touched D. */
-    if (c.gpu_is_optional && (status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED)) {
+    brim_status status = run_in_the_room_left(plan, &c);
+    if (c.gpu_is_optional && !c.wrote &&
+        (status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED)) {
         c.where.device = device_set_cpu(plan->devices);
-        return run_placed(plan, &c);
+        c.gpu_is_optional = false;
+        return run_in_the_room_left(plan, &c);
     }
     return status;
 }
 
-static brim_status place_ideally(const brim_plan *plan, call *c) {
-    TRY(plan_named_device(plan, c->options.stream, &c->where.device));
-    if (!c->where.device)
-        TRY(device_set_get(plan->devices, "auto", &c->where.device));
-    c->where.output_may_overlap = plan->output_may_overlap_itself;
+static brim_status preview(brim_plan *plan, call *c, variant **out) {
+    TRY(choose_device(plan, c));
+    TRY(set_limit(plan, &c->where));
+    return variant_create(&plan->contraction.problem, &c->where, plan->strategy, out);
+}
+
+brim_status plan_preview(brim_plan *plan, brim_stream *stream,
+                         brim_device *const home[OPERAND_COUNT], variant **out) {
+    call c = {.options.stream = stream,
+              .where.output_may_overlap = plan->output_may_overlap_itself};
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        c->where.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
-        c->where.home[operand] = is_used(plan, c, operand) ? c->where.device : NULL;
+        c.where.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
+        c.where.home[operand] = home[operand];
     }
-    return BRIM_OK;
+    return preview(plan, &c, out);
+}
+
+/* For a run whose pointers are not known: it has buffers, or no operands at all. */
+static brim_status preview_unplaced(brim_plan *plan, const brim_data *inputs, brim_data output,
+                                    const call *c, variant **out) {
+    brim_device *device, *holder, *home[OPERAND_COUNT];
+    TRY(buffers_preview(plan, &(plan_operands){inputs_read(plan), footprint_of}, inputs, output,
+                        &c->options, &device, &holder));
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        home[operand] = is_used(plan, c, operand) ? holder : NULL;
+    return plan_preview(plan, device ? &device->default_stream : NULL, home, out);
 }
 
 brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
@@ -311,21 +368,19 @@ brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_dat
         text_append(&out, "strategy: none\nsteps: none, since the output is empty\n");
         return text_finish(&out, explanation);
     }
+    variant *unprepared;
     if (inputs && !run_has_buffers(inputs_read(plan), inputs, output, &c.options)) {
         TRY(place_operands(plan, inputs, output, &c));
-        TRY(choose_device(plan, &c));
+        TRY(preview(plan, &c, &unprepared));
     } else {
-        TRY(place_ideally(plan, &c));
+        TRY(preview_unplaced(plan, inputs, output, &c, &unprepared));
     }
-    variant *unprepared;
-    TRY(variant_create(&plan->contraction.problem, &c.where, plan->strategy, &unprepared));
-    variant_describe(unprepared, &out);
-    variant_destroy(unprepared);
-
     problem canonical;
     int64_t shift[OPERAND_COUNT];
-    variant_problem(&plan->contraction.problem, &c.where, &canonical);
+    variant_problem(&plan->contraction.problem, &unprepared->placement, &canonical);
     problem_normalize(&canonical, shift);
+    variant_describe(unprepared, &out);
     problem_describe(&canonical, &out);
+    variant_destroy(unprepared);
     return text_finish(&out, explanation);
 }

@@ -15,7 +15,8 @@ typedef struct strategy strategy;
  * several threads may run it. */
 typedef struct step {
     const strategy *strategy;
-    double seconds; /* predicted, from the problem and the device alone */
+    double seconds;       /* predicted, from the problem and the device alone */
+    size_t scratch_bytes; /* the most that a run holds of the device's pool */
 } step;
 
 typedef struct step_arguments {
@@ -32,6 +33,8 @@ typedef struct planning {
     bool forced;
     /* The best offer so far. A strategy that cannot beat it may decline without a search. */
     double seconds_to_beat;
+    /* An offer that needs more scratch is dropped. SIZE_MAX for no limit. */
+    size_t scratch_limit;
 } planning;
 
 struct strategy {

@@ -1,5 +1,4 @@
-/* A plan made definite for one device, placement and alignment. It brings operands that live
- * elsewhere to the device, as dense copies, and takes the result back. */
+/* A plan made definite for one device, placement, alignment and memory limit. */
 #ifndef BRIM_CONTRACT_VARIANT_H
 #define BRIM_CONTRACT_VARIANT_H
 
@@ -9,6 +8,7 @@
 typedef struct placement {
     brim_device *device;              /* computes */
     brim_device *home[OPERAND_COUNT]; /* NULL for an operand that is not read */
+    size_t limit;                     /* on what a run takes from the device's pool */
     int alignment[OPERAND_COUNT];
     int output_may_overlap; /* so D is computed in a temporary */
     int addend_is_output;
@@ -17,13 +17,17 @@ typedef struct placement {
 typedef struct variant {
     placement placement;
     struct variant *next;
+    /* One of these does the work: the second if an operand is not on the device. */
     planned compute;
-    bool direct; /* no operand is staged */
-    struct staged_operand {
-        size_t bytes; /* of the dense copy; 0 if the operand is used where it is */
-        planned pack; /* at home, to or from dense; no step if the operand is dense already */
-    } staged[OPERAND_COUNT];
+    struct tiled *tiled;
+    /* With output_may_overlap, the work's D is a dense temporary beside the true one. */
+    size_t temporary_bytes;
+    planned copy_out;
+    size_t peak_bytes;
+    double seconds; /* predicted, transfers included */
 } variant;
+
+bool placement_crosses_devices(const placement *where);
 
 /* The problem that a placement leaves: without the operands that are not read. */
 void variant_problem(const problem *whole, const placement *where, problem *out);
@@ -35,8 +39,12 @@ brim_status variant_prepare(variant *self);
 
 /* The pointers are the operands' own. The stream is on the GPU that computes or, for the CPU, on
  * one that holds an operand; other devices use their default streams. Its context must be current.
- */
-brim_status variant_run(const variant *self, const step_arguments *arguments);
+ * *wrote is set if a run that fails for lack of memory may have changed D. */
+brim_status variant_run(const variant *self, const step_arguments *arguments, bool *wrote);
+
+/* The step of the whole problem, or of a full tile. */
+const planned *variant_step(const variant *self);
+int64_t variant_tiles(const variant *self);
 
 void variant_describe(const variant *self, text *out);
 void variant_destroy(variant *self);

@@ -116,6 +116,22 @@ typedef struct CUmemAccessDesc {
     int flags;
 } CUmemAccessDesc;
 
+typedef struct CUDA_MEMCPY2D {
+    size_t srcXInBytes, srcY;
+    int srcMemoryType;
+    const void *srcHost;
+    CUdeviceptr srcDevice;
+    void *srcArray;
+    size_t srcPitch;
+    size_t dstXInBytes, dstY;
+    int dstMemoryType;
+    void *dstHost;
+    CUdeviceptr dstDevice;
+    void *dstArray;
+    size_t dstPitch;
+    size_t WidthInBytes, Height;
+} CUDA_MEMCPY2D;
+
 /* X(field, exported symbol, parameters). All return CUresult, and exist from CUDA 12.0 on. */
 // clang-format off
 #define CUDA_DRIVER_FUNCTIONS(X) \
@@ -160,6 +176,7 @@ typedef struct CUmemAccessDesc {
       (CUdeviceptr pointer, size_t bytes, const CUmemAccessDesc *access, size_t count)) \
     X(cuMemcpyAsync, cuMemcpyAsync, \
       (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)) \
+    X(cuMemcpy2DAsync, cuMemcpy2DAsync_v2, (const CUDA_MEMCPY2D *copy, CUstream stream)) \
     X(cuMemcpyPeerAsync, cuMemcpyPeerAsync, \
       (CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, \
        size_t bytes, CUstream stream)) \

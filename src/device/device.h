@@ -106,6 +106,15 @@ brim_status device_gemm(brim_device *device, const cuda_gemm **gemm);
  * A handle that belongs to another context is an error. */
 brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *stream);
 
+/* The stream if it is the device's, or else the device's default one. */
+static inline brim_stream *stream_on_device(brim_stream *stream, brim_device *device) {
+    return stream->device == device ? stream : &device->default_stream;
+}
+
+/* For an event that has been recorded: waits for it, and asks whether it has passed. */
+brim_status event_synchronize(const brim_event *event);
+brim_status event_query(const brim_event *event, bool *passed);
+
 /* False for a null stream too. */
 brim_status stream_is_captured(brim_stream *stream, bool *captured);
 

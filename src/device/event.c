@@ -66,11 +66,26 @@ brim_status brim_event_record(brim_event *event, brim_stream *stream) {
     return BRIM_OK;
 }
 
-static brim_status wait_on_host(const brim_event *event) {
+brim_status event_synchronize(const brim_event *event) {
     brim_device *device = event->device;
+    if (!device_is_gpu(device))
+        return BRIM_OK;
     CUcontext previous;
     TRY(device_enter(device, &previous));
     return device_leave(device, previous, DRIVER(device, cuEventSynchronize, event->handle));
+}
+
+brim_status event_query(const brim_event *event, bool *passed) {
+    brim_device *device = event->device;
+    *passed = true;
+    if (!device_is_gpu(device))
+        return BRIM_OK;
+    CUcontext previous;
+    TRY(device_enter(device, &previous));
+    CUresult result = device->driver->cuEventQuery(event->handle);
+    *passed = result != CUDA_ERROR_NOT_READY;
+    return device_leave(device, previous,
+                        *passed ? device_check(device, result, "cuEventQuery") : BRIM_OK);
 }
 
 brim_status brim_stream_wait(brim_stream *stream, brim_event *event) {
@@ -83,7 +98,7 @@ brim_status brim_stream_wait(brim_stream *stream, brim_event *event) {
     if (!device_is_gpu(event->device))
         return BRIM_OK;
     if (device->platform != event->device->platform)
-        return wait_on_host(event);
+        return event_synchronize(event);
     CUcontext previous;
     TRY(device_enter(device, &previous));
     return device_leave(device, previous,
@@ -105,8 +120,8 @@ brim_status brim_event_elapsed(brim_event *start, brim_event *end, double *secon
                    (double)(end->time.tv_nsec - start->time.tv_nsec) * 1e-9;
         return BRIM_OK;
     }
-    TRY(wait_on_host(start));
-    TRY(wait_on_host(end));
+    TRY(event_synchronize(start));
+    TRY(event_synchronize(end));
     CUcontext previous;
     float milliseconds = 0;
     TRY(device_enter(device, &previous));

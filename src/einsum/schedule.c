@@ -9,6 +9,11 @@
 #include "tensor/layout.h"
 #include "tensor/type.h"
 
+#include <string.h>
+
+/* Under a limit of at least this, the intermediates leave a quarter of it to the steps. */
+enum { LEAST_SHARED_LIMIT = 2048 };
+
 /* A tensor within one slice, without its modes of extent 1. It has under 2^63 elements. */
 typedef struct view {
     brim_type type;
@@ -196,8 +201,31 @@ static brim_status plan_steps(builder *self) {
     return BRIM_OK;
 }
 
+/* Gives each step what the intermediates leave of the limit. */
+static void share_limit(schedule *self) {
+    int count = self->input_count, last = count - 2;
+    size_t limit = self->plan.memory_limit, sums = self->steps[last].bytes, live = sums;
+    for (int number = 0; number <= last; number++) {
+        schedule_step *current = &self->steps[number];
+        current->live = live += number < last ? current->bytes : 0;
+        if (limit != SIZE_MAX)
+            current->plan->memory_limit = limit - live;
+        for (int side = 0; side < 2; side++)
+            if (current->operands[side] >= count)
+                live -= self->steps[current->operands[side] - count].bytes;
+    }
+    if (self->delivery && limit != SIZE_MAX)
+        self->delivery->memory_limit = limit - sums;
+}
+
 static void destroy(brim_plan *plan) {
     schedule *self = (schedule *)plan;
+    for (schedule *each = atomic_load(&self->tighter), *next; each; each = next) {
+        next = each->next;
+        destroy(&each->plan);
+    }
+    free(self->given);
+    free(self->order);
     for (int i = 0; self->steps && i < self->input_count - 1; i++)
         brim_plan_destroy(self->steps[i].plan);
     brim_plan_destroy(self->delivery);
@@ -206,17 +234,57 @@ static void destroy(brim_plan *plan) {
     free(self);
 }
 
+static const int64_t *copy_array(const int64_t *array, int count, int64_t **next) {
+    if (!array)
+        return NULL;
+    *next += count;
+    return memcpy(*next - count, array, (size_t)count * sizeof *array);
+}
+
+/* The arrays follow the operands in one block. */
+static brim_operand *copy_operands(const graph *network) {
+    size_t count = (size_t)network->input_count + 1, modes = (size_t)network->first_mode[count];
+    brim_operand *copies = host_calloc(1, count * sizeof *copies + modes * sizeof(int64_t[3]));
+    if (!copies)
+        return NULL;
+    int64_t *next = (int64_t *)(copies + count);
+    for (size_t i = 0; i < count; i++) {
+        brim_operand *copy = &copies[i];
+        *copy = *graph_operand(network, (int)i);
+        copy->layout.extents = copy_array(copy->layout.extents, copy->layout.rank, &next);
+        copy->layout.strides = copy_array(copy->layout.strides, copy->layout.rank, &next);
+        copy->labels = copy_array(copy->labels, copy->layout.rank, &next);
+    }
+    return copies;
+}
+
+static brim_status slice(builder *self) {
+    size_t limit = self->options->memory_limit;
+    int size = type_size(self->compute);
+    slicing *out = &self->made->slicing;
+    if (limit >= LEAST_SHARED_LIMIT &&
+        slicing_choose(&self->tree, self->order, size, limit - limit / 4, out) == BRIM_OK)
+        return BRIM_OK;
+    return slicing_choose(&self->tree, self->order, size, limit, out);
+}
+
 static brim_status fill(builder *self) {
     schedule *made = self->made;
     size_t count = made->input_count;
     made->operands = host_calloc(count + 1, sizeof *made->operands);
     made->steps = host_calloc(count - 1, sizeof *made->steps);
     self->views = host_calloc(2 * count, sizeof *self->views);
-    if (!made->operands || !made->steps || !self->views)
+    made->given = copy_operands(self->network);
+    if (!made->operands || !made->steps || !self->views || !made->given)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    TRY(slicing_choose(&self->tree, self->order, type_size(self->compute),
-                       self->options->memory_limit, &made->slicing));
-    return plan_steps(self);
+    TRY(slice(self));
+    TRY(plan_steps(self));
+    share_limit(made);
+    made->options = *self->options;
+    made->options.strategy = made->steps[0].plan->strategy;
+    made->options.order = made->order = self->order;
+    self->order = NULL;
+    return BRIM_OK;
 }
 
 static bool has_label(const brim_operand *operand, int64_t label) {
@@ -254,6 +322,7 @@ static brim_status build(builder *self, device_set *devices, brim_plan **plan) {
     made->plan.composite = &calls;
     made->plan.devices = devices;
     made->plan.device = self->options->device;
+    made->plan.memory_limit = self->options->memory_limit ? self->options->memory_limit : SIZE_MAX;
     made->input_count = network->input_count;
     brim_status status = fill(self);
     if (status == BRIM_OK)
@@ -280,4 +349,24 @@ brim_status schedule_create(device_set *devices, const graph *network,
     free(self->views);
     free(self);
     return status;
+}
+
+brim_status schedule_within(schedule *self, size_t limit, const schedule **found) {
+    for (*found = atomic_load(&self->tighter); *found; *found = (*found)->next)
+        if ((*found)->plan.memory_limit == limit)
+            return BRIM_OK;
+    brim_plan_options options = self->options;
+    options.memory_limit = limit;
+    graph network;
+    brim_plan *plan = NULL;
+    TRY(graph_create(self->input_count, self->given, &self->given[self->input_count], &network));
+    brim_status status = schedule_create(self->plan.devices, &network, &options, &plan);
+    graph_release(&network);
+    TRY(status);
+    schedule *made = (schedule *)plan;
+    made->next = atomic_load(&self->tighter);
+    while (!atomic_compare_exchange_weak(&self->tighter, &made->next, made)) {
+    }
+    *found = made;
+    return BRIM_OK;
 }

@@ -16,22 +16,33 @@ typedef struct schedule_step {
     brim_plan *plan;
     int operands[2]; /* numbered as in an order */
     size_t bytes;    /* of its result */
+    size_t live;     /* the bytes of all intermediates while it runs */
     double flops;    /* in one slice */
 } schedule_step;
 
 typedef struct schedule {
-    brim_plan plan; /* only `composite`, `devices` and `device` are set */
+    brim_plan plan; /* only `composite`, `devices`, `device` and `memory_limit` are set */
     int input_count;
     schedule_operand *operands; /* the inputs, then the output */
     schedule_step *steps;       /* input_count - 1 of them */
     slicing slicing;
     double flops;
     brim_plan *delivery; /* from a block's sums to the output, if slicing.terms is over 1 */
+
+    /* What it takes to slice the network again, and the schedules that this has made. */
+    brim_plan_options options;
+    brim_operand *given; /* the inputs, then the output */
+    int *order;
+    _Atomic(struct schedule *) tighter; /* only ever pushed onto */
+    struct schedule *next;
 } schedule;
 
 /* Plans a network of three inputs or more, with options that have been read. */
 brim_status schedule_create(device_set *devices, const graph *network,
                             const brim_plan_options *options, brim_plan **plan);
+
+/* Finds or makes the schedule of the same network under a lower limit. `self` owns it. */
+brim_status schedule_within(schedule *self, size_t limit, const schedule **found);
 
 /* As brim_plan_run() and brim_plan_explain(). */
 brim_status schedule_run(brim_plan *plan, const brim_data *inputs, brim_data output,

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "contract/buffers.h"
+#include "contract/room.h"
 #include "einsum/schedule.h"
 #include "tensor/type.h"
 
@@ -23,6 +24,7 @@ typedef struct network_call {
     bool has_several_homes;
     brim_stream *stream;
     void **results; /* of each step, while they are live */
+    bool wrote;     /* to the output */
     progress progress;
     double step_share; /* of the whole run, of the step that is running */
     double done, unreported_flops;
@@ -123,10 +125,11 @@ static brim_status release(network_call *c, int step_number) {
 }
 
 /* Runs the plan that scales and writes a slice's block of the output. */
-static brim_status write_block(const network_call *c, brim_plan *plan, const brim_data *inputs,
+static brim_status write_block(network_call *c, brim_plan *plan, const brim_data *inputs,
                                int64_t slice) {
     const schedule *self = c->schedule;
     brim_run_options options = c->options;
+    c->wrote = true;
     options.addend = sliced(self, self->input_count, c->addend, slice);
     return brim_plan_run(plan, inputs, sliced(self, self->input_count, c->output, slice), &options);
 }
@@ -200,11 +203,7 @@ static brim_status run_block(network_call *c, int64_t first_slice) {
  * with no device named each of them may still find that a GPU repays its transfers. */
 static brim_status run_blocks(network_call *c, brim_stream *borrowed) {
     const schedule *self = c->schedule;
-    progress_start(&c->progress, &c->options);
-    if (c->options.progress) {
-        c->options.progress = report_within_step;
-        c->options.progress_data = c;
-    }
+    c->done = 0;
     c->stream = &c->device->default_stream;
     if (device_is_gpu(c->device)) {
         if (c->options.cuda_stream) {
@@ -236,67 +235,152 @@ static const footprint *footprint_of(const brim_plan *plan, int input_count, int
     return &self->operands[operand < input_count ? operand : input_count].footprint;
 }
 
+/* Places the operands, and turns to a schedule with more slices if the device could never hold this
+ * one's intermediates. */
+static brim_status place_and_fit(schedule *whole, network_call *c) {
+    TRY(place_all(c));
+    size_t capacity;
+    TRY(room_capacity(c->device, &capacity));
+    if (capacity >= whole->plan.memory_limit ||
+        whole->slicing.peak_bytes <= 0.75 * (double)capacity)
+        return BRIM_OK;
+    TRY(schedule_within(whole, capacity, &c->schedule));
+    return place_all(c);
+}
+
+static brim_status run_in_the_room_left(schedule *whole, network_call *c, brim_stream *borrowed) {
+    for (;;) {
+        brim_status status = run_blocks(c, borrowed);
+        size_t lower, peak = (size_t)c->schedule->slicing.peak_bytes;
+        if (status != BRIM_ERROR_OUT_OF_MEMORY ||
+            (c->wrote && c->addend.pointer == c->output.pointer) ||
+            !room_below(c->device, peak, &lower) || lower < ROOM_LEAST_BYTES)
+            return status;
+        TRY(schedule_within(whole, lower, &c->schedule));
+        TRY(place_all(c));
+    }
+}
+
 brim_status schedule_run(brim_plan *plan, const brim_data *inputs, brim_data output,
                          const brim_run_options *options) {
+    schedule *self = (schedule *)plan;
     network_call c;
-    TRY(read_call((const schedule *)plan, inputs, output, options, &c));
-    const schedule *self = c.schedule;
-    if (run_has_buffers(self->input_count, inputs, output, &c.options)) {
-        plan_operands operands = {self->input_count, footprint_of,
-                                  .writes_in_parts = self->slicing.slices > self->slicing.terms};
-        return run_on_buffers(plan, &operands, inputs, output, &c.options);
+    TRY(read_call(self, inputs, output, options, &c));
+    if (run_has_buffers(self->input_count, inputs, output, &c.options))
+        return run_on_buffers(plan, &(plan_operands){self->input_count, footprint_of}, inputs,
+                              output, &c.options);
+    TRY(place_and_fit(self, &c));
+    progress_start(&c.progress, &c.options);
+    if (c.options.progress) {
+        c.options.progress = report_within_step;
+        c.options.progress_data = &c;
     }
-    TRY(place_all(&c));
     CUcontext previous;
     brim_stream borrowed;
     TRY(device_enter(c.device, &previous));
-    return device_leave(c.device, previous, run_blocks(&c, &borrowed));
+    return device_leave(c.device, previous, run_in_the_room_left(self, &c, &borrowed));
 }
 
-static brim_status describe_step(const schedule *self, brim_device *device, int number, text *out) {
+/* Where an operand of an order lives. `holder` has all of the caller's, unless it is NULL. */
+static brim_status find_home(const network_call *c, brim_device *holder, brim_data data,
+                             brim_device **home) {
+    *home = holder ? holder : device_set_cpu(c->schedule->plan.devices);
+    if (holder || data.place == BRIM_PLACE_HOST)
+        return BRIM_OK;
+    return device_set_locate(c->schedule->plan.devices, data.pointer, home);
+}
+
+/* Step number input_count - 1 is the delivery. */
+static brim_status preview_step(const network_call *c, brim_device *holder, int number,
+                                variant **out) {
+    const schedule *self = c->schedule;
+    int count = self->input_count;
+    bool delivers = number == count - 1;
+    brim_device *home[OPERAND_COUNT] = {c->device, delivers ? NULL : c->device, NULL, c->device};
+    for (int side = 0; side < 2 && !delivers; side++) {
+        int operand = self->steps[number].operands[side];
+        if (operand < count && c->reads_inputs)
+            TRY(find_home(c, holder, holder ? c->output : c->inputs[operand], &home[side]));
+    }
+    if (number == count - 2 + (self->delivery != NULL)) {
+        TRY(find_home(c, holder, c->output, &home[OPERAND_D]));
+        if (c->options.beta && is_nonzero(c->options.beta))
+            TRY(find_home(c, holder, c->addend, &home[OPERAND_C]));
+    } else if (number == count - 2) {
+        home[OPERAND_C] = c->device;
+    }
+    brim_stream *stream = device_is_gpu(c->device) ? &c->device->default_stream : c->options.stream;
+    return plan_preview(delivers ? self->delivery : self->steps[number].plan, stream, home, out);
+}
+
+static void describe_step(const schedule *self, int number, const variant *chosen, text *out) {
     const schedule_step *current = &self->steps[number];
-    problem pair = current->plan->contraction.problem;
-    problem_drop_addend(&pair);
-    planned chosen;
-    TRY(planned_create(device, &pair, current->plan->strategy, &chosen));
     text_append(out, "step %d: %d * %d -> %d, %.4g flops, %" PRId64 " elements, ", number,
                 current->operands[0], current->operands[1], self->input_count + number,
-                problem_flops(&pair), problem_elements(&pair, OPERAND_D));
-    planned_describe(&chosen, out);
+                current->flops, problem_elements(&current->plan->contraction.problem, OPERAND_D));
+    if (variant_tiles(chosen) > 1)
+        text_append(out, "%" PRId64 " tiles on %s, ", variant_tiles(chosen),
+                    chosen->placement.device->name);
+    planned_describe(variant_step(chosen), out);
     text_append(out, "\n");
-    planned_destroy(&chosen);
+}
+
+static brim_status describe_steps(const network_call *c, brim_device *holder, size_t *peak,
+                                  text *out) {
+    const schedule *self = c->schedule;
+    int last = self->input_count - 2;
+    for (int number = 0; number <= last + (self->delivery != NULL); number++) {
+        variant *chosen;
+        TRY(preview_step(c, holder, number, &chosen));
+        size_t held = number <= last ? self->steps[number].live : self->steps[last].bytes;
+        if (chosen->placement.device == c->device)
+            held += chosen->peak_bytes;
+        else if (chosen->peak_bytes > held)
+            held = chosen->peak_bytes;
+        *peak = held > *peak ? held : *peak;
+        if (number <= last)
+            describe_step(self, number, chosen, out);
+        variant_destroy(chosen);
+    }
     return BRIM_OK;
 }
 
-static brim_status describe(const schedule *self, brim_device *device, text *out) {
-    const slicing *slices = &self->slicing;
+static void describe_whole(const network_call *c, size_t peak, text *out) {
+    const slicing *slices = &c->schedule->slicing;
     text_append(out,
-                "device: %s\nstrategy: pairwise\nflops: %.6g\npeak memory: %.0f bytes\n"
+                "device: %s\nstrategy: pairwise\nflops: %.6g\npeak memory: %zu bytes\n"
                 "slices: %" PRId64 "\n",
-                device->name, self->flops, slices->peak_bytes, slices->slices);
+                c->device->name, c->schedule->flops, peak, slices->slices);
     for (int i = 0; i < slices->cut_count; i++)
         text_append(out, "sliced: mode %d of input %d, into %" PRId64 " parts of %" PRId64 "\n",
                     slices->cuts[i].mode, slices->cuts[i].input, slices->cuts[i].parts,
                     slices->cuts[i].width);
-    for (int number = 0; number < self->input_count - 1; number++)
-        TRY(describe_step(self, device, number, out));
-    return BRIM_OK;
 }
 
 brim_status schedule_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
                              const brim_run_options *options, char **explanation) {
+    schedule *self = (schedule *)plan;
     network_call c;
-    TRY(read_call((const schedule *)plan, inputs, output, options, &c));
+    TRY(read_call(self, inputs, output, options, &c));
     if (!explanation)
         return fail(BRIM_ERROR_ARGUMENT, "the place for the explanation is null");
-    if (inputs && !run_has_buffers(c.schedule->input_count, inputs, output, &c.options))
-        TRY(place_all(&c));
-    else if (!c.device)
-        TRY(device_set_get(plan->devices, "auto", &c.device));
-    text out = {0};
-    brim_status status = describe(c.schedule, c.device, &out);
-    if (status == BRIM_OK)
-        return text_finish(&out, explanation);
-    free(out.characters);
+    brim_device *holder = NULL;
+    if (inputs && !run_has_buffers(self->input_count, inputs, output, &c.options)) {
+        TRY(place_and_fit(self, &c));
+    } else {
+        TRY(buffers_preview(plan, &(plan_operands){self->input_count, footprint_of}, inputs, output,
+                            &c.options, &c.device, &holder));
+        c.device = c.device ? c.device : holder;
+    }
+    text steps = {0}, out = {0};
+    size_t peak = 0;
+    brim_status status = describe_steps(&c, holder, &peak, &steps);
+    if (status == BRIM_OK) {
+        describe_whole(&c, peak, &out);
+        out.failed |= steps.failed;
+        text_append(&out, "%s", steps.failed ? "" : steps.characters);
+        status = text_finish(&out, explanation);
+    }
+    free(steps.characters);
     return status;
 }

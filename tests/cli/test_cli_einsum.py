@@ -4,8 +4,10 @@ import io
 import itertools
 import os
 import pickle
+import pty
 import resource
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -257,8 +259,54 @@ def test_many_files(einsum, random, limit):
 def test_a_plan_is_explained_without_an_output(brim):
     np.save("a.npy", np.ones((32, 32)))
     arguments = ["einsum", "ij,jk,kl", *["a.npy"] * 3, "--explain", "--device", "cpu"]
-    text = brim(*arguments, "--memory-limit", "2K").stdout
+    text = brim(*arguments, "--memory-limit", "3K").stdout
     assert f"flops: {4 * 32**3}\npeak memory: 2048 bytes\nslices: 4\n" in text
     assert text.count("\nstep ") == 2
     for size in ["", "0", "-1", "4X", "4GG", "nan", "1e30"]:
         assert "needs a size" in brim(*arguments, "--memory-limit", size, status=2).stderr
+
+
+def test_files_larger_than_the_limit_stream_through_a_gpu(brim, random):
+    a, b = (random.integers(-3, 4, shape).astype("f8") for shape in [(700, 900), (900, 3)])
+    np.save("a.npy", np.asfortranarray(a))
+    np.save("b.npy", b)
+    arguments = ["einsum", "ik,kj", "a.npy", "b.npy", "--device", "sim", "--explain"]
+    planned = brim(*arguments, "--memory-limit", "2M").stdout
+    done = brim(*arguments, "--memory-limit", "2M", "-o", "out.npy")
+    assert_same(np.load("out.npy"), a @ b)
+    assert (done.stdout, done.stderr) == (planned, "")
+    lines = dict(line.split(": ", 1) for line in planned.splitlines())
+    assert int(lines["tiles"]) >= 4
+    assert 0 < int(lines["peak memory"].split()[0]) <= 2 << 20
+
+    message = brim(*arguments[:-1], "--memory-limit", "9", "-o", "no.npy", status=1).stderr
+    assert "leaves 9 bytes on sim:0" in message
+    assert sorted(os.listdir()) == ["a.npy", "b.npy", "out.npy"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["ij,jk", "a.npy", "a.npy", "--device", "sim", "--memory-limit", "64K"],
+        ["ij,jk,kl,lm,im,jl->", *["a.npy"] * 6, "--device", "cpu", "--memory-limit", "1M"],
+    ],
+)
+@pytest.mark.usefixtures("brim")
+def test_a_terminal_shows_progress_and_ctrl_c_leaves_the_old_output(program, arguments):
+    np.save("a.npy", np.ones((2048, 2048)))
+    Path("out.npy").write_text("old")
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        [program, "einsum", *arguments, "-o", "out.npy"],
+        stderr=terminal,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while b"%" not in shown:
+            shown += os.read(screen, 99)
+        process.send_signal(signal.SIGINT)
+    os.close(screen)
+    assert process.returncode == -signal.SIGINT
+    assert Path("out.npy").read_text() == "old"
+    assert sorted(os.listdir()) == ["a.npy", "out.npy"]

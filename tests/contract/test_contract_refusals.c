@@ -249,7 +249,7 @@ static void an_undecided_overlap_goes_through_a_temporary(void) {
     char *explanation;
     CHECK_OK(trial_plan(&self, target_device(), NULL, &plan));
     CHECK_OK(brim_plan_explain(plan, NULL, (brim_data){0}, NULL, &explanation));
-    CHECK(strstr(explanation, "staged: D"));
+    CHECK(strstr(explanation, "temporary: D"));
     CHECK_OK(trial_run(&self, plan));
     if (trial_verify(&self))
         trial_fail(&self, plan, trial_verify(&self));

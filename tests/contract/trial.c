@@ -177,6 +177,13 @@ static void copy_block(const trial *self, const trial_operand *operand, void *to
     }
 }
 
+/* NULL for plain host memory. */
+static brim_pool *pool_of(const trial *self, const trial_operand *operand) {
+    if (operand->on_gpu)
+        return brim_device_pool(self->gpu);
+    return operand->pinned ? brim_device_pinned_pool(self->gpu) : NULL;
+}
+
 static bool has_block(const trial *self, int which) {
     return self->operands[which].present && !(which == TRIAL_C && self->in_place);
 }
@@ -195,8 +202,8 @@ void trial_prepare(trial *self, brim_device *gpu, brim_stream *stream) {
                            : !is_zero(self->beta) && (which == TRIAL_C || self->in_place);
         inputs[which] = make_image(self, which, is_read, &random);
         void *block = NULL;
-        if (operand->on_gpu)
-            CHECK_OK(brim_alloc(brim_device_pool(gpu), operand->bytes, stream, &block));
+        if (pool_of(self, operand))
+            CHECK_OK(brim_alloc(pool_of(self, operand), operand->bytes, stream, &block));
         else
             CHECK_EQUAL(posix_memalign(&block, BLOCK_ALIGNMENT, operand->bytes), 0);
         operand->block = checked(block);
@@ -285,8 +292,8 @@ const char *trial_verify(trial *self) {
 void trial_release(trial *self) {
     for (int which = 0; which < TRIAL_OPERANDS; which++) {
         trial_operand *operand = &self->operands[which];
-        if (operand->on_gpu)
-            CHECK_OK(brim_free(brim_device_pool(self->gpu), operand->block, self->stream));
+        if (pool_of(self, operand))
+            CHECK_OK(brim_free(pool_of(self, operand), operand->block, self->stream));
         else
             free(operand->block);
         free(operand->image);
@@ -318,7 +325,8 @@ brim_status trial_plan(const trial *self, brim_device *device, const char *strat
     brim_plan_options options = {.size = sizeof options,
                                  .device = device,
                                  .precision = self->precision,
-                                 .strategy = strategy};
+                                 .strategy = strategy,
+                                 .memory_limit = self->memory_limit};
     return brim_plan_contraction(&a, self->operands[TRIAL_B].present ? &b : NULL,
                                  self->addend_is_like_output && !c.conjugate ? NULL : &c, &d,
                                  &options, plan);
@@ -341,7 +349,10 @@ brim_status trial_run(const trial *self, brim_plan *plan) {
 static void print_operand(const trial_operand *operand, char name) {
     printf("  %c: %s%s on the %s, misaligned by %d; extent*stride", name,
            operand->conjugate ? "conjugated " : "", brim_type_name(operand->type),
-           operand->on_gpu ? "GPU" : "host", operand->misalignment);
+           operand->on_gpu   ? "GPU"
+           : operand->pinned ? "host, pinned"
+                             : "host",
+           operand->misalignment);
     for (int mode = 0; mode < operand->rank; mode++)
         printf(" %c=%" PRId64 "*%" PRId64, 'a' + operand->modes[mode], operand->extents[mode],
                operand->strides[mode]);

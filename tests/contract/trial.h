@@ -19,6 +19,7 @@ typedef struct trial_operand {
     bool row_major; /* so the strides need not be given */
     bool conjugate;
     bool on_gpu;
+    bool pinned;      /* if it is on the host */
     int misalignment; /* bytes from a multiple of 256 to its lowest element */
 
     /* Set by trial_prepare(). */
@@ -31,6 +32,7 @@ typedef struct trial {
     uint64_t number;
     int label_count;
     brim_precision precision;
+    size_t memory_limit;
     int64_t extents[TRIAL_MAX_LABELS];
     trial_operand operands[TRIAL_OPERANDS]; /* C is always present, and is D if `in_place` */
     bool in_place;

@@ -15,6 +15,7 @@ OURS = [ROOT / "src" / "device" / name for name in ("cuda.h", "cublas.h", "nvrtc
 # they are passed alike: the same size and class, and for pointers the same all the way down.
 FRAME = """
 #include <stddef.h>
+#include <stdint.h>
 #include <type_traits>
 #include <brim/status.h>
 namespace ours {
@@ -43,6 +44,10 @@ constexpr bool agree<A *, B *> = agree<std::remove_cv_t<A>, std::remove_cv_t<B>>
 template <class R, class... A, class S, class... B>
 constexpr bool agree<R(A...), S(B...)> = agree<R, S> && (agree<A, B> && ...);
 #define SAME_PLACE(type, field) static_assert(offsetof(ours::type, field) == offsetof(type, field))
+SAME_PLACE(CUDA_MEMCPY2D, srcDevice);
+SAME_PLACE(CUDA_MEMCPY2D, srcPitch);
+SAME_PLACE(CUDA_MEMCPY2D, dstDevice);
+SAME_PLACE(CUDA_MEMCPY2D, Height);
 SAME_PLACE(CUmemLocation, id);
 SAME_PLACE(CUmemAccessDesc, flags);
 SAME_PLACE(CUmemAllocationProp, location);

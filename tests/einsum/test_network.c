@@ -160,10 +160,22 @@ static size_t try_plan(experiment *self, const brim_plan_options *options, int t
                             .alpha = &self->alpha,
                             .beta = &self->beta,
                             .addend = self->data[self->addend]};
+    char *explanation;
+    status = brim_plan_explain(plan, self->data, self->data[count], &run, &explanation);
+    /* Nor may a few hundred bytes have room for tiles of host operands. */
+    if (status == BRIM_ERROR_OUT_OF_MEMORY && !self->resident && options->memory_limit < 2048) {
+        CHECK_ERROR(status, BRIM_ERROR_OUT_OF_MEMORY, "smallest tiles");
+        brim_plan_destroy(plan);
+        return 0;
+    }
+    CHECK_OK(status);
+    size_t peak =
+        strtoull(strstr(explanation, "peak memory: ") + strlen("peak memory: "), NULL, 10);
+    free(explanation);
     size_t held = run_watched(plan, self->data, self->data[count], &run);
-    size_t peak = (size_t)explained(plan, "peak memory: ");
-    CHECK(peak > 0 && (!options->memory_limit || peak <= options->memory_limit));
-    if (options->strategy && self->resident && self->alpha.real != 0)
+    CHECK(peak > 0 && (!options->memory_limit ||
+                       (peak <= options->memory_limit && held <= options->memory_limit)));
+    if (options->strategy && self->alpha.real != 0)
         CHECK_EQUAL(held, peak);
     check_output(self, trial);
     brim_plan_destroy(plan);

@@ -98,7 +98,7 @@ static brim_status plain_plan(const planning *request, const problem *p, step **
     plain_step *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    *self = (plain_step){{&cpu_plain, seconds}, *p, kept_count};
+    *self = (plain_step){{&cpu_plain, seconds, 0}, *p, kept_count};
     *offer = &self->base;
     return BRIM_OK;
 }

@@ -77,12 +77,16 @@ static brim_status configure(struct blas *blas, blas_use *use, size_t workspace_
                       "cublasSetWorkspace");
 }
 
+/* The sizes that cuBLAS's manual recommends. */
+size_t blas_workspace_bytes(const brim_device *device) {
+    return (size_t)(device->properties.architecture >= 90 ? 32 : 4) << 20;
+}
+
 brim_status blas_acquire(brim_stream *stream, blas_use *use) {
     brim_device *device = stream->device;
     *use = (blas_use){.stream = stream};
     TRY(device_gemm(device, &use->gemm));
-    /* The sizes that cuBLAS's manual recommends. */
-    size_t workspace_bytes = (size_t)(device->properties.architecture >= 90 ? 32 : 4) << 20;
+    size_t workspace_bytes = blas_workspace_bytes(device);
     TRY(brim_alloc(device->pool, workspace_bytes, stream, &use->workspace));
     pthread_mutex_lock(&device->blas->lock);
     brim_status status = configure(device->blas, use, workspace_bytes);

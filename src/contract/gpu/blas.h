@@ -22,4 +22,7 @@ brim_status blas_release(blas_use *use);
 /* Turns what a cuBLAS call returned into a status. */
 brim_status blas_check(const blas_use *use, int result, const char *call);
 
+/* What each use takes from the pool. */
+size_t blas_workspace_bytes(const brim_device *device);
+
 #endif

@@ -23,7 +23,6 @@ typedef struct box_step {
     box_problem box; /* with splits, its D is the partial sums */
     box_choice choice;
     box_geometry geometry;
-    size_t partial_bytes;
     planned join;
     kernel_function *function;
     box_parameters parameters;
@@ -39,16 +38,20 @@ static brim_status plan_join(box_step *self) {
     problem_pack(&partial, OPERAND_D);
     problem_drop_addend(&partial);
     int64_t elements = problem_elements(&partial, OPERAND_D);
-    self->partial_bytes = (size_t)(self->geometry.splits * elements * type_size(whole.compute));
     box_problem_init(&self->box, self->device, &partial, self->choice.family);
 
     problem_deliver(&partial, &whole, &join);
     join.modes[join.mode_count++] = (problem_mode){self->geometry.splits, {elements}, MODE_K};
-    return planned_create(self->device, &join, NULL, &self->join);
+    return planned_create_within(self->device, &join, NULL, 0, &self->join);
 }
 
 static void destroy(step *base) {
     planned_destroy(&((box_step *)base)->join);
+}
+
+static size_t partial_bytes(const box_problem *view, const box_geometry *geometry) {
+    int64_t elements = geometry->splits * problem_elements(&view->problem, OPERAND_D);
+    return geometry->splits > 1 ? (size_t)(elements * type_size(view->problem.compute)) : 0;
 }
 
 static brim_status offer_choice(brim_device *device, const box_problem *view,
@@ -60,7 +63,8 @@ static brim_status offer_choice(brim_device *device, const box_problem *view,
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
     self->base = (step){strategies[choice->family],
-                        box_predict(&box_fitted_weights, view, choice, &geometry)};
+                        box_predict(&box_fitted_weights, view, choice, &geometry),
+                        partial_bytes(view, &geometry)};
     self->device = device;
     self->box = *view;
     self->choice = *choice;
@@ -111,6 +115,10 @@ static brim_status plan(const planning *request, const problem *p, box_family fa
     if (box_search(&box_fitted_weights, views, family, tries, 0, &choice) >=
         request->seconds_to_beat)
         return BRIM_OK;
+    box_geometry geometry;
+    if (request->scratch_limit < SIZE_MAX && box_measure(&views[choice.swap], &choice, &geometry) &&
+        partial_bytes(&views[choice.swap], &geometry) > request->scratch_limit)
+        choice.split_waves = 0;
     return offer_choice(request->device, &views[choice.swap], &choice, offer);
 }
 
@@ -155,7 +163,7 @@ static brim_status run(const step *base, const step_arguments *arguments) {
     if (!self->join.step)
         return launch(self, arguments);
     void *partial;
-    TRY(brim_alloc(self->device->pool, self->partial_bytes, arguments->stream, &partial));
+    TRY(brim_alloc(self->device->pool, base->scratch_bytes, arguments->stream, &partial));
     brim_status status =
         launch(self, &(step_arguments){.data = {arguments->data[OPERAND_A],
                                                 arguments->data[OPERAND_B], NULL, partial},

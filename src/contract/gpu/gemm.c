@@ -176,7 +176,8 @@ brim_status gemm_is_available(brim_device *device, bool *available) {
 
 static brim_status plan(const planning *request, const problem *p, step **offer) {
     gemm_shape shape;
-    if (!match(p, &shape))
+    size_t workspace = blas_workspace_bytes(request->device);
+    if (workspace > request->scratch_limit || !match(p, &shape))
         return BRIM_OK;
     double seconds = predict(request->device, p, &shape);
     bool available = false;
@@ -187,7 +188,7 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
     gemm_step *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    *self = (gemm_step){{&gemm_strategy, seconds}, shape};
+    *self = (gemm_step){{&gemm_strategy, seconds, workspace}, shape};
     *offer = &self->base;
     return BRIM_OK;
 }

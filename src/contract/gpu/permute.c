@@ -2,6 +2,7 @@
  * flops for each byte. */
 #include "base/error.h"
 #include "base/integer.h"
+#include "contract/gpu/blas.h"
 #include "contract/gpu/gemm.h"
 #include "contract/gpu/machine.h"
 #include "contract/gpu/strategies.h"
@@ -66,8 +67,11 @@ static void lay_out_matrix(const problem *p, const bool moved[OPERAND_COUNT], in
 }
 
 /* Fills in the problem after the moves, and predicts the whole time. */
-static double try_moves(const brim_device *device, const problem *p,
-                        const bool moved[OPERAND_COUNT], problem *inner) {
+static double try_moves(const planning *request, const problem *p, const bool moved[OPERAND_COUNT],
+                        problem *inner) {
+    const brim_device *device = request->device;
+    double room = fmin(MEMORY_SHARE * (double)device->properties.memory,
+                       (double)request->scratch_limit - (double)blas_workspace_bytes(device));
     brim_type input = p->type[OPERAND_A];
     if (p->type[OPERAND_B] != input || problem_compute_type(input, input) != p->compute)
         input = p->compute;
@@ -85,7 +89,7 @@ static double try_moves(const brim_device *device, const problem *p,
                        (double)problem_extent(p, SIDES[operand][0]) *
                        (double)problem_extent(p, SIDES[operand][1]);
         held += bytes;
-        if (held > MEMORY_SHARE * (double)device->properties.memory)
+        if (held > room)
             return INFINITY;
         lay_out_matrix(p, moved, operand, inner);
         bytes += (double)problem_elements(p, operand) * type_size(p->type[operand]);
@@ -109,7 +113,7 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
     problem inner;
     for (int set = 1; set < 8; set++) {
         const bool moved[OPERAND_COUNT] = {set & 1, set & 2, false, set & 4};
-        double seconds = try_moves(request->device, p, moved, &inner);
+        double seconds = try_moves(request, p, moved, &inner);
         if (seconds < best_seconds) {
             best_seconds = seconds;
             best_set = set;
@@ -121,9 +125,8 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
     if (!available)
         return BRIM_OK;
     const bool moved[OPERAND_COUNT] = {best_set & 1, best_set & 2, false, best_set & 4};
-    try_moves(request->device, p, moved, &inner);
-    return rewrite_offer(&permute_strategy, request->device, p, &inner, moved, gemm_strategy.name,
-                         offer);
+    try_moves(request, p, moved, &inner);
+    return rewrite_offer(&permute_strategy, request, p, &inner, moved, gemm_strategy.name, offer);
 }
 
 const strategy permute_strategy = {.name = "permute",

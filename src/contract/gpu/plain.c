@@ -108,7 +108,7 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
         self->parameters.header.input_type[input] = (int)p->type[input];
     fill_modes(p, &self->parameters);
     choose_lanes(&request->device->properties, &self->parameters);
-    self->base = (step){&gpu_plain_strategy, predict(request->device, p, &self->parameters)};
+    self->base = (step){&gpu_plain_strategy, predict(request->device, p, &self->parameters), 0};
     *offer = &self->base;
     return BRIM_OK;
 }

@@ -1,0 +1,18 @@
+/* How much of a device's memory a run can count on. */
+#ifndef BRIM_CONTRACT_ROOM_H
+#define BRIM_CONTRACT_ROOM_H
+
+#include "device/device.h"
+
+/* Brim does not cut work to fit less than this unasked: failing is kinder than crawling. */
+#define ROOM_LEAST_BYTES ((size_t)1 << 20)
+
+/* What the pool's limit and the device's size allow, whatever is in use. Runs plan for this first,
+ * so that their bits do not depend on the moment, and since others may give memory up. */
+brim_status room_capacity(brim_device *device, size_t *bytes);
+
+/* For a run that could not get `refused` bytes: a smaller limit that is free now. It is 0 or a
+ * power of two, so that a plan meets few. False if there is none. It leaves the message alone. */
+bool room_below(brim_device *device, size_t refused, size_t *limit);
+
+#endif

@@ -1,0 +1,260 @@
+/* Chooses a tiling that leaves room for its steps' scratch, and plans each shape of tile. */
+#include "contract/tiled/tiled.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "tensor/type.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+/* Enough for cuBLAS's workspace or the parts of a split sum. */
+static const double USUAL_SCRATCH_BYTES = 40 << 20;
+
+/* The whole problem as one tile sees it, with every operand where it lives. */
+static void tile_at_home(const tiled *self, const tiling *cuts, unsigned shape, problem *out) {
+    *out = self->p;
+    for (int i = 0; i < cuts->loop_count; i++) {
+        problem_mode *mode = &out->modes[cuts->loops[i]];
+        int64_t tile = cuts->tile[cuts->loops[i]], rest = mode->extent % tile;
+        mode->extent = rest && shape >> mode->role & 1 ? rest : tile;
+        for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+            int64_t bits = out->alignment[operand] |
+                           tile * mode->stride[operand] * type_size(out->type[operand]);
+            out->alignment[operand] = (int)(bits & -bits);
+        }
+    }
+}
+
+/* The same with the staged operands in their slots. */
+static void tile_on_device(const tiled *self, const tiling *cuts, unsigned shape, problem *out) {
+    tile_at_home(self, cuts, shape, out);
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        if (self->home[operand])
+            problem_pack(out, operand);
+    if (out->addend == ADDEND_UNUSED)
+        problem_drop_addend(out);
+    else if (self->home[OPERAND_C] || self->home[OPERAND_D])
+        out->addend = self->addend_shares_slots ? ADDEND_IN_PLACE : ADDEND_APART;
+}
+
+static brim_status plan_steps(const tiled *self, const tiling *cuts, unsigned shape,
+                              const char *forced, size_t scratch_limit, tile_shape *out) {
+    problem tile;
+    tile_on_device(self, cuts, shape, &tile);
+    if (cuts->sums_bytes > 0) {
+        problem whole = tile, delivery;
+        tile.type[OPERAND_D] = tile.compute;
+        problem_pack(&tile, OPERAND_D);
+        problem_deliver(&tile, &whole, &delivery);
+        TRY(planned_create_within(self->device, &delivery, NULL, scratch_limit, &out->deliver));
+    }
+    if (cuts->terms > 1) {
+        problem_drop_addend(&tile);
+        tile.addend = ADDEND_IN_PLACE;
+    }
+    return planned_create_within(self->device, &tile, forced, scratch_limit, &out->compute);
+}
+
+/* Finds what a full tile's best step costs within a limit on its scratch. */
+static brim_status probe(const tiled *self, const tiling *cuts, size_t scratch_limit, step *cost) {
+    tile_shape full = {0};
+    brim_status status = plan_steps(self, cuts, 0, NULL, scratch_limit, &full);
+    if (status == BRIM_OK)
+        *cost = *full.compute.step;
+    planned_destroy(&full.compute);
+    planned_destroy(&full.deliver);
+    return status;
+}
+
+static brim_status predict_closely(const tiled *self, const tiling_request *request, tiling *cuts) {
+    step cost;
+    TRY(probe(self, cuts, request->limit - (size_t)cuts->bytes, &cost));
+    cuts->seconds = tiling_predict(request, cuts, cost.seconds);
+    return BRIM_OK;
+}
+
+/* A step that rearranges its tiles wants scratch in proportion, which other tiles may leave. */
+static brim_status make_room_for_scratch(tiled *self, tiling_request *request) {
+    step cost;
+    TRY(probe(self, &self->tiling, SIZE_MAX, &cost));
+    if ((double)cost.scratch_bytes <= USUAL_SCRATCH_BYTES)
+        return BRIM_OK;
+    double step_bytes = tiling_step_bytes(&self->p, &self->tiling);
+    request->scratch_share = ((double)cost.scratch_bytes - request->scratch_bytes) / step_bytes;
+    tiling other;
+    if (!tiling_search(request, &other))
+        return BRIM_OK;
+    TRY(predict_closely(self, request, &self->tiling));
+    TRY(predict_closely(self, request, &other));
+    if (other.seconds < self->tiling.seconds)
+        self->tiling = other;
+    return BRIM_OK;
+}
+
+static brim_status choose_tiling(tiled *self, tiling_request *request) {
+    tiling_whole(request, &self->tiling);
+    if (tiling_whole_will_do(request, &self->tiling))
+        return BRIM_OK;
+    step whole;
+    TRY(probe(self, &self->tiling, SIZE_MAX, &whole));
+    request->whole_seconds = whole.seconds;
+    request->scratch_bytes = fmin(USUAL_SCRATCH_BYTES, (double)request->limit / 4);
+    if (tiling_search(request, &self->tiling))
+        return make_room_for_scratch(self, request);
+    request->scratch_bytes = 0;
+    if (tiling_search(request, &self->tiling))
+        return BRIM_OK;
+    return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                "the memory limit leaves %zu bytes on %s, but even the smallest tiles of this "
+                "contraction need %.0f",
+                request->limit, self->device->name, self->tiling.bytes);
+}
+
+static unsigned find_ragged_roles(tiled *self) {
+    unsigned all = 0;
+    for (int i = 0; i < self->p.mode_count; i++) {
+        const problem_mode *mode = &self->p.modes[i];
+        if (mode->extent % self->tiling.tile[i] == 0)
+            continue;
+        all |= 1u << mode->role;
+        for (int operand = 0; operand < OPERAND_COUNT; operand++)
+            if (mode->stride[operand])
+                self->ragged_roles[operand] |= 1u << mode->role;
+    }
+    return all;
+}
+
+static brim_status plan_routes(tiled *self, unsigned shape) {
+    problem tile;
+    tile_at_home(self, &self->tiling, shape, &tile);
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        if (!self->home[operand] || shape & ~self->ragged_roles[operand])
+            continue;
+        transfer *route = self->shapes[shape].routes[operand] = host_calloc(1, sizeof *route);
+        if (!route)
+            return BRIM_ERROR_OUT_OF_MEMORY;
+        TRY(transfer_plan(self->home[operand], &tile, operand, route));
+    }
+    return BRIM_OK;
+}
+
+static bool addend_is_like_output(const problem *p) {
+    for (int i = 0; i < p->mode_count; i++)
+        if (p->modes[i].stride[OPERAND_C] != p->modes[i].stride[OPERAND_D])
+            return false;
+    return p->type[OPERAND_C] == p->type[OPERAND_D];
+}
+
+static brim_status fill(tiled *self, const char *forced, size_t limit) {
+    const problem *p = &self->p;
+    self->addend_shares_slots =
+        self->home[OPERAND_C] && self->home[OPERAND_D] && addend_is_like_output(p);
+    bool adds_in_place = self->home[OPERAND_C] || self->home[OPERAND_D]
+                             ? self->addend_shares_slots
+                             : p->addend == ADDEND_IN_PLACE;
+    tiling_request request = {
+        .device = self->device,
+        .p = p,
+        .addend_shares_slots = self->addend_shares_slots,
+        .sums_apart = p->type[OPERAND_D] != p->compute ||
+                      (p->addend != ADDEND_UNUSED && (!adds_in_place || p->conjugate[OPERAND_C])),
+        .limit = limit};
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        request.staged[operand] = self->home[operand] != NULL;
+    TRY(choose_tiling(self, &request));
+
+    size_t slots = (size_t)self->tiling.bytes;
+    unsigned ragged = find_ragged_roles(self);
+    for (unsigned shape = 0; shape < TILING_MAX_SHAPES; shape++) {
+        if (shape & ~ragged)
+            continue;
+        tile_shape *own = &self->shapes[shape];
+        TRY(plan_steps(self, &self->tiling, shape, forced, limit - slots, own));
+        TRY(plan_routes(self, shape));
+        size_t scratch = own->compute.step->scratch_bytes;
+        if (own->deliver.step && own->deliver.step->scratch_bytes > scratch)
+            scratch = own->deliver.step->scratch_bytes;
+        if (slots + scratch > self->peak_bytes)
+            self->peak_bytes = slots + scratch;
+    }
+    self->tiling.seconds =
+        tiling_predict(&request, &self->tiling, self->shapes[0].compute.step->seconds);
+    return BRIM_OK;
+}
+
+brim_status tiled_create(brim_device *device, brim_device *const home[OPERAND_COUNT],
+                         const problem *p, const char *forced, size_t limit, tiled **out) {
+    tiled *self = host_calloc(1, sizeof *self);
+    if (!self)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    self->device = device;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        self->home[operand] = home[operand] == device ? NULL : home[operand];
+    self->p = *p;
+    problem_normalize(&self->p, self->shift);
+    brim_status status = fill(self, forced, limit);
+    if (status == BRIM_OK)
+        *out = self;
+    else
+        tiled_destroy(self);
+    return status;
+}
+
+brim_status tiled_prepare(tiled *self) {
+    for (tile_shape *shape = self->shapes; shape < self->shapes + TILING_MAX_SHAPES; shape++) {
+        TRY(planned_prepare(&shape->compute));
+        TRY(planned_prepare(&shape->deliver));
+        for (int operand = 0; operand < OPERAND_COUNT; operand++)
+            if (shape->routes[operand])
+                TRY(transfer_prepare(shape->routes[operand]));
+    }
+    return BRIM_OK;
+}
+
+static void describe_operand(const tiled *self, int operand, text *out) {
+    const tiling *cuts = &self->tiling;
+    bool shares = operand == OPERAND_C && self->addend_shares_slots;
+    const tile_slots *slots = &cuts->slots[shares ? OPERAND_D : operand];
+    int64_t passes = 1;
+    for (int i = slots->depth; i < cuts->loop_count; i++)
+        if (!self->p.modes[cuts->loops[i]].stride[operand])
+            passes *= cuts->count[cuts->loops[i]];
+    text_append(out, "staged: %c, on %s, through ", 'A' + operand, self->home[operand]->name);
+    if (shares)
+        text_append(out, "the slots of D");
+    else
+        text_append(out, "%" PRId64 " slot%s of %.0f bytes", slots->count,
+                    slots->count == 1 ? "" : "s", slots->bytes);
+    text_append(out, passes == 1 ? "\n" : ", %" PRId64 " times over\n", passes);
+}
+
+void tiled_describe(const tiled *self, text *out) {
+    const tiling *cuts = &self->tiling;
+    text_append(out, "tiles: %" PRId64 "\n", cuts->steps);
+    for (int i = cuts->loop_count - 1; i >= 0; i--)
+        text_append(out, "cut: mode %d, into %" PRId64 " parts of %" PRId64 "\n", cuts->loops[i],
+                    cuts->count[cuts->loops[i]], cuts->tile[cuts->loops[i]]);
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        if (self->home[operand])
+            describe_operand(self, operand, out);
+    if (cuts->sums_bytes > 0)
+        text_append(out, "sums: kept in %.0f bytes of %s\n", cuts->sums_bytes,
+                    brim_type_name(self->p.compute));
+}
+
+void tiled_destroy(tiled *self) {
+    if (!self)
+        return;
+    for (tile_shape *shape = self->shapes; shape < self->shapes + TILING_MAX_SHAPES; shape++) {
+        planned_destroy(&shape->compute);
+        planned_destroy(&shape->deliver);
+        for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+            if (shape->routes[operand])
+                transfer_destroy(shape->routes[operand]);
+            free(shape->routes[operand]);
+        }
+    }
+    free(self);
+}

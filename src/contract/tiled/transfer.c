@@ -1,0 +1,289 @@
+#include "contract/tiled/transfer.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+#include "tensor/type.h"
+
+#include <brim/pool.h>
+
+enum {
+    SMALLEST_CHUNK = 512 << 10,
+    LARGEST_CHUNK = 16 << 20,
+    CHUNKS_A_TILE = 4,
+    /* The driver stages this much of pageable memory as quickly as we would. */
+    SMALL_COPY = 64 << 10,
+    SHORTEST_ROW = 256
+};
+
+static void find_axes(const problem *tile, int operand, transfer *self) {
+    int order[PROBLEM_MAX_MODES], count = problem_memory_order(tile, operand, order);
+    self->bytes = (size_t)self->element_size;
+    for (int i = 0; i < count; i++) {
+        const problem_mode *mode = &tile->modes[order[i]];
+        if (mode->extent == 1)
+            continue;
+        int64_t stride = mode->stride[operand] * self->element_size;
+        struct transfer_axis *last = self->axis_count ? &self->axes[self->axis_count - 1] : NULL;
+        if (last && last->stride * last->extent == stride)
+            last->extent *= mode->extent;
+        else
+            self->axes[self->axis_count++] = (struct transfer_axis){mode->extent, stride};
+        self->bytes *= (size_t)mode->extent;
+    }
+    if (self->axis_count == 0)
+        self->axes[self->axis_count++] = (struct transfer_axis){1, self->element_size};
+}
+
+static void find_chunks(transfer *self) {
+    int64_t most =
+        min_i64(max_i64((int64_t)self->bytes / CHUNKS_A_TILE, SMALLEST_CHUNK), LARGEST_CHUNK);
+    int64_t index_bytes = self->element_size;
+    while (self->cut + 1 < self->axis_count && self->axes[self->cut].extent <= most / index_bytes)
+        index_bytes *= self->axes[self->cut++].extent;
+    int64_t extent = self->axes[self->cut].extent;
+    self->index_bytes = (size_t)index_bytes;
+    self->width = ceil_div(extent, ceil_div(extent, most / index_bytes));
+    self->chunks = ceil_div(extent, self->width);
+    for (int i = self->cut + 1; i < self->axis_count; i++)
+        self->chunks *= self->axes[i].extent;
+}
+
+static bool is_contiguous(const transfer *self) {
+    return self->axis_count == 1 && self->axes[0].stride == self->element_size;
+}
+
+static brim_status plan_pack(brim_device *home, const problem *tile, int operand,
+                             const transfer *self, int64_t width, planned *out) {
+    problem spread = {.mode_count = self->cut + 1, .type = {tile->type[operand]}};
+    int64_t alignment = tile->alignment[operand];
+    for (int i = 0; i < self->axis_count; i++) {
+        const struct transfer_axis *axis = &self->axes[i];
+        spread.modes[i] = (problem_mode){
+            i == self->cut ? width : axis->extent, {axis->stride / self->element_size}, MODE_M};
+        if (i >= self->cut && self->chunks > 1)
+            alignment |= axis->stride * (i == self->cut ? self->width : 1);
+    }
+    spread.alignment[0] = (int)(alignment & -alignment);
+    problem dense = spread, copy;
+    problem_pack(&dense, 0);
+    if (operand == OPERAND_D)
+        problem_copy(&dense, 0, &spread, 0, &copy);
+    else
+        problem_copy(&spread, 0, &dense, 0, &copy);
+    return planned_create(home, &copy, NULL, out);
+}
+
+/* Whether the driver can copy a tile where it lies, and as quickly as through the ring. */
+static bool goes_directly(const transfer *self, const brim_device *home, bool pinned) {
+    if (is_contiguous(self))
+        return pinned || device_is_gpu(home) || self->bytes <= SMALL_COPY;
+    if (!pinned || self->axes[0].stride != self->element_size)
+        return false;
+    int64_t row = self->axes[0].extent * self->element_size, pitch = self->axes[1].stride;
+    if (row >= SMALLEST_CHUNK)
+        return true;
+    return row >= SHORTEST_ROW && pitch >= row && pitch <= INT32_MAX &&
+           (self->axis_count == 2 || row * self->axes[1].extent >= SMALLEST_CHUNK / 2);
+}
+
+brim_status transfer_plan(brim_device *home, const problem *tile, int operand, transfer *out) {
+    *out = (transfer){.element_size = type_size(tile->type[operand])};
+    find_axes(tile, operand, out);
+    find_chunks(out);
+    if (goes_directly(out, home, false))
+        return BRIM_OK;
+    TRY(plan_pack(home, tile, operand, out, out->width, &out->pack[0]));
+    int64_t rest = out->axes[out->cut].extent % out->width;
+    return rest ? plan_pack(home, tile, operand, out, rest, &out->pack[1]) : BRIM_OK;
+}
+
+brim_status transfer_prepare(transfer *self) {
+    TRY(planned_prepare(&self->pack[0]));
+    return planned_prepare(&self->pack[1]);
+}
+
+void transfer_destroy(transfer *self) {
+    planned_destroy(&self->pack[0]);
+    planned_destroy(&self->pack[1]);
+}
+
+brim_status transfer_is_pinned(brim_device *gpu, const void *lowest, size_t bytes, bool *pinned) {
+    unsigned type = 0;
+    CUdeviceptr start = 0, address = (CUdeviceptr)lowest;
+    size_t size = 0;
+    int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    void *values[] = {&type, &start, &size};
+    TRY(DRIVER(gpu, cuPointerGetAttributes, 3, attributes, values, address));
+    *pinned = type == CU_MEMORYTYPE_HOST && address >= start && address - start + bytes <= size;
+    return BRIM_OK;
+}
+
+brim_status mark_stream(brim_event **event, brim_stream *stream) {
+    if (!*event)
+        TRY(brim_event_create(stream->device, event));
+    return brim_event_record(*event, stream);
+}
+
+static bool is_direct(const channel *self, const transfer *route) {
+    return goes_directly(route, self->home_stream->device, self->pinned);
+}
+
+/* The ring is on the operand's GPU, or else pinned for the carrier. */
+static brim_pool *ring_pool(const channel *self, brim_stream **stream) {
+    brim_device *home = self->home_stream->device;
+    *stream = device_is_gpu(home) ? self->home_stream : self->carrier;
+    return device_is_gpu(home) ? home->pool : self->carrier->device->pinned_pool;
+}
+
+static size_t buffer_stride(const channel *self) {
+    return (size_t)round_up((int64_t)self->buffer_bytes, 256);
+}
+
+brim_status channel_reserve(channel *self, const transfer *route) {
+    if (self->ring || is_direct(self, route))
+        return BRIM_OK;
+    brim_stream *stream;
+    brim_pool *pool = ring_pool(self, &stream);
+    TRY(brim_alloc(pool, RING_BUFFERS * buffer_stride(self), stream, (void **)&self->ring));
+    /* The block is ready in that stream's order, but the carrier uses it too. */
+    return stream == self->carrier ? BRIM_OK : brim_stream_synchronize(stream);
+}
+
+/* The offset at home of point `number` of the axes from `first` on. */
+static int64_t offset_of(const transfer *route, int first, int64_t number) {
+    int64_t offset = 0;
+    for (int i = first; i < route->axis_count; i++) {
+        offset += number % route->axes[i].extent * route->axes[i].stride;
+        number /= route->axes[i].extent;
+    }
+    return offset;
+}
+
+static brim_status copy_rows(const channel *self, const transfer *route, char *slot, char *home,
+                             bool upward) {
+    size_t row = (size_t)(route->axes[0].extent * route->element_size);
+    bool one_by_one = route->axis_count == 1 || row >= SMALLEST_CHUNK;
+    size_t rows = one_by_one ? 1 : (size_t)route->axes[1].extent;
+    for (size_t done = 0, number = 0; done < route->bytes; done += rows * row, number++) {
+        char *spread = home + offset_of(route, one_by_one ? 1 : 2, (int64_t)number);
+        char *to = upward ? slot + done : spread, *from = upward ? spread : slot + done;
+        if (one_by_one) {
+            TRY(brim_copy(to, from, row, self->carrier));
+            continue;
+        }
+        size_t pitch = (size_t)route->axes[1].stride;
+        CUDA_MEMCPY2D copy = {.srcMemoryType = upward ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
+                              .srcHost = from,
+                              .srcDevice = (CUdeviceptr)from,
+                              .srcPitch = upward ? pitch : row,
+                              .dstMemoryType = upward ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST,
+                              .dstHost = to,
+                              .dstDevice = (CUdeviceptr)to,
+                              .dstPitch = upward ? row : pitch,
+                              .WidthInBytes = row,
+                              .Height = rows};
+        TRY(DRIVER(self->carrier->device, cuMemcpy2DAsync, &copy, self->carrier->handle));
+    }
+    return BRIM_OK;
+}
+
+typedef struct chunk {
+    int64_t at_home;
+    size_t in_slot, bytes;
+    const planned *pack;
+} chunk;
+
+static chunk chunk_at(const transfer *route, int64_t number) {
+    const struct transfer_axis *cut = &route->axes[route->cut];
+    int64_t along = ceil_div(cut->extent, route->width), outer = number / along;
+    int64_t first = number % along * route->width;
+    int64_t width = min_i64(route->width, cut->extent - first);
+    return (chunk){first * cut->stride + offset_of(route, route->cut + 1, outer),
+                   (size_t)(outer * cut->extent + first) * route->index_bytes,
+                   (size_t)width * route->index_bytes, &route->pack[width < route->width]};
+}
+
+static char *buffer_of(const channel *self, int64_t turn) {
+    return self->ring + (size_t)(turn % RING_BUFFERS) * buffer_stride(self);
+}
+
+/* Returns when it is done. */
+static brim_status repack(const channel *self, const planned *pack, void *to, void *from) {
+    brim_device *home = self->home_stream->device;
+    CUcontext previous;
+    TRY(device_enter(home, &previous));
+    TRY(device_leave(home, previous, planned_copy(pack, to, from, self->home_stream)));
+    return brim_stream_synchronize(self->home_stream);
+}
+
+brim_status channel_upload(channel *self, const transfer *route, char *slot, char *home) {
+    if (is_direct(self, route))
+        return copy_rows(self, route, slot, home, true);
+    for (int64_t number = 0; number < route->chunks; number++, self->turn++) {
+        chunk next = chunk_at(route, number);
+        char *buffer = buffer_of(self, self->turn);
+        brim_event **copied = &self->copied[self->turn % RING_BUFFERS];
+        if (*copied)
+            TRY(event_synchronize(*copied));
+        TRY(repack(self, next.pack, buffer, home + next.at_home));
+        TRY(brim_copy(slot + next.in_slot, buffer, next.bytes, self->carrier));
+        TRY(mark_stream(copied, self->carrier));
+    }
+    return BRIM_OK;
+}
+
+static brim_status fill_ring(channel *self) {
+    const transfer *route = self->download.route;
+    int64_t end = min_i64(route->chunks, self->download.unpacked + RING_BUFFERS);
+    for (int64_t *number = &self->download.queued; *number < end; ++*number) {
+        chunk next = chunk_at(route, *number);
+        TRY(brim_copy(buffer_of(self, *number), self->download.slot + next.in_slot, next.bytes,
+                      self->carrier));
+        TRY(mark_stream(&self->copied[*number % RING_BUFFERS], self->carrier));
+    }
+    return BRIM_OK;
+}
+
+brim_status channel_start_download(channel *self, const transfer *route, char *home,
+                                   const char *slot) {
+    self->download.route = route;
+    self->download.home = home;
+    self->download.slot = slot;
+    self->download.queued = self->download.unpacked = 0;
+    return is_direct(self, route) ? copy_rows(self, route, (char *)slot, home, false)
+                                  : fill_ring(self);
+}
+
+bool channel_has_chores(const channel *self) {
+    return self->download.unpacked < self->download.queued;
+}
+
+brim_status channel_do_chore(channel *self) {
+    int64_t number = self->download.unpacked++;
+    chunk next = chunk_at(self->download.route, number);
+    TRY(event_synchronize(self->copied[number % RING_BUFFERS]));
+    TRY(repack(self, next.pack, self->download.home + next.at_home, buffer_of(self, number)));
+    return fill_ring(self);
+}
+
+brim_status channel_finish_download(channel *self) {
+    if (!self->download.route)
+        return BRIM_OK;
+    while (channel_has_chores(self))
+        TRY(channel_do_chore(self));
+    self->download.route = NULL;
+    return brim_stream_synchronize(self->carrier);
+}
+
+brim_status channel_close(channel *self) {
+    if (!self->carrier)
+        return BRIM_OK;
+    brim_status status = brim_stream_synchronize(self->carrier);
+    for (int i = 0; i < RING_BUFFERS; i++)
+        CLEAN_UP(status, brim_event_destroy(self->copied[i]));
+    brim_stream *stream;
+    brim_pool *pool = ring_pool(self, &stream);
+    CLEAN_UP(status, brim_free(pool, self->ring, stream));
+    return status;
+}
