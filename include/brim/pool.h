@@ -26,7 +26,7 @@ brim_pool *brim_device_pinned_pool(brim_device *device);
 brim_status brim_alloc(brim_pool *pool, size_t bytes, brim_stream *stream, void **pointer);
 
 /* Gives memory back once the work already queued on `stream` is done with it. It does not wait.
- * After a failure the block is still the caller's. NULL does nothing. */
+ * Unless an argument is refused, the block is gone even when this fails. NULL does nothing. */
 brim_status brim_free(brim_pool *pool, void *pointer, brim_stream *stream);
 
 /* Declares that work on `stream` uses a block too. Once freed, the block is reused only after the

@@ -6,7 +6,14 @@
 
 enum { CACHE_LINE = 64 };
 
+static _Thread_local unsigned failures;
+
+unsigned host_failures(void) {
+    return failures;
+}
+
 static void *reported(void *block, size_t count, size_t size) {
+    failures += !block;
     if (!block)
         error_set("the host is out of memory: %.0f bytes were asked for",
                   (double)count * (double)size);

@@ -16,4 +16,7 @@ void *host_realloc(void *block, size_t count, size_t size);
 
 char *host_strdup(const char *string);
 
+/* How many of this thread's calls of the above have failed. */
+unsigned host_failures(void);
+
 #endif

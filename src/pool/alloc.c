@@ -88,8 +88,7 @@ static brim_status find_lane(pool_call *call) {
     return call->capturing ? lane_of_capture(call) : lane_of_stream(call, &call->lane);
 }
 
-/* Checks the arguments and finds the call's lane. If it succeeds, the pool is locked. */
-static inline brim_status begin(brim_pool *pool, brim_stream *stream, pool_call *call) {
+static inline brim_status read_call(brim_pool *pool, brim_stream *stream, pool_call *call) {
     TRY(pool_check(pool));
     brim_device *device = pool->device;
     stream = stream ? stream : &device->default_stream;
@@ -99,6 +98,13 @@ static inline brim_status begin(brim_pool *pool, brim_stream *stream, pool_call 
                     POOL_NAME(pool), stream->device->name,
                     stream->device->set == device->set ? "" : " in another context");
     *call = (pool_call){.pool = pool, .stream = stream, .lane = &pool->idle, .home = &pool->idle};
+    return BRIM_OK;
+}
+
+/* Finds the call's lane. If it succeeds, the pool is locked. */
+static inline brim_status begin(pool_call *call) {
+    brim_pool *pool = call->pool;
+    const brim_stream *stream = call->stream;
     bool ordered = pool->source != SOURCE_HOST;
     if (ordered && stream->handle != CU_STREAM_LEGACY)
         TRY(ask_about_capture(call));
@@ -187,7 +193,8 @@ brim_status brim_alloc(brim_pool *pool, size_t bytes, brim_stream *stream, void 
     if (pool && pool->device->fatal_error)
         TRY(device_usable(pool->device));
     pool_call call;
-    TRY(begin(pool, stream, &call));
+    TRY(read_call(pool, stream, &call));
+    TRY(begin(&call));
     call.size = align_size(bytes + !bytes + (pool->counts.limit ? 0 : pool->gap), ALIGNMENT);
     brim_status status = allocate(&call, bytes, pointer);
     pthread_mutex_unlock(&pool->lock);
@@ -222,6 +229,37 @@ static brim_status mark_uses(pool_call *call, pool_block *block, bool *alone) {
     return BRIM_OK;
 }
 
+static inline void end_life(brim_pool *pool, pool_block **link) {
+    pool_block *block = *link;
+    *link = block->next;
+    pool->counts.frees++;
+    pool->counts.live -= block->requested;
+    poison(pool, block->address, block->size);
+    if (pool->checker)
+        pool->checker->freed(block->pointer, block->requested);
+    if (pool->recording)
+        record_block(pool, ACTION_FREE_REQUESTED, block);
+}
+
+static void defer(brim_pool *pool, pool_block *block, uint64_t rescue) {
+    block->deferred = true;
+    block->rescue = rescue;
+    block->next = pool->deferred;
+    pool->deferred = block;
+}
+
+/* Frees a block without knowing its stream's order, which needs neither the driver nor memory. */
+static brim_status strand(brim_pool *pool, void *pointer) {
+    pool_block **link;
+    TRY(live_find(pool, pointer, &link));
+    pool_block *block = *link;
+    for (pool_mark *use = block->uses; use; use = use->next)
+        use->epoch = lane_now(use->lane);
+    end_life(pool, link);
+    defer(pool, block, pool->rescues_begun + 1);
+    return BRIM_OK;
+}
+
 static inline brim_status deallocate(pool_call *call, void *pointer) {
     brim_pool *pool = call->pool;
     pool_lane *lane = call->lane;
@@ -235,18 +273,9 @@ static inline brim_status deallocate(pool_call *call, void *pointer) {
     if (!lane->handle && lane != &pool->idle)
         TRY(fence_borrowed(call));
 
-    *link = block->next;
-    pool->counts.frees++;
-    pool->counts.live -= block->requested;
-    poison(pool, block->address, block->size);
-    if (pool->checker)
-        pool->checker->freed(block->pointer, block->requested);
-    if (pool->recording)
-        record_block(pool, ACTION_FREE_REQUESTED, block);
+    end_life(pool, link);
     if (!alone) {
-        block->deferred = true;
-        block->next = pool->deferred;
-        pool->deferred = block;
+        defer(pool, block, 0);
     } else if (block->uses || block->view || pool->recording) {
         block_release(pool, block, lane, epoch);
     } else {
@@ -259,8 +288,14 @@ brim_status brim_free(brim_pool *pool, void *pointer, brim_stream *stream) {
     if (!pointer)
         return BRIM_OK;
     pool_call call;
-    TRY(begin(pool, stream, &call));
-    brim_status status = deallocate(&call, pointer);
+    TRY(read_call(pool, stream, &call));
+    brim_status status = begin(&call);
+    if (status == BRIM_OK)
+        status = deallocate(&call, pointer);
+    else
+        pthread_mutex_lock(&pool->lock);
+    if (status != BRIM_OK && status != BRIM_ERROR_ARGUMENT)
+        CLEAN_UP(status, strand(pool, pointer));
     pthread_mutex_unlock(&pool->lock);
     return status;
 }
@@ -278,7 +313,8 @@ static brim_status declare_use(pool_call *call, void *pointer) {
 
 brim_status brim_pool_use_on(brim_pool *pool, void *pointer, brim_stream *stream) {
     pool_call call;
-    TRY(begin(pool, stream, &call));
+    TRY(read_call(pool, stream, &call));
+    TRY(begin(&call));
     brim_status status = declare_use(&call, pointer);
     pool_unlock(pool);
     return status;

@@ -5,6 +5,7 @@
 #include "pool/heap.h"
 #include "pool/record.h"
 #include "pool/supply.h"
+#include "pool/wait.h"
 
 /* Nobody tells us when a borrowed stream dies, and an event costs as much as thirty frees. So a new
  * one fences every free, which leaves nothing stranded if its life is short, and an old one only
@@ -193,7 +194,7 @@ static void release_deferred(pool_call *call, bool ordered) {
     brim_pool *pool = call->pool;
     for (pool_block **link = &pool->deferred; *link;) {
         pool_block *block = *link;
-        bool passed = true, before = ordered;
+        bool passed = block->rescue <= pool->rescues_done, before = ordered && passed;
         for (const pool_mark *use = block->uses; use; use = use->next) {
             if (mark_passed(use))
                 continue;
@@ -270,15 +271,15 @@ brim_status lanes_share(pool_call *call) {
     return BRIM_OK;
 }
 
-/* Orders call->home after the lane's fence. */
+static bool host_waits(const pool_call *call) {
+    return call->home == &call->pool->idle;
+}
+
+/* Orders the call's stream after the lane's fence. */
 static brim_status await_fence(pool_call *call, pool_lane *lane) {
     if (lane->fenced == lane->passed)
         return BRIM_OK;
-    if (call->home != &call->pool->idle)
-        return POOL_DRIVER(call, cuStreamWaitEvent, call->stream->handle, lane->event, 0);
-    TRY(POOL_DRIVER(call, cuEventSynchronize, lane->event));
-    lane->passed = lane->fenced;
-    return BRIM_OK;
+    return POOL_DRIVER(call, cuStreamWaitEvent, call->stream->handle, lane->event, 0);
 }
 
 brim_status lanes_claim_fit(pool_call *call, bool from_any) {
@@ -288,11 +289,15 @@ brim_status lanes_claim_fit(pool_call *call, bool from_any) {
         pool_block *block = heap_find(lane, call->size, true);
         if (block && block->epoch > lane->fenced)
             TRY(lane_fence(call, lane));
-        if (block && block->epoch <= lane->fenced) {
-            TRY(await_fence(call, lane));
-            heap_move(call->pool, block, call->home, lane_now(call->home));
-            break;
+        if (!block || block->epoch > lane->fenced)
+            continue;
+        if (host_waits(call)) {
+            TRY(wait_for_fences(call, lane));
+            return lanes_collect(call);
         }
+        TRY(await_fence(call, lane));
+        heap_move(call->pool, block, call->home, lane_now(call->home));
+        break;
     }
     return BRIM_OK;
 }
@@ -300,11 +305,16 @@ brim_status lanes_claim_fit(pool_call *call, bool from_any) {
 brim_status lanes_claim_all(pool_call *call) {
     for (pool_lane *lane = call->pool->lanes; lane; lane = lane->next) {
         lane->awaited = lane != call->home && !lane->graph && holds_memory(call->pool, lane);
-        if (lane->awaited) {
+        if (lane->awaited)
             TRY(lane_fence(call, lane));
+        if (lane->awaited && !host_waits(call)) {
             TRY(await_fence(call, lane));
             heap_move_all(call->pool, lane, lane->fenced, call->home, lane_now(call->home));
         }
+    }
+    if (host_waits(call)) {
+        TRY(wait_for_fences(call, NULL));
+        return lanes_collect(call);
     }
     release_deferred(call, true);
     return BRIM_OK;
@@ -314,6 +324,8 @@ brim_status lanes_rescue(pool_call *call) {
     brim_pool *pool = call->pool;
     /* Waiting for the device would spoil any capture. */
     bool stranded = false, captured = call->capturing;
+    for (const pool_block *block = pool->deferred; block; block = block->next)
+        stranded |= block->rescue > pool->rescues_done;
     for (pool_lane *lane = pool->lanes; lane; lane = lane->next)
         stranded |= !lane->graph && !reach(call, lane) && holds_memory(pool, lane) &&
                     lane->latest > lane->fenced;
@@ -322,10 +334,7 @@ brim_status lanes_rescue(pool_call *call) {
             TRY(is_captured(call, reach(call, lane), &captured));
     if (!stranded || captured)
         return BRIM_OK;
-    TRY(call_check(call, pool->device->driver->cuCtxSynchronize(), "cuCtxSynchronize"));
-    for (pool_lane *lane = pool->lanes; lane; lane = lane->next)
-        if (!lane->graph)
-            lane->passed = lane->fenced = lane->epoch++;
+    TRY(wait_for_device(call));
     return lanes_collect(call);
 }
 

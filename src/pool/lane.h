@@ -54,8 +54,8 @@ brim_status lanes_collect(pool_call *call);
 brim_status lanes_share(pool_call *call);
 
 /* These bring pending blocks to call->home. The call's stream waits for them, or the host if that
- * is the idle lane. The first takes one block that fits, and only from an ended stream unless
- * `from_any`. */
+ * is the idle lane, and then the lock is let go of for a while. The first takes one block that
+ * fits, and only from an ended stream unless `from_any`. */
 brim_status lanes_claim_fit(pool_call *call, bool from_any);
 brim_status lanes_claim_all(pool_call *call);
 

@@ -124,7 +124,7 @@ static brim_pool *pool_create(brim_device *device, pool_source source) {
         return NULL;
     }
     pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->reclaimer_returned, NULL);
+    pthread_cond_init(&pool->call_returned, NULL);
     pool->device = device;
     pool->source = source;
     pool->checker = device->platform ? device->platform->checker : NULL;
@@ -167,7 +167,7 @@ static brim_status pool_destroy(brim_pool *pool) {
         next = block->next;
         free(block);
     }
-    pthread_cond_destroy(&pool->reclaimer_returned);
+    pthread_cond_destroy(&pool->call_returned);
     pthread_mutex_destroy(&pool->lock);
     free(pool->plan);
     free(pool->plan_blocks);

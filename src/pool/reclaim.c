@@ -54,7 +54,7 @@ brim_status reclaim_next(pool_call *call, size_t requested, reclaim_cursor *curs
     while (*link != &run)
         link = &(*link)->next;
     *link = run.next;
-    pthread_cond_broadcast(&pool->reclaimer_returned);
+    pthread_cond_broadcast(&pool->call_returned);
     /* One that only says that it freed something would be asked for ever. */
     *cursor = (reclaim_cursor){entry.order, entry.serial, freed && pool->counts.frees != frees};
     return status;
@@ -92,7 +92,7 @@ brim_status brim_pool_remove_reclaimer(brim_pool *pool, brim_reclaimer reclaim, 
     if (entry) {
         *link = entry->next;
         while (runs_elsewhere(pool, entry->serial))
-            pthread_cond_wait(&pool->reclaimer_returned, &pool->lock);
+            pthread_cond_wait(&pool->call_returned, &pool->lock);
     }
     pool_unlock(pool);
     if (!entry)
@@ -103,7 +103,7 @@ brim_status brim_pool_remove_reclaimer(brim_pool *pool, brim_reclaimer reclaim, 
 }
 
 void reclaim_after_fork(brim_pool *pool) {
-    pthread_cond_init(&pool->reclaimer_returned, NULL);
+    pthread_cond_init(&pool->call_returned, NULL);
     for (reclaimer_run **link = &pool->reclaimer_runs; *link;) {
         if (is_ours(*link))
             link = &(*link)->next;

@@ -71,10 +71,10 @@ brim_status brim_pool_record(brim_pool *pool, size_t events) {
 
 static brim_status write_file(const char *path, const char *bytes, size_t size) {
     FILE *file = fopen(path, "wbe");
-    bool written = file && fwrite(bytes, 1, size, file) == size;
-    if (file && fclose(file) != 0)
-        written = false;
-    return written ? BRIM_OK : fail(BRIM_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
+    int error = file && fwrite(bytes, 1, size, file) == size ? 0 : errno;
+    if (file && fclose(file) != 0 && !error)
+        error = errno;
+    return error ? fail(BRIM_ERROR_IO, "cannot write %s: %s", path, strerror(error)) : BRIM_OK;
 }
 
 brim_status record_export(brim_pool *pool, const char *path,

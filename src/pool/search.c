@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/memory.h"
 #include "pool/heap.h"
 #include "pool/lane.h"
 #include "pool/record.h"
@@ -95,20 +96,38 @@ static brim_status (*const rungs[])(pool_call *, pool_block **) = {
     take_at_ease,  take_one_pending,   take_all_pending,
     take_stranded, take_after_release, take_once_more};
 
+/* Whether a call that found nothing should look again, because of what other threads did. */
+static bool has_another_chance(pool_call *call) {
+    brim_pool *pool = call->pool;
+    bool again = call->overtaken;
+    for (; call->refused && pool->releasers; again = true)
+        pthread_cond_wait(&pool->call_returned, &pool->lock);
+    call->overtaken = false;
+    return again;
+}
+
+/* Leaves *block NULL if the pool lacks the memory. Any other lack of memory is a failure. */
 static brim_status climb(pool_call *call, bool again, pool_block **block) {
     brim_pool *pool = call->pool;
     brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
-    int rung = again;
-    if (pool->counts.live + call->size <= pool_capacity(pool)) {
-        TRY(call_enter(call));
-        while (status == BRIM_ERROR_OUT_OF_MEMORY && rung < COUNT_OF(rungs))
-            status = rungs[rung++](call, block);
-        brim_status left = call_leave(call, status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status);
-        if (status == BRIM_OK && left != BRIM_OK)
-            block_release(pool, *block, call->home, lane_now(call->home));
-        status = left == BRIM_OK ? status : left;
+    unsigned failures = host_failures();
+    bool retried = false;
+    *block = NULL;
+    TRY(call_enter(call));
+    for (int rung = again; pool->counts.live + call->size <= pool_capacity(pool); retried = true) {
+        status = rungs[rung++](call, block);
+        if (status != BRIM_ERROR_OUT_OF_MEMORY || host_failures() != failures)
+            break;
+        if (rung == COUNT_OF(rungs) && !has_another_chance(call))
+            break;
+        rung = rung == COUNT_OF(rungs) ? 1 : rung;
     }
-    pool->counts.retries += !again && (rung > 1 || status == BRIM_ERROR_OUT_OF_MEMORY);
+    pool->counts.retries += !again && (retried || status == BRIM_ERROR_OUT_OF_MEMORY);
+    if (status == BRIM_ERROR_OUT_OF_MEMORY && host_failures() == failures)
+        status = BRIM_OK;
+    status = call_leave(call, status);
+    if (status != BRIM_OK && *block)
+        block_release(pool, *block, call->home, lane_now(call->home));
     return status;
 }
 
@@ -175,15 +194,14 @@ static brim_status give_up(pool_call *call, size_t requested) {
 }
 
 brim_status search(pool_call *call, size_t requested, pool_block **block) {
-    brim_status status = climb(call, false, block);
-    reclaim_cursor cursor = {0};
-    while (status == BRIM_ERROR_OUT_OF_MEMORY) {
+    TRY(climb(call, false, block));
+    for (reclaim_cursor cursor = {0}; !*block;) {
         bool asked = false;
         if (call->size <= pool_capacity(call->pool))
             TRY(reclaim_next(call, requested, &cursor, &asked));
         if (!asked)
             return give_up(call, requested);
-        status = climb(call, true, block);
+        TRY(climb(call, true, block));
     }
-    return status;
+    return BRIM_OK;
 }

@@ -39,17 +39,6 @@ static brim_status allocate(pool_call *call, size_t bytes, uintptr_t *address) {
     return BRIM_OK;
 }
 
-static brim_status deallocate(pool_call *call, const pool_segment *segment) {
-    if (call->pool->source == SOURCE_PINNED)
-        return POOL_DRIVER(call, cuMemFreeHost, (void *)segment->address);
-    if (call->pool->source == SOURCE_DEVICE)
-        return POOL_DRIVER(call, cuMemFree, segment->address);
-    call->pool->counts.driver_calls++;
-    unpoison(call->pool, segment->address, segment->size);
-    munmap((void *)segment->address, segment->size);
-    return BRIM_OK;
-}
-
 brim_status segments_grow(pool_call *call, pool_block **block) {
     brim_pool *pool = call->pool;
     size_t capacity = pool_capacity(pool), reserved = pool->counts.reserved;
@@ -72,30 +61,53 @@ brim_status segments_grow(pool_call *call, pool_block **block) {
     return BRIM_OK;
 }
 
-static void forget(brim_pool *pool, pool_segment *segment) {
-    pool_note_released(pool, segment->address, segment->size);
+/* The driver's free waits for the whole device, so a call that has the lock lets go of it. */
+static brim_status release(pool_call *call, pool_segment *segment, bool locked) {
+    brim_pool *pool = call->pool;
+    uintptr_t address = segment->address;
+    size_t size = segment->size;
+    pool_note_released(pool, address, size);
     heap_remove_segment(pool, segment);
+    if (pool->source == SOURCE_HOST) {
+        pool->counts.driver_calls++;
+        unpoison(pool, address, size);
+        munmap((void *)address, size);
+        return BRIM_OK;
+    }
+    bool pinned = pool->source == SOURCE_PINNED;
+    uint64_t calls = pool_calls_served(pool);
+    pool->releasers++;
+    if (locked)
+        pool_unlock(pool);
+    CUresult result = pinned ? pool->device->driver->cuMemFreeHost((void *)address)
+                             : pool->device->driver->cuMemFree(address);
+    if (locked)
+        pthread_mutex_lock(&pool->lock);
+    pool->releasers--;
+    pthread_cond_broadcast(&pool->call_returned);
+    call->overtaken |= calls != pool_calls_served(pool);
+    return call_check(call, result, pinned ? "cuMemFreeHost" : "cuMemFree");
+}
+
+static pool_segment *find_idle(const brim_pool *pool) {
+    for (pool_segment *segment = pool->segments; segment; segment = segment->next) {
+        const pool_block *block = segment->first;
+        if (!block->after && block->lane && block->epoch <= block->lane->passed)
+            return segment;
+    }
+    return NULL;
 }
 
 brim_status segments_release(pool_call *call, size_t keep) {
     brim_pool *pool = call->pool;
-    /* The driver's free waits for the whole device, which a capture cannot bear. */
+    /* A capture cannot bear a wait for the device. */
     if (call->capturing)
         return BRIM_OK;
-    for (pool_segment *segment = pool->segments, *next; segment; segment = next) {
-        next = segment->next;
-        const pool_block *block = segment->first;
-        if (pool->counts.reserved > keep && !block->after && block->lane &&
-            block->epoch <= block->lane->passed) {
-            TRY(deallocate(call, segment));
-            forget(pool, segment);
-        }
-    }
+    for (pool_segment *segment; pool->counts.reserved > keep && (segment = find_idle(pool));)
+        TRY(release(call, segment, true));
     return BRIM_OK;
 }
 
 brim_status segments_destroy(pool_call *call, pool_segment *segment) {
-    brim_status status = deallocate(call, segment);
-    forget(call->pool, segment);
-    return status;
+    return release(call, segment, false);
 }

@@ -1,4 +1,5 @@
-/* The pool's structures. One lock guards them all.
+/* The pool's structures. One lock guards them all, and is never held while the host waits for the
+ * device.
  *
  * A *segment* is a range of addresses, tiled by *blocks*. A free block belongs to a *lane*: the
  * stream that freed it, a graph that keeps it, or the idle lane, which anyone may draw on. Where
@@ -81,6 +82,7 @@ struct pool_block {
     uint64_t stream_id, serial;
     pool_lane *born_in; /* the graph's lane, if it was allocated in a capture */
     bool deferred;      /* freed, and waiting for its uses */
+    uint64_t rescue;    /* deferred: the wait for the whole device that it needs too, or 0 */
 };
 
 /* A lane counts time in epochs. An epoch ends when a *fence*, an event, is recorded. */
@@ -131,6 +133,8 @@ struct brim_pool {
 
     size_t lane_count, lanes_before_sweep;
     pool_block *deferred;
+    uint64_t rescues_begun, rescues_done;
+    int waiters, releasers; /* calls that have let go of the lock, to wait or to free memory */
     pool_segment *segments;
     size_t granule; /* of mapping; 0 until it is needed */
 
@@ -143,7 +147,7 @@ struct brim_pool {
     struct reclaimer *reclaimers;
     struct reclaimer_run *reclaimer_runs;
     uint64_t reclaimers_added;
-    pthread_cond_t reclaimer_returned;
+    pthread_cond_t call_returned; /* to the lock, from a reclaimer or from freeing memory */
 
     brim_pool *next_host_pool;
 
@@ -160,7 +164,8 @@ typedef struct pool_call {
     pool_lane *home;     /* where a search gathers memory: `lane`, or the idle one */
     size_t size;         /* wanted, rounded up */
     bool capturing;
-    bool refused; /* the system has said that it is out of memory */
+    bool refused;   /* the system has said that it is out of memory */
+    bool overtaken; /* others have allocated or freed while it waited without the lock */
     CUcontext previous_context;
     int previous_mode;
 } pool_call;
@@ -210,6 +215,10 @@ static inline size_t min_size(size_t a, size_t b) {
 
 static inline size_t max_size(size_t a, size_t b) {
     return a > b ? a : b;
+}
+
+static inline uint64_t pool_calls_served(const brim_pool *pool) {
+    return pool->counts.allocations + pool->counts.frees;
 }
 
 /* The peak of live bytes, with the call's own request. */

@@ -15,7 +15,8 @@ static inline bool segments_suit(const pool_block *block, size_t size) {
 /* Adds a segment for call->size to call->home, and returns its block, still free. */
 brim_status segments_grow(pool_call *call, pool_block **block);
 
-/* Frees segments that are wholly idle until `keep` bytes are reserved. */
+/* Frees segments that are wholly idle until `keep` bytes are reserved. It may let go of the lock.
+ */
 brim_status segments_release(pool_call *call, size_t keep);
 
 /* Frees a segment whatever it holds. */

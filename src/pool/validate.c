@@ -87,7 +87,7 @@ static brim_status check_stitching(const pool_block *block) {
 static brim_status check_allocations(const brim_pool *pool, const pool_block *chain, bool deferred,
                                      tally *seen) {
     for (const pool_block *block = chain; block; block = block->next) {
-        REQUIRE(block->deferred == deferred && (!deferred || block->uses));
+        REQUIRE(block->deferred == deferred && (!deferred || block->uses || block->rescue));
         REQUIRE(block->view || (!block->next_piece && block->pointer == block->address));
         if (block->view)
             TRY(check_stitching(block));
@@ -144,8 +144,9 @@ static brim_status check_pool(const brim_pool *pool) {
 
     const brim_pool_statistics *counts = &pool->counts;
     REQUIRE(seen.free_blocks == 0 && seen.used_blocks == 0 && seen.views_in_use == 0);
-    /* A call that is in a reclaimer holds a reference too. */
-    REQUIRE(lanes == pool->lane_count && (references == seen.marks || pool->reclaimer_runs));
+    /* A call that has let go of the lock holds references too. */
+    bool absent = pool->reclaimer_runs || pool->waiters || pool->releasers;
+    REQUIRE(lanes == pool->lane_count && (references == seen.marks || absent));
     REQUIRE(seen.reserved == counts->reserved && seen.live == counts->live);
     REQUIRE(seen.allocations == counts->allocations - counts->frees);
     return BRIM_OK;

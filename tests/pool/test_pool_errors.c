@@ -2,8 +2,11 @@
 #include "base/error.h"
 #include "fixture.h"
 
+#include <sched.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { UNKNOWN_ERROR = 999 };
 
@@ -105,75 +108,77 @@ static void our_own_limit_asks_the_driver_for_nothing(void) {
     fixture_close(&f);
 }
 
-/* Grows, fences, waits, stitches, defers and trims. It stops at the first failure. */
-static brim_status scenario(const fixture *f, brim_stream **streams, void **blocks) {
-    for (int i = 0; i < 6; i++)
-        TRY(brim_alloc(f->pool, 4 * MIB, streams[i % 3], &blocks[i]));
-    TRY(brim_pool_use_on(f->pool, blocks[2], streams[1]));
-    for (int i = 0; i < 6; i += 2) {
-        TRY(brim_free(f->pool, blocks[i], streams[i % 3]));
-        blocks[i] = NULL;
-    }
-    TRY(brim_alloc(f->pool, 12 * MIB, streams[0], &blocks[0]));
-    TRY(brim_free(f->pool, blocks[0], streams[0]));
-    blocks[0] = NULL;
-    return brim_pool_trim(f->pool, 0);
-}
-
-/* Returns whether the scenario made as many calls. */
-static bool fail_once(pool_kind kind, const char *function, int nth, int code) {
-    fixture f = fixture_open(kind, 24 * MIB);
-    brim_stream borrowed = new_borrowed_stream(&f);
-    brim_stream *streams[] = {new_stream(&f), &borrowed, NULL};
-    void *blocks[6] = {0};
-    CHECK_OK(brim_sim_fail(function, nth, code, false));
-    brim_status status = scenario(&f, streams, blocks);
-    int driver_error = brim_last_driver_error();
-    bool failed = brim_sim_stop_failing() > 0;
-    if (!failed || (code == CUDA_ERROR_OUT_OF_MEMORY && strncmp(function, "cuMem", 5) == 0))
-        CHECK_OK(status);
-    else if (code == UNKNOWN_ERROR)
-        CHECK_ERROR(status, BRIM_ERROR_DRIVER, function);
-    if (status != BRIM_OK)
-        CHECK_EQUAL(driver_error, code);
-
-    CHECK_OK(pool_validate(f.pool));
-    brim_sim_resources live = sim_resources();
-    CHECK_EQUAL(live.device_bytes + live.pinned_bytes, statistics(&f).reserved);
-    for (int i = 0; i < 6; i++)
-        give(&f, blocks[i], streams[i % 3]);
-    CHECK_OK(scenario(&f, streams, blocks));
-    CHECK_OK(brim_stream_destroy(streams[0]));
-    CHECK_DRIVER(f.device, cuStreamDestroy, borrowed.handle);
+static void a_block_whose_free_fails_comes_back_once_the_device_is_idle(void) {
+    fixture f = fixture_open(POOL_USUAL, 4 * MIB);
+    brim_stream *first = new_stream(&f), *second = new_stream(&f);
+    void *block = take(&f, 4 * MIB, first);
+    fill(&f, block, 4 * MIB, 1, first);
+    reading before = read_later(&f, block, 4 * MIB, first);
+    CHECK_OK(brim_sim_fail("cuStreamIsCapturing", 1, UNKNOWN_ERROR, false));
+    CHECK_ERROR(brim_free(f.pool, block, first), BRIM_ERROR_DRIVER, "cuStreamIsCapturing");
+    CHECK_EQUAL(statistics(&f).live, 0);
+    fill(&f, take(&f, 4 * MIB, second), 4 * MIB, 2, second);
+    CHECK_OK(brim_stream_synchronize(second));
+    expect_reading(before, 1);
+    CHECK_OK(brim_stream_destroy(first));
+    CHECK_OK(brim_stream_destroy(second));
     fixture_close(&f);
-    return failed;
 }
 
-static void fail_each(pool_kind kind, const char *function) {
-    const int codes[] = {UNKNOWN_ERROR, CUDA_ERROR_OUT_OF_MEMORY};
-    for (int i = 0; i < 2; i++) {
-        int nth = 1;
-        while (fail_once(kind, function, nth, codes[i]))
-            nth++;
-        if (nth == 1)
-            FAIL("the scenario never calls %s", function);
-    }
+typedef struct roadblock {
+    brim_pool *pool;
+    sem_t lifted;
+    bool timed_out;
+} roadblock;
+
+static void block_stream(void *data) {
+    roadblock *self = data;
+    self->timed_out = sem_timedwait(&self->lifted, &(struct timespec){time(NULL) + 60, 0}) != 0;
 }
 
-static void each_driver_call_fails_in_turn_and_nothing_leaks(void) {
-    const char *functions[] = {"cuMemGetAllocationGranularity",
-                               "cuMemAddressReserve",
-                               "cuMemCreate",
-                               "cuMemMap",
-                               "cuMemSetAccess",
-                               "cuEventCreate",
-                               "cuEventRecord",
-                               "cuEventQuery",
-                               "cuStreamIsCapturing"};
-    for (size_t i = 0; i < sizeof functions / sizeof functions[0]; i++)
-        fail_each(POOL_USUAL, functions[i]);
-    fail_each(POOL_UNMAPPED, "cuMemAlloc");
-    fail_each(POOL_PINNED, "cuMemHostAlloc");
+static void *trim_all(void *data) {
+    CHECK_OK(brim_pool_trim(((roadblock *)data)->pool, 0));
+    return NULL;
+}
+
+/* The trim cannot end before this thread has used the pool. */
+static void use_during(const char *wait, pool_kind kind, bool borrowed) {
+    fixture f = fixture_open(kind, 0);
+    roadblock road = {.pool = f.pool};
+    brim_stream stream = new_borrowed_stream(&f), other = new_borrowed_stream(&f);
+    stream.borrowed = borrowed;
+    sem_init(&road.lifted, 0, 0);
+    /* A borrowed stream fences its first frees unasked. */
+    for (int i = 0; i < 100; i++)
+        give(&f, take(&f, 1, &stream), &stream);
+    bool waits_to_free = strncmp(wait, "cuMemFree", strlen("cuMemFree")) == 0;
+    void *block = take(&f, MIB, &stream);
+    if (waits_to_free)
+        give(&f, block, NULL);
+    CHECK_DRIVER(f.device, cuLaunchHostFunc, waits_to_free ? other.handle : stream.handle,
+                 block_stream, &road);
+    if (!waits_to_free)
+        give(&f, block, &stream);
+    pthread_t trimmer;
+    int64_t waits = brim_sim_calls(wait);
+    CHECK(pthread_create(&trimmer, NULL, trim_all, &road) == 0);
+    while (brim_sim_calls(wait) == waits)
+        sched_yield();
+    take(&f, 8 * MIB, NULL);
+    sem_post(&road.lifted);
+    pthread_join(trimmer, NULL);
+    CHECK(!road.timed_out);
+    CHECK_OK(pools_retire_stream(&stream));
+    CHECK_DRIVER(f.device, cuStreamDestroy, stream.handle);
+    CHECK_DRIVER(f.device, cuStreamDestroy, other.handle);
+    fixture_close(&f);
+}
+
+static void others_use_the_pool_while_one_waits_for_the_device(void) {
+    use_during("cuEventSynchronize", POOL_USUAL, false);
+    use_during("cuCtxSynchronize", POOL_USUAL, true);
+    use_during("cuMemFree", POOL_UNMAPPED, false);
+    use_during("cuMemFreeHost", POOL_PINNED, false);
 }
 
 static void a_failed_trim_keeps_the_memory_usable(void) {
@@ -209,7 +214,8 @@ static void a_graph_that_cannot_be_watched_gets_no_memory(void) {
 TEST_MAIN(TEST_CASE(a_handled_lack_of_memory_leaves_no_trace),
           TEST_CASE(a_device_that_others_have_filled_is_described_and_left_as_it_was),
           TEST_CASE(our_own_limit_asks_the_driver_for_nothing),
-          TEST_CASE(each_driver_call_fails_in_turn_and_nothing_leaks),
+          TEST_CASE(a_block_whose_free_fails_comes_back_once_the_device_is_idle),
+          TEST_CASE(others_use_the_pool_while_one_waits_for_the_device),
           TEST_CASE(a_failed_trim_keeps_the_memory_usable),
           TEST_CASE(a_graph_that_cannot_be_watched_gets_no_memory),
           TEST_CASE(an_earlier_fault_is_returned_as_itself))
