@@ -19,7 +19,7 @@ static TAPP_error create(intptr_t *object, size_t size, const char *name) {
     if (!object)
         return refuse(ERROR_ARGUMENT, "the place for the new %s is null", name);
     *object = (intptr_t)calloc(1, size);
-    return *object ? SUCCESS : refuse(ERROR_OUT_OF_MEMORY, "for a new %s", name);
+    return *object ? SUCCESS : refuse(ERROR_OUT_OF_MEMORY, "on the host, for a new %s", name);
 }
 
 TAPP_error TAPP_create_handle(TAPP_handle *handle) {

@@ -17,7 +17,7 @@ static TAPP_error resize(tensor_info *self, int rank) {
         return refuse(ERROR_TOO_LARGE, "the rank is %d, and the limit is %d", rank, MAX_RANK);
     int64_t *extents = calloc(2 * rank + 1, sizeof *extents);
     if (!extents)
-        return refuse(ERROR_OUT_OF_MEMORY, "for a tensor info of rank %d", rank);
+        return refuse(ERROR_OUT_OF_MEMORY, "on the host, for a tensor info of rank %d", rank);
     for (int mode = 0; mode < rank; mode++) {
         extents[mode] = mode < self->rank ? self->extents[mode] : 1;
         extents[rank + mode] = mode < self->rank ? self->strides[mode] : 0;
@@ -75,7 +75,7 @@ TAPP_error TAPP_create_tensor_info(TAPP_tensor_info *info, TAPP_handle handle, T
         return refuse(ERROR_ARGUMENT, "the place for the new tensor info is null");
     tensor_info *self = calloc(1, sizeof *self);
     TAPP_error error = self ? fill(self, type, nmode, extents, strides)
-                            : refuse(ERROR_OUT_OF_MEMORY, "for a tensor info");
+                            : refuse(ERROR_OUT_OF_MEMORY, "on the host, for a tensor info");
     *info = error ? refused_object() : (intptr_t)self;
     if (error)
         destroy(self);

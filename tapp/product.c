@@ -131,8 +131,8 @@ TAPP_create_tensor_product(TAPP_tensor_product *plan, TAPP_handle handle, TAPP_e
     const given_operand given[] = {
         {op_A, A, idx_A}, {op_B, B, idx_B}, {op_C, C, idx_C}, {op_D, D, idx_D}};
     product *self = calloc(1, sizeof *self);
-    TAPP_error error =
-        self ? plan_product(given, prec, self) : refuse(ERROR_OUT_OF_MEMORY, "for a plan");
+    TAPP_error error = self ? plan_product(given, prec, self)
+                            : refuse(ERROR_OUT_OF_MEMORY, "on the host, for a plan");
     *plan = error ? refused_object() : (intptr_t)self;
     if (error)
         free(self);

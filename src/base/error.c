@@ -33,6 +33,19 @@ void error_set(const char *format, ...) {
     }
 }
 
+void error_prefix(const char *format, ...) {
+    if (last.attaching)
+        return;
+    char prefix[MESSAGE_CAPACITY / 8];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(prefix, sizeof prefix, format, arguments);
+    va_end(arguments);
+    int code = last.driver_code;
+    error_set("%s: %s", prefix, last.message);
+    last.driver_code = code;
+}
+
 void error_set_driver_code(int code) {
     if (!last.attaching)
         last.driver_code = code;

@@ -9,6 +9,10 @@ void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Sets the message and is `status`. A macro, so that analysers see the value. */
 #define fail(status, ...) (error_set(__VA_ARGS__), (status))
 
+/* Puts words before the message of a failure that is being passed on, and keeps its CUresult. */
+void error_prefix(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define fail_within(status, ...) (error_prefix(__VA_ARGS__), (status))
+
 /* Notes the CUresult behind the message just set. */
 void error_set_driver_code(int code);
 

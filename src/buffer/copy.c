@@ -110,11 +110,17 @@ static brim_status give_back(buffer_copy *copy, bool evicted) {
     brim_stream *stream = NULL;
     if (supplier && works(supplier) && (on_gpu || !evicted))
         stream = evicted ? supplier->buffers->inbound : supplier->buffers->retiring;
-    /* Memory that may still be in use stays with the pool, as a live block. */
-    TRY(order_before(copy, stream, true));
-    if (!supplier)
-        return BRIM_OK;
-    return brim_free(pool_of(copy), copy->pointer, stream ? stream : supplier->buffers->retiring);
+    brim_status status = order_before(copy, stream, true);
+    if (status != BRIM_OK) {
+        CLEAN_UP(status, order_before(copy, NULL, true));
+        /* Memory that may still be in use stays with the pool, as a live block. */
+        if (!order_is_settled(copy, NULL, true))
+            return status;
+    }
+    if (supplier)
+        CLEAN_UP(status, brim_free(pool_of(copy), copy->pointer,
+                                   stream ? stream : supplier->buffers->retiring));
+    return status;
 }
 
 brim_status copy_drop(buffer_copy *copy, bool evicted) {

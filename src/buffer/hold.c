@@ -337,7 +337,8 @@ brim_status brim_buffers_release(const brim_buffer_use *uses, int count, brim_st
     TRY(check_array(uses, count));
     if (stream && device_is_inherited(stream->device))
         return device_usable(stream->device);
-    if (stream_is_captured(stream, &captured) == BRIM_OK && captured)
+    brim_status status = stream_is_captured(stream, &captured);
+    if (captured)
         return fail(BRIM_ERROR_UNSUPPORTED,
                     "a buffer cannot be released on a stream that is being captured; end the "
                     "capture first");
@@ -345,7 +346,7 @@ brim_status brim_buffers_release(const brim_buffer_use *uses, int count, brim_st
     while (must_give_way())
         buffers_wait();
     begin_call();
-    brim_status status = release_locked(uses, count, stream);
+    CLEAN_UP(status, release_locked(uses, count, stream));
     hold_end_call();
     buffers_unlock();
     return status;

@@ -77,8 +77,7 @@ brim_status transfer_source(buffer_record *buffer, buffer_site *site, buffer_cop
         return BRIM_OK;
     brim_status status = device_usable(device);
     if (status != BRIM_OK)
-        return fail(status, "the buffer's bytes were lost with %s: %s", device->name,
-                    brim_last_error());
+        return fail_within(status, "the buffer's bytes were lost with %s", device->name);
     if (device_is_gpu(device) && device_is_gpu(site->device) &&
         device->platform != site->device->platform)
         return transfer_fetch(buffer, buffer->host, source);

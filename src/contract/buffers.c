@@ -26,8 +26,8 @@ static bool is_nonzero(const brim_scalar *value) {
 static brim_status blame(const buffer_run *run, int operand, brim_status status) {
     int inputs = run->operands->input_count;
     if (operand < inputs)
-        return fail(status, "input %d: %s", operand, brim_last_error());
-    return fail(status, "the %s: %s", operand == inputs ? "output" : "addend", brim_last_error());
+        return fail_within(status, "input %d", operand);
+    return fail_within(status, "the %s", operand == inputs ? "output" : "addend");
 }
 
 static brim_status gather(buffer_run *run, const brim_data *inputs, brim_data output) {

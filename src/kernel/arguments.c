@@ -43,8 +43,7 @@ static argument_label label(const argument_list *list, int index) {
 
 /* Starts the message that has just been set with whose fault it is. */
 static brim_status blame(const argument_list *list, int index, brim_status status) {
-    return fail(status, "%s, %s: %s", list->title, label(list, index).characters,
-                brim_last_error());
+    return fail_within(status, "%s, %s", list->title, label(list, index).characters);
 }
 
 static brim_status too_many_bytes(void) {

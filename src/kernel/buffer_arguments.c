@@ -94,9 +94,8 @@ static brim_status resolve(resolution *self) {
         brim_buffer_use *use = &self->uses[self->use_count];
         brim_status status = read_use(&call->args[i], call->stream->device, use);
         if (status != BRIM_OK)
-            return fail(status, "%s, %s: %s", call->title,
-                        declaration_label(call->declared, i, call->count).characters,
-                        brim_last_error());
+            return fail_within(status, "%s, %s", call->title,
+                               declaration_label(call->declared, i, call->count).characters);
         self->use_count++;
         if (call->runs_nothing)
             use->access = BRIM_READ;

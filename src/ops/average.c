@@ -77,8 +77,8 @@ static brim_status plan_tensor(averaging *job, int index) {
 
 static brim_status blame(const averaging *job, int index, brim_status status) {
     if (index < job->count)
-        return fail(status, "tensor %d of the average: %s", index, brim_last_error());
-    return fail(status, "the output of the average: %s", brim_last_error());
+        return fail_within(status, "tensor %d of the average", index);
+    return fail_within(status, "the output of the average");
 }
 
 static brim_status plan_and_run(averaging *job) {

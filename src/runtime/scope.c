@@ -286,10 +286,7 @@ brim_status brim_scope_end(brim_scope *scope, brim_status work) {
         CLEAN_UP(status, statistics_since(scope->device, &scope->at_start, scope->report));
     return_lease(scope);
     free(scope);
-    if (worked && status != BRIM_OK) {
-        int code = brim_last_driver_error();
-        error_set("the scope's work succeeded, but cleaning up failed: %s", brim_last_error());
-        error_set_driver_code(code);
-    }
+    if (worked && status != BRIM_OK)
+        error_prefix("the scope's work succeeded, but cleaning up failed");
     return status;
 }

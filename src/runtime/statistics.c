@@ -131,7 +131,8 @@ brim_status statistics_attach(brim_device *device) {
     pthread_mutex_unlock(&lock);
     /* Anew for each device, so that it runs before the exit handlers of that device's driver. */
     if (atexit(close_all) != 0)
-        return fail(BRIM_ERROR_OUT_OF_MEMORY, "no handler could be set to report at exit");
+        return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                    "the host has no memory for a handler to report at exit");
     return BRIM_OK;
 }
 

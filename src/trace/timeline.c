@@ -72,6 +72,13 @@ static text begin_event(char phase, int group, const char *name) {
     return out;
 }
 
+/* It needs no new room on the disk. */
+static void drop_part_of_event(void) {
+    size_t ending = length ? strlen(ENDING) : 0;
+    if (ftruncate(descriptor, length + (off_t)ending) == 0)
+        (void)!pwrite(descriptor, ENDING, ending, length);
+}
+
 static brim_status end_event(text *out) {
     char *event;
     text_append(out, "}%s", ENDING);
@@ -87,6 +94,8 @@ static brim_status end_event(text *out) {
     else
         status = fail(BRIM_ERROR_IO, "the file of BRIM_TIMELINE cannot be written: %s",
                       strerror(written < 0 ? errno : ENOSPC));
+    if (status != BRIM_OK && written > 0)
+        drop_part_of_event();
     pthread_mutex_unlock(&lock);
     free(event);
     return status;

@@ -24,13 +24,11 @@ brim_status blas_detach(brim_device *device) {
     struct blas *blas = device->blas;
     if (!blas)
         return BRIM_OK;
-    /* It fails only after a fault or at exit, and the rest of the detaching reports a fault. */
-    if (blas->handle)
-        blas->gemm->cublasDestroy(blas->handle);
+    int result = blas->handle ? blas->gemm->cublasDestroy(blas->handle) : CUBLAS_STATUS_SUCCESS;
     pthread_mutex_destroy(&blas->lock);
     free(blas);
     device->blas = NULL;
-    return BRIM_OK;
+    return blas_check(&(blas_use){.stream = &device->default_stream}, result, "cublasDestroy");
 }
 
 brim_status blas_check(const blas_use *use, int result, const char *call) {
@@ -38,8 +36,12 @@ brim_status blas_check(const blas_use *use, int result, const char *call) {
         return BRIM_OK;
     /* cuBLAS relabels an earlier kernel's fault, so the driver is asked for the true cause. */
     brim_device *device = use->stream->device;
-    size_t free_bytes, total_bytes;
-    TRY(DRIVER(device, cuMemGetInfo, &free_bytes, &total_bytes));
+    size_t free_bytes = 0, total_bytes;
+    brim_status health = DRIVER(device, cuMemGetInfo, &free_bytes, &total_bytes);
+    if (health == BRIM_ERROR_DEVICE_LOST)
+        return health;
+    if (result == CUBLAS_STATUS_ALLOC_FAILED && health != BRIM_OK)
+        return fail(BRIM_ERROR_OUT_OF_MEMORY, "%s ran out of memory on %s", call, device->name);
     if (result == CUBLAS_STATUS_ALLOC_FAILED)
         return fail(BRIM_ERROR_OUT_OF_MEMORY,
                     "%s ran out of memory on %s, which has %zu bytes free", call, device->name,
