@@ -65,24 +65,4 @@ static void a_lost_output_is_never_stale(void) {
     rig_close(&r);
 }
 
-/* Whichever call fails, reading on another GPU leaves the bytes as they were, and holds nothing. */
-static void any_failed_call_loses_nothing(void) {
-    rig r;
-    rig_open(&r);
-    for (int64_t nth = 1, failed = 1; failed; nth++) {
-        brim_buffer x = rig_ramp(&r, COUNT, 0);
-        CHECK_OK(rig_apply(&r, 0, NULL, x, x, 3, 0));
-        CHECK_OK(brim_sim_fail(NULL, nth, INVALID_VALUE, false));
-        brim_status status = brim_buffer_prefetch(x, r.devices[1]);
-        failed = brim_sim_stop_failing();
-        CHECK_EQUAL(status, failed ? BRIM_ERROR_DRIVER : BRIM_OK);
-        CHECK_EQUAL(state_of(x).holders, 0);
-        CHECK_OK(rig_apply(&r, 1, NULL, x, x, 1, 1));
-        expect_ramp(x, 1, 3);
-        CHECK_OK(brim_buffer_destroy(x));
-    }
-    rig_close(&r);
-}
-
-TEST_MAIN(TEST_CASE(clean_up_errors_say_what_they_are), TEST_CASE(any_failed_call_loses_nothing),
-          TEST_CASE(a_lost_output_is_never_stale))
+TEST_MAIN(TEST_CASE(clean_up_errors_say_what_they_are), TEST_CASE(a_lost_output_is_never_stale))

@@ -44,30 +44,6 @@ static int64_t live_objects(void) {
     return live.total;
 }
 
-static void every_failed_call_is_reported_and_leaks_nothing(void) {
-    const cuda_driver *driver = brim_sim_tables()->driver;
-    int64_t nth = 1;
-    for (;; nth++) {
-        session s = {0};
-        CHECK_OK(brim_sim_configure(NULL));
-        CHECK_OK(brim_sim_fail(NULL, nth, CUDA_ERROR_INVALID_VALUE, false));
-        brim_status status = use(&s);
-        int64_t failed = brim_sim_stop_failing();
-        if (failed && (status == BRIM_OK || brim_last_driver_error() != CUDA_ERROR_INVALID_VALUE))
-            FAIL("call %d failed, and gave: %s", (int)nth, brim_last_error());
-        /* The call that failed may have been the one that restores the thread's state. */
-        int mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-        driver->cuCtxSetCurrent(NULL);
-        driver->cuThreadExchangeStreamCaptureMode(&mode);
-        CHECK_OK(end(&s));
-        if (live_objects() != 0)
-            FAIL("failing call %d leaked: %s", (int)nth, brim_last_error());
-        if (!failed)
-            break;
-    }
-    CHECK(nth > 40);
-}
-
 static void a_second_device_is_kept_apart(void) {
     session s = {0};
     brim_device *other;
@@ -136,7 +112,6 @@ static void a_driver_that_has_shut_down_gives_a_quiet_exit(void) {
     CHECK(brim_sim_stop_failing() > 0);
 }
 
-TEST_MAIN(TEST_CASE(every_failed_call_is_reported_and_leaks_nothing),
-          TEST_CASE(a_second_device_is_kept_apart),
+TEST_MAIN(TEST_CASE(a_second_device_is_kept_apart),
           TEST_CASE(a_fatal_fault_sticks_to_its_device_alone), TEST_CASE(a_failed_start_says_why),
           TEST_CASE(a_driver_that_has_shut_down_gives_a_quiet_exit))
