@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -80,6 +81,9 @@ class Library:
 
     def needs_gradient(self, array: Any) -> bool:
         return False
+
+    def no_gradients(self) -> AbstractContextManager[Any]:
+        return nullcontext()
 
     def require_writable(self, array: Any) -> None:
         if not array.flags.writeable:

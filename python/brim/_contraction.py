@@ -8,6 +8,7 @@ import array
 import math
 import os
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -52,15 +53,11 @@ class Recipe(NamedTuple):
     is_brief: bool
 
 
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
-
-
 class Contraction:
     """One call, with its operands as arrays and its subscripts bound to their shapes."""
 
     def __init__(self, request: Request, operands: tuple[Any, ...], out: Any) -> None:
-        self.request = request._replace(optimize=_frozen(request.optimize))
+        self.request = request
         self.operands, self.libraries = zip(*map(_arrays.adopt, operands), strict=True)
         self.shapes = tuple(tuple(operand.shape) for operand in self.operands)
         self.network = _network.bind(request.subscripts, self.shapes)
@@ -118,6 +115,7 @@ class Contraction:
         request, work = self.request, math.prod(self.extents.values())
         device = None if request.device is None else str(request.device)
         on_cpu = self.library is NUMPY and (device or os.getenv("BRIM_DEVICE") or "cpu") == "cpu"
+        is_new_ndarray = self.library is NUMPY and self.out is None
         return Recipe(
             labels=array.array("q", chain(*self.network.inputs, self.network.output)),
             order=array.array("i", _network.read_path(request.optimize, len(self.operands))),
@@ -127,7 +125,7 @@ class Contraction:
             search_effort=_arrays.positive_or_zero(request.search_effort, "search_effort"),
             allocate=self._allocator(),
             current_stream=self.library.stream_getter(self.gpu),
-            gives_scalar=self.library is NUMPY and not self.shape and self.out is None,
+            gives_scalar=is_new_ndarray and not self.shape and isinstance(request.subscripts, str),
             is_brief=on_cpu and 0 < work <= _BRIEF_WORK,
         )
 
@@ -166,42 +164,58 @@ class Contraction:
             return operand[()]
         if len(labels) == len(output):
             return self.library.permute(operand, [labels.index(label) for label in output])
-        groups = [[mode for mode, each in enumerate(labels) if each == label] for label in output]
-        return self.library.diagonals(operand, groups)
+        return self.library.diagonals(operand, _network.groups_of_modes(labels, output))
+
+    def _run_differentiably(self, alpha: complex) -> Any:
+        from brim._autograd import contract_differentiably
+
+        if self.out is not None:
+            raise RuntimeError("out cannot be used while an array requires a gradient")
+        tensors = tuple(map(self.library.namespace.as_tensor, self.operands))
+        return contract_differentiably(
+            self.request._replace(subscripts=self.network), tensors, alpha
+        )
+
+    def _stand_in_for_out(self) -> Any:
+        """For an `out` that overlaps an operand, or whose type or layout Brim cannot write."""
+        if self.out is None:
+            raise TypeError("an operand has no memory that Brim can read, even as a copy")
+        return self.out_library.copy(self.out, self.dtype)
 
     def run(self, cache: _core.PlanCache, alpha: complex, beta: complex) -> Any:
-        if alpha == 1 and beta == 0 and self.is_view():
+        is_view = self.is_view()
+        if is_view and alpha == 1 and beta == 0:
             return self.view()
         if self.needs_gradient:
-            from brim._autograd import differentiable
-
-            return differentiable(self, alpha, beta)
+            return self._run_differentiably(alpha)
         operands = self._usable_operands()
-        # A call that could be a view must never find a plan.
-        key = (self.request, "scaled") if self.is_view() else self.request
+        # The first try of a call that should give a view must never find this plan.
+        key = (self.request, "scaled") if is_view else self.request
         result = cache.run(key, operands, self.out, alpha, beta, self._recipe)
         if result is not None:
             return result
-        # `out` overlaps an operand, or Brim cannot write its type or layout.
-        temporary = self.out_library.copy(self.out, self.dtype)
-        cache.run(key, operands, temporary, alpha, beta, self._recipe)
+        temporary = cache.run(key, operands, self._stand_in_for_out(), alpha, beta, self._recipe)
         self.out_library.assign(self.out, temporary)
         return self.out
 
     def explain(self, cache: _core.PlanCache) -> str:
         if self.is_view():
             return "strategy: none\nsteps: none, since the result is a view\n"
-        operands = self._usable_operands()
-        text = cache.explain(self.request, operands, self.out, 1, 0, self._recipe)
-        if text is None:
-            temporary = self.out_library.copy(self.out, self.dtype)
-            text = cache.explain(self.request, operands, temporary, 1, 0, self._recipe)
-        return str(text)
+        with self.library.no_gradients():
+            explain = partial(cache.explain, self.request, self._usable_operands())
+            text: str | None = explain(self.out, 1, 0, self._recipe)
+            return text or explain(self._stand_in_for_out(), 1, 0, self._recipe)
 
 
-def contract(request: Request, operands: tuple[Any, ...], alpha: complex = 1) -> Any:
-    """Both routes, for callers that have a tidy request and no `out`."""
-    result = shared_cache.run(request, operands, None, alpha, 0, None)
+def contract(
+    request: Request,
+    operands: tuple[Any, ...],
+    alpha: complex = 1,
+    beta: complex = 0,
+    out: Any = None,
+) -> Any:
+    """Tries the call as it is, and then takes the general route."""
+    result = shared_cache.run(request, operands, out, alpha, beta, None)
     if result is None:
-        return Contraction(request, operands, None).run(shared_cache, alpha, 0)
+        return Contraction(request, operands, out).run(shared_cache, alpha, beta)
     return result

@@ -37,7 +37,7 @@ def require_computed(dtype: DType) -> None:
 
 def promote(dtypes: Sequence[DType]) -> DType:
     if BFLOAT16 not in dtypes:
-        return np.result_type(*set(dtypes))
+        return np.result_type(*set(dtypes)).newbyteorder("=")
     if np.dtype(np.float16) in dtypes:
         return promote([np.dtype(np.float32), *(d for d in dtypes if d != BFLOAT16)])
     widest = np.result_type(np.float16, *(d for d in set(dtypes) if d != BFLOAT16))

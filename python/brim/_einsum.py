@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from brim import _arrays, _core, _network
 from brim._arrays import as_tuple
-from brim._contraction import Contraction, Request, shared_cache
+from brim._contraction import Contraction, Request, contract, shared_cache
 from brim._dtypes import Casting
 from brim._network import Axes
 
@@ -14,6 +14,10 @@ Order = Literal["C", "F", "A", "K"]
 Optimize = bool | str | Sequence[Any] | None
 
 _run = shared_cache.run
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, (list, tuple)) else value
 
 
 def einsum(
@@ -39,13 +43,14 @@ def einsum(
     intermediates of three operands or more. Their order is always optimised, unless `optimize`
     spells one out.
     """
+    # A plain tuple is quicker to make than a Request, and finds the same plan.
     request = (subscripts, dtype, order, casting, optimize, device, memory_limit, None)
     result = _run(request, operands, out, alpha, beta, None)
     if result is not None:
         return result
     equation, operands = _network.split_arguments(subscripts, operands)
-    tidy = Request(equation, dtype, order, casting, optimize, device, memory_limit)
-    return Contraction(tidy, operands, out).run(shared_cache, alpha, beta)
+    tidy = Request(equation, dtype, order, casting, _frozen(optimize), device, memory_limit)
+    return contract(tidy, operands, alpha, beta, out)
 
 
 def tensordot(
@@ -67,13 +72,13 @@ def tensordot(
             summed = operator.index(summed)
         else:
             summed = (as_tuple(of_a), as_tuple(of_b))
-    result = _run(
-        ((summed,), None, "C", "safe", False, device, None, None), (a, b), out, alpha, beta, None
-    )
+    request = ((summed,), None, "C", "safe", False, device, None, None)
+    result = _run(request, (a, b), out, alpha, beta, None)
     if result is not None:
         return result
-    request = Request(Axes(summed), order="C", device=device)
-    return Contraction(request, (a, b), out).run(shared_cache, alpha, beta)
+    return Contraction(Request(Axes(summed), *request[1:]), (a, b), out).run(
+        shared_cache, alpha, beta
+    )
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
@@ -139,6 +144,6 @@ def plan(
     """
     equation, operands = _network.split_arguments(subscripts, operands)
     request = Request(
-        equation, dtype, order, casting, optimize, device, memory_limit, search_effort
+        equation, dtype, order, casting, _frozen(optimize), device, memory_limit, search_effort
     )
     return Plan(Contraction(request, operands, out))

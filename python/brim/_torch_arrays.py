@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from brim import _dtypes
 from brim._arrays import NO_GPU, Description, Library, Shape, dense_strides
@@ -24,9 +25,15 @@ class Torch(Library):
     namespace = torch
 
     def describe(self, array: Any, for_writing: bool) -> Description | None:
-        if array.requires_grad and torch.is_grad_enabled():
+        # Every call comes here for each tensor, and each question costs a tenth of a microsecond.
+        if (array.requires_grad or forward_ad._current_level >= 0) and self.needs_gradient(array):
             return None
-        if array.layout is not torch.strided or not (array.is_cuda or array.is_cpu):
+        try:
+            pointer, shape, strides = array.data_ptr(), array.shape, array.stride()
+        except RuntimeError:  # it is sparse, or wrapped by torch.func
+            return None
+        gpu = array.get_device()
+        if not (array.is_cpu if gpu == NO_GPU else array.is_cuda):
             return None
         conjugate, negate = array.is_conj(), array.is_neg()
         if for_writing:
@@ -34,8 +41,7 @@ class Torch(Library):
                 return None
             # So that autograd notices if it had saved the old values.
             torch.autograd.graph.increment_version(array)
-        code, gpu = _CODES.get(array.dtype, 0), array.get_device()
-        return array.data_ptr(), code, array.shape, array.stride(), gpu, conjugate, negate
+        return pointer, _CODES.get(array.dtype, 0), shape, strides, gpu, conjugate, negate
 
     def dtype(self, array: Any) -> DType:
         return self.read_dtype(array.dtype)
@@ -74,7 +80,16 @@ class Torch(Library):
         return bool(array.is_contiguous())
 
     def needs_gradient(self, array: Any) -> bool:
-        return bool(array.requires_grad and torch.is_grad_enabled())
+        return bool(
+            (array.requires_grad and torch.is_grad_enabled())
+            or torch._C._functorch.is_functorch_wrapped_tensor(array)
+            or (
+                forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None
+            )
+        )
+
+    def no_gradients(self) -> Any:
+        return torch.no_grad()
 
     def require_writable(self, array: Any) -> None:
         pass
@@ -89,10 +104,13 @@ class Torch(Library):
         return array.permute(tuple(axes))
 
     def diagonals(self, array: Any, groups: Sequence[Sequence[int]]) -> Any:
-        return array.as_strided(
-            [array.shape[group[0]] for group in groups],
-            [sum(array.stride(mode) for mode in group) for group in groups],
-        )
+        # Not as_strided, which cannot be batched and has a slow gradient.
+        modes = list(range(array.ndim))
+        for first, *others in groups:
+            for other in others:
+                array = array.diagonal(0, modes.index(first), modes.index(other))
+                modes = [*(mode for mode in modes if mode not in (first, other)), first]
+        return self.permute(array, [modes.index(group[0]) for group in groups])
 
 
 LIBRARY = Torch()

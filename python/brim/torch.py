@@ -4,7 +4,9 @@ from typing import Any
 
 import torch
 
-import brim
+from brim import _network
+from brim._autograd import contract_differentiably
+from brim._contraction import Request, contract
 
 __all__ = ["einsum"]
 
@@ -18,12 +20,15 @@ def einsum(
     """
     if len(operands) == 1 and isinstance(equation, str) and isinstance(operands[0], list | tuple):
         operands = tuple(operands[0])
-    for number, operand in enumerate(
-        operands if isinstance(equation, str) else (equation, *operands)[:-1:2]
-    ):
+    equation, operands = _network.split_arguments(equation, operands)
+    for number, operand in enumerate(operands):
         if not isinstance(operand, torch.Tensor):
             raise TypeError(f"operand {number} is a {type(operand).__name__}, not a tensor")
-    result: torch.Tensor = brim.einsum(
-        equation, *operands, device=device, memory_limit=memory_limit
+    network = _network.bind(equation, tuple([operand.shape for operand in operands]))
+    request = Request(network, device=device, memory_limit=memory_limit)
+    # contract() would reach the same function, by the slower route that also finds views.
+    is_trained = len(operands) > 1 and any(operand.requires_grad for operand in operands)
+    result: torch.Tensor = (contract_differentiably if is_trained else contract)(
+        request, operands, 1
     )
     return result

@@ -7,8 +7,10 @@
 static PyTypeObject *ndarray_type;
 static PyObject *describers; /* a dict, by the array's exact type */
 
-/* A prefix, which marks a foreign byte order or alignment, gives BRIM_ARG_OPAQUE. */
+/* A foreign byte order gives BRIM_ARG_OPAQUE. */
 static brim_arg_type type_of_format(const char *format) {
+    if (*format == '=' || *format == (PY_LITTLE_ENDIAN ? '<' : '>'))
+        format++;
     switch (format[0]) {
     case 'e':
         return BRIM_ARG_F16;
@@ -35,7 +37,9 @@ static outcome read_ndarray(PyObject *object, bool for_writing, array *out) {
     out->type = type_of_format(view->format);
     out->rank = view->ndim;
     out->data = (brim_data){.pointer = view->buf, .place = BRIM_PLACE_HOST};
-    bool usable = out->type != BRIM_ARG_OPAQUE && out->rank <= ARRAY_MAX_RANK;
+    Py_ssize_t alignment = view->itemsize / (out->type >= BRIM_ARG_C64 ? 2 : 1);
+    bool usable = out->type != BRIM_ARG_OPAQUE && out->rank <= ARRAY_MAX_RANK &&
+                  ((uintptr_t)view->buf & (alignment - 1)) == 0;
     for (int mode = 0; usable && mode < out->rank; mode++) {
         out->extents[mode] = view->shape[mode];
         /* The size is a power of two, and a shift is several times quicker than a division. */

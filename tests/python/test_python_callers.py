@@ -1,0 +1,121 @@
+"""The libraries that call Brim or hand it their data: opt_einsum, cotengra, h5py and PySCF."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from trials import run_python
+
+import brim
+
+
+def needs(name):
+    return pytest.mark.skipif(not find_spec(name), reason=f"{name} is not installed")
+
+
+@pytest.fixture
+def contractions():
+    """Counts those that the CPU has run."""
+    brim.start_timing("cpu")
+    return lambda: sum(calls for _, calls, _ in brim.timings("cpu"))
+
+
+@needs("opt_einsum")
+def test_opt_einsum_runs_on_brim(rng, contractions):
+    import opt_einsum
+
+    equation = "abij,bc,cdk,de,ee,f,ak->jifk"
+    shapes = [(3,) * len(term) for term in equation.split("->")[0].split(",")]
+    operands = [rng.random(shape) for shape in shapes]
+    expected, before = np.einsum(equation, *operands), contractions()
+    assert_allclose(opt_einsum.contract(equation, *operands, backend="brim"), expected)
+    assert contractions() - before >= len(operands) - 1
+    out = np.empty_like(expected)
+    opt_einsum.contract_expression(equation, *shapes)(*operands, out=out, backend="brim")
+    assert_allclose(out, expected)
+
+
+@needs("cotengra")
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("prefer_einsum", [False, True])
+def test_cotengra_runs_on_brim_with_slices_and_exponents(rng, contractions, prefer_einsum):
+    import cotengra
+
+    inputs, output, shapes, sizes = cotengra.utils.rand_equation(40, 3, n_out=2, d_max=2, seed=1)
+    assert len(sizes) > 52
+    arrays = [rng.random(shape) for shape in shapes]
+    tree = cotengra.array_contract_tree(inputs, output, sizes, optimize="greedy")
+    expected, before = tree.contract(arrays), contractions()
+    keywords = {"backend": "brim", "prefer_einsum": prefer_einsum}
+    assert_allclose(tree.contract(arrays, **keywords), expected)
+    assert contractions() - before >= len(arrays) - 1
+    tree = tree.remove_ind(tree.output[0]).slice(target_slices=4)
+    assert_allclose(tree.contract(arrays, **keywords), expected)
+    mantissa, exponent = tree.contract(arrays, strip_exponent=True, **keywords)
+    assert_allclose(mantissa * 10**exponent, expected)
+
+
+@needs("h5py")
+def test_a_dataset_is_an_operand(rng, tmp_path):
+    import h5py
+
+    values = rng.random((3, 4))
+    with h5py.File(tmp_path / "values.h5", "w") as file:
+        file["a"] = values
+        assert_allclose(brim.einsum("ij,kj", file["a"], values), values @ values.T)
+        assert_allclose(brim.transpose(file["a"]), values.T)
+
+
+@needs("pyscf")
+def test_the_water_example_reaches_brim_and_the_reference_energy():
+    example = Path(__file__).parents[2] / "examples" / "pyscf_water.py"
+    done = subprocess.run([sys.executable, example], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@needs("pyscf")
+def test_pyscf_is_switched_whatever_was_imported_first_and_switched_back():
+    run_python("""
+        import numpy as np, pytest
+        from pyscf import lib
+        from pyscf.cc import gccsd
+        from pyscf.lib import einsum as bound_here
+        import brim.pyscf
+
+        lib.numpy_helper.EINSUM_BACKEND = None  # TBLIS, if it is installed, refuses integers
+        originals = lib.einsum, np.einsum
+        brim.start_timing("cpu")
+        def reaches_brim(einsum, *operands, **keywords):
+            before = sum(row[1] for row in brim.timings("cpu"))
+            assert np.all(einsum("ij,jk->ik", *operands, **keywords) == 2)
+            return sum(row[1] for row in brim.timings("cpu")) > before
+
+        a = np.ones((2, 2))
+        brim.pyscf.enable()
+        brim.pyscf.enable()
+        from pyscf.cc import gccsd_lambda
+        early, late = gccsd.einsum, gccsd_lambda.einsum
+        assert all(reaches_brim(f, a, a) for f in (early, late, bound_here, lib.einsum, np.einsum))
+        assert reaches_brim(lib.einsum, lib.tag_array(a, x=1), a.astype(int), optimize=True)
+        for einsum in (lib.einsum, np.einsum):
+            assert not reaches_brim(einsum, a.astype(int), a.astype(int))
+            assert not reaches_brim(einsum, a.astype(np.longdouble), a)
+            with pytest.raises(ValueError):
+                einsum("ij,jk->ik", a, np.ones((3, 3)))
+
+        class Foreign:
+            def __array_function__(self, *_):
+                return 2
+        assert not reaches_brim(np.einsum, a, Foreign())
+        with pytest.raises(ValueError, match="tpu"):
+            brim.pyscf.enable("tpu")
+
+        brim.pyscf.disable()
+        assert (lib.einsum, np.einsum) == originals
+        assert gccsd.einsum is gccsd_lambda.einsum is bound_here is lib.einsum
+        assert not reaches_brim([early][0], a, a)
+    """)

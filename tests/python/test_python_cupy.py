@@ -1,0 +1,66 @@
+"""CuPy's arrays and streams."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from trials import FLOATS, HAS_GPU, SCALE, assert_contraction, draw_trial, draw_values
+
+import brim
+
+if not HAS_GPU:
+    pytest.skip("this machine has no NVIDIA GPU", allow_module_level=True)
+cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+
+SPIN = """extern "C" __global__ void spin() {
+    for (long long start = clock64(); clock64() - start < 100000000;) {}
+}"""
+
+
+def draw_pair(rng, shape, dtype):
+    """The same view on the host and on the GPU, with gaps and backwards."""
+    steps = rng.choice([1, 1, 2, -1], len(shape))
+    host = draw_values(
+        rng, [n * abs(step) for n, step in zip(shape, steps, strict=True)][::-1], dtype
+    )
+    index = (*(slice(None, None, int(step)) for step in steps), ...)
+    return host.T[index], cupy.asarray(host).T[index]
+
+
+def test_results_match_numpy(rng):
+    for _ in range(80 * SCALE):
+        (equation, shapes), dtype = draw_trial(rng), rng.choice(FLOATS)
+        arrays, operands = zip(*(draw_pair(rng, shape, dtype) for shape in shapes), strict=True)
+        for _ in range(2):
+            result = brim.einsum(equation, *operands, alpha=-2)
+            assert type(result) is cupy.ndarray and result.dtype == dtype
+            assert_contraction(result.get(), equation, arrays, alpha=-2)
+
+
+def test_views_conversions_and_overlaps(rng):
+    values = rng.random((4, 4))
+    a = cupy.asarray(values)
+    assert brim.transpose(a).data.ptr == brim.einsum("ii->i", a).data.ptr == a.data.ptr
+    assert_allclose(brim.einsum("ii->i", a).get(), np.diag(values))
+    assert_allclose(brim.tensordot(a, cupy.arange(4), 1).get(), values @ np.arange(4))
+    assert_allclose(brim.tensordot(values, a, 1).get(), values @ values)
+    assert brim.einsum("ij,jk", a, a, out=a, beta=1) is a
+    assert_allclose(a.get(), values @ values + values)
+
+
+@pytest.mark.parametrize("per_thread", [False, True])
+def test_work_is_ordered_on_the_current_stream(rng, per_thread):
+    """Work on any other stream would read the operand before it is filled."""
+    values = rng.random((96, 96))
+    source, spin = cupy.asarray(values), cupy.RawKernel(SPIN, "spin")
+    double = brim.Kernel("__global__ void f(double *x) { x[brim_thread_index()] *= 2; }", "f")
+    for _ in range(3):  # the first compiles, which outlasts the delay
+        a = cupy.asarray(np.full_like(values, np.nan))
+        cupy.cuda.Device().synchronize()
+        with cupy.cuda.Stream.ptds if per_thread else cupy.cuda.Stream(non_blocking=True) as stream:
+            spin((1,), (1,), ())
+            cupy.copyto(a, source)
+            double[96, 96](a)
+            result = brim.einsum("ij,jk,lk->il", a, a, a)
+            only_queued = not stream.done
+            assert_allclose(result.get(), 8 * values @ values @ values.T)
+    assert only_queued

@@ -1,0 +1,300 @@
+"""What callers of einsum, tensordot, transpose and plan pass, and what they expect back."""
+
+import array
+import re
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import brim
+
+
+class Subclass(np.ndarray):
+    pass
+
+
+class OnlyDLPack:
+    def __init__(self, values, kind=1):
+        self.values, self.kind = values, kind
+
+    def __dlpack__(self, **keywords):
+        return self.values.__dlpack__(**keywords)
+
+    def __dlpack_device__(self):
+        return self.kind, 0
+
+
+class OnlyArrayMethod:
+    def __array__(self, dtype=None, copy=None):
+        return np.array([1.0, 2, 3])
+
+
+def in_a_packed_struct(values):
+    records = np.zeros(len(values), [("pad", "u1"), ("value", values.dtype)])
+    records["value"] = values
+    return records["value"]
+
+
+def with_half_element_strides(values):
+    records = np.zeros(len(values), [("pad", "f8"), ("value", "c16")])
+    records["value"] = values
+    return records["value"]
+
+
+ONE_TWO_THREE = np.array([1.0, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "operand",
+    [
+        [1, 2, 3],
+        (1.0, 2.0, 3.0),
+        range(1, 4),
+        array.array("d", [1, 2, 3]),
+        memoryview(array.array("f", [1, 2, 3])),
+        ONE_TWO_THREE.view(Subclass),
+        ONE_TWO_THREE.astype(">f8"),
+        in_a_packed_struct(ONE_TWO_THREE),
+        with_half_element_strides(ONE_TWO_THREE),
+        OnlyDLPack(ONE_TWO_THREE),
+        OnlyArrayMethod(),
+    ],
+    ids=lambda operand: type(operand).__name__,
+)
+def test_anything_array_like_is_an_operand(operand):
+    for _ in range(2):
+        result = brim.einsum("i,i->i", operand, np.array([1.0, 10, 100]))
+        assert type(result) is np.ndarray
+        assert_array_equal(result, [1, 20, 300])
+
+
+def test_scalars_go_in_and_come_out():
+    result = brim.einsum(",i,->", 2, ONE_TWO_THREE.astype("f4"), np.float32(0.5))
+    assert type(result) is np.float64 and result == 6
+    assert type(brim.einsum("", 3.0)) is np.float64
+    assert type(brim.tensordot(ONE_TWO_THREE, ONE_TWO_THREE, 1)) is np.ndarray
+
+
+def test_operands_are_not_copied():
+    big = np.ones((1000, 2000), "f4")[::-1, ::2]
+    big.flags.writeable = False
+    tracemalloc.start()
+    for operand in (big, OnlyDLPack(np.broadcast_to(big, big.shape).base), memoryview(big)):
+        tracemalloc.reset_peak()
+        brim.einsum("ij,i->", operand, np.ones(1000))
+        assert tracemalloc.get_traced_memory()[1] < 200_000
+    tracemalloc.stop()
+
+
+def test_types_promote_before_they_are_refused():
+    charges = np.array([8, 1], "i4")
+    assert brim.einsum("i,ij,j->", charges, np.array([[0, 0.5], [0.5, 0]]), charges) == 8
+    assert brim.einsum("i,i", charges, charges, dtype=float) == 65
+    for dtype, advice in [
+        ("i4", "float64"),
+        ("?", "float64"),
+        (object, "float64"),
+        ("G", "complex128"),
+    ]:
+        with pytest.raises(TypeError, match=f"not compute in {np.dtype(dtype)}.*cast.*{advice}"):
+            brim.einsum("i,i", charges.astype(dtype), charges.astype(dtype))
+
+
+def test_a_wider_dtype_widens_the_sum():
+    values = np.array([2.0**24, 1, 1], "f4")
+    assert brim.einsum("i->", values, dtype="f8") == 2**24 + 2
+    ones, out = np.ones(3, "f4"), np.zeros((), "f4")
+    brim.einsum("i,i", values * [1, 1, -(2**24)], ones, out=out, dtype="f8", casting="same_kind")
+    assert out == 1
+
+
+def test_long_sums_keep_their_digits():
+    assert brim.einsum("i->", np.full(10**6, 0.1)) / 10**6 == pytest.approx(0.1, abs=1.5e-15)
+    assert_array_equal(brim.einsum("ij->j", np.ones((4096, 2), "f2")), [4096, 4096])
+
+
+def test_labels_are_any_letters_and_sort_upper_case_first(rng):
+    a, b = rng.random((2, 3)), rng.random((3, 4))
+    assert_allclose(brim.einsum("aÀ,À😀->a😀", a, b), a @ b)
+    assert_allclose(brim.einsum("aj, jZ", a, b), (a @ b).T)
+    assert_allclose(brim.einsum(b"ij,jk", a, b), a @ b)
+    assert_allclose(brim.einsum(a, [500, 70], b, (70, np.int64(3))), (a @ b).T)
+
+
+def test_a_rearrangement_is_a_view_that_is_as_writable_as_its_input():
+    a = np.arange(18.0).reshape(3, 2, 3)
+    for equation in ("ijk->kij", "iji->ji", "...", "j...j->j...", "kji"):
+        scaled = brim.einsum(equation, a, alpha=2)  # its plan must not serve the next call
+        view = brim.einsum(equation, a)
+        assert_array_equal(view, np.einsum(equation, a))
+        assert_array_equal(scaled, 2 * view)
+        assert np.shares_memory(view, a) and view.flags.writeable
+        assert not np.shares_memory(scaled, a)
+        assert not brim.einsum(equation, np.broadcast_to(a, a.shape)).flags.writeable
+    whole_numbers = np.zeros((2, 2), int)
+    brim.einsum("ii->i", whole_numbers)[:] = 1
+    assert_array_equal(whole_numbers, np.eye(2))
+
+
+def test_transpose_is_numpys():
+    a = np.arange(24).reshape(2, 3, 4)
+    for axes in (None, (1, 0, 2), [-1, 0, 1]):
+        assert_array_equal(brim.transpose(a, axes), np.transpose(a, axes))
+        assert np.shares_memory(brim.transpose(a, axes), a)
+    for axes in ((0, 1), (0, 0, 1), (0, 1, 3)):
+        with pytest.raises(ValueError):
+            brim.transpose(a, axes)
+
+
+@pytest.mark.parametrize("order", ["C", "F", "A", "K", None])
+@pytest.mark.parametrize("layouts", ["CC", "FF"])
+def test_order_lays_the_result_out_as_numpy_does(order, layouts):
+    a, b = (np.ones((3, 3), order=each) for each in layouts)
+    ours, theirs = (each("ij,jk->ik", a, b, order=order) for each in (brim.einsum, np.einsum))
+    assert ours.strides == theirs.strides
+
+
+def test_out_may_overlap_an_input(rng):
+    for equation in ("ij,jk->ik", "ij,jk,kl->il", "ij->ji"):
+        for _ in range(2):
+            a = rng.random((5, 5))
+            operands = [a] * (equation.count(",") + 1)
+            expected = np.einsum(equation, *operands) + 2 * a
+            assert brim.einsum(equation, *operands, out=a, beta=2) is a
+            assert_allclose(a, expected)
+
+
+@pytest.mark.parametrize(
+    "out", [np.zeros(3, "c16"), np.zeros(3, ">f8"), in_a_packed_struct(np.zeros(3))]
+)
+def test_out_may_have_another_type_or_alignment(out):
+    out[:] = 1
+    assert brim.einsum("i,i->i", ONE_TWO_THREE, [1, 2, 3], out=out, beta=1) is out
+    assert_array_equal(out, [2, 5, 10])
+
+
+def test_optimize_takes_what_numpy_takes(rng):
+    operands = rng.random((3, 6, 6))
+    path = np.einsum_path("ij,jk,kl", *operands, optimize="optimal")[0]
+    naive = ["einsum_path", (0, 1, 2)]
+    for optimize in (True, False, None, "greedy", "optimal", ("greedy", 100), path, naive):
+        result = brim.einsum("ij,jk,kl", *operands, optimize=optimize)
+        assert_allclose(result, np.linalg.multi_dot(operands))
+    assert brim.einsum("ii", operands[0], optimize=["einsum_path", (0,)]) > 0
+
+
+def test_a_given_path_is_followed():
+    a = np.ones((2, 2))
+    for steps, first in [([(0, 1), (0, 1)], "01"), ([(0, 2), (0, 1)], "02")]:
+        text = brim.plan("ij,jk,kl", a, a, a, optimize=["einsum_path", *steps]).explain()
+        assert set(re.search(r"step 0: (\d) \* (\d)", text).groups()) == set(first)
+
+
+def test_many_operands():
+    shear = np.array([[1.0, 1], [0, 1]])
+    arguments = [each for i in range(60) for each in (shear, [i, i + 1])]
+    assert_array_equal(brim.einsum(*arguments), [[1, 60], [0, 1]])
+
+
+def test_memory_limit_slices_the_work(rng):
+    operands = rng.random((3, 32, 32))
+    plan = brim.plan("ij,jk,kl", *operands, memory_limit=1024)
+    assert int(re.search(r"peak memory: (\d+)", plan.explain())[1]) <= 1024
+    assert_allclose(plan(*operands), np.linalg.multi_dot(operands))
+    with pytest.raises(MemoryError):
+        brim.einsum("ij,jk,kl", *operands, memory_limit=1)
+
+
+def test_a_plan_serves_other_values_types_and_strides(rng):
+    a, b = rng.random((3, 4)), rng.random((4, 4))
+    plan = brim.plan("ij,jk->ik", a, b, device="cpu")
+    assert plan.shape == (3, 4) and "strategy: " in plan.explain()
+    assert_allclose(plan(a + 1, b), (a + 1) @ b)
+    assert_allclose(plan(a.tolist(), 1j * b.T), 1j * a @ b.T)
+    out = np.ones((3, 4))
+    assert plan(a, b, out=out, alpha=2, beta=3) is out
+    assert_allclose(out, 2 * a @ b + 3)
+    with pytest.raises(ValueError, match=r"plan is for the shapes \(\(3, 4\)"):
+        plan(b, b)
+
+
+def test_planning_leaves_out_alone():
+    a = np.ones((2, 2))
+    brim.plan("ij,jk", a, a, out=a)
+    assert_array_equal(a, 1)
+
+
+def test_tensordot_takes_every_form_of_axes(rng):
+    a, b = rng.random((3, 3, 3)), rng.random((3, 3))
+    for axes in (0, 1, 2, np.int64(1), (0, 1), ((), ()), ([0], 1), [range(2), (1, 0)], (-1, [0])):
+        for _ in range(2):
+            assert_allclose(brim.tensordot(a, b, axes=axes), np.tensordot(a, b, axes))
+    assert_allclose(brim.tensordot(a, b), np.tensordot(a, b))
+
+
+def test_a_list_of_axes_may_change_between_calls(rng):
+    a, axes = rng.random((3, 3)), [[0], [0]]
+    assert_allclose(brim.tensordot(a, a, axes), a.T @ a)
+    axes[0][0] = 1
+    assert_allclose(brim.tensordot(a, a, axes), a @ a)
+
+
+A, B = np.ones((2, 3)), np.ones((3, 4))
+SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4), (2, 4), (0, 8))
+
+
+@pytest.mark.parametrize(
+    ("kind", "words", "call"),
+    [
+        (ValueError, "'j' has extent 3 in input 0 but 2", lambda: brim.einsum("ij,jk", A, A)),
+        (ValueError, "'1' is not a label", lambda: brim.einsum("i1", A)),
+        (ValueError, "2 inputs, but 1 was", lambda: brim.einsum("ij,jk", A)),
+        (ValueError, "null character", lambda: brim.einsum("ij\0", A)),
+        (ValueError, "at least one operand", lambda: brim.einsum("i")),
+        (ValueError, "label -1", lambda: brim.einsum(A, [0, -1])),
+        (TypeError, "integer", lambda: brim.einsum(A, "ij")),
+        (TypeError, "not compute in <U", lambda: brim.einsum("i->", ["a"])),
+        (TypeError, "not compute in object", lambda: brim.einsum(",", None, 1.0)),
+        (TypeError, "not compute in timedelta", lambda: brim.einsum("i->", np.ones(2, "m8[s]"))),
+        (TypeError, "from_dlpack", lambda: brim.einsum("ij->", OnlyDLPack(A, kind=2))),
+        (ValueError, "axis 1 of a has extent 3", lambda: brim.tensordot(A, np.ones((1, 4)), 1)),
+        (ValueError, "out of bounds", lambda: brim.tensordot(A, B, 3)),
+        (ValueError, "negative", lambda: brim.tensordot(A, B, -1)),
+        (ValueError, "repeated", lambda: brim.tensordot(A, A, ((0, 0), (0, 1)))),
+        (ValueError, "2 axes of a", lambda: brim.tensordot(A, A, ((0, 1), 0))),
+        (MemoryError, "", lambda: brim.einsum("i,j", *[np.broadcast_to(1.0, 1 << 28)] * 2)),
+    ],
+)
+def test_a_bad_call_says_why(kind, words, call):
+    with pytest.raises(kind, match=re.escape(words) or None):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("kind", "words", "keywords"),
+    [
+        (ValueError, "out has shape (4, 2)", {"out": np.zeros((4, 2))}),
+        (ValueError, "read-only", {"out": np.broadcast_to(np.zeros((2, 4)), (2, 4))}),
+        (ValueError, "overlaps itself", {"out": SELF_OVERLAPPING}),
+        (TypeError, "out must be an array", {"out": [[0.0] * 4] * 2}),
+        (TypeError, "from float64 to float32", {"out": np.zeros((2, 4), "f4")}),
+        (ValueError, "there is no out", {"beta": 1}),
+        (TypeError, "must be numbers", {"alpha": "2"}),
+        (ValueError, "imaginary", {"alpha": 1j}),
+        (ValueError, "order is 'X'", {"order": "X"}),
+        (ValueError, "casting", {"casting": "kind"}),
+        (TypeError, "optimize is 'best'", {"optimize": "best"}),
+        (ValueError, "leaves 2 operands", {"optimize": ["einsum_path"]}),
+        (ValueError, "tpu", {"device": "tpu"}),
+        (RuntimeError, "sim:99", {"device": "sim:99"}),
+        (ValueError, "memory_limit is -1", {"memory_limit": -1}),
+    ],
+)
+def test_a_bad_keyword_says_why_although_the_plain_call_has_a_plan(kind, words, keywords):
+    brim.einsum("ij,jk", A, B)
+    brim.einsum("ij,jk", A, B, out=np.zeros((2, 4)))
+    with pytest.raises(kind, match=re.escape(words)):
+        brim.einsum("ij,jk", A, B, **keywords)
+    assert not np.any(keywords.get("out", 0))

@@ -1,0 +1,261 @@
+"""Buffers, scopes, kernels and statistics, used well and used out of order."""
+
+import copy
+import gc
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from trials import run_python
+
+import brim
+
+SOURCE = """
+struct shift { int32_t by; float scale; };
+
+__global__ void axpy(int64_t n, double a, const double *x, double *y) {
+    int64_t i = brim_thread_index();
+    if (i < n) y[i] += a * x[i];
+}
+
+__global__ void reverse_rows(brim_view<const double, 2> from, int32_t *to, shift how) {
+    extern __shared__ double row[];
+    row[threadIdx.x] = from(blockIdx.y, threadIdx.x);
+    __syncthreads();
+    double mirrored = row[blockDim.x - 1 - threadIdx.x];
+    to[blockIdx.y * blockDim.x + threadIdx.x] = mirrored * how.scale + BY * how.by;
+}
+"""
+
+
+def make_kernel(name, device, **keywords):
+    return brim.Kernel(SOURCE, name, device=device, options=["-DBY=100"], **keywords)
+
+
+def filled(values):
+    buffer = brim.Buffer(values.shape, values.dtype)
+    buffer.write(values)
+    return buffer
+
+
+def test_a_buffer_starts_as_zeros_and_reads_as_last_written():
+    buffer = brim.Buffer((2, 3), "i4")
+    assert (buffer.shape, buffer.dtype, buffer.device) == ((2, 3), np.int32, None)
+    assert_array_equal(buffer, np.zeros((2, 3)))
+    buffer.write([1, 2, 3])
+    values = buffer.read()
+    values[:] = 0
+    assert_array_equal(buffer.read(), [[1, 2, 3]] * 2)
+    assert buffer.device == "cpu"
+    for shape in ((), 0, (3, 0)):
+        edge = brim.Buffer(shape)
+        edge.write(7)
+        assert_array_equal(edge.read(), np.full(shape, 7.0), strict=True)
+
+
+def test_buffers_stay_on_the_device_between_contractions(rng, device):
+    values = rng.random((6, 6))
+    a = filled(values)
+    before = brim.statistics(device)
+    square = brim.einsum("ij,jk->ik", a, a, device=device)
+    brim.einsum("ij,jk->ik", a, a, out=square, beta=1, device=device)
+    after = brim.statistics(device)
+    assert isinstance(square, brim.Buffer) and square.device.startswith(device)
+    assert after["uploaded"] - before["uploaded"] == (0 if device == "cpu" else values.nbytes)
+    assert after["downloaded"] == before["downloaded"]
+    assert_allclose(square.read(), 2 * values @ values)
+
+
+def test_buffers_mix_with_arrays_convert_and_overlap(rng):
+    values, whole = rng.random((3, 3)), np.arange(9).reshape(3, 3)
+    a = filled(values)
+    assert_allclose(brim.tensordot(a, whole, 1).read(), values @ whole)
+    assert_allclose(brim.einsum("ij,jk", filled(whole), a, out=np.empty((3, 3))), whole @ values)
+    assert_array_equal(brim.einsum("ij->ji", a).read(), values.T)
+    assert brim.einsum("ij,jk", a, a, out=a) is a
+    assert_allclose(a.read(), values @ values)
+
+
+def test_a_closed_buffer_refuses_every_use():
+    buffer, other = brim.Buffer(3), brim.Buffer(3)
+    brim.einsum("i,i", buffer, other)
+    buffer.close()
+    buffer.close()
+    reuses_its_record = filled(np.ones(3))
+    for use in (
+        buffer.read,
+        buffer.demote,
+        lambda: buffer.write(1),
+        lambda: buffer.device,
+        lambda: buffer.prefetch("sim"),
+        lambda: brim.einsum("i,i", buffer, other),
+    ):
+        with pytest.raises(ValueError, match="buffer"):
+            use()
+    buffer = use = None
+    assert_array_equal(reuses_its_record.read(), 1)
+
+
+def test_a_buffer_goes_with_its_last_reference(gpu):
+    gc.collect()
+    live = brim.statistics(gpu)["live"]
+    buffer = filled(np.ones(1000))
+    buffer.prefetch(gpu)
+    assert brim.statistics(gpu)["live"] == live + 8000
+    del buffer
+    assert brim.statistics(gpu)["live"] == live
+
+
+@pytest.mark.parametrize(
+    ("kind", "call"),
+    [
+        (ValueError, lambda: brim.Buffer((-1, -1))),
+        (ValueError, lambda: brim.Buffer((1 << 40, 1 << 40))),
+        (TypeError, lambda: brim.Buffer(2.5)),
+        (TypeError, lambda: brim.Buffer(2, object)),
+        (ValueError, lambda: brim.Buffer(2).write([1, 2, 3])),
+        (TypeError, lambda: copy.copy(brim.Buffer(2))),
+        (TypeError, lambda: brim.transpose(brim.Buffer(2))),
+        (TypeError, lambda: brim.statistics(0)),
+        (ValueError, lambda: brim.set_host_limit(-1)),
+    ],
+)
+def test_a_bad_request_is_refused(kind, call):
+    with pytest.raises(kind):
+        call()
+
+
+def test_buffers_spill_past_the_host_limit(tmp_path):
+    printed = run_python(f"""
+        import brim, pathlib
+        brim.set_host_limit(1 << 21, pathlib.Path({str(tmp_path)!r}))
+        buffers = [brim.Buffer(1 << 17) for _ in range(8)]
+        for number, buffer in enumerate(buffers):
+            buffer.write(number)
+        print([int(b.read().mean()) for b in buffers], brim.statistics("cpu")["spilled"] > 0)
+    """)
+    assert printed == f"{list(range(8))} True\n"
+
+
+def test_a_scope_keeps_only_its_outputs(rng, device):
+    values = rng.random((6, 6))
+    with brim.Scope(device) as outer:
+        with brim.Scope(parent=outer) as inner:
+            assert inner.device == outer.device and inner.device.startswith(device)
+            a, passed_up = inner.buffer((6, 6)), inner.output(inner.buffer((6, 6)))
+            a.write(values)
+            brim.einsum("ij,jk->ik", a, a, out=passed_up, device=inner.device)
+            inner.buffer(1)  # dropped before the end
+            inner.buffer(1).close()
+        with pytest.raises(ValueError):
+            a.read()
+        kept = outer.output(brim.einsum("ij,jk->ik", passed_up, passed_up, device=outer.device))
+    with pytest.raises(ValueError):
+        passed_up.read()
+    assert outer.statistics["downloaded"] == (0 if device == "cpu" else 2 * values.nbytes)
+    assert_allclose(kept.read(), np.linalg.matrix_power(values, 4))
+
+
+def test_scopes_take_devices_in_turn_and_return_their_lease_after_an_exception():
+    devices = set()
+    for _ in range(4):
+        with pytest.raises(KeyError), brim.Scope("sim", exclusive=True) as scope:
+            devices.add(scope.device)
+            raise KeyError
+    assert devices == {"sim:0", "sim:1"}
+
+
+def test_a_scope_out_of_order_is_an_error():
+    outer = brim.Scope("cpu")
+    with pytest.raises(RuntimeError, match="not open"):
+        outer.buffer(1)
+    with outer:
+        with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="thread"):
+            pool.submit(outer.buffer, 1).result()
+        with brim.Scope(parent=outer), pytest.raises(RuntimeError, match="nested"):
+            outer.__exit__(None, None, None)
+        twin = copy.copy(outer)
+    for use in (outer.__enter__, lambda: outer.buffer(1), brim.Scope(parent=outer).__enter__):
+        with pytest.raises(RuntimeError):
+            use()
+    with pytest.raises(ValueError):
+        twin.buffer(1)
+
+
+def test_a_scope_reports_a_kernels_fault_but_the_first_error_wins():
+    printed = run_python("""
+        import brim
+        for device, error in (("sim:0", None), ("sim:1", KeyError())):
+            try:
+                with brim.Scope(device):
+                    source = "__global__ void bad() { *(volatile int *)64 = 1; }"
+                    brim.Kernel(source, "bad", device=device)[1, 1]()
+                    if error:
+                        raise error
+            except Exception as caught:
+                print(type(caught).__name__, "illegal" in str(getattr(caught, "__notes__", caught)))
+    """)
+    assert printed == "RuntimeError True\nKeyError True\n"
+
+
+def test_a_launch_outlives_its_kernel_and_its_inputs(rng, gpu):
+    values = rng.random(100)
+    y = filled(values)
+    make_kernel("axpy", gpu)[4, 32](100, 2.0, filled(values), y)
+    gc.collect()
+    make_kernel("axpy", gpu).forall(100)(np.int64(100), np.float64(1), y, y)
+    make_kernel("axpy", gpu).forall(0)(0, 1.0, y, y)
+    assert_allclose(y.read(), 6 * values)
+
+
+def test_a_kernel_takes_views_structs_and_shared_memory(gpu):
+    values, to = np.arange(12.0).reshape(3, 4), brim.Buffer((3, 4), np.int32)
+    how = np.array((5, 2), [("by", "i4"), ("scale", "f4")])[()]
+    make_kernel("reverse_rows", gpu)[(1, 3), [4], 32](brim.Kernel.view(filled(values)), to, how)
+    assert_array_equal(to.read(), 2 * values[:, ::-1] + 500)
+
+
+def test_a_bad_launch_says_why_and_runs_nothing(gpu):
+    axpy, x, y = make_kernel("axpy", gpu), filled(np.ones(4)), brim.Buffer(4)
+    for kind, words, launch in [
+        (TypeError, "kernel[grid, block]", lambda: axpy(4, 1.0, x, y)),
+        (TypeError, "kernel[grid, block]", lambda: axpy[4](4, 1.0, x, y)),
+        (ValueError, "0 dimensions", lambda: axpy[1, ()](4, 1.0, x, y)),
+        (ValueError, "grid y is 65536", lambda: axpy[(1, 65536), 4](4, 1.0, x, y)),
+        (ValueError, "block x is 0", lambda: axpy[1, 0](4, 1.0, x, y)),
+        (ValueError, "negative", lambda: axpy[1, 4, -1](4, 1.0, x, y)),
+        (ValueError, "negative", lambda: axpy.forall(-1)(4, 1.0, x, y)),
+        (
+            TypeError,
+            "takes double, but was given float",
+            lambda: axpy[1, 4](4, np.float32(1), x, y),
+        ),
+        (TypeError, "takes 4 arguments, not 3", lambda: axpy[1, 4](4, 1.0, x)),
+        (TypeError, "argument 3: it is not on a GPU", lambda: axpy[1, 4](4, 1.0, np.ones(4), y)),
+        (TypeError, "cannot take list", lambda: axpy[1, 4](4, 1.0, [1.0], y)),
+        (TypeError, "cannot take str", lambda: axpy[1, 4](4, "1", x, y)),
+    ]:
+        with pytest.raises(kind, match=re.escape(words)):
+            launch()
+    assert_array_equal(y.read(), 0)
+
+
+def test_a_kernel_that_cannot_be_made_says_why(gpu):
+    with pytest.raises(RuntimeError, match="nonsense"):
+        brim.Kernel("__global__ void f(int n) { nonsense; }", "f", device=gpu, signature="int n")
+    with pytest.raises(RuntimeError, match="sim"):
+        make_kernel("axpy", "cpu")
+
+
+def test_timings_list_every_operation():
+    printed = run_python("""
+        import brim, numpy as np
+        brim.start_timing("cpu")
+        for n in (*range(1, 71), 70):
+            brim.einsum("i,i", np.ones(n), np.ones(n))
+        rows = brim.timings("cpu")
+        print(len(rows), sum(row[1] for row in rows), all("contraction" in row[0] for row in rows))
+    """)
+    assert printed == "70 71 True\n"
