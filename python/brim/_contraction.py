@@ -99,7 +99,7 @@ class Contraction:
 
     def _is_fortran(self) -> bool:
         def all_are(fortran: bool) -> bool:
-            pairs = zip(self.operands, self.libraries, strict=True)
+            pairs = map(_arrays.adopt, self.operands)
             return all(library.is_contiguous(operand, fortran) for operand, library in pairs)
 
         if self.order in "CF":
@@ -129,25 +129,18 @@ class Contraction:
             is_brief=on_cpu and 0 < work <= _BRIEF_WORK,
         )
 
-    def _usable_operands(self) -> tuple[Any, ...]:
+    def _usable(self, operand: Any, library: Library, dtype: DType) -> Any:
         """Brim widens as it reads, so only other conversions need a copy."""
-        _dtypes.require_computed(self.dtype)
-        return tuple(
-            operand
-            if _dtypes.is_computed(dtype)
-            and _dtypes.can_cast(dtype, self.dtype, "safe")
-            and _core.is_usable(operand)
-            else self._converted(operand, library)
-            for operand, library, dtype in zip(
-                self.operands, self.libraries, self.dtypes, strict=False
-            )
-        )
-
-    def _converted(self, operand: Any, library: Library) -> Any:
+        widens = _dtypes.is_computed(dtype) and _dtypes.can_cast(dtype, self.dtype, "safe")
+        if widens and _core.is_usable(operand):
+            return operand
         if library is NUMPY and self.dtype == _dtypes.BFLOAT16:
-            library = self.library
-            operand = library.namespace.asarray(operand)
+            library, operand = self.library, self.library.namespace.asarray(operand)
         return library.copy(operand, self.dtype)
+
+    def _convert_operands(self) -> None:
+        _dtypes.require_computed(self.dtype)
+        self.operands = tuple(map(self._usable, self.operands, self.libraries, self.dtypes))
 
     def is_view(self) -> bool:
         return (
@@ -188,13 +181,14 @@ class Contraction:
             return self.view()
         if self.needs_gradient:
             return self._run_differentiably(alpha)
-        operands = self._usable_operands()
+        self._convert_operands()
         # The first try of a call that should give a view must never find this plan.
         key = (self.request, "scaled") if is_view else self.request
-        result = cache.run(key, operands, self.out, alpha, beta, self._recipe)
+        run = partial(cache.run, key, self.operands)
+        result = run(self.out, alpha, beta, self._recipe)
         if result is not None:
             return result
-        temporary = cache.run(key, operands, self._stand_in_for_out(), alpha, beta, self._recipe)
+        temporary = run(self._stand_in_for_out(), alpha, beta, self._recipe)
         self.out_library.assign(self.out, temporary)
         return self.out
 
@@ -202,7 +196,8 @@ class Contraction:
         if self.is_view():
             return "strategy: none\nsteps: none, since the result is a view\n"
         with self.library.no_gradients():
-            explain = partial(cache.explain, self.request, self._usable_operands())
+            self._convert_operands()
+            explain = partial(cache.explain, self.request, self.operands)
             text: str | None = explain(self.out, 1, 0, self._recipe)
             return text or explain(self._stand_in_for_out(), 1, 0, self._recipe)
 
