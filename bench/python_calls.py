@@ -62,7 +62,7 @@ def compare_gradients(torch: Any, device: str, wait: Callable[[], Any]) -> None:
 def strided(dtype: str, extents: str, strides: str) -> Any:
     shape, steps = ([int(n) for n in text.split(",") if n] for text in (extents, strides))
     reach = sum(max(extent - 1, 0) * step for extent, step in zip(shape, steps, strict=True))
-    memory = np.ones(reach + 1, {"f64": np.float64, "c128": np.complex128}[dtype])
+    memory: Any = np.ones(reach + 1, {"f64": np.float64, "c128": np.complex128}[dtype])
     return np.lib.stride_tricks.as_strided(memory, shape, [n * memory.itemsize for n in steps])
 
 

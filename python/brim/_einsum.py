@@ -76,7 +76,7 @@ def tensordot(
     result = _run(request, (a, b), out, alpha, beta, None)
     if result is not None:
         return result
-    return Contraction(Request(Axes(summed), *request[1:]), (a, b), out).run(
+    return Contraction(Request(Axes(summed), order="C", device=device), (a, b), out).run(
         shared_cache, alpha, beta
     )
 
