@@ -11,7 +11,6 @@ typedef struct subset {
     double summed;   /* and of those among them that the output lacks too */
     double per_summed;
     double cost;
-    unsigned part; /* one side of its last step */
 } subset;
 
 static void find_products(const tree *nodes, unsigned *holders, subset *sets, unsigned count) {
@@ -35,32 +34,111 @@ static void find_products(const tree *nodes, unsigned *holders, subset *sets, un
     }
 }
 
-static void find_costs(subset *sets, unsigned all) {
-    for (unsigned set = 1; set <= all; set++) {
-        sets[set].per_summed = 1 / sets[set].summed;
-        unsigned rest = set & (set - 1);
-        if (!rest)
-            continue;
-        double touched = sets[all].confined / sets[all ^ set].confined, best = INFINITY;
-        for (unsigned part = rest; part; part = (part - 1) & rest) {
-            const subset *a = &sets[part], *b = &sets[set ^ part];
-            double cost = a->cost + b->cost + touched * a->per_summed * b->per_summed;
-            if (cost < best) {
-                best = cost;
-                sets[set].part = part;
+/* The product of the extents of all the labels that a set's inputs have. */
+static double touched_by(const subset *sets, unsigned all, unsigned set) {
+    return sets[all].confined / sets[all ^ set].confined;
+}
+
+/* Of making two sets and multiplying them, without writing the product. */
+static inline double split_cost(const subset *a, const subset *b, double touched) {
+    return a->cost + b->cost + touched * a->per_summed * b->per_summed;
+}
+
+/* The cost of some order: that of always taking the pair that shrinks most. */
+static double find_bound(const subset *sets, int count) {
+    unsigned all = (1U << count) - 1, live[ORDER_MAX_OPTIMAL_INPUTS];
+    double sizes[ORDER_MAX_OPTIMAL_INPUTS], total = 0;
+    for (int i = 0; i < count; i++) {
+        live[i] = 1U << i;
+        sizes[i] = touched_by(sets, all, live[i]) * sets[live[i]].per_summed;
+    }
+    for (; count > 1; count--) {
+        int first = 0, second = 1;
+        double least = INFINITY;
+        for (int j = 1; j < count; j++) {
+            for (int i = 0; i < j; i++) {
+                unsigned set = live[i] | live[j];
+                double growth =
+                    touched_by(sets, all, set) * sets[set].per_summed - sizes[i] - sizes[j];
+                if (growth < least) {
+                    least = growth;
+                    first = i;
+                    second = j;
+                }
             }
         }
-        sets[set].cost = best + TREE_ELEMENT_COST * touched * sets[set].per_summed;
+        unsigned set = live[first] | live[second];
+        double touched = touched_by(sets, all, set);
+        sizes[first] = touched * sets[set].per_summed;
+        total += touched * sets[live[first]].per_summed * sets[live[second]].per_summed +
+                 TREE_ELEMENT_COST * sizes[first];
+        live[first] = set;
+        live[second] = live[count - 1];
+        sizes[second] = sizes[count - 1];
+    }
+    return total;
+}
+
+/* Lists the subsets of `inputs` that are among the worthy sets, or all of them if that is quicker.
+ */
+static int list_sides(unsigned inputs, const unsigned *worthy, int worthy_count, unsigned *sides) {
+    int count = 0;
+    if (2 << __builtin_popcount(inputs) < worthy_count) {
+        for (unsigned side = inputs; side; side = (side - 1) & inputs)
+            sides[count++] = side;
+        return count;
+    }
+    for (int i = 0; i < worthy_count; i++) {
+        sides[count] = worthy[i];
+        count += !(worthy[i] & ~inputs);
+    }
+    return count;
+}
+
+/* Most sets cost more than a whole order does, and so are not worthy of being in one. Each split of
+ * a set has one side that lacks its last input. */
+static void find_costs(subset *sets, int count) {
+    unsigned all = (1U << count) - 1, last = 0;
+    for (unsigned set = 1; set <= all; set++)
+        sets[set].per_summed = 1 / sets[set].summed;
+    double bound = find_bound(sets, count) * (1 + 1e-9);
+    unsigned worthy[1 << ORDER_MAX_OPTIMAL_INPUTS], sides[1 << ORDER_MAX_OPTIMAL_INPUTS];
+    int listed = 0, before_last = 0;
+    for (unsigned set = 1; set <= all; set++) {
+        if (!(set & (set - 1))) {
+            before_last = listed;
+            worthy[listed++] = last = set;
+            continue;
+        }
+        double touched = touched_by(sets, all, set), best = INFINITY;
+        double writing = TREE_ELEMENT_COST * touched * sets[set].per_summed;
+        int side_count = writing > bound ? 0 : list_sides(set ^ last, worthy, before_last, sides);
+        for (int i = 0; i < side_count; i++) {
+            double cost = split_cost(&sets[sides[i]], &sets[set ^ sides[i]], touched);
+            best = cost < best ? cost : best;
+        }
+        sets[set].cost = best + writing;
+        if (sets[set].cost <= bound)
+            worthy[listed++] = set;
     }
 }
 
 static brim_status add_steps(tree *nodes, const subset *sets, unsigned set, int *node) {
     *node = __builtin_ctz(set);
-    if (!sets[set].part)
+    unsigned rest = set & (set - 1), best_part = rest;
+    if (!rest)
         return BRIM_OK;
+    double touched = touched_by(sets, (1U << nodes->input_count) - 1, set), best = INFINITY;
+    for (unsigned part = rest; part; part = (part - 1) & rest) {
+        double cost = split_cost(&sets[part], &sets[set ^ part], touched);
+        if (cost < best) {
+            best = cost;
+            best_part = part;
+        }
+    }
     int first, second;
-    TRY(add_steps(nodes, sets, set ^ sets[set].part, &first));
-    TRY(add_steps(nodes, sets, sets[set].part, &second));
+    TRY(add_steps(nodes, sets, set ^ best_part, &first));
+    TRY(add_steps(nodes, sets, best_part, &second));
     *node = nodes->node_count;
     return tree_add(nodes, first, second);
 }
@@ -74,7 +152,7 @@ brim_status order_optimally(tree *nodes) {
     if (sets && holders) {
         int root;
         find_products(nodes, holders, sets, count);
-        find_costs(sets, count - 1);
+        find_costs(sets, nodes->input_count);
         status = add_steps(nodes, sets, count - 1, &root);
     }
     free(sets);

@@ -134,10 +134,27 @@ static size_t check_equation(const char *equation, brim_type type, const int64_t
 
 /* These are large enough for several chunks a tile, and for copies of rows where they lie. */
 static void megabytes_stream_through_a_few(void) {
-    CHECK(check_equation("ij->ji", BRIM_F64, EXTENTS(1001, 703), 6 * MIB + 1) >= 4);
+    CHECK(check_equation("ij->ji", BRIM_F64, EXTENTS(1001, 703), 8 * MIB + 1) >= 2);
     CHECK(check_equation("abc,cd->bda", BRIM_F64, EXTENTS(37, 4001, 5, 2), 4 * MIB) >= 4);
     CHECK(check_equation("ik,jk->ij", BRIM_F32, EXTENTS(3, 250007, 2), 3 * MIB + 1) >= 2);
     CHECK(check_equation("ik,kj->ij", BRIM_F64, EXTENTS(150, 130, 170), MIB / 8) >= 8);
+}
+
+static void permuted_operands_arrive_as_matrices(void) {
+    trial self;
+    /* Only a long contraction is worth it, and a real GPU makes short work of this one. */
+    int64_t side = on_simulator() ? 32 : 64;
+    trial_from_equation("kbcj,ikac->ijab", BRIM_F64, EXTENTS(3, side + 1, side, side, 4, side),
+                        &self);
+    self.exact = self.in_place = true;
+    self.beta = (brim_scalar){2, 0};
+    self.memory_limit = (size_t)(side * side * side) * 24;
+    prepare(&self);
+    job run = job_of_trial(&self, self.gpu, NULL);
+    CHECK(!on_simulator() || job_mentions(&run, "as matrices"));
+    brim_plan_destroy(run.plan);
+    CHECK(check_run(&self, self.gpu, NULL) > 1);
+    trial_release(&self);
 }
 
 /* Rounding each part would be seen: the trial allows one rounding, and the sums need more bits. */
@@ -216,5 +233,6 @@ static void a_network_of_mapped_files_is_sliced_and_tiled(void) {
 TEST_MAIN(TEST_CASE(a_limit_too_small_is_refused_with_its_numbers),
           TEST_CASE(scratch_counts_when_all_operands_are_in_place),
           TEST_CASE(a_network_of_mapped_files_is_sliced_and_tiled),
-          TEST_CASE(a_cut_sum_is_rounded_once), TEST_CASE(megabytes_stream_through_a_few),
+          TEST_CASE(permuted_operands_arrive_as_matrices), TEST_CASE(a_cut_sum_is_rounded_once),
+          TEST_CASE(megabytes_stream_through_a_few),
           TEST_CASE(random_tilings_agree_with_the_reference))

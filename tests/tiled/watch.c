@@ -25,14 +25,26 @@ brim_status job_run(const job *self, brim_device *device, size_t *held) {
     return status;
 }
 
-size_t job_explained(const job *self, const char *key) {
-    char *explanation;
+static char *explain(const job *self) {
+    char *explanation = NULL;
     CHECK_OK(
         brim_plan_explain(self->plan, self->inputs, self->output, &self->options, &explanation));
+    return explanation;
+}
+
+size_t job_explained(const job *self, const char *key) {
+    char *explanation = explain(self);
     const char *found = strstr(explanation, key);
     size_t value = found ? strtoull(found + strlen(key), NULL, 10) : 0;
     free(explanation);
     return value;
+}
+
+bool job_mentions(const job *self, const char *phrase) {
+    char *explanation = explain(self);
+    bool found = strstr(explanation, phrase) != NULL;
+    free(explanation);
+    return found;
 }
 
 static double *zeros(size_t bytes) {

@@ -22,6 +22,7 @@ brim_status job_run(const job *self, brim_device *device, size_t *held);
 
 /* The number that follows `key` in its explanation, or 0 if there is no such key. */
 size_t job_explained(const job *self, const char *key);
+bool job_mentions(const job *self, const char *phrase);
 
 /* A B C for square f64 matrices of small integers on the host, with the result that it must give.
  */

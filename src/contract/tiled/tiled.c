@@ -12,6 +12,10 @@
 /* Enough for cuBLAS's workspace or the parts of a split sum. */
 static const double USUAL_SCRATCH_BYTES = 40 << 20;
 
+static const mode_list *order_of(const tiled *self, int operand) {
+    return &self->order.of[operand == OPERAND_C && self->addend_shares_slots ? OPERAND_D : operand];
+}
+
 /* The whole problem as one tile sees it, with every operand where it lives. */
 static void tile_at_home(const tiled *self, const tiling *cuts, unsigned shape, problem *out) {
     *out = self->p;
@@ -32,7 +36,7 @@ static void tile_on_device(const tiled *self, const tiling *cuts, unsigned shape
     tile_at_home(self, cuts, shape, out);
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         if (self->home[operand])
-            problem_pack(out, operand);
+            slot_order_apply(order_of(self, operand), out, operand);
     if (out->addend == ADDEND_UNUSED)
         problem_drop_addend(out);
     else if (self->home[OPERAND_C] || self->home[OPERAND_D])
@@ -46,7 +50,7 @@ static brim_status plan_steps(const tiled *self, const tiling *cuts, unsigned sh
     if (cuts->sums_bytes > 0) {
         problem whole = tile, delivery;
         tile.type[OPERAND_D] = tile.compute;
-        problem_pack(&tile, OPERAND_D);
+        slot_order_apply(&self->order.of_sums, &tile, OPERAND_D);
         problem_deliver(&tile, &whole, &delivery);
         TRY(planned_create_within(self->device, &delivery, NULL, scratch_limit, &out->deliver));
     }
@@ -93,13 +97,31 @@ static brim_status make_room_for_scratch(tiled *self, tiling_request *request) {
     return BRIM_OK;
 }
 
+/* Turns the slots into matrices if the steps then have less to do. Runs that are cut short travel
+ * a little slower, so that is only for a problem whose steps take much of its time. */
+static brim_status choose_order(tiled *self, tiling_request *request) {
+    step given, matrices;
+    TRY(probe(self, &self->tiling, SIZE_MAX, &given));
+    request->whole_seconds = given.seconds;
+    if (self->p.input_count < 2 || !device_is_gpu(self->device) ||
+        4 * given.seconds < tiling_predict(request, &self->tiling, 0))
+        return BRIM_OK;
+    slot_order_as_matrices(&self->p, request->staged, &self->order);
+    TRY(probe(self, &self->tiling, SIZE_MAX, &matrices));
+    if (matrices.seconds < given.seconds) {
+        request->whole_seconds = matrices.seconds;
+        request->sums_apart |= self->order.sums_differ;
+    } else {
+        slot_order_as_given(&self->p, &self->order);
+    }
+    return BRIM_OK;
+}
+
 static brim_status choose_tiling(tiled *self, tiling_request *request) {
     tiling_whole(request, &self->tiling);
     if (tiling_whole_will_do(request, &self->tiling))
         return BRIM_OK;
-    step whole;
-    TRY(probe(self, &self->tiling, SIZE_MAX, &whole));
-    request->whole_seconds = whole.seconds;
+    TRY(choose_order(self, request));
     request->scratch_bytes = fmin(USUAL_SCRATCH_BYTES, (double)request->limit / 4);
     if (tiling_search(request, &self->tiling))
         return make_room_for_scratch(self, request);
@@ -135,7 +157,7 @@ static brim_status plan_routes(tiled *self, unsigned shape) {
         transfer *route = self->shapes[shape].routes[operand] = host_calloc(1, sizeof *route);
         if (!route)
             return BRIM_ERROR_OUT_OF_MEMORY;
-        TRY(transfer_plan(self->home[operand], &tile, operand, route));
+        TRY(transfer_plan(self->home[operand], &tile, operand, order_of(self, operand), route));
     }
     return BRIM_OK;
 }
@@ -194,6 +216,7 @@ brim_status tiled_create(brim_device *device, brim_device *const home[OPERAND_CO
         self->home[operand] = home[operand] == device ? NULL : home[operand];
     self->p = *p;
     problem_normalize(&self->p, self->shift);
+    slot_order_as_given(&self->p, &self->order);
     brim_status status = fill(self, forced, limit);
     if (status == BRIM_OK)
         *out = self;
@@ -227,6 +250,9 @@ static void describe_operand(const tiled *self, int operand, text *out) {
     else
         text_append(out, "%" PRId64 " slot%s of %.0f bytes", slots->count,
                     slots->count == 1 ? "" : "s", slots->bytes);
+    int given[PROBLEM_MAX_MODES], count = problem_memory_order(&self->p, operand, given);
+    if (memcmp(given, order_of(self, operand)->modes, (size_t)count * sizeof *given) != 0)
+        text_append(out, ", as matrices");
     text_append(out, passes == 1 ? "\n" : ", %" PRId64 " times over\n", passes);
 }
 

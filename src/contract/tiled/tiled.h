@@ -20,6 +20,7 @@ typedef struct tiled {
     problem p;                        /* canonical */
     int64_t shift[OPERAND_COUNT];     /* from problem_normalize() */
     bool addend_shares_slots;
+    slot_order order;
     tiling tiling;
     unsigned ragged_roles[OPERAND_COUNT]; /* the bits of a shape that change the operand's tile */
     tile_shape shapes[TILING_MAX_SHAPES];

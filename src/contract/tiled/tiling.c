@@ -9,8 +9,8 @@
 
 #include <math.h>
 
-static const double STEP_SECONDS = 4e-5; /* of launches, events and waking the workers */
-static const double LINK_RATE = 30e9, LINK_RATE_OF_A_THREAD = 6e9, HOST_COPY_RATE = 20e9;
+static const double STEP_SECONDS = 1e-4; /* of launches, events and waking the workers */
+static const double LINK_RATE = 40e9, LINK_RATE_OF_A_THREAD = 6e9, HOST_COPY_RATE = 20e9;
 static const double RUN_COST_BYTES = 256; /* a break between contiguous runs costs as much */
 static const double IDLE_OUTPUTS = 8192;  /* half of what a multiprocessor works on at once */
 static const double MEMORY_PRICE = 0.05;  /* taking all of the limit must gain this much */

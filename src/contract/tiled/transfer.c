@@ -2,24 +2,27 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/workers.h"
 #include "tensor/type.h"
 
 #include <brim/pool.h>
 
 enum {
-    SMALLEST_CHUNK = 512 << 10,
-    LARGEST_CHUNK = 16 << 20,
+    /* Of a chunk, for each thread that packs it. With less, waking the threads costs too much. */
+    LEAST_SHARE = 512 << 10,
+    MOST_SHARES = 32,
     CHUNKS_A_TILE = 4,
+    /* The least that keeps the link busy for longer than a call of the driver takes. */
+    LONG_COPY = 256 << 10,
     /* The driver stages this much of pageable memory as quickly as we would. */
     SMALL_COPY = 64 << 10,
     SHORTEST_ROW = 256
 };
 
-static void find_axes(const problem *tile, int operand, transfer *self) {
-    int order[PROBLEM_MAX_MODES], count = problem_memory_order(tile, operand, order);
+static void find_axes(const problem *tile, int operand, const mode_list *order, transfer *self) {
     self->bytes = (size_t)self->element_size;
-    for (int i = 0; i < count; i++) {
-        const problem_mode *mode = &tile->modes[order[i]];
+    for (int i = 0; i < order->count; i++) {
+        const problem_mode *mode = &tile->modes[order->modes[i]];
         if (mode->extent == 1)
             continue;
         int64_t stride = mode->stride[operand] * self->element_size;
@@ -35,8 +38,8 @@ static void find_axes(const problem *tile, int operand, transfer *self) {
 }
 
 static void find_chunks(transfer *self) {
-    int64_t most =
-        min_i64(max_i64((int64_t)self->bytes / CHUNKS_A_TILE, SMALLEST_CHUNK), LARGEST_CHUNK);
+    int64_t least = LEAST_SHARE * min_i64(workers_count(), MOST_SHARES);
+    int64_t most = min_i64(max_i64((int64_t)self->bytes / CHUNKS_A_TILE, least), 2 * least);
     int64_t index_bytes = self->element_size;
     while (self->cut + 1 < self->axis_count && self->axes[self->cut].extent <= most / index_bytes)
         index_bytes *= self->axes[self->cut++].extent;
@@ -65,7 +68,10 @@ static brim_status plan_pack(brim_device *home, const problem *tile, int operand
     }
     spread.alignment[0] = (int)(alignment & -alignment);
     problem dense = spread, copy;
-    problem_pack(&dense, 0);
+    mode_list order = {.count = dense.mode_count};
+    for (int i = 0; i < order.count; i++)
+        order.modes[i] = i;
+    slot_order_apply(&order, &dense, 0);
     if (operand == OPERAND_D)
         problem_copy(&dense, 0, &spread, 0, &copy);
     else
@@ -80,15 +86,16 @@ static bool goes_directly(const transfer *self, const brim_device *home, bool pi
     if (!pinned || self->axes[0].stride != self->element_size)
         return false;
     int64_t row = self->axes[0].extent * self->element_size, pitch = self->axes[1].stride;
-    if (row >= SMALLEST_CHUNK)
+    if (row >= LONG_COPY)
         return true;
     return row >= SHORTEST_ROW && pitch >= row && pitch <= INT32_MAX &&
-           (self->axis_count == 2 || row * self->axes[1].extent >= SMALLEST_CHUNK / 2);
+           (self->axis_count == 2 || row * self->axes[1].extent >= LONG_COPY);
 }
 
-brim_status transfer_plan(brim_device *home, const problem *tile, int operand, transfer *out) {
+brim_status transfer_plan(brim_device *home, const problem *tile, int operand,
+                          const mode_list *order, transfer *out) {
     *out = (transfer){.element_size = type_size(tile->type[operand])};
-    find_axes(tile, operand, out);
+    find_axes(tile, operand, order, out);
     find_chunks(out);
     if (goes_directly(out, home, false))
         return BRIM_OK;
@@ -163,7 +170,7 @@ static int64_t offset_of(const transfer *route, int first, int64_t number) {
 static brim_status copy_rows(const channel *self, const transfer *route, char *slot, char *home,
                              bool upward) {
     size_t row = (size_t)(route->axes[0].extent * route->element_size);
-    bool one_by_one = route->axis_count == 1 || row >= SMALLEST_CHUNK;
+    bool one_by_one = route->axis_count == 1 || row >= LONG_COPY;
     size_t rows = one_by_one ? 1 : (size_t)route->axes[1].extent;
     for (size_t done = 0, number = 0; done < route->bytes; done += rows * row, number++) {
         char *spread = home + offset_of(route, one_by_one ? 1 : 2, (int64_t)number);

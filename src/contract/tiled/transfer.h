@@ -6,6 +6,7 @@
 #define BRIM_CONTRACT_TILED_TRANSFER_H
 
 #include "contract/planner.h"
+#include "contract/tiled/slot_order.h"
 
 /* How tiles of one shape travel. It does not change once prepared. */
 typedef struct transfer {
@@ -23,7 +24,8 @@ typedef struct transfer {
 } transfer;
 
 /* `tile` has the tile's extents and the operand's own strides. Destroy it after a failure too. */
-brim_status transfer_plan(brim_device *home, const problem *tile, int operand, transfer *out);
+brim_status transfer_plan(brim_device *home, const problem *tile, int operand,
+                          const mode_list *order, transfer *out);
 brim_status transfer_prepare(transfer *self);
 void transfer_destroy(transfer *self);
 
