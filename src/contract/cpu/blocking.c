@@ -56,9 +56,9 @@ void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
     int side = side_of(operand);
     const mode_order *order = unpacks ? &plan->by_stride[side] : &plan->in_packs[side];
     request->isa = plan->cpu->isa;
-    request->from_type = unpacks ? p->compute : p->type[operand];
-    request->to_type = unpacks ? p->type[operand] : p->compute;
-    request->conjugate = operand == OPERAND_C && p->conjugate[operand];
+    request->types.from = unpacks ? p->compute : p->type[operand];
+    request->types.to = unpacks ? p->type[operand] : p->compute;
+    request->types.conjugate = operand == OPERAND_C && p->conjugate[operand];
     request->converted_side = unpacks ? SIDE_TO : SIDE_FROM;
     request->shape.count = 0;
     for (int i = 0; i < order->count; i++) {

@@ -12,7 +12,6 @@ typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_REGROUPED, COPY_UNIT
 /* Sets of axes are masks of their positions in the box. */
 typedef struct copy_route {
     copy_method method;
-    bool converts;
     int64_t run;             /* elements that are contiguous on both sides: they move as a unit */
     uint64_t rest;           /* the axes outside that run */
     uint64_t chain[2];       /* for a transpose, the axes that make a run on each side */
@@ -39,16 +38,17 @@ static bool grow_chain(const box *shape, copy_route *route, int side, int64_t un
 }
 
 static copy_route transposed_route(const copy_request *request, copy_route route, double units) {
-    int64_t unit = route.run * type_size(request->from_type);
+    const int64_t unit[2] = {route.run * type_size(request->types.from),
+                             route.run * type_size(request->types.to)};
     int64_t *length = route.chain_length;
     route.method = COPY_TRANSPOSED;
     length[SIDE_FROM] = length[SIDE_TO] = 1;
     for (bool grew = true; grew;) {
         int shorter = length[SIDE_FROM] < length[SIDE_TO] ? SIDE_FROM : SIDE_TO;
-        grew = grow_chain(&request->shape, &route, shorter, unit) ||
-               grow_chain(&request->shape, &route, !shorter, unit);
+        grew = grow_chain(&request->shape, &route, shorter, unit[shorter]) ||
+               grow_chain(&request->shape, &route, !shorter, unit[!shorter]);
     }
-    int side = request->isa->vector_bytes / (int)unit;
+    int side = request->isa->vector_bytes / (int)max_i64(unit[SIDE_FROM], 4);
     double squares = (double)(ceil_div(length[SIDE_FROM], side) * ceil_div(length[SIDE_TO], side));
     double square = side * (side >= 8 && length[SIDE_FROM] <= 4 ? 3.0 : 6.0) + 4;
     route.cycles = units * (squares * square + 30) / (double)(length[SIDE_FROM] * length[SIDE_TO]);
@@ -64,7 +64,8 @@ static void try_regrouping(const copy_request *request, copy_route *route, doubl
     const axis *fields = &request->shape.axes[__builtin_ctzll(route->chain[dense])];
     const axis *records = &request->shape.axes[__builtin_ctzll(route->chain[!dense])];
     int unit = (int)fields->stride[dense], side = request->isa->vector_bytes / unit;
-    if (fields->extent > MOST_FIELDS || records->stride[dense] != fields->extent * unit)
+    if (fields->extent > MOST_FIELDS || records->stride[dense] != fields->extent * unit ||
+        unit < 4 || conversion_changes(&request->types))
         return;
     double count = (double)fields->extent, length = (double)records->extent;
     double cycles =
@@ -80,41 +81,38 @@ static void try_regrouping(const copy_request *request, copy_route *route, doubl
 
 static copy_route choose_route(const copy_request *request) {
     const box *shape = &request->shape;
-    int from_size = type_size(request->from_type), to_size = type_size(request->to_type);
-    double elements = 1;
-    for (int i = 0; i < shape->count; i++)
-        elements *= (double)shape->axes[i].extent;
-    copy_route route = {.method = COPY_UNITS,
-                        .converts = request->from_type != request->to_type || request->conjugate,
-                        .run = 1,
-                        .rest = (UINT64_C(1) << shape->count) - 1};
-    int64_t run = 1;
+    int from_size = type_size(request->types.from), to_size = type_size(request->types.to);
+    bool converts = conversion_changes(&request->types);
+    bool in_lanes = conversion_is_in_lanes(&request->types);
+    copy_route route = {.method = COPY_UNITS, .run = 1, .rest = (UINT64_C(1) << shape->count) - 1};
     if (shape->count > 0 && shape->axes[0].stride[SIDE_FROM] == from_size &&
-        shape->axes[0].stride[SIDE_TO] == to_size)
-        run = shape->axes[0].extent;
-    if (run > 1 && (!route.converts || run >= SHORTEST_CONVERTED_RUN)) {
-        route.run = run;
+        shape->axes[0].stride[SIDE_TO] == to_size &&
+        (in_lanes || shape->axes[0].extent >= SHORTEST_CONVERTED_RUN)) {
+        route.run = shape->axes[0].extent;
         route.rest--;
     }
     int64_t unit = route.run * from_size;
-    double units = elements / (double)route.run;
-    if (route.converts ? route.run > 1 : unit > LARGEST_UNIT || unit & (unit - 1)) {
-        int64_t vectors =
-            ceil_div(route.run * max_i64(from_size, to_size), request->isa->vector_bytes);
+    double units = (double)box_points(shape) / (double)route.run;
+    if (converts ? route.run > 1 : unit > LARGEST_UNIT || unit & (unit - 1)) {
+        int64_t vectors = ceil_div(route.run * max_i64(max_i64(from_size, to_size), 4),
+                                   request->isa->vector_bytes);
         route.method = COPY_RUNS;
-        route.cycles = units * ((route.converts ? 30 : 4) + 4 * (double)vectors);
+        route.cycles = units * ((!in_lanes ? 30 : vectors > 1 ? 4 : 0) + 3 * (double)vectors);
         return route;
     }
-    route.cycles = units * (route.converts ? 5 : 1.8);
-    if (route.converts || unit < 4 || unit >= request->isa->vector_bytes)
+    route.cycles = units * (converts ? 4 : 1.8);
+    if (!in_lanes || unit >= request->isa->vector_bytes)
         return route;
     copy_route transposed = transposed_route(request, route, units);
     try_regrouping(request, &transposed, units);
     return transposed.cycles < route.cycles ? transposed : route;
 }
 
-static bool may_split(const copy_request *request) {
-    return request->from_type != request->to_type && request->converted_side != ONE_STEP;
+/* Two steps may pay if one would go element by element. */
+static bool may_split(const copy_request *request, const copy_route *route) {
+    return request->types.from != request->types.to && request->converted_side != ONE_STEP &&
+           (!conversion_is_in_lanes(&request->types) || route->method == COPY_UNITS ||
+            route->run == 2);
 }
 
 static void sort_axes(box *shape, int side) {
@@ -132,7 +130,7 @@ static void sort_axes(box *shape, int side) {
  * the cost of both steps. */
 static double split_request(const copy_request *request, copy_request steps[2]) {
     int own = request->converted_side;
-    brim_type middle = own == SIDE_FROM ? request->to_type : request->from_type;
+    brim_type middle = own == SIDE_FROM ? request->types.to : request->types.from;
     box all;
     all.count = request->shape.count;
     memcpy(all.axes, request->shape.axes, (size_t)all.count * sizeof *all.axes);
@@ -148,9 +146,9 @@ static double split_request(const copy_request *request, copy_request steps[2]) 
         copy_request *step = &steps[i];
         int from = i == 0 ? SIDE_FROM : 2, to = i == 0 ? 2 : SIDE_TO;
         step->isa = request->isa;
-        step->from_type = i == 0 ? request->from_type : middle;
-        step->to_type = i == 0 ? middle : request->to_type;
-        step->conjugate = request->conjugate && i == own;
+        step->types.from = i == 0 ? request->types.from : middle;
+        step->types.to = i == 0 ? middle : request->types.to;
+        step->types.conjugate = request->types.conjugate && i == own;
         step->shape.count = 0;
         sort_axes(&all, to);
         for (const axis *next = all.axes; next < all.axes + all.count; next++)
@@ -162,8 +160,9 @@ static double split_request(const copy_request *request, copy_request steps[2]) 
 
 double copy_cycles(const copy_request *request) {
     copy_request steps[2];
-    double cycles = START_CYCLES + choose_route(request).cycles;
-    return may_split(request) ? fmin(cycles, split_request(request, steps)) : cycles;
+    copy_route route = choose_route(request);
+    double cycles = START_CYCLES + route.cycles;
+    return may_split(request, &route) ? fmin(cycles, split_request(request, steps)) : cycles;
 }
 
 /* The offsets of some axes' points. The last axis may be listed in part: the list then serves
@@ -230,54 +229,39 @@ static void move_units(const char *from, char *to, move_list list, int64_t unit)
 }
 
 /* Gathers the elements, converts them side by side, and scatters them. */
-static void convert_units(const copy_request *request, const char *from, char *to, move_list list) {
+static void convert_units(const copy_request *request, const char *from, char *to, move_list list,
+                          traffic *background) {
     _Alignas(CACHE_LINE) char before[LIST_LIMIT * LARGEST_UNIT], after[LIST_LIMIT * LARGEST_UNIT];
     int64_t dense[LIST_LIMIT];
-    int from_size = type_size(request->from_type), to_size = type_size(request->to_type);
+    int from_size = type_size(request->types.from), to_size = type_size(request->types.to);
     for (int64_t i = 0; i < list.count; i++)
         dense[i] = i * from_size;
     move_units(from, before, (move_list){list.count, list.from, dense}, from_size);
-    request->isa->moves->convert(before, request->from_type, after, request->to_type, list.count,
-                                 request->conjugate);
+    request->isa->moves->copy_runs(before, after, (move_list){1, dense, dense}, list.count,
+                                   &request->types, background);
     for (int64_t i = 0; i < list.count; i++)
         dense[i] = i * to_size;
     move_units(after, to, (move_list){list.count, dense, list.to}, to_size);
-}
-
-static void convert_runs(const copy_request *request, const char *from, char *to, move_list list,
-                         int64_t run, traffic *background) {
-    int from_size = type_size(request->from_type), to_size = type_size(request->to_type);
-    for (int64_t i = 0; i < list.count; i++) {
-        for (int64_t done = 0; done < run; done += LIST_LIMIT) {
-            int64_t count = min_i64(run - done, LIST_LIMIT);
-            traffic_during(background, 20 + count / 4);
-            request->isa->moves->convert(from + list.from[i] + done * from_size, request->from_type,
-                                         to + list.to[i] + done * to_size, request->to_type, count,
-                                         request->conjugate);
-        }
-    }
 }
 
 static void move_round(const copy_request *request, const copy_route *route, const char *from,
                        char *to, move_list list, const repeating_list *columns,
                        traffic *background) {
     const move_kernels *moves = request->isa->moves;
-    int64_t unit = route->run * type_size(request->from_type);
+    int64_t unit = route->run * type_size(request->types.from);
     if (route->method == COPY_TRANSPOSED) {
         for (int64_t round = 0; round * columns->count < columns->total; round++)
             moves->transpose(from + round * columns->step[SIDE_FROM],
                              to + round * columns->step[SIDE_TO], list, list_round(columns, round),
-                             (int)unit, background);
+                             (int)unit, &request->types, background);
     } else if (route->method == COPY_REGROUPED) {
         for (int64_t i = 0; i < list.count; i++)
             moves->regroup(from + list.from[i], to + list.to[i], &route->regrouped, background);
-    } else if (route->method == COPY_RUNS && route->converts) {
-        convert_runs(request, from, to, list, route->run, background);
     } else if (route->method == COPY_RUNS) {
-        moves->copy_runs(from, to, list, unit, background);
-    } else if (route->converts) {
+        moves->copy_runs(from, to, list, route->run, &request->types, background);
+    } else if (conversion_changes(&request->types)) {
         traffic_during(background, list.count * 3);
-        convert_units(request, from, to, list);
+        convert_units(request, from, to, list, background);
     } else {
         for (int64_t done = 0; done < list.count; done += 64) {
             move_list piece = {min_i64(list.count - done, 64), list.from + done, list.to + done};
@@ -287,10 +271,9 @@ static void move_round(const copy_request *request, const copy_route *route, con
     }
 }
 
-static void copy_in_one_step(const copy_request *request, const char *from, char *to,
-                             traffic *background) {
+static void copy_in_one_step(const copy_request *request, copy_route route, const char *from,
+                             char *to, traffic *background) {
     const box *shape = &request->shape;
-    copy_route route = choose_route(request);
     repeating_list list, columns;
     start_list(&list);
     start_list(&columns);
@@ -326,11 +309,11 @@ static void copy_in_one_step(const copy_request *request, const char *from, char
 void copy_box(const copy_request *request, const char *from, char *to, char *spare,
               traffic *background) {
     copy_request steps[2];
-    if (may_split(request) &&
-        split_request(request, steps) < START_CYCLES + choose_route(request).cycles) {
-        copy_in_one_step(&steps[0], from, spare, background);
-        copy_in_one_step(&steps[1], spare, to, background);
+    copy_route route = choose_route(request);
+    if (may_split(request, &route) && split_request(request, steps) < START_CYCLES + route.cycles) {
+        copy_in_one_step(&steps[0], choose_route(&steps[0]), from, spare, background);
+        copy_in_one_step(&steps[1], choose_route(&steps[1]), spare, to, background);
     } else {
-        copy_in_one_step(request, from, to, background);
+        copy_in_one_step(request, route, from, to, background);
     }
 }

@@ -8,8 +8,7 @@ enum { ONE_STEP = -1 };
 
 typedef struct copy_request {
     const instruction_set *isa;
-    brim_type from_type, to_type;
-    bool conjugate;
+    conversion types;
     /* Allows a conversion in two steps, through a dense array that has the type of the other side
      * and the order of this one. It is SIDE_FROM, SIDE_TO or ONE_STEP. */
     int converted_side;

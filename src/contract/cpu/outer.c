@@ -149,7 +149,8 @@ static void list_panels(const blocking *plan, const box *rows, block_tables *tab
         for (int place = 0; place < height; place++) {
             int lanes = tables->rows.lanes[next++];
             if (lanes < full)
-                *(plan->choice.packed[SIDE_A] ? &tables->reads_padding : &rows_of->scattered) = true;
+                *(plan->choice.packed[SIDE_A] ? &tables->reads_padding : &rows_of->scattered) =
+                    true;
             if (in_a[place] - in_a[0] != place * plan->cpu->isa->vector_bytes)
                 rows_of->scattered = true;
             for (int done = 0; done < lanes; done += tables->segments[segments++].lanes)

@@ -59,9 +59,9 @@ static void describe_direct_copy(const blocking *plan, const block *here, const 
                                  copy_request *request) {
     const problem *p = &plan->p;
     request->isa = plan->cpu->isa;
-    request->from_type = p->type[OPERAND_A];
-    request->to_type = p->type[OPERAND_D];
-    request->conjugate = false;
+    request->types.from = p->type[OPERAND_A];
+    request->types.to = p->type[OPERAND_D];
+    request->types.conjugate = false;
     request->converted_side = ONE_STEP;
     request->shape.count = 0;
     for (int mode = 0; mode < p->mode_count; mode++)

@@ -17,7 +17,7 @@ typedef struct sweep {
     int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
     int64_t pack_bytes[SIDE_COUNT], spare_bytes;
     int64_t outbox_bytes; /* 0 unless D is streamed that way */
-    char *partials; /* with a split sum, a packed D for each output block and part */
+    char *partials;       /* with a split sum, a packed D for each output block and part */
 } sweep;
 
 typedef struct block {

@@ -51,7 +51,7 @@ static int64_t list_lines(const sweep *self, const block *wanted, int operand, b
 /* A kernel that writes to D itself needs it from the start. Otherwise D is written at the end of
  * its own block, and of a streamed one only the lines at the runs' ends are read. */
 static int64_t list_fetches(const sweep *self, const block *here, const block *next,
-                         bool completes_output, workspace *space) {
+                            bool completes_output, workspace *space) {
     const blocking *plan = self->plan;
     bool streams = self->streams;
     int64_t turns = 0;

@@ -5,6 +5,7 @@
 #define BRIM_CONTRACT_CPU_KERNELS_KERNELS_H
 
 #include "contract/cpu/traffic.h"
+#include "tensor/type.h"
 
 #include <brim/plan.h>
 
@@ -34,7 +35,7 @@ typedef struct segment {
 typedef struct panel {
     int32_t first_vector, first_segment;
     bool scattered; /* the vectors are not whole and side by side in A */
-    bool regular; /* each vector is one segment */
+    bool regular;   /* each vector is one segment */
 } panel;
 
 /* Terms of the outer-product kernel's sum that lie at equal steps. */
@@ -99,18 +100,30 @@ typedef struct regrouping {
     bool to_rows;
 } regrouping;
 
+typedef struct conversion {
+    brim_type from, to;
+    bool conjugate;
+} conversion;
+
+static inline bool conversion_changes(const conversion *self) {
+    return self->from != self->to || self->conjugate;
+}
+
+/* Whether the kernels do it on the way to or from their registers: between f32 and 16 bits. */
+static inline bool conversion_is_in_lanes(const conversion *self) {
+    return !conversion_changes(self) || type_size(self->from) + type_size(self->to) == 6;
+}
+
 typedef struct move_kernels {
-    /* Copies `bytes` at each entry. */
-    void (*copy_runs)(const char *from, char *to, move_list runs, int64_t bytes,
-                      traffic *background);
-    /* Unit j of the run at rows.from[i] becomes unit i of the run at columns.to[j]. A unit is 4, 8
-     * or 16 bytes, and less than a vector. */
+    /* Copies `count` elements at each entry. */
+    void (*copy_runs)(const char *from, char *to, move_list runs, int64_t count,
+                      const conversion *types, traffic *background);
+    /* Unit j of the run at rows.from[i] becomes unit i of the run at columns.to[j]. A unit is 2, 4,
+     * 8 or 16 bytes, and less than a vector. It is one element if that is converted, in lanes. */
     void (*transpose)(const char *from, char *to, move_list rows, move_list columns, int unit,
-                      traffic *background);
+                      const conversion *types, traffic *background);
     /* NULL where lanes cannot be picked by a variable. */
     void (*regroup)(const char *from, char *to, const regrouping *shape, traffic *background);
-    void (*convert)(const void *from, brim_type from_type, void *to, brim_type to_type,
-                    int64_t count, bool conjugate);
 } move_kernels;
 
 extern const arithmetic_kernels portable_f32, portable_f64, avx2_f32, avx2_f64, avx512_f32,

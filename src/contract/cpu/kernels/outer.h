@@ -18,7 +18,7 @@ enum { LINES_AT_A_PAUSE = 8 };
 typedef struct tile {
     scaling scales;
     const block_tables *tables;
-    traffic *background; /* NULL if there is none */
+    traffic *background;                            /* NULL if there is none */
     int64_t stretches_between_pauses, pause_cycles; /* the latter for each pair of sums */
     const char *a, *b, *c;
     char *d;

@@ -1,0 +1,117 @@
+/* Reading and writing 16-bit elements as vectors of floats. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_HALVES_H
+#define BRIM_CONTRACT_CPU_KERNELS_HALVES_H
+
+#include "contract/cpu/element.h"
+#include "contract/cpu/kernels/vector.h"
+
+typedef uint16_t half_vector __attribute__((vector_size(VECTOR_BYTES / 2)));
+typedef uint32_t bits_vector __attribute__((vector_size(VECTOR_BYTES)));
+
+/* How the lanes lie in memory. Bare halves are only moved, and keep their bits. */
+typedef enum lane_format { AS_FLOATS, AS_F16, AS_BF16, AS_BARE_HALVES } lane_format;
+
+SPECIALIZED int format_bytes(lane_format format) {
+    return format == AS_FLOATS ? 4 : 2;
+}
+
+SPECIALIZED half_vector load_halves(const uint16_t *from, int count) {
+    half_vector halves = {0};
+    if (VECTOR_BYTES < 64 && count == LANES) {
+        memcpy(&halves, from, sizeof halves);
+        return halves;
+    }
+#if VECTOR_BYTES == 64
+    return (half_vector)_mm256_maskz_loadu_epi16(first_words(count), from);
+#elif VECTOR_BYTES == 32
+    half_vector is_last = (half_vector){1, 2, 3, 4, 5, 6, 7, 8} == (uint16_t)count;
+    __m128i pairs = _mm256_castsi256_si128(first_lanes(count / 2));
+    return (half_vector)_mm_maskload_epi32((const int *)from, pairs) | (is_last & from[count - 1]);
+#else
+    memcpy(&halves, from, (size_t)count * sizeof *from);
+    return halves;
+#endif
+}
+
+SPECIALIZED void store_halves(uint16_t *to, half_vector halves, int count) {
+    if (VECTOR_BYTES < 64 && count == LANES) {
+        memcpy(to, &halves, sizeof halves);
+        return;
+    }
+#if VECTOR_BYTES == 64
+    _mm256_mask_storeu_epi16(to, first_words(count), (__m256i)halves);
+#elif VECTOR_BYTES == 32
+    _mm_maskstore_epi32((int *)to, _mm256_castsi256_si128(first_lanes(count / 2)), (__m128i)halves);
+    to[count - 1] = halves[count - 1];
+#else
+    memcpy(to, &halves, (size_t)count * sizeof *to);
+#endif
+}
+
+/* The compiler's own conversions take these in two pieces. */
+SPECIALIZED bits_vector extended(half_vector halves) {
+#if VECTOR_BYTES == 64
+    return (bits_vector)_mm512_cvtepu16_epi32((__m256i)halves);
+#elif VECTOR_BYTES == 32
+    return (bits_vector)_mm256_cvtepu16_epi32((__m128i)halves);
+#else
+    return __builtin_convertvector(halves, bits_vector);
+#endif
+}
+
+SPECIALIZED half_vector narrowed(bits_vector bits) {
+#if VECTOR_BYTES == 64
+    return (half_vector)_mm512_cvtepi32_epi16((__m512i)bits);
+#elif VECTOR_BYTES == 32
+    return (half_vector)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)bits),
+                                         _mm256_extracti128_si256((__m256i)bits, 1));
+#else
+    return __builtin_convertvector(bits, half_vector);
+#endif
+}
+
+SPECIALIZED vector widened(half_vector halves, lane_format format) {
+    if (format != AS_F16)
+        return (vector)(extended(halves) << (format == AS_BF16 ? 16 : 0));
+#if VECTOR_BYTES == 64
+    return (vector)_mm512_cvtph_ps((__m256i)halves);
+#elif VECTOR_BYTES == 32
+    return (vector)_mm256_cvtph_ps((__m128i)halves);
+#else
+    return (vector){float_from_f16(halves[0]), float_from_f16(halves[1]), float_from_f16(halves[2]),
+                    float_from_f16(halves[3])};
+#endif
+}
+
+SPECIALIZED half_vector rounded(vector values, lane_format format) {
+    if (format == AS_BARE_HALVES)
+        return narrowed((bits_vector)values);
+    if (format == AS_BF16) {
+        bits_vector bits = (bits_vector)values,
+                    is_nan = (bits_vector)((bits & 0x7fffffff) > 0x7f800000);
+        bits = (is_nan & (bits | 0x400000)) | (~is_nan & (bits + 0x7fff + (bits >> 16 & 1)));
+        return narrowed(bits >> 16);
+    }
+#if VECTOR_BYTES == 64
+    return (half_vector)_mm512_cvtps_ph((__m512)values, _MM_FROUND_TO_NEAREST_INT);
+#elif VECTOR_BYTES == 32
+    return (half_vector)_mm256_cvtps_ph((__m256)values, _MM_FROUND_TO_NEAREST_INT);
+#else
+    return (half_vector){f16_from_float(values[0]), f16_from_float(values[1]),
+                         f16_from_float(values[2]), f16_from_float(values[3])};
+#endif
+}
+
+SPECIALIZED vector load_as(const char *from, int lanes, lane_format format) {
+    return format == AS_FLOATS ? load_part(from, lanes)
+                               : widened(load_halves((const uint16_t *)from, lanes), format);
+}
+
+SPECIALIZED void store_as(char *to, vector value, int lanes, lane_format format) {
+    if (format == AS_FLOATS)
+        store_part(to, value, lanes);
+    else
+        store_halves((uint16_t *)to, rounded(value, format), lanes);
+}
+
+#endif
