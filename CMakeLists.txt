@@ -34,7 +34,7 @@ include(cmake/fortran.cmake)
 enable_testing()
 
 add_subdirectory(src)
-foreach(folder sim tapp fortran cli python examples bench tools/box_model)
+foreach(folder sim tapp fortran cli python examples bench tools)
   if(EXISTS ${CMAKE_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

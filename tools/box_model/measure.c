@@ -1,7 +1,6 @@
 /* Times the boxes that the search finds under many wrong models, which covers the plausible ones.
  */
 #include "base/error.h"
-#include "contract/check.h"
 #include "contract/gpu/machine.h"
 #include "contract/planner.h"
 #include "samples.h"
@@ -23,30 +22,6 @@ typedef struct bench {
     sampled_case current;
     sample samples[MOST_SAMPLES];
 } bench;
-
-static brim_status case_problem(const bench_case *from, problem *p) {
-    int64_t labels[CASE_OPERANDS][CASE_MAX_RANK], extents[CASE_OPERANDS][CASE_MAX_RANK];
-    brim_operand operands[CASE_OPERANDS];
-    for (int operand = 0; operand < CASE_OPERANDS; operand++) {
-        int rank = 0;
-        for (const char *label = from->labels[operand]; *label; label++, rank++) {
-            labels[operand][rank] = (unsigned char)*label;
-            extents[operand][rank] = case_extent(from, *label);
-        }
-        operands[operand] =
-            (brim_operand){{from->type, rank, extents[operand], NULL}, labels[operand], false};
-    }
-    contraction checked;
-    const brim_operand *second = from->input_count == 2 ? &operands[1] : NULL;
-    TRY(contraction_check(
-        (const brim_operand *const[]){&operands[0], second, NULL, &operands[CASE_OUTPUT]},
-        BRIM_PRECISION_DEFAULT, &checked));
-    int64_t shift[OPERAND_COUNT];
-    *p = checked.problem;
-    problem_drop_addend(p);
-    problem_normalize(p, shift);
-    return BRIM_OK;
-}
 
 /* The second of two runs, whose launch is hidden behind the first. */
 static brim_status time_step(bench *self, planned *work, double *seconds) {

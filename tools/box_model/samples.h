@@ -3,8 +3,8 @@
 #ifndef BRIM_TOOLS_SAMPLES_H
 #define BRIM_TOOLS_SAMPLES_H
 
-#include "bench_case.h"
 #include "contract/gpu/box_cost.h"
+#include "training.h"
 
 enum { WEIGHT_COUNT = sizeof(box_weights) / sizeof(double), MOST_SAMPLES = 256 };
 

@@ -19,7 +19,7 @@ brim_status blocked_plan(const strategy *owner, const block_method *method, cons
     blocked_step *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    self->base = (step){owner, best.schedule.cycles * best.schedule.excess / CYCLES_A_SECOND, 0};
+    self->base = (step){owner, best.schedule.cycles / CYCLES_A_SECOND, 0};
     self->plan = best;
     *offer = &self->base;
     return BRIM_OK;

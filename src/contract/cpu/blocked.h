@@ -10,6 +10,8 @@ typedef struct blocked_step {
     blocking plan;
 } blocked_step;
 
+extern const block_method outer_method, lanes_method, dot_method;
+
 brim_status blocked_plan(const strategy *owner, const block_method *method, const planning *request,
                          const problem *p, step **offer);
 brim_status blocked_run(const step *base, const step_arguments *arguments);
@@ -25,9 +27,12 @@ void table_of_vectors(table *self, const blocking *plan, const box *lanes, const
 /* The loops of D's modes, but for those of one role. */
 void output_loops(const block_loops *loops, mode_role except, box *outputs);
 
-/* Vector operations in one term of the lanes or the dot kernel. */
+/* The cost of one term of the lanes or the dot kernel. */
 static inline double product_cycles(const blocking *plan) {
-    return plan->p.input_count < 2 ? 2 : type_is_complex(plan->p.compute) ? 4.5 : 3.5;
+    const blocking_weights *weights = plan->cpu->weights;
+    if (plan->p.input_count < 2)
+        return weights->single_term;
+    return type_is_complex(plan->p.compute) ? weights->complex_term : weights->real_term;
 }
 
 #endif

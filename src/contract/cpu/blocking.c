@@ -91,9 +91,3 @@ void blocking_reach(const blocking *plan, int side, const int64_t *extent, block
         }
     }
 }
-
-bool blocking_misses_cache(const blocking *plan, int side) {
-    double cache = (double)plan->cpu->cache_bytes;
-    return plan->bytes[side] > cache / 8 &&
-           plan->bytes[SIDE_A] + plan->bytes[SIDE_B] + plan->bytes[SIDE_D] > cache * 0.75;
-}

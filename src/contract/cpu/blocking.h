@@ -14,10 +14,10 @@ typedef struct blocking blocking;
 typedef struct block_shape {
     double extent[MODE_ROLE_COUNT];
     double vectors;              /* along the lane role */
-    bool ragged;                 /* some are not full */
+    int64_t lane_run;            /* elements that the vectors cover in a row */
     int64_t run[SIDE_COUNT];     /* elements in a row along the lane role */
     double aliasing[SIDE_COUNT]; /* 1, or more if the strides crowd into few sets of the cache */
-    double cached_bytes[SIDE_COUNT]; /* the room that it takes in place, with that factor */
+    double cached_bytes[SIDE_COUNT]; /* the room that it takes, with that factor */
 } block_shape;
 
 /* The loops of a block by role, with the strides that the kernel sees. */
@@ -53,9 +53,10 @@ typedef struct block_choice {
 typedef struct block_schedule {
     double cycles;       /* from start to finish */
     double block_cycles; /* a block's, without waiting for memory */
-    double excess;       /* 1, or the factor by which a block is too big */
+    double excess;       /* 1, or the factor by which a block is too big to run */
     bool runnable;
     bool fetches;             /* or else leaves that to the processor */
+    bool reloads_d;           /* the packed D goes back to its place after each block of the sum */
     bool spreads_b;           /* so that the processor can fetch it, even if not the others */
     bool streams_from_kernel; /* with no outbox, given an aligned D */
     int64_t outbox_bytes;
@@ -73,12 +74,15 @@ struct blocking {
     int lanes; /* such elements in a vector */
     uint64_t modes_of[SIDE_COUNT];
     double bytes[SIDE_COUNT];
+    bool misses_cache[SIDE_COUNT]; /* too big to be still there from its last use */
     bool must_pack[SIDE_COUNT];
-    mode_order by_stride[SIDE_COUNT]; /* as each operand lies */
-    mode_order by_least_stride;       /* in any operand */
-    mode_order in_tables;             /* within a block */
+    mode_order by_stride[SIDE_COUNT];       /* as each operand lies */
+    double least_stride[PROBLEM_MAX_MODES]; /* in any operand */
+    mode_order by_least_stride;
+    mode_order in_tables; /* within a block */
     mode_order in_packs[SIDE_COUNT];
     mode_order of_blocks;
+    int lead;  /* the side whose memory the lanes follow */
     int stays; /* the side whose block the innermost loops keep; unless it is D, they do not sum */
     block_choice choice;
     block_schedule schedule;
@@ -96,6 +100,19 @@ static inline int64_t byte_stride(const problem *p, int mode, int operand) {
     return p->modes[mode].stride[operand] * type_size(p->type[operand]);
 }
 
+/* These fill in a blocking, each after the one before. */
+void blocking_start(blocking *plan, const machine *cpu, const block_method *method,
+                    const problem *p, int threads);
+void blocking_turn(blocking *plan, bool swapped);
+void blocking_order_within(blocking *plan, int lead);
+void blocking_order_blocks(blocking *plan, int stays);
+void blocking_guess(blocking *plan);
+
+/* About `factor` times a mode's tile, in equal pieces that suit the register tile. */
+int64_t blocking_resized(const blocking *plan, int mode, double factor);
+
+bool blocking_may_stream(const blocking *plan);
+
 /* Finds a good blocking. If none can take fewer than `cycles_to_beat`, it may return false. */
 bool blocking_search(const machine *cpu, const block_method *method, const problem *p,
                      double cycles_to_beat, blocking *best);
@@ -103,12 +120,15 @@ bool blocking_search(const machine *cpu, const block_method *method, const probl
 /* Recent costs of packing, which hold while the orders within a block do. Starts as zeros. */
 enum { PACKING_MEMO_BITS = 7 };
 typedef struct packing_cost {
-    uint64_t key;
     double cycles, bytes;
 } packing_cost;
+typedef struct packing_memo {
+    uint64_t key[1 << PACKING_MEMO_BITS];
+    packing_cost cost[1 << PACKING_MEMO_BITS];
+} packing_memo;
 
-/* The cost model: fills plan->schedule from plan->choice. */
-void blocking_estimate(blocking *plan, packing_cost memo[1 << PACKING_MEMO_BITS]);
+/* The cost model: fills plan->schedule from plan->choice. `memo` may be NULL. */
+void blocking_estimate(blocking *plan, packing_memo *memo);
 
 /* Lays out the packed copy of a block with these extents, and returns its size. All in bytes. */
 int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *extent,
@@ -133,8 +153,5 @@ typedef struct block_reach {
 } block_reach;
 
 void blocking_reach(const blocking *plan, int side, const int64_t *extent, block_reach *reach);
-
-/* Whether an operand is too big to be still in the cache from its last use. */
-bool blocking_misses_cache(const blocking *plan, int side);
 
 #endif

@@ -126,9 +126,8 @@ static void sort_axes(box *shape, int side) {
     }
 }
 
-/* Vectors convert long runs and transpose, but not both at once. This parts the two, and returns
- * the cost of both steps. */
-static double split_request(const copy_request *request, copy_request steps[2]) {
+/* Parts the conversion from the change of layout. */
+static void split_request(const copy_request *request, copy_request steps[2]) {
     int own = request->converted_side;
     brim_type middle = own == SIDE_FROM ? request->types.to : request->types.from;
     box all;
@@ -141,7 +140,6 @@ static double split_request(const copy_request *request, copy_request steps[2]) 
         all.axes[i].stride[2] = bytes;
         bytes *= all.axes[i].extent;
     }
-    double cycles = 0;
     for (int i = 0; i < 2; i++) {
         copy_request *step = &steps[i];
         int from = i == 0 ? SIDE_FROM : 2, to = i == 0 ? 2 : SIDE_TO;
@@ -153,16 +151,34 @@ static double split_request(const copy_request *request, copy_request steps[2]) 
         sort_axes(&all, to);
         for (const axis *next = all.axes; next < all.axes + all.count; next++)
             box_append(&step->shape, (axis){next->extent, {next->stride[from], next->stride[to]}});
-        cycles += START_CYCLES + choose_route(step).cycles;
     }
-    return cycles;
 }
 
-double copy_cycles(const copy_request *request) {
+/* Returns how many steps the copy takes. If it is two, they are described in `steps`. */
+static int choose_steps(const copy_request *request, copy_request steps[2], copy_route routes[2]) {
+    copy_route direct = routes[0] = choose_route(request);
+    if (!may_split(request, &direct))
+        return 1;
+    split_request(request, steps);
+    for (int i = 0; i < 2; i++)
+        routes[i] = choose_route(&steps[i]);
+    if (START_CYCLES + routes[0].cycles + routes[1].cycles < direct.cycles)
+        return 2;
+    routes[0] = direct;
+    return 1;
+}
+
+double copy_cycles(const copy_request *request, const blocking_weights *weights) {
     copy_request steps[2];
-    copy_route route = choose_route(request);
-    double cycles = START_CYCLES + route.cycles;
-    return may_split(request, &route) ? fmin(cycles, split_request(request, steps)) : cycles;
+    copy_route routes[2];
+    double cycles = 0;
+    for (int i = choose_steps(request, steps, routes) - 1; i >= 0; i--) {
+        double factor = routes[i].method == COPY_RUNS    ? weights->copy_by_runs
+                        : routes[i].method == COPY_UNITS ? weights->copy_by_units
+                                                         : weights->copy_by_transposes;
+        cycles += weights->copy_start + factor * routes[i].cycles;
+    }
+    return cycles;
 }
 
 /* The offsets of some axes' points. The last axis may be listed in part: the list then serves
@@ -309,11 +325,11 @@ static void copy_in_one_step(const copy_request *request, copy_route route, cons
 void copy_box(const copy_request *request, const char *from, char *to, char *spare,
               traffic *background) {
     copy_request steps[2];
-    copy_route route = choose_route(request);
-    if (may_split(request, &route) && split_request(request, steps) < START_CYCLES + route.cycles) {
-        copy_in_one_step(&steps[0], choose_route(&steps[0]), from, spare, background);
-        copy_in_one_step(&steps[1], choose_route(&steps[1]), spare, to, background);
+    copy_route routes[2];
+    if (choose_steps(request, steps, routes) == 1) {
+        copy_in_one_step(request, routes[0], from, to, background);
     } else {
-        copy_in_one_step(request, route, from, to, background);
+        copy_in_one_step(&steps[0], routes[0], from, spare, background);
+        copy_in_one_step(&steps[1], routes[1], spare, to, background);
     }
 }

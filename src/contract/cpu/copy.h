@@ -20,6 +20,6 @@ void copy_box(const copy_request *request, const char *from, char *to, char *spa
               traffic *background);
 
 /* What that costs when both sides are in the first-level cache. */
-double copy_cycles(const copy_request *request);
+double copy_cycles(const copy_request *request, const blocking_weights *weights);
 
 #endif

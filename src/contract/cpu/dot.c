@@ -11,9 +11,10 @@ static block_kernel *dot_kernel(const arithmetic_kernels *kernels) {
 static double dot_cycles(const blocking *plan, const block_shape *shape, double *entries) {
     double outputs = shape->extent[MODE_BATCH] * shape->extent[MODE_M] * shape->extent[MODE_N];
     *entries = fmax(outputs, shape->vectors);
-    /* Those left over from the groups go one by one, and wait for each sum. */
-    return (outputs + 1.5 * fmod(outputs, OUTPUT_GROUP)) *
-           (shape->vectors * product_cycles(plan) + 14);
+    const blocking_weights *weights = plan->cpu->weights;
+    double left_over = outputs - OUTPUT_GROUP * floor(outputs / OUTPUT_GROUP);
+    return (outputs + weights->lone_dot * left_over) *
+           (shape->vectors * product_cycles(plan) + weights->dot_output);
 }
 
 static void dot_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
@@ -23,12 +24,12 @@ static void dot_tabulate(const blocking *plan, const block_loops *loops, block_t
     table_of_vectors(&tables->terms, plan, &loops->role[MODE_K], NULL);
 }
 
-static const block_method dot_method = {.lane_role = MODE_K,
-                                        .has_lanes = {true, true, false},
-                                        .in_vectors = {true, true, false},
-                                        .kernel = dot_kernel,
-                                        .cycles = dot_cycles,
-                                        .tabulate = dot_tabulate};
+const block_method dot_method = {.lane_role = MODE_K,
+                                 .has_lanes = {true, true, false},
+                                 .in_vectors = {true, true, false},
+                                 .kernel = dot_kernel,
+                                 .cycles = dot_cycles,
+                                 .tabulate = dot_tabulate};
 
 static brim_status dot_plan(const planning *request, const problem *p, step **offer) {
     return blocked_plan(&cpu_dot, &dot_method, request, p, offer);

@@ -1,42 +1,25 @@
 /* The cost model of a blocking. A block costs its kernel and its copies, or the fetching of the
- * next block if that takes longer. The constants are round figures for a typical core. */
+ * next block if that takes longer. */
 #include "contract/cpu/blocking.h"
 
 #include <math.h>
 
 enum {
     PAGE = 4096,
-    BLOCK_CYCLES = 700,    /* finding a block and listing its cache lines */
-    WAKING_CYCLES = 12000, /* handing tasks to the workers */
     LAST_LEVEL_BYTES = 8 << 20,
+    SATURATING_THREADS = 8, /* more of them share the same bandwidth */
     MOST_PANELS_TO_SPREAD = 2,
     FOLLOWED_RUNS = 28, /* by the processor's prefetcher */
-    MOST_RANGES_A_THREAD = 8,
+    MOST_RANGES_A_THREAD = 16,
     PARTIAL_BYTES_A_THREAD = 2 << 20
 };
-
-static const double memory_line_cycles = 16;   /* with one thread */
-static const double saturating_threads = 8;    /* more of them share the same bandwidth */
-static const double run_start_lines = 1.5;     /* a jump costs a page walk and a DRAM row */
-static const double unhidden_share = 0.4;      /* of the shorter of fetching and computing */
-static const double streamed_line_share = 0.4; /* of a line that is fetched */
-static const double waiting_factor = 1.4; /* lines that were not asked for in time come slower */
-static const double cache_share = 0.7;
-
-static inline double least(double a, double b) {
-    return a < b ? a : b;
-}
-
-static inline double most(double a, double b) {
-    return a > b ? a : b;
-}
 
 /* One operand's part in a block. */
 typedef struct side_cost {
     double reuse;    /* blocks in a row that share it */
     double fullness; /* the average block's size, against a full one */
     double fetch_cycles, copy_cycles;
-    double own_bytes, packed_bytes;
+    double fetched_lines, own_bytes, packed_bytes;
     int64_t run_bytes;
     double runs;
 } side_cost;
@@ -49,31 +32,45 @@ static double aliasing(const block_reach *reach, double run_lines) {
         int64_t period = PAGE >> __builtin_ctzll((uint64_t)run->stride[0] | PAGE);
         slots *= (double)min_i64(period, run->extent);
     }
-    return least(most(least(run_lines * reach->run_count, PAGE / (double)CACHE_LINE) / slots, 1),
-                 8);
+    return fmin(fmax(fmin(run_lines * reach->run_count, PAGE / (double)CACHE_LINE) / slots, 1), 8);
 }
 
-static const packing_cost *estimate_packing(const blocking *plan, int side, packing_cost *memo) {
-    const int64_t *tile = plan->choice.tile;
+static packing_cost estimate_packing(const blocking *plan, int side) {
+    int64_t stride[PROBLEM_MAX_MODES];
+    copy_request request;
+    double bytes = (double)blocking_pack_layout(plan, side, plan->choice.tile, stride);
+    blocking_copy(plan, operand_of(side), plan->choice.tile, NULL, stride, &request);
+    return (packing_cost){copy_cycles(&request, plan->cpu->weights), bytes};
+}
+
+static packing_cost recall_packing(const blocking *plan, int side, packing_memo *memo) {
     const uint64_t mixer = 0x9e3779b97f4a7c15;
     uint64_t key = ((uint64_t)side + 1) * mixer;
     for (uint64_t modes = plan->modes_of[side]; modes; modes &= modes - 1)
-        key = ((key ^ key >> 32) + (uint64_t)tile[__builtin_ctzll(modes)]) * mixer;
-    packing_cost *cost = &memo[key >> (64 - PACKING_MEMO_BITS)];
-    if (cost->key == key && cost->bytes > 0)
-        return cost;
-    int64_t stride[PROBLEM_MAX_MODES];
-    copy_request request;
-    double bytes = (double)blocking_pack_layout(plan, side, tile, stride);
-    blocking_copy(plan, operand_of(side), tile, NULL, stride, &request);
-    /* Both ends of a larger copy are out of the first-level cache. */
-    double misses = bytes > FIRST_LEVEL_BYTES / 2.0 ? bytes / CACHE_LINE : 0;
-    *cost = (packing_cost){key, copy_cycles(&request) + 4 * misses, bytes};
-    return cost;
+        key = ((key ^ key >> 32) + (uint64_t)plan->choice.tile[__builtin_ctzll(modes)]) * mixer | 1;
+    uint64_t place = key >> (64 - PACKING_MEMO_BITS);
+    if (memo->key[place] != key) {
+        memo->key[place] = key;
+        memo->cost[place] = estimate_packing(plan, side);
+    }
+    return memo->cost[place];
+}
+
+static double crowd_of_threads(const blocking *plan) {
+    return fmax(1, (double)plan->threads / SATURATING_THREADS);
+}
+
+static double line_cycles(const blocking *plan, int side) {
+    const blocking_weights *weights = plan->cpu->weights;
+    if (!plan->misses_cache[side])
+        return weights->near_line;
+    return plan->bytes[side] < LAST_LEVEL_BYTES ? weights->shared_line
+                                                : weights->far_line * crowd_of_threads(plan);
 }
 
 static side_cost estimate_side(const blocking *plan, int side, const int64_t *count,
-                               const double *fullness, packing_cost *memo, block_shape *shape) {
+                               const double *fullness, packing_memo *memo, block_shape *shape) {
+    const blocking_weights *weights = plan->cpu->weights;
     side_cost cost = {.reuse = 1, .fullness = 1};
     if (plan->bytes[side] == 0)
         return cost;
@@ -88,23 +85,26 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
     block_reach reach;
     blocking_reach(plan, side, plan->choice.tile, &reach);
     double run_lines = (double)reach.run_bytes / CACHE_LINE + 0.5;
-    double line_cycles = !blocking_misses_cache(plan, side) ? 1
-                         : plan->bytes[side] < LAST_LEVEL_BYTES
-                             ? memory_line_cycles * 0.6
-                             : memory_line_cycles * most(1, plan->threads / saturating_threads);
-    cost.fetch_cycles = reach.run_count * (run_lines + run_start_lines) * line_cycles;
-    if (side == SIDE_D)
-        cost.fetch_cycles *= 1.15; /* each line is written back too */
+    double lines = reach.run_count * run_lines;
+    cost.fetch_cycles = (lines + reach.run_count * weights->run_start) * line_cycles(plan, side) *
+                        (side == SIDE_D ? weights->written_line : 1);
+    cost.fetched_lines = plan->misses_cache[side] ? lines : 0;
     cost.run_bytes = reach.run_bytes;
     cost.runs = reach.run_count;
 
     shape->aliasing[side] = aliasing(&reach, run_lines);
-    cost.own_bytes = reach.run_count * run_lines * CACHE_LINE * shape->aliasing[side];
-    shape->cached_bytes[side] = cost.own_bytes;
+    shape->cached_bytes[side] = cost.own_bytes = lines * CACHE_LINE * shape->aliasing[side];
     if (plan->choice.packed[side]) {
-        const packing_cost *packing = estimate_packing(plan, side, memo);
-        cost.packed_bytes = packing->bytes;
-        cost.copy_cycles = packing->cycles;
+        packing_cost packing =
+            memo ? recall_packing(plan, side, memo) : estimate_packing(plan, side);
+        shape->cached_bytes[side] = cost.packed_bytes = packing.bytes;
+        cost.copy_cycles =
+            packing.cycles +
+            lines * (weights->own_line + weights->aliased_line * (shape->aliasing[side] - 1));
+        if (packing.bytes > FIRST_LEVEL_BYTES / 2.0)
+            cost.copy_cycles += packing.bytes / CACHE_LINE * weights->packed_line;
+        if (side == SIDE_D && plan->schedule.reloads_d)
+            cost.copy_cycles *= 2 - 1 / (double)plan->schedule.sum_blocks;
         shape->aliasing[side] = 1;
     }
     return cost;
@@ -123,6 +123,7 @@ static bool writes_whole_lines(const blocking *plan) {
 
 /* Changes D's cost to that of streaming it. False if its blocks do not suit that. */
 static bool estimate_streaming(blocking *plan, side_cost *cost, block_shape *shape) {
+    const blocking_weights *weights = plan->cpu->weights;
     const problem *p = &plan->p;
     int64_t stride[PROBLEM_MAX_MODES], run_bytes = type_size(p->type[OPERAND_D]), starts = 0;
     int64_t bytes = blocking_outbox_layout(plan, plan->choice.tile, stride);
@@ -138,12 +139,15 @@ static bool estimate_streaming(blocking *plan, side_cost *cost, block_shape *sha
     }
     bool aligned = starts % CACHE_LINE == 0 && p->alignment[OPERAND_D] == PROBLEM_MAX_ALIGNMENT;
     double lines = runs * (double)run_bytes / CACHE_LINE;
-    cost->fetch_cycles =
-        (lines * streamed_line_share + runs * (aligned ? 0.7 : 3)) * memory_line_cycles;
+    cost->fetch_cycles = crowd_of_threads(plan) *
+                         (lines * weights->streamed_line +
+                          runs * (aligned ? weights->streamed_run : weights->ragged_streamed_run));
+    cost->fetched_lines = 0;
     plan->schedule.streams_from_kernel = aligned && writes_whole_lines(plan);
     cost->own_bytes = (double)bytes / 4;
     if (!plan->schedule.streams_from_kernel) {
-        cost->copy_cycles += lines * 5 + runs * (aligned ? 25 : 70);
+        cost->copy_cycles += lines * weights->outbox_line +
+                             runs * (aligned ? weights->outbox_run : weights->ragged_outbox_run);
         cost->own_bytes = (double)bytes;
     }
     shape->aliasing[SIDE_D] = 1;
@@ -173,7 +177,7 @@ static void measure_lanes(const blocking *plan, block_shape *shape) {
                            : method->in_vectors[side] && plan->bytes[side] > 0)
             run = min_i64(run, shape->run[side]);
     shape->vectors = (double)total / (double)run * (double)ceil_div(run, plan->lanes);
-    shape->ragged = run % plan->lanes != 0;
+    shape->lane_run = run;
 }
 
 /* A sum is split when D has too few blocks for the threads, and when it is very long, to limit
@@ -186,17 +190,17 @@ static int64_t count_parts(const blocking *plan, double packed_bytes) {
     double sum_blocks = (double)schedule->sum_blocks;
     double parts = threads > 1 && blocks < 4 * threads ? threads : 1;
     if (packed_bytes * blocks < 2 * SMALL_OUTPUT_BYTES && sum_blocks >= 64 * threads)
-        parts = threads * ceil(most(4, sqrt(sum_blocks) / 2 / threads));
+        parts = threads * ceil(fmax(4, sqrt(sum_blocks) / 2 / threads));
     double room = floor(threads * PARTIAL_BYTES_A_THREAD / (packed_bytes * blocks));
-    return (int64_t)most(1, least(least(parts, room), sum_blocks));
+    return (int64_t)fmax(1, fmin(fmin(parts, room), sum_blocks));
 }
 
 /* Many ranges balance the load, but each starts cold. */
 static int64_t count_ranges(const blocking *plan, double all_cycles, double cold_cycles) {
     if (plan->threads == 1)
         return 1;
-    double each = floor(all_cycles / plan->threads / (50 * cold_cycles));
-    int64_t tasks = plan->threads * (int64_t)most(1, least(each, MOST_RANGES_A_THREAD));
+    double each = floor(all_cycles / plan->threads / (40 * cold_cycles));
+    int64_t tasks = plan->threads * (int64_t)fmax(1, fmin(each, MOST_RANGES_A_THREAD));
     return min_i64(ceil_div(tasks, plan->schedule.parts), plan->schedule.output_blocks);
 }
 
@@ -207,8 +211,7 @@ static bool can_spread_b(const blocking *plan, const side_cost *cost, const bloc
     int tile_vectors = machine_kernels(plan->cpu, p->compute)->tile_vectors;
     if (plan->method->has_lanes[SIDE_B] || plan->choice.packed[SIDE_B] || cost->reuse > 1 ||
         cost->run_bytes < PAGE / 2 || shape->extent[MODE_M] < (double)problem_extent(p, MODE_M) ||
-        shape->vectors > MOST_PANELS_TO_SPREAD * tile_vectors ||
-        !blocking_misses_cache(plan, SIDE_B))
+        shape->vectors > MOST_PANELS_TO_SPREAD * tile_vectors || !plan->misses_cache[SIDE_B])
         return false;
     int64_t run = 1;
     for (int i = 0; i < plan->in_tables.count; i++) {
@@ -240,44 +243,87 @@ static bool needs_fetching(const blocking *plan, const side_cost *sides, double 
            plan->method->lane_role == MODE_K;
 }
 
-static void estimate_time(blocking *plan, const side_cost *sides, double kernel_cycles,
-                          double fullness) {
-    block_schedule *schedule = &plan->schedule;
-    double blocks = (double)schedule->output_blocks * (double)schedule->sum_blocks;
-    double computing = kernel_cycles * fullness + BLOCK_CYCLES, fetching = 0, waiting = 0, cold = 0;
+/* The share of a cache by which the blocks are more than fits with ease. */
+static double overflow(const blocking *plan, const side_cost *sides) {
+    const blocking_weights *weights = plan->cpu->weights;
+    double bytes = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
         const side_cost *cost = &sides[side];
-        bool kept = cost->reuse > 1;
-        if (kept) {
-            waiting += (waiting_factor * cost->fetch_cycles + cost->copy_cycles) * cost->fullness /
-                       cost->reuse;
-        } else {
-            computing += cost->copy_cycles * cost->fullness;
-            fetching += cost->fetch_cycles * cost->fullness;
-        }
-        /* Outside the sum's loops, a range fetches anew for each block of the sum. */
-        double times = plan->stays == SIDE_D ? 1 : (double)schedule->sum_blocks;
-        cold += times * (kept ? cost->fetch_cycles + cost->copy_cycles : cost->fetch_cycles / 2);
+        /* One that changes often is there twice: this one, and the next. */
+        double copies = !plan->choice.packed[side] +
+                        (cost->reuse < 4 && plan->misses_cache[side]) * weights->next_block;
+        bytes += cost->packed_bytes +
+                 cost->own_bytes * (side == SIDE_D && plan->choice.streams ? 2 : copies);
     }
-    schedule->fetches = blocks > 1 && needs_fetching(plan, sides, computing, fetching);
-    if (!schedule->fetches && blocks > 1)
-        fetching *= 0.8;
-    double block =
-        most(computing, fetching) + unhidden_share * least(computing, fetching) + waiting;
-    double all = block * blocks;
-    schedule->block_cycles = computing / fullness;
-    schedule->ranges = count_ranges(plan, all, cold);
+    return fmax(0, bytes / (double)plan->cpu->cache_bytes - weights->cache_share);
+}
 
-    /* The slowest thread has a whole number of output blocks, and of blocks of its part. */
+/* From the time of all blocks to that of the slowest thread, which has a whole number of output
+ * blocks, and of blocks of its part. Each task starts with `cold` cycles. */
+static void share_among_threads(blocking *plan, double all, double cold, double packed_d_bytes) {
+    const blocking_weights *weights = plan->cpu->weights;
+    block_schedule *schedule = &plan->schedule;
+    schedule->parts = count_parts(plan, packed_d_bytes);
+    schedule->ranges = count_ranges(plan, all, cold);
     double tasks = (double)(schedule->ranges * schedule->parts);
     double units = (double)schedule->output_blocks * (double)schedule->parts;
     double share = ceil(units / plan->threads) / (double)schedule->output_blocks *
                    ceil((double)schedule->sum_blocks / (double)schedule->parts) /
                    (double)schedule->sum_blocks;
-    schedule->cycles = all * share + cold * (ceil(tasks / plan->threads) - 1) + fetching / 4 +
-                       (plan->threads > 1 ? WAKING_CYCLES : 0) + 1000;
+    schedule->cycles = all * share + cold * (ceil(tasks / plan->threads) - 1) + weights->start;
+    if (plan->threads > 1)
+        schedule->cycles +=
+            weights->waking + weights->straggling * all / fmax(tasks, plan->threads) / 8;
     if (schedule->parts > 1)
-        schedule->cycles += units * sides[SIDE_D].packed_bytes / 6;
+        schedule->cycles += units * packed_d_bytes / CACHE_LINE * weights->joined_line;
+}
+
+static void estimate_time(blocking *plan, const side_cost *sides, double kernel_cycles,
+                          double fullness) {
+    const blocking_weights *weights = plan->cpu->weights;
+    block_schedule *schedule = &plan->schedule;
+    double blocks = (double)schedule->output_blocks * (double)schedule->sum_blocks;
+    double computing = kernel_cycles * fullness + weights->block;
+    double fetching = 0, asking = 0, waiting = 0, cold = 0;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        const side_cost *cost = &sides[side];
+        bool kept = cost->reuse > 1;
+        if (kept) {
+            waiting += (weights->unasked * cost->fetch_cycles + cost->copy_cycles) *
+                       cost->fullness / cost->reuse;
+        } else {
+            computing += cost->copy_cycles * cost->fullness;
+            fetching += cost->fetch_cycles * cost->fullness;
+            asking += cost->fetched_lines * cost->fullness * weights->asking_line;
+        }
+        /* Outside the sum's loops, a range fetches anew for each block of the sum. */
+        double times = plan->stays == SIDE_D ? 1 : (double)schedule->sum_blocks;
+        cold += times * (kept ? cost->fetch_cycles + cost->copy_cycles : cost->fetch_cycles / 2);
+    }
+    schedule->block_cycles = computing / fullness;
+    schedule->fetches = blocks > 1 && needs_fetching(plan, sides, computing, fetching);
+    if (schedule->fetches)
+        computing += asking;
+    else if (blocks > 1)
+        fetching *= weights->followed;
+    double crowded = overflow(plan, sides);
+    computing *= 1 + weights->crowding * crowded;
+    fetching *= 1 + weights->crowded_fetching * crowded;
+    double block = fmax(computing, fetching) + weights->unhidden * fmin(computing, fetching);
+    share_among_threads(plan, (block + waiting) * blocks, cold, sides[SIDE_D].packed_bytes);
+    schedule->cycles += fetching / 4;
+}
+
+/* How often a block's shape differs from the last one's. */
+static double reshaping_rate(const blocking *plan, const int64_t *count) {
+    double period = 1;
+    for (int i = 0; i < plan->of_blocks.count; i++) {
+        int mode = plan->of_blocks.mode[i];
+        period *= (double)count[mode];
+        if (count[mode] * plan->choice.tile[mode] != plan->p.modes[mode].extent)
+            return 2 / period;
+    }
+    return fmin(1, plan->threads / period);
 }
 
 /* A short block at the edge saves less than its share: the kernel pads it, and its runs are short.
@@ -288,10 +334,12 @@ static double mode_fullness(const blocking *plan, int mode, int64_t count) {
         return 1;
     if (mode == plan->in_tables.mode[0])
         last = min_i64(round_up(last, plan->lanes), tile);
-    return 1 - 0.75 * (double)(tile - last) / ((double)count * (double)tile);
+    return 1 - fmin(1, plan->cpu->weights->edge_saving) * (double)(tile - last) /
+                   ((double)count * (double)tile);
 }
 
-void blocking_estimate(blocking *plan, packing_cost memo[1 << PACKING_MEMO_BITS]) {
+void blocking_estimate(blocking *plan, packing_memo *memo) {
+    const blocking_weights *weights = plan->cpu->weights;
     block_schedule *schedule = &plan->schedule;
     block_shape shape = {.extent = {1, 1, 1, 1}};
     int64_t count[PROBLEM_MAX_MODES];
@@ -307,39 +355,29 @@ void blocking_estimate(blocking *plan, packing_cost memo[1 << PACKING_MEMO_BITS]
         shape.extent[mode->role] *= (double)tile;
         *(mode->role == MODE_K ? &schedule->sum_blocks : &schedule->output_blocks) *= count[i];
     }
+    bool leaves_d = plan->stays != SIDE_D && schedule->sum_blocks > 1; /* in the midst of its sum */
+    schedule->reloads_d = leaves_d && plan->choice.packed[SIDE_D];
     side_cost sides[SIDE_COUNT];
-    for (int side = 0; side < SIDE_COUNT; side++)
+    double packed_bytes = 0;
+    for (int side = 0; side < SIDE_COUNT; side++) {
         sides[side] = estimate_side(plan, side, count, fullness, memo, &shape);
+        packed_bytes += sides[side].packed_bytes;
+    }
     measure_lanes(plan, &shape);
     schedule->spreads_b = can_spread_b(plan, &sides[SIDE_B], &shape);
     if (schedule->spreads_b) {
-        /* The processor takes some lines to notice a run. */
-        sides[SIDE_B].fetch_cycles =
-            0.55 * sides[SIDE_B].fetch_cycles + 10 * memory_line_cycles * sides[SIDE_B].runs;
-        sides[SIDE_B].own_bytes *= 0.5;
+        side_cost *cost = &sides[SIDE_B];
+        cost->fetch_cycles =
+            weights->spread * cost->fetch_cycles + weights->spread_run * cost->runs;
+        cost->fetched_lines = 0;
+        cost->own_bytes /= 2;
     }
-    bool streams = plan->choice.streams;
-    bool suits = !streams || estimate_streaming(plan, &sides[SIDE_D], &shape);
-    double spare_bytes = 0, footprint = streams ? 2 * sides[SIDE_D].own_bytes : 0, packed_bytes = 0;
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        side_cost cost = sides[side];
-        bool packed = plan->choice.packed[side];
-        if (side == SIDE_D && streams)
-            cost.own_bytes = 0;
-        /* One that changes often is there twice: this one, and the next. */
-        bool next_too = cost.reuse < 4 && blocking_misses_cache(plan, side);
-        footprint += cost.packed_bytes + cost.own_bytes * (!packed + next_too);
-        packed_bytes += cost.packed_bytes;
-        if (plan->p.type[operand_of(side)] != plan->p.compute)
-            spare_bytes = most(spare_bytes, cost.packed_bytes / cost.reuse);
-    }
-    footprint += spare_bytes;
+    bool suits = !plan->choice.streams || estimate_streaming(plan, &sides[SIDE_D], &shape);
     double entries, kernel_cycles = plan->method->cycles(plan, &shape, &entries);
-    double cache = cache_share * (double)plan->cpu->cache_bytes;
-    schedule->excess = most(1, footprint / cache) * most(1, entries / TABLE_LIMIT);
-    schedule->runnable = suits && entries <= TABLE_LIMIT && packed_bytes <= 2 * cache &&
-                         (plan->stays == SIDE_D || schedule->sum_blocks == 1 ||
-                          !(plan->choice.packed[SIDE_D] || streams));
-    schedule->parts = count_parts(plan, sides[SIDE_D].packed_bytes);
+    schedule->excess =
+        fmax(1, packed_bytes / (double)plan->cpu->cache_bytes) * fmax(1, entries / TABLE_LIMIT);
+    schedule->runnable = suits && schedule->excess == 1 &&
+                         !(leaves_d && (plan->must_pack[SIDE_D] || plan->choice.streams));
+    kernel_cycles += reshaping_rate(plan, count) * entries * weights->table_entry;
     estimate_time(plan, sides, kernel_cycles, block_fullness);
 }

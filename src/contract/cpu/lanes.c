@@ -11,7 +11,8 @@ static block_kernel *lanes_kernel(const arithmetic_kernels *kernels) {
 static double lanes_cycles(const blocking *plan, const block_shape *shape, double *entries) {
     double outputs = shape->vectors * shape->extent[MODE_M] * shape->extent[MODE_N];
     *entries = fmax(outputs, shape->extent[MODE_K]);
-    return fmax(outputs, 2) * (shape->extent[MODE_K] * product_cycles(plan) + 7);
+    return fmax(outputs, 2) *
+           (shape->extent[MODE_K] * product_cycles(plan) + plan->cpu->weights->lanes_output);
 }
 
 static void lanes_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
@@ -23,22 +24,15 @@ static void lanes_tabulate(const blocking *plan, const block_loops *loops, block
         tables->terms.count = 0;
 }
 
-static const block_method lanes_method = {.lane_role = MODE_BATCH,
-                                          .has_lanes = {true, true, true},
-                                          .in_vectors = {true, true, true},
-                                          .kernel = lanes_kernel,
-                                          .cycles = lanes_cycles,
-                                          .tabulate = lanes_tabulate};
+const block_method lanes_method = {.lane_role = MODE_BATCH,
+                                   .has_lanes = {true, true, true},
+                                   .in_vectors = {true, true, true},
+                                   .kernel = lanes_kernel,
+                                   .cycles = lanes_cycles,
+                                   .tabulate = lanes_tabulate};
 
 static brim_status lanes_plan(const planning *request, const problem *p, step **offer) {
-    if (p->input_count == 2)
-        return blocked_plan(&cpu_lanes, &lanes_method, request, p, offer);
-    /* With no B, any mode of D will do for the lanes. */
-    problem batched = *p;
-    for (int i = 0; i < p->mode_count; i++)
-        if (p->modes[i].role != MODE_K)
-            batched.modes[i].role = MODE_BATCH;
-    return blocked_plan(&cpu_lanes, &lanes_method, request, &batched, offer);
+    return blocked_plan(&cpu_lanes, &lanes_method, request, p, offer);
 }
 
 const strategy cpu_lanes = {

@@ -54,6 +54,7 @@ static int highest_allowed(void) {
 static void detect(void) {
     detected.isa = &instruction_sets[min_i64(best_supported(), highest_allowed())];
     detected.cache_bytes = USUAL_CACHE;
+    detected.weights = &fitted_blocking_weights;
 #ifdef _SC_LEVEL2_CACHE_SIZE
     long reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
     if (reported > 0)

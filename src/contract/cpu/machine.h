@@ -3,6 +3,7 @@
 #define BRIM_CONTRACT_CPU_MACHINE_H
 
 #include "contract/cpu/kernels/kernels.h"
+#include "contract/cpu/weights.h"
 #include "tensor/type.h"
 
 /* Costs are counted in cycles of a typical core. */
@@ -20,6 +21,7 @@ typedef struct instruction_set {
 typedef struct machine {
     const instruction_set *isa;
     int64_t cache_bytes; /* a core's second level, which a block must fit */
+    const blocking_weights *weights;
 } machine;
 
 /* Fails if BRIM_CPU_ISA or BRIM_NUM_THREADS is malformed; *found is usable even then. */

@@ -16,22 +16,16 @@ static int tile_vectors(const blocking *plan) {
     return machine_kernels(plan->cpu, plan->p.compute)->tile_vectors;
 }
 
-/* One term of a tile is bound by its products, by its loads, or by the latency of a sum. */
-static double term_cycles(double height, double width, double extra) {
-    double products = height * width / 2 + extra, loads = (height + width + 2) / 2 + 1;
-    double cycles = products > loads ? products : loads;
-    return cycles > 4 ? cycles : 4;
-}
-
 /* How many neighbouring elements of B in place a tile reads within a short while. */
 static double run_of_b(const blocking *plan) {
     double reached[MODE_ROLE_COUNT] = {[MODE_N] = TILE_COLUMNS, [MODE_K] = 32};
     double used[PROBLEM_MAX_MODES];
     for (int i = 0; i < plan->in_tables.count; i++) {
         int mode = plan->in_tables.mode[i];
-        double *left = &reached[plan->p.modes[mode].role];
-        used[mode] = fmax(1, fmin((double)plan->choice.tile[mode], *left));
-        *left /= (double)plan->choice.tile[mode];
+        double *left = &reached[plan->p.modes[mode].role], tile = (double)plan->choice.tile[mode];
+        used[mode] = fmax(1, fmin(tile, *left));
+        if (*left > 1)
+            *left /= tile;
     }
     double run = 1;
     const mode_order *order = &plan->by_stride[SIDE_B];
@@ -44,52 +38,108 @@ static double run_of_b(const blocking *plan) {
     return run;
 }
 
-/* Whether A in place is likely to be read in aligned vectors. */
-static bool rows_are_aligned(const blocking *plan) {
+/* How many terms lie at equal steps in both inputs. */
+static int64_t run_of_terms(const blocking *plan) {
+    const problem_mode *first = NULL;
+    int64_t run = 1;
+    for (int i = 0; i < plan->in_tables.count; i++) {
+        const problem_mode *mode = &plan->p.modes[plan->in_tables.mode[i]];
+        int64_t tile = plan->choice.tile[plan->in_tables.mode[i]];
+        if (mode->role != MODE_K || tile == 1)
+            continue;
+        first = first ? first : mode;
+        for (int side = SIDE_A; side <= SIDE_B; side++)
+            if (!plan->choice.packed[side] && mode->stride[side] != first->stride[side] * run)
+                return run;
+        run *= tile;
+    }
+    return run;
+}
+
+/* Whether the kernel is likely to meet an operand in aligned vectors. */
+static bool rows_are_aligned(const blocking *plan, int side) {
     const problem *p = &plan->p;
-    int first = plan->in_tables.mode[0];
+    if (plan->choice.packed[side])
+        return side == SIDE_D || !plan->choice.follows_d;
+    int first = plan->in_tables.mode[0], operand = operand_of(side);
     int64_t starts = p->modes[first].extent | plan->choice.tile[first];
     for (int mode = 0; mode < p->mode_count; mode++)
-        starts |= mode == first ? 0 : p->modes[mode].stride[OPERAND_A];
-    return starts % plan->lanes == 0 && p->alignment[OPERAND_A] == PROBLEM_MAX_ALIGNMENT;
+        starts |= mode == first ? 0 : p->modes[mode].stride[operand];
+    return (starts & (plan->lanes - 1)) == 0 && (p->alignment[operand] == PROBLEM_MAX_ALIGNMENT ||
+                                                 (side == SIDE_D && plan->choice.streams));
+}
+
+/* The register tiles that cover a block. */
+typedef struct tiling {
+    double panels, height, columns, strips, last_width;
+} tiling;
+
+/* One term of one panel, over all strips. A tile is bound by its products, by its loads, or by the
+ * latency of a sum. */
+static double term_cycles(const blocking *plan, const block_shape *shape, const tiling *tiles) {
+    const blocking_weights *weights = plan->cpu->weights;
+    const bool *packed = plan->choice.packed;
+    double height = tiles->height, terms = shape->extent[MODE_K];
+    double panel_bytes = height * terms * plan->cpu->isa->vector_bytes;
+    bool a_is_near =
+        panel_bytes * shape->aliasing[SIDE_A] <= FIRST_LEVEL_BYTES && tiles->strips > 1;
+    double each_vector = weights->aliased_vector * (shape->aliasing[SIDE_A] - 1);
+    if (!rows_are_aligned(plan, SIDE_A))
+        each_vector += a_is_near ? weights->split_near_vector : weights->split_far_vector;
+    if ((!packed[SIDE_A] || plan->choice.follows_d) &&
+        (shape->lane_run & (plan->lanes * tile_vectors(plan) - 1)))
+        each_vector +=
+            weights->scattered_vector * fmin(1, height * plan->lanes / (double)shape->lane_run);
+    double extra = weights->term + height * each_vector +
+                   weights->stretch / (double)min_i64(run_of_terms(plan), LONGEST_STRETCH);
+    if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES / 2.0) {
+        double run = run_of_b(plan), width = fmin(tiles->columns, TILE_COLUMNS);
+        extra += weights->far_b_line * width / fmin(run, (double)CACHE_LINE * 2 / plan->size) / 6 +
+                 weights->far_b_term * (run < 16) +
+                 weights->aliased_b_term * (shape->aliasing[SIDE_B] - 1);
+    }
+    double least = fmax(4, a_is_near ? 0 : height * weights->far_vector), cycles[2];
+    for (int last = 0; last < 2; last++) {
+        double width = last ? tiles->last_width : TILE_COLUMNS;
+        cycles[last] =
+            extra +
+            fmax(fmax(height * width * weights->product, (height + width) * weights->load), least);
+    }
+    return (tiles->strips - 1) * cycles[0] + cycles[1];
+}
+
+static double writing_cycles(const blocking *plan, const block_shape *shape, const tiling *tiles) {
+    const blocking_weights *weights = plan->cpu->weights;
+    const double *extent = shape->extent;
+    bool regular =
+        (shape->run[SIDE_D] & (plan->lanes - 1)) == 0 || shape->run[SIDE_D] >= shape->lane_run;
+    double d_runs = extent[MODE_M] / (double)shape->run[SIDE_D];
+    double segments = fmin(extent[MODE_M], shape->vectors + (regular ? 0 : d_runs));
+    bool is_near = shape->cached_bytes[SIDE_D] <= FIRST_LEVEL_BYTES;
+    double adding = plan->schedule.reloads_d ? 1 : 1 - 1 / (double)plan->schedule.sum_blocks;
+    double each = weights->segment + weights->aliased_segment * (shape->aliasing[SIDE_D] - 1) +
+                  (is_near ? adding * weights->near_adding
+                           : adding * weights->far_adding + weights->far_segment);
+    if (!rows_are_aligned(plan, SIDE_D))
+        each += weights->split_segment;
+    if (regular)
+        return segments * extent[MODE_N] * each;
+    each += weights->spilled_segment + adding * weights->spilled_adding;
+    return segments * (extent[MODE_N] * each + tiles->strips * weights->spilled_strip) +
+           shape->vectors * tiles->columns * weights->spilled_vector;
 }
 
 static double outer_cycles(const blocking *plan, const block_shape *shape, double *entries) {
     const double *extent = shape->extent;
-    const bool *packed = plan->choice.packed;
-    double panels = ceil(shape->vectors / tile_vectors(plan)), height = shape->vectors / panels;
-    double columns = extent[MODE_N] * (1 + type_is_complex(plan->p.compute));
-    *entries = fmax(fmax(extent[MODE_M], columns), fmax(extent[MODE_K], extent[MODE_BATCH]));
-    double strips = ceil(columns / TILE_COLUMNS);
-    double last_width = 2 * ceil((columns - (strips - 1) * TILE_COLUMNS) / 2);
-
-    /* In place, A may be unaligned, and B may take more cache lines than it fills. */
-    double extra = 0.5;
-    if (!packed[SIDE_A] || plan->choice.follows_d) {
-        double panel_bytes = height * extent[MODE_K] * plan->cpu->isa->vector_bytes;
-        bool stays_near = panel_bytes * shape->aliasing[SIDE_A] <= FIRST_LEVEL_BYTES;
-        double penalty = (stays_near ? 0.6 : 1.3) * (rows_are_aligned(plan) ? 0.3 : 1);
-        extra += height * (penalty + 0.3 * (shape->ragged && !packed[SIDE_A]));
-    }
-    if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES / 2.0)
-        extra += fmin(fmax(0.3, 18 / run_of_b(plan) - 0.3), 8) * fmin(1, columns / TILE_COLUMNS) +
-                 0.3 * (shape->aliasing[SIDE_B] - 1);
-    double term = (strips - 1) * term_cycles(height, TILE_COLUMNS, extra) +
-                  term_cycles(height, last_width, extra);
-
-    double d_run = (double)shape->run[SIDE_D], d_runs = extent[MODE_M] / d_run;
-    bool regular = shape->run[SIDE_D] % plan->lanes == 0 ||
-                   shape->run[SIDE_D] == shape->run[SIDE_A] ||
-                   (plan->choice.follows_d && shape->run[SIDE_D] < shape->run[SIDE_A]);
-    double segments = fmin(extent[MODE_M], shape->vectors + (regular ? 0 : d_runs));
-    bool d_is_near =
-        shape->vectors * extent[MODE_N] * plan->cpu->isa->vector_bytes <= FIRST_LEVEL_BYTES;
-    double adding = plan->schedule.sum_blocks == 1 ? 0 : d_is_near ? 1 : 5;
-    double writing =
-        segments * extent[MODE_N] * (2.5 + adding + 0.3 * (shape->aliasing[SIDE_D] - 1));
-    if (!regular)
-        writing += segments * (extent[MODE_N] * 1.5 + strips * 8) + shape->vectors * columns * 2;
-    return extent[MODE_BATCH] * (panels * (term * extent[MODE_K] + strips * 50) + writing);
+    tiling tiles = {.panels = ceil(shape->vectors / tile_vectors(plan)),
+                    .columns = extent[MODE_N] * (1 + type_is_complex(plan->p.compute))};
+    tiles.height = shape->vectors / tiles.panels;
+    tiles.strips = ceil(tiles.columns / TILE_COLUMNS);
+    tiles.last_width = 2 * ceil((tiles.columns - (tiles.strips - 1) * TILE_COLUMNS) / 2);
+    *entries = fmax(fmax(extent[MODE_M], tiles.columns), fmax(extent[MODE_K], extent[MODE_BATCH]));
+    double each_panel =
+        term_cycles(plan, shape, &tiles) * extent[MODE_K] + tiles.strips * plan->cpu->weights->tile;
+    return extent[MODE_BATCH] * (tiles.panels * each_panel + writing_cycles(plan, shape, &tiles));
 }
 
 static void keep_side(const box *loops, int side, box *kept) {
@@ -220,12 +270,12 @@ static void outer_tabulate(const blocking *plan, const block_loops *loops, block
                              vector_bytes * tables->rows.count > FIRST_LEVEL_BYTES;
 }
 
-static const block_method outer_method = {.lane_role = MODE_M,
-                                          .has_lanes = {true, false, true},
-                                          .in_vectors = {true, false, false},
-                                          .kernel = outer_kernel,
-                                          .cycles = outer_cycles,
-                                          .tabulate = outer_tabulate};
+const block_method outer_method = {.lane_role = MODE_M,
+                                   .has_lanes = {true, false, true},
+                                   .in_vectors = {true, false, false},
+                                   .kernel = outer_kernel,
+                                   .cycles = outer_cycles,
+                                   .tabulate = outer_tabulate};
 
 static brim_status outer_plan(const planning *request, const problem *p, step **offer) {
     return p->input_count == 2 ? blocked_plan(&cpu_outer, &outer_method, request, p, offer)

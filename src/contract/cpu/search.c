@@ -1,205 +1,99 @@
-/* Choosing a blocking by descent on the cost model. It starts from the whole problem as one block
- * and halves modes while that pays, so a small problem is planned in a few steps. The effort is
- * counted in estimates, never in time, so that a problem always gets the same plan. */
+/* Choosing a blocking. Each arrangement of the lanes and the loops gets a guess, and the best ones
+ * are improved by descent on the cost model. The effort grows with the problem. It is counted in
+ * estimates, never in time, so that a problem always gets the same plan. */
 #include "base/workers.h"
 #include "contract/cpu/blocking.h"
-#include "contract/cpu/strategies.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
     CYCLES_WORTH_A_THREAD = 25000,
-    CYCLES_WORTH_AN_ESTIMATE = 6000, /* of the problem's own */
-    FREE_ESTIMATES = 12,
+    CYCLES_WORTH_AN_ESTIMATE = 12000, /* of the problem's own */
+    FREE_ESTIMATES = 4,
     FEW_MODES = 7,
-    LONG_SUM = 1 << 18,
-    STREAMED_CACHES = 16,
-    LARGEST_FIRST_BLOCK_BITS = 40 /* keeps the model's sizes far from overflow */
+    MOST_CANDIDATES = 2 * 2 * SIDE_COUNT
 };
+
+/* A candidate that is this many times slower than the best is not worth improving. */
+static const double hopeless = 1.7;
+
+typedef struct candidate {
+    bool swapped;
+    int lead, stays;
+    block_choice choice;
+    double score;
+} candidate;
 
 typedef struct search {
     blocking trial;
-    blocking *best;
-    bool found;
-    double score; /* of the trial */
+    double score;
+    double best_score; /* with any method */
     int64_t estimates;
-    packing_cost memo[1 << PACKING_MEMO_BITS];
+    int count;
+    candidate candidates[MOST_CANDIDATES];
+    packing_memo memo;
 } search;
 
-/* A stable sort of the modes in `mask`. */
-static void order_modes(mode_order *order, const problem *p, uint64_t mask, const double *key) {
-    order->count = 0;
-    for (int mode = 0; mode < p->mode_count; mode++) {
-        if (!(mask >> mode & 1))
-            continue;
-        int at = order->count++;
-        for (; at > 0 && key[order->mode[at - 1]] > key[mode]; at--)
-            order->mode[at] = order->mode[at - 1];
-        order->mode[at] = (uint8_t)mode;
+static void arrange(search *self, const candidate *wanted) {
+    blocking *plan = &self->trial;
+    bool turns = self->count == 0 || plan->swapped != wanted->swapped;
+    if (turns)
+        blocking_turn(plan, wanted->swapped);
+    if (turns || plan->lead != wanted->lead) {
+        blocking_order_within(plan, wanted->lead);
+        memset(self->memo.key, 0, sizeof self->memo.key);
     }
-}
-
-/* Moves the modes in `mask` to the front, and keeps the order otherwise. */
-static void put_first(mode_order *order, uint64_t mask) {
-    mode_order old = *order;
-    int at = 0;
-    for (int wanted = 1; wanted >= 0; wanted--)
-        for (int i = 0; i < old.count; i++)
-            if ((int)(mask >> old.mode[i] & 1) == wanted)
-                order->mode[at++] = old.mode[i];
-}
-
-static uint64_t modes_in_role(const problem *p, mode_role role) {
-    uint64_t mask = 0;
-    for (int i = 0; i < p->mode_count; i++)
-        mask |= (uint64_t)(p->modes[i].role == role) << i;
-    return mask;
-}
-
-/* A stride of 0 comes last. */
-static double stride_key(const problem *p, int mode, int side) {
-    int64_t stride = p->modes[mode].stride[operand_of(side)];
-    return stride ? (double)abs_i64(stride) : INFINITY;
-}
-
-/* The mode's stride in the largest operand that has it, leaving one side out. */
-static double main_stride_key(const blocking *plan, int mode, int ignored) {
-    double key = INFINITY, largest = 0;
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        if (side != ignored && plan->modes_of[side] >> mode & 1 && plan->bytes[side] > largest) {
-            largest = plan->bytes[side];
-            key = stride_key(&plan->p, mode, side);
-        }
-    }
-    return key;
-}
-
-static void study_operands(blocking *plan) {
-    const problem *p = &plan->p;
-    uint64_t lane_modes = modes_in_role(p, plan->method->lane_role);
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        bool present = side == SIDE_D || side < p->input_count;
-        int operand = operand_of(side);
-        double key[PROBLEM_MAX_MODES];
-        plan->modes_of[side] = present && plan->method->has_lanes[side] ? lane_modes : 0;
-        for (int mode = 0; mode < p->mode_count; mode++) {
-            key[mode] = stride_key(p, mode, side);
-            plan->modes_of[side] |= (uint64_t)(key[mode] < INFINITY) << mode;
-        }
-        order_modes(&plan->by_stride[side], p, plan->modes_of[side], key);
-        plan->bytes[side] =
-            present ? (double)problem_elements(p, operand) * type_size(p->type[operand]) : 0;
-    }
-    double least[PROBLEM_MAX_MODES];
-    for (int mode = 0; mode < p->mode_count; mode++)
-        least[mode] = fmin(fmin(stride_key(p, mode, SIDE_A), stride_key(p, mode, SIDE_B)),
-                           stride_key(p, mode, SIDE_D));
-    order_modes(&plan->by_least_stride, p, UINT64_MAX, least);
-}
-
-/* The lanes follow the memory of the side `lead`. */
-static void order_within_blocks(blocking *plan, int lead) {
-    const problem *p = &plan->p;
-    uint64_t lane_modes = modes_in_role(p, plan->method->lane_role);
-    double key[PROBLEM_MAX_MODES];
-    /* An input that is read one element at a time cares the most for the order of the sum. */
-    bool follows_b =
-        !plan->method->has_lanes[SIDE_B] && 8 * plan->bytes[SIDE_B] > plan->bytes[SIDE_A];
-    for (int mode = 0; mode < p->mode_count; mode++) {
-        if (lane_modes >> mode & 1)
-            key[mode] = stride_key(p, mode, lead);
-        else if (follows_b && p->modes[mode].role == MODE_K)
-            key[mode] = stride_key(p, mode, SIDE_B);
-        else
-            key[mode] = main_stride_key(plan, mode, -1);
-    }
-    order_modes(&plan->in_tables, p, UINT64_MAX, key);
-    put_first(&plan->in_tables, lane_modes);
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        mode_order *order = &plan->in_packs[side];
-        order_modes(order, p, plan->modes_of[side], key);
-        put_first(order, ~modes_in_role(p, MODE_BATCH));
-        put_first(order, plan->method->has_lanes[side] ? lane_modes : modes_in_role(p, MODE_K));
-    }
-}
-
-static void order_blocks(blocking *plan, int stays) {
-    const problem *p = &plan->p;
-    double key[PROBLEM_MAX_MODES];
-    for (int mode = 0; mode < p->mode_count; mode++)
-        key[mode] = main_stride_key(plan, mode, stays);
-    uint64_t summed = modes_in_role(p, MODE_K);
-    order_modes(&plan->of_blocks, p, UINT64_MAX, key);
-    put_first(&plan->of_blocks, ~plan->modes_of[stays]);
-    put_first(&plan->of_blocks, stays == SIDE_D ? summed : ~summed);
-    plan->stays = stays;
-}
-
-/* Such a sum is split for its accuracy, which takes a packed D. */
-static bool has_long_sum(const blocking *plan) {
-    return problem_extent(&plan->p, MODE_K) > LONG_SUM && plan->bytes[SIDE_D] < SMALL_OUTPUT_BYTES;
-}
-
-static void start_choice(blocking *plan) {
-    const problem *p = &plan->p;
-    int64_t room = INT64_C(1) << LARGEST_FIRST_BLOCK_BITS;
-    for (int i = 0; i < p->mode_count; i++) {
-        int mode = plan->in_tables.mode[i];
-        plan->choice.tile[mode] = min_i64(p->modes[mode].extent, room);
-        room /= plan->choice.tile[mode];
-    }
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        int operand = operand_of(side);
-        bool strided = p->modes[plan->in_tables.mode[0]].stride[operand] != 1;
-        plan->must_pack[side] =
-            plan->bytes[side] > 0 && (p->type[operand] != p->compute ||
-                                      (side == SIDE_D && (!c_is_like_d(p) || has_long_sum(plan))) ||
-                                      (plan->method->in_vectors[side] && strided));
-        plan->choice.packed[side] = plan->must_pack[side];
-    }
-    plan->choice.streams = plan->choice.follows_d = false;
+    blocking_order_blocks(plan, wanted->stays);
 }
 
 static double score_trial(search *self) {
-    blocking_estimate(&self->trial, self->memo);
+    blocking_estimate(&self->trial, &self->memo);
     self->estimates++;
     const block_schedule *schedule = &self->trial.schedule;
-    return schedule->cycles * schedule->excess * schedule->excess * (schedule->runnable ? 1 : 4);
+    if (schedule->runnable)
+        self->best_score = fmin(self->best_score, schedule->cycles);
+    return schedule->cycles * (schedule->runnable ? 1 : 3 * schedule->excess * schedule->excess);
 }
 
-/* The best of the choices that are one move away. */
-typedef struct neighbour {
-    double score;
-    block_choice choice;
-} neighbour;
+static bool may_go_on(const search *self) {
+    return (double)self->estimates <
+           FREE_ESTIMATES + fmin(self->score, self->best_score) / CYCLES_WORTH_AN_ESTIMATE;
+}
 
-static void consider(search *self, neighbour *best) {
+/* Whether the trial, as it now is, is the better one. */
+static bool improves(search *self) {
     double score = score_trial(self);
-    if (score < best->score * 0.998) {
-        best->score = score;
-        best->choice = self->trial.choice;
-    }
+    if (score >= self->score * 0.998)
+        return false;
+    self->score = score;
+    return true;
 }
 
-/* About `factor` times the tile, in equal pieces that suit the register tile. */
-static int64_t resized_tile(const blocking *plan, int mode, double factor) {
-    const problem_mode *own = &plan->p.modes[mode];
-    int64_t tile = plan->choice.tile[mode];
-    double pieces = (double)own->extent / ((double)tile * factor);
-    pieces = factor < 1 ? ceil(pieces - 0.25) : floor(pieces + 0.25);
-    if (pieces >= (double)own->extent)
-        return 1;
-    int64_t resized = ceil_div(own->extent, max_i64((int64_t)pieces, 1));
-    int64_t grain = own->role == MODE_N ? TILE_COLUMNS >> type_is_complex(plan->p.compute) : 1;
-    if (mode == plan->in_tables.mode[0])
-        grain = resized > 3 * (int64_t)plan->lanes ? 4 * plan->lanes : plan->lanes;
-    if (resized < grain && own->role == MODE_N)
-        return resized;
-    int64_t rounded = min_i64(round_up(resized, grain), own->extent);
-    if (factor < 1 && rounded >= tile)
-        return resized > grain ? resized / grain * grain : resized;
-    return rounded;
+static bool try_flip(search *self, bool *flag) {
+    *flag ^= true;
+    if (improves(self))
+        return true;
+    *flag ^= true;
+    return false;
+}
+
+static bool try_packings(search *self) {
+    blocking *plan = &self->trial;
+    block_choice *choice = &plan->choice;
+    bool improved = false;
+    for (int side = SIDE_D; side >= SIDE_A; side--)
+        if (!plan->must_pack[side] && plan->bytes[side] > 0)
+            improved |= try_flip(self, &choice->packed[side]);
+    if (plan->method->lane_role == MODE_M && !plan->must_pack[SIDE_D]) {
+        bool packed = choice->packed[SIDE_D];
+        choice->packed[SIDE_D] &= choice->follows_d;
+        if (try_flip(self, &choice->follows_d))
+            improved = true;
+        else
+            choice->packed[SIDE_D] = packed;
+    }
+    return (blocking_may_stream(plan) && try_flip(self, &choice->streams)) || improved;
 }
 
 /* All that can change, if they are few. Else for each role the outermost that can shrink, or the
@@ -226,168 +120,159 @@ static uint64_t modes_to_resize(const blocking *plan, bool growing) {
     return chosen;
 }
 
-static void consider_resizing(search *self, neighbour *best, double factor, uint64_t modes) {
+/* Resizes each of the modes in turn. With `trading`, each may grow at another's expense. */
+static bool try_resizing(search *self, uint64_t modes, double factor, uint64_t trading) {
     int64_t *tiles = self->trial.choice.tile;
-    for (; modes; modes &= modes - 1) {
+    bool improved = false;
+    for (; modes && may_go_on(self); modes &= modes - 1) {
         int mode = __builtin_ctzll(modes);
         int64_t old = tiles[mode];
-        tiles[mode] = resized_tile(&self->trial, mode, factor);
-        if (tiles[mode] != old)
-            consider(self, best);
-        tiles[mode] = old;
-    }
-}
-
-static void consider_packing(search *self, neighbour *best) {
-    blocking *plan = &self->trial;
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        if (plan->must_pack[side] || plan->bytes[side] == 0)
-            continue;
-        plan->choice.packed[side] ^= true;
-        consider(self, best);
-        plan->choice.packed[side] ^= true;
-    }
-    if (plan->method->lane_role == MODE_M && !plan->must_pack[SIDE_D]) {
-        bool packed = plan->choice.packed[SIDE_D];
-        plan->choice.follows_d ^= true;
-        plan->choice.packed[SIDE_D] &= !plan->choice.follows_d;
-        consider(self, best);
-        plan->choice.follows_d ^= true;
-        plan->choice.packed[SIDE_D] = packed;
-    }
-    /* A smaller D is better left in the last-level cache, for whatever reads it next. */
-    if (plan->bytes[SIDE_D] >= STREAMED_CACHES * (double)plan->cpu->cache_bytes) {
-        plan->choice.streams ^= true;
-        consider(self, best);
-        plan->choice.streams ^= true;
-    }
-}
-
-/* Grows one mode, alone or at another's expense. */
-static void consider_trades(search *self, neighbour *best, double factor) {
-    int64_t *tiles = self->trial.choice.tile;
-    uint64_t shrinking = modes_to_resize(&self->trial, false);
-    consider_resizing(self, best, 1 / factor, shrinking);
-    for (uint64_t modes = modes_to_resize(&self->trial, true); modes; modes &= modes - 1) {
-        int mode = __builtin_ctzll(modes);
-        int64_t old = tiles[mode];
-        tiles[mode] = resized_tile(&self->trial, mode, factor);
-        if (tiles[mode] != old) {
-            consider(self, best);
-            consider_resizing(self, best, 1 / factor, shrinking & ~(UINT64_C(1) << mode));
+        tiles[mode] = blocking_resized(&self->trial, mode, factor);
+        bool better = tiles[mode] != old && improves(self);
+        for (uint64_t others = trading & ~(UINT64_C(1) << mode);
+             others && !better && tiles[mode] != old; others &= others - 1) {
+            int other = __builtin_ctzll(others);
+            int64_t before = tiles[other];
+            tiles[other] = blocking_resized(&self->trial, other, (double)old / (double)tiles[mode]);
+            better = tiles[other] != before && improves(self);
+            if (!better)
+                tiles[other] = before;
         }
-        tiles[mode] = old;
+        if (!better)
+            tiles[mode] = old;
+        improved |= better;
+    }
+    return improved;
+}
+
+/* Each round tries more kinds of moves. */
+typedef enum search_round { ROUND_PACKING, ROUND_SIZES, ROUND_TRADES, ROUND_COUNT } search_round;
+
+static void descend(search *self, search_round round) {
+    static const double factors[] = {2, 1.3, 4, 12};
+    const blocking *plan = &self->trial;
+    if (round == ROUND_PACKING) {
+        try_packings(self);
+        return;
+    }
+    for (int next = 0; next < (round == ROUND_SIZES ? 1 : COUNT_OF(factors)) && may_go_on(self);) {
+        bool improved = try_resizing(self, modes_to_resize(plan, false), 1 / factors[next], 0);
+        improved |= try_resizing(self, modes_to_resize(plan, true), factors[next],
+                                 round == ROUND_TRADES ? modes_to_resize(plan, false) : 0);
+        if (improved && may_go_on(self))
+            try_packings(self);
+        next = improved ? 0 : next + 1;
     }
 }
 
-static bool move_to(search *self, const neighbour *best) {
-    if (best->score >= self->score)
-        return false;
-    self->score = best->score;
-    self->trial.choice = best->choice;
-    return true;
-}
-
-static bool may_go_on(const search *self, double cycles) {
-    return (double)self->estimates < FREE_ESTIMATES + cycles / CYCLES_WORTH_AN_ESTIMATE;
-}
-
-static double penalized(const block_schedule *schedule) {
-    return schedule->cycles * schedule->excess * schedule->excess;
-}
-
-/* Polishing takes a share of the effort, and a smaller one for a trial far from the best. */
-static bool is_worth_polishing(const search *self) {
-    double best = self->found ? fmin(self->score, penalized(&self->best->schedule)) : self->score;
-    return may_go_on(self, best / (self->score < 2 * best ? 2 : 10));
-}
-
-static void descend(search *self) {
+/* The guess knows too little of padding to be sure that its block can run. */
+static void shrink_until_runnable(search *self) {
     blocking *plan = &self->trial;
-    start_choice(plan);
+    for (int i = plan->by_least_stride.count - 1; i >= 0 && plan->schedule.excess > 1;) {
+        int64_t *tile = &plan->choice.tile[plan->by_least_stride.mode[i]];
+        if (*tile == 1) {
+            i--;
+        } else {
+            *tile /= 2;
+            self->score = score_trial(self);
+        }
+    }
+}
+
+static void add_guess(search *self, candidate next) {
+    arrange(self, &next);
+    blocking_guess(&self->trial);
     self->score = score_trial(self);
-    bool one_block = plan->threads == 1 && plan->schedule.excess == 1;
-    neighbour next;
-    do {
-        next.score = self->score;
-        consider_packing(self, &next);
-        if (!one_block)
-            consider_resizing(self, &next, 0.5, modes_to_resize(plan, false));
-    } while (move_to(self, &next));
-    while (!one_block && is_worth_polishing(self)) {
-        next.score = self->score;
-        consider_packing(self, &next);
-        static const double factors[] = {2, 1.3, 4, 12};
-        for (int i = 0; i < COUNT_OF(factors) && next.score >= self->score; i++)
-            consider_trades(self, &next, factors[i]);
-        if (!move_to(self, &next))
-            break;
-    }
-    blocking_estimate(plan, self->memo);
-    if (plan->schedule.runnable &&
-        (!self->found || penalized(&plan->schedule) < penalized(&self->best->schedule))) {
-        *self->best = *plan;
-        self->found = true;
-    }
+    shrink_until_runnable(self);
+    next.choice = self->trial.choice;
+    next.score = self->score;
+    self->candidates[self->count++] = next;
 }
 
-/* Whether the last descent's blocks could go in another order. */
-static bool was_cut(const blocking *plan) {
-    return plan->schedule.output_blocks * plan->schedule.sum_blocks > plan->threads;
-}
-
-static void search_orders(search *self) {
-    blocking *plan = &self->trial;
-    study_operands(plan);
-    mode_order tried[SIDE_COUNT];
-    int tried_count = 0;
+static void add_guesses(search *self, bool swapped) {
+    const blocking *plan = &self->trial;
+    mode_order first = {0};
     for (int lead = SIDE_D; lead >= SIDE_A; lead--) {
-        if (!plan->method->has_lanes[lead] || plan->bytes[lead] == 0)
+        if (!plan->method->has_lanes[lead] || (lead != SIDE_D && lead >= plan->p.input_count) ||
+            self->count + SIDE_COUNT > MOST_CANDIDATES)
             continue;
-        order_within_blocks(plan, lead);
-        bool is_new = true;
-        for (int i = 0; i < tried_count; i++)
-            is_new &= memcmp(tried[i].mode, plan->in_tables.mode, (size_t)plan->p.mode_count) != 0;
-        if (!is_new)
+        arrange(self, &(candidate){.swapped = swapped, .lead = lead, .stays = SIDE_D});
+        if (plan->p.mode_count == 0 ||
+            plan->p.modes[plan->in_tables.mode[0]].role != plan->method->lane_role)
+            return;
+        if (first.count > 0 && memcmp(first.mode, plan->in_tables.mode, (size_t)first.count) == 0)
             continue;
-        tried[tried_count++] = plan->in_tables;
-        memset(self->memo, 0, sizeof self->memo);
-        for (int stays = SIDE_D; stays >= SIDE_A; stays--) {
-            uint64_t lacked = plan->modes_of[SIDE_D] & ~plan->modes_of[stays];
-            if (stays != SIDE_D && (!lacked || plan->bytes[stays] == 0))
-                continue;
-            order_blocks(plan, stays);
-            descend(self);
-            if (self->found && (!was_cut(plan) || !may_go_on(self, self->best->schedule.cycles)))
-                break;
+        first = plan->in_tables;
+        add_guess(self, (candidate){.swapped = swapped, .lead = lead, .stays = SIDE_D});
+        if (plan->schedule.output_blocks * plan->schedule.sum_blocks <= plan->threads)
+            continue;
+        for (int stays = SIDE_A; stays < plan->p.input_count; stays++)
+            if (plan->modes_of[SIDE_D] & ~plan->modes_of[stays])
+                add_guess(self, (candidate){.swapped = swapped, .lead = lead, .stays = stays});
+    }
+}
+
+static void sort_candidates(search *self) {
+    for (int i = 1; i < self->count; i++) {
+        for (int at = i; at > 0 && self->candidates[at - 1].score > self->candidates[at].score;
+             at--) {
+            candidate better = self->candidates[at];
+            self->candidates[at] = self->candidates[at - 1];
+            self->candidates[at - 1] = better;
         }
     }
+}
+
+/* A round takes the candidates from the best on, and leaves half of the effort to the next. */
+static void improve_candidates(search *self, search_round round) {
+    for (int i = 0; i < self->count; i++) {
+        candidate *next = &self->candidates[i];
+        double allowed = self->best_score / CYCLES_WORTH_AN_ESTIMATE;
+        if (next->score > hopeless * self->best_score ||
+            (i > 0 &&
+             (double)self->estimates > FREE_ESTIMATES + allowed * (round + 1) / ROUND_COUNT))
+            break;
+        self->score = next->score;
+        if (round > ROUND_PACKING && !may_go_on(self))
+            break;
+        arrange(self, next);
+        self->trial.choice = next->choice;
+        descend(self, round);
+        next->choice = self->trial.choice;
+        next->score = self->score;
+    }
+    sort_candidates(self);
 }
 
 bool blocking_search(const machine *cpu, const block_method *method, const problem *p,
                      double cycles_to_beat, blocking *best) {
-    int size = type_size(p->compute), vector_bytes = cpu->isa->vector_bytes;
+    int vector_bytes = cpu->isa->vector_bytes;
     double arithmetic = problem_flops(p) * type_alignment(p->compute) / (4 * vector_bytes);
     double least_cycles = arithmetic + problem_bytes(p) / 16;
     int threads = (int)fmax(1, fmin(least_cycles / CYCLES_WORTH_A_THREAD, workers_count()));
     /* Only the outer-product kernel loads less than it multiplies. */
     if (1500 + arithmetic * (method->lane_role == MODE_M ? 1 : 4) / threads >= cycles_to_beat)
         return false;
-    search self = {.trial = {.cpu = cpu,
-                             .method = method,
-                             .p = *p,
-                             .threads = threads,
-                             .size = size,
-                             .lanes = vector_bytes / size},
-                   .best = best};
+    search self; /* too large to clear */
+    self.best_score = cycles_to_beat;
+    self.estimates = self.count = 0;
+    blocking_start(&self.trial, cpu, method, p, threads);
+    add_guesses(&self, false);
     /* With M in the lanes, exchanging the inputs gives other blockings. */
-    for (int turn = 0; turn < (method->lane_role == MODE_M ? 2 : 1); turn++) {
-        if (turn == 1)
-            problem_swap_inputs(&self.trial.p);
-        self.trial.swapped = turn == 1;
-        self.estimates = 0;
-        if (modes_in_role(&self.trial.p, method->lane_role))
-            search_orders(&self);
+    if (method->lane_role == MODE_M)
+        add_guesses(&self, true);
+    sort_candidates(&self);
+    for (search_round round = ROUND_PACKING; round < ROUND_COUNT; round++)
+        improve_candidates(&self, round);
+    for (const candidate *next = self.candidates;
+         next < self.candidates + self.count && next->score < cycles_to_beat; next++) {
+        arrange(&self, next);
+        self.trial.choice = next->choice;
+        blocking_estimate(&self.trial, &self.memo);
+        if (self.trial.schedule.runnable) {
+            *best = self.trial;
+            return true;
+        }
     }
-    return self.found;
+    return false;
 }

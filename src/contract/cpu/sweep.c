@@ -84,7 +84,7 @@ static void lay_out(const sweep *self, const block *here, workspace *space,
             continue;
         blocking_pack_layout(plan, side, here->extent, packed);
         blocking_copy(plan, operand, here->extent, stride[side], packed, &space->copies[operand]);
-        if (side == SIDE_D && self->data[OPERAND_C])
+        if (side == SIDE_D && (self->data[OPERAND_C] || plan->schedule.reloads_d))
             blocking_copy(plan, OPERAND_C, here->extent, NULL, packed, &space->copies[OPERAND_C]);
         memcpy(stride[side], packed, (size_t)plan->p.mode_count * sizeof *packed);
     }
@@ -151,6 +151,8 @@ static void compute_block(const sweep *self, const task_range *task, const block
                                 .conjugate_a = plan->p.conjugate[OPERAND_A],
                                 .conjugate_b = plan->p.conjugate[OPERAND_B],
                                 .streams = self->streams && self->outbox_bytes == 0};
+    if (plan->schedule.reloads_d && here->term > 0)
+        operands.c = d;
     if (plan->choice.packed[SIDE_D]) {
         operands.d =
             self->partials ? partial_sum(self, here->output, task->part) : space->pack[SIDE_D];
@@ -215,7 +217,8 @@ static void run_task(const void *shared, int64_t number, void *scratch) {
                      &space->background);
         } else {
             compute_block(self, &task, here, before, d, space);
-            if (completes_output && self->plan->choice.packed[SIDE_D])
+            if (self->plan->schedule.reloads_d ||
+                (completes_output && self->plan->choice.packed[SIDE_D]))
                 copy_box(&space->copies[OPERAND_D], space->pack[SIDE_D], d, space->spare,
                          &space->background);
         }

@@ -10,7 +10,7 @@ enum { SHORTEST_PIECE = 4 * CACHE_LINE };
 static int64_t list_lines(const sweep *self, const block *wanted, int operand, bool only_ends,
                           workspace *space) {
     int side = side_of(operand);
-    if (!self->data[operand] || !blocking_misses_cache(self->plan, side))
+    if (!self->data[operand] || !self->plan->misses_cache[side])
         return 0;
     block_reach reach;
     blocking_reach(self->plan, side, wanted->extent, &reach);
@@ -55,7 +55,8 @@ static int64_t list_fetches(const sweep *self, const block *here, const block *n
     const blocking *plan = self->plan;
     bool streams = self->streams;
     int64_t turns = 0;
-    bool writes_late = streams || (plan->choice.packed[SIDE_D] && !self->only_copies);
+    bool writes_late =
+        streams || (plan->choice.packed[SIDE_D] && !self->only_copies && !plan->schedule.reloads_d);
     if (writes_late && completes_output)
         turns += list_lines(self, here, OPERAND_D, streams, space);
     for (int side = 0; next && plan->schedule.fetches && side < SIDE_COUNT; side++) {

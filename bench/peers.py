@@ -1,0 +1,267 @@
+"""Times Brim, pytblis, NumPy and PyTorch on the CPU, side by side, and checks that they agree.
+
+Each library gets the same operands and threads, and must leave a row-major result. It is called
+in each of its ordinary ways, and its best time counts. A library that is not installed is left
+out. The rows are tab-separated, with times in microseconds; summaries are `#` lines.
+"""
+
+import argparse
+import csv
+import math
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+THREAD_SETTINGS = ("BRIM", "OMP", "OPENBLAS", "MKL", "TBLIS")
+TYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+TYPES |= {"c64": "complex64", "c128": "complex128"}
+TOLERANCES = {"f16": 5e-3, "bf16": 4e-2, "f32": 1e-3, "c64": 1e-3, "f64": 1e-11, "c128": 1e-11}
+SHORTEST_BATCH = 2e-4  # seconds; shorter calls are timed in a loop
+SAMPLES = 10007  # elements that are drawn, and about as many that are compared
+
+Way = Callable[[], Any]
+
+
+@dataclass
+class Case:
+    name: str
+    dtype: str
+    equation: str
+    extents: dict[str, int]
+    strides: tuple[list[int], ...] | None = None  # of the inputs, in elements
+    count: int = 1
+
+    def shapes(self) -> list[list[int]]:
+        return [[self.extents[x] for x in labels] for labels in re.split(",|->", self.equation)]
+
+
+def rows_of(lines: Iterable[str]) -> Iterator[list[str]]:
+    rows = csv.reader((line for line in lines if line.strip()), delimiter="\t")
+    return (row for row in rows if not row[0].startswith("#") and row[0] != "name")
+
+
+def table_cases(text: str) -> Iterator[Case]:
+    for name, dtype, equation, extents in rows_of(text.splitlines()):
+        pairs = (pair.split("=") for pair in extents.split(","))
+        yield Case(name, dtype, equation, {label: int(extent) for label, extent in pairs})
+
+
+def recorded_cases(text: str) -> Iterator[Case]:
+    for number, (count, dtype, equation, *lists) in enumerate(rows_of(text.splitlines())):
+        numbers = [[int(x) for x in each.split(",") if x] for each in lists]
+        labels = equation.split("->")[0].replace(",", "")
+        extents = dict(zip(labels, numbers[0] + numbers[2], strict=True))
+        yield Case(f"call{number}", dtype, equation, extents, tuple(numbers[1::2]), int(count))
+
+
+class Libraries:
+    """Makes a case's operands as PyTorch tensors, which have every type, and the ways to run it."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.numpy, self.torch = import_module("numpy"), import_module("torch")
+        self.modules = {name: import_module(name) for name in names}
+
+    def empty(self, size: int, dtype: Any) -> Any:
+        """NumPy's memory, as most callers have it: in huge pages, but not on a cache line."""
+        return self.torch.from_numpy(self.numpy.empty(size * dtype.itemsize, "u1")).view(dtype)
+
+    def operands(self, case: Case) -> list[Any]:
+        dtype, made = getattr(self.torch, TYPES[case.dtype]), []
+        for number, shape in enumerate(case.shapes()):
+            strides = [math.prod(shape[i + 1 :]) for i in range(len(shape))]
+            if case.strides and number < len(case.strides):
+                strides = case.strides[number]
+            size = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+            pattern = self.torch.randn(SAMPLES + 2 * number, dtype=dtype)
+            flat = self.empty(size + len(pattern), dtype)
+            flat[: len(flat) - size % len(pattern)].view(-1, len(pattern)).copy_(pattern)
+            made.append(flat.as_strided(shape, strides))
+        return made
+
+    def ways(self, name: str, case: Case, tensors: list[Any]) -> list[Way]:
+        module, equation = self.modules[name], case.equation
+        if tensors[0].itemsize == 2:
+            return self.half_ways(name, case, tensors)
+        if name == "torch":
+            return self.torch_ways(equation, tensors)
+        *inputs, out = (tensor.numpy() for tensor in tensors)
+        if name == "brim":
+            return [partial(module.einsum, equation, *inputs, out=out)]
+        if name == "pytblis":
+            call = module.contract if len(inputs) == 2 else module.einsum
+            return [partial(call, equation, *inputs, out=out)]
+        optimized = partial(module.einsum, equation, *inputs, optimize=True)
+        ways = [lambda: module.asarray(optimized(), order="C"), partial(optimized, out=out)]
+        # The plain loops win when there is little arithmetic, and take minutes when there is much.
+        if math.prod(case.extents.values()) < 1e6 + 3 * sum(x.size for x in (*inputs, out)):
+            ways.append(partial(module.einsum, equation, *inputs, out=out))
+        if equation == "ik,kj->ij":
+            ways.append(partial(module.matmul, *inputs, out=out))
+        return ways
+
+    def torch_ways(self, equation: str, tensors: list[Any]) -> list[Way]:
+        *inputs, out = tensors
+        call = partial(self.torch.einsum, equation, *inputs)
+        return [lambda: call().contiguous(), lambda: out.copy_(call())]
+
+    def half_ways(self, name: str, case: Case, tensors: list[Any]) -> list[Way]:
+        """The peers go through f32, as their users do where 16-bit arithmetic is emulated."""
+        *inputs, out = tensors
+        if name == "brim":
+            return [partial(self.modules[name].einsum, case.equation, *inputs, out=out)]
+        wide = [self.empty(x.numel(), self.torch.float32).view(x.shape) for x in tensors]
+
+        def through_f32(way: Way) -> Any:
+            for copy, given in zip(wide, inputs, strict=False):
+                copy.copy_(given)
+            return out.copy_(self.torch.as_tensor(way()))
+
+        ways: list[Way] = [partial(through_f32, way) for way in self.ways(name, case, wide)]
+        supported = f"_is_mkldnn_{'fp16' if case.dtype == 'f16' else 'bf16'}_supported"
+        if name == "torch" and getattr(self.torch.ops.mkldnn, supported)():
+            ways += self.torch_ways(case.equation, tensors)
+        return ways
+
+    def sample(self, result: Any) -> Any:
+        flat = self.torch.as_tensor(result).view(-1)  # which fails unless it is row-major
+        return flat[:: len(flat) // SAMPLES | 1].to(self.torch.complex128, copy=True)
+
+
+def wait_until_idle() -> None:
+    """Lets the last library's threads stop spinning."""
+    for _ in range(250):
+        before = time.process_time()
+        time.sleep(0.004)
+        if time.process_time() - before < 0.0005:
+            return
+
+
+def seconds_of(way: Way, calls: int) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        way()
+    return (time.perf_counter() - start) / calls
+
+
+def best_seconds(ways: list[Way], firsts: list[float], runs: int) -> float:
+    """A long call that was far behind the library's best is not repeated."""
+    best = min(firsts)
+    for first, way in sorted(zip(firsts, ways, strict=True), key=lambda pair: pair[0]):
+        if first < 0.01 + 1.5 * best:
+            once = seconds_of(way, 1)
+            calls = math.ceil(SHORTEST_BATCH / once)
+            more = runs - 1 if once > 0.01 else 3 * runs
+            best = min(best, once, *(seconds_of(way, calls) for _ in range(more)))
+    return best
+
+
+def measure(libraries: Libraries, case: Case, runs: int) -> dict[str, float]:
+    tensors = libraries.operands(case)
+    seconds, expected = {}, None
+    for name in libraries.modules:
+        ways, firsts = libraries.ways(name, case, tensors), []
+        for way in ways:
+            tensors[-1].fill_(math.nan)
+            wait_until_idle()
+            start = time.perf_counter()
+            result = way()
+            firsts.append(time.perf_counter() - start)
+            got = libraries.sample(result)
+            expected = got if expected is None else expected
+            terms = math.prod(case.extents.values()) / tensors[-1].numel()
+            error = float((got - expected).abs().max()) / float(expected.abs().max() + terms**0.5)
+            if not error <= TOLERANCES[case.dtype]:
+                sys.exit(f"{case.name}: {name} differs from the first result by {error:.2g}")
+        wait_until_idle()
+        seconds[name] = best_seconds(ways, firsts, runs)
+    return seconds
+
+
+def summarize(group: str, cases: list[Case], times: list[dict[str, float]]) -> Iterator[str]:
+    for peer in [name for name in times[0] if name != "brim"]:
+        ratios = [each[peer] / each["brim"] for each in times]
+        least, name = min(zip(ratios, (case.name for case in cases), strict=True))
+        yield (
+            f"# {group}: Brim is {statistics.geometric_mean(ratios):.2f} times as fast as {peer}"
+            f" (geometric mean of {len(cases)}); least {least:.2f} on {name}"
+        )
+    if cases[0].strides:
+        for name in times[0]:
+            total = sum(case.count * each[name] for case, each in zip(cases, times, strict=True))
+            yield f"# {group}: weighted by their counts, the calls take {total:.4f} s with {name}"
+
+
+def groups_of(arguments: argparse.Namespace) -> Iterator[tuple[str, Iterable[Case]]]:
+    for path in arguments.tables:
+        yield path.stem, table_cases(path.read_text("utf-8-sig"))
+    if arguments.random:
+        command = [arguments.brim, "bench", "--device", "cpu", "--list"]
+        command += ["--random", str(arguments.random), "--seed", str(arguments.seed)]
+        yield "random", table_cases(subprocess.check_output(command, text=True))
+    if arguments.calls:
+        yield arguments.calls.stem, recorded_cases(arguments.calls.read_text("utf-8-sig"))
+    if arguments.gemm:
+        extents, types = dict.fromkeys("ijk", arguments.gemm), ("f32", "f64", "c64", "c128")
+        yield "gemm", (Case(f"gemm_{dtype}", dtype, "ik,kj->ij", extents) for dtype in types)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("tables", nargs="*", type=Path, help="as for `brim bench`")
+    add("--random", type=int, metavar="N", help="also N cases that `brim bench` draws")
+    add("--seed", type=int, default=0)
+    add("--brim", default="build/bin/brim", help="the program that draws them")
+    add("--calls", type=Path, help="rows of count, dtype, equation, and each shape and strides")
+    add("--gemm", type=int, metavar="SIDE", help="also square matrix products")
+    add("--only", default="", metavar="REGEX", help="just the cases whose names match")
+    add("--peers", nargs="+", default=["pytblis", "numpy", "torch"])
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    add("--runs", type=int, default=3, help="timed calls after the first; more of short ones")
+    add("--tsv", type=Path, help="write the rows here too")
+    return parser.parse_args()
+
+
+def report(arguments: argparse.Namespace) -> Iterator[str]:
+    peers = [name for name in arguments.peers if find_spec(name)]
+    libraries = Libraries(["brim", *peers])
+    versions = (f"{name} {version(name)}" for name in peers)
+    yield f"# {arguments.threads} threads; {', '.join(versions)}"
+    columns = [f"{name}_us" for name in ("brim", *peers, "best_peer")]
+    yield "\t".join(["group", "name", "dtype", "equation", "count", *columns, "speedup"])
+    for group, found in groups_of(arguments):
+        cases, times = [case for case in found if re.search(arguments.only, case.name)], []
+        for case in cases:
+            seconds = measure(libraries, case, arguments.runs)
+            seconds["the best peer"] = best = min(seconds[name] for name in peers)
+            times.append(seconds)
+            figures = [*(each * 1e6 for each in seconds.values()), best / seconds["brim"]]
+            words = [group, case.name, case.dtype, case.equation, str(case.count)]
+            yield "\t".join(words + [f"{figure:.2f}" for figure in figures])
+        if cases:
+            yield from summarize(group, cases, times)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    for library in THREAD_SETTINGS:
+        os.environ[f"{library}_NUM_THREADS"] = str(arguments.threads)
+    with open(arguments.tsv or os.devnull, "w", buffering=1) as copy:
+        for line in report(arguments):
+            print(line, flush=True)
+            print(line, file=copy)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,14 @@
+/* The contractions that the cost models are fitted on. */
+#ifndef BRIM_TOOLS_TRAINING_H
+#define BRIM_TOOLS_TRAINING_H
+
+#include "bench_case.h"
+#include "contract/problem.h"
+
+/* As draw_cases(), into an empty list, with more aligned extents and with some permutations. */
+bool draw_training_cases(int count, uint32_t seed, double scale, case_list *cases);
+
+/* The result is canonical, and has no C. */
+brim_status case_problem(const bench_case *from, problem *p);
+
+#endif
