@@ -5,9 +5,11 @@ import signal
 import sys
 from pathlib import Path
 
+from brim import _core
+
 
 def main() -> None:
-    package = Path(__file__).parent
+    package = Path(_core.__file__).parent
     program = package / "bin" / "brim"
     if not program.exists():  # the package is in a build folder
         program = package.parents[1] / "bin" / "brim"

@@ -98,13 +98,19 @@ class Library:
     def permute(self, array: Any, axes: Sequence[int]) -> Any:
         return array.transpose(axes)
 
-    def diagonals(self, array: Any, groups: Sequence[Sequence[int]]) -> Any:
-        """A view, each of whose modes steps along a group of the array's at once."""
-        return self.namespace.lib.stride_tricks.as_strided(
-            array,
-            [array.shape[group[0]] for group in groups],
-            [sum(array.strides[mode] for mode in group) for group in groups],
-        )
+    def diagonals(self, array: Any, labels: Sequence[int], output: Sequence[int]) -> Any:
+        """A view with the modes of `output`, which has each of the array's labels once."""
+        view, modes = array, list(labels)
+        for label in output:
+            while modes.count(label) > 1:
+                first = modes.index(label)
+                second = modes.index(label, first + 1)
+                view = view.diagonal(0, first, second)
+                del modes[second], modes[first]
+                modes.append(label)
+        if isinstance(array, np.ndarray) and array.flags.writeable and view is not array:
+            view.flags.writeable = True  # NumPy's diagonals start read-only
+        return self.permute(view, [modes.index(label) for label in output])
 
 
 NUMPY = Library()

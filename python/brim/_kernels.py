@@ -14,6 +14,9 @@ from brim._dtypes import CODES
 
 Dimensions = int | Sequence[int]
 
+# It cannot be wrapped, but it and the default stream wait for each other.
+_PER_THREAD_STREAM = 2
+
 
 class _View(NamedTuple):
     array: Any
@@ -126,4 +129,6 @@ class Kernel:
         owner, gpu = _arrays.common_home(arrays, libraries)
         current_stream = owner.stream_getter(gpu)
         stream = current_stream() if current_stream else 0
+        if stream == _PER_THREAD_STREAM:
+            stream = 0
         _core.launch(self._handle, grid, block, shared_bytes, stream, tuple(pairs))

@@ -48,11 +48,6 @@ def bind(subscripts: str | Axes | Network, shapes: tuple[Shape, ...]) -> Network
     return subscripts if isinstance(subscripts, Network) else _bind_axes(subscripts, *shapes)
 
 
-def groups_of_modes(labels: Labels, wanted: Labels) -> list[list[int]]:
-    """The modes that have each of the wanted labels."""
-    return [[mode for mode, each in enumerate(labels) if each == label] for label in wanted]
-
-
 def _term_labels(term: str, rank: int) -> Labels:
     """The modes of "..." count back from -1, so that they line up from the right."""
     before, _, after = term.partition("...")

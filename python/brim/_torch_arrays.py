@@ -103,14 +103,5 @@ class Torch(Library):
     def permute(self, array: Any, axes: Sequence[int]) -> Any:
         return array.permute(tuple(axes))
 
-    def diagonals(self, array: Any, groups: Sequence[Sequence[int]]) -> Any:
-        # Not as_strided, which cannot be batched and has a slow gradient.
-        modes = list(range(array.ndim))
-        for first, *others in groups:
-            for other in others:
-                array = array.diagonal(0, modes.index(first), modes.index(other))
-                modes = [*(mode for mode in modes if mode not in (first, other)), first]
-        return self.permute(array, [modes.index(group[0]) for group in groups])
-
 
 LIBRARY = Torch()

@@ -117,6 +117,8 @@ def test_calls_keep_no_reference_and_no_memory():
         for _ in range(rounds):
             exercise()
         gc.collect()
+        # The interpreter keeps the names of attributes that C code has looked up.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return sys.getallocatedblocks(), [sys.getrefcount(each) for each in (a, out, whole)]
 
     blocks, references = counts(100)
