@@ -54,6 +54,9 @@ class Library:
     namespace: Any = np
     has_views = True
 
+    def require_plain(self, array_type: type) -> None:
+        """Refuses a subclass whose elements may not be where its pointer says."""
+
     def describe(self, array: Any, for_writing: bool) -> Description | None:
         """None if the array cannot be used as it is. The extension reads NumPy's by itself."""
         raise NotImplementedError
@@ -126,6 +129,7 @@ _describers: dict[Library, Callable[[Any, bool], Description | None]] = {}
 
 
 def _register(array_type: type, library: Library) -> None:
+    library.require_plain(array_type)
     # The extension tells libraries apart by the identity of this function.
     _core.describers[array_type] = _describers.setdefault(library, library.describe)
     _libraries[array_type] = library

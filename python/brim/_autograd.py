@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from brim._contraction import Request, contract
-from brim._network import Network, groups_of_modes
+from brim._network import Network
 from brim._torch_arrays import LIBRARY
 
 
@@ -42,7 +42,7 @@ def _gradient(
         return gradient
     # Off a diagonal it is zero.
     whole = gradient.new_zeros(operand.shape)
-    LIBRARY.diagonals(whole, groups_of_modes(labels, distinct)).copy_(gradient)
+    LIBRARY.diagonals(whole, labels, distinct).copy_(gradient)
     return whole
 
 

@@ -155,9 +155,7 @@ class Contraction:
         (operand,), (labels,), output = self.operands, self.network.inputs, self.network.output
         if not output and self.library is NUMPY:
             return operand[()]
-        if len(labels) == len(output):
-            return self.library.permute(operand, [labels.index(label) for label in output])
-        return self.library.diagonals(operand, _network.groups_of_modes(labels, output))
+        return self.library.diagonals(operand, labels, output)
 
     def _run_differentiably(self, alpha: complex) -> Any:
         from brim._autograd import contract_differentiably

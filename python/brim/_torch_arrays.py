@@ -5,11 +5,12 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from brim import _dtypes
 from brim._arrays import NO_GPU, Description, Library, Shape, dense_strides
 from brim._dtypes import DType
+
+forward_ad: Any = torch.autograd.forward_ad
 
 _TO_TORCH = {
     dtype: getattr(torch, _dtypes.name(dtype))
@@ -23,6 +24,13 @@ _CODES = {theirs: _dtypes.CODES[ours] for ours, theirs in _TO_TORCH.items()}
 class Torch(Library):
     name = "PyTorch"
     namespace = torch
+
+    def require_plain(self, array_type: Any) -> None:
+        if array_type.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            raise TypeError(
+                f"{array_type.__name__} defines __torch_dispatch__, so Brim cannot read its "
+                "memory; convert it to a plain tensor"
+            )
 
     def describe(self, array: Any, for_writing: bool) -> Description | None:
         # Every call comes here for each tensor, and each question costs a tenth of a microsecond.

@@ -1,5 +1,6 @@
 """A differentiable einsum for PyTorch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,6 +19,10 @@ def einsum(
 
     The keywords are those of `brim.einsum`, and hold for the backward pass too.
     """
+    if torch.compiler.is_compiling():  # it has only stand-ins for tensors, with no memory
+        compiler: Any = torch.compiler
+        untraced: Callable[..., torch.Tensor] = compiler.disable(einsum)
+        return untraced(equation, *operands, device=device, memory_limit=memory_limit)
     if len(operands) == 1 and isinstance(equation, str) and isinstance(operands[0], list | tuple):
         operands = tuple(operands[0])
     equation, operands = _network.split_arguments(equation, operands)

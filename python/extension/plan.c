@@ -76,7 +76,9 @@ static bool follow_recipe(prepared *self, PyObject *recipe, call *arguments) {
 
 PyObject *plan_create(PyObject *recipe, call *arguments) {
     prepared *self = PyMem_Calloc(1, sizeof *self);
-    PyObject *capsule = self ? PyCapsule_New(self, NULL, destroy) : PyErr_NoMemory();
+    if (!self)
+        return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(self, NULL, destroy);
     if (!capsule)
         PyMem_Free(self);
     else if (!follow_recipe(self, recipe, arguments))
@@ -146,7 +148,9 @@ static PyObject *output_rank(PyObject *Py_UNUSED(module), PyObject *args) {
     int count = (int)PyTuple_Size(shapes), rank = 0;
     brim_layout *layouts = PyMem_Calloc(count, sizeof *layouts);
     int64_t(*extents)[ARRAY_MAX_RANK] = PyMem_Calloc(count, sizeof *extents);
-    bool valid = (layouts && extents) || PyErr_NoMemory();
+    bool valid = layouts && extents;
+    if (!valid)
+        PyErr_NoMemory();
     for (int i = 0; valid && i < count; i++) {
         int input_rank = read_integers(PyTuple_GetItem(shapes, i), extents[i]);
         layouts[i] = (brim_layout){BRIM_F64, input_rank, extents[i], NULL};

@@ -27,7 +27,7 @@ def draw_pair(rng, shape, dtype):
 
 
 def test_results_match_numpy(rng):
-    for _ in range(80 * SCALE):
+    for _ in range(300 * SCALE):
         (equation, shapes), dtype = draw_trial(rng), rng.choice(FLOATS)
         arrays, operands = zip(*(draw_pair(rng, shape, dtype) for shape in shapes), strict=True)
         for _ in range(2):
@@ -41,6 +41,8 @@ def test_views_conversions_and_overlaps(rng):
     a = cupy.asarray(values)
     assert brim.transpose(a).data.ptr == brim.einsum("ii->i", a).data.ptr == a.data.ptr
     assert_allclose(brim.einsum("ii->i", a).get(), np.diag(values))
+    cube, on_gpu = draw_pair(rng, (3, 2, 3, 3), "f8")
+    assert_allclose(brim.einsum("ijii->ji", on_gpu).get(), np.einsum("ijii->ji", cube))
     assert_allclose(brim.tensordot(a, cupy.arange(4), 1).get(), values @ np.arange(4))
     assert_allclose(brim.tensordot(values, a, 1).get(), values @ values)
     assert brim.einsum("ij,jk", a, a, out=a, beta=1) is a

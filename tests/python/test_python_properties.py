@@ -9,7 +9,7 @@ import brim
 
 def trial_count(device, on_cpu):
     """A GPU compiles a kernel for many of the trials, and the simulator does so slowly."""
-    return SCALE * on_cpu // {"cpu": 1, "cuda": 10, "sim": 25}[device]
+    return SCALE * on_cpu // {"cpu": 1, "cuda": 3, "sim": 8}[device]
 
 
 def draw_types(rng, device, count):

@@ -31,7 +31,7 @@ def draw_tensor(rng, shape, dtype, device):
 
 
 def test_results_match_numpy(rng, real_device):
-    for _ in range(SCALE * (600 if real_device == "cpu" else 120)):
+    for _ in range(SCALE * (600 if real_device == "cpu" else 300)):
         equation, shapes = draw_trial(rng)
         types = rng.choice(FLOATS, len(shapes) if rng.random() < 0.2 else 1)
         tensors = [
@@ -85,7 +85,7 @@ def test_views_share_memory_and_pass_gradients(real_device):
 
 
 def test_gradients_match_pytorchs(rng, real_device):
-    for _ in range(SCALE * (300 if real_device == "cpu" else 40)):
+    for _ in range(SCALE * (300 if real_device == "cpu" else 80)):
         equation, shapes = draw_trial(rng)
         tensors = [draw_tensor(rng, s, rng.choice(["f8", "c16"]), real_device) for s in shapes]
         wanted = [t.requires_grad_() for t in tensors if t is tensors[0] or rng.random() < 0.7]
@@ -139,6 +139,17 @@ def test_torch_func_transforms_match_pytorchs(rng):
     torch.testing.assert_close(*results)
 
 
+def test_a_compiled_function_can_call_it(rng):
+    def loss(x, einsum):
+        return einsum("ij,kj->ik", x.sin(), x).cos().sum()
+
+    compiled = torch.compile(loss, backend="aot_eager")
+    for rows in (3, 4):
+        x = torch.tensor(rng.random((rows, 5)), requires_grad=True)
+        values = compiled(x, brim.torch.einsum), loss(x, torch.einsum)
+        torch.testing.assert_close(*([each, *torch.autograd.grad(each, x)] for each in values))
+
+
 def test_autograd_notices_a_write_to_out():
     leaf, saved = torch.ones(3, requires_grad=True), torch.ones(3)
     product = (leaf * saved).sum()
@@ -149,6 +160,7 @@ def test_autograd_notices_a_write_to_out():
         assert brim.einsum("i,i->i", saved, saved, out=torch.empty(3)).sum() == 3
 
 
+@pytest.mark.filterwarnings("ignore:.*MaskedTensors")
 def test_what_cannot_be_served_says_why():
     a = torch.ones(2, 2)
     with pytest.raises(RuntimeError, match="requires a gradient"):
@@ -160,6 +172,8 @@ def test_what_cannot_be_served_says_why():
     for odd in (a.to_sparse(), a.to("meta")):
         with pytest.raises(TypeError, match="strided tensors on cpu or cuda"):
             brim.einsum("ij,jk", odd, a)
+    with pytest.raises(TypeError, match="MaskedTensor defines __torch_dispatch__"):
+        brim.einsum("ij,jk", torch.masked.masked_tensor(a, a > 0), a)
     with pytest.raises(TypeError, match="cannot be mixed"):
         brim.einsum("ij,jk", a, brim.Buffer((2, 2)))
     with pytest.raises(TypeError, match="operand 1 is a ndarray"):
