@@ -36,9 +36,9 @@ typedef struct brim_plan_options {
     /* Forces a strategy by name, for tests and comparisons. A run that it cannot serve fails with
      * BRIM_ERROR_UNSUPPORTED. Strategies come and go between releases. */
     const char *strategy;
-    /* The most bytes that a run takes from a device's pool at once: for tiles of operands that live
-     * elsewhere, for scratch and for intermediates. With 0, only the pool's limit and the device's
-     * free memory bound it, as they always do. */
+    /* The most bytes that a run takes at once from the pool of the device that computes: for tiles
+     * of operands that live elsewhere, for scratch and for intermediates. With 0, only the pool's
+     * limit and the device's free memory bound it, as they always do. */
     size_t memory_limit;
 
     /* The rest are for plans of three inputs or more. */

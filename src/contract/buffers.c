@@ -7,7 +7,7 @@
 
 typedef struct buffer_run {
     brim_plan *plan;
-    const plan_operands *operands;
+    plan_operands operands;
     brim_run_options options;
     int count;             /* of operands */
     brim_data *given;      /* zero for an operand that the run does not touch */
@@ -16,6 +16,7 @@ typedef struct buffer_run {
     int use_count;
     brim_device *device; /* computes; NULL if the run is to choose */
     bool on_host;        /* where the buffers are held */
+    size_t limit_on_gpu; /* what bringing them there leaves of the plan's */
     bool started;
 } buffer_run;
 
@@ -24,7 +25,7 @@ static bool is_nonzero(const brim_scalar *value) {
 }
 
 static brim_status blame(const buffer_run *run, int operand, brim_status status) {
-    int inputs = run->operands->input_count;
+    int inputs = run->operands.input_count;
     if (operand < inputs)
         return fail_within(status, "input %d", operand);
     return fail_within(status, "the %s", operand == inputs ? "output" : "addend");
@@ -32,7 +33,7 @@ static brim_status blame(const buffer_run *run, int operand, brim_status status)
 
 static brim_status gather(buffer_run *run, const brim_data *inputs, brim_data output) {
     const brim_run_options *options = &run->options;
-    int input_count = run->operands->input_count;
+    int input_count = run->operands.input_count;
     bool reads_inputs = !options->alpha || is_nonzero(options->alpha);
     bool adds = options->beta && is_nonzero(options->beta);
     for (int i = 0; i < input_count && inputs && reads_inputs; i++)
@@ -46,7 +47,7 @@ static brim_status gather(buffer_run *run, const brim_data *inputs, brim_data ou
         brim_access access = i != input_count                          ? BRIM_READ
                              : adds && !data_is_given(options->addend) ? BRIM_READ_WRITE
                                                                        : BRIM_WRITE;
-        const footprint *bytes = run->operands->footprint_of(run->plan, input_count, i);
+        const footprint *bytes = run->operands.footprint_of(run->plan, input_count, i);
         brim_status status =
             buffer_use_for(run->given[i], bytes, access, &run->uses[run->use_count++]);
         if (status != BRIM_OK)
@@ -58,7 +59,7 @@ static brim_status gather(buffer_run *run, const brim_data *inputs, brim_data ou
 /* The GPU on which an operand lives, the output's first; or NULL. */
 static brim_status find_gpu(const buffer_run *run, brim_device **gpu) {
     for (int i = 0; i < run->count; i++) {
-        brim_data data = run->given[(i + run->operands->input_count) % run->count];
+        brim_data data = run->given[(i + run->operands.input_count) % run->count];
         *gpu = NULL;
         if (data.buffer.record) {
             brim_buffer_state state = {.size = sizeof state};
@@ -85,15 +86,16 @@ static brim_status run_held(void *data) {
                 (brim_data){.pointer = (char *)use++->pointer + run->given[i].offset,
                             .place = run->on_host ? BRIM_PLACE_HOST : BRIM_PLACE_UNKNOWN};
     }
-    int input_count = run->operands->input_count;
+    int input_count = run->operands.input_count;
     run->options.addend = run->pointers[input_count + 1];
-    return brim_plan_run(run->plan, run->pointers, run->pointers[input_count], &run->options);
+    return run->operands.run(run->plan, run->pointers, run->pointers[input_count], &run->options,
+                             run->on_host ? run->plan->memory_limit : run->limit_on_gpu);
 }
 
 /* A run can be made again after a lack of memory, unless it adds to what it may have written. */
 static bool is_repeatable(const buffer_run *run) {
     const brim_run_options *options = &run->options;
-    brim_data output = run->given[run->operands->input_count], addend = options->addend;
+    brim_data output = run->given[run->operands.input_count], addend = options->addend;
     return !options->beta || !is_nonzero(options->beta) ||
            (data_is_given(addend) &&
             (addend.pointer != output.pointer || addend.buffer.record != output.buffer.record));
@@ -131,8 +133,7 @@ static bool is_first_use(const buffer_run *run, int number) {
     return true;
 }
 
-/* Bringing a buffer to the GPU would count against a memory limit, and so a plan that has one
- * uses only those that are there already. */
+/* Bringing buffers to the GPU counts against a memory limit, and may take up to half of it. */
 static brim_status choose_holder(buffer_run *run) {
     TRY(plan_named_device(run->plan, run->options.stream, &run->device));
     if (!run->device)
@@ -140,16 +141,18 @@ static brim_status choose_holder(buffer_run *run) {
     run->on_host = true;
     if (!run->device || !device_is_gpu(run->device))
         return BRIM_OK;
-    size_t capacity, total = 0;
-    bool all_there = true;
+    size_t capacity, total = 0, missing = 0, limit = run->plan->memory_limit;
     for (int i = 0; i < run->use_count; i++) {
+        if (!is_first_use(run, i))
+            continue;
         brim_buffer_state state = {.size = sizeof state};
         TRY(brim_buffer_query(run->uses[i].buffer, &state));
-        total += is_first_use(run, i) ? state.bytes : 0;
-        all_there &= state.current_gpus >> run->device->ordinal & 1;
+        total += state.bytes;
+        missing += state.current_gpus >> run->device->ordinal & 1 ? 0 : state.bytes;
     }
     TRY(room_capacity(run->device, &capacity));
-    run->on_host = !all_there && (run->plan->memory_limit != SIZE_MAX || total > capacity);
+    run->on_host = missing > 0 && (missing > limit / 2 || total > capacity);
+    run->limit_on_gpu = missing > 0 && limit != SIZE_MAX ? limit / 2 : limit;
     return BRIM_OK;
 }
 
@@ -163,9 +166,9 @@ static brim_status run_where_chosen(buffer_run *run) {
 }
 
 /* Close it after a failure too. */
-static brim_status open_run(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
+static brim_status open_run(brim_plan *plan, plan_operands operands, const brim_data *inputs,
                             brim_data output, const brim_run_options *options, buffer_run *run) {
-    int count = operands->input_count + 2;
+    int count = operands.input_count + 2;
     *run = (buffer_run){.plan = plan,
                         .operands = operands,
                         .options = *options,
@@ -187,14 +190,14 @@ static brim_status close_run(buffer_run *run, brim_status status) {
     return status;
 }
 
-brim_status run_on_buffers(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
+brim_status run_on_buffers(brim_plan *plan, plan_operands operands, const brim_data *inputs,
                            brim_data output, const brim_run_options *options) {
     buffer_run run;
     brim_status status = open_run(plan, operands, inputs, output, options, &run);
     return close_run(&run, status == BRIM_OK ? run_where_chosen(&run) : status);
 }
 
-brim_status buffers_preview(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
+brim_status buffers_preview(brim_plan *plan, plan_operands operands, const brim_data *inputs,
                             brim_data output, const brim_run_options *options, brim_device **device,
                             brim_device **holder) {
     if (!inputs) {

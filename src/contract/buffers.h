@@ -10,6 +10,9 @@ typedef struct plan_operands {
     int input_count; /* those that a run reads, unless alpha is 0 */
     /* The inputs come first, then the output and then the addend. */
     const footprint *(*footprint_of)(const brim_plan *plan, int input_count, int operand);
+    /* As brim_plan_run() with no buffers, under what they leave of the plan's limit. */
+    brim_status (*run)(brim_plan *plan, const brim_data *inputs, brim_data output,
+                       const brim_run_options *options, size_t limit);
 } plan_operands;
 
 static inline bool data_is_given(brim_data data) {
@@ -25,12 +28,12 @@ static inline bool run_has_buffers(int input_count, const brim_data *inputs, bri
 }
 
 /* As brim_plan_run(), with options that have been read and an output that is not empty. */
-brim_status run_on_buffers(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
+brim_status run_on_buffers(brim_plan *plan, plan_operands operands, const brim_data *inputs,
                            brim_data output, const brim_run_options *options);
 
 /* Says where such a run would compute, or NULL if it would choose, and where it would hold the
  * buffers. With no `inputs`, both are the device that is named, or else the best one. */
-brim_status buffers_preview(brim_plan *plan, const plan_operands *operands, const brim_data *inputs,
+brim_status buffers_preview(brim_plan *plan, plan_operands operands, const brim_data *inputs,
                             brim_data output, const brim_run_options *options, brim_device **device,
                             brim_device **holder);
 

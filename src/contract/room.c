@@ -40,3 +40,15 @@ bool room_below(brim_device *device, size_t refused, size_t *limit) {
     *limit = room ? (size_t)1 << (63 - __builtin_clzll(room)) : 0;
     return true;
 }
+
+brim_status room_commit(size_t scratch_bytes, brim_stream *stream, bool *committed) {
+    if (!committed)
+        return BRIM_OK;
+    if (scratch_bytes > 0) {
+        void *scratch;
+        TRY(brim_alloc(stream->device->pool, scratch_bytes, stream, &scratch));
+        TRY(brim_free(stream->device->pool, scratch, stream));
+    }
+    *committed = true;
+    return BRIM_OK;
+}

@@ -15,4 +15,8 @@ brim_status room_capacity(brim_device *device, size_t *bytes);
  * power of two, so that a plan meets few. False if there is none. It leaves the message alone. */
 bool room_below(brim_device *device, size_t refused, size_t *limit);
 
+/* Comes before work that cannot be done twice, unless `committed` is NULL. It makes sure of the
+ * scratch while a lack of it can still be put right, and then sets *committed. */
+brim_status room_commit(size_t scratch_bytes, brim_stream *stream, bool *committed);
+
 #endif

@@ -21,7 +21,9 @@ typedef struct call {
     placement where;
     bool gpu_is_optional; /* Brim chose it for host data */
     size_t peak_bytes;    /* of the last attempt, or 0 if it was not planned */
-    bool wrote;           /* D is no longer as it was */
+    bool committed;       /* so it cannot be tried again */
+    size_t limit;         /* what is left of the plan's */
+    progress listener;
 } call;
 
 static bool is_zero(brim_scalar value) {
@@ -53,6 +55,7 @@ static brim_status read_options(const brim_plan *plan, const brim_run_options *o
         return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
     TRY(options_read(&c->options, sizeof c->options, options, "brim_run_options"));
     TRY(plan_check_streams(plan, &c->options));
+    c->limit = plan->memory_limit;
     brim_scalar alpha = {1, 0};
     TRY(read_scalar(plan, c->options.alpha, "alpha", &alpha));
     TRY(read_scalar(plan, c->options.beta, "beta", &c->arguments.beta));
@@ -138,11 +141,11 @@ static brim_device *gpu_with_an_operand(const placement *where) {
 }
 
 /* Operands that are all in place are not cut, so the pool is not asked for their sake. */
-static brim_status set_limit(const brim_plan *plan, placement *where) {
+static brim_status set_limit(size_t limit, placement *where) {
     size_t capacity = SIZE_MAX;
     if (placement_crosses_devices(where))
         TRY(room_capacity(where->device, &capacity));
-    where->limit = capacity < plan->memory_limit ? capacity : plan->memory_limit;
+    where->limit = capacity < limit ? capacity : limit;
     return BRIM_OK;
 }
 
@@ -160,7 +163,7 @@ static brim_status consider_gpu(const brim_plan *plan, placement where, double c
         return BRIM_OK;
     variant *on_gpu;
     if (status == BRIM_OK)
-        status = set_limit(plan, &where);
+        status = set_limit(where.limit, &where);
     if (status == BRIM_OK)
         status = variant_create(p, &where, NULL, &on_gpu);
     if (status != BRIM_OK)
@@ -179,7 +182,7 @@ static brim_status choose_for_host_data(brim_plan *plan, call *c) {
     if (!chosen) {
         const variant *on_cpu;
         chosen = c->where.device;
-        TRY(set_limit(plan, &c->where));
+        TRY(set_limit(c->limit, &c->where));
         TRY(plan_variant(plan, &c->where, &on_cpu));
         TRY(consider_gpu(plan, c->where, on_cpu->seconds, &chosen));
         atomic_store(&plan->device_for_host_data, chosen);
@@ -244,17 +247,17 @@ static brim_status run_entered(brim_plan *plan, call *c, brim_device *device) {
     const variant *chosen;
     TRY(plan_variant(plan, &c->where, &chosen));
     c->peak_bytes = chosen->peak_bytes;
-    progress listener;
     if (c->options.progress &&
         (chosen->seconds > PROGRESS_SHORTEST_SECONDS || variant_tiles(chosen) > 1)) {
-        progress_start(&listener, &c->options);
-        arguments.progress = &listener;
+        if (!c->listener.callback)
+            progress_start(&c->listener, &c->options);
+        arguments.progress = &c->listener;
     }
     trace_span *span;
     TRY(trace_begin(arguments.stream, &span));
-    brim_status status = variant_run(chosen, &arguments, &c->wrote);
+    brim_status status = variant_run(chosen, &arguments, &c->committed);
     if (status == BRIM_OK && arguments.progress)
-        status = progress_status(&listener);
+        status = progress_status(&c->listener);
     return TRACE_END(span, status, "contraction of %.3g flops by %s",
                      problem_flops(&plan->contraction.problem),
                      variant_step(chosen)->step->strategy->name);
@@ -297,11 +300,36 @@ static bool lower_limit(const brim_plan *plan, call *c) {
 }
 
 static brim_status run_in_the_room_left(brim_plan *plan, call *c) {
-    TRY(set_limit(plan, &c->where));
+    TRY(set_limit(c->limit, &c->where));
     brim_status status = run_placed(plan, c);
-    while (status == BRIM_ERROR_OUT_OF_MEMORY && !c->wrote && lower_limit(plan, c))
+    while (status == BRIM_ERROR_OUT_OF_MEMORY && !c->committed && lower_limit(plan, c))
         status = run_placed(plan, c);
     return status;
+}
+
+static brim_status run_call(brim_plan *plan, const brim_data *inputs, brim_data output, call *c) {
+    TRY(place_operands(plan, inputs, output, c));
+    TRY(choose_device(plan, c));
+    brim_status status = run_in_the_room_left(plan, c);
+    if (c->gpu_is_optional && !c->committed &&
+        (status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED)) {
+        c->where.device = device_set_cpu(plan->devices);
+        c->gpu_is_optional = false;
+        return run_in_the_room_left(plan, c);
+    }
+    return status;
+}
+
+static brim_status run_on_pointers(brim_plan *plan, const brim_data *inputs, brim_data output,
+                                   const brim_run_options *options, size_t limit) {
+    call c = {0};
+    TRY(read_options(plan, options, &c));
+    c.limit = limit;
+    return run_call(plan, inputs, output, &c);
+}
+
+static plan_operands operands_of(const brim_plan *plan) {
+    return (plan_operands){inputs_read(plan), footprint_of, run_on_pointers};
 }
 
 brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
@@ -313,29 +341,20 @@ brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data ou
     if (plan->contraction.output_is_empty)
         return BRIM_OK;
     if (run_has_buffers(inputs_read(plan), inputs, output, &c.options))
-        return run_on_buffers(plan, &(plan_operands){inputs_read(plan), footprint_of}, inputs,
-                              output, &c.options);
-    TRY(place_operands(plan, inputs, output, &c));
-    TRY(choose_device(plan, &c));
-    brim_status status = run_in_the_room_left(plan, &c);
-    if (c.gpu_is_optional && !c.wrote &&
-        (status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED)) {
-        c.where.device = device_set_cpu(plan->devices);
-        c.gpu_is_optional = false;
-        return run_in_the_room_left(plan, &c);
-    }
-    return status;
+        return run_on_buffers(plan, operands_of(plan), inputs, output, &c.options);
+    return run_call(plan, inputs, output, &c);
 }
 
 static brim_status preview(brim_plan *plan, call *c, variant **out) {
     TRY(choose_device(plan, c));
-    TRY(set_limit(plan, &c->where));
+    TRY(set_limit(c->limit, &c->where));
     return variant_create(&plan->contraction.problem, &c->where, plan->strategy, out);
 }
 
 brim_status plan_preview(brim_plan *plan, brim_stream *stream,
                          brim_device *const home[OPERAND_COUNT], variant **out) {
     call c = {.options.stream = stream,
+              .limit = plan->memory_limit,
               .where.output_may_overlap = plan->output_may_overlap_itself};
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         c.where.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
@@ -348,8 +367,7 @@ brim_status plan_preview(brim_plan *plan, brim_stream *stream,
 static brim_status preview_unplaced(brim_plan *plan, const brim_data *inputs, brim_data output,
                                     const call *c, variant **out) {
     brim_device *device, *holder, *home[OPERAND_COUNT];
-    TRY(buffers_preview(plan, &(plan_operands){inputs_read(plan), footprint_of}, inputs, output,
-                        &c->options, &device, &holder));
+    TRY(buffers_preview(plan, operands_of(plan), inputs, output, &c->options, &device, &holder));
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         home[operand] = is_used(plan, c, operand) ? holder : NULL;
     return plan_preview(plan, device ? &device->default_stream : NULL, home, out);

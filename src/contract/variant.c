@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "contract/room.h"
 #include "contract/tiled/tiled.h"
 #include "tensor/type.h"
 
@@ -106,16 +107,18 @@ static brim_status refuse_capture(brim_stream *stream) {
     return BRIM_OK;
 }
 
-static brim_status run_work(const variant *self, const step_arguments *arguments, bool *wrote) {
+/* `committed` is NULL if the work does not read its D. */
+static brim_status run_work(const variant *self, const step_arguments *arguments, bool *committed) {
     brim_device *device = self->placement.device;
     if (self->tiled)
-        return tiled_run(self->tiled, arguments, wrote);
+        return tiled_run(self->tiled, arguments, committed);
     step_arguments on_device = *arguments;
     if (arguments->stream->device != device) {
         /* Earlier work on the stream may still be writing a host operand. */
         TRY(brim_stream_synchronize(arguments->stream));
         on_device.stream = &device->default_stream;
     }
+    TRY(room_commit(self->compute.step->scratch_bytes, on_device.stream, committed));
     return planned_run(&self->compute, &on_device);
 }
 
@@ -128,26 +131,26 @@ static brim_status copy_out(const variant *self, void *output, void *temporary,
     return self->tiled ? brim_stream_synchronize(stream) : BRIM_OK;
 }
 
-static brim_status run_through_temporary(const variant *self, const step_arguments *arguments) {
+static brim_status run_through_temporary(const variant *self, const step_arguments *arguments,
+                                         bool *committed) {
     brim_device *home = self->placement.home[OPERAND_D];
     brim_stream *stream = stream_on_device(arguments->stream, home);
     step_arguments work = *arguments;
     TRY(brim_alloc(home->pool, self->temporary_bytes, stream, &work.data[OPERAND_D]));
-    bool wrote_temporary;
-    brim_status status = run_work(self, &work, &wrote_temporary);
+    brim_status status = run_work(self, &work, NULL);
+    *committed = status == BRIM_OK;
     if (status == BRIM_OK)
         status = copy_out(self, arguments->data[OPERAND_D], work.data[OPERAND_D], stream);
     CLEAN_UP(status, brim_free(home->pool, work.data[OPERAND_D], stream));
     return status;
 }
 
-brim_status variant_run(const variant *self, const step_arguments *arguments, bool *wrote) {
+brim_status variant_run(const variant *self, const step_arguments *arguments, bool *committed) {
     if (self->tiled || arguments->stream->device != self->placement.device)
         TRY(refuse_capture(arguments->stream));
-    else if (!self->copy_out.step)
-        return planned_run(&self->compute, arguments);
-    return self->copy_out.step ? run_through_temporary(self, arguments)
-                               : run_work(self, arguments, wrote);
+    if (self->copy_out.step)
+        return run_through_temporary(self, arguments, committed);
+    return run_work(self, arguments, self->placement.addend_is_output ? committed : NULL);
 }
 
 const planned *variant_step(const variant *self) {

@@ -39,8 +39,8 @@ brim_status variant_prepare(variant *self);
 
 /* The pointers are the operands' own. The stream is on the GPU that computes or, for the CPU, on
  * one that holds an operand; other devices use their default streams. Its context must be current.
- * *wrote is set if a run that fails for lack of memory may have changed D. */
-brim_status variant_run(const variant *self, const step_arguments *arguments, bool *wrote);
+ * *committed is set once D may have been written in a way that a second run would read. */
+brim_status variant_run(const variant *self, const step_arguments *arguments, bool *committed);
 
 /* The step of the whole problem, or of a full tile. */
 const planned *variant_step(const variant *self);

@@ -11,9 +11,6 @@
 
 #include <string.h>
 
-/* Under a limit of at least this, the intermediates leave a quarter of it to the steps. */
-enum { LEAST_SHARED_LIMIT = 2048 };
-
 /* A tensor within one slice, without its modes of extent 1. It has under 2^63 elements. */
 typedef struct view {
     brim_type type;
@@ -262,8 +259,8 @@ static brim_status slice(builder *self) {
     size_t limit = self->options->memory_limit;
     int size = type_size(self->compute);
     slicing *out = &self->made->slicing;
-    if (limit >= LEAST_SHARED_LIMIT &&
-        slicing_choose(&self->tree, self->order, size, limit - limit / 4, out) == BRIM_OK)
+    if (slicing_share(limit) < limit &&
+        slicing_choose(&self->tree, self->order, size, slicing_share(limit), out) == BRIM_OK)
         return BRIM_OK;
     return slicing_choose(&self->tree, self->order, size, limit, out);
 }

@@ -235,22 +235,25 @@ static const footprint *footprint_of(const brim_plan *plan, int input_count, int
     return &self->operands[operand < input_count ? operand : input_count].footprint;
 }
 
-/* Places the operands, and turns to a schedule with more slices if the device could never hold this
- * one's intermediates. */
-static brim_status place_and_fit(schedule *whole, network_call *c) {
+/* Places the operands, and turns to a schedule with more slices if this one's intermediates could
+ * never fit the device, or `limit` is under the plan's. */
+static brim_status place_and_fit(schedule *whole, size_t limit, network_call *c) {
     TRY(place_all(c));
     size_t capacity;
     TRY(room_capacity(c->device, &capacity));
-    if (capacity >= whole->plan.memory_limit ||
-        whole->slicing.peak_bytes <= 0.75 * (double)capacity)
+    if (capacity < limit && whole->slicing.peak_bytes > (double)slicing_share(capacity))
+        limit = capacity;
+    if (limit == whole->plan.memory_limit)
         return BRIM_OK;
-    TRY(schedule_within(whole, capacity, &c->schedule));
+    TRY(schedule_within(whole, limit, &c->schedule));
     return place_all(c);
 }
 
 static brim_status run_in_the_room_left(schedule *whole, network_call *c, brim_stream *borrowed) {
     for (;;) {
         brim_status status = run_blocks(c, borrowed);
+        if (status == BRIM_ERROR_CANCELLED) /* a step's message tells only of its own share */
+            return progress_status(&c->progress);
         size_t lower, peak = (size_t)c->schedule->slicing.peak_bytes;
         if (status != BRIM_ERROR_OUT_OF_MEMORY ||
             (c->wrote && c->addend.pointer == c->output.pointer) ||
@@ -261,15 +264,12 @@ static brim_status run_in_the_room_left(schedule *whole, network_call *c, brim_s
     }
 }
 
-brim_status schedule_run(brim_plan *plan, const brim_data *inputs, brim_data output,
-                         const brim_run_options *options) {
+static brim_status run_on_pointers(brim_plan *plan, const brim_data *inputs, brim_data output,
+                                   const brim_run_options *options, size_t limit) {
     schedule *self = (schedule *)plan;
     network_call c;
     TRY(read_call(self, inputs, output, options, &c));
-    if (run_has_buffers(self->input_count, inputs, output, &c.options))
-        return run_on_buffers(plan, &(plan_operands){self->input_count, footprint_of}, inputs,
-                              output, &c.options);
-    TRY(place_and_fit(self, &c));
+    TRY(place_and_fit(self, limit, &c));
     progress_start(&c.progress, &c.options);
     if (c.options.progress) {
         c.options.progress = report_within_step;
@@ -281,7 +281,21 @@ brim_status schedule_run(brim_plan *plan, const brim_data *inputs, brim_data out
     return device_leave(c.device, previous, run_in_the_room_left(self, &c, &borrowed));
 }
 
-/* Where an operand of an order lives. `holder` has all of the caller's, unless it is NULL. */
+static plan_operands operands_of(const schedule *self) {
+    return (plan_operands){self->input_count, footprint_of, run_on_pointers};
+}
+
+brim_status schedule_run(brim_plan *plan, const brim_data *inputs, brim_data output,
+                         const brim_run_options *options) {
+    const schedule *self = (const schedule *)plan;
+    network_call c;
+    TRY(read_call(self, inputs, output, options, &c));
+    if (run_has_buffers(self->input_count, inputs, output, &c.options))
+        return run_on_buffers(plan, operands_of(self), inputs, output, &c.options);
+    return run_on_pointers(plan, inputs, output, options, plan->memory_limit);
+}
+
+/* Where one of the caller's operands lives. `holder` has them all, unless it is NULL. */
 static brim_status find_home(const network_call *c, brim_device *holder, brim_data data,
                              brim_device **home) {
     *home = holder ? holder : device_set_cpu(c->schedule->plan.devices);
@@ -366,10 +380,10 @@ brim_status schedule_explain(brim_plan *plan, const brim_data *inputs, brim_data
         return fail(BRIM_ERROR_ARGUMENT, "the place for the explanation is null");
     brim_device *holder = NULL;
     if (inputs && !run_has_buffers(self->input_count, inputs, output, &c.options)) {
-        TRY(place_and_fit(self, &c));
+        TRY(place_and_fit(self, plan->memory_limit, &c));
     } else {
-        TRY(buffers_preview(plan, &(plan_operands){self->input_count, footprint_of}, inputs, output,
-                            &c.options, &c.device, &holder));
+        TRY(buffers_preview(plan, operands_of(self), inputs, output, &c.options, &c.device,
+                            &holder));
         c.device = c.device ? c.device : holder;
     }
     text steps = {0}, out = {0};

@@ -28,6 +28,12 @@ typedef struct slicing {
 brim_status slicing_choose(tree *nodes, const int *order, int element_size, size_t limit,
                            slicing *out);
 
+/* What intermediates aim to take of a limit. The rest is for the steps' tiles and scratch, unless
+ * it would be too little to serve for them. */
+static inline size_t slicing_share(size_t limit) {
+    return limit < 2048 ? limit : limit - limit / 4;
+}
+
 /* The extent of a label within one slice. */
 int64_t slicing_width(const slicing *self, const graph *network, int label);
 

@@ -2,7 +2,7 @@
 #include "tiled/watch.h"
 
 #include <pthread.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef struct listener {
@@ -53,8 +53,10 @@ static void cancel_at_every_call(const job *run) {
 }
 
 static void a_tiled_run_stops_at_any_tile(void) {
-    if (on_cpu())
-        return; /* host operands are not tiled there */
+    if (on_cpu()) {
+        printf("  skipped: the CPU does not tile host operands\n");
+        return;
+    }
     for (int pinned = 0; pinned <= 1; pinned++) {
         trial self;
         trial_from_equation("ik,kj->ij", BRIM_F64, EXTENTS(40, 30, 50), &self);
@@ -115,8 +117,10 @@ static job correlate(const double *x, double *d, int64_t side, int64_t repeats) 
 }
 
 static void a_long_cpu_run_reports_and_keeps_its_bits(void) {
-    if (!on_cpu())
-        return; /* a kernel cannot be interrupted */
+    if (!on_cpu()) {
+        printf("  skipped: a kernel cannot be interrupted\n");
+        return;
+    }
     enum { SIDE = 512, ENDLESS = 1 << 19, LENGTH = 4 * ENDLESS };
     static double x[LENGTH], quiet[SIDE * SIDE], watched[SIDE * SIDE];
     test_random random = test_random_start(0);

@@ -230,7 +230,36 @@ static void a_network_of_mapped_files_is_sliced_and_tiled(void) {
     chain_destroy(&self);
 }
 
-TEST_MAIN(TEST_CASE(a_limit_too_small_is_refused_with_its_numbers),
+/* It only explains, so the operands are addresses with no memory behind them. */
+static bool goes_to_a_gpu(const char *equation) {
+    const size_t side = 16384, bytes = side * side * sizeof(double);
+    char *space =
+        mmap(NULL, 3 * bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    CHECK(space != MAP_FAILED);
+    job run = {
+        .inputs = {{space, BRIM_PLACE_HOST, {0}, 0}, {space + bytes, BRIM_PLACE_HOST, {0}, 0}},
+        .output = {space + 2 * bytes, BRIM_PLACE_HOST, {0}, 0},
+        .options.size = sizeof run.options};
+    brim_layout matrix = {BRIM_F64, 2, EXTENTS(side, side), NULL};
+    CHECK_OK(
+        brim_plan_einsum(equation, 2, (brim_layout[]){matrix, matrix}, &matrix, NULL, &run.plan));
+    bool goes = !job_mentions(&run, "device: cpu");
+    brim_plan_destroy(run.plan);
+    munmap(space, 3 * bytes);
+    return goes;
+}
+
+static void host_work_goes_to_a_gpu_only_if_that_repays_its_transfer(void) {
+    if (on_simulator() || getenv("BRIM_DEVICE")) {
+        printf("  skipped: Brim chooses only a real GPU, and only without BRIM_DEVICE\n");
+        return;
+    }
+    CHECK(!goes_to_a_gpu("ij,ij->ij"));
+    CHECK(goes_to_a_gpu("ik,kj->ij"));
+}
+
+TEST_MAIN(TEST_CASE(host_work_goes_to_a_gpu_only_if_that_repays_its_transfer),
+          TEST_CASE(a_limit_too_small_is_refused_with_its_numbers),
           TEST_CASE(scratch_counts_when_all_operands_are_in_place),
           TEST_CASE(a_network_of_mapped_files_is_sliced_and_tiled),
           TEST_CASE(permuted_operands_arrive_as_matrices), TEST_CASE(a_cut_sum_is_rounded_once),

@@ -111,8 +111,12 @@ static void check_on_buffers(size_t card, size_t taken_bytes, size_t limit) {
     CHECK_OK(brim_plan_run(run.plan, run.inputs, run.output, &run.options));
     brim_pool_statistics pool = {.size = sizeof pool};
     CHECK_OK(brim_pool_query(brim_device_pool(gpu), &pool));
-    if (limit) {
-        CHECK(pool.peak_live - taken_bytes <= limit && job_explained(&run, "tiles: ") > 1);
+    brim_buffer_state state = {.size = sizeof state};
+    CHECK_OK(brim_buffer_query(run.inputs[0].buffer, &state));
+    CHECK_EQUAL(state.device == gpu, limit >= 2 * state.bytes + MIB);
+    CHECK(!limit || pool.peak_live - taken_bytes <= limit);
+    if (limit && state.device != gpu) {
+        CHECK(job_explained(&run, "tiles: ") > 1);
         CHECK_EQUAL(job_explained(&run, "peak memory: "), pool.peak_live - taken_bytes);
     }
     for (int i = 0; i < 3; i++)
@@ -128,6 +132,29 @@ static void buffers_that_cannot_come_to_the_card_stream(void) {
     check_on_buffers(CARD, 1, 0);
     check_on_buffers((size_t)2 * CARD, CARD, 0);
     check_on_buffers((size_t)8 * CARD, 1, (size_t)2 * MIB);
+    check_on_buffers((size_t)8 * CARD, 1, (size_t)4 * CARD);
+}
+
+/* cuBLAS's workspace is larger than this card. The run adds to D, so it must find that out first.
+ */
+static void operands_in_place_get_a_step_whose_scratch_fits(void) {
+    brim_context *context;
+    brim_device *gpu = open_card(CARD, &context);
+    trial self;
+    trial_from_equation("ik,kj->ij", BRIM_F64, EXTENTS(256, 256, 256), &self);
+    self.in_place = true;
+    self.beta = (brim_scalar){2, 0};
+    for (int which = 0; which < TRIAL_OPERANDS; which++)
+        self.operands[which].on_gpu = true;
+    trial_prepare(&self, gpu, brim_stream_default(gpu));
+    job run = job_of_trial(&self, gpu, NULL);
+    size_t held;
+    CHECK(job_explained(&run, "peak memory: ") > CARD);
+    CHECK_OK(job_run(&run, gpu, &held));
+    check_right(&self);
+    brim_plan_destroy(run.plan);
+    trial_release(&self);
+    close_card(context);
 }
 
 static void tiles_are_sent_once_where_there_is_room_to_keep_them(void) {
@@ -151,7 +178,7 @@ static void tiles_are_sent_once_where_there_is_room_to_keep_them(void) {
 
 /* A run that then succeeds has tried again, which it may only do from a D that is as it was. */
 static void any_call_may_run_out_of_memory(void) {
-    for (int64_t nth = 1, failed = 1; failed; nth++) {
+    for (int64_t nth = 2, failed = 1; failed || nth % 2; nth++) {
         brim_context *context;
         brim_device *gpu = open_card(CARD, &context);
         trial self;
@@ -159,12 +186,13 @@ static void any_call_may_run_out_of_memory(void) {
         self.in_place = true;
         self.beta = (brim_scalar){2, 0};
         self.memory_limit = 4096;
+        self.operands[TRIAL_D].on_gpu = nth % 2 == 0;
         trial_prepare(&self, gpu, brim_stream_default(gpu));
         job run = job_of_trial(&self, gpu, "plain");
         CHECK_OK(brim_plan_run(run.plan, run.inputs, run.output, &run.options));
         trial_reset(&self);
         CHECK_OK(brim_pool_trim(brim_device_pool(gpu), 0));
-        CHECK_OK(brim_sim_fail(NULL, nth, 2, false));
+        CHECK_OK(brim_sim_fail(NULL, nth / 2, 2, false));
         brim_status status = brim_plan_run(run.plan, run.inputs, run.output, &run.options);
         failed = brim_sim_stop_failing();
         if (status == BRIM_OK)
@@ -219,5 +247,6 @@ static void tapp_streams_under_the_pools_limit(void) {
 TEST_MAIN(TEST_CASE(a_run_fits_what_others_leave_of_the_card),
           TEST_CASE(a_network_is_sliced_to_the_room_that_there_is),
           TEST_CASE(buffers_that_cannot_come_to_the_card_stream),
+          TEST_CASE(operands_in_place_get_a_step_whose_scratch_fits),
           TEST_CASE(tiles_are_sent_once_where_there_is_room_to_keep_them),
           TEST_CASE(any_call_may_run_out_of_memory), TEST_CASE(tapp_streams_under_the_pools_limit))

@@ -25,26 +25,24 @@ brim_status job_run(const job *self, brim_device *device, size_t *held) {
     return status;
 }
 
-static char *explain(const job *self) {
-    char *explanation = NULL;
+/* The number after `key`, or -1 if there is no such key. */
+static long long find_explained(const job *self, const char *key) {
+    char *explanation;
     CHECK_OK(
         brim_plan_explain(self->plan, self->inputs, self->output, &self->options, &explanation));
-    return explanation;
-}
-
-size_t job_explained(const job *self, const char *key) {
-    char *explanation = explain(self);
     const char *found = strstr(explanation, key);
-    size_t value = found ? strtoull(found + strlen(key), NULL, 10) : 0;
+    long long value = found ? strtoll(found + strlen(key), NULL, 10) : -1;
     free(explanation);
     return value;
 }
 
+size_t job_explained(const job *self, const char *key) {
+    long long value = find_explained(self, key);
+    return value < 0 ? 0 : (size_t)value;
+}
+
 bool job_mentions(const job *self, const char *phrase) {
-    char *explanation = explain(self);
-    bool found = strstr(explanation, phrase) != NULL;
-    free(explanation);
-    return found;
+    return find_explained(self, phrase) >= 0;
 }
 
 static double *zeros(size_t bytes) {

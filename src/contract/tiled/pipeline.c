@@ -2,7 +2,7 @@
  * brings down the last finished tile of D. It waits for the step before those two, which is all
  * that makes a slot safe to fill again. */
 #include "base/error.h"
-#include "base/integer.h"
+#include "contract/room.h"
 #include "contract/tiled/tiled.h"
 #include "tensor/type.h"
 
@@ -216,10 +216,12 @@ static brim_status retire(pipeline *self, int64_t number) {
                                   at->at_home[OPERAND_D], at->on_device[OPERAND_D]);
 }
 
-static brim_status run_steps(pipeline *self, bool *wrote) {
+static brim_status run_steps(pipeline *self, bool *committed) {
     int64_t steps = self->plan->tiling.steps;
     progress *listener = self->arguments->progress;
     TRY(open_pipeline(self));
+    TRY(room_commit(self->plan->peak_bytes - (size_t)self->plan->tiling.bytes, self->computing,
+                    committed));
     for (int64_t number = 0; number < steps + TILING_STEPS_IN_FLIGHT; number++) {
         int64_t oldest = number - TILING_STEPS_IN_FLIGHT;
         if (oldest >= 0)
@@ -229,7 +231,6 @@ static brim_status run_steps(pipeline *self, bool *wrote) {
         if (listener && number > 0)
             TRY(progress_report(listener, (double)(oldest + 1) / (double)steps));
         TRY(launch(self, number));
-        *wrote = true;
     }
     return channel_finish_download(&self->channels[OPERAND_D]);
 }
@@ -249,12 +250,12 @@ static brim_status close_pipeline(pipeline *self, brim_status status) {
     return status;
 }
 
-brim_status tiled_run(const tiled *plan, const step_arguments *arguments, bool *wrote) {
+brim_status tiled_run(const tiled *plan, const step_arguments *arguments, bool *committed) {
     pipeline self = {.plan = plan, .arguments = arguments};
     self.computing = stream_on_device(arguments->stream, plan->device);
     /* Waiting for our events is no harm to a capture in another thread. */
     brim_device *gpu = arguments->stream->device;
     int mode;
     TRY(device_relax_capture(gpu, &mode));
-    return device_restore_capture(gpu, mode, close_pipeline(&self, run_steps(&self, wrote)));
+    return device_restore_capture(gpu, mode, close_pipeline(&self, run_steps(&self, committed)));
 }
