@@ -33,6 +33,17 @@ brim_status brim_free(brim_pool *pool, void *pointer, brim_stream *stream);
  * work that this stream had queued by the time of the free. The stream may be destroyed first. */
 brim_status brim_pool_use_on(brim_pool *pool, void *pointer, brim_stream *stream);
 
+/* In place of a stream below: the work may be on any, as with cudaMalloc() and cudaFree(). Memory
+ * allocated so has no work pending. Memory freed so is reused only after a wait for the whole
+ * device, which a later allocation makes if it needs to. */
+#define BRIM_ANY_STREAM ((void *)(intptr_t)-1)
+
+/* The three above, for another library's allocator hooks. `cuda_stream` is a CUstream or
+ * cudaStream_t, which is never used after the call, or BRIM_ANY_STREAM. */
+brim_status brim_alloc_raw(brim_pool *pool, size_t bytes, void *cuda_stream, void **pointer);
+brim_status brim_free_raw(brim_pool *pool, void *pointer, void *cuda_stream);
+brim_status brim_pool_use_on_raw(brim_pool *pool, void *pointer, void *cuda_stream);
+
 /* Bounds the bytes that the pool reserves, and trims it to them. Live blocks stay, over the limit
  * too. 0 means no limit. It may wait for queued work. */
 brim_status brim_pool_set_limit(brim_pool *pool, size_t bytes);

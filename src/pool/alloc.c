@@ -106,7 +106,7 @@ static inline brim_status begin(pool_call *call) {
     brim_pool *pool = call->pool;
     const brim_stream *stream = call->stream;
     bool ordered = pool->source != SOURCE_HOST;
-    if (ordered && stream->handle != CU_STREAM_LEGACY)
+    if (ordered && stream->handle && stream->handle != CU_STREAM_LEGACY)
         TRY(ask_about_capture(call));
     pthread_mutex_lock(&pool->lock);
     if (!ordered)
@@ -136,8 +136,8 @@ static inline pool_block *take_cached(const pool_call *call) {
 }
 
 static brim_status take_searched(pool_call *call, size_t bytes, pool_block **block) {
-    /* A graph may be launched on any stream, so it gets only memory that is idle. */
-    if (call->pool->source >= SOURCE_DEVICE && !call->capturing)
+    /* A graph may be launched on any stream too, so both get only memory that is idle. */
+    if (call->pool->source >= SOURCE_DEVICE && call->stream->handle && !call->capturing)
         call->home = call->lane;
     call->lane->references++;
     brim_status status = search(call, bytes, block);
@@ -220,6 +220,12 @@ static brim_status mark_uses(pool_call *call, pool_block *block, bool *alone) {
         pool_lane *before_capture;
         TRY(lane_of_stream(call, &before_capture));
         TRY(block_add_use(block, before_capture));
+    }
+    /* Another library frees a graph's output on the captured stream, whichever one read it. */
+    if (block->born_in && !call->lane->graph && call->stream->borrowed) {
+        pool_lane *unknown;
+        TRY(lane_of_id(call->pool, STREAM_ID_UNKNOWN, &unknown));
+        TRY(block_add_use(block, unknown));
     }
     TRY(block_add_use(block, call->lane));
     for (pool_mark *use = block->uses; use; use = use->next) {

@@ -47,7 +47,7 @@ brim_status lane_destroy_first(pool_call *call) {
 /* A stream that was wrapped during a capture can tell its id only afterwards. */
 static brim_status identify(pool_call *call, uint64_t *id) {
     *id = call->stream->id;
-    if (*id != STREAM_ID_UNKNOWN || call->capturing)
+    if (*id != STREAM_ID_UNKNOWN || call->capturing || !call->stream->handle)
         return BRIM_OK;
     brim_stream known;
     TRY(call_enter(call));
@@ -56,11 +56,7 @@ static brim_status identify(pool_call *call, uint64_t *id) {
     return BRIM_OK;
 }
 
-brim_status lane_of_stream(pool_call *call, pool_lane **lane) {
-    brim_pool *pool = call->pool;
-    const brim_stream *stream = call->stream;
-    uint64_t id;
-    TRY(identify(call, &id));
+brim_status lane_of_id(brim_pool *pool, uint64_t id, pool_lane **lane) {
     pool_lane **link = &pool->lanes;
     while (*link && ((*link)->id != id || (*link)->graph))
         link = &(*link)->next;
@@ -72,6 +68,16 @@ brim_status lane_of_stream(pool_call *call, pool_lane **lane) {
         found->next = pool->lanes;
         pool->lanes = found;
     }
+    *lane = found;
+    return BRIM_OK;
+}
+
+brim_status lane_of_stream(pool_call *call, pool_lane **lane) {
+    const brim_stream *stream = call->stream;
+    uint64_t id;
+    pool_lane *found;
+    TRY(identify(call, &id));
+    TRY(lane_of_id(call->pool, id, &found));
     found->ended = false;
     /* The legacy stream lasts as long as the context, however its handle came. All streams of
      * unknown id share one lane, which only a wait for the whole device passes. */
@@ -336,6 +342,13 @@ brim_status lanes_rescue(pool_call *call) {
         return BRIM_OK;
     TRY(wait_for_device(call));
     return lanes_collect(call);
+}
+
+bool lanes_hold_unordered(const brim_pool *pool) {
+    for (const pool_lane *lane = pool->lanes; lane; lane = lane->next)
+        if (!lane->graph && lane->id == STREAM_ID_UNKNOWN)
+            return holds_memory(pool, lane) && lane->latest > lane->fenced;
+    return false;
 }
 
 brim_status lanes_settle(pool_call *call) {

@@ -7,6 +7,13 @@
 /* The lane of a GPU stream's work outside any capture. It is made if there is none. */
 brim_status lane_of_stream(pool_call *call, pool_lane **lane);
 
+/* The same, by the stream's id. */
+brim_status lane_of_id(brim_pool *pool, uint64_t id, pool_lane **lane);
+
+/* Whether blocks are pending on no known stream, so that only lanes_rescue() will ever free them.
+ */
+bool lanes_hold_unordered(const brim_pool *pool);
+
 /* Sets call->lane for a stream that is being captured: to a lane that lasts as long as the graph.
  */
 brim_status lane_of_capture(pool_call *call);

@@ -47,8 +47,10 @@ brim_status reclaim_next(pool_call *call, size_t requested, reclaim_cursor *curs
     uint64_t frees = pool->counts.frees;
     size_t freed = 0;
     pool->reclaimer_runs = &run;
+    bool on_any = call->stream->borrowed && !call->stream->handle;
+    brim_stream *stream = on_any ? &pool->device->default_stream : call->stream;
     pool_unlock(pool);
-    brim_status status = entry.reclaim(entry.data, requested, call->stream, &freed);
+    brim_status status = entry.reclaim(entry.data, requested, stream, &freed);
     pthread_mutex_lock(&pool->lock);
     reclaimer_run **link = &pool->reclaimer_runs;
     while (*link != &run)

@@ -56,6 +56,8 @@ static brim_status take_at_ease(pool_call *call, pool_block **block) {
         TRY(lanes_claim_fit(call, crowded));
     if (crowded && !gather(call, false))
         TRY(lanes_claim_all(call));
+    if (crowded && !gather(call, false) && lanes_hold_unordered(pool))
+        TRY(lanes_rescue(call));
     return take(call, false, block);
 }
 

@@ -159,7 +159,7 @@ struct brim_pool {
 /* One call into the pool. */
 typedef struct pool_call {
     brim_pool *pool;
-    brim_stream *stream; /* NULL in a call that has none */
+    brim_stream *stream; /* NULL in a call that has none; with no handle for BRIM_ANY_STREAM */
     pool_lane *lane;     /* the stream's, or its graph's; the idle one without a GPU stream */
     pool_lane *home;     /* where a search gathers memory: `lane`, or the idle one */
     size_t size;         /* wanted, rounded up */
