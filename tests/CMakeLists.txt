@@ -34,7 +34,8 @@ endfunction()
 function(brim_pytest name)
   add_test(NAME ${name}.py COMMAND ${CMAKE_BINARY_DIR}/venv/bin/python -m pytest -q -rs
                                    -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
-  set_tests_properties(${name}.py PROPERTIES TIMEOUT 1200
+  # 5 is pytest's status when the whole file skips.
+  set_tests_properties(${name}.py PROPERTIES TIMEOUT 1200 SKIP_RETURN_CODE 5
                        ENVIRONMENT "${test_environment};BRIM_BUILD=${CMAKE_BINARY_DIR}")
 endfunction()
 

@@ -42,8 +42,37 @@ static PyObject *memory(PyObject *Py_UNUSED(module), PyObject *name) {
     WITHOUT_GIL(status = brim_pool_query(brim_device_pool(device), &pool));
     if (!succeeded(status))
         return NULL;
-    return Py_BuildValue("{sksksksk}", "live", pool.live, "peak_live", pool.peak_live, "reserved",
-                         pool.reserved, "peak_reserved", pool.peak_reserved);
+    return Py_BuildValue("{sksksksksk}", "live", pool.live, "peak_live", pool.peak_live, "reserved",
+                         pool.reserved, "peak_reserved", pool.peak_reserved, "limit", pool.limit);
+}
+
+static PyObject *set_pool_limit(PyObject *Py_UNUSED(module), PyObject *args) {
+    brim_device *device;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "O&n", device_from_name, &device, &bytes))
+        return NULL;
+    brim_status status;
+    WITHOUT_GIL(status = brim_pool_set_limit(brim_device_pool(device), (size_t)bytes));
+    return none_or_raise(status);
+}
+
+static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *name) {
+    brim_device *device;
+    if (!device_from_name(name, &device))
+        return NULL;
+    brim_status status;
+    WITHOUT_GIL(status = brim_pool_trim(brim_device_pool(device), 0));
+    return none_or_raise(status);
+}
+
+static PyObject *device_count(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *kind;
+    int count = 0;
+    if (!PyArg_ParseTuple(args, "s", &kind))
+        return NULL;
+    brim_status status;
+    WITHOUT_GIL(status = brim_device_count(NULL, kind, &count));
+    return status == BRIM_ERROR_UNAVAILABLE || succeeded(status) ? PyLong_FromLong(count) : NULL;
 }
 
 static PyObject *start_timing(PyObject *Py_UNUSED(module), PyObject *name) {
@@ -79,6 +108,9 @@ static PyObject *heaviest(PyObject *Py_UNUSED(module), PyObject *args) {
 bool devices_add_to(PyObject *module) {
     static PyMethodDef functions[] = {{"counts", counts, METH_O, NULL},
                                       {"memory", memory, METH_O, NULL},
+                                      {"set_pool_limit", set_pool_limit, METH_VARARGS, NULL},
+                                      {"trim", trim, METH_O, NULL},
+                                      {"device_count", device_count, METH_VARARGS, NULL},
                                       {"start_timing", start_timing, METH_O, NULL},
                                       {"heaviest", heaviest, METH_VARARGS, NULL},
                                       {0}};

@@ -1,9 +1,11 @@
 /* brim._core: the part of the package that must be quick, or must touch the C API. Its functions
  * are described in _core.pyi. */
+#include "allocator.h"
 #include "buffer.h"
 #include "cache.h"
 #include "device.h"
 #include "kernel.h"
+#include "order.h"
 #include "plan.h"
 #include "scope.h"
 
@@ -15,7 +17,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (module && !(PyModule_AddStringConstant(module, "version", brim_version()) == 0 &&
                     arrays_add_to(module) && plans_add_to(module) && caches_add_to(module) &&
                     devices_add_to(module) && buffers_add_to(module) && scopes_add_to(module) &&
-                    kernels_add_to(module)))
+                    kernels_add_to(module) && allocator_add_to(module) && orders_add_to(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -1,0 +1,5 @@
+if(TARGET brim_python AND NOT BRIM_SANITIZE)
+  list(APPEND test_environment PYTHONPATH=${CMAKE_BINARY_DIR}/python)
+  brim_pytest(dask)
+  brim_pytest(dask_cluster)
+endif()
