@@ -142,9 +142,12 @@ def library_of(value: object) -> Library | None:
     if isinstance(value, np.ndarray):
         return NUMPY
     for module, class_name, ours in _OTHERS:
-        if isinstance(value, getattr(sys.modules.get(module), class_name, ())):
-            _register(type(value), import_module(ours).LIBRARY)
-            return _libraries[type(value)]
+        base = getattr(sys.modules.get(module), class_name, None)
+        if base and isinstance(value, base):
+            found: Library = import_module(ours).LIBRARY
+            _register(base, found)  # the type of new outputs
+            _register(type(value), found)
+            return found
     return None
 
 

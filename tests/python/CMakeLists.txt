@@ -16,4 +16,6 @@ file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py
 foreach(file IN LISTS files)
   string(REGEX REPLACE "^test_|\\.py$" "" name ${file})
   brim_pytest(${name})
+  # That is how pytest ends when a whole file is skipped.
+  set_tests_properties(${name}.py PROPERTIES SKIP_RETURN_CODE 5)
 endforeach()

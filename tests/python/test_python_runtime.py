@@ -78,6 +78,15 @@ def test_buffers_mix_with_arrays_convert_and_overlap(rng):
     assert_allclose(a.read(), values @ values)
 
 
+def test_a_subclass_may_be_the_first_array_of_its_kind():
+    printed = run_python("""
+        import brim
+        class Mine(brim.Buffer): pass
+        print(type(brim.einsum("i,i->i", Mine(2), Mine(2))).__name__)
+    """)
+    assert printed == "Buffer\n"
+
+
 def test_a_closed_buffer_refuses_every_use():
     buffer, other = brim.Buffer(3), brim.Buffer(3)
     brim.einsum("i,i", buffer, other)
