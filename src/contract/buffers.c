@@ -115,7 +115,7 @@ static brim_status run_on_gpu(buffer_run *run, brim_stream *borrowed) {
     }
     if (!run->on_host) {
         brim_status status = hold_and_run(run, run->options.stream);
-        if (status != BRIM_ERROR_OUT_OF_MEMORY || run->started)
+        if (status != BRIM_ERROR_OUT_OF_MEMORY || (run->started && !is_repeatable(run)))
             return status;
         run->on_host = true;
     }

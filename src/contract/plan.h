@@ -44,6 +44,14 @@ brim_status plan_check_streams(const brim_plan *plan, const brim_run_options *op
 /* The device that the plan, a run's stream or the environment names, or NULL. */
 brim_status plan_named_device(const brim_plan *plan, brim_stream *stream, brim_device **device);
 
+/* The GPU to consider for host work that should take the CPU this long, or NULL. */
+brim_status plan_gpu_for_host_data(const brim_plan *plan, double cpu_seconds, brim_device **gpu);
+
+/* Whether a GPU that Brim chose for host data gives way to the CPU after this failure. */
+static inline bool plan_may_stay_on_cpu(brim_status status) {
+    return status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED;
+}
+
 /* Plans what a run would do with operands that are aligned and live on `home`. The caller destroys
  * the variant. The stream may be NULL. */
 brim_status plan_preview(brim_plan *plan, brim_stream *stream,

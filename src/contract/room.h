@@ -6,6 +6,8 @@
 
 /* Brim does not cut work to fit less than this unasked: failing is kinder than crawling. */
 #define ROOM_LEAST_BYTES ((size_t)1 << 20)
+/* With less than this, a GPU that Brim chose for host data gives way to the CPU. */
+#define ROOM_LEAST_BY_CHOICE ((size_t)256 << 20)
 
 /* What the pool's limit and the device's size allow, whatever is in use. Runs plan for this first,
  * so that their bits do not depend on the moment, and since others may give memory up. */

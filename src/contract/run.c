@@ -8,12 +8,8 @@
 #include "tensor/type.h"
 #include "trace/trace.h"
 
-#include <math.h>
-
 /* Starting CUDA takes about this long, so shorter work on host data never looks for a GPU. */
 static const double WORTH_A_GPU_SECONDS = 0.4;
-/* With less room than this, a GPU that Brim chose gives way to the CPU. */
-static const size_t LEAST_ROOM_BY_CHOICE = (size_t)256 << 20;
 
 typedef struct call {
     brim_run_options options;
@@ -149,25 +145,34 @@ static brim_status set_limit(size_t limit, placement *where) {
     return BRIM_OK;
 }
 
+brim_status plan_gpu_for_host_data(const brim_plan *plan, double cpu_seconds, brim_device **gpu) {
+    *gpu = NULL;
+    if (cpu_seconds < WORTH_A_GPU_SECONDS)
+        return BRIM_OK;
+    brim_device *best;
+    const cuda_compiler *compiler;
+    brim_status status = device_set_get(plan->devices, "auto", &best);
+    if (status == BRIM_OK && device_is_gpu(best) && device_compiler(best, &compiler) == BRIM_OK)
+        *gpu = best;
+    return plan_may_stay_on_cpu(status) ? BRIM_OK : status;
+}
+
 /* Sets *chosen to the first GPU if that should finish in under `cpu_seconds`, transfers included.
  */
 static brim_status consider_gpu(const brim_plan *plan, placement where, double cpu_seconds,
                                 brim_device **chosen) {
     const problem *p = &plan->contraction.problem;
-    if (cpu_seconds < fmax(WORTH_A_GPU_SECONDS, problem_bytes(p) / tiling_link_rate()))
+    if (cpu_seconds < problem_bytes(p) / tiling_link_rate())
         return BRIM_OK;
-    brim_status status = device_set_get(plan->devices, "auto", &where.device);
-    const cuda_compiler *compiler;
-    if (status == BRIM_OK &&
-        (!device_is_gpu(where.device) || device_compiler(where.device, &compiler) != BRIM_OK))
+    TRY(plan_gpu_for_host_data(plan, cpu_seconds, &where.device));
+    if (!where.device)
         return BRIM_OK;
     variant *on_gpu;
-    if (status == BRIM_OK)
-        status = set_limit(where.limit, &where);
+    brim_status status = set_limit(where.limit, &where);
     if (status == BRIM_OK)
         status = variant_create(p, &where, NULL, &on_gpu);
     if (status != BRIM_OK)
-        return status == BRIM_ERROR_FORKED || status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status;
+        return plan_may_stay_on_cpu(status) ? BRIM_OK : status;
     if (on_gpu->seconds < cpu_seconds)
         *chosen = where.device;
     variant_destroy(on_gpu);
@@ -288,7 +293,7 @@ static brim_status run_placed(brim_plan *plan, call *c) {
 /* After a lack of memory, lowers the limit to what is free. False if no lower one is worth trying.
  */
 static bool lower_limit(const brim_plan *plan, call *c) {
-    size_t lower, least = c->gpu_is_optional                     ? LEAST_ROOM_BY_CHOICE
+    size_t lower, least = c->gpu_is_optional                     ? ROOM_LEAST_BY_CHOICE
                           : placement_crosses_devices(&c->where) ? ROOM_LEAST_BYTES
                                                                  : 0;
     if (c->peak_bytes == 0 || (plan->strategy && least == 0) ||
@@ -311,8 +316,7 @@ static brim_status run_call(brim_plan *plan, const brim_data *inputs, brim_data 
     TRY(place_operands(plan, inputs, output, c));
     TRY(choose_device(plan, c));
     brim_status status = run_in_the_room_left(plan, c);
-    if (c->gpu_is_optional && !c->committed &&
-        (status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED)) {
+    if (c->gpu_is_optional && !c->committed && plan_may_stay_on_cpu(status)) {
         c->where.device = device_set_cpu(plan->devices);
         c->gpu_is_optional = false;
         return run_in_the_room_left(plan, c);

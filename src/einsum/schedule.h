@@ -21,7 +21,7 @@ typedef struct schedule_step {
 } schedule_step;
 
 typedef struct schedule {
-    brim_plan plan; /* only `composite`, `devices`, `device` and `memory_limit` are set */
+    brim_plan plan; /* only `composite`, `memory_limit` and those about devices are set */
     int input_count;
     schedule_operand *operands; /* the inputs, then the output */
     schedule_step *steps;       /* input_count - 1 of them */

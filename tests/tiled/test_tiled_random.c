@@ -256,6 +256,29 @@ static void host_work_goes_to_a_gpu_only_if_that_repays_its_transfer(void) {
     }
     CHECK(!goes_to_a_gpu("ij,ij->ij"));
     CHECK(goes_to_a_gpu("ik,kj->ij"));
+
+    /* One slice of this is far too short for a GPU, but all of them are not. */
+    enum { SIDE = 4096 };
+    brim_layout matrix = {BRIM_F64, 2, EXTENTS(SIDE, SIDE), NULL};
+    double *ones = malloc(sizeof(double[2][SIDE][SIDE])), *d = ones + (size_t)SIDE * SIDE;
+    CHECK(ones != NULL);
+    for (size_t i = 0; i < (size_t)SIDE * SIDE; i++)
+        ones[i] = 1;
+    job run = {.inputs = {{.pointer = ones}, {.pointer = ones}, {.pointer = ones}},
+               .output.pointer = d,
+               .options.size = sizeof run.options};
+    brim_plan_options options = {.size = sizeof options, .memory_limit = (size_t)128 * MIB};
+    CHECK_OK(brim_plan_einsum("ij,jk,kl", 3, (brim_layout[]){matrix, matrix, matrix}, &matrix,
+                              &options, &run.plan));
+    size_t held;
+    CHECK_OK(job_run(&run, device_named(test_device_name()), &held));
+    /* A CPU with very many cores may still win. */
+    CHECK(held <= options.memory_limit && (held > 0) != job_mentions(&run, "device: cpu"));
+    printf("  the sliced network held %zu bytes of the GPU\n", held);
+    for (size_t i = 0; i < (size_t)SIDE * SIDE; i++)
+        CHECK(d[i] == (double)SIDE * SIDE);
+    brim_plan_destroy(run.plan);
+    free(ones);
 }
 
 TEST_MAIN(TEST_CASE(host_work_goes_to_a_gpu_only_if_that_repays_its_transfer),

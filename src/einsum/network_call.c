@@ -1,0 +1,173 @@
+#include "einsum/network_call.h"
+
+#include "base/error.h"
+#include "base/options.h"
+#include "contract/room.h"
+#include "tensor/type.h"
+
+/* Predicting a time means planning every step, which less work than this cannot repay. */
+static const double FLOPS_WORTH_PREDICTING = 4e9;
+
+static bool is_nonzero(const brim_scalar *value) {
+    return value->real != 0 || value->imag != 0;
+}
+
+brim_status network_call_read(const schedule *self, const brim_data *inputs, brim_data output,
+                              const brim_run_options *options, network_call *c) {
+    *c = (network_call){.schedule = self, .inputs = inputs, .output = output};
+    TRY(options_read(&c->options, sizeof c->options, options, "brim_run_options"));
+    c->options.size = sizeof c->options;
+    TRY(plan_check_streams(&self->plan, &c->options));
+    c->reads_inputs = !c->options.alpha || is_nonzero(c->options.alpha);
+    if (c->options.beta && is_nonzero(c->options.beta))
+        c->addend = c->options.addend.pointer ? c->options.addend : output;
+    return plan_named_device(&self->plan, c->options.stream, &c->device);
+}
+
+/* The addend comes after the output. */
+static short_name name_of(const schedule *self, int operand) {
+    return operand > self->input_count ? (short_name){"the addend"}
+                                       : graph_operand_name(self->input_count, operand);
+}
+
+static brim_status check_apart(const network_call *c, int operand, const void *pointer,
+                               const schedule_operand *whole) {
+    const schedule *self = c->schedule;
+    overlap found = overlap_between(pointer, &whole->footprint, c->output.pointer,
+                                    &self->operands[self->input_count].footprint);
+    if (found == OVERLAP_YES)
+        return fail(BRIM_ERROR_OVERLAP,
+                    "the output (at %p) overlaps %s (at %p); write the result somewhere else",
+                    c->output.pointer, name_of(self, operand).text, pointer);
+    /* One block is written after everything is read, but a second is not. */
+    if (found == OVERLAP_UNDECIDED && self->slicing.slices > self->slicing.terms)
+        return fail(BRIM_ERROR_OVERLAP,
+                    "the output (at %p) is written in slices, and may overlap %s (at %p)",
+                    c->output.pointer, name_of(self, operand).text, pointer);
+    return BRIM_OK;
+}
+
+static brim_status place(network_call *c, int operand, brim_data data) {
+    const schedule *self = c->schedule;
+    int count = self->input_count;
+    const schedule_operand *whole = &self->operands[operand < count ? operand : count];
+    if (!data.pointer)
+        return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", name_of(self, operand).text);
+    if ((uintptr_t)data.pointer % type_alignment(whole->type))
+        return fail(BRIM_ERROR_ARGUMENT, "%s, at %p, is not aligned to the %d bytes of %s",
+                    name_of(self, operand).text, data.pointer, type_alignment(whole->type),
+                    brim_type_name(whole->type));
+    if (operand < count || data.pointer != c->output.pointer)
+        TRY(check_apart(c, operand, data.pointer, whole));
+    brim_device *home = device_set_cpu(self->plan.devices);
+    if (data.place != BRIM_PLACE_HOST)
+        TRY(device_set_locate(self->plan.devices, data.pointer, &home));
+    c->has_several_homes |= c->first_home && c->first_home != home;
+    if (!c->first_home || !device_is_gpu(c->first_home))
+        c->first_home = home;
+    return BRIM_OK;
+}
+
+static brim_status place_all(network_call *c) {
+    int count = c->schedule->input_count;
+    TRY(place(c, count, c->output));
+    if (c->addend.pointer)
+        TRY(place(c, count + 1, c->addend));
+    if (c->reads_inputs && !c->inputs)
+        return fail(BRIM_ERROR_ARGUMENT, "the array of inputs is null");
+    for (int input = 0; input < count && c->reads_inputs; input++)
+        TRY(place(c, input, c->inputs[input]));
+    return BRIM_OK;
+}
+
+/* Where one of the caller's operands lives. `holder` has them all, unless it is NULL. */
+static brim_status find_home(const network_call *c, brim_device *holder, brim_data data,
+                             brim_device **home) {
+    *home = holder ? holder : device_set_cpu(c->schedule->plan.devices);
+    if (holder || data.place == BRIM_PLACE_HOST)
+        return BRIM_OK;
+    return device_set_locate(c->schedule->plan.devices, data.pointer, home);
+}
+
+brim_status network_call_preview(const network_call *c, brim_device *holder, int number,
+                                 variant **out) {
+    const schedule *self = c->schedule;
+    int count = self->input_count;
+    bool delivers = number == count - 1;
+    brim_device *home[OPERAND_COUNT] = {c->device, delivers ? NULL : c->device, NULL, c->device};
+    for (int side = 0; side < 2 && !delivers; side++) {
+        int operand = self->steps[number].operands[side];
+        if (operand < count && c->reads_inputs)
+            TRY(find_home(c, holder, holder ? c->output : c->inputs[operand], &home[side]));
+    }
+    if (number == count - 2 + (self->delivery != NULL)) {
+        TRY(find_home(c, holder, c->output, &home[OPERAND_D]));
+        if (c->options.beta && is_nonzero(c->options.beta))
+            TRY(find_home(c, holder, c->addend, &home[OPERAND_C]));
+    } else if (number == count - 2) {
+        home[OPERAND_C] = c->device;
+    }
+    brim_stream *stream = device_is_gpu(c->device) ? &c->device->default_stream : c->options.stream;
+    return plan_preview(delivers ? self->delivery : self->steps[number].plan, stream, home, out);
+}
+
+static brim_status predict(const network_call *c, double *seconds) {
+    const schedule *self = c->schedule;
+    int steps = self->input_count - 1;
+    *seconds = 0;
+    for (int number = 0; number < steps + (self->delivery != NULL); number++) {
+        variant *chosen;
+        TRY(network_call_preview(c, NULL, number, &chosen));
+        int64_t runs = self->slicing.slices / (number < steps ? 1 : self->slicing.terms);
+        *seconds += chosen->seconds * (double)runs;
+        variant_destroy(chosen);
+    }
+    return BRIM_OK;
+}
+
+/* Steps that are each too short for a GPU may repay one together, with their results kept there. */
+static brim_status compare_devices(network_call trial, brim_device **chosen) {
+    double cpu_seconds, gpu_seconds;
+    *chosen = trial.device;
+    TRY(predict(&trial, &cpu_seconds));
+    TRY(plan_gpu_for_host_data(&trial.schedule->plan, cpu_seconds, &trial.device));
+    if (!trial.device)
+        return BRIM_OK;
+    brim_status status = predict(&trial, &gpu_seconds);
+    if (status == BRIM_OK && gpu_seconds < cpu_seconds)
+        *chosen = trial.device;
+    return plan_may_stay_on_cpu(status) ? BRIM_OK : status;
+}
+
+static brim_status choose_device(schedule *whole, network_call *c) {
+    c->device = c->first_home;
+    /* A raw stream may be any GPU's, which each step can deal with but the whole cannot. */
+    if (device_is_gpu(c->device) || whole->flops < FLOPS_WORTH_PREDICTING || !c->reads_inputs ||
+        whole->options.strategy || c->options.cuda_stream)
+        return BRIM_OK;
+    brim_device *chosen = atomic_load(&whole->plan.device_for_host_data);
+    if (!chosen) {
+        TRY(compare_devices(*c, &chosen));
+        atomic_store(&whole->plan.device_for_host_data, chosen);
+    }
+    c->device = chosen;
+    c->gpu_is_optional = device_is_gpu(chosen);
+    return BRIM_OK;
+}
+
+brim_status network_call_tighten(schedule *whole, size_t limit, network_call *c) {
+    TRY(schedule_within(whole, limit, &c->schedule));
+    /* More slices may forbid an overlap that was harmless. */
+    return place_all(c);
+}
+
+brim_status network_call_place(schedule *whole, size_t limit, network_call *c) {
+    TRY(place_all(c));
+    if (!c->device)
+        TRY(choose_device(whole, c));
+    size_t capacity;
+    TRY(room_capacity(c->device, &capacity));
+    if (capacity < limit && whole->slicing.peak_bytes > (double)slicing_share(capacity))
+        limit = capacity;
+    return limit == whole->plan.memory_limit ? BRIM_OK : network_call_tighten(whole, limit, c);
+}

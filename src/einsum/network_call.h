@@ -1,0 +1,47 @@
+/* One call of a network's plan: its checked arguments, its device and its schedule. */
+#ifndef BRIM_EINSUM_NETWORK_CALL_H
+#define BRIM_EINSUM_NETWORK_CALL_H
+
+#include "contract/buffers.h"
+#include "einsum/schedule.h"
+
+typedef struct network_call {
+    const schedule *schedule;
+    brim_run_options options;
+    const brim_data *inputs;
+    brim_data output;
+    brim_data addend; /* its pointer is null if it is not read */
+    bool reads_inputs;
+    brim_device *device;     /* holds the intermediates */
+    brim_device *first_home; /* of the operands, or a GPU's if any is on one */
+    bool has_several_homes;
+    bool gpu_is_optional; /* Brim chose it for host data */
+
+    /* While it runs. */
+    brim_stream *stream;
+    void **results; /* of each step, while they are live */
+    bool wrote;     /* to the output */
+    progress progress;
+    double step_share; /* of the whole run, of the step that is running */
+    double done, unreported_flops;
+} network_call;
+
+brim_status network_call_read(const schedule *self, const brim_data *inputs, brim_data output,
+                              const brim_run_options *options, network_call *c);
+
+/* Checks the pointers and chooses a device. It turns to a schedule with more slices if the
+ * intermediates could never fit that device, or if `limit` is under the plan's. */
+brim_status network_call_place(schedule *whole, size_t limit, network_call *c);
+
+/* Turns to the schedule for a lower limit. */
+brim_status network_call_tighten(schedule *whole, size_t limit, network_call *c);
+
+/* Plans a step as the call would run it. The delivery follows the last step. `holder` has all of
+ * the caller's operands, or is NULL if the call has been placed. The caller destroys the variant.
+ */
+brim_status network_call_preview(const network_call *c, brim_device *holder, int number,
+                                 variant **out);
+
+plan_operands schedule_operands(const schedule *self);
+
+#endif
