@@ -27,7 +27,8 @@ THREAD_SETTINGS = ("BRIM", "OMP", "OPENBLAS", "MKL", "TBLIS")
 TYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 TYPES |= {"c64": "complex64", "c128": "complex128"}
 TOLERANCES = {"f16": 5e-3, "bf16": 4e-2, "f32": 1e-3, "c64": 1e-3, "f64": 1e-11, "c128": 1e-11}
-SHORTEST_BATCH = 2e-4  # seconds; shorter calls are timed in a loop
+SHORTEST_BATCH = 1e-4  # seconds
+NOISE_SECONDS = 0.005  # what waking threads and filling caches may add to a call
 SAMPLES = 10007  # elements that are drawn, and about as many that are compared
 
 Way = Callable[[], Any]
@@ -147,45 +148,52 @@ def wait_until_idle() -> None:
             return
 
 
-def seconds_of(way: Way, calls: int) -> float:
-    start = time.perf_counter()
-    for _ in range(calls):
-        way()
-    return (time.perf_counter() - start) / calls
+def least_seconds(way: Way) -> float:
+    """Times one long call, or batches of short ones."""
+    least, calls, end = math.inf, 1, time.perf_counter() + NOISE_SECONDS
+    while (start := time.perf_counter()) < end:
+        for _ in range(calls):
+            way()
+        least = min(least, (time.perf_counter() - start) / calls)
+        calls = math.ceil(SHORTEST_BATCH / least)
+    return least
 
 
-def best_seconds(ways: list[Way], firsts: list[float], runs: int) -> float:
-    """A long call that was far behind the library's best is not repeated."""
-    best = min(firsts)
-    for first, way in sorted(zip(firsts, ways, strict=True), key=lambda pair: pair[0]):
-        if first < 0.01 + 1.5 * best:
-            once = seconds_of(way, 1)
-            calls = math.ceil(SHORTEST_BATCH / once)
-            more = runs - 1 if once > 0.01 else 3 * runs
-            best = min(best, once, *(seconds_of(way, calls) for _ in range(more)))
-    return best
-
-
-def measure(libraries: Libraries, case: Case, runs: int) -> dict[str, float]:
+def checked_ways(libraries: Libraries, case: Case) -> dict[str, list[tuple[float, Way]]]:
+    """Calls each way once. Those that are far behind their library's best are dropped."""
     tensors = libraries.operands(case)
-    seconds, expected = {}, None
+    typical = (math.prod(case.extents.values()) / tensors[-1].numel()) ** 0.5
+    kept, expected = {}, None
     for name in libraries.modules:
-        ways, firsts = libraries.ways(name, case, tensors), []
-        for way in ways:
+        wait_until_idle()
+        timed = []
+        for way in libraries.ways(name, case, tensors):
             tensors[-1].fill_(math.nan)
-            wait_until_idle()
             start = time.perf_counter()
             result = way()
-            firsts.append(time.perf_counter() - start)
+            timed.append((time.perf_counter() - start, way))
             got = libraries.sample(result)
             expected = got if expected is None else expected
-            terms = math.prod(case.extents.values()) / tensors[-1].numel()
-            error = float((got - expected).abs().max()) / float(expected.abs().max() + terms**0.5)
+            error = float((got - expected).abs().max() / (expected.abs().max() + typical))
             if not error <= TOLERANCES[case.dtype]:
                 sys.exit(f"{case.name}: {name} differs from the first result by {error:.2g}")
-        wait_until_idle()
-        seconds[name] = best_seconds(ways, firsts, runs)
-    return seconds
+        best = min(seconds for seconds, _ in timed)
+        kept[name] = [pair for pair in timed if pair[0] < NOISE_SECONDS + 1.5 * best]
+    return kept
+
+
+def measure(libraries: Libraries, case: Case, rounds: int) -> dict[str, float]:
+    """The libraries take turns, so that a busy spell of the host slows them alike."""
+    ways = checked_ways(libraries, case)
+    best = {name: min(seconds for seconds, _ in ways[name]) for name in ways}
+    for turn in range(rounds):
+        for name in ways:
+            if turn > 0 and best[name] > NOISE_SECONDS + 2 * sorted(best.values())[1]:
+                continue  # it cannot be the best peer
+            wait_until_idle()
+            for _, way in ways[name]:
+                best[name] = min(best[name], least_seconds(way))
+    return best
 
 
 def summarize(group: str, cases: list[Case], times: list[dict[str, float]]) -> Iterator[str]:
@@ -228,7 +236,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", default="", metavar="REGEX", help="just the cases whose names match")
     add("--peers", nargs="+", default=["pytblis", "numpy", "torch"])
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    add("--runs", type=int, default=3, help="timed calls after the first; more of short ones")
+    add("--rounds", type=int, default=4, help="turns that each library gets after the check")
     add("--tsv", type=Path, help="write the rows here too")
     return parser.parse_args()
 
@@ -243,7 +251,7 @@ def report(arguments: argparse.Namespace) -> Iterator[str]:
     for group, found in groups_of(arguments):
         cases, times = [case for case in found if re.search(arguments.only, case.name)], []
         for case in cases:
-            seconds = measure(libraries, case, arguments.runs)
+            seconds = measure(libraries, case, arguments.rounds)
             seconds["the best peer"] = best = min(seconds[name] for name in peers)
             times.append(seconds)
             figures = [*(each * 1e6 for each in seconds.values()), best / seconds["brim"]]
