@@ -20,7 +20,8 @@
 enum {
     MOST_THREADS = 1024,
     WAIT_NANOSECONDS = 20000000,
-    SPIN_NANOSECONDS = 100000,
+    SPIN_NANOSECONDS = 300000,
+    SPINS_BETWEEN_YIELDS = 128,
     HUGE_PAGE = 2 << 20,
     CACHE_LINE = 64
 };
@@ -122,24 +123,37 @@ static int64_t nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-/* Spins first, since calls often come in quick succession and waking a thread is slow. */
-static void await_at_least(atomic_int *value, int least, pthread_cond_t *change) {
+/* Tells the core that this is a spin, so that its other thread gets the cycles. */
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* Spins first, since calls often come in quick succession and waking a thread is slow. Returns
+ * whether that was not enough. */
+static bool await_at_least(atomic_int *value, int least, pthread_cond_t *change) {
     int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
     do {
-        if (atomic_load(value) >= least)
-            return;
+        for (int i = 0; i < SPINS_BETWEEN_YIELDS; i++, relax())
+            if (atomic_load(value) >= least)
+                return false;
         sched_yield();
     } while (nanoseconds() < deadline);
     pthread_mutex_lock(&team.lock);
     while (atomic_load(value) < least)
         pthread_cond_wait(change, &team.lock);
     pthread_mutex_unlock(&team.lock);
+    return true;
 }
 
-static void announce(pthread_cond_t *change, int sleepers) {
+/* Taking the lock makes sure that a thread which is about to sleep has seen the change. */
+static void wake_sleepers(pthread_cond_t *change, int most) {
     pthread_mutex_lock(&team.lock);
     pthread_mutex_unlock(&team.lock);
-    for (int i = 0; i < sleepers; i++)
+    for (int i = 0; i < most; i++)
         pthread_cond_signal(change);
 }
 
@@ -159,14 +173,17 @@ static bool take_seat(void) {
 static void *work(void *unused) {
     pthread_setname_np(pthread_self(), "brim-worker");
     for (;;) {
-        await_at_least(&team.seats, 1, &team.offered);
+        bool slept = await_at_least(&team.seats, 1, &team.offered);
         if (!take_seat())
             continue;
+        /* The call spreads as a tree, since each wake takes some microseconds. */
+        if (slept)
+            wake_sleepers(&team.offered, (int)min_i64(atomic_load(&team.seats), 2));
         void *scratch = thread_scratch(team.job->scratch_bytes);
         if (scratch)
             take_tasks(team.job, scratch);
         atomic_fetch_add(&team.finished, 1);
-        announce(&team.done, 1);
+        wake_sleepers(&team.done, 1);
     }
     return unused;
 }
@@ -215,7 +232,7 @@ static void share_tasks(const workers_job *job, void *scratch) {
     atomic_store(&team.next_task, 0);
     atomic_store(&team.finished, 0);
     atomic_store(&team.seats, seats);
-    announce(&team.offered, seats);
+    wake_sleepers(&team.offered, (int)min_i64(seats, 2));
     take_tasks(job, scratch);
     int helpers = seats - atomic_exchange(&team.seats, 0);
     if (job->while_waiting)

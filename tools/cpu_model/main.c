@@ -22,13 +22,28 @@ static void drop_free_modes_of_b(bench_case *self) {
     }
 }
 
+/* Few drawn cases are near to plain matrix products, so more of those are picked out. */
+static bool add_low_ranks(int count, uint32_t seed, double scale, case_list *cases) {
+    enum { MOST_LABELS = 6, DRAWN_FOR_EACH = 8 };
+    case_list drawn = {0};
+    bool fine = draw_cases(count * DRAWN_FOR_EACH, seed, scale, &drawn);
+    for (int i = 0; fine && i < drawn.count; i++)
+        if (drawn.cases[i].extents['a' + MOST_LABELS] == 0)
+            fine = case_list_add(cases, &drawn.cases[i]);
+    free(drawn.cases);
+    return fine;
+}
+
 static void vary_cases(case_list *cases) {
     for (int i = 0; i < cases->count; i++) {
         bench_case *each = &cases->cases[i];
-        if (each->input_count == 1 && i % 3 > 0) {
+        char *output = each->labels[CASE_OUTPUT];
+        if (each->input_count == 1 && i % 4 == 3) {
+            output[strlen(output) / 2] = '\0'; /* a sum of one operand */
+        } else if (each->input_count == 1 && i % 4 > 0) {
             /* An element-wise product, or the sum of one. */
-            memcpy(each->labels[1], each->labels[i % 2 * CASE_OUTPUT], CASE_MAX_RANK + 1);
-            each->labels[CASE_OUTPUT][i % 3 == 1 ? 1 : CASE_MAX_RANK] = '\0';
+            memcpy(each->labels[1], each->labels[i / 4 % 2 * CASE_OUTPUT], CASE_MAX_RANK + 1);
+            output[i % 4 == 1 ? 1 : CASE_MAX_RANK] = '\0';
             each->input_count = 2;
         } else if (each->input_count == 2 && i % 5 == 0 &&
                    case_elements(each, 0) > case_elements(each, 1)) {
@@ -39,12 +54,14 @@ static void vary_cases(case_list *cases) {
 
 static bool draw(char **argv, case_list *cases) {
     int64_t count, seed, megabytes;
-    bool fine = parse_integer_option("COUNT", argv[0], 1, CASE_MAX_COUNT / 2, &count) &&
-                parse_integer_option("SEED", argv[1], 0, UINT32_MAX, &seed) &&
-                parse_integer_option("MEGABYTES", argv[2], 1, 500, &megabytes) &&
-                draw_training_cases((int)count, (uint32_t)seed, (double)megabytes / 2000, cases);
+    if (!parse_integer_option("COUNT", argv[0], 1, 1000, &count) ||
+        !parse_integer_option("SEED", argv[1], 0, UINT32_MAX, &seed) ||
+        !parse_integer_option("MEGABYTES", argv[2], 1, 500, &megabytes))
+        return false;
+    double scale = (double)megabytes / 2000; /* the most that a case for a GPU has */
+    bool fine = draw_training_cases((int)count, (uint32_t)seed, scale, cases);
     vary_cases(cases);
-    return fine;
+    return fine && add_low_ranks((int)count, ~(uint32_t)seed, scale, cases);
 }
 
 int main(int argc, char **argv) {

@@ -70,6 +70,18 @@ void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
     }
 }
 
+void blocking_direct_copy(const blocking *plan, const int64_t *extent, const int64_t *d_stride,
+                          copy_request *request) {
+    const problem *p = &plan->p;
+    request->isa = plan->cpu->isa;
+    request->types = (conversion){p->type[OPERAND_A], p->type[OPERAND_D], false};
+    request->converted_side = ONE_STEP;
+    request->shape.count = 0;
+    for (int mode = 0; mode < p->mode_count; mode++)
+        box_append(&request->shape,
+                   (axis){extent[mode], {byte_stride(p, mode, OPERAND_A), d_stride[mode]}});
+}
+
 void blocking_reach(const blocking *plan, int side, const int64_t *extent, block_reach *reach) {
     const mode_order *order = &plan->by_stride[side];
     reach->start = 0;

@@ -55,7 +55,9 @@ typedef struct block_schedule {
     double block_cycles; /* a block's, without waiting for memory */
     double excess;       /* 1, or the factor by which a block is too big to run */
     bool runnable;
-    bool fetches;             /* or else leaves that to the processor */
+    bool fetches;            /* or else leaves that to the processor */
+    bool spares_first_level; /* which takes fetched lines the faster, if the kernel leaves room */
+    bool seldom_fetches;
     bool reloads_d;           /* the packed D goes back to its place after each block of the sum */
     bool spreads_b;           /* so that the processor can fetch it, even if not the others */
     bool streams_from_kernel; /* with no outbox, given an aligned D */
@@ -68,7 +70,8 @@ struct blocking {
     const machine *cpu;
     const block_method *method;
     problem p;
-    bool swapped; /* A and B, against the problem as it was given */
+    bool swapped;  /* A and B, against the problem as it was given */
+    bool permutes; /* with an alpha of 1 and no C, so that no kernel runs */
     int threads;
     int size;  /* of an element of the compute type */
     int lanes; /* such elements in a vector */
@@ -144,6 +147,10 @@ int64_t blocking_outbox_layout(const blocking *plan, const int64_t *extent, int6
  * `own_stride`, the operand has the problem's. */
 void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
                    const int64_t *own_stride, const int64_t *packed_stride, copy_request *request);
+
+/* Describes a permutation's one copy, from A to a D with these strides. */
+void blocking_direct_copy(const blocking *plan, const int64_t *extent, const int64_t *d_stride,
+                          copy_request *request);
 
 /* The memory that a block of one operand covers: equal runs, the first `start` bytes from it. */
 typedef struct block_reach {

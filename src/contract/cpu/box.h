@@ -4,7 +4,7 @@
 
 #include "contract/problem.h"
 
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, PAGE = 4096 };
 
 /* The arrays of a kernel's box, and those of a copy's. */
 enum { SIDE_A, SIDE_B, SIDE_D, SIDE_COUNT, SIDE_FROM = 0, SIDE_TO = 1 };

@@ -5,9 +5,9 @@
 #include <math.h>
 
 enum {
-    PAGE = 4096,
     LAST_LEVEL_BYTES = 8 << 20,
     SATURATING_THREADS = 8, /* more of them share the same bandwidth */
+    TERMS_THAT_NEED_ROOM = 12,
     MOST_PANELS_TO_SPREAD = 2,
     FOLLOWED_RUNS = 28, /* by the processor's prefetcher */
     MOST_RANGES_A_THREAD = 16,
@@ -56,6 +56,15 @@ static packing_cost recall_packing(const blocking *plan, int side, packing_memo 
     return memo->cost[place];
 }
 
+static double direct_copy_cycles(const blocking *plan) {
+    int64_t stride[PROBLEM_MAX_MODES];
+    for (int mode = 0; mode < plan->p.mode_count; mode++)
+        stride[mode] = byte_stride(&plan->p, mode, OPERAND_D);
+    copy_request request;
+    blocking_direct_copy(plan, plan->choice.tile, stride, &request);
+    return copy_cycles(&request, plan->cpu->weights);
+}
+
 static double crowd_of_threads(const blocking *plan) {
     return fmax(1, (double)plan->threads / SATURATING_THREADS);
 }
@@ -94,19 +103,21 @@ static side_cost estimate_side(const blocking *plan, int side, const int64_t *co
 
     shape->aliasing[side] = aliasing(&reach, run_lines);
     shape->cached_bytes[side] = cost.own_bytes = lines * CACHE_LINE * shape->aliasing[side];
-    if (plan->choice.packed[side]) {
+    double touching =
+        lines * (weights->own_line + weights->aliased_line * (shape->aliasing[side] - 1));
+    if (plan->choice.packed[side] && !plan->permutes) {
         packing_cost packing =
             memo ? recall_packing(plan, side, memo) : estimate_packing(plan, side);
         shape->cached_bytes[side] = cost.packed_bytes = packing.bytes;
-        cost.copy_cycles =
-            packing.cycles +
-            lines * (weights->own_line + weights->aliased_line * (shape->aliasing[side] - 1));
+        cost.copy_cycles = packing.cycles;
         if (packing.bytes > FIRST_LEVEL_BYTES / 2.0)
             cost.copy_cycles += packing.bytes / CACHE_LINE * weights->packed_line;
-        if (side == SIDE_D && plan->schedule.reloads_d)
-            cost.copy_cycles *= 2 - 1 / (double)plan->schedule.sum_blocks;
         shape->aliasing[side] = 1;
     }
+    if (plan->choice.packed[side] || plan->permutes)
+        cost.copy_cycles += touching;
+    if (side == SIDE_D && plan->schedule.reloads_d)
+        cost.copy_cycles *= 2 - 1 / (double)plan->schedule.sum_blocks;
     return cost;
 }
 
@@ -250,7 +261,7 @@ static double overflow(const blocking *plan, const side_cost *sides) {
     for (int side = 0; side < SIDE_COUNT; side++) {
         const side_cost *cost = &sides[side];
         /* One that changes often is there twice: this one, and the next. */
-        double copies = !plan->choice.packed[side] +
+        double copies = (cost->packed_bytes == 0) +
                         (cost->reuse < 4 && plan->misses_cache[side]) * weights->next_block;
         bytes += cost->packed_bytes +
                  cost->own_bytes * (side == SIDE_D && plan->choice.streams ? 2 : copies);
@@ -273,7 +284,7 @@ static void share_among_threads(blocking *plan, double all, double cold, double 
     schedule->cycles = all * share + cold * (ceil(tasks / plan->threads) - 1) + weights->start;
     if (plan->threads > 1)
         schedule->cycles +=
-            weights->waking + weights->straggling * all / fmax(tasks, plan->threads) / 8;
+            weights->waking + weights->straggling * all / fmax(tasks, plan->threads);
     if (schedule->parts > 1)
         schedule->cycles += units * packed_d_bytes / CACHE_LINE * weights->joined_line;
 }
@@ -302,6 +313,7 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
     }
     schedule->block_cycles = computing / fullness;
     schedule->fetches = blocks > 1 && needs_fetching(plan, sides, computing, fetching);
+    schedule->seldom_fetches = computing > 4 * fetching;
     if (schedule->fetches)
         computing += asking;
     else if (blocks > 1)
@@ -378,6 +390,12 @@ void blocking_estimate(blocking *plan, packing_memo *memo) {
         fmax(1, packed_bytes / (double)plan->cpu->cache_bytes) * fmax(1, entries / TABLE_LIMIT);
     schedule->runnable = suits && schedule->excess == 1 &&
                          !(leaves_d && (plan->must_pack[SIDE_D] || plan->choice.streams));
-    kernel_cycles += reshaping_rate(plan, count) * entries * weights->table_entry;
+    if (plan->permutes)
+        kernel_cycles = direct_copy_cycles(plan);
+    else
+        kernel_cycles += reshaping_rate(plan, count) * entries * weights->table_entry;
     estimate_time(plan, sides, kernel_cycles, block_fullness);
+    schedule->spares_first_level =
+        schedule->seldom_fetches ||
+        (plan->method->lane_role == MODE_M && shape.extent[MODE_K] >= TERMS_THAT_NEED_ROOM);
 }

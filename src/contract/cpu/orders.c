@@ -60,6 +60,8 @@ void blocking_start(blocking *plan, const machine *cpu, const block_method *meth
     *plan = (blocking){.cpu = cpu,
                        .method = method,
                        .p = *p,
+                       .permutes = p->input_count == 1 && problem_extent(p, MODE_K) == 1 &&
+                                   !p->conjugate[OPERAND_A],
                        .threads = threads,
                        .size = size,
                        .lanes = cpu->isa->vector_bytes / size};

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LONGEST_STRETCH = 16 };
+enum { SHORT_STRETCH = 16, LONG_STRETCH = 64 };
 
 static block_kernel *outer_kernel(const arithmetic_kernels *kernels) {
     return kernels->outer;
@@ -38,8 +38,8 @@ static double run_of_b(const blocking *plan) {
     return run;
 }
 
-/* How many terms lie at equal steps in both inputs. */
-static int64_t run_of_terms(const blocking *plan) {
+/* How many terms lie at equal steps in both inputs, and those steps in bytes, if in place. */
+static int64_t run_of_terms(const blocking *plan, int64_t steps[SIDE_D]) {
     const problem_mode *first = NULL;
     int64_t run = 1;
     for (int i = 0; i < plan->in_tables.count; i++) {
@@ -48,6 +48,8 @@ static int64_t run_of_terms(const blocking *plan) {
         if (mode->role != MODE_K || tile == 1)
             continue;
         first = first ? first : mode;
+        for (int side = SIDE_A; side <= SIDE_B; side++)
+            steps[side] = abs_i64(first->stride[side]) * plan->size;
         for (int side = SIDE_A; side <= SIDE_B; side++)
             if (!plan->choice.packed[side] && mode->stride[side] != first->stride[side] * run)
                 return run;
@@ -74,6 +76,12 @@ typedef struct tiling {
     double panels, height, columns, strips, last_width;
 } tiling;
 
+/* From 0 to 1: how much a walk suffers from reaching many pages, which it does not prefetch in. */
+static double distance(int64_t step_bytes, double steps) {
+    double pages_a_step = fmin((double)step_bytes / PAGE, 1);
+    return pages_a_step * fmin(pages_a_step * steps / 64, 1);
+}
+
 /* One term of one panel, over all strips. A tile is bound by its products, by its loads, or by the
  * latency of a sum. */
 static double term_cycles(const blocking *plan, const block_shape *shape, const tiling *tiles) {
@@ -90,12 +98,18 @@ static double term_cycles(const blocking *plan, const block_shape *shape, const 
         (shape->lane_run & (plan->lanes * tile_vectors(plan) - 1)))
         each_vector +=
             weights->scattered_vector * fmin(1, height * plan->lanes / (double)shape->lane_run);
+    int64_t steps[SIDE_D] = {0}, run = run_of_terms(plan, steps);
+    if (packed[SIDE_A])
+        steps[SIDE_A] = (int64_t)shape->vectors * plan->cpu->isa->vector_bytes;
+    if (!a_is_near)
+        each_vector += weights->distant_vector * distance(steps[SIDE_A], terms);
     double extra = weights->term + height * each_vector +
-                   weights->stretch / (double)min_i64(run_of_terms(plan), LONGEST_STRETCH);
+                   weights->stretch / (double)min_i64(run, SHORT_STRETCH);
     if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES / 2.0) {
-        double run = run_of_b(plan), width = fmin(tiles->columns, TILE_COLUMNS);
-        extra += weights->far_b_line * width / fmin(run, (double)CACHE_LINE * 2 / plan->size) / 6 +
-                 weights->far_b_term * (run < 16) +
+        double b_run = fmin(run_of_b(plan), 2.0 * CACHE_LINE / plan->size);
+        extra += weights->far_b_line * fmin(tiles->columns / TILE_COLUMNS, 1) / b_run +
+                 weights->far_b_term * (steps[SIDE_B] > plan->size) +
+                 weights->distant_b_term * distance(steps[SIDE_B], terms) +
                  weights->aliased_b_term * (shape->aliasing[SIDE_B] - 1);
     }
     double least = fmax(4, a_is_near ? 0 : height * weights->far_vector), cycles[2];
@@ -232,9 +246,9 @@ static void split_complex_columns(table *columns, int part_bytes) {
 }
 
 /* Stretches are short, so that the background traffic gets its turns between them. */
-static void list_stretches(const box *sum, block_tables *tables) {
+static void list_stretches(const box *sum, int longest, block_tables *tables) {
     axis first = sum->count > 0 ? sum->axes[0] : (axis){.extent = 1};
-    int64_t pieces = ceil_div(first.extent, LONGEST_STRETCH), runs = 1;
+    int64_t pieces = ceil_div(first.extent, longest), runs = 1;
     int64_t length = ceil_div(first.extent, pieces), *starts[SIDE_D];
     for (int side = SIDE_A; side <= SIDE_B; side++) {
         tables->term_step[side] = first.stride[side];
@@ -261,7 +275,8 @@ static void outer_tabulate(const blocking *plan, const block_loops *loops, block
         spread_columns(&tables->columns, TILE_COLUMNS >> type_is_complex(plan->p.compute));
     if (type_is_complex(plan->p.compute))
         split_complex_columns(&tables->columns, plan->size / 2);
-    list_stretches(&loops->role[MODE_K], tables);
+    list_stretches(&loops->role[MODE_K],
+                   plan->schedule.seldom_fetches ? LONG_STRETCH : SHORT_STRETCH, tables);
     table_of_elements(&tables->outputs, &loops->role[MODE_BATCH]);
     list_panels(plan, &loops->role[MODE_M], tables);
     /* Keep a panel in the first-level cache if one fits and the whole of A does not. */

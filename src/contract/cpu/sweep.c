@@ -10,7 +10,8 @@
 
 static workspace *open_workspace(const sweep *self, void *scratch) {
     workspace *space = scratch;
-    space->background = (traffic){.fetch_due = INT64_MAX};
+    space->background = (traffic){.spares_first_level = self->plan->schedule.spares_first_level,
+                                  .fetch_due = INT64_MAX};
     space->cleared = space->tables.reads_padding = false;
     char *next = (char *)(space + 1);
     for (int side = 0; side < SIDE_COUNT; side++) {
@@ -54,21 +55,6 @@ static void locate(const sweep *self, int64_t output, int64_t term, block *found
     }
 }
 
-/* A permutation goes straight from A to D. */
-static void describe_direct_copy(const blocking *plan, const block *here, const int64_t *d_stride,
-                                 copy_request *request) {
-    const problem *p = &plan->p;
-    request->isa = plan->cpu->isa;
-    request->types.from = p->type[OPERAND_A];
-    request->types.to = p->type[OPERAND_D];
-    request->types.conjugate = false;
-    request->converted_side = ONE_STEP;
-    request->shape.count = 0;
-    for (int mode = 0; mode < p->mode_count; mode++)
-        box_append(&request->shape,
-                   (axis){here->extent[mode], {byte_stride(p, mode, OPERAND_A), d_stride[mode]}});
-}
-
 /* Describes the copies for a block's extents, and gives the strides that the kernel will see. */
 static void lay_out(const sweep *self, const block *here, workspace *space,
                     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES]) {
@@ -95,7 +81,7 @@ static void reshape(const sweep *self, const block *here, workspace *space) {
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
     lay_out(self, here, space, stride);
     if (self->only_copies) {
-        describe_direct_copy(plan, here, stride[SIDE_D], &space->copies[OPERAND_A]);
+        blocking_direct_copy(plan, here->extent, stride[SIDE_D], &space->copies[OPERAND_A]);
         return;
     }
     block_loops loops;
@@ -184,20 +170,27 @@ static int64_t share_start(int64_t total, int64_t shares, int64_t number) {
     return total / shares * number + total % shares * number / shares;
 }
 
-static task_range range_of(const block_schedule *schedule, int64_t number) {
+/* Many ranges get ever shorter, so that the threads finish together. */
+static int64_t range_start(const blocking *plan, int64_t range) {
+    int64_t blocks = plan->schedule.output_blocks, ranges = plan->schedule.ranges;
+    if (ranges < 3 * (int64_t)plan->threads)
+        return share_start(blocks, ranges, range);
+    return range + share_start(blocks - ranges, ranges * ranges, range * (2 * ranges - range));
+}
+
+static task_range range_of(const blocking *plan, int64_t number) {
+    const block_schedule *schedule = &plan->schedule;
     int64_t range = number / schedule->parts, part = number % schedule->parts;
-    int64_t first_output = share_start(schedule->output_blocks, schedule->ranges, range);
+    int64_t first_output = range_start(plan, range);
     int64_t first_term = share_start(schedule->sum_blocks, schedule->parts, part);
-    return (task_range){
-        part, first_output,
-        share_start(schedule->output_blocks, schedule->ranges, range + 1) - first_output,
-        first_term, share_start(schedule->sum_blocks, schedule->parts, part + 1) - first_term};
+    return (task_range){part, first_output, range_start(plan, range + 1) - first_output, first_term,
+                        share_start(schedule->sum_blocks, schedule->parts, part + 1) - first_term};
 }
 
 static void run_task(const void *shared, int64_t number, void *scratch) {
     const sweep *self = shared;
     workspace *space = open_workspace(self, scratch);
-    task_range task = range_of(&self->plan->schedule, number);
+    task_range task = range_of(self->plan, number);
     block recent[3];
     locate_in_task(self, &task, 0, &recent[0]);
     for (int64_t i = 0, count = task.outputs * task.terms; i < count; i++) {
@@ -275,8 +268,8 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
         .alpha = p->input_count > 0 ? arguments->alpha : (brim_scalar){1, 0},
         .beta = arguments->beta,
         .progress = arguments->progress};
-    self.only_copies = p->input_count == 1 && problem_extent(p, MODE_K) == 1 && !data[OPERAND_C] &&
-                       !p->conjugate[OPERAND_A] && self.alpha.real == 1 && self.alpha.imag == 0;
+    self.only_copies =
+        plan->permutes && !data[OPERAND_C] && self.alpha.real == 1 && self.alpha.imag == 0;
     for (int mode = 0; mode < p->mode_count; mode++)
         self.count[mode] = ceil_div(p->modes[mode].extent, plan->choice.tile[mode]);
     for (int side = 0; side < SIDE_COUNT; side++)

@@ -16,7 +16,7 @@
 #endif
 
 /* Lines are fetched from several places in turn, which keeps more of them in flight. */
-enum { FETCH_STREAMS = 8, RATE_FRACTION_BITS = 16, BUSY_CYCLES_A_LINE = 32 };
+enum { FETCH_STREAMS = 8, RATE_FRACTION_BITS = 16 };
 
 /* Runs that are fetched side by side: the bytes at 0, `step`, twice that and so on, and `last`. */
 typedef struct fetch_group {
@@ -32,6 +32,7 @@ typedef struct line_run {
 typedef struct traffic {
     int64_t cycles; /* reported so far in this block */
     const fetch_group *group, *groups_end;
+    bool spares_first_level;
     int64_t fetch_offset;
     int64_t fetch_due, fetch_interval; /* in cycles, for a line of each run of a group */
     line_run run;
@@ -78,8 +79,7 @@ static inline __attribute__((always_inline)) void traffic_write_until(traffic *s
 static inline __attribute__((always_inline)) void traffic_fetch(traffic *self) {
     const fetch_group *group = self->group;
     int64_t offset = min_i64(self->fetch_offset, group->last);
-    /* The first-level cache takes lines the faster, but a busy kernel needs its room. */
-    if (self->fetch_interval > FETCH_STREAMS * BUSY_CYCLES_A_LINE) {
+    if (self->spares_first_level) {
 #pragma GCC unroll 8
         for (int i = 0; i < FETCH_STREAMS; i++)
             __builtin_prefetch((const char *)group->start[i] + offset, 0, 2);

@@ -53,6 +53,8 @@
     X(split_near_vector)   /* one that lies across two lines */ \
     X(split_far_vector) \
     X(aliased_vector) \
+    X(distant_vector)      /* if each term is in another page */ \
+    X(distant_b_term) \
     X(far_b_line) \
     X(far_b_term)          /* unless B is contiguous along the sum */ \
     X(aliased_b_term) \
