@@ -142,16 +142,18 @@ class Contraction:
         _dtypes.require_computed(self.dtype)
         self.operands = tuple(map(self._usable, self.operands, self.libraries, self.dtypes))
 
-    def is_view(self) -> bool:
-        return (
-            self.network.only_rearranges()
-            and self.out is None
-            and self.order == "K"
-            and (self.request.dtype is None or self.dtype == self.dtypes[0])
-            and self.library.has_views
-        )
+    def _could_be_view(self) -> bool:
+        return self.network.only_rearranges() and self.out is None and self.order == "K"
 
-    def view(self) -> Any:
+    def _is_view(self) -> bool:
+        keeps_type = self.request.dtype is None or self.dtype == self.dtypes[0]
+        return self._could_be_view() and keeps_type and self.library.has_views
+
+    def _key(self) -> object:
+        """The first try of a call that should give a view must not find the plan of a copy."""
+        return (self.request, "copy") if self._could_be_view() else self.request
+
+    def _view(self) -> Any:
         (operand,), (labels,), output = self.operands, self.network.inputs, self.network.output
         if not output and self.library is NUMPY:
             return operand[()]
@@ -174,15 +176,12 @@ class Contraction:
         return self.out_library.copy(self.out, self.dtype)
 
     def run(self, cache: _core.PlanCache, alpha: complex, beta: complex) -> Any:
-        is_view = self.is_view()
-        if is_view and alpha == 1 and beta == 0:
-            return self.view()
+        if self._is_view() and alpha == 1 and beta == 0:
+            return self._view()
         if self.needs_gradient:
             return self._run_differentiably(alpha)
         self._convert_operands()
-        # The first try of a call that should give a view must never find this plan.
-        key = (self.request, "scaled") if is_view else self.request
-        run = partial(cache.run, key, self.operands)
+        run = partial(cache.run, self._key(), self.operands)
         result = run(self.out, alpha, beta, self._recipe)
         if result is not None:
             return result
@@ -191,11 +190,11 @@ class Contraction:
         return self.out
 
     def explain(self, cache: _core.PlanCache) -> str:
-        if self.is_view():
+        if self._is_view():
             return "strategy: none\nsteps: none, since the result is a view\n"
         with self.library.no_gradients():
             self._convert_operands()
-            explain = partial(cache.explain, self.request, self.operands)
+            explain = partial(cache.explain, self._key(), self.operands)
             text: str | None = explain(self.out, 1, 0, self._recipe)
             return text or explain(self._stand_in_for_out(), 1, 0, self._recipe)
 

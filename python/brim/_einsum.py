@@ -76,9 +76,7 @@ def tensordot(
     result = _run(request, (a, b), out, alpha, beta, None)
     if result is not None:
         return result
-    return Contraction(Request(Axes(summed), order="C", device=device), (a, b), out).run(
-        shared_cache, alpha, beta
-    )
+    return contract(Request(Axes(summed), order="C", device=device), (a, b), alpha, beta, out)
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:

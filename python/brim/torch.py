@@ -33,7 +33,6 @@ def einsum(
     request = Request(network, device=device, memory_limit=memory_limit)
     # contract() would reach the same function, by the slower route that also finds views.
     is_trained = len(operands) > 1 and any(operand.requires_grad for operand in operands)
-    result: torch.Tensor = (contract_differentiably if is_trained else contract)(
-        request, operands, 1
-    )
+    route = contract_differentiably if is_trained else contract
+    result: torch.Tensor = route(request, operands, 1)
     return result

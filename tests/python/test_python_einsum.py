@@ -133,6 +133,8 @@ def test_a_rearrangement_is_a_view_that_is_as_writable_as_its_input():
         assert np.shares_memory(view, a) and view.flags.writeable
         assert not np.shares_memory(scaled, a)
         assert not brim.einsum(equation, np.broadcast_to(a, a.shape)).flags.writeable
+    assert brim.einsum("ijk", a.astype(int), dtype=float).dtype == float
+    assert np.shares_memory(brim.einsum("ijk", a, dtype=float), a)
     whole_numbers = np.zeros((2, 2), int)
     brim.einsum("ii->i", whole_numbers)[:] = 1
     assert_array_equal(whole_numbers, np.eye(2))
