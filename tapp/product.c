@@ -1,5 +1,5 @@
 /* A TAPP product is a Brim plan. Brim would find the same faults in the operands, but TAPP numbers
- * them and fixes the order in which they are sought, so they are sought here first. */
+ * them and fixes the order in which they are sought, so a refusal is examined again here. */
 #include "error.h"
 #include "info.h"
 
@@ -106,14 +106,14 @@ static TAPP_error plan_product(const given_operand *given, TAPP_prectype prec, p
     TAPP_error error = read_precision(prec, &options.precision);
     for (int which = 0; error == SUCCESS && which < OPERAND_COUNT; which++)
         error = read_operand(&given[which], which, &operands[which]);
-    if (error == SUCCESS)
-        error = check_shapes(operands);
     if (error != SUCCESS)
         return error;
     out->scalar_type = operands[OPERAND_D].layout.type;
     brim_status status =
         brim_plan_contraction(&operands[OPERAND_A], &operands[OPERAND_B], &operands[OPERAND_C],
                               &operands[OPERAND_D], &options, &out->plan);
+    if (status != BRIM_OK && (error = check_shapes(operands)) != SUCCESS)
+        return error;
     if (status == BRIM_ERROR_OVERLAP)
         return refuse(ERROR_D_OVERLAPS_ITSELF, "%s", brim_last_error());
     return error_from_status(status);

@@ -132,7 +132,8 @@ brim_status brim_forall(brim_kernel *kernel, int64_t n, const brim_arg *args, in
 typedef struct brim_kernel_statistics {
     size_t size; /* set by the caller to sizeof(brim_kernel_statistics) */
     int64_t compiled, from_disk;
-    int64_t loaded; /* how many are on the device now */
+    int64_t from_memory; /* loaded already when another kernel or plan asked for them */
+    int64_t loaded;      /* how many are on the device now */
 } brim_kernel_statistics;
 
 brim_status brim_kernel_statistics_get(brim_device *device, brim_kernel_statistics *statistics);

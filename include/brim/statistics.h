@@ -12,11 +12,12 @@ extern "C" {
 /* Counts since the device was opened, which are always kept. */
 typedef struct brim_statistics {
     size_t size; /* set by the caller to sizeof(brim_statistics) */
-    /* Bytes of buffers: from the host, to the host, from other GPUs, and inside the device. */
+    /* Bytes that Brim moved for buffers and for contractions, but not for brim_copy(): from the
+     * host, to the host, from other GPUs, and inside the device. */
     uint64_t uploaded, downloaded, from_peers, within;
     uint64_t spilled, restored; /* bytes to and from the disk, which the CPU counts */
     uint64_t evictions;
-    uint64_t compiles, cache_hits; /* kernels compiled, and kernels found on disk instead */
+    uint64_t compiles, cache_hits; /* kernels compiled, and found in memory or on disk instead */
 } brim_statistics;
 
 brim_status brim_statistics_get(brim_device *device, brim_statistics *statistics);

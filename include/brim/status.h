@@ -17,7 +17,7 @@ typedef enum brim_status {
     BRIM_ERROR_UNSUPPORTED = 7,   /* a valid request that cannot be served in this way */
     BRIM_ERROR_DRIVER = 8,        /* the driver refused; see brim_last_driver_error() */
     BRIM_ERROR_DEVICE_LOST = 9,   /* a fatal fault, which the device now keeps returning */
-    BRIM_ERROR_FORKED = 10,       /* a GPU call in a child forked after CUDA was started */
+    BRIM_ERROR_FORKED = 10,       /* a forked child used its parent's GPU or spill file */
     BRIM_ERROR_COMPILE = 11,      /* a kernel does not compile; the message has the log */
     BRIM_ERROR_LAUNCH = 12,       /* a launch configuration is missing or over a limit */
     BRIM_ERROR_IO = 13,           /* a file could not be read or written */

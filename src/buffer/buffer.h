@@ -19,25 +19,16 @@ brim_status buffer_create(device_set *devices, void *memory, size_t bytes, brim_
 brim_status buffer_move(brim_buffer buffer, device_set *devices);
 brim_status buffers_set_host_limit(device_set *devices, size_t bytes, const char *directory);
 
-/* Bytes on each route, and a count of evictions. */
-typedef enum traffic {
-    TRAFFIC_UPLOADED,
-    TRAFFIC_DOWNLOADED,
-    TRAFFIC_FROM_PEERS,
-    TRAFFIC_WITHIN,
-    TRAFFIC_SPILLED,
-    TRAFFIC_RESTORED,
-    TRAFFIC_EVICTIONS,
-    TRAFFIC_COUNT
-} traffic;
-
-uint64_t buffers_traffic(const brim_device *device, traffic kind);
-
 /* The devices of the buffer's context. */
 brim_status buffer_devices(brim_buffer buffer, device_set **devices);
 
 /* Whether the handle still names a buffer. It sets no message. */
 bool buffer_exists(brim_buffer buffer);
+
+/* The bytes of the buffers, and of those with no current copy on the device. A buffer counts once,
+ * however often it is named. */
+brim_status buffers_measure(const brim_buffer_use *uses, int count, const brim_device *device,
+                            size_t *total, size_t *missing);
 
 /* Releases whatever this thread holds of a buffer, by waiting for the devices concerned. */
 brim_status buffer_abandon(brim_buffer buffer);

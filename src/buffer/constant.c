@@ -75,7 +75,7 @@ brim_status constant_put(brim_device *device, brim_buffer buffer) {
     pthread_mutex_unlock(&site->start_lock);
     brim_status status = BRIM_OK;
     for (constant *entry = unwanted; entry; entry = entry->next)
-        CLEAN_UP(status, brim_buffer_destroy(entry->buffer));
+        CLEAN_UP(status, buffer_destroy(entry->buffer, true));
     constants_destroy(unwanted);
     return status;
 }

@@ -136,7 +136,7 @@ static bool take_holds(const hold_job *job) {
         buffer_site *site = site_of(buffer, job->stream);
         if (buffer->gathered)
             buffer->holds[buffer->hold_count++] =
-                (buffer_hold){pthread_self(), site, buffer->gathered & BRIM_WRITE};
+                (buffer_hold){pthread_self(), site, buffer->gathered & BRIM_WRITE, NULL};
         buffer->gathered = 0;
         const buffer_copy *copy = copy_find(buffer, site);
         bool resident = copy && copy->current &&
@@ -176,11 +176,11 @@ static brim_status prepare(const hold_job *job) {
     return status;
 }
 
-/* The index of a hold on `site`, this thread's own if it has one; or -1. */
-static int find_hold(const buffer_record *buffer, const buffer_site *site) {
+/* The index of a hold on `site` with that ender, this thread's own if it has one; or -1. */
+static int find_hold(const buffer_record *buffer, const buffer_site *site, const void *ender) {
     int found = -1;
     for (int i = 0; i < buffer->hold_count; i++)
-        if (buffer->holds[i].site == site &&
+        if (buffer->holds[i].site == site && buffer->holds[i].ender == ender &&
             (found < 0 || pthread_equal(buffer->holds[i].thread, pthread_self())))
             found = i;
     return found;
@@ -190,10 +190,10 @@ typedef enum outcome { UNTOUCHED, FAILED, DONE } outcome;
 
 /* With the lock held, which it lets go of for a while. */
 static brim_status end_hold(buffer_record *buffer, buffer_site *site, brim_stream *stream,
-                            outcome result) {
+                            outcome result, const void *ender) {
     while (buffer->claimed)
         buffers_wait();
-    int index = find_hold(buffer, site);
+    int index = find_hold(buffer, site, ender);
     if (index < 0)
         return fail(BRIM_ERROR_ARGUMENT, "the buffer to release is not held on %s",
                     site->device->name);
@@ -220,21 +220,22 @@ static brim_status end_hold(buffer_record *buffer, buffer_site *site, brim_strea
     return status;
 }
 
-static bool is_repeat(const brim_buffer_use *uses, int index) {
-    for (int i = 0; i < index; i++)
-        if (uses[i].buffer.record == uses[index].buffer.record)
-            return true;
-    return false;
-}
-
-/* With the lock held. */
+/* With the lock held. The holds are marked first, so that a buffer named twice loses only one. */
 static brim_status end_holds(const brim_buffer_use *uses, int count, brim_stream *stream,
                              outcome result) {
     brim_status status = BRIM_OK;
     for (int i = 0; i < count; i++) {
         buffer_record *buffer = uses[i].buffer.record;
-        if (!is_repeat(uses, i))
-            CLEAN_UP(status, end_hold(buffer, site_of(buffer, stream), on_gpu(stream), result));
+        const buffer_site *site = site_of(buffer, stream);
+        int index = find_hold(buffer, site, NULL);
+        if (index >= 0 && find_hold(buffer, site, &status) < 0)
+            buffer->holds[index].ender = &status;
+    }
+    for (int i = 0; i < count; i++) {
+        buffer_record *buffer = uses[i].buffer.record;
+        buffer_site *site = site_of(buffer, stream);
+        if (find_hold(buffer, site, &status) >= 0)
+            CLEAN_UP(status, end_hold(buffer, site, on_gpu(stream), result, &status));
     }
     return status;
 }
@@ -325,7 +326,7 @@ static brim_status release_locked(const brim_buffer_use *uses, int count, brim_s
     for (int i = 0; i < count; i++) {
         TRY(buffer_check(uses[i].buffer));
         const buffer_site *site = site_of(uses[i].buffer.record, stream);
-        if (find_hold(uses[i].buffer.record, site) < 0)
+        if (find_hold(uses[i].buffer.record, site, NULL) < 0)
             return fail(BRIM_ERROR_ARGUMENT, "the buffer to release is not held on %s",
                         site->device->name);
     }
@@ -360,7 +361,7 @@ brim_status brim_buffer_release(brim_buffer buffer, brim_stream *stream) {
 static buffer_site *site_held_here(brim_buffer handle) {
     const buffer_record *buffer = handle.record;
     for (int i = 0; buffer->generation == handle.generation && i < buffer->hold_count; i++)
-        if (pthread_equal(buffer->holds[i].thread, pthread_self()))
+        if (pthread_equal(buffer->holds[i].thread, pthread_self()) && !buffer->holds[i].ender)
             return buffer->holds[i].site;
     return NULL;
 }
@@ -372,7 +373,7 @@ brim_status buffer_abandon(brim_buffer buffer) {
         buffers_unlock();
         CLEAN_UP(status, brim_device_synchronize(site->device));
         buffers_lock();
-        CLEAN_UP(status, end_hold(buffer.record, site, NULL, DONE));
+        CLEAN_UP(status, end_hold(buffer.record, site, NULL, DONE, NULL));
     }
     buffers_unlock();
     return status;

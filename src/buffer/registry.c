@@ -140,19 +140,19 @@ brim_status buffer_create(device_set *devices, void *memory, size_t bytes, brim_
 }
 
 /* Drops every copy but `kept`, the disk's too. */
-static brim_status drop_others(buffer_record *buffer, const buffer_copy *kept) {
+static brim_status drop_others(buffer_record *buffer, const buffer_copy *kept, bool evicted) {
     brim_status status = BRIM_OK;
     for (buffer_copy *copy = buffer->copies, *next; copy; copy = next) {
         next = copy->next;
         if (copy != kept)
-            CLEAN_UP(status, copy_drop(copy, false));
+            CLEAN_UP(status, copy_drop(copy, evicted));
     }
     spill_forget(buffer);
     return status;
 }
 
 /* Ends a claimed buffer. */
-static brim_status dismantle(buffer_record *buffer) {
+static brim_status dismantle(buffer_record *buffer, bool evicted) {
     brim_status status = BRIM_OK;
     buffer_copy *on_host = copy_find(buffer, buffer->host);
     if (on_host && !on_host->supplier) {
@@ -160,7 +160,7 @@ static brim_status dismantle(buffer_record *buffer) {
         if (status == BRIM_OK)
             status = order_before(on_host, NULL, false);
     }
-    CLEAN_UP(status, drop_others(buffer, NULL));
+    CLEAN_UP(status, drop_others(buffer, NULL, evicted));
     buffers_lock();
     delist(buffer);
     buffer->generation++;
@@ -187,11 +187,13 @@ static brim_status end_seizure(brim_status status) {
     return status;
 }
 
-brim_status brim_buffer_destroy(brim_buffer buffer) {
-    if (!buffer.record)
-        return BRIM_OK;
+brim_status buffer_destroy(brim_buffer buffer, bool evicted) {
     TRY(seize(buffer));
-    return end_seizure(dismantle(buffer.record));
+    return end_seizure(dismantle(buffer.record, evicted));
+}
+
+brim_status brim_buffer_destroy(brim_buffer buffer) {
+    return buffer.record ? buffer_destroy(buffer, false) : BRIM_OK;
 }
 
 brim_status buffers_destroy_all(device_set *devices) {
@@ -200,7 +202,7 @@ brim_status buffers_destroy_all(device_set *devices) {
     while (host->buffers) {
         buffer_record *buffer = host->buffers;
         buffer_claim(buffer);
-        CLEAN_UP(status, dismantle(buffer));
+        CLEAN_UP(status, dismantle(buffer, false));
     }
     return status;
 }
@@ -218,7 +220,7 @@ static brim_status move_claimed(buffer_record *buffer, buffer_site *host) {
         memcpy(kept->pointer, old->pointer, buffer->bytes);
         kept->current = true;
     }
-    brim_status status = drop_others(buffer, kept);
+    brim_status status = drop_others(buffer, kept, false);
     if (kept)
         CLEAN_UP(status, order_forget(kept));
     buffers_lock();
@@ -243,6 +245,39 @@ brim_status buffer_devices(brim_buffer buffer, device_set **devices) {
     *devices = buffer.record->host->device->set;
     buffers_unlock();
     return BRIM_OK;
+}
+
+static int by_record(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)((const brim_buffer *)left)->record;
+    uintptr_t b = (uintptr_t)((const brim_buffer *)right)->record;
+    return (a > b) - (a < b);
+}
+
+static brim_status add_bytes(brim_buffer buffer, const brim_device *device, size_t *total,
+                             size_t *missing) {
+    TRY(lock_at_rest(buffer));
+    const buffer_copy *copy = copy_find(buffer.record, device->buffers);
+    *total += buffer.record->bytes;
+    *missing += copy && copy->current ? 0 : buffer.record->bytes;
+    buffers_unlock();
+    return BRIM_OK;
+}
+
+brim_status buffers_measure(const brim_buffer_use *uses, int count, const brim_device *device,
+                            size_t *total, size_t *missing) {
+    *total = *missing = 0;
+    brim_buffer *sorted = host_calloc(count, sizeof *sorted);
+    if (!sorted)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    for (int i = 0; i < count; i++)
+        sorted[i] = uses[i].buffer;
+    qsort(sorted, count, sizeof *sorted, by_record);
+    brim_status status = BRIM_OK;
+    for (int i = 0; i < count && status == BRIM_OK; i++)
+        if (i == 0 || sorted[i].record != sorted[i - 1].record)
+            status = add_bytes(sorted[i], device, total, missing);
+    free(sorted);
+    return status;
 }
 
 brim_status brim_buffer_demote(brim_buffer buffer) {

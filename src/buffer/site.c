@@ -37,10 +37,6 @@ brim_status buffers_detach(brim_device *device) {
     return status;
 }
 
-uint64_t buffers_traffic(const brim_device *device, traffic kind) {
-    return device->buffers->traffic[kind];
-}
-
 static brim_status start(buffer_site *site) {
     brim_stream **streams[] = {&site->inbound, &site->outbound, &site->retiring};
     for (int i = 0; i < 3 && device_is_gpu(site->device); i++)

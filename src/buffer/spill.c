@@ -19,6 +19,7 @@ typedef struct free_place {
 
 typedef struct spill_file {
     int descriptor;
+    pid_t owner; /* a forked child shares the file, and must leave it alone */
     char *directory;
     int64_t end; /* this and the lists are under the lock */
     free_place *free_places[CLASSES];
@@ -49,6 +50,7 @@ static brim_status open_in(const char *directory, spill_file *file) {
     text out = {0};
     char *path;
     file->descriptor = -1;
+    file->owner = getpid();
     file->directory = host_strdup(directory);
     if (!file->directory)
         return BRIM_ERROR_OUT_OF_MEMORY;
@@ -103,6 +105,10 @@ static void assign_place(buffer_record *buffer, spill_file *file) {
 static brim_status move_bytes(const buffer_copy *copy, bool writing) {
     const buffer_record *buffer = copy->buffer;
     const spill_file *file = buffer->host->spill;
+    if (file->owner != getpid())
+        return fail(BRIM_ERROR_FORKED,
+                    "a forked child cannot %s its parent's file in %s; make a new context here",
+                    writing ? "spill buffers to" : "read buffers back from", file->directory);
     for (size_t done = 0; done < buffer->bytes;) {
         char *at = (char *)copy->pointer + done;
         off_t offset = buffer->disk_offset + (off_t)done;
@@ -116,7 +122,7 @@ static brim_status move_bytes(const buffer_copy *copy, bool writing) {
                         file->directory, moved ? strerror(errno) : "the file ends early",
                         writing ? "; it stays in memory" : "");
     }
-    buffer->host->traffic[writing ? TRAFFIC_SPILLED : TRAFFIC_RESTORED] += buffer->bytes;
+    buffer->host->device->traffic[writing ? TRAFFIC_SPILLED : TRAFFIC_RESTORED] += buffer->bytes;
     return BRIM_OK;
 }
 
@@ -142,8 +148,9 @@ void spill_forget(buffer_record *buffer) {
         return;
     spill_file *file = buffer->host->spill;
     int size_class = class_of(buffer->bytes);
-    (void)!fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                     buffer->disk_offset, (off_t)1 << size_class);
+    if (file->owner == getpid())
+        (void)!fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                         buffer->disk_offset, (off_t)1 << size_class);
     free_place *place = malloc(sizeof *place);
     if (place) {
         buffers_lock();

@@ -39,6 +39,7 @@ typedef struct buffer_hold {
     pthread_t thread;
     buffer_site *site;
     bool writes;
+    const void *ender; /* stands for the call that is about to end it, or is NULL */
 } buffer_hold;
 
 /* Records are reused and never freed, so that a stale handle can be told by its generation. */
@@ -60,7 +61,6 @@ struct brim_buffer_record {
 struct buffer_site {
     brim_device *device;
     buffer_copy ring; /* ring.warmer is the first to be evicted */
-    _Atomic uint64_t traffic[TRAFFIC_COUNT];
 
     /* A GPU's. Copies each way overlap with each other and with kernels, and a destroyed buffer's
      * last uses hold up neither. */
@@ -85,6 +85,8 @@ brim_status buffer_check(brim_buffer buffer); /* with the lock held */
 /* For a buffer that this thread holds, and without the lock. */
 void buffer_claim(buffer_record *buffer);
 void buffer_unclaim(buffer_record *buffer);
+/* With `evicted`, its memory serves the next upload, as in copy_drop(). */
+brim_status buffer_destroy(brim_buffer buffer, bool evicted);
 
 /* site.c */
 brim_status site_start(buffer_site *site);

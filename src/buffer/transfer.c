@@ -20,10 +20,6 @@ brim_status transfer(buffer_copy *to, buffer_copy *from) {
     bool to_gpu = device_is_gpu(to->site->device), from_gpu = device_is_gpu(from->site->device);
     buffer_site *carrier = to_gpu ? to->site : from->site;
     brim_stream *stream = to_gpu ? carrier->inbound : carrier->outbound;
-    traffic route = to->site == from->site ? TRAFFIC_WITHIN
-                    : !from_gpu            ? TRAFFIC_UPLOADED
-                    : to_gpu               ? TRAFFIC_FROM_PEERS
-                                           : TRAFFIC_DOWNLOADED;
     TRY(order_before(from, stream, false));
     TRY(order_before(to, stream, true));
     trace_span *span;
@@ -31,12 +27,12 @@ brim_status transfer(buffer_copy *to, buffer_copy *from) {
     brim_status status = BRIM_OK;
     if (!stream)
         memmove(to->pointer, from->pointer, bytes);
-    else if (route == TRAFFIC_FROM_PEERS)
+    else if (to_gpu && from_gpu && to->site != from->site)
         status = queue_from_peer(to, from);
     else
         status = brim_copy(to->pointer, from->pointer, bytes, stream);
     if (status == BRIM_OK) {
-        carrier->traffic[route] += bytes;
+        device_count_copy(to->site->device, from->site->device, bytes);
         status = order_after(from, stream, false);
         CLEAN_UP(status, order_after(to, stream, true));
     }

@@ -126,13 +126,6 @@ static brim_status run_on_gpu(buffer_run *run, brim_stream *borrowed) {
     return hold_and_run(run, &device_set_cpu(run->plan->devices)->default_stream);
 }
 
-static bool is_first_use(const buffer_run *run, int number) {
-    for (int i = 0; i < number; i++)
-        if (run->uses[i].buffer.record == run->uses[number].buffer.record)
-            return false;
-    return true;
-}
-
 /* Bringing buffers to the GPU counts against a memory limit, and may take up to half of it. */
 static brim_status choose_holder(buffer_run *run) {
     TRY(plan_named_device(run->plan, run->options.stream, &run->device));
@@ -141,15 +134,8 @@ static brim_status choose_holder(buffer_run *run) {
     run->on_host = true;
     if (!run->device || !device_is_gpu(run->device))
         return BRIM_OK;
-    size_t capacity, total = 0, missing = 0, limit = run->plan->memory_limit;
-    for (int i = 0; i < run->use_count; i++) {
-        if (!is_first_use(run, i))
-            continue;
-        brim_buffer_state state = {.size = sizeof state};
-        TRY(brim_buffer_query(run->uses[i].buffer, &state));
-        total += state.bytes;
-        missing += state.current_gpus >> run->device->ordinal & 1 ? 0 : state.bytes;
-    }
+    size_t capacity, total, missing, limit = run->plan->memory_limit;
+    TRY(buffers_measure(run->uses, run->use_count, run->device, &total, &missing));
     TRY(room_capacity(run->device, &capacity));
     run->on_host = missing > 0 && (missing > limit / 2 || total > capacity);
     run->limit_on_gpu = missing > 0 && limit != SIZE_MAX ? limit / 2 : limit;

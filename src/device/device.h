@@ -36,6 +36,18 @@ typedef struct device_properties {
     bool can_map;                             /* has virtual-memory mapping */
 } device_properties;
 
+/* Bytes on each route, and a count of evictions. */
+typedef enum device_traffic {
+    TRAFFIC_UPLOADED,
+    TRAFFIC_DOWNLOADED,
+    TRAFFIC_FROM_PEERS,
+    TRAFFIC_WITHIN,
+    TRAFFIC_SPILLED,
+    TRAFFIC_RESTORED,
+    TRAFFIC_EVICTIONS,
+    TRAFFIC_COUNT
+} device_traffic;
+
 struct brim_device {
     char name[16];
     struct device_set *set;
@@ -48,6 +60,7 @@ struct brim_device {
     device_properties properties;
     brim_stream default_stream;
     brim_device *next_in_set;
+    _Atomic uint64_t traffic[TRAFFIC_COUNT];
 
     /* What higher layers keep for each device. The runtime attaches and detaches them. */
     struct brim_pool *pool, *pinned_pool;
@@ -97,6 +110,9 @@ static inline brim_status device_check(brim_device *device, CUresult result, con
 /* DRIVER(device, cuStreamSynchronize, handle) makes that call and is its brim_status. */
 #define DRIVER(device, function, ...)                                                              \
     device_check((device), (device)->driver->function(__VA_ARGS__), #function)
+
+/* Counts a copy, on the GPU that it goes to or else on the device that it comes from. */
+void device_count_copy(brim_device *to, brim_device *from, size_t bytes);
 
 /* Each loads its library on first need. BRIM_ERROR_UNAVAILABLE says what to install. */
 brim_status device_compiler(brim_device *device, const cuda_compiler **compiler);

@@ -284,11 +284,16 @@ static brim_status fill(builder *self) {
     return BRIM_OK;
 }
 
-static bool has_label(const brim_operand *operand, int64_t label) {
-    for (int mode = 0; mode < operand->layout.rank; mode++)
-        if (operand->labels[mode] == label)
-            return true;
-    return false;
+static int64_t unused_label(const brim_operand *operand) {
+    bool used[LAYOUT_MAX_RANK + 1];
+    int rank = operand->layout.rank, label = 0;
+    memset(used, 0, (size_t)rank + 1);
+    for (int mode = 0; mode < rank; mode++)
+        if (operand->labels[mode] >= 0 && operand->labels[mode] < rank)
+            used[operand->labels[mode]] = true;
+    while (used[label])
+        label++;
+    return label;
 }
 
 static brim_status build(builder *self, device_set *devices, brim_plan **plan) {
@@ -301,9 +306,7 @@ static brim_status build(builder *self, device_set *devices, brim_plan **plan) {
     TRY(order_choose(&self->tree, self->options, self->order));
 
     /* A sum over no terms checks the whole output, and is the plan itself of an empty network. */
-    int64_t unused = 0, zero = 0;
-    while (has_label(network->output, unused))
-        unused++;
+    int64_t unused = unused_label(network->output), zero = 0;
     brim_operand empty = {{self->compute, 1, &zero, NULL}, &unused, false};
     brim_plan *scaling;
     TRY(plan_copy(self, devices, *network->output, &empty, network->output, &scaling));

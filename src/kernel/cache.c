@@ -21,7 +21,7 @@ typedef struct kernel_cache {
     pthread_mutex_t lock; /* never held while compiling */
     cache_entry *buckets[BUCKETS];
     int64_t releases, idle;
-    _Atomic int64_t compiled, from_disk, loaded;
+    _Atomic int64_t compiled, from_disk, from_memory, loaded;
 } kernel_cache;
 
 brim_status kernel_cache_attach(brim_device *device) {
@@ -81,6 +81,7 @@ brim_status kernel_cache_find(brim_device *device, const kernel_key *key,
     pthread_mutex_lock(&device->kernels->lock);
     cache_entry *entry = hold(device->kernels, key, hash);
     pthread_mutex_unlock(&device->kernels->lock);
+    device->kernels->from_memory += entry != NULL;
     *function = entry ? &entry->function : NULL;
     return BRIM_OK;
 }
@@ -177,6 +178,7 @@ brim_status brim_kernel_statistics_get(brim_device *device, brim_kernel_statisti
     if (device->kernels) {
         ours.compiled = device->kernels->compiled;
         ours.from_disk = device->kernels->from_disk;
+        ours.from_memory = device->kernels->from_memory;
         ours.loaded = device->kernels->loaded;
     }
     return options_write(statistics, &ours, sizeof ours, "brim_kernel_statistics");

@@ -31,7 +31,9 @@ static brim_status check_view(const brim_tensor *tensor, const int64_t *extents,
     return BRIM_OK;
 }
 
-static brim_status check_modes(const brim_layout *layout, int count, const int *modes) {
+static brim_status read_modes(const brim_layout *layout, int count, const int *modes,
+                              bool chosen[LAYOUT_MAX_RANK]) {
+    memset(chosen, 0, (size_t)layout->rank);
     if (count < 0 || count > layout->rank || (count && !modes))
         return fail(BRIM_ERROR_ARGUMENT, "%d modes of a tensor of rank %d were chosen%s", count,
                     layout->rank, modes ? "" : ", and their array is null");
@@ -39,9 +41,9 @@ static brim_status check_modes(const brim_layout *layout, int count, const int *
         if (modes[i] < 0 || modes[i] >= layout->rank)
             return fail(BRIM_ERROR_ARGUMENT, "a tensor of rank %d has no mode %d", layout->rank,
                         modes[i]);
-        for (int j = 0; j < i; j++)
-            if (modes[j] == modes[i])
-                return fail(BRIM_ERROR_ARGUMENT, "mode %d is given twice", modes[i]);
+        if (chosen[modes[i]])
+            return fail(BRIM_ERROR_ARGUMENT, "mode %d is given twice", modes[i]);
+        chosen[modes[i]] = true;
     }
     return BRIM_OK;
 }
@@ -75,7 +77,8 @@ brim_status brim_tensor_permute(const brim_tensor *tensor, const int *order, int
                                 int64_t *strides, brim_tensor *view) {
     TRY(check_view(tensor, extents, strides, view));
     int rank = tensor->layout.rank;
-    TRY(check_modes(&tensor->layout, rank, order));
+    bool chosen[LAYOUT_MAX_RANK];
+    TRY(read_modes(&tensor->layout, rank, order, chosen));
     int64_t *old_strides = host_calloc(2 * (size_t)rank, sizeof *old_strides);
     if (!old_strides)
         return BRIM_ERROR_OUT_OF_MEMORY;
@@ -99,18 +102,10 @@ struct brim_subtensors {
     int64_t values[]; /* the extents, the strides, the whole tensor's strides, and the offsets */
 };
 
-static bool is_chosen(int mode, int mode_count, const int *modes) {
-    for (int i = 0; i < mode_count; i++)
-        if (modes[i] == mode)
-            return true;
-    return false;
-}
-
-static brim_status count_subtensors(const brim_layout *layout, int mode_count, const int *modes,
-                                    int64_t *count) {
+static brim_status count_subtensors(const brim_layout *layout, const bool *chosen, int64_t *count) {
     double product = 1;
     for (int mode = 0; mode < layout->rank; mode++)
-        if (!is_chosen(mode, mode_count, modes))
+        if (!chosen[mode])
             product = layout->extents[mode] ? product * (double)layout->extents[mode] : 0;
     if (product > BRIM_SUBTENSORS_MAX)
         return fail(BRIM_ERROR_TOO_LARGE, "there would be %.0f sub-tensors, and the limit is %d",
@@ -127,8 +122,9 @@ brim_status brim_subtensors_create(const brim_tensor *tensor, int mode_count, co
     const brim_layout *layout = &tensor->layout;
     int64_t count;
     TRY(layout_check(layout, "the tensor"));
-    TRY(check_modes(layout, mode_count, modes));
-    TRY(count_subtensors(layout, mode_count, modes, &count));
+    bool chosen[LAYOUT_MAX_RANK];
+    TRY(read_modes(layout, mode_count, modes, chosen));
+    TRY(count_subtensors(layout, chosen, &count));
     /* A launch sees only the first, so all of them are held against the buffer now. */
     if (tensor->data.buffer.record)
         TRY(buffer_use_for_layout(layout, tensor->data, BRIM_READ, &(brim_buffer_use){0}));
@@ -147,7 +143,7 @@ brim_status brim_subtensors_create(const brim_tensor *tensor, int mode_count, co
     made->offsets = whole + layout->rank;
     int64_t filled = 1;
     for (int mode = layout->rank - 1; mode >= 0 && count; mode--) {
-        if (is_chosen(mode, mode_count, modes))
+        if (chosen[mode])
             continue;
         for (int64_t i = filled; i < filled * layout->extents[mode]; i++)
             made->offsets[i] = made->offsets[i - filled] + whole[mode];

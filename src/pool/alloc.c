@@ -300,7 +300,10 @@ brim_status brim_free(brim_pool *pool, void *pointer, brim_stream *stream) {
         status = deallocate(&call, pointer);
     else
         pthread_mutex_lock(&pool->lock);
-    if (status != BRIM_OK && status != BRIM_ERROR_ARGUMENT)
+    /* Callers take a lack of memory to mean that their work was not done, and would repeat it. */
+    if (status == BRIM_ERROR_OUT_OF_MEMORY)
+        status = strand(pool, pointer);
+    else if (status != BRIM_OK && status != BRIM_ERROR_ARGUMENT)
         CLEAN_UP(status, strand(pool, pointer));
     pthread_mutex_unlock(&pool->lock);
     return status;

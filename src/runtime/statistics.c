@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/text.h"
-#include "buffer/buffer.h"
 #include "trace/timeline.h"
 #include "trace/trace.h"
 
@@ -23,16 +22,16 @@ brim_status statistics_since(brim_device *device, const brim_statistics *start,
     brim_kernel_statistics kernels = {.size = sizeof kernels};
     if (device_is_gpu(device))
         TRY(brim_kernel_statistics_get(device, &kernels));
-    brim_statistics now = {
-        .uploaded = buffers_traffic(device, TRAFFIC_UPLOADED) - start->uploaded,
-        .downloaded = buffers_traffic(device, TRAFFIC_DOWNLOADED) - start->downloaded,
-        .from_peers = buffers_traffic(device, TRAFFIC_FROM_PEERS) - start->from_peers,
-        .within = buffers_traffic(device, TRAFFIC_WITHIN) - start->within,
-        .spilled = buffers_traffic(device, TRAFFIC_SPILLED) - start->spilled,
-        .restored = buffers_traffic(device, TRAFFIC_RESTORED) - start->restored,
-        .evictions = buffers_traffic(device, TRAFFIC_EVICTIONS) - start->evictions,
-        .compiles = (uint64_t)kernels.compiled - start->compiles,
-        .cache_hits = (uint64_t)kernels.from_disk - start->cache_hits};
+    brim_statistics now = {.uploaded = device->traffic[TRAFFIC_UPLOADED] - start->uploaded,
+                           .downloaded = device->traffic[TRAFFIC_DOWNLOADED] - start->downloaded,
+                           .from_peers = device->traffic[TRAFFIC_FROM_PEERS] - start->from_peers,
+                           .within = device->traffic[TRAFFIC_WITHIN] - start->within,
+                           .spilled = device->traffic[TRAFFIC_SPILLED] - start->spilled,
+                           .restored = device->traffic[TRAFFIC_RESTORED] - start->restored,
+                           .evictions = device->traffic[TRAFFIC_EVICTIONS] - start->evictions,
+                           .compiles = (uint64_t)kernels.compiled - start->compiles,
+                           .cache_hits = (uint64_t)(kernels.from_disk + kernels.from_memory) -
+                                         start->cache_hits};
     return options_write(statistics, &now, sizeof now, "brim_statistics");
 }
 

@@ -2,6 +2,8 @@
 #include "fixture.h"
 
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { COUNT = 64, BYTES = COUNT * sizeof(double) };
 enum { INVALID_VALUE = 1, ILLEGAL_ADDRESS = 700 };
@@ -65,4 +67,25 @@ static void a_lost_output_is_never_stale(void) {
     rig_close(&r);
 }
 
-TEST_MAIN(TEST_CASE(clean_up_errors_say_what_they_are), TEST_CASE(a_lost_output_is_never_stale))
+static void a_forked_child_leaves_the_spill_file_alone(void) {
+    rig r = {0};
+    CHECK_OK(brim_context_create(&r.context));
+    CHECK_OK(brim_context_set_host_limit(r.context, BYTES, "."));
+    brim_buffer spilled = rig_ramp(&r, COUNT, 1), resident = rig_ramp(&r, COUNT, 2);
+    CHECK(!state_of(spilled).current_on_host);
+    pid_t child = fork();
+    if (child == 0) {
+        CHECK_ERROR(brim_buffer_acquire(spilled, BRIM_READ, NULL, &(void *){NULL}),
+                    BRIM_ERROR_FORKED, "new context");
+        expect_ramp(resident, 2, 1);
+        CHECK_OK(brim_context_destroy(r.context));
+        _exit(0);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    expect_ramp(spilled, 1, 1);
+    CHECK_OK(brim_context_destroy(r.context));
+}
+
+TEST_MAIN(TEST_CASE(a_forked_child_leaves_the_spill_file_alone),
+          TEST_CASE(clean_up_errors_say_what_they_are), TEST_CASE(a_lost_output_is_never_stale))

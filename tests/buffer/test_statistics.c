@@ -1,4 +1,4 @@
-/* Timing operations. The other tests check the counts of bytes. */
+/* Timing and counting operations. The other tests check the counts of buffers' bytes. */
 #include "fixture.h"
 
 #include <stdlib.h>
@@ -34,4 +34,21 @@ static void timing_starts_when_asked(void) {
     rig_close(&r);
 }
 
-TEST_MAIN(TEST_CASE(timing_starts_when_asked))
+static void a_contraction_of_host_data_is_counted(void) {
+    rig r;
+    rig_open(&r);
+    brim_device *gpu = r.devices[0];
+    double matrix[6] = {1, 2, 3, 4, 5, 6}, sums[2];
+    brim_tensor input = {{BRIM_F64, 2, (int64_t[]){2, 3}, NULL}, {.pointer = matrix}};
+    brim_tensor output = {{BRIM_F64, 1, (int64_t[]){2}, NULL}, {.pointer = sums}};
+    brim_plan_options options = {sizeof options, .device = gpu, .strategy = "plain"};
+    CHECK_OK(brim_einsum("ij->i", 1, &input, &output, &options, NULL));
+    brim_statistics first = statistics_of(gpu);
+    CHECK(first.uploaded == sizeof matrix && first.downloaded == sizeof sums);
+    CHECK_OK(brim_einsum("ij->i", 1, &input, &output, &options, NULL));
+    CHECK(statistics_of(gpu).compiles == first.compiles &&
+          statistics_of(gpu).cache_hits > first.cache_hits);
+    rig_close(&r);
+}
+
+TEST_MAIN(TEST_CASE(timing_starts_when_asked), TEST_CASE(a_contraction_of_host_data_is_counted))

@@ -184,7 +184,7 @@ void judge_trial(const flow *subject, trial *given, const double *expected, faul
     CLEAN_UP(status, end_context(subject, given, log));
     inject_stop();
     check_status(status, retried ? (fault_plan){0} : plan, log);
-    report->failed = retried || status != BRIM_OK;
+    report->failed = retried || (status != BRIM_OK && !is_lasting(log->names[plan.first]));
     if (memcmp(original, given->inputs, input_bytes) != 0)
         FAIL("an input has changed");
     free(original);

@@ -9,7 +9,7 @@ enum { UNKNOWN_DRIVER_ERROR = 999 };
 
 typedef struct trial_report {
     fault_log log;
-    bool failed; /* as opposed to handling the fault */
+    bool failed; /* then and there, as opposed to handling the fault or noting it for later */
 } trial_report;
 
 /* Fails the test if the trial goes wrong. With `retries`, work that fails is done again. */

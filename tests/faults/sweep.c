@@ -115,6 +115,11 @@ static void fail_call(sweeper *self, int number) {
         if (faults[i].kind != self->clean.kinds[number])
             continue;
         fault_plan plan = {.first = number, .code = faults[i].code};
+        if (self->subject->is_slow && !self->thorough) {
+            if (plan.code == ENOMEM || plan.code == CUDA_ERROR_OUT_OF_MEMORY)
+                try_plan(self, plan, true);
+            continue;
+        }
         if (faults[i].once && try_plan(self, plan, true) && self->report->failed && faults[i].twice)
             try_second_faults(self, plan);
         plan.onwards = true;
@@ -139,9 +144,9 @@ static void prepare_process(void) {
 
 static void begin(sweeper *self) {
     const flow *subject = self->subject;
-    const char *temporary = getenv("TMPDIR"), *thorough = getenv("BRIM_TEST_THOROUGH");
+    const char *temporary = getenv("TMPDIR");
     prepare_process();
-    self->thorough = thorough && strcmp(thorough, "1") == 0;
+    self->thorough = test_is_thorough();
     self->random = test_random_start(subject->input_count);
     snprintf(self->folder, sizeof self->folder, "%s/brim-faults-XXXXXX",
              temporary ? temporary : "/tmp");

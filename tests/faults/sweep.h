@@ -35,6 +35,7 @@ typedef struct flow {
     brim_status (*clean_up)(trial *self, brim_status status);
     const char *telling_call; /* that the flow makes if it takes the path that it is meant to */
     bool uses_process_context;
+    bool is_slow;         /* so that by default it meets only a passing lack of memory */
     int cached_constants; /* buffers that the context may rightly keep */
 } flow;
 

@@ -1,16 +1,20 @@
 /* Contractions and einsums under every failure. */
+#include "contract/room.h"
 #include "faults/sweep.h"
 
 #include <string.h>
 
 enum { MOST_OPERANDS = 13, MOST_MODES = 4, LETTERS = 128 };
 
+/* Work that is repeated after a lack of memory must not add twice. */
+enum { BETA = 2 };
+
 typedef struct job {
     const char *equation; /* the last term is the output's */
     int64_t extents[LETTERS];
     const char *strategy;
     size_t memory_limit;
-    bool on_device; /* the operands are copied there first */
+    enum { ON_HOST, OUTPUT_ON_DEVICE, ON_DEVICE } placement;
 } job;
 
 typedef struct shapes {
@@ -49,6 +53,8 @@ static void sum_directly(const trial *given, double *outputs) {
     const job *wanted = given->variant;
     shapes all = {0};
     read_shapes(wanted, &all);
+    for (size_t i = 0; i < all.elements[all.input_count]; i++)
+        outputs[i] = BETA * (double)i;
     int64_t index[LETTERS] = {0};
     for (int label = 0; label < LETTERS;) {
         double product = 1;
@@ -64,21 +70,34 @@ typedef struct state {
     brim_stream *stream;
     brim_plan *plan;
     void *blocks[MOST_OPERANDS];
-    int uploaded;
+    int uploaded, attempts;
 } state;
 
 static double *on_host(const trial *self, const shapes *all, int operand) {
     return operand < all->input_count ? self->inputs + all->offsets[operand] : self->outputs;
 }
 
+static bool is_on_device(const trial *self, const shapes *all, int operand) {
+    const job *wanted = self->variant;
+    return wanted->placement >= (operand < all->input_count ? ON_DEVICE : OUTPUT_ON_DEVICE);
+}
+
+/* An input goes only once, so that a failed run's damage to it would show. */
 static brim_status upload(trial *self, const shapes *all) {
     state *own = self->state;
-    for (; own->uploaded <= all->input_count; own->uploaded++) {
-        void **block = &own->blocks[own->uploaded];
-        size_t bytes = all->elements[own->uploaded] * sizeof(double);
+    if (own->attempts++ > 0)
+        TRY(brim_stream_synchronize(own->stream));
+    for (size_t i = 0; i < all->elements[all->input_count]; i++)
+        self->outputs[i] = (double)i;
+    for (int operand = own->uploaded; operand <= all->input_count; operand++) {
+        void **block = &own->blocks[operand];
+        size_t bytes = all->elements[operand] * sizeof(double);
+        own->uploaded = operand;
+        if (!is_on_device(self, all, operand))
+            continue;
         if (!*block)
             TRY(brim_alloc(brim_device_pool(self->device), bytes, own->stream, block));
-        TRY(brim_copy(*block, on_host(self, all, own->uploaded), bytes, own->stream));
+        TRY(brim_copy(*block, on_host(self, all, operand), bytes, own->stream));
     }
     return BRIM_OK;
 }
@@ -87,8 +106,9 @@ static brim_status upload(trial *self, const shapes *all) {
 static brim_status download(trial *self, const shapes *all) {
     state *own = self->state;
     for (int operand = 0; operand <= all->input_count; operand++)
-        TRY(brim_copy(on_host(self, all, operand), own->blocks[operand],
-                      all->elements[operand] * sizeof(double), own->stream));
+        if (is_on_device(self, all, operand))
+            TRY(brim_copy(on_host(self, all, operand), own->blocks[operand],
+                          all->elements[operand] * sizeof(double), own->stream));
     return brim_stream_synchronize(own->stream);
 }
 
@@ -106,15 +126,14 @@ static brim_status contract(trial *self) {
     if (!own->plan)
         TRY(brim_plan_einsum(wanted->equation, all.input_count, all.layouts,
                              &all.layouts[all.input_count], &options, &own->plan));
-    if (wanted->on_device)
-        TRY(upload(self, &all));
+    TRY(upload(self, &all));
     brim_data data[MOST_OPERANDS] = {0};
     for (int operand = 0; operand <= all.input_count; operand++)
         data[operand].pointer =
-            wanted->on_device ? own->blocks[operand] : on_host(self, &all, operand);
-    brim_run_options run = {sizeof run, .stream = own->stream};
+            is_on_device(self, &all, operand) ? own->blocks[operand] : on_host(self, &all, operand);
+    brim_run_options run = {sizeof run, .beta = &(brim_scalar){BETA, 0}, .stream = own->stream};
     TRY(brim_plan_run(own->plan, data, data[all.input_count], &run));
-    return wanted->on_device ? download(self, &all) : BRIM_OK;
+    return wanted->placement != ON_HOST ? download(self, &all) : BRIM_OK;
 }
 
 static brim_status clean_up(trial *self, brim_status status) {
@@ -142,6 +161,7 @@ static void sweep_job(const job *wanted, const char *call_on_cpu, const char *ca
                   .reference = sum_directly,
                   .work = contract,
                   .clean_up = clean_up,
+                  .is_slow = all.elements[0] * sizeof(double) >= ROOM_LEAST_BYTES,
                   .telling_call = on_cpu() ? call_on_cpu : call_on_gpu});
 }
 
@@ -156,7 +176,7 @@ static void a_contraction_through_temporaries(void) {
     sweep_job(&(job){"iak,kj->ij",
                      {['a'] = 2, ['i'] = 4, ['j'] = 3, ['k'] = 5},
                      .strategy = "presum",
-                     .on_device = true},
+                     .placement = ON_DEVICE},
               "mmap", "cuLaunchKernel");
 }
 
@@ -164,7 +184,7 @@ static void a_matrix_product(void) {
     sweep_job(&(job){"ik,kj->ij",
                      {['i'] = 4, ['j'] = 3, ['k'] = 5},
                      .strategy = on_cpu() ? "outer" : "gemm",
-                     .on_device = true},
+                     .placement = ON_DEVICE},
               "aligned_alloc", "cublasGemmStridedBatchedEx");
 }
 
@@ -173,8 +193,25 @@ static void a_sliced_einsum(void) {
                      {['a'] = 2, ['b'] = 2, ['c'] = 2, ['d'] = 2},
                      .strategy = "plain",
                      .memory_limit = 48,
-                     .on_device = true},
+                     .placement = ON_DEVICE},
               "mmap", "cuLaunchKernel");
+}
+
+/* It takes several tiles of the output, each of several terms, and some are ragged or scattered. */
+static void a_tiled_contraction(void) {
+    if (on_cpu())
+        return;
+    sweep_job(&(job){"ki,kj->ij", {['i'] = 11, ['j'] = 6, ['k'] = 13}, "plain", 1536, ON_HOST},
+              NULL, "cuStreamWaitEvent");
+}
+
+/* It is large enough to be planned again, in smaller tiles, when memory runs out. */
+static void tiles_are_added_to_an_output_on_the_device(void) {
+    if (on_cpu())
+        return;
+    sweep_job(
+        &(job){"ik,k->i", {['i'] = 2, ['k'] = ROOM_LEAST_BYTES / 16}, "plain", 0, OUTPUT_ON_DEVICE},
+        NULL, "cuEventRecord");
 }
 
 /* Over ten operands, the order comes from the other search. That needs no GPU. */
@@ -187,5 +224,6 @@ static void an_einsum_of_many_operands(void) {
 }
 
 TEST_MAIN(TEST_CASE(a_contraction_of_host_data), TEST_CASE(a_contraction_through_temporaries),
-          TEST_CASE(a_matrix_product), TEST_CASE(a_sliced_einsum),
+          TEST_CASE(a_matrix_product), TEST_CASE(a_sliced_einsum), TEST_CASE(a_tiled_contraction),
+          TEST_CASE(tiles_are_added_to_an_output_on_the_device),
           TEST_CASE(an_einsum_of_many_operands))

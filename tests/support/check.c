@@ -63,6 +63,11 @@ const char *test_device_name(void) {
     return device_name;
 }
 
+bool test_is_thorough(void) {
+    const char *setting = getenv("BRIM_TEST_THOROUGH");
+    return setting && strcmp(setting, "1") == 0;
+}
+
 void test_skip(const char *reason) {
     printf("skipped: %s\n", reason);
     fflush(stdout);

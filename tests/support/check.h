@@ -61,6 +61,9 @@ int test_main(int argc, char **argv, const test_case *cases, size_t count);
 /* "cpu", "sim" or "cuda". */
 const char *test_device_name(void);
 
+/* BRIM_TEST_THOROUGH=1 asks for the runs that are too long for `make test`. */
+bool test_is_thorough(void);
+
 /* Ends the program as skipped. */
 _Noreturn void test_skip(const char *reason);
 

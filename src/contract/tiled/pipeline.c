@@ -151,8 +151,9 @@ static brim_status upload(pipeline *self, int operand, const position *at) {
     if (!self->plan->home[operand] || !at->is_new[operand])
         return BRIM_OK;
     channel *own = &self->channels[operand];
-    TRY(channel_upload(own, tiled_route(self->plan, operand, at->shape), at->on_device[operand],
-                       at->at_home[operand]));
+    const transfer *route = tiled_route(self->plan, operand, at->shape);
+    TRY(channel_upload(own, route, at->on_device[operand], at->at_home[operand]));
+    device_count_copy(self->plan->device, self->plan->home[operand], route->bytes);
     if (own->carrier == self->computing)
         return BRIM_OK;
     TRY(mark_stream(&self->arrived[operand], own->carrier));
@@ -212,8 +213,9 @@ static brim_status retire(pipeline *self, int64_t number) {
     if (!at->ends_output || !self->plan->home[OPERAND_D])
         return BRIM_OK;
     TRY(channel_finish_download(output));
-    return channel_start_download(output, tiled_route(self->plan, OPERAND_D, at->shape),
-                                  at->at_home[OPERAND_D], at->on_device[OPERAND_D]);
+    const transfer *route = tiled_route(self->plan, OPERAND_D, at->shape);
+    device_count_copy(self->plan->home[OPERAND_D], self->plan->device, route->bytes);
+    return channel_start_download(output, route, at->at_home[OPERAND_D], at->on_device[OPERAND_D]);
 }
 
 static brim_status run_steps(pipeline *self, bool *committed) {
