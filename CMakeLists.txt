@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(brim VERSION 0.1.0 LANGUAGES C)
 
 set(BRIM_SANITIZE "" CACHE STRING "A -fsanitize= list for everything that is built")
+option(BRIM_FUZZ "Build tests/fuzz with libFuzzer, which needs Clang" OFF)
 option(BRIM_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -26,6 +27,9 @@ endif()
 if(BRIM_SANITIZE)
   add_compile_options(-fsanitize=${BRIM_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${BRIM_SANITIZE})
+endif()
+if(BRIM_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_package(Threads REQUIRED)

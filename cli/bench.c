@@ -167,9 +167,7 @@ static bool bench(request *asked, case_list *list) {
         !gather_cases(asked, info.name, list))
         return false;
     if (asked->list_only) {
-        printf("name\tdtype\tequation\textents\n");
-        for (int i = 0; i < list->count; i++)
-            case_print(&list->cases[i]);
+        case_list_print(list, stdout);
         return true;
     }
     printf("name\tstrategy\ttime_us\tgflops\tgbytes_s\tfloor_share%s\n",

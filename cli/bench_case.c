@@ -10,10 +10,14 @@
 bool case_list_add(case_list *list, const bench_case *added) {
     if (list->count == CASE_MAX_COUNT)
         return complain("there are more cases than the limit of %d", CASE_MAX_COUNT);
-    bench_case *grown = reallocarray(list->cases, list->count + 1, sizeof *grown);
-    if (!grown)
-        return complain("out of memory for %d cases", list->count + 1);
-    list->cases = grown;
+    if (list->count == list->capacity) {
+        int capacity = 2 * list->count + 16;
+        bench_case *grown = reallocarray(list->cases, capacity, sizeof *grown);
+        if (!grown)
+            return complain("out of memory for %d cases", capacity);
+        list->cases = grown;
+        list->capacity = capacity;
+    }
     list->cases[list->count++] = *added;
     return true;
 }
@@ -47,14 +51,21 @@ case_equation case_write_equation(const bench_case *self) {
     return equation;
 }
 
-void case_print(const bench_case *self) {
-    printf("%s\t%s\t%s", self->name, brim_type_name(self->type), case_write_equation(self).text);
+void case_print(const bench_case *self, FILE *out) {
+    fprintf(out, "%s\t%s\t%s", self->name, brim_type_name(self->type),
+            case_write_equation(self).text);
     char separator = '\t';
     for (int label = 0; label < LETTER_CODES; label++) {
         if (self->extents[label]) {
-            printf("%c%c=%" PRId64, separator, label, self->extents[label]);
+            fprintf(out, "%c%c=%" PRId64, separator, label, self->extents[label]);
             separator = ',';
         }
     }
-    putchar('\n');
+    fputc('\n', out);
+}
+
+void case_list_print(const case_list *list, FILE *out) {
+    fputs("name\tdtype\tequation\textents\n", out);
+    for (int i = 0; i < list->count; i++)
+        case_print(&list->cases[i], out);
 }

@@ -4,6 +4,8 @@
 
 #include "cli.h"
 
+#include <stdio.h>
+
 enum { CASE_MAX_RANK = 64, CASE_MAX_NAME = 63, CASE_MAX_COUNT = 100000, LETTER_CODES = 128 };
 
 /* Indexes of a case's operands. With one input, the second has rank 0 and is not used. */
@@ -20,7 +22,7 @@ typedef struct bench_case {
 
 typedef struct case_list {
     bench_case *cases; /* for free() */
-    int count;
+    int count, capacity;
 } case_list;
 
 static inline int64_t case_extent(const bench_case *self, char label) {
@@ -40,8 +42,9 @@ typedef struct case_equation {
 
 case_equation case_write_equation(const bench_case *self);
 
-/* Prints the case as a row of a table. */
-void case_print(const bench_case *self);
+/* As a row of a table, and as a whole table, which reads back the same. */
+void case_print(const bench_case *self, FILE *out);
+void case_list_print(const case_list *list, FILE *out);
 
 bool read_case_table(const char *path, case_list *list);
 

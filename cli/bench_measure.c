@@ -72,7 +72,7 @@ bool measure_case(const bench_case *description, const bench_settings *settings,
     char *explanation = NULL;
     if (settings->explain) {
         printf("# ");
-        case_print(description);
+        case_print(description, stdout);
     }
     brim_status status = plan_case(description, settings, &self.plan);
     if (status == BRIM_OK)

@@ -179,7 +179,24 @@ static bool names_a_time(const char *column) {
     return length > 3 && strcasecmp(column + length - 3, "_us") == 0;
 }
 
-bool read_peer_table(const char *path, case_list *list) {
+typedef struct peer_row {
+    char name[CASE_MAX_NAME + 1];
+    double floor_us, best_us;
+} peer_row;
+
+static int by_name(const void *left, const void *right) {
+    return strcmp(((const peer_row *)left)->name, ((const peer_row *)right)->name);
+}
+
+static peer_row *find_peer(peer_row *peers, int count, const char *name) {
+    peer_row key = {0};
+    if (snprintf(key.name, sizeof key.name, "%s", name) > CASE_MAX_NAME)
+        return NULL;
+    return bsearch(&key, peers, (size_t)count, sizeof key, by_name);
+}
+
+/* Fills those of the sorted `peers` that the file names. */
+static bool read_peers(const char *path, peer_row *peers, int count) {
     enum { NAME, FLOOR, COLUMN_COUNT };
     static const char *const names[] = {"name", "floor_us", NULL};
     lines reader;
@@ -198,17 +215,30 @@ bool read_peer_table(const char *path, case_list *list) {
             if (time > 0 && (best_us == 0 || time < best_us))
                 best_us = time;
         }
-        for (int i = 0; i < list->count; i++) {
-            if (strcmp(list->cases[i].name, cell_at(&cells, columns[NAME])) == 0) {
-                list->cases[i].floor_us = floor_us;
-                list->cases[i].best_peer_us = best_us;
-            }
+        peer_row *named = find_peer(peers, count, cell_at(&cells, columns[NAME]));
+        if (named) {
+            named->floor_us = floor_us;
+            named->best_us = best_us;
         }
     }
-    if (!lines_close(&reader))
+    return lines_close(&reader);
+}
+
+bool read_peer_table(const char *path, case_list *list) {
+    peer_row *peers = allocate(list->count, sizeof *peers);
+    if (!peers)
         return false;
     for (int i = 0; i < list->count; i++)
-        if (list->cases[i].floor_us == 0)
-            return complain("%s has no floor for the case %s", path, list->cases[i].name);
-    return true;
+        memcpy(peers[i].name, list->cases[i].name, sizeof peers[i].name);
+    qsort(peers, (size_t)list->count, sizeof *peers, by_name);
+    bool ok = read_peers(path, peers, list->count);
+    for (int i = 0; ok && i < list->count; i++) {
+        bench_case *each = &list->cases[i];
+        const peer_row *found = find_peer(peers, list->count, each->name);
+        each->floor_us = found->floor_us;
+        each->best_peer_us = found->best_us;
+        ok = each->floor_us != 0 || complain("%s has no floor for the case %s", path, each->name);
+    }
+    free(peers);
+    return ok;
 }

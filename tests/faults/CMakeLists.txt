@@ -16,3 +16,5 @@ brim_test(faults_harness LIBRARIES fault_harness DEVICES sim)
 file(GLOB tapp_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tapp/*.c)
 brim_test(faults_tapp SOURCES ${tapp_sources} LIBRARIES fault_harness DEVICES cpu sim)
 brim_pytest(faults_imports)
+
+brim_test(long_runs LIBRARIES brim_sim DEVICES cpu sim cuda)

@@ -24,3 +24,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   set_source_files_properties(${avx2_kernels} ${avx512_kernels} PROPERTIES HEADER_FILE_ONLY ON)
 endif()
+
+# Fuzzing learns nothing from the arithmetic, which takes Clang many minutes to instrument.
+if(BRIM_FUZZ)
+  file(GLOB arithmetic ${CMAKE_CURRENT_LIST_DIR}/kernels/*.c)
+  set_property(SOURCE ${arithmetic} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all -O0)
+endif()
