@@ -63,7 +63,7 @@ def prepare(kind: str) -> Callable[[], None]:
         return lambda: None
     if torch.version.cuda is None:
         raise RuntimeError(f"PyTorch {torch.__version__} was built without CUDA")
-    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call, unused-ignore]
         raise RuntimeError(
             "PyTorch has started CUDA, so its allocator can no longer be replaced; call "
             "brim.allocator.install() before anything that uses or asks about a GPU"
