@@ -1,6 +1,7 @@
 ! The particle ladder of coupled cluster, r(a,b,i,j) += 1/2 v(a,b,c,d) t(c,d,i,j), on the virtual
 ! block of the integrals where it lies. BRIM_DEVICE chooses the device.
 program ladder
+  use, intrinsic :: iso_c_binding, only: c_int
   use, intrinsic :: iso_fortran_env, only: real64
   use brim_tapp
   implicit none(type, external)
@@ -33,7 +34,7 @@ program ladder
 contains
 
   subroutine check(error)
-    integer, intent(in) :: error
+    integer(c_int), intent(in) :: error
     if (error /= 0) error stop tapp_message(error)
   end subroutine
 end program

@@ -5,7 +5,8 @@ module brim_tapp
   use, intrinsic :: iso_c_binding, only: c_bool, c_char, c_int, c_int64_t, c_intptr_t, &
                                          c_null_ptr, c_ptr, c_size_t
   implicit none(type, external)
-  private :: c_bool, c_char, c_int, c_int64_t, c_intptr_t, c_null_ptr, c_ptr, c_size_t, explain
+  private :: c_bool, c_char, c_int, c_int64_t, c_intptr_t, c_null_ptr, c_ptr, c_size_t
+  private :: explain, message_of_int, message_of_int64
 
   ! The kind of a handle, an executor, a status, a tensor info and a tensor product.
   integer, parameter :: TAPP_OBJECT = c_intptr_t
@@ -80,6 +81,11 @@ module brim_tapp
       character(kind=c_char), intent(out) :: message(*)
       integer(c_size_t) :: length
     end function
+  end interface
+
+  ! What an error means. For this thread's latest one, the text has the details.
+  interface tapp_message
+    module procedure message_of_int, message_of_int64
   end interface
 
   ! tapp.h, in the dialect with a handle. An address is a type(c_ptr), so that it may be a GPU's.
@@ -250,14 +256,20 @@ module brim_tapp
 
 contains
 
-  ! What an error means. For this thread's latest one, the text has the details.
-  function tapp_message(error) result(message)
+  function message_of_int(error) result(message)
     integer(c_int), intent(in) :: error
     character(len=:), allocatable :: message
     character(kind=c_char, len=2048) :: text
     integer(c_size_t) :: length
     length = explain(error, len(text, c_size_t), text)
     message = text(:length)
+  end function
+
+  ! For programs whose default integers have 8 bytes.
+  function message_of_int64(error) result(message)
+    integer(c_int64_t), intent(in) :: error
+    character(len=:), allocatable :: message
+    message = message_of_int(int(error, c_int))
   end function
 
   ! Labels for TAPP_create_tensor_product(), one for each character.

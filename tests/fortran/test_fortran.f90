@@ -287,6 +287,7 @@ contains
     call expect(logical(.not. TAPP_check_success(1)), "failure")
     call expect(TAPP_explain_error(0, 8_c_size_t, text) == 7, "a message's length")
     call expect(text == "Success"//c_null_char, "a message")
+    call expect(tapp_message(0_i8) == "Success", "the message of an 8-byte number")
     call succeeds(TAPP_destroy_tensor_product(product))
     call succeeds(TAPP_destroy_tensor_info(info))
     call succeeds(TAPP_destroy_status(status))
