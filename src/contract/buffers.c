@@ -18,6 +18,7 @@ typedef struct buffer_run {
     bool on_host;        /* where the buffers are held */
     size_t limit_on_gpu; /* what bringing them there leaves of the plan's */
     bool started;
+    brim_stream borrowed; /* stands for a raw stream */
 } buffer_run;
 
 static bool is_nonzero(const brim_scalar *value) {
@@ -105,10 +106,10 @@ static brim_status hold_and_run(buffer_run *run, brim_stream *stream) {
     return buffers_operate(run->uses, run->use_count, stream, is_repeatable(run), run_held, run);
 }
 
-static brim_status run_on_gpu(buffer_run *run, brim_stream *borrowed) {
+static brim_status run_on_gpu(buffer_run *run) {
     if (run->options.cuda_stream) {
-        TRY(stream_borrow(run->device, run->options.cuda_stream, borrowed));
-        run->options.stream = borrowed;
+        TRY(stream_borrow(run->device, run->options.cuda_stream, &run->borrowed));
+        run->options.stream = &run->borrowed;
         run->options.cuda_stream = NULL;
     } else if (!run->options.stream) {
         run->options.stream = &run->device->default_stream;
@@ -146,9 +147,8 @@ static brim_status run_where_chosen(buffer_run *run) {
     if (!run->device || !device_is_gpu(run->device))
         return hold_and_run(run, &device_set_cpu(run->plan->devices)->default_stream);
     CUcontext previous;
-    brim_stream borrowed;
     TRY(device_enter(run->device, &previous));
-    return device_leave(run->device, previous, run_on_gpu(run, &borrowed));
+    return device_leave(run->device, previous, run_on_gpu(run));
 }
 
 /* Close it after a failure too. */

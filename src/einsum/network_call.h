@@ -19,8 +19,9 @@ typedef struct network_call {
 
     /* While it runs. */
     brim_stream *stream;
-    void **results; /* of each step, while they are live */
-    bool wrote;     /* to the output */
+    brim_stream borrowed; /* stands for a raw stream */
+    void **results;       /* of each step, while they are live */
+    bool wrote;           /* to the output */
     progress progress;
     double step_share; /* of the whole run, of the step that is running */
     double done, unreported_flops;

@@ -105,14 +105,14 @@ static brim_status run_block(network_call *c, int64_t first_slice) {
 
 /* On a GPU every step is given the one stream. Otherwise the steps get the caller's options, so
  * with no device named each of them may still find that a GPU repays its transfers. */
-static brim_status run_blocks(network_call *c, brim_stream *borrowed) {
+static brim_status run_blocks(network_call *c) {
     const schedule *self = c->schedule;
     c->done = 0;
     c->stream = &c->device->default_stream;
     if (device_is_gpu(c->device)) {
         if (c->options.cuda_stream) {
-            TRY(stream_borrow(c->device, c->options.cuda_stream, borrowed));
-            c->options.stream = borrowed;
+            TRY(stream_borrow(c->device, c->options.cuda_stream, &c->borrowed));
+            c->options.stream = &c->borrowed;
             c->options.cuda_stream = NULL;
         }
         if (c->options.stream)
@@ -138,9 +138,9 @@ static bool is_repeatable(const network_call *c) {
     return !c->wrote || c->addend.pointer != c->output.pointer;
 }
 
-static brim_status run_in_the_room_left(schedule *whole, network_call *c, brim_stream *borrowed) {
+static brim_status run_in_the_room_left(schedule *whole, network_call *c) {
     for (;;) {
-        brim_status status = run_blocks(c, borrowed);
+        brim_status status = run_blocks(c);
         if (status == BRIM_ERROR_CANCELLED) /* a step's message tells only of its own share */
             return progress_status(&c->progress);
         size_t lower, peak = (size_t)c->schedule->slicing.peak_bytes;
@@ -155,9 +155,8 @@ static brim_status run_in_the_room_left(schedule *whole, network_call *c, brim_s
 static brim_status place_and_run(schedule *whole, size_t limit, network_call *c) {
     TRY(network_call_place(whole, limit, c));
     CUcontext previous;
-    brim_stream borrowed;
     TRY(device_enter(c->device, &previous));
-    return device_leave(c->device, previous, run_in_the_room_left(whole, c, &borrowed));
+    return device_leave(c->device, previous, run_in_the_room_left(whole, c));
 }
 
 static brim_status run_on_pointers(brim_plan *plan, const brim_data *inputs, brim_data output,

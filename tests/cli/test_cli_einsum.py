@@ -299,7 +299,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_the_old_output(program, arg
     with subprocess.Popen(
         [program, "einsum", *arguments, "-o", "out.npy"],
         stderr=terminal,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         os.close(terminal)
         shown = b""

@@ -233,7 +233,7 @@ static void extents_of_one_broadcast_and_of_zero_sum_to_zero(void) {
 
 static void a_shared_label_makes_no_large_intermediate(void) {
     brim_layout matrix = DENSE(BRIM_F64, 500, 500);
-    brim_plan_options options = options_with(0, false);
+    brim_plan_options options = options_with(0, true);
     brim_plan *plan;
     CHECK_OK(brim_plan_einsum("ij,jk,kl,jk->il", 4, (brim_layout[]){matrix, matrix, matrix, matrix},
                               &matrix, &options, &plan));

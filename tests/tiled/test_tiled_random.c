@@ -135,9 +135,26 @@ static size_t check_equation(const char *equation, brim_type type, const int64_t
 /* These are large enough for several chunks a tile, and for copies of rows where they lie. */
 static void megabytes_stream_through_a_few(void) {
     CHECK(check_equation("ij->ji", BRIM_F64, EXTENTS(1001, 703), 8 * MIB + 1) >= 2);
-    CHECK(check_equation("abc,cd->bda", BRIM_F64, EXTENTS(37, 4001, 5, 2), 4 * MIB) >= 4);
+    CHECK(check_equation("abc,cd->bda", BRIM_F64, EXTENTS(37, 4001, 5, 2), (size_t)4 * MIB) >= 4);
     CHECK(check_equation("ik,jk->ij", BRIM_F32, EXTENTS(3, 250007, 2), 3 * MIB + 1) >= 2);
     CHECK(check_equation("ik,kj->ij", BRIM_F64, EXTENTS(150, 130, 170), MIB / 8) >= 8);
+}
+
+/* Long rows, and elements with gaps between them, in chunks that end inside a tile. */
+static void scattered_operands_go_up_and_down_in_chunks(void) {
+    for (int64_t step = 1; step <= 2; step++) {
+        trial self;
+        trial_from_equation("abc->abc", BRIM_F32, EXTENTS(2, 401, 1100), &self);
+        self.memory_limit = (size_t)16 * MIB;
+        for (int which = 0; which < TRIAL_OPERANDS; which++) {
+            trial_operand *operand = &self.operands[which];
+            operand->row_major = false;
+            operand->strides[2] = step;
+            operand->strides[1] = (which == TRIAL_A ? -1103 : 1101) * step;
+            operand->strides[0] = step * 403 * 1103;
+        }
+        check_trial(&self, device_named(test_device_name()), "plain", 0);
+    }
 }
 
 static void permuted_operands_arrive_as_matrices(void) {
@@ -258,7 +275,7 @@ static void host_work_goes_to_a_gpu_only_if_that_repays_its_transfer(void) {
     CHECK(goes_to_a_gpu("ik,kj->ij"));
 
     /* One slice of this is far too short for a GPU, but all of them are not. */
-    enum { SIDE = 4096 };
+    enum { SIDE = 8192 };
     brim_layout matrix = {BRIM_F64, 2, EXTENTS(SIDE, SIDE), NULL};
     double *ones = malloc(sizeof(double[2][SIDE][SIDE])), *d = ones + (size_t)SIDE * SIDE;
     CHECK(ones != NULL);
@@ -267,7 +284,7 @@ static void host_work_goes_to_a_gpu_only_if_that_repays_its_transfer(void) {
     job run = {.inputs = {{.pointer = ones}, {.pointer = ones}, {.pointer = ones}},
                .output.pointer = d,
                .options.size = sizeof run.options};
-    brim_plan_options options = {.size = sizeof options, .memory_limit = (size_t)128 * MIB};
+    brim_plan_options options = {.size = sizeof options, .memory_limit = (size_t)256 * MIB};
     CHECK_OK(brim_plan_einsum("ij,jk,kl", 3, (brim_layout[]){matrix, matrix, matrix}, &matrix,
                               &options, &run.plan));
     size_t held;
@@ -285,6 +302,7 @@ TEST_MAIN(TEST_CASE(host_work_goes_to_a_gpu_only_if_that_repays_its_transfer),
           TEST_CASE(a_limit_too_small_is_refused_with_its_numbers),
           TEST_CASE(scratch_counts_when_all_operands_are_in_place),
           TEST_CASE(a_network_of_mapped_files_is_sliced_and_tiled),
+          TEST_CASE(scattered_operands_go_up_and_down_in_chunks),
           TEST_CASE(permuted_operands_arrive_as_matrices), TEST_CASE(a_cut_sum_is_rounded_once),
           TEST_CASE(megabytes_stream_through_a_few),
           TEST_CASE(random_tilings_agree_with_the_reference))

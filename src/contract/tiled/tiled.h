@@ -34,7 +34,7 @@ brim_status tiled_prepare(tiled *self);
 
 /* The stream is on the GPU that computes, whose context is current, or else on an operand's. It
  * returns when D is complete. `committed` is for room_commit(). */
-brim_status tiled_run(const tiled *self, const step_arguments *arguments, bool *committed);
+brim_status tiled_run(const tiled *plan, const step_arguments *arguments, bool *committed);
 
 /* Appends whole lines. */
 void tiled_describe(const tiled *self, text *out);

@@ -6,6 +6,7 @@
 #include "tensor/type.h"
 
 #include <brim/pool.h>
+#include <string.h>
 
 enum {
     /* Of a chunk, for each thread that packs it. With less, waking the threads costs too much. */
@@ -16,7 +17,9 @@ enum {
     LONG_COPY = 256 << 10,
     /* The driver stages this much of pageable memory as quickly as we would. */
     SMALL_COPY = 64 << 10,
-    SHORTEST_ROW = 256
+    SHORTEST_ROW = 256, /* for the driver to copy */
+    LONG_ROW = 4096,    /* for memcpy() to beat a planned copy */
+    TASK_BYTES = 128 << 10
 };
 
 static void find_axes(const problem *tile, int operand, const mode_list *order, transfer *self) {
@@ -55,6 +58,15 @@ static bool is_contiguous(const transfer *self) {
     return self->axis_count == 1 && self->axes[0].stride == self->element_size;
 }
 
+static int64_t row_bytes(const transfer *self) {
+    return self->axes[0].stride == self->element_size ? self->axes[0].extent * self->element_size
+                                                      : 0;
+}
+
+static bool packs_by_rows(const transfer *self, const brim_device *home) {
+    return !device_is_gpu(home) && row_bytes(self) >= LONG_ROW;
+}
+
 static brim_status plan_pack(brim_device *home, const problem *tile, int operand,
                              const transfer *self, int64_t width, planned *out) {
     problem spread = {.mode_count = self->cut + 1, .type = {tile->type[operand]}};
@@ -83,12 +95,12 @@ static brim_status plan_pack(brim_device *home, const problem *tile, int operand
 static bool goes_directly(const transfer *self, const brim_device *home, bool pinned) {
     if (is_contiguous(self))
         return pinned || device_is_gpu(home) || self->bytes <= SMALL_COPY;
-    if (!pinned || self->axes[0].stride != self->element_size)
+    if (!pinned || row_bytes(self) < SHORTEST_ROW)
         return false;
-    int64_t row = self->axes[0].extent * self->element_size, pitch = self->axes[1].stride;
+    int64_t row = row_bytes(self), pitch = self->axes[1].stride;
     if (row >= LONG_COPY)
         return true;
-    return row >= SHORTEST_ROW && pitch >= row && pitch <= INT32_MAX &&
+    return pitch >= row && pitch <= INT32_MAX &&
            (self->axis_count == 2 || row * self->axes[1].extent >= LONG_COPY);
 }
 
@@ -97,7 +109,7 @@ brim_status transfer_plan(brim_device *home, const problem *tile, int operand,
     *out = (transfer){.element_size = type_size(tile->type[operand])};
     find_axes(tile, operand, order, out);
     find_chunks(out);
-    if (goes_directly(out, home, false))
+    if (goes_directly(out, home, false) || packs_by_rows(out, home))
         return BRIM_OK;
     TRY(plan_pack(home, tile, operand, out, out->width, &out->pack[0]));
     int64_t rest = out->axes[out->cut].extent % out->width;
@@ -169,7 +181,7 @@ static int64_t offset_of(const transfer *route, int first, int64_t number) {
 
 static brim_status copy_rows(const channel *self, const transfer *route, char *slot, char *home,
                              bool upward) {
-    size_t row = (size_t)(route->axes[0].extent * route->element_size);
+    size_t row = (size_t)row_bytes(route);
     bool one_by_one = route->axis_count == 1 || row >= LONG_COPY;
     size_t rows = one_by_one ? 1 : (size_t)route->axes[1].extent;
     for (size_t done = 0, number = 0; done < route->bytes; done += rows * row, number++) {
@@ -215,12 +227,42 @@ static char *buffer_of(const channel *self, int64_t turn) {
     return self->ring + (size_t)(turn % RING_BUFFERS) * buffer_stride(self);
 }
 
-/* Returns when it is done. */
-static brim_status repack(const channel *self, const planned *pack, void *to, void *from) {
-    brim_device *home = self->home_stream->device;
+typedef struct row_job {
+    const transfer *route;
+    char *buffer, *home;
+    int64_t bytes;
+    bool upward;
+} row_job;
+
+static void copy_some_rows(const void *shared, int64_t task, void *scratch) {
+    (void)scratch;
+    const row_job *job = shared;
+    int64_t row = row_bytes(job->route), end = min_i64(job->bytes, (task + 1) * TASK_BYTES);
+    for (int64_t at = task * TASK_BYTES, bytes; at < end; at += bytes) {
+        char *dense = job->buffer + at;
+        char *spread = job->home + offset_of(job->route, 1, at / row) + at % row;
+        bytes = min_i64(row - at % row, end - at);
+        memcpy(job->upward ? dense : spread, job->upward ? spread : dense, (size_t)bytes);
+    }
+}
+
+/* Moves a chunk between a buffer and the tile at `home`, and returns when it is done. */
+static brim_status repack(const channel *self, const transfer *route, chunk part, char *buffer,
+                          char *home, bool upward) {
+    brim_device *device = self->home_stream->device;
+    home += part.at_home;
+    if (packs_by_rows(route, device)) {
+        row_job job = {route, buffer, home, (int64_t)part.bytes, upward};
+        return workers_run(&(workers_job){.run = copy_some_rows,
+                                          .shared = &job,
+                                          .task_count = ceil_div(job.bytes, TASK_BYTES),
+                                          .threads = (int)ceil_div(job.bytes, LEAST_SHARE / 2)});
+    }
     CUcontext previous;
-    TRY(device_enter(home, &previous));
-    TRY(device_leave(home, previous, planned_copy(pack, to, from, self->home_stream)));
+    TRY(device_enter(device, &previous));
+    brim_status status =
+        planned_copy(part.pack, upward ? buffer : home, upward ? home : buffer, self->home_stream);
+    TRY(device_leave(device, previous, status));
     return brim_stream_synchronize(self->home_stream);
 }
 
@@ -233,7 +275,7 @@ brim_status channel_upload(channel *self, const transfer *route, char *slot, cha
         brim_event **copied = &self->copied[self->turn % RING_BUFFERS];
         if (*copied)
             TRY(event_synchronize(*copied));
-        TRY(repack(self, next.pack, buffer, home + next.at_home));
+        TRY(repack(self, route, next, buffer, home, true));
         TRY(brim_copy(slot + next.in_slot, buffer, next.bytes, self->carrier));
         TRY(mark_stream(copied, self->carrier));
     }
@@ -270,7 +312,8 @@ brim_status channel_do_chore(channel *self) {
     int64_t number = self->download.unpacked++;
     chunk next = chunk_at(self->download.route, number);
     TRY(event_synchronize(self->copied[number % RING_BUFFERS]));
-    TRY(repack(self, next.pack, self->download.home + next.at_home, buffer_of(self, number)));
+    TRY(repack(self, self->download.route, next, buffer_of(self, number), self->download.home,
+               false));
     return fill_ring(self);
 }
 

@@ -20,7 +20,7 @@ typedef struct transfer {
     int cut;
     int64_t width, chunks;
     size_t index_bytes; /* of one such index */
-    planned pack[2];    /* of a full chunk and of a short one; unpacking, for D */
+    planned pack[2];    /* of a full chunk and a short one, if they need a plan */
 } transfer;
 
 /* `tile` has the tile's extents and the operand's own strides. Destroy it after a failure too. */
