@@ -55,14 +55,14 @@ typedef struct block_schedule {
     double block_cycles; /* a block's, without waiting for memory */
     double excess;       /* 1, or the factor by which a block is too big to run */
     bool runnable;
-    bool fetches;            /* or else leaves that to the processor */
-    bool spares_first_level; /* which takes fetched lines the faster, if the kernel leaves room */
-    bool seldom_fetches;
+    bool fetches;             /* or else leaves that to the processor */
+    bool spares_first_level;  /* which takes fetched lines the faster, if the kernel leaves room */
     bool reloads_d;           /* the packed D goes back to its place after each block of the sum */
     bool spreads_b;           /* so that the processor can fetch it, even if not the others */
     bool streams_from_kernel; /* with no outbox, given an aligned D */
     int64_t outbox_bytes;
     int64_t output_blocks, sum_blocks;
+    int64_t kept_for;      /* output blocks in a row that share the kept input's, or 1 */
     int64_t ranges, parts; /* a task is one range of output blocks, over one part of the sum */
 } block_schedule;
 

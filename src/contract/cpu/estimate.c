@@ -313,7 +313,7 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
     }
     schedule->block_cycles = computing / fullness;
     schedule->fetches = blocks > 1 && needs_fetching(plan, sides, computing, fetching);
-    schedule->seldom_fetches = computing > 4 * fetching;
+    schedule->spares_first_level = computing > 4 * fetching;
     if (schedule->fetches)
         computing += asking;
     else if (blocks > 1)
@@ -375,6 +375,9 @@ void blocking_estimate(blocking *plan, packing_memo *memo) {
         sides[side] = estimate_side(plan, side, count, fullness, memo, &shape);
         packed_bytes += sides[side].packed_bytes;
     }
+    schedule->kept_for = plan->stays == SIDE_D ? 1
+                                               : (int64_t)fmin(sides[plan->stays].reuse,
+                                                               (double)schedule->output_blocks);
     measure_lanes(plan, &shape);
     schedule->spreads_b = can_spread_b(plan, &sides[SIDE_B], &shape);
     if (schedule->spreads_b) {
@@ -395,7 +398,6 @@ void blocking_estimate(blocking *plan, packing_memo *memo) {
     else
         kernel_cycles += reshaping_rate(plan, count) * entries * weights->table_entry;
     estimate_time(plan, sides, kernel_cycles, block_fullness);
-    schedule->spares_first_level =
-        schedule->seldom_fetches ||
-        (plan->method->lane_role == MODE_M && shape.extent[MODE_K] >= TERMS_THAT_NEED_ROOM);
+    if (plan->method->lane_role == MODE_M && shape.extent[MODE_K] >= TERMS_THAT_NEED_ROOM)
+        schedule->spares_first_level = true;
 }

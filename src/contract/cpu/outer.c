@@ -6,8 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { SHORT_STRETCH = 16, LONG_STRETCH = 64 };
-
 static block_kernel *outer_kernel(const arithmetic_kernels *kernels) {
     return kernels->outer;
 }
@@ -103,8 +101,7 @@ static double term_cycles(const blocking *plan, const block_shape *shape, const 
         steps[SIDE_A] = (int64_t)shape->vectors * plan->cpu->isa->vector_bytes;
     if (!a_is_near)
         each_vector += weights->distant_vector * distance(steps[SIDE_A], terms);
-    double extra = weights->term + height * each_vector +
-                   weights->stretch / (double)min_i64(run, SHORT_STRETCH);
+    double extra = weights->term + height * each_vector + weights->stretch / (double)run;
     if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES / 2.0) {
         double b_run = fmin(run_of_b(plan), 2.0 * CACHE_LINE / plan->size);
         extra += weights->far_b_line * fmin(tiles->columns / TILE_COLUMNS, 1) / b_run +
@@ -245,24 +242,16 @@ static void split_complex_columns(table *columns, int part_bytes) {
         in_b[i] = in_b[i / 2] + i % 2 * part_bytes;
 }
 
-/* Stretches are short, so that the background traffic gets its turns between them. */
-static void list_stretches(const box *sum, int longest, block_tables *tables) {
+/* The sum's innermost loop makes runs of terms, which lie at equal steps. */
+static void list_runs_of_terms(const box *sum, block_tables *tables) {
     axis first = sum->count > 0 ? sum->axes[0] : (axis){.extent = 1};
-    int64_t pieces = ceil_div(first.extent, longest), runs = 1;
-    int64_t length = ceil_div(first.extent, pieces), *starts[SIDE_D];
+    tables->run_terms = first.extent;
     for (int side = SIDE_A; side <= SIDE_B; side++) {
+        int64_t *starts = tables->terms.offset[side];
+        starts[0] = 0;
         tables->term_step[side] = first.stride[side];
-        starts[side] = tables->terms.offset[side];
-        starts[side][0] = 0;
-        runs = box_extend_offsets(sum->axes + 1, sum->count - 1, side, starts[side], 1);
+        tables->terms.count = box_extend_offsets(sum->axes + 1, sum->count - 1, side, starts, 1);
     }
-    stretch *next = tables->stretches;
-    for (int64_t run = 0; run < runs; run++)
-        for (int64_t done = 0; done < first.extent; done += length)
-            *next++ = (stretch){{starts[SIDE_A][run] + done * first.stride[SIDE_A],
-                                 starts[SIDE_B][run] + done * first.stride[SIDE_B]},
-                                min_i64(length, first.extent - done)};
-    tables->stretch_count = next - tables->stretches;
 }
 
 static void outer_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
@@ -275,8 +264,7 @@ static void outer_tabulate(const blocking *plan, const block_loops *loops, block
         spread_columns(&tables->columns, TILE_COLUMNS >> type_is_complex(plan->p.compute));
     if (type_is_complex(plan->p.compute))
         split_complex_columns(&tables->columns, plan->size / 2);
-    list_stretches(&loops->role[MODE_K],
-                   plan->schedule.seldom_fetches ? LONG_STRETCH : SHORT_STRETCH, tables);
+    list_runs_of_terms(&loops->role[MODE_K], tables);
     table_of_elements(&tables->outputs, &loops->role[MODE_BATCH]);
     list_panels(plan, &loops->role[MODE_M], tables);
     /* Keep a panel in the first-level cache if one fits and the whole of A does not. */

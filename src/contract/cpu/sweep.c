@@ -170,12 +170,16 @@ static int64_t share_start(int64_t total, int64_t shares, int64_t number) {
     return total / shares * number + total % shares * number / shares;
 }
 
-/* Many ranges get ever shorter, so that the threads finish together. */
+/* Many ranges get ever shorter, so that the threads finish together. All but the last few end where
+ * the kept block changes, which is then packed only once. So a range may be empty. */
 static int64_t range_start(const blocking *plan, int64_t range) {
     int64_t blocks = plan->schedule.output_blocks, ranges = plan->schedule.ranges;
     if (ranges < 3 * (int64_t)plan->threads)
         return share_start(blocks, ranges, range);
-    return range + share_start(blocks - ranges, ranges * ranges, range * (2 * ranges - range));
+    int64_t start =
+        range + share_start(blocks - ranges, ranges * ranges, range * (2 * ranges - range));
+    int64_t kept_for = plan->schedule.kept_for;
+    return start < blocks - plan->threads * kept_for ? start / kept_for * kept_for : start;
 }
 
 static task_range range_of(const blocking *plan, int64_t number) {
@@ -191,6 +195,8 @@ static void run_task(const void *shared, int64_t number, void *scratch) {
     const sweep *self = shared;
     workspace *space = open_workspace(self, scratch);
     task_range task = range_of(self->plan, number);
+    if (task.outputs == 0)
+        return;
     block recent[3];
     locate_in_task(self, &task, 0, &recent[0]);
     for (int64_t i = 0, count = task.outputs * task.terms; i < count; i++) {

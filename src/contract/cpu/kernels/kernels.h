@@ -38,24 +38,18 @@ typedef struct panel {
     bool regular;   /* each vector is one segment */
 } panel;
 
-/* Terms of the outer-product kernel's sum that lie at equal steps. */
-typedef struct stretch {
-    int64_t offset[SIDE_D], terms;
-} stretch;
-
 /* The shape of a block. */
 typedef struct block_tables {
     table outputs; /* for the outer-product kernel, the batch */
-    table terms;   /* for the others */
+    table terms;   /* for the outer-product kernel, the first of each run */
     /* The rest is for the outer-product kernel. */
     table rows, columns; /* in B, a complex column is listed as two real ones */
-    int64_t stretch_count, term_step[SIDE_D];
+    int64_t run_terms, term_step[SIDE_D];
     bool panels_outside;
     bool reads_padding; /* of a packed A, to the end of a vector */
     int panel_count;
     panel panels[TABLE_ROOM];
     segment segments[TABLE_ROOM];
-    stretch stretches[TABLE_ROOM];
 } block_tables;
 
 /* D = alpha * sum(A * B) + beta * C, all in the kernel's type. C is laid out as D. */

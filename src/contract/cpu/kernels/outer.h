@@ -13,13 +13,17 @@
 #endif
 
 /* A tile pauses for the background traffic whenever about this many lines are due. */
-enum { LINES_AT_A_PAUSE = 8 };
+enum { LINES_AT_A_PAUSE = 8, FEWEST_TERMS_BETWEEN_PAUSES = 12 };
+
+/* Writing a tile takes as long as this many terms. */
+enum { TERMS_OF_WRITING = 4 };
 
 typedef struct tile {
     scaling scales;
     const block_tables *tables;
-    traffic *background;                            /* NULL if there is none */
-    int64_t stretches_between_pauses, pause_cycles; /* the latter for each pair of sums */
+    traffic *background; /* NULL if there is none */
+    /* Runs of terms are cut into stretches, before some of which the tile pauses. */
+    int64_t stretch_terms, stretches_between_pauses, terms_between_pauses;
     const char *a, *b, *c;
     char *d;
     const panel *rows;
@@ -143,16 +147,20 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool scatt
     }
 
     const int64_t a_step = tables->term_step[SIDE_A], b_step = tables->term_step[SIDE_B];
-    const stretch *next = tables->stretches, *end = next + tables->stretch_count;
+    const int64_t pause_cycles = at->terms_between_pauses * (height * width / 2);
+    /* One pointer walks both lists of runs, for the loop has no register to spare. */
+    const int64_t *run = (const int64_t *)tables->terms.offset, *end = run + tables->terms.count;
+    int64_t until_pause = at->background ? 0 : INT64_MAX;
     do {
-        const stretch *stop = end;
-        if (at->background) {
-            stop = next + min_i64(end - next, at->stretches_between_pauses);
-            traffic_during(at->background, (stop - next) * at->pause_cycles * (height * width / 2));
-        }
+        const char *a = first_row + run[0];
+        int64_t in_b = run[TABLE_ROOM], left_in_run = tables->run_terms;
         do {
-            const char *a = first_row + next->offset[SIDE_A];
-            int64_t in_b = next->offset[SIDE_B], terms = next->terms;
+            if (--until_pause < 0) {
+                traffic_during(at->background, pause_cycles);
+                until_pause = at->stretches_between_pauses - 1;
+            }
+            int64_t terms = min_i64(left_in_run, at->stretch_terms);
+            left_in_run -= terms;
             do {
                 vector left[TILE_VECTORS];
                 UNROLLED for (int i = 0; i < height; i++) {
@@ -164,12 +172,12 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool scatt
                         sums[j][i] += left[i] * right;
                     }
                 }
-                a = opaque(a + a_step);
+                a += a_step;
                 in_b += b_step;
-                __asm__("" : "+r"(in_b));
+                __asm__("" : "+r"(a), "+r"(in_b));
             } while (--terms);
-        } while (++next < stop);
-    } while (next < end);
+        } while (left_in_run);
+    } while (++run < end);
     write_tile(at, sums, height, width);
 }
 
@@ -209,20 +217,27 @@ static __attribute__((noinline)) void multiply_scattered(const tile *at) {
     multiply_by_height(at, true);
 }
 
+/* About one turn of fetching falls due at each pause, which makes its branches predictable. */
 static void plan_pauses(tile *at, traffic *background) {
+    const block_tables *tables = at->tables;
     int64_t cycles = min_i64(background->fetch_interval,
                              (LINES_AT_A_PAUSE << RATE_FRACTION_BITS) / background->write_rate);
-    int64_t count = at->tables->stretch_count;
+    int64_t wanted =
+        max_i64(cycles / (TILE_VECTORS * TILE_COLUMNS / 2), FEWEST_TERMS_BETWEEN_PAUSES);
+    int64_t pieces = max_i64((tables->run_terms + wanted / 2) / wanted, 1);
+    int64_t stretches = pieces * tables->terms.count;
     at->background = background;
-    at->pause_cycles = at->tables->stretches[0].terms + 4 / count;
-    int64_t most = max_i64(cycles / (at->pause_cycles * TILE_VECTORS * TILE_COLUMNS / 2), 1);
-    at->stretches_between_pauses = ceil_div(count, max_i64(count / most, 1));
+    at->stretch_terms = ceil_div(tables->run_terms, pieces);
+    at->stretches_between_pauses = max_i64(wanted / at->stretch_terms, 1);
+    at->terms_between_pauses = (tables->run_terms * tables->terms.count + TERMS_OF_WRITING) /
+                               ceil_div(stretches, at->stretches_between_pauses);
 }
 
 static void outer_kernel(const block_tables *tables, const kernel_operands *operands,
                          traffic *background) {
     tile at = {.scales = scaling_of(operands),
                .tables = tables,
+               .stretch_terms = tables->run_terms,
                .is_complex = operands->is_complex,
                .has_real_scales = operands->alpha.imag == 0 && operands->beta.imag == 0};
     if (background->group < background->groups_end || background->write_count > 0)
