@@ -14,6 +14,8 @@ add_library(brim_python MODULE ${sources})
 target_include_directories(brim_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
 target_compile_definitions(brim_python PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
 target_link_libraries(brim_python PRIVATE brim)
+# PyTorch's exceptions pass through its allocator hooks.
+set_source_files_properties(extension/allocator.c PROPERTIES COMPILE_OPTIONS -fexceptions)
 add_dependencies(brim_python brim_sim)
 set_target_properties(brim_python PROPERTIES OUTPUT_NAME _core PREFIX "" SUFFIX .abi3.so
                       C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -15,7 +15,7 @@ static void note_exit(void) {
     exiting = true;
 }
 
-/* A free that fails because the device has gone, and the memory with it, is not. */
+/* Not if a free failed because the device has gone, and the memory with it. */
 static bool is_worth_telling(brim_status status) {
     return status != BRIM_OK && status != BRIM_ERROR_FORKED && status != BRIM_ERROR_DEVICE_LOST &&
            brim_last_driver_error() != CUDA_ERROR_DEINITIALIZED;

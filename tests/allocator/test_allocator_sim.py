@@ -220,6 +220,24 @@ def test_an_external_stream_may_be_destroyed_before_its_arrays(libraries, name):
     assert (copy == 1).all()
 
 
+def test_a_cupy_stream_outlives_its_arrays_in_a_cycle(libraries):
+    live_at_its_end = []
+
+    class Owner(SimpleNamespace):
+        def __del__(self):
+            live_at_its_end.append(pool("live"))
+
+    library = libraries["cupy"]
+    library.stream = Owner(ptr=Stream().handle)
+    cycle = [library.allocate(SIZE)]
+    cycle.append(cycle)
+    library.use(0)
+    del cycle
+    gc.collect()
+    gc.collect()
+    assert live_at_its_end == [0]
+
+
 def test_cupys_per_thread_stream_is_not_mistaken_for_another_threads(libraries, monkeypatch):
     streams, free = [], brim._core.free_raw
     monkeypatch.setattr(

@@ -13,27 +13,31 @@ from cupy.cuda.runtime import getDevice, streamPerThread
 from brim import _core
 from brim.allocator._memory import allocate
 
+# Each block's stream. Held by the block alone, it could be finalised first in a reference cycle.
+_streams: dict[int, Any] = {}
+
 
 class _Block:
     """Frees on the stream that allocated, as CuPy's pool does, and keeps that stream till then."""
 
-    __slots__ = ("device", "ordinal", "pointer", "stream", "thread")
+    __slots__ = ("device", "ordinal", "pointer", "thread")
 
     def __init__(self, device: str, ordinal: int, pointer: int, stream: Any) -> None:
-        self.device, self.ordinal, self.pointer, self.stream = device, ordinal, pointer, stream
+        self.device, self.ordinal, self.pointer = device, ordinal, pointer
+        _streams[pointer] = stream
         self.thread = threading.current_thread() if stream.ptr == streamPerThread else None
 
-    def _names_its_stream(self) -> bool:
+    def _can_name(self, stream: Any) -> bool:
         if self.thread is not None:
             return self.thread is threading.current_thread()
         # Nothing keeps an ExternalStream's handle alive.
-        external = isinstance(self.stream, ExternalStream)
-        return not external or get_current_stream(self.ordinal) is self.stream
+        return not isinstance(stream, ExternalStream) or get_current_stream(self.ordinal) is stream
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not is_finalizing():
-            stream = self.stream.ptr if self._names_its_stream() else _core.ANY_STREAM
-            _core.free_raw(self.device, self.pointer, stream)
+            stream = _streams.pop(self.pointer)
+            handle = stream.ptr if self._can_name(stream) else _core.ANY_STREAM
+            _core.free_raw(self.device, self.pointer, handle)
 
 
 def malloc(kind: str, size: int) -> Any:
