@@ -103,7 +103,10 @@ class Libraries:
             call = module.contract if len(inputs) == 2 else module.einsum
             return [partial(call, equation, *inputs, out=out)]
         optimized = partial(module.einsum, equation, *inputs, optimize=True)
-        ways = [lambda: module.asarray(optimized(), order="C"), partial(optimized, out=out)]
+        ways: list[Way] = [
+            lambda: module.asarray(optimized(), order="C"),
+            partial(optimized, out=out),
+        ]
         # The plain loops win when there is little arithmetic, and take minutes when there is much.
         if math.prod(case.extents.values()) < 1e6 + 3 * sum(x.size for x in (*inputs, out)):
             ways.append(partial(module.einsum, equation, *inputs, out=out))

@@ -40,6 +40,8 @@ def test_each_import_is_wrapped_or_harmless():
     imports = symbols(folder / "libbrim.so", "-u") | symbols(folder / "libbrim_tapp.so", "-u")
     names = {plain_name(symbol) for symbol in imports - mathematics}
     assert {"calloc", "pwrite"} <= names & wrapped
-    known = re.compile(rf"brim_\w+ | (asan|ubsan|tsan|sanitizer)_\w+ | {HARMLESS} | {LOADING}", re.X)
+    known = re.compile(
+        rf"brim_\w+ | (asan|ubsan|tsan|sanitizer)_\w+ | {HARMLESS} | {LOADING}", re.X
+    )
     escaping = {name for name in names - wrapped if not known.fullmatch(name)}
     assert escaping == set(), "wrap these in calls.c, or list them here if they are harmless"
