@@ -230,14 +230,14 @@ static char *buffer_of(const channel *self, int64_t turn) {
 typedef struct row_job {
     const transfer *route;
     char *buffer, *home;
-    int64_t bytes;
+    int64_t row, bytes;
     bool upward;
 } row_job;
 
 static void copy_some_rows(const void *shared, int64_t task, void *scratch) {
     (void)scratch;
     const row_job *job = shared;
-    int64_t row = row_bytes(job->route), end = min_i64(job->bytes, (task + 1) * TASK_BYTES);
+    int64_t row = job->row, end = min_i64(job->bytes, (task + 1) * TASK_BYTES);
     for (int64_t at = task * TASK_BYTES, bytes; at < end; at += bytes) {
         char *dense = job->buffer + at;
         char *spread = job->home + offset_of(job->route, 1, at / row) + at % row;
@@ -252,7 +252,7 @@ static brim_status repack(const channel *self, const transfer *route, chunk part
     brim_device *device = self->home_stream->device;
     home += part.at_home;
     if (packs_by_rows(route, device)) {
-        row_job job = {route, buffer, home, (int64_t)part.bytes, upward};
+        row_job job = {route, buffer, home, row_bytes(route), (int64_t)part.bytes, upward};
         return workers_run(&(workers_job){.run = copy_some_rows,
                                           .shared = &job,
                                           .task_count = ceil_div(job.bytes, TASK_BYTES),
