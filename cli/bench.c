@@ -25,18 +25,22 @@ typedef struct summary {
     int count;
 } summary;
 
+static bool parse_tuning(const char *name, brim_tuning *out) {
+    static const char *const names[] = {"none", "specialize", "measure"};
+    for (*out = BRIM_TUNING_NONE; *out <= BRIM_TUNING_MEASURE; ++*out)
+        if (strcmp(name, names[*out]) == 0)
+            return true;
+    return complain("--tuning is \"%s\", but must be none, specialize or measure", name);
+}
+
 static bool read_arguments(int argc, char **argv, request *out) {
-    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
-                                            {"peers", required_argument, NULL, 'p'},
-                                            {"only", required_argument, NULL, 'o'},
-                                            {"strategy", required_argument, NULL, 's'},
-                                            {"explain", no_argument, NULL, 'e'},
-                                            {"random", required_argument, NULL, 'r'},
-                                            {"seed", required_argument, NULL, 'S'},
-                                            {"runs", required_argument, NULL, 'n'},
-                                            {"blas", required_argument, NULL, 'b'},
-                                            {"list", no_argument, NULL, 'l'},
-                                            {0}};
+    static const struct option options[] = {
+        {"device", required_argument, NULL, 'd'}, {"peers", required_argument, NULL, 'p'},
+        {"only", required_argument, NULL, 'o'},   {"strategy", required_argument, NULL, 's'},
+        {"tuning", required_argument, NULL, 't'}, {"explain", no_argument, NULL, 'e'},
+        {"random", required_argument, NULL, 'r'}, {"seed", required_argument, NULL, 'S'},
+        {"runs", required_argument, NULL, 'n'},   {"blas", required_argument, NULL, 'b'},
+        {"list", no_argument, NULL, 'l'},         {0}};
     int64_t runs = DEFAULT_RUNS;
     bool ok = true;
     for (int option; ok && (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -52,6 +56,9 @@ static bool read_arguments(int argc, char **argv, request *out) {
             break;
         case 's':
             out->settings.strategy = optarg;
+            break;
+        case 't':
+            ok = parse_tuning(optarg, &out->settings.tuning);
             break;
         case 'e':
             out->settings.explain = true;
@@ -197,6 +204,7 @@ const command bench_command = {
             "  --peers FILE     take each case's floor and the peers' times from FILE\n"
             "  --only PATTERN   run the cases whose names match a regular expression\n"
             "  --strategy NAME  force a strategy, and skip the cases that it declines\n"
+            "  --tuning T       none, specialize or measure: what a GPU plan does before it runs\n"
             "  --explain        print each plan\n"
             "  --random N       draw N cases, sized for the device, in place of a table\n"
             "  --seed S         the seed of --random (1)\n"

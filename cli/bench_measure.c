@@ -20,17 +20,21 @@ static int compare_times(const void *left, const void *right) {
 bool measure_calls(brim_device *device, bool (*call)(void *argument), void *argument, int runs,
                    double *seconds) {
     brim_stream *stream = brim_stream_default(device);
-    brim_event *start = NULL, *end = NULL;
-    bool ok =
-        succeeded(brim_event_create(device, &start)) && succeeded(brim_event_create(device, &end));
+    brim_event *marks[MOST_RUNS + 1] = {0};
+    bool ok = true;
+    for (int i = 0; ok && i <= runs; i++)
+        ok = succeeded(brim_event_create(device, &marks[i]));
+    /* The calls are queued without waiting, as a program's are and as the peers' were. */
+    ok = ok && succeeded(brim_event_record(marks[0], stream));
     for (int i = 0; ok && i < runs; i++)
-        ok = succeeded(brim_event_record(start, stream)) && call(argument) &&
-             succeeded(brim_event_record(end, stream)) &&
-             succeeded(brim_event_elapsed(start, end, &seconds[i]));
+        ok = call(argument) && succeeded(brim_event_record(marks[i + 1], stream));
+    for (int i = 0; ok && i < runs; i++)
+        ok = succeeded(brim_event_elapsed(marks[i], marks[i + 1], &seconds[i]));
     if (ok)
         qsort(seconds, runs, sizeof *seconds, compare_times);
-    ok = succeeded(brim_event_destroy(start)) && ok;
-    return succeeded(brim_event_destroy(end)) && ok;
+    for (int i = 0; i <= runs; i++)
+        ok = succeeded(brim_event_destroy(marks[i])) && ok;
+    return ok;
 }
 
 static brim_status plan_case(const bench_case *description, const bench_settings *settings,
@@ -43,8 +47,10 @@ static brim_status plan_case(const bench_case *description, const bench_settings
         for (; *labels; labels++)
             extents[operand][layouts[operand].rank++] = case_extent(description, *labels);
     }
-    brim_plan_options options = {
-        .size = sizeof options, .device = settings->device, .strategy = settings->strategy};
+    brim_plan_options options = {.size = sizeof options,
+                                 .device = settings->device,
+                                 .tuning = settings->tuning,
+                                 .strategy = settings->strategy};
     return brim_plan_einsum(case_write_equation(description).text, description->input_count,
                             layouts, &layouts[CASE_OUTPUT], &options, plan);
 }
@@ -66,6 +72,15 @@ static void read_explanation(char *explanation, bool print, measurement *out) {
     free(explanation);
 }
 
+/* A tuned plan has made its choices only once it has run. */
+static bool explain_tuned(brim_plan *plan, const bench_settings *settings, char **explanation) {
+    if (settings->tuning == BRIM_TUNING_NONE)
+        return true;
+    free(*explanation);
+    *explanation = NULL;
+    return succeeded(brim_plan_explain(plan, NULL, (brim_data){0}, NULL, explanation));
+}
+
 bool measure_case(const bench_case *description, const bench_settings *settings, measurement *out) {
     *out = (measurement){0};
     planned_case self = {0};
@@ -79,11 +94,12 @@ bool measure_case(const bench_case *description, const bench_settings *settings,
         status = brim_plan_explain(self.plan, NULL, (brim_data){0}, NULL, &explanation);
     bool ok = status == BRIM_ERROR_UNSUPPORTED && settings->strategy ? true : succeeded(status);
     if (status == BRIM_OK) {
-        read_explanation(explanation, settings->explain, out);
         double seconds[MOST_RUNS];
         ok = operands_create(description, settings->device, &self.operands) && run_case(&self) &&
-             operands_check(&self.operands) &&
+             explain_tuned(self.plan, settings, &explanation) && operands_check(&self.operands) &&
              measure_calls(settings->device, run_case, &self, settings->runs, seconds);
+        if (explanation)
+            read_explanation(explanation, settings->explain, out);
         if (ok)
             out->seconds = seconds[settings->runs / 2];
         ok = operands_release(&self.operands) && ok;

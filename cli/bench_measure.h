@@ -10,6 +10,7 @@ typedef struct bench_settings {
     brim_device *device;
     const char *strategy; /* to force, or NULL */
     const char *blas;     /* the path of OpenBLAS, or NULL for the system's */
+    brim_tuning tuning;
     bool explain;
     int runs;
 } bench_settings;

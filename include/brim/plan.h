@@ -26,6 +26,17 @@ typedef enum brim_precision {
     BRIM_PRECISION_TF32 = 2     /* the default, but f32 inputs may be rounded to TF32 */
 } brim_precision;
 
+/* What a plan may spend, in its first run on each placement, to make later runs faster. It applies
+ * where a GPU computes and holds every operand. */
+typedef enum brim_tuning {
+    BRIM_TUNING_NONE = 0,
+    /* Compiles kernels for this one shape, in a second or two. The results keep their bits. */
+    BRIM_TUNING_SPECIALIZE = 1,
+    /* First times some dozens of ways to compute it, and waits for them. Their order of summation
+     * differs, so another plan of the same shape may round differently. */
+    BRIM_TUNING_MEASURE = 2
+} brim_tuning;
+
 typedef struct brim_plan_options {
     size_t size;           /* sizeof(brim_plan_options) */
     brim_context *context; /* not needed with a device */
@@ -33,6 +44,7 @@ typedef struct brim_plan_options {
      * holds an operand, else whichever of the CPU and the first GPU should finish first. */
     brim_device *device;
     brim_precision precision;
+    brim_tuning tuning;
     /* Forces a strategy by name, for tests and comparisons. A run that it cannot serve fails with
      * BRIM_ERROR_UNSUPPORTED. Strategies come and go between releases. */
     const char *strategy;

@@ -55,6 +55,12 @@ inline void ptx_mma_f64(double (&d)[4], const double (&a)[2], double b) {
     brim_sim::mma(BRIM_SIM_MMA_F64, d, a, b);
 }
 
+inline void ptx_mma_f64_twice(double (&d)[4], const double (&a)[2][2], double first_b,
+                              double second_b) {
+    ptx_mma_f64(d, a[0], first_b);
+    ptx_mma_f64(d, a[1], second_b);
+}
+
 inline void ptx_mma_f16(float (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
     brim_sim::mma(BRIM_SIM_MMA_F16, d, a, b);
 }

@@ -23,6 +23,10 @@ static inline int64_t ceil_div(int64_t value, int64_t divisor) {
     return value / divisor + (value % divisor != 0);
 }
 
+static inline unsigned ceil_log2(int64_t value) {
+    return value <= 1 ? 0 : 64 - (unsigned)__builtin_clzll((unsigned long long)value - 1);
+}
+
 static inline int64_t round_up(int64_t value, int64_t multiple) {
     return ceil_div(value, multiple) * multiple;
 }

@@ -24,6 +24,10 @@ static void find_footprints(brim_plan *plan) {
 static brim_status fill(brim_plan *plan, const brim_operand *const operands[OPERAND_COUNT],
                         const brim_plan_options *options) {
     TRY(contraction_check(operands, options->precision, &plan->contraction));
+    if ((unsigned)options->tuning > BRIM_TUNING_MEASURE)
+        return fail(BRIM_ERROR_ARGUMENT, "tuning is %d, which is not a brim_tuning",
+                    (int)options->tuning);
+    plan->tuning = options->tuning;
     find_footprints(plan);
     overlap with_itself = overlap_with_itself(&plan->footprints[OPERAND_D]);
     if (with_itself == OVERLAP_YES)
@@ -52,23 +56,36 @@ brim_status plan_create(device_set *devices, const brim_operand *const operands[
     return BRIM_OK;
 }
 
-brim_status plan_variant(brim_plan *plan, const placement *where, const variant **found) {
-    for (*found = atomic_load(&plan->variants); *found; *found = (*found)->next)
-        if (memcmp(&(*found)->placement, where, sizeof *where) == 0)
-            return BRIM_OK;
+static const variant *find_among(const variant *first, const placement *where) {
+    while (first && memcmp(&first->placement, where, sizeof *where) != 0)
+        first = first->next;
+    return first;
+}
+
+const variant *plan_find_variant(const brim_plan *plan, const placement *where) {
+    return find_among(atomic_load(&plan->variants), where);
+}
+
+brim_status plan_variant(brim_plan *plan, const placement *where, const step_arguments *arguments,
+                         const variant **found) {
+    if ((*found = plan_find_variant(plan, where)))
+        return BRIM_OK;
     variant *made;
     TRY(variant_create(&plan->contraction.problem, where, plan->strategy, &made));
     brim_status status = variant_prepare(made);
-    if (status != BRIM_OK) {
-        variant_destroy(made);
-        return status;
-    }
-    /* Threads that race here each add one. The two are equal, so that is harmless. */
+    if (status == BRIM_OK)
+        status =
+            variant_tune(made, &plan->contraction.problem, plan->tuning, plan->strategy, arguments);
+    /* Threads that race here may have measured differently, so the first one's variant stands. */
     made->next = atomic_load(&plan->variants);
-    while (!atomic_compare_exchange_weak(&plan->variants, &made->next, made)) {
+    while (status == BRIM_OK && !(*found = find_among(made->next, where))) {
+        if (atomic_compare_exchange_weak(&plan->variants, &made->next, made)) {
+            *found = made;
+            return BRIM_OK;
+        }
     }
-    *found = made;
-    return BRIM_OK;
+    variant_destroy(made);
+    return status;
 }
 
 void brim_plan_destroy(brim_plan *plan) {

@@ -26,6 +26,7 @@ struct brim_plan {
     brim_device *device; /* NULL to choose for each run */
     char *strategy;      /* NULL unless forced */
     size_t memory_limit; /* SIZE_MAX for none */
+    brim_tuning tuning;
     footprint footprints[OPERAND_COUNT];
     bool output_may_overlap_itself;
     bool addend_is_laid_out_as_output;
@@ -57,7 +58,11 @@ static inline bool plan_may_stay_on_cpu(brim_status status) {
 brim_status plan_preview(brim_plan *plan, brim_stream *stream,
                          brim_device *const home[OPERAND_COUNT], variant **out);
 
-/* Finds or makes the prepared variant for a placement. The plan owns it. */
-brim_status plan_variant(brim_plan *plan, const placement *where, const variant **found);
+/* The prepared variant for a placement, or NULL if no run has made it yet. The plan owns it. */
+const variant *plan_find_variant(const brim_plan *plan, const placement *where);
+
+/* Finds or makes it. `arguments` are those of the run that needs it; the CPU needs none. */
+brim_status plan_variant(brim_plan *plan, const placement *where, const step_arguments *arguments,
+                         const variant **found);
 
 #endif

@@ -34,10 +34,15 @@ brim_status planned_create(brim_device *device, const problem *p, const char *fo
 
 brim_status planned_create_within(brim_device *device, const problem *p, const char *forced,
                                   size_t scratch_limit, planned *out) {
+    return planned_attempt(device, p, forced, scratch_limit, 0, out);
+}
+
+brim_status planned_attempt(brim_device *device, const problem *p, const char *forced,
+                            size_t scratch_limit, unsigned attempt, planned *out) {
     problem canonical = *p;
     out->step = NULL;
     problem_normalize(&canonical, out->shift);
-    planning request = {device, forced != NULL, INFINITY, scratch_limit};
+    planning request = {device, forced != NULL, INFINITY, scratch_limit, attempt};
     bool asked = false;
     const strategy *candidate;
     for (int i = 0; (candidate = strategy_at(device, i)); i++) {
@@ -71,6 +76,11 @@ brim_status planned_create_within(brim_device *device, const problem *p, const c
 brim_status planned_prepare(planned *self) {
     step *chosen = self->step;
     return chosen && chosen->strategy->prepare ? chosen->strategy->prepare(chosen) : BRIM_OK;
+}
+
+brim_status planned_specialize(planned *self) {
+    step *chosen = self->step;
+    return chosen && chosen->strategy->specialize ? chosen->strategy->specialize(chosen) : BRIM_OK;
 }
 
 brim_status planned_run(const planned *self, const step_arguments *arguments) {

@@ -15,8 +15,12 @@ brim_status planned_create(brim_device *device, const problem *p, const char *fo
 /* The same, among the steps whose scratch is within a limit. */
 brim_status planned_create_within(brim_device *device, const problem *p, const char *forced,
                                   size_t scratch_limit, planned *out);
-/* Accepts one that is all zeros. */
+/* The same, with planning.attempt. */
+brim_status planned_attempt(brim_device *device, const problem *p, const char *forced,
+                            size_t scratch_limit, unsigned attempt, planned *out);
+/* These two accept one that is all zeros. */
 brim_status planned_prepare(planned *self);
+brim_status planned_specialize(planned *self);
 brim_status planned_run(const planned *self, const step_arguments *arguments);
 /* Runs one that was made from problem_copy(). */
 brim_status planned_copy(const planned *self, void *to, void *from, brim_stream *stream);

@@ -5,10 +5,10 @@
 static brim_status plan(const planning *request, const problem *p, step **offer) {
     if (p->input_count < 2)
         return BRIM_OK;
-    problem inner = *p;
-    bool moved[OPERAND_COUNT] = {false};
+    rewriting how = {.inner = *p};
+    bool *moved = how.moved;
     for (int i = 0; i < p->mode_count; i++) {
-        int64_t *stride = inner.modes[i].stride;
+        int64_t *stride = how.inner.modes[i].stride;
         if (p->modes[i].role != MODE_K || (stride[OPERAND_A] && stride[OPERAND_B]))
             continue;
         int input = stride[OPERAND_A] ? OPERAND_A : OPERAND_B;
@@ -19,11 +19,11 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
         return BRIM_OK;
     for (int input = OPERAND_A; input <= OPERAND_B; input++) {
         if (moved[input]) {
-            inner.type[input] = p->compute;
-            problem_pack(&inner, input);
+            how.inner.type[input] = p->compute;
+            problem_pack(&how.inner, input);
         }
     }
-    return rewrite_offer(&presum_strategy, request, p, &inner, moved, NULL, offer);
+    return rewrite_offer(&presum_strategy, request, p, &how, offer);
 }
 
 const strategy presum_strategy = {.name = "presum",
@@ -31,4 +31,5 @@ const strategy presum_strategy = {.name = "presum",
                                   .prepare = rewrite_prepare,
                                   .run = rewrite_run,
                                   .describe = rewrite_describe,
-                                  .destroy = rewrite_destroy};
+                                  .destroy = rewrite_destroy,
+                                  .specialize = rewrite_specialize};

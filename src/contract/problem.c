@@ -117,6 +117,19 @@ void problem_drop_addend(problem *p) {
         p->modes[i].stride[OPERAND_C] = p->modes[i].stride[OPERAND_D];
 }
 
+void problem_drop_inputs(problem *p) {
+    p->input_count = 0;
+    for (int input = OPERAND_A; input <= OPERAND_B; input++) {
+        p->type[input] = p->compute;
+        p->conjugate[input] = false;
+        for (int i = 0; i < p->mode_count; i++)
+            p->modes[i].stride[input] = 0;
+    }
+    for (int i = 0; i < p->mode_count; i++)
+        if (p->modes[i].role == MODE_K)
+            p->modes[i].extent = 1;
+}
+
 void problem_pack(problem *p, int operand) {
     int order[PROBLEM_MAX_MODES];
     int count = problem_memory_order(p, operand, order);

@@ -73,6 +73,9 @@ brim_type problem_compute_type(brim_type first, brim_type second);
 /* Lays C out as D, for runs that do not read it. */
 void problem_drop_addend(problem *p);
 
+/* Leaves D = beta * C. The result is not canonical. */
+void problem_drop_inputs(problem *p);
+
 /* Gives an operand the dense strides of an aligned temporary, keeping its order in memory. */
 void problem_pack(problem *p, int operand);
 

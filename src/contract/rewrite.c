@@ -10,11 +10,35 @@ typedef struct rewrite_step {
     step base;
     planned moves[OPERAND_COUNT]; /* no step where an operand stays put */
     size_t bytes[OPERAND_COUNT];
+    planned clears[2]; /* of the added terms, if any */
     planned inner;
 } rewrite_step;
 
-void rewrite_core(const problem *inner, const bool moved[OPERAND_COUNT], problem *core) {
-    *core = *inner;
+static void pad_role(problem *core, mode_role role, int64_t padding) {
+    int64_t extent = problem_extent(core, role);
+    problem_mode *first = NULL;
+    int operand = role == MODE_N ? OPERAND_B : OPERAND_A, kept = 0;
+    for (int i = 0; i < core->mode_count; i++) {
+        const problem_mode mode = core->modes[i];
+        if (mode.role != role) {
+            core->modes[kept++] = mode;
+            continue;
+        }
+        if (!first)
+            *(first = &core->modes[kept++]) = mode;
+        else if (mode.stride[operand] < first->stride[operand])
+            *first = mode;
+        first->extent = extent + padding;
+    }
+    core->mode_count = kept;
+}
+
+void rewrite_core(const rewriting *how, problem *core) {
+    const bool *moved = how->moved;
+    *core = how->inner;
+    for (int role = 0; role < MODE_ROLE_COUNT; role++)
+        if (how->padding[role])
+            pad_role(core, role, how->padding[role]);
     for (int input = OPERAND_A; input <= OPERAND_B; input++)
         core->conjugate[input] &= !moved[input];
     if (moved[OPERAND_D])
@@ -35,13 +59,33 @@ static size_t span_in_bytes(const problem *p, int operand) {
     return (size_t)span * (size_t)type_size(p->type[operand]);
 }
 
+static brim_status plan_clear(brim_device *device, const problem *core, int input, int64_t terms,
+                              planned *out) {
+    problem added = *core, clear;
+    int64_t start = 0;
+    for (problem_mode *mode = added.modes; mode < added.modes + added.mode_count; mode++) {
+        if (mode->role == MODE_K) {
+            start = (mode->extent - terms) * mode->stride[input] * type_size(core->type[input]);
+            mode->extent = terms;
+        }
+    }
+    added.alignment[input] = type_size(core->type[input]);
+    problem_copy(&added, input, &added, input, &clear);
+    problem_drop_inputs(&clear);
+    TRY(planned_create(device, &clear, NULL, out));
+    out->shift[OPERAND_D] += start;
+    return BRIM_OK;
+}
+
 static brim_status plan_parts(rewrite_step *self, const planning *request, const problem *outer,
-                              const problem *inner, const bool moved[OPERAND_COUNT],
-                              const char *inner_strategy) {
+                              const rewriting *how) {
+    const problem *inner = &how->inner;
+    problem core;
+    rewrite_core(how, &core);
     brim_device *device = request->device;
     size_t held = 0, most = 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        if (!moved[operand])
+        if (!how->moved[operand])
             continue;
         problem move;
         if (operand == OPERAND_D) {
@@ -52,16 +96,18 @@ static brim_status plan_parts(rewrite_step *self, const planning *request, const
         }
         TRY(planned_create(device, &move, NULL, &self->moves[operand]));
         self->base.seconds += self->moves[operand].step->seconds;
-        self->bytes[operand] = span_in_bytes(inner, operand);
+        self->bytes[operand] = span_in_bytes(&core, operand);
         held += self->bytes[operand];
         if (self->moves[operand].step->scratch_bytes > most)
             most = self->moves[operand].step->scratch_bytes;
     }
-    problem core;
-    rewrite_core(inner, moved, &core);
+    for (int input = OPERAND_A; input <= OPERAND_B && how->padding[MODE_K]; input++) {
+        TRY(plan_clear(device, &core, input, how->padding[MODE_K], &self->clears[input]));
+        self->base.seconds += self->clears[input].step->seconds;
+    }
     /* If it cannot fit, the planner drops the offer. */
-    bool can_fit = !inner_strategy && held <= request->scratch_limit;
-    TRY(planned_create_within(device, &core, inner_strategy,
+    bool can_fit = !how->strategy && held <= request->scratch_limit;
+    TRY(planned_create_within(device, &core, how->strategy,
                               can_fit ? request->scratch_limit - held : SIZE_MAX, &self->inner));
     if (self->inner.step->scratch_bytes > most)
         most = self->inner.step->scratch_bytes;
@@ -71,13 +117,12 @@ static brim_status plan_parts(rewrite_step *self, const planning *request, const
 }
 
 brim_status rewrite_offer(const strategy *owner, const planning *request, const problem *outer,
-                          const problem *inner, const bool moved[OPERAND_COUNT],
-                          const char *inner_strategy, step **offer) {
+                          const rewriting *how, step **offer) {
     rewrite_step *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
     self->base.strategy = owner;
-    brim_status status = plan_parts(self, request, outer, inner, moved, inner_strategy);
+    brim_status status = plan_parts(self, request, outer, how);
     if (status != BRIM_OK) {
         rewrite_destroy(&self->base);
         free(self);
@@ -91,7 +136,16 @@ brim_status rewrite_prepare(step *self) {
     rewrite_step *rewrite = (rewrite_step *)self;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         TRY(planned_prepare(&rewrite->moves[operand]));
+    for (int input = OPERAND_A; input <= OPERAND_B; input++)
+        TRY(planned_prepare(&rewrite->clears[input]));
     return planned_prepare(&rewrite->inner);
+}
+
+brim_status rewrite_specialize(step *self) {
+    rewrite_step *rewrite = (rewrite_step *)self;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        TRY(planned_specialize(&rewrite->moves[operand]));
+    return planned_specialize(&rewrite->inner);
 }
 
 static brim_status run_parts(const rewrite_step *self, const step_arguments *outer,
@@ -104,9 +158,12 @@ static brim_status run_parts(const rewrite_step *self, const step_arguments *out
         TRY(brim_alloc(stream->device->pool, self->bytes[operand], stream, &temporaries[operand]));
         inner.data[operand] = temporaries[operand];
     }
-    for (int input = OPERAND_A; input <= OPERAND_B; input++)
+    for (int input = OPERAND_A; input <= OPERAND_B; input++) {
         if (self->moves[input].step)
             TRY(planned_copy(&self->moves[input], inner.data[input], outer->data[input], stream));
+        if (self->clears[input].step)
+            TRY(planned_copy(&self->clears[input], inner.data[input], NULL, stream));
+    }
     if (!self->moves[OPERAND_D].step)
         return planned_run(&self->inner, &inner);
 
@@ -145,5 +202,7 @@ void rewrite_destroy(step *self) {
     rewrite_step *rewrite = (rewrite_step *)self;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         planned_destroy(&rewrite->moves[operand]);
+    for (int input = OPERAND_A; input <= OPERAND_B; input++)
+        planned_destroy(&rewrite->clears[input]);
     planned_destroy(&rewrite->inner);
 }

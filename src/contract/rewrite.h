@@ -5,20 +5,28 @@
 
 #include "contract/planner.h"
 
-/* Offers a step that computes `outer` by way of `inner`, which has the same modes. An operand whose
- * flag is set in `moved` is a dense temporary in `inner`; a moved input is conjugated on its way,
- * and a moved D is added to C on its way. `inner_strategy` may be NULL for the best. */
+typedef struct rewriting {
+    /* A moved input is conjugated on its way, and a moved D is added to C on its way. */
+    bool moved[OPERAND_COUNT];
+    /* The problem with the same modes, in which each moved operand is a temporary. */
+    problem inner;
+    /* Indices to add to a role that only moved operands have, and that they lay out as one mode,
+     * with room after it. Added terms are zeros; added rows and columns are thrown away. */
+    int64_t padding[MODE_ROLE_COUNT];
+    const char *strategy; /* the inner step's, or NULL for the best */
+} rewriting;
+
 brim_status rewrite_offer(const strategy *owner, const planning *request, const problem *outer,
-                          const problem *inner, const bool moved[OPERAND_COUNT],
-                          const char *inner_strategy, step **offer);
+                          const rewriting *how, step **offer);
 
 /* What is left for the inner step to do. It is not canonical. */
-void rewrite_core(const problem *inner, const bool moved[OPERAND_COUNT], problem *core);
+void rewrite_core(const rewriting *how, problem *core);
 
 /* The owner's other functions. */
 brim_status rewrite_prepare(step *self);
 brim_status rewrite_run(const step *self, const step_arguments *arguments);
 void rewrite_describe(const step *self, text *out);
 void rewrite_destroy(step *self);
+brim_status rewrite_specialize(step *self);
 
 #endif

@@ -188,7 +188,7 @@ static brim_status choose_for_host_data(brim_plan *plan, call *c) {
         const variant *on_cpu;
         chosen = c->where.device;
         TRY(set_limit(c->limit, &c->where));
-        TRY(plan_variant(plan, &c->where, &on_cpu));
+        TRY(plan_variant(plan, &c->where, NULL, &on_cpu));
         TRY(consider_gpu(plan, c->where, on_cpu->seconds, &chosen));
         atomic_store(&plan->device_for_host_data, chosen);
     }
@@ -250,7 +250,7 @@ static brim_status run_entered(brim_plan *plan, call *c, brim_device *device) {
             return status;
     }
     const variant *chosen;
-    TRY(plan_variant(plan, &c->where, &chosen));
+    TRY(plan_variant(plan, &c->where, &arguments, &chosen));
     c->peak_bytes = chosen->peak_bytes;
     if (c->options.progress &&
         (chosen->seconds > PROGRESS_SHORTEST_SECONDS || variant_tiles(chosen) > 1)) {
@@ -401,7 +401,8 @@ brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_dat
     int64_t shift[OPERAND_COUNT];
     variant_problem(&plan->contraction.problem, &unprepared->placement, &canonical);
     problem_normalize(&canonical, shift);
-    variant_describe(unprepared, &out);
+    const variant *tuned = plan_find_variant(plan, &unprepared->placement);
+    variant_describe(tuned ? tuned : unprepared, &out);
     problem_describe(&canonical, &out);
     variant_destroy(unprepared);
     return text_finish(&out, explanation);

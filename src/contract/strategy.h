@@ -35,6 +35,8 @@ typedef struct planning {
     double seconds_to_beat;
     /* An offer that needs more scratch is dropped. SIZE_MAX for no limit. */
     size_t scratch_limit;
+    /* 0 for the strategy's best offer. Each other number asks for some plausible alternative. */
+    unsigned attempt;
 } planning;
 
 struct strategy {
@@ -48,6 +50,8 @@ struct strategy {
     void (*describe)(const step *self, text *out);
     /* Optional. Releases what the step owns, prepared or not. The planner frees the record. */
     void (*destroy)(step *self);
+    /* Optional. Compiles a prepared step for its own shape, without changing its results. */
+    brim_status (*specialize)(step *self);
 };
 
 /* Each ends with NULL, and has a strategy named "plain" that accepts every problem. */

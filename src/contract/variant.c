@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "contract/room.h"
 #include "contract/tiled/tiled.h"
+#include "contract/tuning.h"
 #include "tensor/type.h"
 
 #include <brim/pool.h>
@@ -15,18 +16,8 @@ void variant_problem(const problem *whole, const placement *where, problem *out)
     out->addend = where->addend_is_output ? ADDEND_IN_PLACE : ADDEND_APART;
     if (!where->home[OPERAND_C])
         problem_drop_addend(out);
-    if (where->home[OPERAND_A])
-        return;
-    out->input_count = 0;
-    for (int input = OPERAND_A; input <= OPERAND_B; input++) {
-        out->type[input] = out->compute;
-        out->conjugate[input] = false;
-        for (int i = 0; i < out->mode_count; i++)
-            out->modes[i].stride[input] = 0;
-    }
-    for (int i = 0; i < out->mode_count; i++)
-        if (out->modes[i].role == MODE_K)
-            out->modes[i].extent = 1;
+    if (!where->home[OPERAND_A])
+        problem_drop_inputs(out);
 }
 
 bool placement_crosses_devices(const placement *where) {
@@ -94,6 +85,20 @@ brim_status variant_create(const problem *whole, const placement *where, const c
 brim_status variant_prepare(variant *self) {
     TRY(planned_prepare(&self->copy_out));
     return self->tiled ? tiled_prepare(self->tiled) : planned_prepare(&self->compute);
+}
+
+brim_status variant_tune(variant *self, const problem *whole, brim_tuning tuning,
+                         const char *forced, const step_arguments *arguments) {
+    if (tuning == BRIM_TUNING_NONE || !device_is_gpu(self->placement.device) || self->tiled ||
+        self->copy_out.step)
+        return BRIM_OK;
+    problem work;
+    variant_problem(whole, &self->placement, &work);
+
+    TRY(tune(&(tuning_request){tuning, &work, forced, self->placement.limit, arguments},
+             &self->compute));
+    self->peak_bytes = self->compute.step->scratch_bytes;
+    return BRIM_OK;
 }
 
 static brim_status refuse_capture(brim_stream *stream) {

@@ -36,6 +36,9 @@ void variant_problem(const problem *whole, const placement *where, problem *out)
 brim_status variant_create(const problem *whole, const placement *where, const char *forced,
                            variant **out);
 brim_status variant_prepare(variant *self);
+/* Leaves a variant as it is unless one step on a GPU does all of its work. */
+brim_status variant_tune(variant *self, const problem *whole, brim_tuning tuning,
+                         const char *forced, const step_arguments *arguments);
 
 /* The pointers are the operands' own. The stream is on the GPU that computes or, for the CPU, on
  * one that holds an operand; other devices use their default streams. Its context must be current.

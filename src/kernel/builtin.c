@@ -6,10 +6,14 @@
 
 #include <stdlib.h>
 
+static void append_kernel(text *out, const char *source, const char *entry) {
+    text_append(out, "%s\nusing brim_kernel_type = decltype(&%s);\n", source, entry);
+    signature_append_table(out);
+}
+
 brim_status builtin_kernel_text(const char *source, const char *entry, char **whole) {
     text out = {0};
-    text_append(&out, "%s\nusing brim_kernel_type = decltype(&%s);\n", source, entry);
-    signature_append_table(&out);
+    append_kernel(&out, source, entry);
     return text_finish(&out, whole);
 }
 
@@ -23,6 +27,23 @@ brim_status builtin_kernel_get(brim_device *device, const char *source, const ch
     TRY(builtin_kernel_text(source, entry, &whole));
     kernel_recipe recipe = {.title = entry, .text = whole, .entry = entry};
     brim_status status = kernel_cache_add(device, &key, &recipe, function);
+    free(whole);
+    return status;
+}
+
+brim_status builtin_kernel_hold(brim_device *device, const char *definitions, const char *source,
+                                const char *entry, kernel_function **function) {
+    text out = {0};
+    char *whole;
+    text_append(&out, "%s\n", definitions);
+    append_kernel(&out, source, entry);
+    TRY(text_finish(&out, &whole));
+    kernel_key key = {source, whole};
+    brim_status status = kernel_cache_find(device, &key, function);
+    if (status == BRIM_OK && !*function)
+        status = kernel_cache_add(device, &key,
+                                  &(kernel_recipe){.title = entry, .text = whole, .entry = entry},
+                                  function);
     free(whole);
     return status;
 }

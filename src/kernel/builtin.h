@@ -13,6 +13,10 @@ typedef struct kernel_function kernel_function;
 brim_status builtin_kernel_get(brim_device *device, const char *source, const char *entry,
                                kernel_function **function);
 
+/* The same after a line of definitions, for the caller to hold until kernel_cache_release(). */
+brim_status builtin_kernel_hold(brim_device *device, const char *definitions, const char *source,
+                                const char *entry, kernel_function **function);
+
 /* What builtin_kernel_get() compiles after the prelude. The caller frees it. */
 brim_status builtin_kernel_text(const char *source, const char *entry, char **whole);
 

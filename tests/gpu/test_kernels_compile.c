@@ -1,5 +1,6 @@
 /* The contraction kernels compile with the real NVRTC, which needs no GPU. */
 #include "contract/gpu/box.h"
+#include "contract/gpu/gather.h"
 #include "contract/gpu/strategies.h"
 #include "device/nvrtc.h"
 #include "kernel/builtin.h"
@@ -35,6 +36,10 @@ static void check_kernels(int architecture, bool sample) {
         for (int many = 0; type >= (sample ? BRIM_C128 : BRIM_F32) && many <= !sample; many++) {
             plain_kernel_entry(type, many ? PLAIN_MAX_MODES : PLAIN_FEW_MODES, entry);
             check_compiles(plain_source, entry, architecture);
+        }
+        if (type >= BRIM_F32 && !sample) {
+            gather_kernel_entry(type, entry);
+            check_compiles(gather_source, entry, architecture);
         }
         box_family sampled = architecture < 80 ? BOX_LANES : (box_family)(type % BOX_FAMILY_COUNT);
         for (const box_kernel *each = box_kernels; each < box_kernels + box_kernel_count; each++) {

@@ -18,6 +18,8 @@ typedef struct loaded_case {
     box_problem views[2];
     sample samples[MOST_SAMPLES];
     box_geometry geometries[MOST_SAMPLES];
+    gather_problem flats[2][OPERAND_COUNT];
+    gather_geometry tiles[MOST_SAMPLES];
     double importance[MOST_SAMPLES]; /* high for a box that is fast, or was thought to be */
     double fastest;
     bool trains;
@@ -29,10 +31,25 @@ static int case_count;
 
 static double predict(const weight_array *weights, const loaded_case *self, int i) {
     const box_choice *choice = &self->samples[i].choice;
+    const gather_choice *tile = &self->samples[i].tile;
+    if (self->samples[i].gathers)
+        return gather_predict(&weights->named, &self->flats[tile->swap][tile->favoured], tile,
+                              &self->tiles[i]);
     return box_predict(&weights->named, &self->views[choice->swap], choice, &self->geometries[i]);
 }
 
-/* A box that the kernels no longer take is dropped. */
+static bool measure_sample(loaded_case *self, int i) {
+    const sample *each = &self->samples[i];
+    const problem *p = &self->header.problem;
+    gather_problem *flat = &self->flats[each->tile.swap][each->tile.favoured];
+    if (each->gathers)
+        return gather_flatten(flat, &device, p, each->tile.swap, each->tile.favoured) &&
+               gather_measure(flat, &each->tile, &self->tiles[i]);
+    return box_views_init(self->views, &device, p, each->choice.family) &&
+           box_measure(&self->views[each->choice.swap], &each->choice, &self->geometries[i]);
+}
+
+/* A choice that the kernels no longer take is dropped. */
 static bool read_samples(FILE *file, loaded_case *self) {
     int stored = self->header.sample_count, *count = &self->header.sample_count;
     *count = 0;
@@ -41,15 +58,13 @@ static bool read_samples(FILE *file, loaded_case *self) {
         sample *next = &self->samples[*count];
         if (fread(next, sizeof *next, 1, file) != 1)
             return false;
-        if (box_views_init(self->views, &device, &self->header.problem, next->choice.family) &&
-            box_measure(&self->views[next->choice.swap], &next->choice,
-                        &self->geometries[*count])) {
+        if (measure_sample(self, *count)) {
             self->fastest = fmin(self->fastest, next->seconds);
             ++*count;
         }
     }
     for (int i = 0; i < *count; i++) {
-        double thought = predict(&(weight_array){box_fitted_weights}, self, i);
+        double thought = predict(&(weight_array){fitted_weights}, self, i);
         self->importance[i] = fmin(1, self->fastest / fmin(self->samples[i].seconds, thought));
     }
     self->trains = strncmp(self->header.name, "random", strlen("random")) == 0;
@@ -96,7 +111,7 @@ static void case_residuals(const weight_array *weights, const loaded_case *self,
 }
 
 static double pull(const weight_array *weights, int i) {
-    return log(weights->values[i] / (weight_array){box_fitted_weights}.values[i]);
+    return log(weights->values[i] / (weight_array){fitted_weights}.values[i]);
 }
 
 static double loss(const weight_array *weights) {
@@ -185,12 +200,11 @@ static void report(const char *when, const weight_array *weights) {
 static void print_sample(const weight_array *weights, const loaded_case *self, int i) {
     planned offered = {0};
     text description = {0};
-    if (box_offer(&device, &self->header.problem, &self->samples[i].choice, &offered.step) ==
-        BRIM_OK)
+    if (sample_offer(&self->samples[i], &device, &self->header.problem, &offered.step) == BRIM_OK)
         planned_describe(&offered, &description);
     fprintf(stderr, "  %.0f us, predicted %.0f:", self->samples[i].seconds * 1e6,
             predict(weights, self, i) * 1e6);
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+    for (int operand = 0; operand < OPERAND_COUNT && !self->samples[i].gathers; operand++)
         if (operand == OPERAND_D || operand < self->header.problem.input_count)
             fprintf(stderr, " %c runs %ld/%d", 'A' + operand,
                     self->geometries[i].shape[operand].run_bytes,
@@ -214,12 +228,14 @@ static void report_misses(const weight_array *weights) {
             print_sample(weights, each, picked);
             print_sample(weights, each, fastest);
         }
-        box_choice found;
-        box_family family = each->samples[picked].choice.family;
+        sample found = each->samples[picked];
         searching -= clock();
         log_share +=
             log(predict(weights, each, picked) /
-                box_search(&weights->named, each->views, family, BOX_MOST_TRIES, 0, &found));
+                (found.gathers ? gather_search(&weights->named, &device, &each->header.problem,
+                                               OPERAND_C, &found.tile)
+                               : box_search(&weights->named, each->views, found.choice.family,
+                                            BOX_MOST_TRIES, 0, &found.choice)));
         searching += clock();
     }
     fprintf(stderr,
@@ -233,7 +249,7 @@ bool fit_weights(char **paths, int path_count) {
     for (int i = 0; i < path_count; i++)
         if (!load(paths[i]))
             return false;
-    weight_array weights = {box_fitted_weights};
+    weight_array weights = {fitted_weights};
     report("before", &weights);
     double damping = 10, lowest = loss(&weights);
     for (int round = 0; round < ROUNDS; round++) {
@@ -253,8 +269,8 @@ bool fit_weights(char **paths, int path_count) {
     report("after", &weights);
     report_misses(&weights);
     printf("/* Written by `box_model fit`, from timings on an %s. */\n", device.properties.model);
-    printf("#include \"contract/gpu/box_cost.h\"\n\nconst box_weights box_fitted_weights = {\n");
-    BOX_WEIGHTS(PRINT_WEIGHT)
+    printf("#include \"contract/gpu/weights.h\"\n\nconst gpu_weights fitted_weights = {\n");
+    GPU_WEIGHTS(PRINT_WEIGHT)
     printf("};\n");
     return true;
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static const char usage[] = "usage: box_model measure SAMPLES BOXES COUNT SEED [TABLE...]\n"
-                            "       box_model fit SAMPLES... > box_weights.c";
+                            "       box_model fit SAMPLES... > weights.c";
 
 static bool measure(int argc, char **argv) {
     int64_t boxes, count, seed;

@@ -21,6 +21,7 @@ typedef struct bench {
     unsigned short random[3];
     sampled_case current;
     sample samples[MOST_SAMPLES];
+    double predicted[MOST_SAMPLES];
 } bench;
 
 /* The second of two runs, whose launch is hidden behind the first. */
@@ -36,34 +37,27 @@ static brim_status time_step(bench *self, planned *work, double *seconds) {
     return brim_event_elapsed(self->events[0], self->events[1], seconds);
 }
 
-/* Returns the predicted seconds, by the fitted model. */
-static double draw_box(bench *self, box_family family, box_choice *choice) {
-    box_problem views[2];
-    box_geometry geometry;
-    if (!box_views_init(views, self->device, &self->current.problem, family))
-        return INFINITY;
-    weight_array wrong = {box_fitted_weights};
-    double spread = 3 * pow(erand48(self->random), 2);
-    for (int i = 0; i < WEIGHT_COUNT; i++)
-        wrong.values[i] *= exp(spread * (erand48(self->random) - erand48(self->random)));
-    if (isinf(box_search(&wrong.named, views, family, TRIES, (unsigned)nrand48(self->random),
-                         choice)))
-        return INFINITY;
-    box_measure(&views[choice->swap], choice, &geometry);
-    return box_predict(&box_fitted_weights, &views[choice->swap], choice, &geometry);
-}
-
-static bool is_known(const bench *self, const box_choice *choice) {
-    for (int i = 0; i < self->current.sample_count; i++) {
-        const box_choice *known = &self->samples[i].choice;
-        if (known->family == choice->family && known->threads == choice->threads &&
-            known->stages == choice->stages && known->jobs_per_block == choice->jobs_per_block &&
-            known->direct == choice->direct && known->packed == choice->packed &&
-            known->shifted == choice->shifted && known->swap == choice->swap &&
-            memcmp(known->tile, choice->tile, sizeof known->tile) == 0)
-            return true;
+/* The last family is the gather kernel. Returns false if nothing fits. */
+static bool draw_sample(bench *self, int family, sample *out) {
+    const problem *p = &self->current.problem;
+    gpu_weights wrong;
+    weights_for_attempt(1 + (unsigned)nrand48(self->random), &wrong);
+    *out = (sample){.gathers = family == BOX_FAMILY_COUNT};
+    if (!out->gathers) {
+        box_problem views[2];
+        return box_views_init(views, self->device, p, family) &&
+               !isinf(box_search(&wrong, views, family, TRIES, (unsigned)nrand48(self->random),
+                                 &out->choice));
     }
-    return false;
+    int favoured =
+        erand48(self->random) < 0.5 ? OPERAND_C : (int)(nrand48(self->random) % OPERAND_COUNT);
+    if (isinf(gather_search(&wrong, self->device, p, favoured, &out->tile)))
+        return false;
+    if (erand48(self->random) < 0.3)
+        out->tile.patch[nrand48(self->random) % 2] = nrand48(self->random) % PATCH_COUNT;
+    if (erand48(self->random) < 0.3)
+        out->tile.stages = 2 + (int)(nrand48(self->random) % 5);
+    return true;
 }
 
 static void print_step(const char *role, const planned *work, double seconds, double least) {
@@ -74,37 +68,50 @@ static void print_step(const char *role, const planned *work, double seconds, do
     free(description.characters);
 }
 
+/* Two samples with the same prediction are the same. */
+static bool is_new(const bench *self, double predicted) {
+    for (int i = 0; i < self->current.sample_count; i++)
+        if (self->predicted[i] == predicted)
+            return false;
+    return true;
+}
+
 /* A family is dropped once its best is far behind. */
-static brim_status sample_boxes(bench *self, int boxes, double least, double chosen_seconds) {
-    double family_best[BOX_FAMILY_COUNT] = {INFINITY, INFINITY, INFINITY}, best = INFINITY,
+static brim_status sample_kernels(bench *self, int boxes, double least, double chosen_seconds) {
+    enum { FAMILIES = BOX_FAMILY_COUNT + 1 };
+    double family_best[FAMILIES] = {INFINITY, INFINITY, INFINITY, INFINITY}, best = INFINITY,
            spent = 0;
-    planned fastest = {0};
+    planned fastest[FAMILIES] = {{0}};
     brim_status status = BRIM_OK;
     for (int draw = 0; draw < 4 * boxes && status == BRIM_OK; draw++) {
-        box_family family = (box_family)(draw % BOX_FAMILY_COUNT);
-        sample *next = &self->samples[self->current.sample_count];
-        if (self->current.sample_count == boxes || spent > SECONDS_PER_CASE)
+        int family = draw % FAMILIES, *count = &self->current.sample_count;
+        sample *next = &self->samples[*count];
+        if (*count == boxes || spent > SECONDS_PER_CASE)
             break;
-        if ((draw >= 4 * BOX_FAMILY_COUNT && family_best[family] > 1.4 * best) ||
-            draw_box(self, family, &next->choice) > 4 * chosen_seconds ||
-            is_known(self, &next->choice))
-            continue;
         planned work = {0};
-        status = box_offer(self->device, &self->current.problem, &next->choice, &work.step);
-        if (status == BRIM_OK)
+        if ((draw < 3 * FAMILIES || family_best[family] < 1.4 * best) &&
+            draw_sample(self, family, next))
+            status = sample_offer(next, self->device, &self->current.problem, &work.step);
+        if (work.step && work.step->seconds < 3 * chosen_seconds &&
+            is_new(self, work.step->seconds)) {
+            self->predicted[(*count)++] = work.step->seconds;
             status = time_step(self, &work, &next->seconds);
-        self->current.sample_count++;
-        spent += 2 * next->seconds;
-        family_best[family] = fmin(family_best[family], next->seconds);
-        planned_destroy(next->seconds < best ? &fastest : &work);
-        if (next->seconds < best) {
-            best = next->seconds;
-            fastest = work;
+            spent += 2 * next->seconds;
+            best = fmin(best, next->seconds);
+            if (next->seconds < family_best[family]) {
+                family_best[family] = next->seconds;
+                planned beaten = fastest[family];
+                fastest[family] = work;
+                work = beaten;
+            }
         }
+        planned_destroy(&work);
     }
-    if (fastest.step)
-        print_step("best box", &fastest, best, least);
-    planned_destroy(&fastest);
+    for (int family = 0; family < FAMILIES; family++) {
+        if (fastest[family].step)
+            print_step("best", &fastest[family], family_best[family], least);
+        planned_destroy(&fastest[family]);
+    }
     return status;
 }
 
@@ -138,7 +145,7 @@ static brim_status measure_case(bench *self, const bench_case *each, int boxes) 
         double seconds = chosen;
         TRY(time_strategy(self, *name, least, &seconds));
     }
-    return sample_boxes(self, boxes, least, chosen);
+    return sample_kernels(self, boxes, least, chosen);
 }
 
 /* Halves near 1 with random signs and fractions make ordinary numbers of every type. */

@@ -4,9 +4,10 @@
 #define BRIM_TOOLS_SAMPLES_H
 
 #include "contract/gpu/box_cost.h"
+#include "contract/gpu/gather.h"
 #include "training.h"
 
-enum { WEIGHT_COUNT = sizeof(box_weights) / sizeof(double), MOST_SAMPLES = 256 };
+enum { WEIGHT_COUNT = sizeof(gpu_weights) / sizeof(double), MOST_SAMPLES = 256 };
 
 typedef struct sampled_case {
     char name[CASE_MAX_NAME + 1];
@@ -15,19 +16,27 @@ typedef struct sampled_case {
 } sampled_case;
 
 typedef struct sample {
+    bool gathers;
     box_choice choice;
+    gather_choice tile;
     double seconds;
 } sample;
 
+static inline brim_status sample_offer(const sample *self, brim_device *device, const problem *p,
+                                       step **offer) {
+    return self->gathers ? gather_offer(device, p, &self->tile, offer)
+                         : box_offer(device, p, &self->choice, offer);
+}
+
 typedef union weight_array {
-    box_weights named;
+    gpu_weights named;
     double values[WEIGHT_COUNT];
 } weight_array;
 
 /* Times up to `boxes` boxes for each case, and prints how the other strategies compare. */
 bool measure_cases(const case_list *cases, int boxes, const char *path);
 
-/* Prints box_weights.c, fitted to the cases whose names start with "random". The others only check
+/* Prints weights.c, fitted to the cases whose names start with "random". The others only check
  * the fit, so that the model never learns a benchmark's own shapes. */
 bool fit_weights(char **paths, int path_count);
 

@@ -1,21 +1,25 @@
-/* The three box strategies. A sum that is split leaves partial sums in a temporary, and a second
- * step adds them in a fixed order. */
+/* The three box strategies. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "contract/gpu/box_cost.h"
 #include "contract/gpu/machine.h"
+#include "contract/gpu/split.h"
 #include "contract/gpu/strategies.h"
-#include "contract/planner.h"
 #include "kernel/builtin.h"
+#include "kernel/cache.h"
 #include "tensor/type.h"
 
-#include <brim/pool.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* The search gets a try for this much of the least possible run time, within limits. */
 static const double SECONDS_PER_TRY = 1e-7;
-static const double SMALL_BYTES = 16e6, SMALL_FLOPS = 1e9;
+
+/* A step that has run for this long is specialized unasked. That gains only a few percent. */
+static const double SECONDS_THAT_REPAY_A_COMPILE = 120;
 
 typedef struct box_step {
     step base;
@@ -23,35 +27,23 @@ typedef struct box_step {
     box_problem box; /* with splits, its D is the partial sums */
     box_choice choice;
     box_geometry geometry;
-    planned join;
+    split_sum split;
     kernel_function *function;
+    /* These two change after preparing, as runs add up. */
+    _Atomic(kernel_function *) specialized;
+    _Atomic int64_t runs;
     box_parameters parameters;
 } box_step;
 
 static const strategy *const strategies[BOX_FAMILY_COUNT] = {&box_lanes_strategy, &box_mma_strategy,
                                                              &box_fed_strategy};
 
-static brim_status plan_join(box_step *self) {
-    const problem whole = self->box.problem;
-    problem partial = whole, join;
-    partial.type[OPERAND_D] = whole.compute;
-    problem_pack(&partial, OPERAND_D);
-    problem_drop_addend(&partial);
-    int64_t elements = problem_elements(&partial, OPERAND_D);
-    box_problem_init(&self->box, self->device, &partial, self->choice.family);
-
-    problem_deliver(&partial, &whole, &join);
-    join.modes[join.mode_count++] = (problem_mode){self->geometry.splits, {elements}, MODE_K};
-    return planned_create_within(self->device, &join, NULL, 0, &self->join);
-}
-
 static void destroy(step *base) {
-    planned_destroy(&((box_step *)base)->join);
-}
-
-static size_t partial_bytes(const box_problem *view, const box_geometry *geometry) {
-    int64_t elements = geometry->splits * problem_elements(&view->problem, OPERAND_D);
-    return geometry->splits > 1 ? (size_t)(elements * type_size(view->problem.compute)) : 0;
+    box_step *self = (box_step *)base;
+    planned_destroy(&self->split.join);
+    /* It can fail only as its device does, which the device's next call reports. */
+    if (self->specialized)
+        kernel_cache_release(self->specialized);
 }
 
 static brim_status offer_choice(brim_device *device, const box_problem *view,
@@ -62,9 +54,9 @@ static brim_status offer_choice(brim_device *device, const box_problem *view,
     box_step *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    self->base = (step){strategies[choice->family],
-                        box_predict(&box_fitted_weights, view, choice, &geometry),
-                        partial_bytes(view, &geometry)};
+    self->base =
+        (step){strategies[choice->family], box_predict(&fitted_weights, view, choice, &geometry),
+               split_bytes(&view->problem, geometry.splits)};
     self->device = device;
     self->box = *view;
     self->choice = *choice;
@@ -86,11 +78,10 @@ static bool suits(const brim_device *device, const box_problem *view, box_family
     const problem *p = &view->problem;
     bool has_tensor_cores = device->properties.architecture >= 80 &&
                             (type_size(view->stored) == 2 || gpu_has_fast_f64(device));
-    double elements = problem_bytes(p) / type_size(view->stored);
-    double products = problem_flops(p) / (type_is_complex(p->compute) ? 8 : 2) / elements;
+    double products = gpu_products_per_element(p);
     bool has_choice = has_tensor_cores && p->input_count == 2;
     /* A small problem cannot repay more than one search. */
-    if (!has_choice || (problem_flops(p) < SMALL_FLOPS && problem_bytes(p) < SMALL_BYTES))
+    if (!has_choice || gpu_is_small(p))
         return family == (has_choice && products > 1.5 ? BOX_MMA : BOX_LANES);
     if (family == BOX_LANES)
         return products < 6;
@@ -112,12 +103,14 @@ static brim_status plan(const planning *request, const problem *p, box_family fa
     least = fmax(least, problem_flops(p) / gpu_gemm_rate(request->device, views[0].stored, false));
     box_choice choice;
     int tries = (int)fmin(least / SECONDS_PER_TRY, BOX_MOST_TRIES);
-    if (box_search(&box_fitted_weights, views, family, tries, 0, &choice) >=
-        request->seconds_to_beat)
+    gpu_weights wrong;
+    if (box_search(weights_for_attempt(request->attempt, &wrong), views, family, tries,
+                   request->attempt, &choice) >= request->seconds_to_beat)
         return BRIM_OK;
+
     box_geometry geometry;
     if (request->scratch_limit < SIZE_MAX && box_measure(&views[choice.swap], &choice, &geometry) &&
-        partial_bytes(&views[choice.swap], &geometry) > request->scratch_limit)
+        split_bytes(p, geometry.splits) > request->scratch_limit)
         choice.split_waves = 0;
     return offer_choice(request->device, &views[choice.swap], &choice, offer);
 }
@@ -137,8 +130,10 @@ static brim_status plan_fed(const planning *request, const problem *p, step **of
 static brim_status prepare(step *base) {
     box_step *self = (box_step *)base;
     if (self->geometry.splits > 1) {
-        TRY(plan_join(self));
-        TRY(planned_prepare(&self->join));
+        problem partial;
+        TRY(split_prepare(&self->split, self->device, &self->box.problem, self->geometry.splits,
+                          &partial));
+        box_problem_init(&self->box, self->device, &partial, self->choice.family);
     }
     box_encode(&self->box, &self->choice, &self->geometry, &self->parameters);
     char entry[KERNEL_ENTRY_CAPACITY];
@@ -147,32 +142,47 @@ static brim_status prepare(step *base) {
     return builtin_kernel_get(self->device, source, entry, &self->function);
 }
 
-static brim_status launch(const box_step *self, const step_arguments *arguments) {
+static brim_status specialize(step *base) {
+    box_step *self = (box_step *)base;
+    text words = {0};
+    text_append(&words, "#define BOX_FIXED_WORDS ");
+    for (size_t at = 0; at < sizeof self->parameters; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, (const char *)&self->parameters + at, sizeof word);
+        text_append(&words, "%#" PRIx64 ",", word);
+    }
+    char entry[KERNEL_ENTRY_CAPACITY], *definition;
+    TRY(text_finish(&words, &definition));
+    const char *source = box_kernel_entry(self->geometry.kernel, self->box.stored,
+                                          self->box.problem.input_count, entry);
+    kernel_function *function;
+    brim_status status = builtin_kernel_hold(self->device, definition, source, entry, &function);
+    free(definition);
+    if (status == BRIM_OK)
+        self->specialized = function;
+    return status;
+}
+
+static brim_status launch(const step *base, const step_arguments *arguments) {
+    const box_step *self = (const box_step *)base;
     box_parameters parameters = self->parameters;
     output_set_arguments(&parameters.output, arguments);
     parameters.input[self->choice.swap].data = arguments->data[OPERAND_A];
     parameters.input[!self->choice.swap].data = arguments->data[OPERAND_B];
-    int threads = self->choice.threads + (self->choice.family == BOX_FED ? BOX_COPYING_THREADS : 0);
-    return builtin_kernel_launch(self->function, self->geometry.blocks, threads,
-                                 self->geometry.shared.total, &parameters, sizeof parameters,
-                                 arguments->stream);
+    int threads =
+        self->choice.threads + (self->choice.family == BOX_FED ? RING_COPYING_THREADS : 0);
+    kernel_function *specialized = self->specialized;
+    return builtin_kernel_launch(specialized ? specialized : self->function, self->geometry.blocks,
+                                 threads, self->geometry.shared.total, &parameters,
+                                 sizeof parameters, arguments->stream);
 }
 
 static brim_status run(const step *base, const step_arguments *arguments) {
-    const box_step *self = (const box_step *)base;
-    if (!self->join.step)
-        return launch(self, arguments);
-    void *partial;
-    TRY(brim_alloc(self->device->pool, base->scratch_bytes, arguments->stream, &partial));
-    brim_status status =
-        launch(self, &(step_arguments){.data = {arguments->data[OPERAND_A],
-                                                arguments->data[OPERAND_B], NULL, partial},
-                                       .alpha = {1, 0},
-                                       .stream = arguments->stream});
-    if (status == BRIM_OK)
-        status = planned_deliver(&self->join, partial, arguments);
-    CLEAN_UP(status, brim_free(self->device->pool, partial, arguments->stream));
-    return status;
+    box_step *self = (box_step *)base;
+    if (!self->specialized &&
+        ++self->runs == (int64_t)(SECONDS_THAT_REPAY_A_COMPILE / base->seconds) + 1)
+        TRY(specialize(&self->base));
+    return split_run(&self->split, base, launch, arguments);
 }
 
 static void describe(const step *base, text *out) {
@@ -195,8 +205,12 @@ static void describe(const step *base, text *out) {
         out, " threads=%d stages=%d shared=%u blocks=%" PRId64 " jobs=%" PRId64 " splits=%" PRId64,
         choice->threads, choice->stages, geometry->shared.total, geometry->blocks,
         geometry->jobs_per_block, geometry->splits);
+    if (self->specialized)
+        text_append(out, " specialized");
 }
 
-const strategy box_lanes_strategy = {"lanes", plan_lanes, prepare, run, describe, destroy};
-const strategy box_mma_strategy = {"mma", plan_mma, prepare, run, describe, destroy};
-const strategy box_fed_strategy = {"fed-mma", plan_fed, prepare, run, describe, destroy};
+const strategy box_lanes_strategy = {"lanes",  plan_lanes, prepare,   run,
+                                     describe, destroy,    specialize};
+const strategy box_mma_strategy = {"mma", plan_mma, prepare, run, describe, destroy, specialize};
+const strategy box_fed_strategy = {"fed-mma", plan_fed, prepare,   run,
+                                   describe,  destroy,  specialize};

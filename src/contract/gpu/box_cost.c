@@ -8,20 +8,20 @@
 
 #include "base/integer.h"
 #include "contract/gpu/machine.h"
+#include "contract/gpu/split.h"
+#include "contract/gpu/traffic.h"
 #include "tensor/type.h"
 
 #include <math.h>
 
-enum { SECTOR = 32, LINE = 128 };
-
 /* A multiprocessor's cycles, and one block's. */
 typedef struct cycles {
-    double issue, shared, tensor, l2;
+    double issue, shared, tensor, l2, partial;
     double waiting;
 } cycles;
 
 typedef struct model {
-    const box_weights *w;
+    const gpu_weights *w;
     const box_problem *box;
     const box_choice *choice;
     const box_geometry *g;
@@ -29,26 +29,6 @@ typedef struct model {
     cycles step, job, block;
     double copy_waiting; /* in each step */
 } model;
-
-static double larger(double a, double b) {
-    return a > b ? a : b;
-}
-
-static double smaller(double a, double b) {
-    return a < b ? a : b;
-}
-
-/* How many aligned blocks of memory a run touches, on average. */
-static double blocks_touched(double run_bytes, int alignment, int block) {
-    if (alignment >= block)
-        return (double)(int64_t)((run_bytes + block - 1) / block);
-    return larger(1, (run_bytes + block - alignment) / block);
-}
-
-static double partial_sectors(double run_bytes, int alignment) {
-    double sectors = blocks_touched(run_bytes, alignment, SECTOR);
-    return smaller(sectors, 2 * (sectors - run_bytes / SECTOR));
-}
 
 /* How often an input comes from DRAM: again for each box that does not run while it is in L2. */
 static double times_read(const model *m, int input) {
@@ -84,7 +64,7 @@ static bool runs_are_continued(const model *m, int operand) {
 }
 
 static double dram_bytes(const model *m) {
-    const box_weights *w = m->w;
+    const gpu_weights *w = m->w;
     double total = 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (operand != OPERAND_D && operand >= m->box->problem.input_count)
@@ -111,7 +91,7 @@ static double dram_bytes(const model *m) {
 }
 
 static void add_copies(model *m) {
-    const box_weights *w = m->w;
+    const gpu_weights *w = m->w;
     bool fed = m->choice->family == BOX_FED;
     /* Narrow copies pass through L1, which has only what shared memory leaves. */
     double used = (double)m->g->shared.total * m->g->resident_blocks /
@@ -154,17 +134,21 @@ static void add_copies(model *m) {
     m->block.waiting += m->g->output_grid_modes * w->wait_grid_mode;
 }
 
-/* `piece` is the contiguous bytes that one store instruction writes. */
-static void add_stores(model *m, double piece) {
+/* `piece` is what one store instruction writes together. */
+static void add_stores(model *m, memory_run piece) {
     const box_shape *shape = &m->g->shape[OPERAND_D];
-    double pieces = shape->elements * (double)type_size(m->box->problem.type[OPERAND_D]) / piece;
-    double sectors = blocks_touched(piece, shape->run_alignment, SECTOR);
-    double partial = partial_sectors(piece, shape->run_alignment);
+    double bytes = shape->elements * (double)type_size(m->box->problem.type[OPERAND_D]);
+    double pieces = bytes / piece.bytes, partial = bytes * partial_sectors_per_byte(piece);
     m->job.l2 +=
-        pieces * (sectors * SECTOR * m->w->l2_write +
-                  partial * (m->choice->direct ? m->w->l2_partial_direct : m->w->l2_partial_write) +
-                  m->w->l2_write_piece);
-    m->job.shared += pieces * larger(1, piece / LINE) * m->w->shared_store_piece;
+        pieces * (blocks_touched(piece.bytes, piece.alignment, SECTOR) * SECTOR * m->w->l2_write +
+                  m->w->l2_write_piece) +
+        partial * (m->choice->direct ? m->w->l2_partial_direct : m->w->l2_partial_write);
+    m->job.shared += pieces * larger(1, piece.bytes / LINE) * m->w->shared_store_piece;
+    m->job.partial +=
+        (m->choice->direct ? 0 : partial * m->w->partial_walk) +
+        bytes *
+            partial_sectors_per_byte((memory_run){(double)shape->run_bytes, shape->run_alignment}) *
+            m->w->partial_box;
 }
 
 static void add_output_walk(model *m, double at_once) {
@@ -177,12 +161,13 @@ static void add_output_walk(model *m, double at_once) {
     m->job.shared += warps * iterations;
     m->job.waiting += iterations * m->w->wait_output * effort *
                       (m->choice->family == BOX_FED ? m->w->fed_output : 1);
-    add_stores(
-        m, smaller((double)shape->run_bytes, 32.0 * type_size(m->box->problem.type[OPERAND_D])));
+    add_stores(m, (memory_run){smaller((double)shape->run_bytes,
+                                       32.0 * type_size(m->box->problem.type[OPERAND_D])),
+                               shape->run_alignment});
 }
 
 static void add_packed_walk(model *m) {
-    const box_weights *w = m->w;
+    const gpu_weights *w = m->w;
     const box_shape *shape = &m->g->shape[OPERAND_D];
     double iterations = shape->cover.iterations, warps = (double)ceil_div(shape->cover.threads, 32);
     double run = (double)shape->run_bytes;
@@ -193,7 +178,7 @@ static void add_packed_walk(model *m) {
     m->job.shared += warps * iterations * (5 + 4 * pieces * smaller(1, 1024 / run));
     m->job.l2 += shape->elements * m->size / run * pieces * w->l2_partial_chunk;
     m->job.waiting += iterations * w->wait_packed * issue / w->issue_packed;
-    add_stores(m, smaller(run, 512));
+    add_stores(m, (memory_run){smaller(run, 512), shape->run_alignment});
 }
 
 /* The wavefronts of one warp's read from an input's box, if padding does all that it can. `modes`
@@ -225,7 +210,7 @@ static int span_lanes(const model *m, const int *from, int from_count, double la
 }
 
 static void add_lanes(model *m) {
-    const box_weights *w = m->w;
+    const gpu_weights *w = m->w;
     const box_geometry *g = m->g;
     const box_cover *cover = &g->shape[OPERAND_D].cover;
     int modes[16], summed[PROBLEM_MAX_MODES], inputs = m->box->problem.input_count;
@@ -260,17 +245,49 @@ static void add_lanes(model *m) {
 }
 
 /* The contiguous bytes of D among so many neighbouring rows and columns. */
-static double direct_piece(const model *m, double rows, double columns) {
+static memory_run direct_piece(const model *m, double rows, double columns) {
     const problem *p = &m->box->problem;
     double left[MODE_ROLE_COUNT] = {1, rows, columns, 1}, piece = 1;
-    for (int i = 0; i < m->box->rank[OPERAND_D] && (double)p->modes[i].stride[OPERAND_D] == piece &&
-                    piece * m->size < 256;
-         i++) {
-        double taken = smaller(left[p->modes[i].role], m->choice->tile[i]);
-        left[p->modes[i].role] /= taken;
-        piece *= taken;
+    int64_t next = 1, starts = 0;
+    for (int i = 0; i < m->box->rank[OPERAND_D]; i++) {
+        int64_t stride = p->modes[i].stride[OPERAND_D], tile = m->choice->tile[i];
+        double *seen = &left[p->modes[i].role];
+        if (stride != next || *seen <= 1 || tile == 1) {
+            starts |= tile > 1 ? stride : 0;
+            next = 0;
+        } else if (*seen >= (double)tile) {
+            *seen /= (double)tile;
+            piece *= (double)tile;
+            next *= tile;
+        } else {
+            piece *= window_on_digit(*seen, tile, stride, &starts);
+            next = 0;
+        }
     }
-    return piece * m->size;
+    starts = starts * (int64_t)m->size | m->g->shape[OPERAND_D].run_alignment;
+    return (memory_run){piece * m->size, (int)(starts & -starts)};
+}
+
+static void add_direct_stores(model *m, double passes) {
+    const gpu_weights *w = m->w;
+    const box_geometry *g = m->g;
+    double bytes = g->shape[OPERAND_D].elements * m->size;
+    memory_run piece = direct_piece(m, 8, g->paired_columns ? 8 : 4);
+    add_stores(m, piece);
+    double partial = bytes * partial_sectors_per_byte(piece);
+    bool by_rows = m->box->problem.modes[0].role == MODE_M;
+    m->job.partial +=
+        partial * (piece.bytes < SECTOR && piece.alignment >= piece.bytes ? w->partial_small
+                   : by_rows                                              ? w->partial_rows
+                                                                          : w->partial_columns);
+    /* Rows that do not start on a line spread each store over more of them. */
+    if ((int64_t)direct_piece(m, 1, 32).bytes % 64)
+        m->job.l2 += bytes / LINE * w->l2_odd_rows;
+    /* A sector that two warps share may leave L2 between their stores. */
+    partial = bytes * partial_sectors_per_byte(
+                          direct_piece(m, 16 * g->kernel->rows, 8 * g->kernel->columns));
+    m->job.l2 += partial * w->l2_partial_unit * (passes > 1 ? 1 + w->l2_partial_pass : 1);
+    m->job.partial += partial * w->partial_unit;
 }
 
 static double fragment_wavefronts(const model *m, int input) {
@@ -288,7 +305,7 @@ static double fragment_wavefronts(const model *m, int input) {
 }
 
 static void add_fragments(model *m) {
-    const box_weights *w = m->w;
+    const gpu_weights *w = m->w;
     const box_geometry *g = m->g;
     bool half = m->size == 2, fed = m->choice->family == BOX_FED;
     double parts = type_is_complex(m->box->stored) ? 2 : 1;
@@ -323,21 +340,7 @@ static void add_fragments(model *m) {
                       (m->choice->direct ? w->wait_fragment_store : w->wait_fragment_stage) *
                       (fed ? w->fed_output : 1);
     if (m->choice->direct) {
-        double piece_at_once = direct_piece(m, 8, g->paired_columns ? 8 : 4);
-        add_stores(m, piece_at_once);
-        /* Rows that do not start on a line spread each store over more of them. */
-        if ((int64_t)direct_piece(m, 1, 32) % 64)
-            m->job.l2 += g->shape[OPERAND_D].elements * m->size / LINE * w->l2_odd_rows;
-        if (piece_at_once >= SECTOR)
-            m->job.l2 += g->shape[OPERAND_D].elements * m->size / piece_at_once *
-                         partial_sectors(piece_at_once, g->shape[OPERAND_D].run_alignment) *
-                         w->l2_straddling_direct;
-        /* A sector that two warps share may leave L2 between their stores. */
-        const box_shape *output = &g->shape[OPERAND_D];
-        double piece = direct_piece(m, 16 * rows, 8 * columns);
-        int alignment = (int)piece % SECTOR ? (int)m->size : output->run_alignment;
-        m->job.l2 += output->elements * m->size / piece * partial_sectors(piece, alignment) *
-                     w->l2_partial_unit * (passes > 1 ? 1 + w->l2_partial_pass : 1);
+        add_direct_stores(m, passes);
     } else {
         m->job.shared +=
             g->shape[OPERAND_D].elements * larger(4, m->size) / LINE * w->shared_staged;
@@ -351,10 +354,6 @@ static void add_fragments(model *m) {
                      g->extent[MODE_BATCH] + g->extent[MODE_K];
     m->block.issue += entries / 32 * w->issue_table;
     m->block.waiting += entries / m->choice->threads * w->wait_table;
-}
-
-static double fourth_power(double value) {
-    return value * value * value * value;
 }
 
 /* One block's time from start to end, if nothing else were in its way. */
@@ -373,7 +372,7 @@ static double block_waiting(const model *m) {
            jobs * m->job.waiting * (1 - 1 / (stages + 1));
 }
 
-double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,
+double box_predict(const gpu_weights *weights, const box_problem *self, const box_choice *choice,
                    const box_geometry *geometry) {
     const device_properties *gpu = &self->device->properties;
     model m = {.w = weights,
@@ -399,7 +398,7 @@ double box_predict(const box_weights *weights, const box_problem *self, const bo
     double norm =
         fourth_power(steps * m.step.issue + jobs * m.job.issue + blocks * m.block.issue) +
         fourth_power(steps * m.step.shared + jobs * m.job.shared + blocks * m.block.shared) +
-        fourth_power(steps * m.step.tensor) +
+        fourth_power(steps * m.step.tensor) + fourth_power(jobs * m.job.partial * filled) +
         fourth_power((steps * m.step.l2 + jobs * m.job.l2 + blocks * m.block.l2) *
                      larger(filled, 0.5)) +
         fourth_power((geometry->resident_blocks == 1 ? blocks : waves) * block_waiting(&m)) +
@@ -412,11 +411,6 @@ double box_predict(const box_weights *weights, const box_problem *self, const bo
         1 +
         geometry->resident_blocks * (weights->first_step / steps + weights->last_block / blocks) +
         weights->idle_share * (1 - filled);
-    double seconds = GPU_LAUNCH_SECONDS + sqrt(sqrt(norm)) / gpu->clock_hz * scale;
-    if (geometry->splits == 1)
-        return seconds;
-    double partial_bytes = (double)geometry->splits * self->bytes[OPERAND_D] *
-                           type_size(self->problem.compute) /
-                           type_size(self->problem.type[OPERAND_D]);
-    return seconds + 1.5 * GPU_LAUNCH_SECONDS + 2 * partial_bytes / gpu_copy_rate(self->device);
+    return GPU_LAUNCH_SECONDS + sqrt(sqrt(norm)) / gpu->clock_hz * scale +
+           split_seconds(self->device, &self->problem, geometry->splits);
 }

@@ -21,16 +21,6 @@ typedef struct encoder {
     unsigned edge_mask[OPERAND_COUNT], run_mask[OPERAND_COUNT];
 } encoder;
 
-static unsigned ceil_log2(int64_t value) {
-    return value <= 1 ? 0 : 64 - (unsigned)__builtin_clzll((unsigned long long)value - 1);
-}
-
-static box_divisor make_divisor(int64_t value) {
-    unsigned shift = ceil_log2(value);
-    uint64_t multiplier = (((UINT64_C(1) << shift) - (uint64_t)value) << 32) / (uint64_t)value + 1;
-    return (box_divisor){(unsigned)value, (unsigned)multiplier, shift};
-}
-
 static int64_t byte_stride(const encoder *e, int operand, int mode) {
     const problem *p = &e->box->problem;
     return p->modes[mode].stride[operand] * type_size(p->type[operand]);
@@ -68,7 +58,7 @@ static void assign_edge_fields(encoder *e, int operand) {
 }
 
 /* A digit of extent 1 adds nothing. Digits are added to one index at a time. */
-static void add_digit(encoder *e, box_index *index, box_digit digit) {
+static void add_digit(encoder *e, digit_range *index, box_digit digit) {
     if (digit.extent <= 1)
         return;
     if (index->count++ == 0)
@@ -84,7 +74,7 @@ static void encode_walk(encoder *e, int operand, const box_digit *digits, int co
         extents[i] = (int)digits[i].extent;
     bool fed = e->choice->family == BOX_FED && operand != OPERAND_D;
     box_cover cover =
-        box_cover_digits(extents, count, fed ? BOX_COPYING_THREADS : e->choice->threads);
+        box_cover_digits(extents, count, fed ? RING_COPYING_THREADS : e->choice->threads);
     walk->threads = walk->tail_threads = (unsigned)cover.threads;
     walk->iterations = walk->short_iterations = (unsigned)cover.iterations;
     walk->edge_mask = e->edge_mask[operand];
@@ -179,7 +169,7 @@ static void encode_output_walk(encoder *e) {
     e->out->addend_table = e->geometry->shared.walk_table[OPERAND_C];
 }
 
-static void encode_flat_index(encoder *e, mode_role role, int skipped, box_index *index) {
+static void encode_flat_index(encoder *e, mode_role role, int skipped, digit_range *index) {
     int modes[PROBLEM_MAX_MODES];
     int count = box_flat_modes(e->box, e->choice, e->geometry, role, modes);
     for (int i = skipped; i < count; i++) {
@@ -197,8 +187,8 @@ static void encode_lanes(encoder *e) {
     encode_output_walk(e);
     encode_flat_index(e, MODE_K, 1, &e->out->term_index);
     e->out->terms = (unsigned)(geometry->extent[MODE_K] / geometry->run_length);
-    lanes->output_threads = make_divisor(e->out->output_walk.threads);
-    lanes->run_threads = make_divisor(geometry->run_threads);
+    lanes->output_threads = divisor_of(e->out->output_walk.threads);
+    lanes->run_threads = divisor_of(geometry->run_threads);
     lanes->runs_at_once = (unsigned)geometry->runs_at_once;
     lanes->sum_threads = (unsigned)(geometry->run_threads * geometry->runs_at_once);
     lanes->run_length = (unsigned)geometry->run_length;
@@ -238,8 +228,8 @@ static void encode_fragments(encoder *e) {
     mma->rows = (unsigned)geometry->extent[MODE_M];
     mma->columns = (unsigned)geometry->extent[MODE_N];
     mma->batches = (unsigned)geometry->extent[MODE_BATCH];
-    mma->row_units = make_divisor(geometry->row_units);
-    mma->column_units = make_divisor(geometry->column_units);
+    mma->row_units = divisor_of(geometry->row_units);
+    mma->column_units = divisor_of(geometry->column_units);
     mma->units = (unsigned)geometry->units;
     mma->row_table = geometry->shared.row_table;
     mma->column_table = geometry->shared.column_table;
@@ -256,7 +246,7 @@ static void encode_jobs(encoder *e) {
     box_parameters *out = e->out;
     for (int i = 0; i < geometry->grid_modes; i++) {
         int mode = geometry->grid[i];
-        out->grid[i] = (box_grid_mode){.count = make_divisor(geometry->count[mode]),
+        out->grid[i] = (box_grid_mode){.count = divisor_of(geometry->count[mode]),
                                        .last_edge = {e->last_edge[OPERAND_A][mode],
                                                      e->last_edge[OPERAND_B][mode],
                                                      e->last_edge[OPERAND_D][mode]}};
@@ -274,7 +264,7 @@ static void encode_jobs(encoder *e) {
     out->job_stride = e->choice->jobs_per_block ? 1 : (unsigned)geometry->blocks;
     out->full_blocks = (unsigned)(geometry->blocks - (e->choice->jobs_per_block ? 1 : missing));
     out->short_jobs = out->jobs_per_block - (unsigned)(e->choice->jobs_per_block ? missing : 1);
-    out->output_boxes = make_divisor(geometry->output_boxes);
+    out->output_boxes = divisor_of(geometry->output_boxes);
     out->steps = (unsigned)geometry->steps;
     out->steps_per_split = (unsigned)geometry->steps_per_split;
     out->split_stride = geometry->splits > 1 ? (long long)e->box->bytes[OPERAND_D] : 0;

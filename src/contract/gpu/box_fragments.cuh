@@ -1,8 +1,4 @@
 // A warp's ROWS x COLUMNS fragments of 16 x 8 sums, on the tensor cores.
-//
-// f32 and c64 are widened as they are read and multiplied as f64: where this kernel is used, the
-// f64 tensor cores are as fast as the f32 units, and need a fraction of their reads of shared
-// memory.
 
 // Where a lane's rows start in A's box and its columns in B's, in bytes.
 template <int ROWS, int COLUMNS> struct FragmentStarts { unsigned row[ROWS][2], column[COLUMNS]; };
@@ -17,44 +13,26 @@ template <class Stored, int ROWS, int COLUMNS, bool HALF = sizeof(Stored) == 2> 
     }
 
     // Where this lane's terms of a slice are.
-    static __device__ Term find(const box_parameters &p, unsigned slice) {
-        return shared_at<Term>(p.term_table)[TERMS * slice + threadIdx.x % 4];
+    static __device__ Term find(const box_parameters &p, Term buffers, unsigned slice) {
+        return buffers + shared_at<Term>(p.term_table)[TERMS * slice + threadIdx.x % 4];
     }
 
     // With RAGGED, the terms past the box's last count as zeros.
     template <bool RAGGED>
     __device__ void multiply(const box_parameters &p, const FragmentStarts<ROWS, COLUMNS> &starts,
                              Term term) {
-        auto read = [&](unsigned offset) {
-            return RAGGED && threadIdx.x % 4 >= p.terms % TERMS ? Stored{}
-                                                                : *shared_at<Stored>(offset);
-        };
-        double a[PARTS][ROWS][2];
+        const bool past_end = RAGGED && threadIdx.x % 4 >= p.terms % TERMS;
+        Widened<Stored, ROWS, 1> rows;
 #pragma unroll
-        for (int i = 0; i < 2 * ROWS; i++) {
-            const Stored value = read(starts.row[i / 2][i % 2] + term.a);
-            a[0][i / 2][i % 2] = real_part(value);
-            if constexpr (PARTS == 2)
-                a[1][i / 2][i % 2] = value.imag;
-        }
+        for (int i = 0; i < 2 * ROWS; i++)
+            rows.set(i, 0,
+                     past_end
+                         ? Stored{}
+                         : read_by_parts(shared_at<Stored>(starts.row[i / 2][i % 2] + term.a)));
 #pragma unroll
-        for (int j = 0; j < COLUMNS; j++) {
-            const Stored b = conjugate_if(read(starts.column[j] + term.b), p.output.conjugate_b);
-            const double real = real_part(b), imag = imag_part(b);
-#pragma unroll
-            for (int i = 0; i < ROWS; i++) {
-                ptx_mma_f64(sums[0][i][j], a[0][i], real);
-                if constexpr (PARTS == 2)
-                    ptx_mma_f64(sums[1][i][j], a[0][i], imag);
-            }
-#pragma unroll
-            for (int i = 0; i < ROWS; i++) {
-                if constexpr (PARTS == 2) {
-                    ptx_mma_f64(sums[0][i][j], a[1][i], negate_if(imag, true));
-                    ptx_mma_f64(sums[1][i][j], a[1][i], real);
-                }
-            }
-        }
+        for (int j = 0; j < COLUMNS; j++)
+            rows.add_products({past_end ? Stored{} : *shared_at<Stored>(starts.column[j] + term.b)},
+                              p.output.conjugate_b, sums, j);
     }
 };
 
@@ -117,10 +95,13 @@ template <class Stored, int ROWS, int COLUMNS> struct Fragments<Stored, ROWS, CO
         }
     }
 
-    static __device__ LaneTerms find(const box_parameters &p, unsigned slice) {
+    static __device__ LaneTerms find(const box_parameters &p, Term buffers, unsigned slice) {
         const TermPair *pairs =
             shared_at<TermPair>(p.term_table) + TERMS / 2 * slice + threadIdx.x % 4;
-        return {{pairs[0], pairs[4]}, {}};
+        const TermPair first = pairs[0], second = pairs[4];
+        return {{{buffers + first.low, buffers + first.high},
+                 {buffers + second.low, buffers + second.high}},
+                {}};
     }
 
     template <bool RAGGED>

@@ -177,7 +177,7 @@ static void measure_shape(const box_problem *self, const box_choice *choice, int
                 : shape->vector > 1 ? digits[0] / shape->vector
                                     : digits[0];
     bool fed = choice->family == BOX_FED && operand != OPERAND_D;
-    shape->cover = box_cover_digits(digits, count, fed ? BOX_COPYING_THREADS : choice->threads);
+    shape->cover = box_cover_digits(digits, count, fed ? RING_COPYING_THREADS : choice->threads);
 }
 
 /* Counts the elements and boxes, and checks the limits of the kernels' argument. */
@@ -325,7 +325,7 @@ static unsigned take(box_shared_map *map, int64_t bytes) {
 static bool map_shared_memory(const box_problem *self, const box_choice *choice,
                               box_geometry *out) {
     box_shared_map *map = &out->shared;
-    *map = (box_shared_map){.total = BOX_STAGE_BYTES * BOX_MAX_STAGES};
+    *map = (box_shared_map){.total = RING_STAGE_BYTES * RING_MAX_STAGES};
 
     const box_shape *output = &out->shape[OPERAND_D];
     if (!choice->direct) {

@@ -1,32 +1,5 @@
 // Turning indices into addresses: a block's jobs, its tables, and writing D's box.
 
-extern __shared__ __align__(16) unsigned char box_shared[];
-
-template <class T> __device__ inline T *shared_at(unsigned offset) {
-    return (T *)(box_shared + offset);
-}
-
-// A value that a warp's lanes agree on, held in a register. The compiler would otherwise read a
-// parameter again at each use, and treat a value from memory as if lanes could differ.
-template <class T> __device__ inline T held(T value) {
-    if constexpr (Element<T>::is_complex)
-        return {held(value.real), held(value.imag)};
-    else
-        return __shfl_sync(~0u, value, 0);
-}
-
-template <class T> __device__ inline T *held_pointer(T *pointer) {
-    pointer = (T *)held((unsigned long long)pointer);
-#ifndef BRIM_SIM
-    __builtin_assume(__isGlobal(pointer));
-#endif
-    return pointer;
-}
-
-__device__ inline unsigned quotient(unsigned n, const box_divisor &divisor) {
-    return (__umulhi(n, divisor.multiplier) + n) >> divisor.shift;
-}
-
 // The sums of a box_digit's fields over an index.
 struct alignas(16) Place {
     long long global;
@@ -39,12 +12,12 @@ __device__ inline Place read_place(unsigned table, unsigned index) {
     return {(long long)((unsigned long long)words.y << 32 | words.x), words.z, words.w};
 }
 
-__device__ inline Place decode(const box_parameters &p, box_index digits, unsigned index,
+__device__ inline Place decode(const box_parameters &p, digit_range digits, unsigned index,
                                long long *addend = nullptr) {
     Place place = {};
-#pragma unroll 1
+#pragma unroll UNROLL_IF_FIXED
     for (int i = digits.first; i < digits.first + digits.count; i++) {
-        const box_digit &digit = p.digits[i];
+        const box_digit &digit = arrays_of(p).digits[i];
         unsigned rest = __umulhi(index, digit.reciprocal);
         unsigned coordinate = index - rest * digit.extent;
         place.global += coordinate * digit.global;
@@ -69,7 +42,7 @@ struct Team {
 
 // Entries from `count` to `padded` are marked with `padding_edge`.
 __device__ inline void build_table(const box_parameters &p, Team team, unsigned table,
-                                   box_index digits, unsigned count, unsigned padded = 0,
+                                   digit_range digits, unsigned count, unsigned padded = 0,
                                    unsigned padding_edge = 0) {
 #pragma unroll 1
     for (unsigned i = team.member; i < max(count, padded); i += team.size)
@@ -79,6 +52,10 @@ __device__ inline void build_table(const box_parameters &p, Team team, unsigned 
 // Where one term of the sum is in the boxes of A and B, in bytes.
 struct alignas(8) Term {
     unsigned a, b;
+
+    __device__ Term operator+(Term other) const {
+        return {a + other.a, b + other.b};
+    }
 };
 
 template <class Stored> __device__ inline Term split_offsets(unsigned shared) {
@@ -110,11 +87,10 @@ struct Corner {
 template <int FIRST>
 __device__ inline void move_corner(const box_parameters &p, int begin, int end, unsigned index,
                                    Corner &corner) {
-#pragma unroll 1
+#pragma unroll UNROLL_IF_FIXED
     for (int i = begin; i < end; i++) {
-        const box_grid_mode &mode = p.grid[i];
-        unsigned rest = quotient(index, mode.count);
-        unsigned coordinate = index - rest * mode.count.value;
+        const box_grid_mode &mode = arrays_of(p).grid[i];
+        const unsigned coordinate = take_digit(index, mode.count);
         corner.offset[0] += coordinate * mode.stride[FIRST];
         corner.offset[1] += coordinate * mode.stride[FIRST + 1];
         if (coordinate == mode.count.value - 1) {
@@ -122,7 +98,6 @@ __device__ inline void move_corner(const box_parameters &p, int begin, int end, 
             if constexpr (FIRST == 0)
                 corner.edge[1] += mode.last_edge[1];
         }
-        index = rest;
     }
 }
 
@@ -172,10 +147,9 @@ __device__ inline int chunk_end(const box_walk &walk, const char *address, unsig
 template <int BYTES> struct alignas(BYTES) Chunk { unsigned words[BYTES / 4]; };
 template <> struct Chunk<2> { unsigned short half; };
 
-// Out of line, since it is large and seldom used.
 template <class Value>
-__device__ __noinline__ void finish_foreign(const output_parameters &out, long long c_offset,
-                                            long long d_offset, Value sum) {
+__device__ SELDOM_USED void finish_foreign(const output_parameters &out, long long c_offset,
+                                           long long d_offset, Value sum) {
     finish_any(out, c_offset, d_offset, sum);
 }
 

@@ -28,6 +28,7 @@ const box_kernel box_kernels[] = {
     {BOX_FED, REAL, 3, 3, 1},
     {BOX_FED, HALF | REAL, 4, 4, 1},
     {BOX_FED, REAL, 4, 5, 1},
+    {BOX_FED, HALF, 4, 8, 1},
 };
 
 const int box_kernel_count = COUNT_OF(box_kernels);

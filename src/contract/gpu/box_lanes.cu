@@ -17,8 +17,7 @@ __device__ inline void add_terms(const box_parameters &p, Term buffers, SumShare
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
         sums[i] = empty_sum<Value>();
-        Term start = split_offsets<Stored>(places[i].shared);
-        starts[i] = {buffers.a + start.a, buffers.b + start.b};
+        starts[i] = buffers + split_offsets<Stored>(places[i].shared);
     }
     auto add_term = [&](Term term) {
 #pragma unroll
@@ -166,6 +165,6 @@ __device__ inline void run_lanes(const box_parameters &p) {
 // COUNT is 1 if no thread has more than one output, and else BOX_OUTPUTS_AT_ONCE.
 template <class Stored, int INPUTS, int COUNT, int BLOCKS>
 __global__ void __launch_bounds__(BOX_MAX_THREADS, BLOCKS)
-    box_lanes(const __grid_constant__ box_parameters p) {
-    run_lanes<Stored, INPUTS, COUNT>(p);
+    box_lanes(const __grid_constant__ box_parameters given) {
+    run_lanes<Stored, INPUTS, COUNT>(with_fixed_values(given));
 }

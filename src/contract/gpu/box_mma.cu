@@ -13,6 +13,7 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
     using Sums = Fragments<Stored, ROWS, COLUMNS>;
     Sums fragments = {};
     unsigned batch, first_row, first_column;
+    FragmentStarts<ROWS, COLUMNS> starts;
 
     static __device__ void build_tables(const box_parameters &p) {
         const box_mma_parameters &mma = p.mma;
@@ -27,13 +28,6 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
             Writer<Stored>::build_tables(p, Team(6));
     }
 
-    __device__ void locate(const box_mma_parameters &mma, unsigned number) {
-        const unsigned rest = quotient(number, mma.column_units);
-        batch = quotient(rest, mma.row_units);
-        first_column = (number - rest * mma.column_units.value) * 8 * COLUMNS;
-        first_row = (rest - batch * mma.row_units.value) * 16 * ROWS;
-    }
-
     // A lane has every eighth row.
     __device__ const Place &row(const box_parameters &p, int index) const {
         return shared_at<Place>(p.mma.row_table)[first_row + 8 * index + threadIdx.x % 32 / 4];
@@ -43,29 +37,33 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
     __device__ const Place &column(const box_parameters &p, int fragment, unsigned lane,
                                    unsigned second) const {
         const unsigned within = p.mma.paired_columns ? 2 * (lane % 4) + second
-                                : second             ? BOX_SECOND_COLUMN(lane, sizeof(Stored))
+                                : second             ? SECOND_COLUMN(lane, sizeof(Stored))
                                                      : lane % 4;
         return shared_at<Place>(p.mma.column_table)[first_column + 8 * fragment + within];
     }
 
-    __device__ void multiply(const box_parameters &p, Term buffers) {
+    __device__ void locate(const box_parameters &p, unsigned number) {
+        first_column = take_digit(number, p.mma.column_units) * 8 * COLUMNS;
+        first_row = take_digit(number, p.mma.row_units) * 16 * ROWS;
+        batch = number;
         const unsigned entry = shared_at<Place>(p.mma.batch_table)[batch].shared;
-        FragmentStarts<ROWS, COLUMNS> starts;
 #pragma unroll
         for (int i = 0; i < 2 * ROWS; i++)
-            starts.row[i / 2][i % 2] =
-                buffers.a + split_offsets<Stored>(entry + row(p, i).shared).a;
+            starts.row[i / 2][i % 2] = split_offsets<Stored>(entry + row(p, i).shared).a;
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++)
             starts.column[j] =
-                buffers.b + split_offsets<Stored>(
-                                entry + column(p, j, threadIdx.x / 8, threadIdx.x / 4 % 2).shared)
-                                .b;
+                split_offsets<Stored>(entry +
+                                      column(p, j, threadIdx.x / 8, threadIdx.x / 4 % 2).shared)
+                    .b;
+    }
+
+    __device__ void multiply(const box_parameters &p, Term buffers) {
         const unsigned slices = p.terms / Sums::TERMS;
-        auto terms = Sums::find(p, 0);
+        auto terms = Sums::find(p, buffers, 0);
 #pragma unroll(sizeof(Sums) <= 256 ? 2 : 1)
         for (unsigned slice = 0; slice < slices; slice++) {
-            const auto next = Sums::find(p, slice + 1);
+            const auto next = Sums::find(p, buffers, slice + 1);
             fragments.template multiply<false>(p, starts, terms);
             terms = next;
         }
@@ -78,28 +76,23 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
         const unsigned start =
             staging_start(p, corner) + shared_at<Place>(p.mma.batch_table)[batch].global;
         const Scaling<Value> scale(p.output, held(alpha_of<Value>(p.output)));
-        // Padding's marks put its offsets out of range, which leaves one test for each element.
-        auto offset_of = [](const Place &at) {
-            return unsigned(at.global) | (at.edge & (PADDING_ROW | PADDING_COLUMN));
-        };
+        // Padding repeats the first row or column, so it writes the same values to the same places.
         unsigned rows[2 * ROWS], columns[2 * COLUMNS];
 #pragma unroll
         for (int i = 0; i < 2 * ROWS; i++)
-            rows[i] = start + offset_of(row(p, i));
+            rows[i] = start + unsigned(row(p, i).global);
 #pragma unroll
         for (int j = 0; j < 2 * COLUMNS; j++)
-            columns[j] = offset_of(column(p, j / 2, threadIdx.x, j % 2));
+            columns[j] = unsigned(column(p, j / 2, threadIdx.x, j % 2).global);
 #pragma unroll
         for (int j = 0; j < 2 * COLUMNS; j++) {
 #pragma unroll
             for (int i = 0; i < 2 * ROWS; i++) {
                 const Value sum = fragments.get(i / 2, j / 2, 2 * (i % 2) + j % 2);
-                const Stored finished = Stored(scale(sum));
-                const unsigned offset = rows[i] + columns[j];
-                if (PACKED && offset < PADDING_ROW)
-                    *shared_at<Stored>(offset) = finished;
-                else if (offset < PADDING_ROW)
-                    *shared_at<Value>(offset) = sum;
+                if constexpr (PACKED)
+                    *shared_at<Stored>(rows[i] + columns[j]) = Stored(scale(sum));
+                else
+                    *shared_at<Value>(rows[i] + columns[j]) = sum;
             }
         }
     }
@@ -163,7 +156,7 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
         }
     }
 
-    __device__ void finish(const box_parameters &p, const Corner &corner) {
+    __device__ void finish(const box_parameters &p, const Corner &corner) const {
         if (sizeof(Stored) < 16 && p.mma.packed) {
             stage<true>(p, corner);
         } else if (p.mma.staging) {
@@ -173,7 +166,6 @@ template <class Stored, int ROWS, int COLUMNS> struct Unit {
         } else {
             store<1>(p, corner);
         }
-        fragments = {};
     }
 };
 
@@ -238,18 +230,25 @@ __device__ inline void run_units(const box_parameters &p, Pipeline &pipeline, un
     const unsigned warp = held(threadIdx.x / 32);
     for (unsigned index = 0; index < count_jobs(p); index++) {
         const Job &job = job_at(p, index);
-        // A job of several steps has no more than one unit a warp, so its sums carry over.
-        WarpUnit unit;
-        for (unsigned left = held(job.end_step - job.first_step); left > 0; left--) {
-            const Term buffers = pipeline.acquire(p, build_tables);
+        const unsigned steps = held(job.end_step - job.first_step), units = p.mma.units;
+        Term buffers;
+        // A job of several steps has no more than one unit a warp, and so takes one pass.
 #pragma unroll 1
-            for (unsigned number = warp; number < p.mma.units; number += warps) {
-                unit.locate(p.mma, number);
-                unit.multiply(p, buffers);
-                if (left == 1)
-                    unit.finish(p, Corner(job.outputs));
+        for (unsigned number = warp; number < max(units, warps); number += warps) {
+            WarpUnit unit;
+#pragma unroll 1
+            for (unsigned step = 0; step < steps; step++) {
+                if (number == warp)
+                    buffers = pipeline.acquire(p, build_tables);
+                if (number < units && step == 0)
+                    unit.locate(p, number);
+                if (number < units)
+                    unit.multiply(p, buffers);
+                if (number + warps >= units)
+                    pipeline.release(p);
             }
-            pipeline.release(p);
+            if (number < units)
+                unit.finish(p, Corner(job.outputs));
         }
         if (p.mma.staging) {
             const Writer<Stored> writer(p, threadIdx.x);
@@ -266,15 +265,17 @@ __device__ inline void run_units(const box_parameters &p, Pipeline &pipeline, un
 
 template <class Stored, int ROWS, int COLUMNS, int BLOCKS>
 __global__ void __launch_bounds__(BOX_MAX_THREADS, BLOCKS)
-    box_mma(const __grid_constant__ box_parameters p) {
+    box_mma(const __grid_constant__ box_parameters given) {
+    const box_parameters &p = with_fixed_values(given);
     SharedPipeline<Stored, 2> pipeline(p);
     run_units<Stored, ROWS, COLUMNS>(p, pipeline, blockDim.x / 32);
 }
 
 // With warps of its own for copying, so that one block can keep the tensor cores busy.
 template <class Stored, int ROWS, int COLUMNS>
-__global__ void __launch_bounds__(BOX_MAX_THREADS + BOX_COPYING_THREADS, 1)
-    box_mma_fed(const __grid_constant__ box_parameters p) {
+__global__ void __launch_bounds__(BOX_MAX_THREADS + RING_COPYING_THREADS, 1)
+    box_mma_fed(const __grid_constant__ box_parameters given) {
+    const box_parameters &p = with_fixed_values(given);
     SplitPipeline pipeline;
     pipeline.build_barriers(p);
     Feeder<Stored, 2>::build_tables(p);

@@ -2,6 +2,7 @@
  * operand's order; each stride in turn is tried against a few of the kernel's real accesses. */
 #include "base/integer.h"
 #include "contract/gpu/box.h"
+#include "contract/gpu/machine.h"
 #include "tensor/type.h"
 
 #include <string.h>
@@ -42,7 +43,7 @@ static void sample_lanes(accesses *self, const box_problem *box, const box_choic
     terms.count = box_flat_modes(box, choice, geometry, MODE_K, terms.modes);
     int output_threads = geometry->shape[OPERAND_D].cover.threads;
     int busy = output_threads * geometry->run_threads * geometry->runs_at_once;
-    self->sample_count = (int)min_i64(MAX_SAMPLES, ceil_div(busy, WARP));
+    self->sample_count = (int)min_i64(self->sample_count, ceil_div(busy, WARP));
     for (int thread = 0; thread < self->sample_count * WARP && thread < busy; thread++) {
         unsigned short *coordinate = self->coordinate[thread / WARP][thread % WARP];
         int part = thread / output_threads;
@@ -64,13 +65,12 @@ static void sample_fragments(accesses *self, const box_problem *box, const box_c
     inner.count =
         box_flat_modes(box, choice, geometry, operand == OPERAND_D ? MODE_N : MODE_K, inner.modes);
     int spacing = self->element_size == 2 ? 2 : 1, size = type_size(box->stored);
-    self->sample_count = MAX_SAMPLES;
-    for (int sample = 0; sample < MAX_SAMPLES; sample++) {
+    for (int sample = 0; sample < self->sample_count; sample++) {
         for (int lane = 0; lane < WARP; lane++) {
             unsigned short *coordinate = self->coordinate[sample][lane];
             int across = lane / 4;
             if (operand == OPERAND_B && !geometry->paired_columns)
-                across = across % 2 ? BOX_SECOND_COLUMN(across / 2, size) : across / 2;
+                across = across % 2 ? SECOND_COLUMN(across / 2, size) : across / 2;
             set_coordinates(self, choice, &outer, 8 * sample + across, coordinate);
             set_coordinates(self, choice, &inner,
                             (operand == OPERAND_D ? 1 : spacing) * (4 * sample + lane % 4),
@@ -148,6 +148,7 @@ void box_pad(const box_problem *self, const box_choice *choice, const box_geomet
     accesses seen = {.element_size = box_held_size(self, choice, operand),
                      .shifted_vector = shape->chunks ? shape->vector : 0,
                      .after_run = 1,
+                     .sample_count = gpu_is_small(&self->problem) ? 1 : MAX_SAMPLES,
                      .run_room = shape->chunks * shape->vector};
 
     for (int i = 0; i < self->rank[operand]; i++) {

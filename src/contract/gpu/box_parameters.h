@@ -17,22 +17,14 @@
 enum {
     BOX_MAX_DIGITS = 64,
     BOX_MAX_GRID_MODES = 24,
-    BOX_MAX_STAGES = 4,
-    BOX_STAGE_BYTES = 32, /* each stage's barriers and buffers, at the start of shared memory */
-    BOX_MAX_JOBS = 64,    /* of one block */
+    BOX_MAX_JOBS = 64, /* of one block */
     BOX_JOB_BYTES = 64,
     BOX_COPIES_AT_ONCE = 4,   /* a walk's table has room for a multiple of this */
     BOX_MAX_ELEMENTS = 65535, /* of one operand in shared memory, padding included */
-    BOX_MAX_THREADS = 256,    /* that compute */
-    BOX_COPYING_THREADS = 256,
+    BOX_MAX_THREADS = RING_COMPUTING_THREADS,
     BOX_OUTPUTS_AT_ONCE = 4, /* for each thread */
     BOX_EDGE_BITS = 30,      /* the two above mark the rows and columns that pad a fragment */
 };
-
-/* Divides numbers under 2^31: the quotient is (mulhi(n, multiplier) + n) >> shift. */
-typedef struct box_divisor {
-    unsigned value, multiplier, shift;
-} box_divisor;
 
 /* One digit of an index under 2^16, and what a step in it adds. */
 typedef struct box_digit {
@@ -43,14 +35,9 @@ typedef struct box_digit {
     unsigned extent, reciprocal; /* 2^32 / extent, rounded up */
 } box_digit;
 
-/* A stretch of box_parameters.digits, fastest first. */
-typedef struct box_index {
-    int first, count;
-} box_index;
-
 /* How a block visits one operand's box: each element is a thread's place plus an iteration's. */
 typedef struct box_walk {
-    box_index thread_index, iteration_index;
+    digit_range thread_index, iteration_index;
     unsigned threads, iterations;
     /* Threads from `tail_threads` on stop after `short_iterations`. */
     unsigned tail_threads, short_iterations;
@@ -73,13 +60,13 @@ typedef struct box_input {
 /* A mode with more than one box. */
 typedef struct box_grid_mode {
     long long stride[4]; /* bytes from box to box, in A, B, C and D */
-    box_divisor count;
+    fast_divisor count;
     unsigned last_edge[3]; /* what the last box adds, in A, B and D */
 } box_grid_mode;
 
 /* Threads each sum whole elements of D, or share a few. */
 typedef struct box_lanes_parameters {
-    box_divisor output_threads, run_threads;
+    fast_divisor output_threads, run_threads;
     unsigned sum_threads, runs_at_once; /* sum_threads is run_threads * runs_at_once */
     unsigned run_length, run_stride[2]; /* the sum's first digit; strides in bytes */
     unsigned scratch;                   /* shared memory for joining threads' sums */
@@ -87,9 +74,9 @@ typedef struct box_lanes_parameters {
 
 /* Warps each multiply "units": a few fragments' worth of rows and columns, in one batch entry. */
 typedef struct box_mma_parameters {
-    box_index row_index, column_index, batch_index;
+    digit_range row_index, column_index, batch_index;
     unsigned rows, columns, batches;
-    box_divisor row_units, column_units;
+    fast_divisor row_units, column_units;
     unsigned units;
     unsigned row_table, column_table, batch_table;
     /* Where D's box is gathered before it is written, or 0 to store from registers. With staging,
@@ -100,10 +87,6 @@ typedef struct box_mma_parameters {
     unsigned paired_terms[2]; /* 16-bit terms 2k and 2k + 1 are one aligned word */
 } box_mma_parameters;
 
-/* Which of a fragment's 8 columns is a lane's second, unless its two are paired; its first is
- * `lane % 4`. One store then covers 4 neighbours, and reads of B still avoid each other's banks. */
-#define BOX_SECOND_COLUMN(lane, element_size) (4 + ((lane) % 4 ^ ((element_size) == 16 ? 1 : 2)))
-
 typedef struct box_parameters {
     output_parameters output;
     box_input input[2];
@@ -111,7 +94,7 @@ typedef struct box_parameters {
     unsigned addend_table; /* C's offsets for output_walk's iterations; 0 if they are D's */
 
     /* The terms within a box; for lanes, without the first digit. */
-    box_index term_index;
+    digit_range term_index;
     unsigned terms, term_table;
 
     /* A job is one box of D, for one split of the sum. Its steps go through the boxes of the sum.
@@ -119,7 +102,7 @@ typedef struct box_parameters {
     unsigned jobs_per_block, full_blocks, short_jobs; /* the blocks after the full ones do fewer */
     unsigned job_table;
     unsigned block_stride, job_stride; /* a block starts at its number times block_stride */
-    box_divisor output_boxes;
+    fast_divisor output_boxes;
     unsigned steps, steps_per_split;
     long long split_stride; /* bytes in D */
     int output_grid_modes, grid_modes;

@@ -38,7 +38,7 @@ template <class Stored> struct Copy {
 #if __CUDA_ARCH__ >= 800
     // A copy that follows a read of shared memory stalls, so the places are read a few at a time.
     template <class Start> __device__ void asynchronously(Start start_copy) const {
-        const unsigned base = ptx_shared_address(box_shared);
+        const unsigned base = ptx_shared_address(block_shared);
 #pragma unroll 1
         for (unsigned first = 0; first < iterations; first += BOX_COPIES_AT_ONCE) {
             Place places[BOX_COPIES_AT_ONCE];
@@ -98,12 +98,10 @@ template <class Stored> struct Copy {
     }
 };
 
-struct Stage {
-    unsigned long long filled, emptied; // barriers, where warps of their own copy
-    Term buffers;
-    unsigned long long unused;
-};
-static_assert(sizeof(Stage) == BOX_STAGE_BYTES);
+// Where a stage's boxes start.
+__device__ inline Term &stage_buffers(unsigned stage) {
+    return *(Term *)shared_at<Stage>(0)[stage].notes;
+}
 
 // Goes through a block's steps ahead of those who compute, and starts each one's copies.
 template <class Stored, int INPUTS> struct Feeder {
@@ -157,7 +155,7 @@ template <class Stored, int INPUTS> struct Feeder {
                     .run(input);
         }
         if (thread == 0)
-            shared_at<Stage>(0)[stage].buffers = {buffers[0], buffers[1]};
+            stage_buffers(stage) = {buffers[0], buffers[1]};
         job += number + 1 == end;
         step = number + 1 == end ? 0 : step + 1;
     }
@@ -198,7 +196,7 @@ template <class Stored, int INPUTS> struct SharedPipeline {
             ptx_copy_wait<2>();
 #endif
         __syncthreads();
-        return shared_at<Stage>(0)[stage].buffers;
+        return stage_buffers(stage);
     }
 
     __device__ void release(const box_parameters &) {}
@@ -210,68 +208,40 @@ template <class Stored, int INPUTS> struct SharedPipeline {
 
 #if __CUDA_ARCH__ >= 800
 
-// Eight warps copy and eight compute, joined by two barriers a stage .
+// Eight warps copy and eight compute.
 struct SplitPipeline {
-    unsigned stage = 0, parity = 0;
+    Ring ring;
 
-    static __device__ unsigned filled(unsigned stage) {
-        return ptx_shared_address(&shared_at<Stage>(0)[stage].filled);
-    }
-
-    static __device__ unsigned emptied(unsigned stage) {
-        return ptx_shared_address(&shared_at<Stage>(0)[stage].emptied);
-    }
-
+    // The extra arrival follows the first thread's note of where the buffers are.
     static __device__ void build_barriers(const box_parameters &p) {
-        if (threadIdx.x < p.stages) {
-            ptx_barrier_init(filled(threadIdx.x), BOX_COPYING_THREADS + 1);
-            ptx_barrier_init(emptied(threadIdx.x), BOX_MAX_THREADS / 32);
-        }
-    }
-
-    __device__ void advance(const box_parameters &p) {
-        if (++stage == p.stages) {
-            stage = 0;
-            parity ^= 1;
-        }
+        Ring::build(p.stages, RING_COPYING_THREADS + 1);
     }
 
     template <class Stored> __device__ void feed_all(const box_parameters &p, unsigned thread) {
         Feeder<Stored, 2> feeder(p, thread);
         const bool all_async = p.input[0].copy_bytes >= 4 && p.input[1].copy_bytes >= 4;
-        for (unsigned fed = 0; feeder.has_more(p); fed++) {
-            if (fed >= p.stages)
-                ptx_barrier_wait(emptied(stage), parity ^ 1);
-            feeder.feed(p, stage);
-            // One more arrival, which follows the first thread's note of where the buffers are.
+        for (; feeder.has_more(p); ring.advance(p.stages)) {
+            ring.wait_until_empty();
+            feeder.feed(p, ring.stage);
             if (thread == 0)
-                ptx_barrier_arrive(filled(stage));
+                ptx_barrier_arrive(ring.filled());
             if (all_async) {
-                ptx_barrier_arrive_after_copies(filled(stage));
+                ptx_barrier_arrive_after_copies(ring.filled());
             } else {
                 wait_for_copies();
-                ptx_barrier_arrive(filled(stage));
+                ptx_barrier_arrive(ring.filled());
             }
-            advance(p);
         }
         wait_for_copies();
     }
 
-    static __device__ void wait_for_copies() {
-        ptx_copy_commit();
-        ptx_copy_wait<0>();
-    }
-
     template <class Work> __device__ Term acquire(const box_parameters &, Work) {
-        ptx_barrier_wait(filled(stage), parity);
-        return shared_at<Stage>(0)[stage].buffers;
+        ring.wait_until_full();
+        return stage_buffers(ring.stage);
     }
 
     __device__ void release(const box_parameters &p) {
-        __syncwarp();
-        if (threadIdx.x % 32 == 0)
-            ptx_barrier_arrive(emptied(stage));
-        advance(p);
+        ring.release(p.stages);
     }
 
     __device__ void synchronize() const {

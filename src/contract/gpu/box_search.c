@@ -8,7 +8,7 @@
 enum { MAX_TILE = 16384 };
 
 typedef struct search {
-    const box_weights *weights;
+    const gpu_weights *weights;
     const box_problem *views;
     uint64_t random;
     int tries_left;
@@ -97,6 +97,20 @@ static void widen_output(const search *s, box_choice *choice, int side) {
     }
 }
 
+/* Gives every operand a short run, which saves half of the doublings. */
+static void start_with_runs(const search *s, box_choice *choice) {
+    const box_problem *view = &s->views[0];
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        int64_t room = 8;
+        for (int i = 0; operand != OPERAND_C && i < view->rank[operand] && room > 1; i++) {
+            int mode = view->order[operand][i];
+            choice->tile[mode] =
+                (int)max_i64(choice->tile[mode], even_tile(extent_of(s, mode), room, 4));
+            room /= choice->tile[mode];
+        }
+    }
+}
+
 /* A box so small that it does not fit has too many boxes, and grows in the first mode that it can.
  */
 static double grow(search *s, box_choice *choice) {
@@ -167,7 +181,7 @@ static void change_option(search *s, box_choice *choice) {
     bool fed = choice->family == BOX_FED;
     switch (draw(s, choice->family == BOX_LANES ? 5 : 8)) {
     case 0:
-        choice->stages = fed ? 2 + draw(s, BOX_MAX_STAGES - 1) : 1 + draw(s, 3);
+        choice->stages = fed ? 2 + draw(s, RING_MAX_STAGES - 1) : 1 + draw(s, 3);
         break;
     case 1:
         choice->jobs_per_block = jobs[draw(s, COUNT_OF(jobs))];
@@ -209,7 +223,7 @@ static void anneal(search *s, box_choice choice, double seconds, int tries) {
     }
 }
 
-double box_search(const box_weights *weights, const box_problem views[2], box_family family,
+double box_search(const gpu_weights *weights, const box_problem views[2], box_family family,
                   int tries, unsigned seed, box_choice *best) {
     search s = {.weights = weights,
                 .views = views,
@@ -237,6 +251,8 @@ double box_search(const box_weights *weights, const box_problem views[2], box_fa
             choice.tile[i] = 1;
         if (start % 2)
             widen_output(&s, &choice, family == BOX_FED ? 80 : 40);
+        else
+            start_with_runs(&s, &choice);
         grow(&s, &choice);
     }
     if (!isinf(s.best_seconds))

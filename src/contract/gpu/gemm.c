@@ -120,44 +120,69 @@ static bool match(const problem *given, gemm_shape *out) {
            match_input(&p, OPERAND_B, &out->k, &out->n, out);
 }
 
-/* The tensor cores' kernels need rows that start on 16 bytes. */
-static double misalignment_slowdown(const problem *p, const gemm_shape *shape) {
-    int64_t starts = 16;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        if (operand != OPERAND_C)
-            starts |=
-                p->alignment[operand] | (shape->leading[operand] | shape->batch.stride[operand]) *
-                                            type_size(p->type[operand]);
-    if (starts % 16 == 0)
-        return 1;
-    return type_size(shape->input_type) > 2 ? 1.25 : starts % 4 == 0 ? 2.5 : 4;
+/* How cuBLAS behaves for a type, from its timings on random GEMMs on an H100. */
+typedef struct habits {
+    int tile;
+    double half_tile; /* the slowdown of the narrower tiles that it has for a short side */
+    double ramp;      /* a tile's start and end cost as much as this many terms */
+    double scale;
+    double ragged_rows,
+        rows_off_lines; /* the slowdowns where rows are not multiples of 16 and 128 bytes */
+} habits;
+
+static const habits HABITS[] = {
+    [BRIM_F16] = {128, 1.43, 40, 1, 6, 1.15}, [BRIM_BF16] = {128, 1.43, 40, 1, 6, 1.15},
+    [BRIM_F32] = {64, 1.24, 26, 1.08, 1, 1},  [BRIM_F64] = {64, 1.21, 43, 0.94, 1.35, 1.06},
+    [BRIM_C64] = {64, 1.07, 16, 0.95, 1, 1},  [BRIM_C128] = {64, 1.05, 40, 1.03, 1, 1.05}};
+
+int gemm_row_multiple(brim_type type) {
+    return HABITS[type].ragged_rows > 1 ? 16 / type_size(type) : 1;
 }
 
-/* cuBLAS has narrower tiles for a short side, which run a little slower. */
-static double padded_side(int64_t extent, int64_t tile) {
-    return fmin((double)round_up(extent, tile), 1.2 * (double)round_up(extent, tile / 2));
+/* Its quick kernels need rows that both start and end on 16 bytes. */
+static double alignment_slowdown(const problem *p, const gemm_shape *shape) {
+    const int64_t rows[OPERAND_COUNT] = {
+        (shape->operation[OPERAND_A] == CUBLAS_OP_N ? shape->m : shape->k).extent,
+        (shape->operation[OPERAND_B] == CUBLAS_OP_N ? shape->k : shape->n).extent, 0,
+        shape->m.extent};
+    int64_t starts = 0, ends = 0;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        if (operand == OPERAND_C)
+            continue;
+        int size = type_size(p->type[operand]);
+        starts |= p->alignment[operand] % PROBLEM_MAX_ALIGNMENT |
+                  (shape->leading[operand] | shape->batch.stride[operand]) * size;
+        ends |= rows[operand] * size;
+    }
+    const habits *habit = &HABITS[shape->input_type];
+    return (starts | ends) % 16 ? habit->ragged_rows : starts % 128 ? habit->rows_off_lines : 1;
+}
+
+static double padded_side(const habits *habit, int64_t extent) {
+    return fmin((double)round_up(extent, habit->tile),
+                habit->half_tile * (double)round_up(extent, habit->tile / 2));
 }
 
 static double predict(const brim_device *device, const problem *p, const gemm_shape *shape) {
-    bool is_complex = type_is_complex(shape->compute), half = type_size(shape->input_type) == 2;
-    int64_t tile = is_complex ? 32 : half ? 128 : 64;
+    const habits *habit = &HABITS[shape->input_type];
     double m = (double)shape->m.extent, n = (double)shape->n.extent, k = (double)shape->k.extent;
-    double batch = (double)shape->batch.extent;
+    double batch = (double)shape->batch.extent, slowdown = alignment_slowdown(p, shape);
     double outputs =
-        padded_side(shape->m.extent, tile) * padded_side(shape->n.extent, tile) * batch;
+        padded_side(habit, shape->m.extent) * padded_side(habit, shape->n.extent) * batch;
     /* The last wave of tiles is partly idle, though a lone product splits its sum to fill it. */
-    double wave = 2.0 * device->properties.processors * (double)(tile * tile);
+    double wave = (double)device->properties.processors * habit->tile * habit->tile;
     double paid =
-        outputs < wave && batch == 1 ? fmin(wave, 1.7 * outputs) : fmax(wave, outputs + wave / 2);
-    /* A tile's start and end cost as much as this many terms. */
-    double ramp = half ? 100 : is_complex ? 12 : 36;
-    double flops = (is_complex ? 8.3 : 1.92) * paid * (k + ramp) * misalignment_slowdown(p, shape);
+        outputs < wave && batch == 1 ? fmin(wave, 1.2 * outputs) : fmax(wave, outputs + wave / 2);
+    double flops = (type_is_complex(shape->compute) ? 8 : 2) * paid * (k + habit->ramp) *
+                   habit->scale * slowdown;
     double inputs = m * (shape->batch.stride[OPERAND_A] ? batch : 1) +
                     n * (shape->batch.stride[OPERAND_B] ? batch : 1);
-    double bytes = 1.25 * batch * m * n * type_size(shape->output_type) +
-                   k * inputs * type_size(shape->input_type);
+    double bytes = (1.1 * batch * m * n * type_size(shape->output_type) +
+                    k * inputs * type_size(shape->input_type)) *
+                   fmin(slowdown, 1 + slowdown / 6);
     double computing = flops / gpu_gemm_rate(device, shape->input_type, shape->allow_tf32);
-    double seconds = cbrt(pow(computing, 3) + pow(bytes / gpu_copy_rate(device), 3));
+    double moving = bytes / gpu_copy_rate(device);
+    double seconds = cbrt(computing * computing * computing + moving * moving * moving);
     /* The extra launch stands for cuBLAS's own time on the host. */
     return GPU_LAUNCH_SECONDS + (double)shape->calls * (2 * GPU_LAUNCH_SECONDS + seconds);
 }

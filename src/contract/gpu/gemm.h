@@ -7,6 +7,9 @@
 /* The seconds for a canonical problem as strided GEMMs, or infinity if it is not made of them. */
 double gemm_predict(const brim_device *device, const problem *p);
 
+/* cuBLAS is quick only if the matrices' contiguous sides are multiples of this. */
+int gemm_row_multiple(brim_type type);
+
 /* Whether cuBLAS can be loaded. This loads it. */
 brim_status gemm_is_available(brim_device *device, bool *available);
 

@@ -2,6 +2,8 @@
 
 #include "tensor/type.h"
 
+#include <math.h>
+
 double gpu_copy_rate(const brim_device *device) {
     return 0.9 * device->properties.memory_bytes_per_second;
 }
@@ -25,4 +27,23 @@ static double flops_per_cycle(const brim_device *device, brim_type type, bool al
 double gpu_gemm_rate(const brim_device *device, brim_type type, bool allow_tf32) {
     const device_properties *gpu = &device->properties;
     return flops_per_cycle(device, type, allow_tf32) * gpu->processors * gpu->clock_hz;
+}
+
+double gpu_least_seconds(const brim_device *device, const problem *p) {
+    brim_type first = p->type[OPERAND_A];
+    bool narrow = p->type[OPERAND_B] == first && problem_compute_type(first, first) == p->compute;
+    return fmax(problem_bytes(p) / gpu_copy_rate(device),
+                problem_flops(p) /
+                    gpu_gemm_rate(device, narrow ? first : p->compute, p->allow_tf32));
+}
+
+bool gpu_is_small(const problem *p) {
+    return problem_flops(p) < 1e9 && problem_bytes(p) < 16e6;
+}
+
+double gpu_products_per_element(const problem *p) {
+    double elements = (double)problem_elements(p, OPERAND_D);
+    for (int input = 0; input < p->input_count; input++)
+        elements += (double)problem_elements(p, input);
+    return problem_flops(p) / (type_is_complex(p->compute) ? 8 : 2) / elements;
 }

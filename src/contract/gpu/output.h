@@ -1,7 +1,8 @@
-/* Filling in how a kernel finishes the elements of D. */
+/* Filling in what every kernel's argument has. */
 #ifndef BRIM_CONTRACT_GPU_OUTPUT_H
 #define BRIM_CONTRACT_GPU_OUTPUT_H
 
+#include "contract/gpu/kernel_parameters.h"
 #include "contract/gpu/output_parameters.h"
 #include "contract/strategy.h"
 
@@ -9,6 +10,9 @@ enum { KERNEL_ENTRY_CAPACITY = 64 };
 
 /* What the kernels call a type. */
 const char *kernel_type_name(brim_type type);
+
+/* For a value from 1 to 2^31. */
+fast_divisor divisor_of(int64_t value);
 
 /* The part that a problem fixes. */
 output_parameters output_for_problem(const problem *p);

@@ -87,6 +87,20 @@ __device__ inline void ptx_mma_f64(double (&d)[4], const double (&a)[2], double 
 #endif
 }
 
+// 16 x 8 x 8: two of those, with half of the traffic to the sums' registers.
+__device__ inline void ptx_mma_f64_twice(double (&d)[4], const double (&a)[2][2], double first_b,
+                                         double second_b) {
+#if __CUDA_ARCH__ >= 900
+    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+        : "d"(a[0][0]), "d"(a[0][1]), "d"(a[1][0]), "d"(a[1][1]), "d"(first_b), "d"(second_b));
+#else
+    ptx_mma_f64(d, a[0], first_b);
+    ptx_mma_f64(d, a[1], second_b);
+#endif
+}
+
 // 16 x 8 x 16, on words of two neighbours in K: a holds (g, 2t), (g + 8, 2t), (g, 2t + 8) and
 // (g + 8, 2t + 8); b holds (2t, g) and (2t + 8, g).
 __device__ inline void ptx_mma_f16(float (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {

@@ -1,0 +1,269 @@
+/* Predicts the gather kernel's time, and tries the tiles that could be best. A step takes about as
+ * long as the busiest of the tensor cores, L1, L2 and the copying warps. The output is written
+ * between jobs, and DRAM bounds the whole. */
+#include "base/integer.h"
+#include "contract/gpu/gather.h"
+#include "contract/gpu/machine.h"
+#include "contract/gpu/split.h"
+#include "contract/gpu/traffic.h"
+#include "tensor/type.h"
+
+#include <math.h>
+
+/* A multiprocessor's cycles. */
+typedef struct step_cycles {
+    double tensor, shared, l2, copying;
+} step_cycles;
+
+typedef struct model {
+    const gpu_weights *w;
+    const gather_problem *flat;
+    const gather_choice *choice;
+    const gather_geometry *g;
+    double lines[2]; /* in the average tile */
+} model;
+
+/* The aligned blocks of memory that each byte of a run brings. */
+static double blocks_per_byte(memory_run run, int block) {
+    return blocks_touched(run.bytes, run.alignment, block) / run.bytes;
+}
+
+/* Along one side, the fragments of the two warps that share the busiest tensor core. */
+static double busiest_share(int fragments, int warps) {
+    int each = fragments / warps, more = fragments % warps;
+    return warps == 2   ? fragments
+           : warps == 8 ? 2 * each + (more > 0) + (more > 4)
+                        : each + (more > 0);
+}
+
+static void add_products(const model *m, step_cycles *cycles) {
+    const gather_geometry *g = m->g;
+    bool is_complex = type_is_complex(m->flat->problem.compute);
+    double products = is_complex ? 4 : 1, reads = 0;
+    for (int side = 0; side < 2; side++) {
+        int full = m->choice->fragments[side], unit = g->tile_lines[side] / full;
+        int last =
+            (int)ceil_div(m->flat->extent[MODE_M + side], unit) - (g->tiles[side] - 1) * full;
+        /* Blocks get the short tiles unevenly, and with few jobs most get none. */
+        double share = busiest_share(full, g->warps[side]);
+        double saved = g->warps[side] <= 2 ? share - last : 0;
+        products *= share - saved / g->tiles[side] * (g->jobs > 4 * g->blocks);
+        reads += m->lines[side] / 8 * g->warps[!side];
+    }
+    double slices = GATHER_STEP_TERMS / 4.0;
+    double widened = type_is_double(m->flat->problem.compute) ? 0 : reads * (is_complex ? 2 : 1);
+    cycles->tensor = slices * (products * m->w->gather_product + widened * m->w->gather_widen) +
+                     m->w->gather_step;
+    cycles->shared = slices * reads * m->flat->size / 4 * m->w->gather_read;
+}
+
+static void add_copies(const model *m, int side, step_cycles *cycles) {
+    const gpu_weights *w = m->w;
+    int window[MODE_ROLE_COUNT], vector = m->g->vector[side];
+    gather_patch_window(side, m->choice->patch[side], vector, window);
+    memory_run patch = gather_measure_run(m->flat, side, window);
+    window[MODE_K] = GATHER_STEP_TERMS;
+    window[MODE_M + side] = m->g->tile_lines[side];
+    /* Narrow copies pass through L1, which keeps a step's sectors if shared memory leaves it room.
+     */
+    bool narrow = vector * m->flat->size < 16;
+    memory_run fetched = narrow ? gather_measure_run(m->flat, side, window) : patch;
+    double bytes = m->lines[side] * GATHER_STEP_TERMS * m->flat->size;
+    double copies = m->lines[side] * GATHER_STEP_TERMS / 32 / vector;
+    double crowding = larger(
+        0, m->g->shared_bytes / (double)m->flat->device->properties.shared_per_processor - 0.7);
+    cycles->shared +=
+        copies *
+            (narrow ? w->gather_narrow_copy + crowding * w->gather_crowded_copy : w->gather_copy) +
+        bytes * (blocks_per_byte(patch, LINE) * (narrow ? w->gather_narrow_line : w->gather_line) +
+                 blocks_per_byte(patch, SECTOR) *
+                     (narrow ? w->gather_narrow_sector : w->gather_sector));
+    cycles->l2 += bytes * (blocks_per_byte(fetched, SECTOR) * w->gather_l2_sector +
+                           blocks_per_byte(patch, LINE) * w->gather_l2_line);
+    cycles->copying += copies * w->gather_issue;
+}
+
+/* Returns the cycles that a job's stores hold its warps, and sets those that L2 spends on parts of
+ * sectors meanwhile. */
+static double output_cycles(const model *m, double *partial_cycles) {
+    const gpu_weights *w = m->w;
+    const int *lines = m->g->tile_lines, rows = lines[0] / m->g->warps[0], size = m->flat->size;
+    memory_run piece = gather_measure_run(m->flat, OPERAND_D, (const int[]){1, 8, 4, 1});
+    memory_run column = gather_measure_run(m->flat, OPERAND_D, (const int[]){1, rows, 1, 1});
+    memory_run tile =
+        gather_measure_run(m->flat, OPERAND_D, (const int[]){1, lines[0], lines[1], 1});
+    /* Where a warp's rows are contiguous, its stores shift to whole sectors. */
+    double shifted = column.bytes < 8 * size ? 0 : smaller(1, column.bytes / (rows * size));
+    double partial = shifted * partial_sectors_per_byte(column) +
+                     (1 - shifted) * partial_sectors_per_byte(piece);
+    double bytes = m->lines[0] * m->lines[1] * size;
+    bool small = piece.bytes < SECTOR && piece.alignment >= piece.bytes;
+    *partial_cycles = bytes * (partial * (small ? w->gather_partial_small : w->gather_partial) +
+                               partial_sectors_per_byte(tile) * w->gather_partial_tile);
+    return w->gather_job + m->flat->digit_count * w->gather_job_digit +
+           bytes * (w->gather_store / 32 / size +
+                    blocks_per_byte(piece, SECTOR) * w->gather_store_sector +
+                    blocks_per_byte(piece, LINE) * w->gather_store_line +
+                    partial * w->gather_store_partial +
+                    partial_sectors_per_byte(tile) * w->gather_store_shared);
+}
+
+static double dram_bytes(const model *m) {
+    const gather_geometry *g = m->g;
+    double kept = m->flat->device->properties.l2_bytes / 3.0, total = 0;
+    double together = larger(1, (double)g->blocks / m->flat->near_batches);
+    int columns = (int)smaller(g->tiles[1], larger(g->strip_width, together / g->tiles[0]));
+    int rows = (int)smaller(g->tiles[0], larger(1, together / columns));
+    const int near[] = {m->flat->near_batches, rows * g->tile_lines[0], columns * g->tile_lines[1],
+                        8 * GATHER_STEP_TERMS};
+    const int at_once[] = {1, g->tile_lines[0], g->tile_lines[1], GATHER_STEP_TERMS};
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        if (operand == OPERAND_C)
+            continue;
+        double bytes = m->flat->bytes[operand];
+        double matrix = bytes / m->flat->extent[MODE_BATCH] * m->flat->near_batches / g->splits;
+        if (operand != OPERAND_D && matrix > kept)
+            bytes *=
+                operand == OPERAND_A ? (double)g->tiles[1] / columns : (double)g->tiles[0] / rows;
+        double spread = m->flat->bytes[operand] < kept
+                            ? 1
+                            : 64 * blocks_per_byte(gather_measure_run(m->flat, operand, near), 64);
+        total +=
+            bytes *
+            ((operand == OPERAND_D ? m->w->gather_dram_write : m->w->gather_dram_read) * spread +
+             m->w->gather_dram_run / gather_measure_run(m->flat, operand, at_once).bytes);
+    }
+    return total;
+}
+
+static double norm(double a, double b) {
+    return sqrt(sqrt(fourth_power(a) + fourth_power(b)));
+}
+
+double gather_predict(const gpu_weights *weights, const gather_problem *self,
+                      const gather_choice *choice, const gather_geometry *geometry) {
+    model m = {weights, self, choice, geometry, {0}};
+    for (int side = 0; side < 2; side++)
+        m.lines[side] = (double)self->extent[MODE_M + side] / geometry->tiles[side];
+    step_cycles busy = {.copying = weights->gather_copying_step};
+    add_products(&m, &busy);
+    add_copies(&m, 0, &busy);
+    add_copies(&m, 1, &busy);
+    const device_properties *gpu = &self->device->properties;
+    double jobs = (double)ceil_div(geometry->jobs, geometry->blocks);
+    double filled = (double)geometry->jobs / jobs / gpu->processors;
+    double fetching = norm(norm(busy.shared, busy.l2 * larger(filled, 0.5)), busy.copying);
+    double each =
+        norm(norm(busy.tensor, fetching), (weights->gather_latency + fetching) /
+                                              (geometry->stages - 1 + weights->gather_overlap));
+    double steps = (double)round_up(geometry->terms_per_split, 4) / GATHER_STEP_TERMS;
+    double partial, output = output_cycles(&m, &partial);
+    double cycles = norm(jobs * norm(steps * each + output, partial * filled),
+                         dram_bytes(&m) / gpu_copy_rate(self->device) * gpu->clock_hz);
+    return GPU_LAUNCH_SECONDS + (cycles + weights->gather_start) / gpu->clock_hz +
+           split_seconds(self->device, &self->problem, geometry->splits);
+}
+
+typedef struct search {
+    const gpu_weights *weights;
+    const gather_problem *flat;
+    gather_choice best;
+    double best_seconds;
+} search;
+
+static void try_choice(search *s, gather_choice choice) {
+    gather_geometry geometry;
+    if (!gather_measure(s->flat, &choice, &geometry))
+        return;
+    double seconds = gather_predict(s->weights, s->flat, &choice, &geometry);
+    if (seconds < s->best_seconds) {
+        s->best_seconds = seconds;
+        s->best = choice;
+    }
+}
+
+/* With few tiles, the sum is split so that the jobs fill the GPU a whole number of times. */
+static void try_splits(search *s, gather_choice choice, int most_waves) {
+    const gather_problem *flat = s->flat;
+    int64_t tiles = ceil_div(flat->extent[MODE_M], 16 * choice.fragments[0]) *
+                    ceil_div(flat->extent[MODE_N], 8 * choice.fragments[1]) *
+                    flat->extent[MODE_BATCH];
+    int64_t processors = flat->device->properties.processors;
+    choice.splits = 0;
+    for (int waves = 1; waves <= most_waves; waves++) {
+        int splits = (int)max_i64(
+            1, min_i64(waves * processors / tiles, flat->extent[MODE_K] / (4 * GATHER_STEP_TERMS)));
+        if (splits == choice.splits)
+            continue;
+        choice.splits = splits;
+        try_choice(s, choice);
+    }
+}
+
+/* The sizes, largest first, that load the tensor cores evenly and that no smaller one can replace.
+ */
+static int list_fragments(const gather_problem *flat, int side, int warps, int sizes[4]) {
+    int needed = (int)ceil_div(flat->extent[MODE_M + side], side ? 8 : 16),
+        unit = warps >= 4 ? 4 : 1;
+    int most = warps * gather_most_fragments(flat, side), count = 0;
+    for (int size = most; size > 0 && count < 3; size -= unit) {
+        size = (int)round_up(ceil_div(needed, ceil_div(needed, size)), unit);
+        sizes[count++] = size;
+    }
+    return count;
+}
+
+static gather_patch first_patch(const gather_problem *flat, int input) {
+    return flat->rank[input] > 0 && flat->digits[flat->order[input][0]].role == MODE_K
+               ? PATCH_ALONG_TERMS
+               : PATCH_ALONG_LINES;
+}
+
+static void search_tiles(search *s, int favoured) {
+    gather_choice choice = {.swap = s->flat->swap,
+                            .favoured = favoured,
+                            .patch = {first_patch(s->flat, 0), first_patch(s->flat, 1)},
+                            .stages = 4};
+    for (choice.row_warps = 1; choice.row_warps <= 8; choice.row_warps *= 2) {
+        int rows[4], columns[4];
+        int row_count = list_fragments(s->flat, 0, choice.row_warps, rows);
+        int column_count = list_fragments(s->flat, 1, 8 / choice.row_warps, columns);
+        for (int i = 0; i < row_count; i++) {
+            for (int j = 0; j < column_count && i + j < 3; j++) {
+                choice.fragments[0] = rows[i];
+                choice.fragments[1] = columns[j];
+                try_splits(s, choice, 2);
+            }
+        }
+    }
+    if (isinf(s->best_seconds))
+        return;
+    for (int i = 0; i < 2 * PATCH_COUNT; i++) {
+        choice = s->best;
+        choice.patch[i / PATCH_COUNT] = i % PATCH_COUNT;
+        try_choice(s, choice);
+    }
+    for (int stages = 3; stages <= RING_MAX_STAGES; stages++) {
+        choice = s->best;
+        choice.stages = stages;
+        try_choice(s, choice);
+    }
+    try_splits(s, s->best, 8);
+}
+
+double gather_search(const gpu_weights *weights, const brim_device *device, const problem *p,
+                     int favoured, gather_choice *best) {
+    double best_seconds = INFINITY;
+    for (int swap = 0; swap < 2; swap++) {
+        gather_problem flat;
+        if (!gather_flatten(&flat, device, p, swap, favoured))
+            break;
+        search s = {.weights = weights, .flat = &flat, .best_seconds = INFINITY};
+        search_tiles(&s, favoured);
+        if (s.best_seconds < best_seconds) {
+            best_seconds = s.best_seconds;
+            *best = s.best;
+        }
+    }
+    return best_seconds;
+}

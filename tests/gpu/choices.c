@@ -1,0 +1,92 @@
+#include "gpu/choices.h"
+
+#include "contract/plan.h"
+#include "contract/target.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { MOST_THREADS = 16, MOST_DRAWS = 100000, MOST_CHOICE_DRAWS = 40, CHOICES_EACH = 3 };
+
+static bool replace_step(test_random *random, const brim_plan *plan, const choice_source *source,
+                         variant *replaced) {
+    problem p;
+    variant_problem(&plan->contraction.problem, &replaced->placement, &p);
+    problem_normalize(&p, replaced->compute.shift);
+    step *offer = NULL;
+    for (int i = 0; i < MOST_CHOICE_DRAWS && !offer; i++)
+        source->offer(random, &p, source->kernel, &offer);
+    if (!offer)
+        return false;
+    planned_destroy(&replaced->compute);
+    replaced->compute.step = offer;
+    CHECK_OK(planned_prepare(&replaced->compute));
+    return true;
+}
+
+static bool check_trial(trial *self, brim_plan *plan, const choice_source *source,
+                        brim_stream *stream) {
+    trial_prepare(self, target_device(), stream);
+    CHECK_OK(trial_run(self, plan));
+    test_random random = test_random_start(self->number);
+    int checked = 0;
+    for (; checked < CHOICES_EACH && replace_step(&random, plan, source, plan->variants);
+         checked++) {
+        trial_reset(self);
+        brim_status status = trial_run(self, plan);
+        const char *wrong = status == BRIM_OK ? trial_verify(self) : brim_last_error();
+        if (wrong) {
+            text choice = {0};
+            planned_describe(&((variant *)plan->variants)->compute, &choice);
+            printf("with %s\n", choice.characters);
+            trial_fail(self, plan, wrong);
+        }
+    }
+    trial_release(self);
+    return checked > 0;
+}
+
+void check_choices(int number, const choice_source *source) {
+    brim_stream *stream;
+    CHECK_OK(brim_stream_create(target_device(), &stream));
+    const char *scale = getenv("BRIM_TEST_SCALE");
+    int wanted = (int)(source->trials * (scale ? strtod(scale, NULL) : 1));
+    for (int draw = 0; wanted > 0; draw++) {
+        CHECK(draw < MOST_DRAWS);
+        trial drawn;
+        brim_plan *plan;
+        trial_draw((uint64_t)number * MOST_DRAWS + (uint64_t)draw, &source->limits, &drawn);
+        CHECK_OK(trial_plan(&drawn, target_device(), "plain", &plan));
+        if (!plan->contraction.output_is_empty &&
+            source->suits(&plan->contraction.problem, source->kernel) &&
+            check_trial(&drawn, plan, source, stream))
+            wanted--;
+        brim_plan_destroy(plan);
+    }
+    CHECK_OK(brim_stream_destroy(stream));
+}
+
+typedef struct checks {
+    atomic_int next;
+    int count;
+    void (*check)(int number);
+} checks;
+
+static void *take_checks(void *argument) {
+    checks *self = argument;
+    for (int number; (number = self->next++) < self->count;)
+        self->check(number);
+    return NULL;
+}
+
+void check_in_parallel(int count, void (*check)(int number)) {
+    pthread_t threads[MOST_THREADS];
+    checks all = {0, count, check};
+    int started = 0;
+    for (; started < MOST_THREADS && started < sysconf(_SC_NPROCESSORS_ONLN); started++)
+        CHECK_EQUAL(pthread_create(&threads[started], NULL, take_checks, &all), 0);
+    while (started > 0)
+        CHECK_EQUAL(pthread_join(threads[--started], NULL), 0);
+}

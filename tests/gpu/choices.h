@@ -1,0 +1,24 @@
+/* Checks a kernel with choices that the search might never make. */
+#ifndef BRIM_TESTS_GPU_CHOICES_H
+#define BRIM_TESTS_GPU_CHOICES_H
+
+#include "contract/strategy.h"
+#include "contract/trial.h"
+
+typedef struct choice_source {
+    /* Asked before any data is made. */
+    bool (*suits)(const problem *p, const void *kernel);
+    /* Offers a step for one random choice, or none if that does not fit. */
+    void (*offer)(test_random *random, const problem *p, const void *kernel, step **offer);
+    const void *kernel;
+    trial_limits limits;
+    int trials; /* multiplied by BRIM_TEST_SCALE */
+} choice_source;
+
+/* Runs a few choices on each of the trials that `number` seeds. */
+void check_choices(int number, const choice_source *source);
+
+/* Calls check(0) to check(count - 1) on all cores, since each compiles a kernel. */
+void check_in_parallel(int count, void (*check)(int number));
+
+#endif
