@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ _BRIEF_WORK = 1 << 15
 
 shared_cache = _core.PlanCache(4096)
 
+Tuning = Literal["specialize", "measure"] | None
+_TUNINGS = (None, "specialize", "measure")  # in the order of brim_tuning
+
 
 class Request(NamedTuple):
     """All of a call but its arrays and scalars. A plain tuple of the same values is equal to it."""
@@ -36,6 +39,7 @@ class Request(NamedTuple):
     device: str | None = None
     memory_limit: int | None = None
     search_effort: int | None = None
+    tuning: Tuning = None
 
 
 class Recipe(NamedTuple):
@@ -47,6 +51,7 @@ class Recipe(NamedTuple):
     needs_f64: bool
     memory_limit: int
     search_effort: int
+    tuning: int
     allocate: Callable[[], Any]
     current_stream: Callable[[], int] | None
     gives_scalar: bool
@@ -113,6 +118,8 @@ class Contraction:
 
     def _recipe(self) -> Recipe:
         request, work = self.request, math.prod(self.extents.values())
+        if request.tuning not in _TUNINGS:
+            raise ValueError(f"tuning is {request.tuning!r}, but must be one of {_TUNINGS}")
         device = None if request.device is None else str(request.device)
         on_cpu = self.library is NUMPY and (device or os.getenv("BRIM_DEVICE") or "cpu") == "cpu"
         is_new_ndarray = self.library is NUMPY and self.out is None
@@ -123,6 +130,7 @@ class Contraction:
             needs_f64=self.dtype in (np.float64, np.complex128),
             memory_limit=_arrays.positive_or_zero(request.memory_limit, "memory_limit"),
             search_effort=_arrays.positive_or_zero(request.search_effort, "search_effort"),
+            tuning=_TUNINGS.index(request.tuning),
             allocate=self._allocator(),
             current_stream=self.library.stream_getter(self.gpu),
             gives_scalar=is_new_ndarray and not self.shape and isinstance(request.subscripts, str),

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from brim import _arrays, _core, _network
 from brim._arrays import as_tuple
-from brim._contraction import Contraction, Request, contract, shared_cache
+from brim._contraction import Contraction, Request, Tuning, contract, shared_cache
 from brim._dtypes import Casting
 from brim._network import Axes
 
@@ -44,7 +44,7 @@ def einsum(
     spells one out.
     """
     # A plain tuple is quicker to make than a Request, and finds the same plan.
-    request = (subscripts, dtype, order, casting, optimize, device, memory_limit, None)
+    request = (subscripts, dtype, order, casting, optimize, device, memory_limit, None, None)
     result = _run(request, operands, out, alpha, beta, None)
     if result is not None:
         return result
@@ -72,7 +72,7 @@ def tensordot(
             summed = operator.index(summed)
         else:
             summed = (as_tuple(of_a), as_tuple(of_b))
-    request = ((summed,), None, "C", "safe", False, device, None, None)
+    request = ((summed,), None, "C", "safe", False, device, None, None, None)
     result = _run(request, (a, b), out, alpha, beta, None)
     if result is not None:
         return result
@@ -135,13 +135,17 @@ def plan(
     device: str | None = None,
     memory_limit: int | None = None,
     search_effort: int | None = None,
+    tuning: Tuning = None,
 ) -> Plan:
     """Prepares what `einsum` would do with these arguments. The arrays are not changed or kept.
 
-    `search_effort` multiplies the length of the search for an order of over 10 operands.
+    `search_effort` multiplies the length of the search for an order of over 10 operands. `tuning`
+    lets the first call on a GPU compile for this shape ("specialize"), or time candidates too
+    ("measure").
     """
     equation, operands = _network.split_arguments(subscripts, operands)
+    path = _frozen(optimize)
     request = Request(
-        equation, dtype, order, casting, _frozen(optimize), device, memory_limit, search_effort
+        equation, dtype, order, casting, path, device, memory_limit, search_effort, tuning
     )
     return Plan(Contraction(request, operands, out))

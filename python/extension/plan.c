@@ -50,10 +50,10 @@ static bool has_a_label_for_each_mode(const call *arguments, const Py_buffer *la
 static bool follow_recipe(prepared *self, PyObject *recipe, call *arguments) {
     Py_buffer labels, order;
     PyObject *allocate, *current_stream, *device;
-    int needs_f64;
+    int needs_f64, tuning;
     Py_ssize_t memory_limit, search_effort;
-    if (!PyArg_ParseTuple(recipe, "y*y*OpnnOOpp", &labels, &order, &device, &needs_f64,
-                          &memory_limit, &search_effort, &allocate, &current_stream,
+    if (!PyArg_ParseTuple(recipe, "y*y*OpnniOOpp", &labels, &order, &device, &needs_f64,
+                          &memory_limit, &search_effort, &tuning, &allocate, &current_stream,
                           &self->gives_scalar, &self->is_brief))
         return false;
     self->allocate = Py_NewRef(allocate);
@@ -61,6 +61,7 @@ static bool follow_recipe(prepared *self, PyObject *recipe, call *arguments) {
     brim_plan_options options = {
         .size = sizeof options,
         .precision = needs_f64 ? BRIM_PRECISION_F64 : BRIM_PRECISION_DEFAULT,
+        .tuning = (brim_tuning)tuning,
         .memory_limit = memory_limit,
         .order = order.len ? order.buf : NULL,
         .search_effort = search_effort,
