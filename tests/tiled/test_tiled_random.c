@@ -157,21 +157,32 @@ static void scattered_operands_go_up_and_down_in_chunks(void) {
     }
 }
 
-static void permuted_operands_arrive_as_matrices(void) {
+/* Returns whether the operands were rearranged. The simulator runs only a trial whose are. */
+static bool check_rearranged(const char *equation, brim_type type) {
     trial self;
     /* Only a long contraction is worth it, and a real GPU makes short work of this one. */
     int64_t side = on_simulator() ? 32 : 64;
-    trial_from_equation("kbcj,ikac->ijab", BRIM_F64, EXTENTS(3, side + 1, side, side, 4, side),
-                        &self);
+    trial_from_equation(equation, type, EXTENTS(3, side + 1, side, side, 4, side), &self);
     self.exact = self.in_place = true;
     self.beta = (brim_scalar){2, 0};
-    self.memory_limit = (size_t)(side * side * side) * 24;
+    self.memory_limit = (size_t)(side * side * side) * 3 * brim_type_size(type);
     prepare(&self);
     job run = job_of_trial(&self, self.gpu, NULL);
-    CHECK(!on_simulator() || job_mentions(&run, "as matrices"));
+    bool rearranged = job_mentions(&run, "as matrices");
     brim_plan_destroy(run.plan);
-    CHECK(check_run(&self, self.gpu, NULL) > 1);
+    if (rearranged || !on_simulator())
+        CHECK(check_run(&self, self.gpu, NULL) > 1);
     trial_release(&self);
+    return rearranged;
+}
+
+/* Which layouts are worth rearranging changes with the cost models, so several are tried. */
+static void permuted_operands_arrive_as_matrices(void) {
+    static const char *const equations[] = {"kbcj,icak->bjai", "kbcj,ikac->ijab",
+                                            "kbcj,cika->jabi"};
+    static const brim_type types[] = {BRIM_C64, BRIM_F64, BRIM_C128, BRIM_F32};
+    for (int i = 0; !check_rearranged(equations[i / 4], types[i % 4]) && on_simulator(); i++)
+        CHECK(i < 11);
 }
 
 /* Rounding each part would be seen: the trial allows one rounding, and the sums need more bits. */
