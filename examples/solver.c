@@ -52,8 +52,8 @@ static brim_status solve(brim_scope *scope, brim_buffer a, brim_buffer b, brim_b
     TRY(brim_scope_buffer(scope, N * sizeof(double), &direction));
     TRY(brim_scope_buffer(scope, N * sizeof(double), &image));
     TRY(brim_scope_buffer(scope, sizeof(double), &scratch));
-    TRY(brim_buffer_duplicate(residual, b, false));
-    TRY(brim_buffer_duplicate(direction, b, false));
+    TRY(brim_buffer_copy(residual, b, false));
+    TRY(brim_buffer_copy(direction, b, false));
     double error, last_error, curvature;
     TRY(dot(scope, residual, residual, scratch, &error));
     for (*steps = 0; *steps < MOST_STEPS && error > 1e-22; ++*steps) {

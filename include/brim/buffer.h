@@ -45,7 +45,7 @@ brim_status brim_buffer_release(brim_buffer buffer, brim_stream *stream);
 
 /* Copies a buffer into another of its size and context, straight from where the one lives to where
  * the other does. Later uses see the copy in any case; with `wait` it is complete on return. */
-brim_status brim_buffer_duplicate(brim_buffer to, brim_buffer from, bool wait);
+brim_status brim_buffer_copy(brim_buffer to, brim_buffer from, bool wait);
 
 /* Starts to bring the bytes to a device, beside the work that is queued there. */
 brim_status brim_buffer_prefetch(brim_buffer buffer, brim_device *device);

@@ -130,7 +130,7 @@ static brim_status duplicate_held(void *data) {
     return status;
 }
 
-brim_status brim_buffer_duplicate(brim_buffer to, brim_buffer from, bool wait) {
+brim_status brim_buffer_copy(brim_buffer to, brim_buffer from, bool wait) {
     brim_buffer_use uses[] = {{.buffer = to, .access = BRIM_WRITE},
                               {.buffer = from, .access = BRIM_READ}};
     duplication job = {to.record, from.record, wait};

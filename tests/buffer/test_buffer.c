@@ -202,13 +202,13 @@ static void duplicates_by_the_direct_route(void) {
             if (sides[i] >= 0)
                 touch(pair[i], BRIM_READ_WRITE, brim_stream_default(r.devices[sides[i]]));
         uint64_t before = all_traffic(&r);
-        CHECK_OK(brim_buffer_duplicate(pair[0], pair[1], route >= 9));
+        CHECK_OK(brim_buffer_copy(pair[0], pair[1], route >= 9));
         CHECK_EQUAL(all_traffic(&r) - before, BYTES);
         CHECK(state_of(pair[0]).device == (sides[0] < 0 ? r.cpu : r.devices[sides[0]]));
         expect_ramp(pair[0], route, 1);
     }
-    CHECK_ERROR(brim_buffer_duplicate(rig_ramp(&r, 1, 0), rig_ramp(&r, 2, 0), false),
-                BRIM_ERROR_SHAPE, "16 bytes", "one of 8");
+    CHECK_ERROR(brim_buffer_copy(rig_ramp(&r, 1, 0), rig_ramp(&r, 2, 0), false), BRIM_ERROR_SHAPE,
+                "16 bytes", "one of 8");
     rig_close(&r);
 }
 

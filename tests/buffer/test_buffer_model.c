@@ -91,7 +91,7 @@ static void step(worker *self, entry *to, const entry *from) {
         compare(from);
         break;
     case 3:
-        CHECK_OK(brim_buffer_duplicate(to->buffer, from->buffer, pick(self, 2)));
+        CHECK_OK(brim_buffer_copy(to->buffer, from->buffer, pick(self, 2)));
         memcpy(to->model, from->model, sizeof to->model);
         break;
     case 4:

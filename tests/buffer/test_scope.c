@@ -63,7 +63,7 @@ static void failed_work_keeps_its_error(void) {
     CHECK_OK(brim_scope_buffer(scope, BYTES / 2, &temporary));
     CHECK_OK(brim_scope_output(scope, result));
     CHECK_OK(rig_apply(&r, 0, brim_scope_stream(scope), result, result, 2, 0));
-    brim_status work = brim_buffer_duplicate(temporary, result, false);
+    brim_status work = brim_buffer_copy(temporary, result, false);
     CHECK_ERROR(brim_scope_end(scope, work), BRIM_ERROR_SHAPE, "cannot be duplicated");
     CHECK(state_of(result).current_on_host);
     CHECK_ERROR(brim_buffer_demote(temporary), BRIM_ERROR_ARGUMENT, "is gone");

@@ -122,7 +122,7 @@ static brim_status travel(trial *self) {
     for (int i = 0; i < 2; i++)
         TRY(access_on_host(own->terms[i], BRIM_READ_WRITE, self->inputs + (size_t)i * COUNT));
     TRY(brim_buffer_prefetch(own->terms[2], far));
-    TRY(brim_buffer_duplicate(own->terms[2], own->terms[1], false));
+    TRY(brim_buffer_copy(own->terms[2], own->terms[1], false));
     TRY(brim_buffer_prefetch(own->terms[2], self->device));
     TRY(access_on_host(own->terms[2], BRIM_READ_WRITE, NULL));
     brim_layout layout = {BRIM_F64, 1, (int64_t[]){COUNT}, NULL};
