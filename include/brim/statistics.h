@@ -20,7 +20,7 @@ typedef struct brim_statistics {
     uint64_t compiles, cache_hits; /* kernels compiled, and found in memory or on disk instead */
 } brim_statistics;
 
-brim_status brim_statistics_get(brim_device *device, brim_statistics *statistics);
+brim_status brim_statistics_query(brim_device *device, brim_statistics *statistics);
 
 /* From now on, times the device's contractions, launches and buffer copies, but for captured ones.
  * BRIM_STATS=1 and BRIM_TIMELINE do this for every device. */

@@ -24,7 +24,7 @@ static PyObject *counts(PyObject *Py_UNUSED(module), PyObject *name) {
     if (!device_from_name(name, &device))
         return NULL;
     brim_status status;
-    WITHOUT_GIL(status = brim_statistics_get(device, &all));
+    WITHOUT_GIL(status = brim_statistics_query(device, &all));
     if (!succeeded(status))
         return NULL;
     return Py_BuildValue("{sksksksksksksksksk}", "uploaded", all.uploaded, "downloaded",

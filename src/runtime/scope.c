@@ -128,7 +128,7 @@ static bool shares_stream(const brim_scope *scope) {
 
 static brim_status open_leased(brim_scope *scope) {
     scope->at_start.size = sizeof scope->at_start;
-    TRY(brim_statistics_get(scope->device, &scope->at_start));
+    TRY(brim_statistics_query(scope->device, &scope->at_start));
     if (scope->report)
         TRY(statistics_since(scope->device, &scope->at_start, scope->report));
     if (!shares_stream(scope))

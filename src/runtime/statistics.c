@@ -35,7 +35,7 @@ brim_status statistics_since(brim_device *device, const brim_statistics *start,
     return options_write(statistics, &now, sizeof now, "brim_statistics");
 }
 
-brim_status brim_statistics_get(brim_device *device, brim_statistics *statistics) {
+brim_status brim_statistics_query(brim_device *device, brim_statistics *statistics) {
     return statistics_since(device, &(brim_statistics){0}, statistics);
 }
 
@@ -45,7 +45,7 @@ brim_status brim_statistics_describe(brim_device *device, char **report) {
     brim_statistics all = {.size = sizeof all};
     brim_operation_time heaviest[REPORTED_OPERATIONS];
     int count;
-    TRY(brim_statistics_get(device, &all));
+    TRY(brim_statistics_query(device, &all));
     TRY(brim_statistics_heaviest(device, REPORTED_OPERATIONS, heaviest, &count));
     text out = {0};
     text_append(&out, "%s\n", device->name);

@@ -96,6 +96,6 @@ brim_buffer_state state_of(brim_buffer buffer) {
 
 brim_statistics statistics_of(brim_device *device) {
     brim_statistics statistics = {.size = sizeof statistics};
-    CHECK_OK(brim_statistics_get(device, &statistics));
+    CHECK_OK(brim_statistics_query(device, &statistics));
     return statistics;
 }

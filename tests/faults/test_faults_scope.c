@@ -80,8 +80,8 @@ static brim_status run_scope(trial *self) {
     brim_device *cpu;
     brim_statistics on_host = {.size = sizeof on_host}, on_device = on_host;
     CHECK_OK(brim_device_get(self->context, "cpu", &cpu));
-    CHECK_OK(brim_statistics_get(cpu, &on_host));
-    CHECK_OK(brim_statistics_get(self->device, &on_device));
+    CHECK_OK(brim_statistics_query(cpu, &on_host));
+    CHECK_OK(brim_statistics_query(self->device, &on_device));
     CHECK(on_host.spilled > 0 && on_host.restored > 0 && on_device.evictions > 0);
     return BRIM_OK;
 }
