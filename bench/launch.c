@@ -95,13 +95,13 @@ static double median(double values[ROUNDS]) {
 static void make_kernels(void) {
     brim_kernel_options options = {sizeof options,
                                    .signature = "int n, float alpha, const float *x, float *y"};
-    brim_kernel_statistics statistics = {.size = sizeof statistics};
+    brim_statistics statistics = {.size = sizeof statistics};
     double start = microseconds();
     check(brim_kernel_create(device, SOURCE, "axpy", &options, &declared));
     double taken = microseconds() - start;
-    check(brim_kernel_statistics_get(device, &statistics));
+    check(brim_statistics_query(device, &statistics));
     printf("%s: the first kernel took %.1f ms, %s\n", device->properties.model, taken * 1e-3,
-           statistics.compiled ? "compiled" : "from the disk cache");
+           statistics.compiles ? "compiled" : "from the disk cache");
     check(brim_kernel_create(device, SOURCE, "axpy", NULL, &generic));
     check(builtin_kernel_get(device, SOURCE, "axpy<float>", &bare));
 }

@@ -128,16 +128,6 @@ brim_status brim_launch(brim_kernel *kernel, const brim_launch_config *config, c
 brim_status brim_forall(brim_kernel *kernel, int64_t n, const brim_arg *args, int arg_count,
                         brim_stream *stream);
 
-/* Where a device's kernels have come from since it was opened, Brim's own included. */
-typedef struct brim_kernel_statistics {
-    size_t size; /* set by the caller to sizeof(brim_kernel_statistics) */
-    int64_t compiled, from_disk;
-    int64_t from_memory; /* loaded already when another kernel or plan asked for them */
-    int64_t loaded;      /* how many are on the device now */
-} brim_kernel_statistics;
-
-brim_status brim_kernel_statistics_get(brim_device *device, brim_kernel_statistics *statistics);
-
 #ifdef __cplusplus
 }
 #endif

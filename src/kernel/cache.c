@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "base/options.h"
 #include "kernel/hash.h"
 
 enum { BUCKETS = 1024 };
@@ -171,15 +170,9 @@ brim_status kernel_cache_release(kernel_function *function) {
     return old ? device_release(device, wait_and_unload, old) : BRIM_OK;
 }
 
-brim_status brim_kernel_statistics_get(brim_device *device, brim_kernel_statistics *statistics) {
-    if (!device)
-        return fail(BRIM_ERROR_ARGUMENT, "the device to ask about its kernels is null");
-    brim_kernel_statistics ours = {0};
-    if (device->kernels) {
-        ours.compiled = device->kernels->compiled;
-        ours.from_disk = device->kernels->from_disk;
-        ours.from_memory = device->kernels->from_memory;
-        ours.loaded = device->kernels->loaded;
-    }
-    return options_write(statistics, &ours, sizeof ours, "brim_kernel_statistics");
+kernel_counts kernel_cache_counts(const brim_device *device) {
+    const kernel_cache *cache = device->kernels;
+    if (!cache)
+        return (kernel_counts){0};
+    return (kernel_counts){cache->compiled, cache->from_disk, cache->from_memory, cache->loaded};
 }

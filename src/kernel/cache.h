@@ -27,4 +27,13 @@ brim_status kernel_cache_add(brim_device *device, const kernel_key *key,
 /* When too many functions are idle, this waits for the device and unloads the older ones. */
 brim_status kernel_cache_release(kernel_function *function);
 
+/* Where a device's kernels have come from since it was opened. All are 0 on the CPU. */
+typedef struct kernel_counts {
+    int64_t compiled, from_disk;
+    int64_t from_memory; /* loaded already when another kernel or plan asked for them */
+    int64_t loaded;      /* how many are on the device now */
+} kernel_counts;
+
+kernel_counts kernel_cache_counts(const brim_device *device);
+
 #endif

@@ -4,10 +4,10 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "kernel/cache.h"
 #include "trace/timeline.h"
 #include "trace/trace.h"
 
-#include <brim/kernel.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,9 +19,7 @@ brim_status statistics_since(brim_device *device, const brim_statistics *start,
                              brim_statistics *statistics) {
     if (!device)
         return fail(BRIM_ERROR_ARGUMENT, "the device whose statistics are wanted is null");
-    brim_kernel_statistics kernels = {.size = sizeof kernels};
-    if (device_is_gpu(device))
-        TRY(brim_kernel_statistics_get(device, &kernels));
+    kernel_counts kernels = kernel_cache_counts(device);
     brim_statistics now = {.uploaded = device->traffic[TRAFFIC_UPLOADED] - start->uploaded,
                            .downloaded = device->traffic[TRAFFIC_DOWNLOADED] - start->downloaded,
                            .from_peers = device->traffic[TRAFFIC_FROM_PEERS] - start->from_peers,

@@ -34,12 +34,6 @@ void fixture_download(void *values, void *on_device, size_t bytes) {
     CHECK_OK(brim_free(brim_device_pool(device), on_device, NULL));
 }
 
-brim_kernel_statistics fixture_statistics(brim_device *device) {
-    brim_kernel_statistics statistics = {.size = sizeof statistics};
-    CHECK_OK(brim_kernel_statistics_get(device, &statistics));
-    return statistics;
-}
-
 static char cache_folder[32];
 
 const char *fixture_empty_cache(void) {

@@ -2,6 +2,7 @@
 #ifndef BRIM_TESTS_KERNEL_FIXTURE_H
 #define BRIM_TESTS_KERNEL_FIXTURE_H
 
+#include "kernel/cache.h"
 #include "support/check.h"
 
 #include <brim.h>
@@ -21,8 +22,6 @@ void *fixture_upload(const void *values, size_t bytes);
 
 /* Waits for the device, copies the memory back, and frees it. */
 void fixture_download(void *values, void *on_device, size_t bytes);
-
-brim_kernel_statistics fixture_statistics(brim_device *device);
 
 /* Points BRIM_CACHE_DIR at a new, empty folder, until fixture_remove_cache(). */
 const char *fixture_empty_cache(void);

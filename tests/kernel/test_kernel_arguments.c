@@ -84,7 +84,7 @@ static void a_generic_kernel_is_specialised_once_for_each_type(void) {
     brim_kernel *kernel = fixture_kernel(AXPY, "axpy", NULL);
     double reals[2] = {0.25, 1}, *x = fixture_upload(reals, sizeof reals);
     float complex pairs[2] = {1 + 2 * I, 0}, *z = fixture_upload(pairs, sizeof pairs);
-    int64_t loaded = fixture_statistics(fixture_device()).loaded;
+    int64_t loaded = kernel_cache_counts(fixture_device()).loaded;
     brim_arg n = BRIM_VALUE(1LL);
     for (int i = 0; i < 3; i++) {
         CHECK_OK(brim_forall(kernel, 1,
@@ -92,7 +92,7 @@ static void a_generic_kernel_is_specialised_once_for_each_type(void) {
         CHECK_OK(brim_forall(kernel, 1,
                              ARGS(n, BRIM_VALUE(I), BRIM_POINTER(z), BRIM_POINTER(z + 1)), NULL));
     }
-    CHECK_EQUAL(fixture_statistics(fixture_device()).loaded, loaded + 2);
+    CHECK_EQUAL(kernel_cache_counts(fixture_device()).loaded, loaded + 2);
     fixture_download(reals, x, sizeof reals);
     fixture_download(pairs, z, sizeof pairs);
     CHECK(reals[1] == 4 && pairs[1] == -6 + 3 * I);

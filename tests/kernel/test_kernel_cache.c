@@ -31,7 +31,7 @@ static void a_second_process_compiles_nothing(void) {
         fixture_empty_cache();
     for (int i = 0; i < 2; i++) {
         run_add(fixture_device());
-        brim_kernel_statistics statistics = fixture_statistics(fixture_device());
+        kernel_counts statistics = kernel_cache_counts(fixture_device());
         CHECK_EQUAL(statistics.compiled, !second);
         CHECK_EQUAL(statistics.from_disk, second);
     }
@@ -90,7 +90,7 @@ static void churn(brim_device *device, int count) {
         kernel_function *function;
         CHECK_OK(kernel_cache_add(device, &(kernel_key){NULL, number}, &recipe, &function));
         CHECK_OK(kernel_cache_release(function));
-        CHECK(fixture_statistics(device).loaded <= KERNEL_CACHE_IDLE_LIMIT + 2);
+        CHECK(kernel_cache_counts(device).loaded <= KERNEL_CACHE_IDLE_LIMIT + 2);
     }
     free(source);
 }

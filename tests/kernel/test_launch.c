@@ -36,7 +36,7 @@ static brim_kernel *make_shape(void) {
 static void no_configuration_is_an_error(void) {
     int values[7] = {0}, *out = fixture_upload(values, sizeof values);
     brim_kernel *declared = make_shape(), *generic = fixture_kernel(SOURCE, "count", NULL);
-    int64_t loaded = fixture_statistics(fixture_device()).loaded;
+    int64_t loaded = kernel_cache_counts(fixture_device()).loaded;
     const brim_launch_config *missing[] = {NULL, &(brim_launch_config){.shared_bytes = 0}};
     for (int i = 0; i < 2; i++) {
         CHECK_ERROR(brim_launch(declared, missing[i], ARGS(BRIM_POINTER(out)), NULL),
@@ -44,7 +44,7 @@ static void no_configuration_is_an_error(void) {
         CHECK_ERROR(brim_launch(generic, missing[i], ARGS(BRIM_VALUE(1L), BRIM_POINTER(out)), NULL),
                     BRIM_ERROR_LAUNCH, "count", "no configuration", ".grid = ", "brim_forall");
     }
-    CHECK_EQUAL(fixture_statistics(fixture_device()).loaded, loaded);
+    CHECK_EQUAL(kernel_cache_counts(fixture_device()).loaded, loaded);
     fixture_download(values, out, sizeof values);
     CHECK_EQUAL(values[0], 0);
     CHECK_OK(brim_kernel_destroy(declared));
