@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 bool case_list_add(case_list *list, const bench_case *added) {
     if (list->count == CASE_MAX_COUNT)
@@ -52,7 +53,9 @@ case_equation case_write_equation(const bench_case *self) {
 }
 
 void case_print(const bench_case *self, FILE *out) {
-    fprintf(out, "%s\t%s\t%s", self->name, brim_type_name(self->type),
+    /* Bare, such a name could be read as a comment, as quoted, or as a byte-order mark. */
+    const char *quote = strchr("#\"\xef", self->name[0]) ? "\"" : "";
+    fprintf(out, "%s%s%s\t%s\t%s", quote, self->name, quote, brim_type_name(self->type),
             case_write_equation(self).text);
     char separator = '\t';
     for (int label = 0; label < LETTER_CODES; label++) {

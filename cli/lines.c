@@ -38,6 +38,9 @@ static bool read_line(lines *reader) {
             return false;
         }
         reader->text[length++] = (char)byte;
+        /* Files that were joined have one on a later line too. */
+        if (length == strlen(BYTE_ORDER_MARK) && memcmp(reader->text, BYTE_ORDER_MARK, length) == 0)
+            length = 0;
     }
     reader->text[length] = '\0';
     if (byte == '\r' && (byte = getc_unlocked(reader->file)) != '\n')
@@ -50,8 +53,6 @@ static bool read_line(lines *reader) {
 char *lines_next(lines *reader) {
     while (!reader->failed && read_line(reader)) {
         char *line = reader->text;
-        if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-            line += strlen(BYTE_ORDER_MARK);
         reader->leading_tabs = (int)strspn(line, "\t");
         line = trim(line);
         if (*line != '\0' && *line != '#')

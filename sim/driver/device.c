@@ -170,16 +170,6 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice ordinal) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceCanAccessPeer(int *can, CUdevice ordinal, CUdevice peer) {
-    ENTER(NEEDS_INIT);
-    REQUIRE(can);
-    device *gpu;
-    RETURN_IF_ERROR(device_from_ordinal(ordinal, &gpu));
-    RETURN_IF_ERROR(device_from_ordinal(peer, &gpu));
-    *can = ordinal != peer;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice ordinal) {
     ENTER(NEEDS_INIT);
     REQUIRE(context);

@@ -2,6 +2,8 @@
  * as it can, so warps drift as far apart as the kernel's barriers allow. */
 #include "kernel/block.h"
 
+#include "base/integer.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -225,16 +227,12 @@ static void split_index(uint64_t number, const unsigned extents[3], unsigned ind
     }
 }
 
-static uint64_t greatest_common_divisor(uint64_t a, uint64_t b) {
-    return b ? greatest_common_divisor(b, a % b) : a;
-}
-
 /* Any step that shares no factor with the count visits every block once. */
 static void run_blocks(void) {
     const unsigned *grid = block.shape.grid;
     uint64_t count = (uint64_t)grid[0] * grid[1] * grid[2];
     uint64_t number = random_next(&block.random) % count, step = random_next(&block.random) % count;
-    while (greatest_common_divisor(count, step) != 1)
+    while (greatest_common_divisor((int64_t)count, (int64_t)step) != 1)
         step++;
     for (uint64_t i = 0; i < count && !block_faulted(); i++) {
         number = (number + step) % count;

@@ -144,7 +144,6 @@ typedef struct CUDA_MEMCPY2D {
     X(cuDeviceGetName, cuDeviceGetName, (char *name, int capacity, CUdevice device)) \
     X(cuDeviceGetAttribute, cuDeviceGetAttribute, (int *value, int attribute, CUdevice device)) \
     X(cuDeviceTotalMem, cuDeviceTotalMem_v2, (size_t *bytes, CUdevice device)) \
-    X(cuDeviceCanAccessPeer, cuDeviceCanAccessPeer, (int *can, CUdevice device, CUdevice peer)) \
     X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, (CUcontext *context, CUdevice device)) \
     X(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2, (CUdevice device)) \
     X(cuCtxGetCurrent, cuCtxGetCurrent, (CUcontext *context)) \

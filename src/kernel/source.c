@@ -31,7 +31,7 @@ static brim_status check_length(const char *string, const char *what, size_t lim
 static brim_status check_fragment(const char *fragment, const char *what, const char *punctuation) {
     int depth = 0;
     for (const char *at = fragment; *at && depth >= 0; at++) {
-        if (!isalnum((unsigned char)*at) && !strchr(punctuation, *at))
+        if (!isascii((unsigned char)*at) || (!isalnum(*at) && !strchr(punctuation, *at)))
             return fail(BRIM_ERROR_ARGUMENT,
                         "the kernel's %s, \"%.200s\", cannot have the character at offset %td",
                         what, fragment, at - fragment);

@@ -45,15 +45,6 @@ static void add_term(equation *e, int64_t stride, int64_t last) {
     e->terms[at] = (struct term){.stride = stride, .last = last};
 }
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 static overlap search(equation *e, int first, int64_t target) {
     const struct term *term = &e->terms[first];
     if (target < 0 || target > term->reach + e->slack)

@@ -2,6 +2,7 @@ foreach(name buffer buffer_model buffer_views scope average statistics)
   brim_test(${name} SOURCES fixture.c LIBRARIES brim_sim DEVICES sim cuda)
 endforeach()
 brim_test(buffer_faults SOURCES fixture.c LIBRARIES brim_sim DEVICES sim)
+brim_test(timeline_names LIBRARIES brim_sim DEVICES sim)
 brim_pytest(timeline)
 
 foreach(device cpu sim)

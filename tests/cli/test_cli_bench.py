@@ -139,6 +139,7 @@ def test_a_table_reads_the_same_however_it_was_saved(bench, table):
         ("x\tf64\ti->i\ti=1,000", '"000"'),
         ("x\tf64\ti->i\ti=1.5", '"i=1.5"'),
         ("x\tf64\tij->i\ti=9999999999,j=9999999999", "limits"),
+        pytest.param("x\t" * 65, "64 columns", id="wide"),
         pytest.param("x" * 5000, "4096 bytes", id="long"),
     ],
 )
@@ -146,6 +147,20 @@ def test_a_bad_row_is_named(bench, row, phrase):
     message = bench(table=HEADER + "\r\n" + row, status=1).stderr
     assert "cases.tsv, line 3: " in message
     assert phrase in message
+
+
+def test_the_limit_of_a_line_leaves_out_the_byte_order_mark(bench):
+    longest = "#" * 4096 + "\r\n"
+    assert bench("--list", table="\ufeff" + longest + TABLE).stdout == TABLE
+    assert "line 1: " in bench(table="\ufeff#" + longest + TABLE, status=1).stderr
+
+
+def test_the_most_cases_are_read_and_matched_with_their_peers(bench):
+    names = [f"case{i}" for i in range(100_000)]
+    table = HEADER + "".join(f"{name}\tf64\ti->i\ti=2\n" for name in names)
+    peers = "name\tfloor_us\n" + "".join(f"{name}\t1\n" for name in reversed(names))
+    assert bench("--list", table=table, peers=peers).stdout == table
+    assert "limit of 100000" in bench(table=table + "x\tf64\ti->i\ti=2", status=1).stderr
 
 
 def test_bad_tables_and_options(bench):

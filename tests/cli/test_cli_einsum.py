@@ -169,6 +169,7 @@ BAD_FILES = {
     "extent that overflows": shaped((2**70,)),
     "expected an extent": shaped((-1,)),
     "limit of 64": shaped((1,) * 65),
+    "over the limit of 1048576": b"\x93NUMPY\2\0" + (2**21).to_bytes(4, "little") + b" " * 2**21,
     "no 'shape'": with_header("{'descr': '<f8', 'fortran_order': False}", bytes(8)),
 }
 
