@@ -120,18 +120,12 @@ class Libraries:
         return [lambda: call().contiguous(), lambda: out.copy_(call())]
 
     def half_ways(self, name: str, case: Case, tensors: list[Any]) -> list[Way]:
-        """The peers go through f32, as their users do where 16-bit arithmetic is emulated."""
+        """Few processors have 16-bit arithmetic, so the peers get copies in f32 at no cost."""
         *inputs, out = tensors
         if name == "brim":
             return [partial(self.modules[name].einsum, case.equation, *inputs, out=out)]
-        wide = [self.empty(x.numel(), self.torch.float32).view(x.shape) for x in tensors]
-
-        def through_f32(way: Way) -> Any:
-            for copy, given in zip(wide, inputs, strict=False):
-                copy.copy_(given)
-            return out.copy_(self.torch.as_tensor(way()))
-
-        ways: list[Way] = [partial(through_f32, way) for way in self.ways(name, case, wide)]
+        wide = [self.empty(x.numel(), self.torch.float32).view(x.shape).copy_(x) for x in tensors]
+        ways = self.ways(name, case, wide)
         supported = f"_is_mkldnn_{'fp16' if case.dtype == 'f16' else 'bf16'}_supported"
         if name == "torch" and getattr(self.torch.ops.mkldnn, supported)():
             ways += self.torch_ways(case.equation, tensors)

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
-enum { DRAWS = 80, FEWEST_TIMINGS = 8, FEWEST_ROUNDS = 3, MOST_ROUNDS = 12, HUGE_PAGE = 2 << 20 };
+enum { DRAWS = 80, FEWEST_TIMINGS = 8, FEWEST_ROUNDS = 4, MOST_ROUNDS = 12, HUGE_PAGE = 2 << 20 };
 static const size_t OPERAND_BYTES = (size_t)512 << 20;
 static const double SECONDS_A_CASE = 0.15, LONGEST_RANDOM_SECONDS = 0.05;
 

@@ -109,7 +109,7 @@ void blocking_start(blocking *plan, const machine *cpu, const block_method *meth
 void blocking_turn(blocking *plan, bool swapped);
 void blocking_order_within(blocking *plan, int lead);
 void blocking_order_blocks(blocking *plan, int stays);
-void blocking_guess(blocking *plan);
+void blocking_guess(blocking *plan, bool splits_sum); /* among the threads */
 
 /* About `factor` times a mode's tile, in equal pieces that suit the register tile. */
 int64_t blocking_resized(const blocking *plan, int mode, double factor);

@@ -295,13 +295,16 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
     block_schedule *schedule = &plan->schedule;
     double blocks = (double)schedule->output_blocks * (double)schedule->sum_blocks;
     double computing = kernel_cycles * fullness + weights->block;
+    /* Each thread gets a kept block for itself. */
+    double in_a_row =
+        ceil((plan->stays == SIDE_D ? blocks : (double)schedule->output_blocks) / plan->threads);
     double fetching = 0, asking = 0, waiting = 0, cold = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
         const side_cost *cost = &sides[side];
         bool kept = cost->reuse > 1;
         if (kept) {
             waiting += (weights->unasked * cost->fetch_cycles + cost->copy_cycles) *
-                       cost->fullness / cost->reuse;
+                       cost->fullness / fmin(cost->reuse, in_a_row);
         } else {
             computing += cost->copy_cycles * cost->fullness;
             fetching += cost->fetch_cycles * cost->fullness;
@@ -324,6 +327,20 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
     double block = fmax(computing, fetching) + weights->unhidden * fmin(computing, fetching);
     share_among_threads(plan, (block + waiting) * blocks, cold, sides[SIDE_D].packed_bytes);
     schedule->cycles += fetching / 4;
+}
+
+/* The share of D's runs that end where another thread's begin, so that the two fight for a line. */
+static double contested_share(const blocking *plan, const int64_t *count) {
+    if (plan->threads == 1 || plan->schedule.output_blocks == 1)
+        return 0;
+    int cut = 0;
+    while (count[cut] == 1)
+        cut++;
+    double apart = 1;
+    for (const uint8_t *mode = plan->of_blocks.mode; *mode != cut; mode++)
+        apart *= plan->p.modes[*mode].role == MODE_K ? 1 : (double)count[*mode];
+    return fmin(1, apart * plan->threads / (double)plan->schedule.output_blocks) *
+           (1 - 1 / (double)count[cut]);
 }
 
 /* How often a block's shape differs from the last one's. */
@@ -397,6 +414,8 @@ void blocking_estimate(blocking *plan, packing_memo *memo) {
         kernel_cycles = direct_copy_cycles(plan);
     else
         kernel_cycles += reshaping_rate(plan, count) * entries * weights->table_entry;
+    kernel_cycles += contested_share(plan, count) * sides[SIDE_D].runs * weights->contested_run /
+                     (leaves_d ? 1 : (double)schedule->sum_blocks);
     estimate_time(plan, sides, kernel_cycles, block_fullness);
     if (plan->method->lane_role == MODE_M && shape.extent[MODE_K] >= TERMS_THAT_NEED_ROOM)
         schedule->spares_first_level = true;

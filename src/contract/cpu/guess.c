@@ -35,6 +35,7 @@ bool blocking_may_stream(const blocking *plan) {
 
 typedef struct growth {
     blocking *plan;
+    bool splits_sum;
     uint64_t open; /* the modes that may still grow */
     double extent[MODE_ROLE_COUNT];
     double bytes[SIDE_COUNT];
@@ -57,13 +58,8 @@ static bool fits(const growth *self) {
     return entries <= TABLE_LIMIT && bytes <= guessed_cache_share * (double)plan->cpu->cache_bytes;
 }
 
-static bool may_split_sum(const blocking *plan) {
-    return plan->stays == SIDE_D &&
-           plan->bytes[SIDE_D] * 16 * plan->threads < plan->bytes[SIDE_A] + plan->bytes[SIDE_B];
-}
-
 static double pieces_of_work(const growth *self) {
-    return self->output_blocks * (may_split_sum(self->plan) ? self->sum_blocks : 1);
+    return self->output_blocks * (self->splits_sum ? self->sum_blocks : 1);
 }
 
 /* Closes the mode instead, if the block would be too big or leave a thread idle. */
@@ -161,13 +157,13 @@ static void guess_packing(const growth *self) {
             plan->must_pack[side] ||
             (plan->bytes[side] > 0 && plan->method->has_lanes[side] && is_poor);
     }
-    plan->choice.packed[SIDE_D] |= may_split_sum(plan) && self->output_blocks < plan->threads;
+    plan->choice.packed[SIDE_D] |= self->splits_sum && self->output_blocks < plan->threads;
     plan->choice.streams = plan->choice.follows_d = false;
 }
 
-void blocking_guess(blocking *plan) {
+void blocking_guess(blocking *plan, bool splits_sum) {
     const problem *p = &plan->p;
-    growth self = {plan, (UINT64_C(1) << p->mode_count) - 1, {1, 1, 1, 1}, {0}, 1, 1};
+    growth self = {plan, splits_sum, (UINT64_C(1) << p->mode_count) - 1, {1, 1, 1, 1}, {0}, 1, 1};
     for (int side = 0; side < SIDE_COUNT; side++)
         self.bytes[side] = plan->bytes[side] > 0 ? plan->size : 0;
     for (int mode = 0; mode < p->mode_count; mode++) {

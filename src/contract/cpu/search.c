@@ -9,14 +9,15 @@
 
 enum {
     CYCLES_WORTH_A_THREAD = 25000,
-    CYCLES_WORTH_AN_ESTIMATE = 12000, /* of the problem's own */
+    CYCLES_WORTH_AN_ESTIMATE = 16000, /* of the problem's own */
     FREE_ESTIMATES = 4,
     FEW_MODES = 7,
-    MOST_CANDIDATES = 2 * 2 * SIDE_COUNT
+    GUESSES_AN_ORDER = SIDE_COUNT + 1,
+    MOST_CANDIDATES = 2 * 2 * GUESSES_AN_ORDER
 };
 
 /* A candidate that is this many times slower than the best is not worth improving. */
-static const double hopeless = 1.7;
+static const double hopeless = 2.2;
 
 typedef struct candidate {
     bool swapped;
@@ -35,16 +36,21 @@ typedef struct search {
     packing_memo memo;
 } search;
 
-static void arrange(search *self, const candidate *wanted) {
+static void arrange(search *self, bool swapped, int lead) {
     blocking *plan = &self->trial;
-    bool turns = self->count == 0 || plan->swapped != wanted->swapped;
+    bool turns = self->count == 0 || plan->swapped != swapped;
     if (turns)
-        blocking_turn(plan, wanted->swapped);
-    if (turns || plan->lead != wanted->lead) {
-        blocking_order_within(plan, wanted->lead);
+        blocking_turn(plan, swapped);
+    if (turns || plan->lead != lead) {
+        blocking_order_within(plan, lead);
         memset(self->memo.key, 0, sizeof self->memo.key);
     }
-    blocking_order_blocks(plan, wanted->stays);
+}
+
+static void resume(search *self, const candidate *wanted) {
+    arrange(self, wanted->swapped, wanted->lead);
+    blocking_order_blocks(&self->trial, wanted->stays);
+    self->trial.choice = wanted->choice;
 }
 
 static double score_trial(search *self) {
@@ -179,36 +185,42 @@ static void shrink_until_runnable(search *self) {
     }
 }
 
-static void add_guess(search *self, candidate next) {
-    arrange(self, &next);
-    blocking_guess(&self->trial);
+static void add_guess(search *self, int stays, bool splits_sum) {
+    blocking *plan = &self->trial;
+    blocking_order_blocks(plan, stays);
+    blocking_guess(plan, splits_sum);
     self->score = score_trial(self);
     shrink_until_runnable(self);
-    next.choice = self->trial.choice;
-    next.score = self->score;
-    self->candidates[self->count++] = next;
+    self->candidates[self->count++] =
+        (candidate){plan->swapped, plan->lead, stays, plan->choice, self->score};
+}
+
+static void add_guesses_in_order(search *self) {
+    const blocking *plan = &self->trial;
+    add_guess(self, SIDE_D, false);
+    bool is_cut = plan->schedule.output_blocks * plan->schedule.sum_blocks > plan->threads;
+    for (int stays = SIDE_A; is_cut && stays < plan->p.input_count; stays++)
+        if (plan->modes_of[SIDE_D] & ~plan->modes_of[stays])
+            add_guess(self, stays, false);
+    double partial_bytes = plan->bytes[SIDE_D] * plan->threads;
+    if (plan->threads > 1 && plan->bytes[SIDE_D] < (double)plan->cpu->cache_bytes &&
+        partial_bytes < plan->bytes[SIDE_A] + plan->bytes[SIDE_B])
+        add_guess(self, SIDE_D, true);
 }
 
 static void add_guesses(search *self, bool swapped) {
     const blocking *plan = &self->trial;
-    mode_order first = {0};
+    mode_order last = {0};
     for (int lead = SIDE_D; lead >= SIDE_A; lead--) {
-        if (!plan->method->has_lanes[lead] || (lead != SIDE_D && lead >= plan->p.input_count) ||
-            self->count + SIDE_COUNT > MOST_CANDIDATES)
+        if (!plan->method->has_lanes[lead] || (lead != SIDE_D && lead >= plan->p.input_count))
             continue;
-        arrange(self, &(candidate){.swapped = swapped, .lead = lead, .stays = SIDE_D});
-        if (plan->p.mode_count == 0 ||
-            plan->p.modes[plan->in_tables.mode[0]].role != plan->method->lane_role)
+        arrange(self, swapped, lead);
+        const mode_order *order = &plan->in_tables;
+        if (order->count == 0 || plan->p.modes[order->mode[0]].role != plan->method->lane_role)
             return;
-        if (first.count > 0 && memcmp(first.mode, plan->in_tables.mode, (size_t)first.count) == 0)
-            continue;
-        first = plan->in_tables;
-        add_guess(self, (candidate){.swapped = swapped, .lead = lead, .stays = SIDE_D});
-        if (plan->schedule.output_blocks * plan->schedule.sum_blocks <= plan->threads)
-            continue;
-        for (int stays = SIDE_A; stays < plan->p.input_count; stays++)
-            if (plan->modes_of[SIDE_D] & ~plan->modes_of[stays])
-                add_guess(self, (candidate){.swapped = swapped, .lead = lead, .stays = stays});
+        if (last.count == 0 || memcmp(last.mode, order->mode, (size_t)last.count) != 0)
+            add_guesses_in_order(self);
+        last = *order;
     }
 }
 
@@ -235,8 +247,7 @@ static void improve_candidates(search *self, search_round round) {
         self->score = next->score;
         if (round > ROUND_PACKING && !may_go_on(self))
             break;
-        arrange(self, next);
-        self->trial.choice = next->choice;
+        resume(self, next);
         descend(self, round);
         next->choice = self->trial.choice;
         next->score = self->score;
@@ -266,8 +277,7 @@ bool blocking_search(const machine *cpu, const block_method *method, const probl
         improve_candidates(&self, round);
     for (const candidate *next = self.candidates;
          next < self.candidates + self.count && next->score < cycles_to_beat; next++) {
-        arrange(&self, next);
-        self.trial.choice = next->choice;
+        resume(&self, next);
         blocking_estimate(&self.trial, &self.memo);
         if (self.trial.schedule.runnable) {
             *best = self.trial;

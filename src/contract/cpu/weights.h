@@ -18,6 +18,7 @@
     X(shared_line)         /* from the last level */ \
     X(far_line)            /* from memory */ \
     X(run_start)           /* in lines: a jump costs a page walk and a DRAM row */ \
+    X(contested_run)       /* one of D's that shares a line with another thread's */ \
     X(written_line)        /* against one that is read */ \
     X(asking_line)         /* taken from the kernel, to fetch it */ \
     X(unhidden)            /* the share of the shorter of fetching and computing */ \
