@@ -2,6 +2,7 @@
 #include "driver/control.h"
 
 #include "base/integer.h"
+#include "base/size.h"
 #include "driver/call.h"
 #include "driver/queue.h"
 
@@ -92,9 +93,18 @@ static brim_status choose(uint64_t given, const char *variable, uint64_t fallbac
     return BRIM_OK;
 }
 
+static brim_status choose_memory(size_t given, uint64_t *memory) {
+    const char *text = getenv("BRIM_SIM_MEMORY");
+    int64_t bytes = (int64_t)given;
+    if (!given && text && *text && !size_parse(text, &bytes))
+        return REFUSE(BRIM_ERROR_ARGUMENT,
+                      "BRIM_SIM_MEMORY is \"%.40s\"; give bytes, such as 1000000, 64M or 2G", text);
+    return choose((uint64_t)bytes, "BRIM_SIM_MEMORY", 0, 1ull << 44, memory);
+}
+
 static brim_status settle_options(brim_sim_options *options) {
     uint64_t memory, devices, architecture, processors, no_mapping;
-    RETURN_IF_ERROR(choose(options->memory, "BRIM_SIM_MEMORY", 0, 1ull << 44, &memory));
+    RETURN_IF_ERROR(choose_memory(options->memory, &memory));
     RETURN_IF_ERROR(choose(options->seed, "BRIM_SIM_SEED", 1, UINT64_MAX, &options->seed));
     RETURN_IF_ERROR(choose(options->devices, "BRIM_SIM_DEVICES", 2, MAX_DEVICES, &devices));
     RETURN_IF_ERROR(

@@ -3,9 +3,9 @@
 #include "kernel/disk_cache.h"
 
 #include "base/error.h"
+#include "base/size.h"
 #include "kernel/hash.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -34,18 +34,9 @@ static const char *setting(const char *name) {
 }
 
 static brim_status read_limit(int64_t *limit) {
-    static const char units[] = "KMG";
     const char *value = setting("BRIM_CACHE_LIMIT");
     *limit = DEFAULT_LIMIT;
-    if (!value)
-        return BRIM_OK;
-    char *end;
-    errno = 0;
-    *limit = strtoll(value, &end, 10);
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    int64_t scale = unit ? INT64_C(1024) << 10 * (unit - units) : 1;
-    if (!isdigit((unsigned char)*value) || errno || end[unit != NULL] ||
-        __builtin_mul_overflow(*limit, scale, limit))
+    if (value && !size_parse(value, limit))
         return fail(BRIM_ERROR_ARGUMENT,
                     "BRIM_CACHE_LIMIT is \"%.100s\"; give bytes, such as 1000000, 64M or 2G",
                     value);

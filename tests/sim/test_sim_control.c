@@ -51,6 +51,8 @@ static void bad_settings_are_refused(void) {
     check_refused(brim_sim_configure(&(brim_sim_options){.size = size, .architecture = 86}), "86");
     setenv("BRIM_SIM_MEMORY", "8 apples", 1);
     check_refused(brim_sim_configure(NULL), "BRIM_SIM_MEMORY is \"8 apples\"");
+    setenv("BRIM_SIM_MEMORY", "17T", 1);
+    check_refused(brim_sim_configure(NULL), "is 18691697672192, not 0 to");
     unsetenv("BRIM_SIM_MEMORY");
     check_refused(brim_sim_fail("cuMemAllocate", 1, 2, false), "cuMemAllocate");
     check_refused(brim_sim_fail(NULL, 0, 2, false), "from 1");
