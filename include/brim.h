@@ -2,7 +2,11 @@
  *
  * Unless its comment says otherwise, a function may be called from any thread, borrows its
  * arguments only for the call, and changes nothing when it refuses. An options struct starts with
- * its own size; zero in any other field means the default, and so does a null options pointer. */
+ * its own size; zero in any other field means the default, and so does a null options pointer.
+ *
+ * What a _create or brim_plan_ function makes is the caller's until its _destroy. What a _get
+ * function or an accessor gives is borrowed. A _query function fills a struct whose `size` the
+ * caller has set. */
 #ifndef BRIM_H
 #define BRIM_H
 

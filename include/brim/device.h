@@ -33,6 +33,7 @@ typedef struct brim_device_info {
     int architecture;  /* 90 for sm_90; 0 on the CPU */
 } brim_device_info;
 
+/* Never waits for the device. */
 brim_status brim_device_query(brim_device *device, brim_device_info *info);
 
 /* Names what a device computes with, for people to read: the CPU's vector instructions, or a GPU's

@@ -108,9 +108,8 @@ typedef struct brim_dimensions {
     int64_t sizes[3];
 } brim_dimensions;
 
-/* There is no default. 40 blocks of 16 by 16 threads are {.grid = {1, {40}}, .block = {2, {16,
- * 16}}}.
- */
+/* There is no default. 40 blocks of 16 by 16 threads are
+ * {.grid = {1, {40}}, .block = {2, {16, 16}}}. */
 typedef struct brim_launch_config {
     brim_dimensions grid;  /* blocks */
     brim_dimensions block; /* threads in each */

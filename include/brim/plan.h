@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/* One thread may run a plan while another does. */
+/* Any threads may run a plan at once, while none destroys it. */
 typedef struct brim_plan brim_plan;
 
 /* A label in D is kept and any other is summed. One repeated in a tensor takes its diagonal. */

@@ -76,6 +76,7 @@ typedef struct brim_pool_statistics {
     uint64_t remaps;       /* pages mapped at a further address, to put free pieces together */
 } brim_pool_statistics;
 
+/* Counts a block as freed from its brim_free(), whatever work is still queued on it. */
 brim_status brim_pool_query(brim_pool *pool, brim_pool_statistics *statistics);
 
 /* Lowers both peaks to the present values. */

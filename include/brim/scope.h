@@ -28,6 +28,7 @@ typedef struct brim_scope_options {
 /* Waits for the lease, and fails if only a scope that this thread began stands in the way. */
 brim_status brim_scope_begin(const brim_scope_options *options, brim_scope **scope);
 
+/* The device that was leased, which its context owns. */
 brim_device *brim_scope_device(const brim_scope *scope);
 
 /* A stream for the scope's work, which the scope owns and its end waits for. */

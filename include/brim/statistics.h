@@ -20,6 +20,7 @@ typedef struct brim_statistics {
     uint64_t compiles, cache_hits; /* kernels compiled, and found in memory or on disk instead */
 } brim_statistics;
 
+/* Counts work from when it is queued, and waits for none. */
 brim_status brim_statistics_query(brim_device *device, brim_statistics *statistics);
 
 /* From now on, times the device's contractions, launches and buffer copies, but for captured ones.

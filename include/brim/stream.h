@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-/* An ordered queue on one device. */
+/* An ordered queue on one device. Any threads may use it at once, while none destroys it. In this
+ * header a stream is never null: brim_stream_default() gives the default one. */
 typedef struct brim_stream brim_stream;
 
 /* A new stream, which does not wait for the default one. */
@@ -40,6 +41,7 @@ brim_status brim_copy(void *to, const void *from, size_t bytes, brim_stream *str
 /* A point in a stream. */
 typedef struct brim_event brim_event;
 
+/* The event marks nothing until it is recorded. */
 brim_status brim_event_create(brim_device *device, brim_event **event);
 
 /* NULL does nothing. */
@@ -48,7 +50,8 @@ brim_status brim_event_destroy(brim_event *event);
 /* Moves the event to the present end of a stream of its device. One thread at a time. */
 brim_status brim_event_record(brim_event *event, brim_stream *stream);
 
-/* Makes the stream's later work wait for the event. The host does not wait. */
+/* Makes the stream's later work wait for a recorded event. The host does not wait, unless the event
+ * is a GPU's and the stream belongs to another kind of device. */
 brim_status brim_stream_wait(brim_stream *stream, brim_event *event);
 
 /* Waits for two recorded events, and gives the device's time from one to the other. */
