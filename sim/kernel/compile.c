@@ -245,14 +245,14 @@ static brim_status make_image(job *work, const compile_request *request, compile
     char *library = read_file(work->paths[LIBRARY], &bytes);
     if (!library)
         return report_errno(work, BRIM_ERROR_COMPILE, "read", work->paths[LIBRARY]);
-    image_header header = {image_version(), strlen(request->entry) + 1, bytes,
-                           request->architecture};
+    const char *name = request->title ? request->title : request->entry;
+    image_header header = {image_version(), strlen(name) + 1, bytes, request->architecture};
     result->image_size = sizeof header + header.name_bytes + bytes;
     char *image = result->image = malloc(result->image_size);
-    result->symbol = strdup(request->entry);
+    result->symbol = strdup(name);
     if (image) {
         image = mempcpy(image, &header, sizeof header);
-        memcpy(mempcpy(image, request->entry, header.name_bytes), library, bytes);
+        memcpy(mempcpy(image, name, header.name_bytes), library, bytes);
     }
     free(library);
     return image && result->symbol ? BRIM_OK : BRIM_ERROR_OUT_OF_MEMORY;

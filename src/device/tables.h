@@ -14,7 +14,8 @@ typedef struct compile_request {
     const char *entry;
     const char *const *options; /* as NVRTC takes them; the architecture is not among them */
     int option_count;
-    int architecture; /* 90 for sm_90 */
+    int architecture;  /* 90 for sm_90 */
+    const char *title; /* what a report of a fault calls the kernel; by default `entry` */
 } compile_request;
 
 /* The caller frees each with free(), after a failure too. */

@@ -70,7 +70,8 @@ static brim_status compile_afresh(const cuda_compiler *compiler, int architectur
     char *source;
     text_append(&out, "%s%s", kernel_prelude, recipe->text);
     TRY(text_finish(&out, &source));
-    compile_request request = {source, recipe->entry, .architecture = architecture};
+    compile_request request = {source, recipe->entry, .architecture = architecture,
+                               .title = recipe->title};
     brim_status status = run_compiler(compiler, request, recipe, code);
     free(source);
     return status;

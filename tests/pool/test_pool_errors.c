@@ -26,7 +26,7 @@ static void an_earlier_fault_is_returned_as_itself(void) {
     const cuda_compiler *compiler;
     compile_result compiled = {0};
     CHECK_OK(device_compiler(f.device, &compiler));
-    CHECK_OK(compiler->compile(&(compile_request){source, "stray", NULL, 0, 90}, &compiled));
+    CHECK_OK(compiler->compile(&(compile_request){source, "stray", .architecture = 90}, &compiled));
     CUmodule module;
     CUfunction function;
     CUcontext previous;

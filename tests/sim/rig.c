@@ -107,7 +107,7 @@ brim_status rig_compile(const char *source, const char *entry, const char *optio
     const cuda_compiler *compiler;
     CHECK_OK(platform_compiler(rig.platform, &compiler));
     const char *options[] = {"--std=c++17", option};
-    compile_request request = {source, entry, options, option ? 2 : 1, rig.architecture};
+    compile_request request = {source, entry, options, option ? 2 : 1, rig.architecture, NULL};
     *result = (compile_result){0};
     return compiler->compile(&request, result);
 }

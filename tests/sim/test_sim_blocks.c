@@ -9,7 +9,7 @@ enum { BYTES = 1024, MIB = 1 << 20 };
 static const char SOURCE[] = "__global__ void poke(char *first, char *second, long at) {"
                              "    *second = 1;"
                              "    first[at] = 2;"
-                             "}";
+                             "}\n";
 
 static struct {
     brim_context *context;
@@ -58,8 +58,8 @@ static void touch(char *block, long at) {
 /* With no `phrase`, the queued work must succeed. */
 static void end(const char *phrase) {
     if (phrase)
-        CHECK_ERROR(brim_stream_synchronize(rig.stream), BRIM_ERROR_DEVICE_LOST, "write of 1 bytes",
-                    phrase);
+        CHECK_ERROR(brim_stream_synchronize(rig.stream), BRIM_ERROR_DEVICE_LOST,
+                    "kernel poke, block", "write of 1 bytes", phrase);
     else
         CHECK_OK(brim_stream_synchronize(rig.stream));
     CHECK_OK(brim_sim_configure(NULL));
