@@ -34,7 +34,7 @@ class Kernel:
 
     Launch it as `kernel[grid, block](...)`, `kernel[grid, block, shared_bytes](...)` or
     `kernel.forall(n)(...)`. With a `signature`, such as "int n, float *x", it is compiled at once,
-    and otherwise at its first launch with each set of types. `options` are NVRTC's.
+    and otherwise at its first launch with each set of types. `compiler_options` are NVRTC's.
     """
 
     def __init__(
@@ -44,13 +44,14 @@ class Kernel:
         *,
         device: str | None = None,
         signature: str | None = None,
-        options: Sequence[str] = (),
+        compiler_options: Sequence[str] = (),
     ) -> None:
-        if isinstance(options, str):
-            raise TypeError(f"options is a sequence of strings, such as {options.split()}")
+        if isinstance(compiler_options, str):
+            example = compiler_options.split()
+            raise TypeError(f"compiler_options is a sequence of strings, such as {example}")
         self._name = name
         self._handle, self._device = _core.kernel_create(
-            source, name, signature, tuple(options), device
+            source, name, signature, tuple(compiler_options), device
         )
 
     @staticmethod

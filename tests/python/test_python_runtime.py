@@ -31,7 +31,7 @@ __global__ void reverse_rows(brim_view<const double, 2> from, int32_t *to, shift
 
 
 def make_kernel(name, device, **keywords):
-    return brim.Kernel(SOURCE, name, device=device, options=["-DBY=100"], **keywords)
+    return brim.Kernel(SOURCE, name, device=device, compiler_options=["-DBY=100"], **keywords)
 
 
 def filled(values):

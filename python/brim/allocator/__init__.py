@@ -47,9 +47,9 @@ def install(*libraries: Library) -> tuple[Library, ...]:
     return chosen
 
 
-def set_limit(size: int | None, device: str = "cuda") -> None:
+def set_limit(limit: int | None, device: str = "cuda") -> None:
     """Bounds the bytes that Brim and the libraries reserve on a device together. None lifts it."""
-    _core.set_pool_limit(device, positive_or_zero(size, "size"))
+    _core.set_pool_limit(device, positive_or_zero(limit, "limit"))
 
 
 def trim(device: str = "cuda") -> None:
