@@ -30,6 +30,8 @@ _nvidia.announce_wheels()
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name):
+        if name in ("allocator", "dask", "pyscf", "torch"):
+            raise AttributeError(f"brim.{name} is a module of its own; `import brim.{name}` first")
         if name not in _backend.HELPERS:
             raise AttributeError(f"module 'brim' has no attribute {name!r}")
         return _backend.HELPERS[name]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -151,6 +151,13 @@ def library_of(value: object) -> Library | None:
     return None
 
 
+def _refuse_gpu_array(value: object, remedy: str) -> NoReturn:
+    raise TypeError(
+        f"a {type(value).__name__} on a GPU has no current stream that Brim knows; "
+        f"wrap it with {remedy}, which copy nothing"
+    )
+
+
 def adopt(value: Any) -> tuple[Any, Library]:
     """Makes an array of anything, with no copy if it has the buffer protocol or DLPack."""
     library = library_of(value)
@@ -159,12 +166,12 @@ def adopt(value: Any) -> tuple[Any, Library]:
     if library is None and hasattr(value, "__dlpack_device__"):
         host_kinds = (1, 3)  # kDLCPU and kDLCUDAHost
         if value.__dlpack_device__()[0] not in host_kinds:
-            raise TypeError(
-                f"a {type(value).__name__} on a GPU has no current stream that Brim knows; "
-                "wrap it with torch.from_dlpack or cupy.from_dlpack"
-            )
+            _refuse_gpu_array(value, "torch.from_dlpack or cupy.from_dlpack")
         if not hasattr(value, "__array__"):
             return np.from_dlpack(value), NUMPY
+    elif library is None and hasattr(value, "__cuda_array_interface__"):
+        # Numba's would otherwise be copied to the host, unasked.
+        _refuse_gpu_array(value, "torch.as_tensor or cupy.asarray")
     return np.asarray(value), NUMPY
 
 

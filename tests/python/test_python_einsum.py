@@ -251,6 +251,15 @@ def test_a_list_of_axes_may_change_between_calls(rng):
     assert_allclose(brim.tensordot(a, a, axes), a @ a)
 
 
+class LikeNumbas:
+    @property
+    def __cuda_array_interface__(self):
+        return {"shape": (2, 3), "typestr": "<f8", "data": (256, False), "version": 3}
+
+    def __array__(self, dtype=None, copy=None):
+        return np.ones((2, 3))
+
+
 A, B = np.ones((2, 3)), np.ones((3, 4))
 SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4), (2, 4), (0, 8))
 
@@ -269,6 +278,8 @@ SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4), (2, 4), (0, 8))
         (TypeError, "not compute in object", lambda: brim.einsum(",", None, 1.0)),
         (TypeError, "not compute in timedelta", lambda: brim.einsum("i->", np.ones(2, "m8[s]"))),
         (TypeError, "from_dlpack", lambda: brim.einsum("ij->", OnlyDLPack(A, kind=2))),
+        (TypeError, "cupy.asarray", lambda: brim.einsum("ij->", LikeNumbas())),
+        (AttributeError, "`import brim.pyscf` first", lambda: brim.__getattr__("pyscf")),
         (ValueError, "axis 1 of a has extent 3", lambda: brim.tensordot(A, np.ones((1, 4)), 1)),
         (ValueError, "out of bounds", lambda: brim.tensordot(A, B, 3)),
         (ValueError, "negative", lambda: brim.tensordot(A, B, -1)),
