@@ -2,7 +2,6 @@
 #ifndef BRIM_TESTS_KERNEL_FIXTURE_H
 #define BRIM_TESTS_KERNEL_FIXTURE_H
 
-#include "kernel/cache.h"
 #include "support/check.h"
 
 #include <brim.h>

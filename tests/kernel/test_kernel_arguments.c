@@ -1,5 +1,6 @@
 /* Arguments arrive as they were given, or are refused by name. */
 #include "fixture.h"
+#include "kernel/cache.h"
 
 #include <complex.h>
 #include <string.h>

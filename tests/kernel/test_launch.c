@@ -1,5 +1,6 @@
 /* Launch configurations, forall, threads and captures. */
 #include "fixture.h"
+#include "kernel/cache.h"
 
 #include "device/device.h"
 
