@@ -39,9 +39,9 @@ def einsum(
     With `out`, it sets out = alpha * contraction + beta * out, and returns `out`.
 
     `device` is where to compute, such as "cpu" or "cuda:0". By default that is where the operands
-    are, though long work on host arrays may go to a GPU. `memory_limit` bounds the bytes of the
-    intermediates of three operands or more. Their order is always optimised, unless `optimize`
-    spells one out.
+    are, though long work on host arrays may go to a GPU. `memory_limit` bounds the bytes that the
+    call takes there, for tiles, scratch and intermediates. The order of three operands or more is
+    always optimised, unless `optimize` spells one out.
     """
     # A plain tuple is quicker to make than a Request, and finds the same plan.
     request = (subscripts, dtype, order, casting, optimize, device, memory_limit, None, None)
@@ -62,6 +62,7 @@ def tensordot(
     device: str | None = None,
     alpha: complex = 1,
     beta: complex = 0,
+    memory_limit: int | None = None,
 ) -> Any:
     """Sums over pairs of axes as `numpy.tensordot` does. The keywords are those of `einsum`."""
     summed: Any = axes
@@ -72,11 +73,12 @@ def tensordot(
             summed = operator.index(summed)
         else:
             summed = (as_tuple(of_a), as_tuple(of_b))
-    request = ((summed,), None, "C", "safe", False, device, None, None, None)
+    request = ((summed,), None, "C", "safe", False, device, memory_limit, None, None)
     result = _run(request, (a, b), out, alpha, beta, None)
     if result is not None:
         return result
-    return contract(Request(Axes(summed), order="C", device=device), (a, b), alpha, beta, out)
+    tidy = Request(Axes(summed), order="C", device=device, memory_limit=memory_limit)
+    return contract(tidy, (a, b), alpha, beta, out)
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:

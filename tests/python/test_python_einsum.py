@@ -251,6 +251,12 @@ def test_a_list_of_axes_may_change_between_calls(rng):
     assert_allclose(brim.tensordot(a, a, axes), a @ a)
 
 
+def test_tensordot_obeys_a_memory_limit():
+    a = np.ones((64, 64))
+    with pytest.raises(MemoryError):
+        brim.tensordot(a, a, 1, device="sim", memory_limit=1)
+
+
 class LikeNumbas:
     @property
     def __cuda_array_interface__(self):
