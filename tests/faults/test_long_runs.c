@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROUNDS = 1000000, ELEMENTS = 1 << 21, CHECKED_EVERY = 997 };
+enum { ROUNDS = 1000000, ROWS = 1000, ELEMENTS = 4 * ROWS, CHECKED_EVERY = 997 };
 
 static struct {
     brim_context *context;
@@ -105,9 +105,9 @@ static void close_rig(void) {
 
 /* No two have the same strides. Every sixteenth has three inputs, and so an intermediate. */
 static void use_plan(int64_t number) {
-    int64_t stride = number + 2;
+    int64_t down = 2 + number % ROWS, across = 1 + number / ROWS;
     int count = number % 16 == 0 ? 3 : 2;
-    brim_tensor matrix = {{BRIM_F64, 2, (int64_t[]){2, 2}, (int64_t[]){stride, 1}},
+    brim_tensor matrix = {{BRIM_F64, 2, (int64_t[]){2, 2}, (int64_t[]){down, across}},
                           {.pointer = rig.values}};
     brim_tensor vector = {{BRIM_F64, 1, (int64_t[]){2}, NULL}, {.pointer = rig.values + 1}};
     brim_plan_options plan = {sizeof plan, .device = rig.device};
@@ -116,7 +116,7 @@ static void use_plan(int64_t number) {
                          (brim_tensor[]){matrix, vector, vector},
                          &(brim_tensor){vector.layout, {.pointer = rig.results}}, &plan, &run));
     if (number % CHECKED_EVERY == 0)
-        expect_results(2, (double)((3 * stride + 2) * (count - 1)));
+        expect_results((double)(2 * across), (double)((3 * down + 2 * across) * (count - 1)));
 }
 
 static void plans_leave_memory_flat(void) {
@@ -127,10 +127,10 @@ static void plans_leave_memory_flat(void) {
 
 /* Each view has its own table of offsets, which a GPU gets through the constant cache. */
 static void use_view(int64_t number) {
-    brim_tensor view = {{BRIM_F64, 1, (int64_t[]){ELEMENTS}, NULL}, {.pointer = rig.values}};
-    int64_t extent, stride;
+    int64_t extents[] = {ROWS + 1, 2}, strides[] = {1, 1 + number / ROWS}, step = 1 + number % ROWS;
+    brim_tensor view = {{BRIM_F64, 2, extents, strides}, {.pointer = rig.values + 3}};
     brim_subtensors *parts;
-    CHECK_OK(brim_tensor_slice(&view, 0, 3, 2, number + 1, &extent, &stride, &view));
+    CHECK_OK(brim_tensor_slice(&view, 0, 0, 2, step, extents, strides, &view));
     CHECK_OK(brim_subtensors_create(&view, 0, NULL, &parts));
     if (rig.kernel) {
         brim_arg args[] = {BRIM_POINTER((const double *)view.data.pointer), brim_arg_offsets(parts),
@@ -139,12 +139,12 @@ static void use_view(int64_t number) {
                              rig.stream));
     }
     for (int i = 0; i < 2 && !rig.kernel; i++) {
-        CHECK_OK(brim_subtensors_get(parts, i, &view));
+        CHECK_OK(brim_subtensors_get(parts, 1 + i, &view));
         rig.results[i] = *(double *)view.data.pointer;
     }
     brim_subtensors_destroy(parts);
     if (number % CHECKED_EVERY == 0)
-        expect_results(3, (double)(4 + number));
+        expect_results((double)(3 + strides[1]), (double)(3 + step));
 }
 
 static void views_leave_memory_flat(void) {
@@ -153,7 +153,7 @@ static void views_leave_memory_flat(void) {
         CHECK_OK(brim_kernel_create(
             rig.device,
             "__global__ void gather(const double *x, const int64_t *offsets, double *y) {"
-            "    y[threadIdx.x] = x[offsets[threadIdx.x]];"
+            "    y[threadIdx.x] = x[offsets[1 + threadIdx.x]];"
             "}",
             "gather", NULL, &rig.kernel));
     CHECK(stays_flat(use_view, rounds_wanted()));
