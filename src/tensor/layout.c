@@ -53,11 +53,9 @@ void layout_strides(const brim_layout *layout, int64_t *strides) {
     bool empty = is_empty(layout);
     int64_t dense = 1;
     for (int i = layout->rank - 1; i >= 0; i--) {
-        strides[i] = 0;
-        if (empty || layout->extents[i] == 1)
-            continue;
-        strides[i] = layout->strides ? layout->strides[i] : dense;
-        if (!layout->strides)
+        bool steps = !empty && layout->extents[i] > 1;
+        strides[i] = !steps ? 0 : layout->strides ? layout->strides[i] : dense;
+        if (steps && !layout->strides)
             dense *= layout->extents[i];
     }
 }

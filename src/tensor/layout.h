@@ -14,7 +14,8 @@ enum { LAYOUT_MAX_RANK = 4096 };
 brim_status layout_check(const brim_layout *layout, const char *name);
 
 /* Writes the strides of a checked layout, whether it states them or not. Those that are never
- * stepped along, in a mode of extent 1 or in an empty tensor, become 0. */
+ * stepped along, in a mode of extent 1 or in an empty tensor, become 0. `strides` may be the
+ * layout's own. */
 void layout_strides(const brim_layout *layout, int64_t *strides);
 
 #endif

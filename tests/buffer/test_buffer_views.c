@@ -32,6 +32,16 @@ static void slices_and_permutations_share_elements(void) {
                 BRIM_ERROR_ARGUMENT, "mode 1 is given twice");
 }
 
+static void a_view_is_sliced_again_in_its_own_arrays(void) {
+    double values[24];
+    int64_t extents[] = {4, 6}, strides[] = {6, 1};
+    brim_tensor view = {{BRIM_F64, 2, extents, strides}, {.pointer = values}};
+    CHECK_OK(brim_tensor_slice(&view, 0, 3, 2, -2, extents, strides, &view));
+    CHECK_OK(brim_tensor_slice(&view, 1, 1, 2, 3, extents, strides, &view));
+    CHECK(view.data.pointer == &values[19]);
+    CHECK(extents[0] == 2 && extents[1] == 2 && strides[0] == -12 && strides[1] == 3);
+}
+
 static void a_kernel_takes_subtensors(void) {
     rig r;
     rig_open(&r);
@@ -81,5 +91,6 @@ static void the_constant_cache_is_bounded(void) {
     rig_close(&r);
 }
 
-TEST_MAIN(TEST_CASE(slices_and_permutations_share_elements), TEST_CASE(a_kernel_takes_subtensors),
+TEST_MAIN(TEST_CASE(slices_and_permutations_share_elements),
+          TEST_CASE(a_view_is_sliced_again_in_its_own_arrays), TEST_CASE(a_kernel_takes_subtensors),
           TEST_CASE(the_constant_cache_is_bounded))
