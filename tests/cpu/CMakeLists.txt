@@ -1,3 +1,9 @@
 brim_test(workers SOURCES child.c)
 brim_test(cpu_blocks SOURCES child.c LIBRARIES trials)
 brim_test(cpu_elements)
+
+brim_test(cpu_callers SOURCES child.c LIBRARIES trials)
+find_package(OpenMP COMPONENTS C)
+if(OpenMP_C_FOUND)
+  target_link_libraries(test_cpu_callers PRIVATE OpenMP::OpenMP_C)
+endif()

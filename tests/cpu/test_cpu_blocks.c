@@ -19,15 +19,34 @@ enum { TRIALS = 120 };
 static const char *const strategies[] = {"outer", "lanes", "dot", "tiny"};
 
 /* Phrases of the plans' descriptions, each of which some trial must meet. */
-static const char *const features[] = {"packs A", "packs B",       "packs D",   "keeps A",
-                                       "keeps B", "keeps D",       "streams D", "follows D",
-                                       "spreads", "splits the sum"};
+static const char *const features[] = {"packs A", "packs B",   "packs D",       "keeps A",
+                                       "keeps B", "keeps D",   "streams D",     "follows D",
+                                       "spreads", "reloads D", "splits the sum"};
 static int times_met[COUNT_OF(features)];
 
 static void pretend_cache(int64_t bytes) {
     const machine *found;
     CHECK_OK(machine_get(&found));
     ((machine *)found)->cache_bytes = bytes;
+}
+
+static void pretend_costs(const blocking_weights *weights) {
+    static blocking_weights kept;
+    const machine *found;
+    CHECK_OK(machine_get(&found));
+    kept = *weights;
+    ((machine *)found)->weights = &kept;
+}
+
+/* A wrong cost model leads to blockings that the fitted one seldom picks. */
+static void pretend_random_costs(test_random *random, int doublings) {
+    union {
+        blocking_weights named;
+        double values[sizeof(blocking_weights) / sizeof(double)];
+    } wrong = {fitted_blocking_weights};
+    for (int i = 0; i < COUNT_OF(wrong.values); i++)
+        wrong.values[i] *= exp2((double)test_random_between(random, -doublings, doublings));
+    pretend_costs(&wrong.named);
 }
 
 static void run_and_verify(trial *self, brim_plan *plan) {
@@ -106,9 +125,32 @@ static void check_skinny_shapes(test_random *random) {
     }
 }
 
+/* Inputs that are costly to pack, so that one is kept while D's short rows come and go. */
+static void check_short_rows(test_random *random) {
+    blocking_weights costs = fitted_blocking_weights;
+    costs.copy_by_units = costs.spilled_adding = 1000;
+    pretend_costs(&costs);
+    for (int i = 0; i < 8; i++) {
+        int64_t extents[] = {test_random_between(random, 30, 40),
+                             test_random_between(random, 60, 70), 3,
+                             test_random_between(random, 90, 110)};
+        trial spaced;
+        trial_from_equation("bka,jk->bja", BRIM_F32 + i / 2, extents, &spaced);
+        for (trial_operand *input = spaced.operands; input <= spaced.operands + TRIAL_B; input++) {
+            input->row_major = false;
+            for (int mode = 0; mode < input->rank; mode++)
+                input->strides[mode] *= 2;
+        }
+        spaced.beta.real = i % 2 * 0.5;
+        pretend_cache(1024);
+        check_with_each_strategy(&spaced);
+    }
+    pretend_costs(&fitted_blocking_weights);
+}
+
 /* Between short records and long rows, both ways. */
 static void check_records(test_random *random) {
-    for (brim_type type = BRIM_F32; type <= BRIM_C128; type++) {
+    for (brim_type type = BRIM_F16; type <= BRIM_C128; type++) {
         for (int i = 0; i < 8; i++) {
             int64_t extents[2];
             extents[i % 2] = 2 + i / 2;
@@ -138,10 +180,13 @@ static void check_trials(void) {
         trial drawn;
         trial_draw(first_trial + i, &(trial_limits){1e6, 6e4, 0.25, 0}, &drawn);
         pretend_cache(1024 << test_random_between(&random, 0, 8));
+        pretend_random_costs(&random, i % 4);
         check_with_each_strategy(&drawn);
     }
+    pretend_costs(&fitted_blocking_weights);
     check_aligned_shapes(&random);
     check_ragged_shapes(&random);
+    check_short_rows(&random);
     check_records(&random);
     check_skinny_shapes(&random);
     for (int j = 0; j < COUNT_OF(features); j++)

@@ -40,6 +40,8 @@ void blocked_describe(const step *base, text *out) {
             text_append(out, ", packs %c", names[side]);
     text_append(out, "%s%s", plan->choice.streams ? ", streams D" : "",
                 plan->schedule.fetches ? ", fetches" : "");
+    if (plan->schedule.reloads_d)
+        text_append(out, ", reloads D");
     if (plan->schedule.spreads_b)
         text_append(out, ", spreads %c", names[SIDE_B]);
     if (plan->choice.follows_d)

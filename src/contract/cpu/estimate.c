@@ -14,6 +14,10 @@ enum {
     PARTIAL_BYTES_A_THREAD = 2 << 20
 };
 
+/* Past this share of the cache, pages begin to collide in its sets. Too few of the timings are
+ * there for a fit, so these come from a matrix product with blocks of rising size. */
+static const double safe_share = 0.52, collision_slowdown = 0.8;
+
 /* One operand's part in a block. */
 typedef struct side_cost {
     double reuse;    /* blocks in a row that share it */
@@ -254,8 +258,8 @@ static bool needs_fetching(const blocking *plan, const side_cost *sides, double 
            plan->method->lane_role == MODE_K;
 }
 
-/* The share of a cache by which the blocks are more than fits with ease. */
-static double overflow(const blocking *plan, const side_cost *sides) {
+/* How much of the second-level cache the blocks take. */
+static double filled_share(const blocking *plan, const side_cost *sides) {
     const blocking_weights *weights = plan->cpu->weights;
     double bytes = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
@@ -266,7 +270,7 @@ static double overflow(const blocking *plan, const side_cost *sides) {
         bytes += cost->packed_bytes +
                  cost->own_bytes * (side == SIDE_D && plan->choice.streams ? 2 : copies);
     }
-    return fmax(0, bytes / (double)plan->cpu->cache_bytes - weights->cache_share);
+    return bytes / (double)plan->cpu->cache_bytes;
 }
 
 /* From the time of all blocks to that of the slowest thread, which has a whole number of output
@@ -321,8 +325,9 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
         computing += asking;
     else if (blocks > 1)
         fetching *= weights->followed;
-    double crowded = overflow(plan, sides);
-    computing *= 1 + weights->crowding * crowded;
+    double filled = filled_share(plan, sides), crowded = fmax(0, filled - weights->cache_share);
+    computing *=
+        1 + weights->crowding * crowded + collision_slowdown * fmax(0, filled - safe_share);
     fetching *= 1 + weights->crowded_fetching * crowded;
     double block = fmax(computing, fetching) + weights->unhidden * fmin(computing, fetching);
     share_among_threads(plan, (block + waiting) * blocks, cold, sides[SIDE_D].packed_bytes);

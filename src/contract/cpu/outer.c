@@ -109,6 +109,10 @@ static double term_cycles(const blocking *plan, const block_shape *shape, const 
                  weights->distant_b_term * distance(steps[SIDE_B], terms) +
                  weights->aliased_b_term * (shape->aliasing[SIDE_B] - 1);
     }
+    /* B comes from the second level for each panel, unless it and a panel both fit the first. */
+    if (!packed[SIDE_B] && panel_bytes + shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES &&
+        steps[SIDE_B] > plan->size)
+        extra += weights->evicted_b_term * fmin((double)steps[SIDE_B] / CACHE_LINE, 1);
     double least = fmax(4, a_is_near ? 0 : height * weights->far_vector), cycles[2];
     for (int last = 0; last < 2; last++) {
         double width = last ? tiles->last_width : TILE_COLUMNS;

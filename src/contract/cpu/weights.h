@@ -55,6 +55,7 @@
     X(split_far_vector) \
     X(aliased_vector) \
     X(distant_vector)      /* if each term is in another page */ \
+    X(evicted_b_term) \
     X(distant_b_term) \
     X(far_b_line) \
     X(far_b_term)          /* unless B is contiguous along the sum */ \
