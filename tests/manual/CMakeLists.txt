@@ -1,0 +1,5 @@
+if(NOT BRIM_SANITIZE)
+  add_dependencies(tests brim brim_sim brim_tapp brim_cli)
+  brim_pytest(examples)
+  brim_pytest(pages)
+endif()
