@@ -42,7 +42,7 @@ static void vary_cases(case_list *cases) {
             output[strlen(output) / 2] = '\0'; /* a sum of one operand */
         } else if (each->input_count == 1 && i % 4 > 0) {
             /* An element-wise product, or the sum of one. */
-            memcpy(each->labels[1], each->labels[i / 4 % 2 * CASE_OUTPUT], CASE_MAX_RANK + 1);
+            memcpy(each->labels[1], i / 4 % 2 ? output : each->labels[0], CASE_MAX_RANK + 1);
             output[i % 4 == 1 ? 1 : CASE_MAX_RANK] = '\0';
             each->input_count = 2;
         } else if (each->input_count == 2 && i % 5 == 0 &&

@@ -287,8 +287,7 @@ static void share_among_threads(blocking *plan, double all, double cold, double 
                    (double)schedule->sum_blocks;
     schedule->cycles = all * share + cold * (ceil(tasks / plan->threads) - 1) + weights->start;
     if (plan->threads > 1)
-        schedule->cycles +=
-            weights->waking + weights->straggling * all / fmax(tasks, plan->threads);
+        schedule->cycles += weights->waking;
     if (schedule->parts > 1)
         schedule->cycles += units * packed_d_bytes / CACHE_LINE * weights->joined_line;
 }
@@ -326,8 +325,7 @@ static void estimate_time(blocking *plan, const side_cost *sides, double kernel_
     else if (blocks > 1)
         fetching *= weights->followed;
     double filled = filled_share(plan, sides), crowded = fmax(0, filled - weights->cache_share);
-    computing *=
-        1 + weights->crowding * crowded + collision_slowdown * fmax(0, filled - safe_share);
+    computing *= 1 + collision_slowdown * fmax(0, filled - safe_share);
     fetching *= 1 + weights->crowded_fetching * crowded;
     double block = fmax(computing, fetching) + weights->unhidden * fmin(computing, fetching);
     share_among_threads(plan, (block + waiting) * blocks, cold, sides[SIDE_D].packed_bytes);
@@ -339,7 +337,7 @@ static double contested_share(const blocking *plan, const int64_t *count) {
     if (plan->threads == 1 || plan->schedule.output_blocks == 1)
         return 0;
     int cut = 0;
-    while (count[cut] == 1)
+    while (plan->choice.tile[cut] == plan->p.modes[cut].extent)
         cut++;
     double apart = 1;
     for (const uint8_t *mode = plan->of_blocks.mode; *mode != cut; mode++)
@@ -376,7 +374,7 @@ void blocking_estimate(blocking *plan, packing_memo *memo) {
     const blocking_weights *weights = plan->cpu->weights;
     block_schedule *schedule = &plan->schedule;
     block_shape shape = {.extent = {1, 1, 1, 1}};
-    int64_t count[PROBLEM_MAX_MODES];
+    int64_t count[PROBLEM_MAX_MODES] = {0};
     double fullness[PROBLEM_MAX_MODES], block_fullness = 1;
     schedule->output_blocks = schedule->sum_blocks = 1;
     for (int i = 0; i < plan->p.mode_count; i++) {

@@ -163,7 +163,12 @@ static void guess_packing(const growth *self) {
 
 void blocking_guess(blocking *plan, bool splits_sum) {
     const problem *p = &plan->p;
-    growth self = {plan, splits_sum, (UINT64_C(1) << p->mode_count) - 1, {1, 1, 1, 1}, {0}, 1, 1};
+    growth self = {.plan = plan,
+                   .splits_sum = splits_sum,
+                   .open = (UINT64_C(1) << p->mode_count) - 1,
+                   .extent = {1, 1, 1, 1},
+                   .output_blocks = 1,
+                   .sum_blocks = 1};
     for (int side = 0; side < SIDE_COUNT; side++)
         self.bytes[side] = plan->bytes[side] > 0 ? plan->size : 0;
     for (int mode = 0; mode < p->mode_count; mode++) {
@@ -172,7 +177,8 @@ void blocking_guess(blocking *plan, bool splits_sum) {
             (double)p->modes[mode].extent;
     }
     grow_role_to(&self, plan->method->lane_role, 3 * plan->lanes);
-    /* A D that has to be packed cannot be left in the midst of its sum. */
+    /* A D that has to be packed may be of a narrower type, so it cannot be left in the midst of its
+     * sum. */
     grow_role_to(&self, MODE_K,
                  plan->stays != SIDE_D && plan->must_pack[SIDE_D] ? TABLE_LIMIT : 16);
     grow_role_to(&self, MODE_N, TILE_COLUMNS - 1);

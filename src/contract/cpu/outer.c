@@ -105,7 +105,6 @@ static double term_cycles(const blocking *plan, const block_shape *shape, const 
     if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES / 2.0) {
         double b_run = fmin(run_of_b(plan), 2.0 * CACHE_LINE / plan->size);
         extra += weights->far_b_line * fmin(tiles->columns / TILE_COLUMNS, 1) / b_run +
-                 weights->far_b_term * (steps[SIDE_B] > plan->size) +
                  weights->distant_b_term * distance(steps[SIDE_B], terms) +
                  weights->aliased_b_term * (shape->aliasing[SIDE_B] - 1);
     }
@@ -139,7 +138,7 @@ static double writing_cycles(const blocking *plan, const block_shape *shape, con
         each += weights->split_segment;
     if (regular)
         return segments * extent[MODE_N] * each;
-    each += weights->spilled_segment + adding * weights->spilled_adding;
+    each += adding * weights->spilled_adding;
     return segments * (extent[MODE_N] * each + tiles->strips * weights->spilled_strip) +
            shape->vectors * tiles->columns * weights->spilled_vector;
 }
@@ -216,7 +215,7 @@ static void list_panels(const blocking *plan, const box *rows, block_tables *tab
             if (lanes < full)
                 *(plan->choice.packed[SIDE_A] ? &tables->reads_padding : &rows_of->scattered) =
                     true;
-            if (in_a[place] - in_a[0] != place * plan->cpu->isa->vector_bytes)
+            if (in_a[place] - in_a[0] != (int64_t)place * plan->cpu->isa->vector_bytes)
                 rows_of->scattered = true;
             for (int done = 0; done < lanes; done += tables->segments[segments++].lanes)
                 tables->segments[segments] =

@@ -235,7 +235,7 @@ static void sort_candidates(search *self) {
     }
 }
 
-/* A round takes the candidates from the best on, and leaves half of the effort to the next. */
+/* A round takes the candidates from the best on, until it has had its share of the effort. */
 static void improve_candidates(search *self, search_round round) {
     for (int i = 0; i < self->count; i++) {
         candidate *next = &self->candidates[i];

@@ -1,10 +1,10 @@
-/* Listing the cache lines that a block fetches and writes in the background. */
+/* Listing the runs of cache lines that a block fetches and writes in the background. */
 #include "contract/cpu/strategies.h"
 #include "contract/cpu/sweep.h"
 
 #include <math.h>
 
-enum { SHORTEST_PIECE = 4 * CACHE_LINE };
+enum { FEW_RUNS = 64, LONG_RUN_BYTES = 2048 };
 
 /* Returns how many turns it takes to fetch them. */
 static int64_t list_lines(const sweep *self, const block *wanted, int operand, bool only_ends,
@@ -22,7 +22,7 @@ static int64_t list_lines(const sweep *self, const block *wanted, int operand, b
         return 0;
     /* A few long runs are cut up, to fill their groups. */
     int64_t pieces = 1;
-    if (!only_ends && runs < 8 * FETCH_STREAMS && bytes >= FETCH_STREAMS * SHORTEST_PIECE) {
+    if (!only_ends && runs < FEW_RUNS && bytes >= LONG_RUN_BYTES) {
         pieces = FETCH_STREAMS >> __builtin_ctzll((uint64_t)runs | FETCH_STREAMS);
         bytes = round_up(ceil_div(bytes, pieces), CACHE_LINE);
     }

@@ -12,7 +12,6 @@
     X(waking)              /* handing tasks to the workers */ \
     X(joined_line)         /* of a partial sum */ \
     X(edge_saving)         /* the share of what a short block leaves out that it saves */ \
-    X(straggling)          /* the share of a task that the other threads wait for */ \
     /* Memory. */ \
     X(near_line)           /* from the second-level cache */ \
     X(shared_line)         /* from the last level */ \
@@ -35,8 +34,7 @@
     /* The room in the second-level cache. */ \
     X(cache_share)         /* that blocks fill at no cost */ \
     X(next_block)          /* the share of its bytes that count */ \
-    X(crowding)            /* the slowdown for each further cache that they fill */ \
-    X(crowded_fetching)    /* the same */ \
+    X(crowded_fetching)    /* its slowdown for each further cache that they fill */ \
     /* Copies, mostly as factors on copy_cycles(). */ \
     X(copy_start) \
     X(copy_by_runs) \
@@ -55,12 +53,11 @@
     X(split_far_vector) \
     X(aliased_vector) \
     X(distant_vector)      /* if each term is in another page */ \
-    X(evicted_b_term) \
+    X(evicted_b_term)      /* if each term is in another line of the second level */ \
     X(distant_b_term) \
     X(far_b_line) \
-    X(far_b_term)          /* unless B is contiguous along the sum */ \
     X(aliased_b_term) \
-    X(stretch) \
+    X(stretch)             /* a run of terms */ \
     X(tile) \
     X(segment)             /* for each column */ \
     X(far_segment)         /* more, for a D past the first-level cache */ \
@@ -68,7 +65,6 @@
     X(near_adding) \
     X(far_adding) \
     X(aliased_segment) \
-    X(spilled_segment) \
     X(spilled_adding) \
     X(spilled_strip)       /* for each segment */ \
     X(spilled_vector) \
