@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -36,9 +36,13 @@ def integers(given: Any) -> Shape:
 
 def positive_or_zero(value: int | None, name: str) -> int:
     """The C API has 0 where Python has None."""
-    if value is not None and operator.index(value) < 1:
+    if value is None:
+        return 0
+    if not isinstance(value, SupportsIndex):
+        raise TypeError(f"{name} is {value!r}, but must be an integer or None")
+    if operator.index(value) < 1:
         raise ValueError(f"{name} is {value}, but must be positive or None")
-    return value or 0
+    return min(operator.index(value), sys.maxsize)
 
 
 def dense_strides(shape: Shape, fortran: bool = False) -> Shape:

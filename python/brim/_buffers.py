@@ -58,7 +58,10 @@ class Buffer:
 
     def write(self, values: ArrayLike) -> None:
         """Replaces every element. The values broadcast and convert as in `array[...] = values`."""
-        whole = np.broadcast_to(np.asarray(values, self._dtype), self._shape)
+        whole = given = np.asarray(values, self._dtype)
+        if given.shape != self._shape:
+            whole = np.empty(self._shape, self._dtype)
+            whole[...] = given
         _core.buffer_write(self._handle, np.ascontiguousarray(whole))
 
     def prefetch(self, device: str) -> None:

@@ -172,7 +172,15 @@ class Contraction:
 
         if self.out is not None:
             raise RuntimeError("out cannot be used while an array requires a gradient")
-        tensors = tuple(map(self.library.namespace.as_tensor, self.operands))
+        # A tensor cannot have every layout of NumPy's, and autograd would miss a later write to it.
+        tensors = tuple(
+            self.library.namespace.as_tensor(operand.astype(dtype.newbyteorder("="), order="C"))
+            if library is NUMPY
+            else operand
+            for operand, library, dtype in zip(
+                self.operands, self.libraries, self.dtypes, strict=True
+            )
+        )
         return contract_differentiably(
             self.request._replace(subscripts=self.network), tensors, alpha
         )

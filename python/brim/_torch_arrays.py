@@ -40,6 +40,8 @@ class Torch(Library):
             pointer, shape, strides = array.data_ptr(), array.shape, array.stride()
         except RuntimeError:  # it is sparse, or wrapped by torch.func
             return None
+        if not pointer and array.numel():  # autograd's zeros have no memory
+            return None
         gpu = array.get_device()
         if not (array.is_cpu if gpu == NO_GPU else array.is_cuda):
             return None

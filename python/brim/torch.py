@@ -6,10 +6,21 @@ from typing import Any
 import torch
 
 from brim import _network
+from brim._arrays import Shape
 from brim._autograd import contract_differentiably
 from brim._contraction import Request, contract
+from brim._network import Network
 
 __all__ = ["einsum"]
+
+
+def _bind(equation: str, shapes: tuple[Shape, ...]) -> Network:
+    """PyTorch sums the modes of a "..." that the output lacks, where NumPy refuses."""
+    terms, arrow, result = equation.partition("->")
+    if not arrow or "..." in result or "..." not in terms:
+        return _network.bind(equation, shapes)
+    inputs, output = _network.bind(f"{equation}...", shapes)
+    return Network(inputs, output[: len(result.replace(" ", ""))])
 
 
 def einsum(
@@ -29,7 +40,7 @@ def einsum(
     for number, operand in enumerate(operands):
         if not isinstance(operand, torch.Tensor):
             raise TypeError(f"operand {number} is a {type(operand).__name__}, not a tensor")
-    network = _network.bind(equation, tuple([operand.shape for operand in operands]))
+    network = _bind(equation, tuple([operand.shape for operand in operands]))
     request = Request(network, device=device, memory_limit=memory_limit)
     # contract() would reach the same function, by the slower route that also finds views.
     is_trained = len(operands) > 1 and any(operand.requires_grad for operand in operands)

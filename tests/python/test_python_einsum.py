@@ -317,6 +317,7 @@ def test_a_bad_call_says_why(kind, words, call):
         (ValueError, "tpu", {"device": "tpu"}),
         (RuntimeError, "sim:99", {"device": "sim:99"}),
         (ValueError, "memory_limit is -1", {"memory_limit": -1}),
+        (TypeError, "memory_limit is '4G', but must be an integer", {"memory_limit": "4G"}),
     ],
 )
 def test_a_bad_keyword_says_why_although_the_plain_call_has_a_plan(kind, words, keywords):

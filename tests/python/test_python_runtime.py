@@ -268,3 +268,11 @@ def test_timings_list_every_operation():
         print(len(rows), sum(row[1] for row in rows), all("contraction" in row[0] for row in rows))
     """)
     assert printed == "70 71 True\n"
+
+
+def test_a_write_broadcasts_as_an_assignment_does():
+    buffer = brim.Buffer((2, 3))
+    buffer.write([[[1, 2, 3]]])
+    assert buffer.read().tolist() == [[1, 2, 3]] * 2
+    with pytest.raises(ValueError, match=r"from shape \(4,\) into shape \(2,3\)"):
+        buffer.write(np.ones(4))

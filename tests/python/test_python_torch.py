@@ -239,3 +239,26 @@ def test_a_kernel_runs_on_the_current_stream():
         kernel[1, 16](brim.Kernel.view(x), y[:, :2])
     with pytest.raises(ValueError, match="requires a gradient"):
         kernel[1, 32](brim.Kernel.view(x.requires_grad_()), y)
+
+
+@pytest.mark.parametrize("equation", ["...i,...j->ij", "i...,...j -> j", "...i,...i->"])
+def test_an_ellipsis_that_the_output_lacks_is_summed_as_in_pytorch(rng, equation):
+    a, b = (torch.tensor(rng.random(shape), requires_grad=True) for shape in [(3, 1, 3), (4, 3)])
+    if equation.startswith("i"):
+        a = a.transpose(1, 2)
+    ours, theirs = (each(equation, a, b) for each in (brim.torch.einsum, torch.einsum))
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(r.sum(), (a, b)) for r in (ours, theirs)))
+
+
+@pytest.mark.parametrize("dtype", ["<f8", ">f8"])
+def test_a_gradient_takes_any_numpy_operand_as_it_was_at_the_call(dtype):
+    x, weights = torch.ones(3, dtype=torch.float64, requires_grad=True), np.arange(3).astype(dtype)
+    results = [brim.einsum("i,i->", x, each) for each in (weights, weights[::-1])]
+    weights[:] = 7
+    assert [torch.autograd.grad(r, x)[0].tolist() for r in results] == [[0, 1, 2], [2, 1, 0]]
+
+
+def test_autograds_zeros_that_have_no_memory_are_read():
+    zeros = torch._efficientzerotensor(2, 3)
+    assert brim.einsum("ij,kj->ik", zeros, torch.ones(1, 3)).tolist() == [[0], [0]]
