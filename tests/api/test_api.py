@@ -73,3 +73,11 @@ def test_a_library_that_goes_is_found(tmp_path):
     (tmp_path / "libbrim.so").symlink_to(BUILD / "lib" / "libbrim.so")
     found = breaks(c_surface.of_libraries(BUILD / "lib"), c_surface.of_libraries(tmp_path))
     assert "symbol libbrim_sim brim_sim_fail is gone" in found
+
+
+@pytest.mark.parametrize(("compiler", "dialect"), [("cc", "c11"), ("c++", "c++11")])
+def test_each_header_compiles_by_itself(compiler, dialect):
+    flags = [f"-std={dialect}", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
+    headers = sorted((ROOT / "include").rglob("*.h"))
+    assert headers
+    c_surface.output_of(compiler, *flags, "-I", ROOT / "include", "-x", dialect[:-2], *headers)
