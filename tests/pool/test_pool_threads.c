@@ -134,6 +134,38 @@ static void stress(pool_kind kind) {
     fixture_close(&f);
 }
 
+enum { RIVALS = 4 };
+
+static void *take_turns(void *data) {
+    const fixture *f = data;
+    brim_stream *stream = new_stream(f);
+    for (int i = 0; i < 2000; i++) {
+        void *block = take(f, 2 * MIB, stream);
+        fill(f, block, 1, 0, stream);
+        sched_yield();
+        give(f, block, stream);
+        if (i % 50 == 0)
+            CHECK_OK(brim_pool_trim(f->pool, 0));
+    }
+    CHECK_OK(brim_stream_destroy(stream));
+    return NULL;
+}
+
+/* What one thread has waited for, another may take first. There is always room for both. */
+static void compete(pool_kind kind) {
+    fixture f = fixture_open(kind, 2 * MIB * RIVALS);
+    pthread_t threads[RIVALS];
+    for (int i = 0; i < RIVALS; i++)
+        CHECK(pthread_create(&threads[i], NULL, take_turns, &f) == 0);
+    for (int i = 0; i < RIVALS; i++)
+        pthread_join(threads[i], NULL);
+    fixture_close(&f);
+}
+
+static void threads_that_just_fit_never_run_out(void) {
+    for_each_kind(compete);
+}
+
 static void eight_threads_share_eight_streams(void) {
     for_each_kind(stress);
 }
@@ -214,4 +246,5 @@ static void removing_a_reclaimer_waits_for_its_call(void) {
 
 TEST_MAIN(TEST_CASE(a_forked_child_has_the_cpu_pool_and_is_refused_a_gpu_pool),
           TEST_CASE(removing_a_reclaimer_waits_for_its_call),
+          TEST_CASE(threads_that_just_fit_never_run_out),
           TEST_CASE(eight_threads_share_eight_streams))
