@@ -11,7 +11,7 @@ HARMLESS = r"""
   | str(n?len|n?cmp|n?cpy|r?chr|c?spn|pbrk|str|error|tou?ll?|tod) | v?snprintf | sscanf | ctype_\w+
   | to(upper|lower) | errno_location | tls_get_addr | stack_chk_fail | cxa_finalize | gmon_start__
   | ITM_\w+ | (secure_)?getenv | get[pt]id | getauxval | sysconf | clock_gettime | sched_\w+
-  | sigfillset | madvise | process_vm_readv | stderr | fprintf | fput[cs] | ferror
+  | [ejn]rand48 | sigfillset | madvise | process_vm_readv | stderr | fprintf | fput[cs] | ferror
   | pthread_(mutex_\w+|cond_\w+|once|self|equal|detach|sigmask|getspecific|setname_np)
   | pthread_[gs]etaffinity_np
 """
