@@ -137,7 +137,7 @@ static brim_status measure_case(bench *self, const bench_case *each, int boxes) 
         return fail(BRIM_ERROR_TOO_LARGE, "%s has over %zu bytes", each->name, OPERAND_BYTES);
     double least = fmax(problem_bytes(p) / gpu_copy_rate(self->device),
                         problem_flops(p) / gpu_gemm_rate(self->device, each->type, false));
-    case_print(each);
+    case_print(each, stdout);
     double chosen = INFINITY;
     TRY(time_strategy(self, NULL, least, &chosen));
     for (const char *const *name = (const char *const[]){"gemm", "permute", "plain", NULL}; *name;

@@ -1,165 +1,6 @@
 // A GEMM kernel whose rows, columns and terms may lie anywhere. Eight warps gather the inputs'
 // tiles into shared memory, and eight multiply them on the f64 tensor cores.
 
-struct Offsets {
-    int in[3]; // A, B and D
-};
-
-template <int COUNT>
-__device__ inline void decode(const gather_parameters &p, digit_range digits,
-                              unsigned (&indices)[COUNT], Offsets (&sums)[COUNT]) {
-#pragma unroll 1
-    for (int d = digits.first; d < digits.first + digits.count; d++) {
-#pragma unroll
-        for (int i = 0; i < COUNT; i++) {
-            const int coordinate = int(take_digit(indices[i], p.digits[d].extent));
-#pragma unroll
-            for (int operand = 0; operand < 3; operand++)
-                sums[i].in[operand] += coordinate * p.digits[d].stride[operand];
-        }
-    }
-}
-
-__device__ inline Offsets decode(const gather_parameters &p, digit_range digits, unsigned index) {
-    unsigned indices[1] = {index};
-    Offsets sums[1] = {};
-    decode(p, digits, indices, sums);
-    return sums[0];
-}
-
-template <class Stored> constexpr unsigned SLICE_BYTES = GATHER_SLICE_BYTES(sizeof(Stored));
-template <class Stored> constexpr unsigned PANEL_BYTES = GATHER_PANEL_BYTES(sizeof(Stored));
-
-// An element's address in the first stage.
-template <class Stored>
-__device__ inline unsigned place_of(const gather_side &side, unsigned line, unsigned term) {
-    return ptx_shared_address(block_shared) + side.buffer + line / 16 * PANEL_BYTES<Stored> +
-           term / 4 * SLICE_BYTES<Stored> + line % 16 * side.line_pitch +
-           term % 4 * side.term_pitch;
-}
-
-struct Job {
-    unsigned first_line[2], lines[2];
-    unsigned batch, split, first_term, end_term;
-
-    __device__ Job(const gather_parameters &p, unsigned number) {
-        const unsigned near = take_digit(number, p.near_batches);
-        unsigned strip = take_digit(number, p.tiles);
-        batch = take_digit(number, p.far_batches) * p.near_batches.value + near;
-        split = number;
-        unsigned tile[2] = {take_digit(strip, p.strip_tiles)};
-        tile[1] = take_digit(tile[0], strip == p.last_strip ? p.last_strip_width : p.strip_width) +
-                  strip * p.strip_width.value;
-#pragma unroll
-        for (int i = 0; i < 2; i++) {
-            first_line[i] = tile[i] * p.side[i].tile_lines;
-            lines[i] = min(p.side[i].tile_lines, p.side[i].lines - first_line[i]);
-        }
-        first_term = split * p.terms_per_split;
-        end_term = min(p.terms, first_term + p.terms_per_split);
-    }
-};
-
-// One thread's share of copying one input: one term, in every so many lines. Lines past the
-// tensor's end are left as they are, since their sums are never stored.
-template <class Stored> struct Gatherer {
-    unsigned term, slot, target, copies;
-
-    __device__ Gatherer(const gather_side &side, unsigned thread) {
-        auto take_bits = [&](unsigned count) {
-            const unsigned bits = thread & ((1u << count) - 1);
-            thread >>= count;
-            return bits;
-        };
-        term = take_bits(side.early_term_bits);
-        slot = take_bits(side.early_line_bits);
-        term |= take_bits(side.term_bits - side.early_term_bits) << side.early_term_bits;
-        term <<= side.term_vector_log;
-        slot |= thread << side.early_line_bits;
-        target = place_of<Stored>(side, slot << side.line_vector_log, term);
-    }
-
-    static __device__ unsigned slot_bits(const gather_side &side) {
-        static_assert(RING_COPYING_THREADS == 1 << 8);
-        return 8 - side.term_bits;
-    }
-
-    // A slot's next few lines lie together in the table, so that one read fetches them.
-    template <int INPUT>
-    __device__ void start(const gather_parameters &p, const Job &job, int batch_offset,
-                          unsigned thread, unsigned turn) {
-        const gather_side &side = p.side[INPUT];
-        const unsigned bits = slot_bits(side), vectors = job.lines[INPUT] >> side.line_vector_log;
-        copies = (vectors + (1u << bits) - 1 - slot) >> bits;
-        int *table = shared_at<int>(side.table) + turn * side.table_entries;
-#pragma unroll 1
-        for (unsigned i = thread; i < vectors; i += RING_COPYING_THREADS) {
-            const unsigned copy = i >> bits, line = i << side.line_vector_log;
-            const unsigned group = copy / GATHER_COPIES_AT_ONCE << bits | i - (copy << bits);
-            table[group * GATHER_COPIES_AT_ONCE + copy % GATHER_COPIES_AT_ONCE] =
-                batch_offset + decode(p, side.index, job.first_line[INPUT] + line).in[INPUT];
-        }
-    }
-
-    template <int BYTES>
-    __device__ void copy(const gather_side &side, unsigned stage, unsigned turn, int term_offset,
-                         bool wanted) const {
-        const unsigned bits = slot_bits(side);
-        const unsigned pitch = PANEL_BYTES<Stored> << (bits + side.line_vector_log - 4);
-
-        const int4 *lines = (int4 *)(shared_at<int>(side.table) + turn * side.table_entries) + slot;
-        unsigned to = target + stage;
-#pragma unroll 1
-        for (int left = int(copies); left > 0; left -= GATHER_COPIES_AT_ONCE) {
-            const int4 next = *lines;
-            const int offsets[GATHER_COPIES_AT_ONCE] = {next.x, next.y, next.z, next.w};
-            lines += 1u << bits;
-#pragma unroll
-            for (int i = 0; i < GATHER_COPIES_AT_ONCE; i++, to += pitch)
-                if (i == 0 || i < left)
-                    ptx_copy_async<BYTES>(
-                        to, (const Stored *)side.data + (term_offset + offsets[i]), wanted);
-        }
-    }
-
-    __device__ void feed(const gather_side &side, unsigned stage, unsigned turn, int term_offset,
-                         bool wanted) const {
-        if (sizeof(Stored) == 4 && side.copy_bytes == 4)
-            copy<4>(side, stage, turn, term_offset, wanted);
-        else if (sizeof(Stored) <= 8 && side.copy_bytes == 8)
-            copy<8>(side, stage, turn, term_offset, wanted);
-        else
-            copy<16>(side, stage, turn, term_offset, wanted);
-    }
-};
-
-template <class Stored> __device__ inline void gather_all(const gather_parameters &p) {
-    const unsigned thread = threadIdx.x - RING_COMPUTING_THREADS;
-    Gatherer<Stored> a(p.side[0], thread), b(p.side[1], thread);
-    Ring ring;
-    unsigned turn = 0;
-    for (unsigned number = blockIdx.x; number < p.jobs; number += gridDim.x, turn ^= 1) {
-        const Job job(p, number);
-        const Offsets batch = decode(p, p.batch_index, job.batch);
-        a.template start<0>(p, job, batch.in[0], thread, turn);
-        b.template start<1>(p, job, batch.in[1], RING_COPYING_THREADS - 1 - thread, turn);
-        ptx_sync_group(1, RING_COPYING_THREADS);
-#pragma unroll 1
-        for (unsigned first = job.first_term; first < job.end_term; first += GATHER_STEP_TERMS) {
-            unsigned terms[2] = {first + a.term, first + b.term};
-            const bool wanted[2] = {terms[0] < job.end_term, terms[1] < job.end_term};
-            Offsets offsets[2] = {};
-            decode(p, p.term_index, terms, offsets);
-            ring.wait_until_empty();
-            a.feed(p.side[0], ring.stage * p.stage_bytes, turn, offsets[0].in[0], wanted[0]);
-            b.feed(p.side[1], ring.stage * p.stage_bytes, turn, offsets[1].in[1], wanted[1]);
-            ptx_barrier_arrive_after_copies(ring.filled());
-            ring.advance(p.stages);
-        }
-    }
-    wait_for_copies();
-}
-
 // A warp's rows or columns within a tile.
 struct Share {
     unsigned first, lines;
@@ -272,10 +113,20 @@ template <class Stored> struct Sums {
         add_steps(p, starts, rows, columns, job.end_term - job.first_term, ring);
     }
 
+    // By a lane's own rows and columns.
+    __device__ Stored get(int i, int j) const {
+        const int at = 2 * (i % 2) + j % 2;
+        return make_value<Stored>(parts[0][i / 2][j / 2][at], parts[PARTS - 1][i / 2][j / 2][at]);
+    }
+
+    __device__ void set(int i, int j, Stored value) {
+        parts[PARTS - 1][i / 2][j / 2][2 * (i % 2) + j % 2] = imag_part(value);
+        parts[0][i / 2][j / 2][2 * (i % 2) + j % 2] = real_part(value);
+    }
+
     // A column at a time: the rows are the role that D starts with, if either is.
     template <bool ADDS>
-    __device__ void store(const gather_parameters &p, const Job &job, Share rows,
-                          Share columns) const {
+    __device__ void store(const gather_parameters &p, const Job &job, Share rows, Share columns) {
         const unsigned lane = threadIdx.x % 32;
         auto find = [&](int side, Share share, Offsets(&found)[2]) {
             const unsigned first = job.first_line[side] + share.first + lane;
@@ -292,32 +143,39 @@ template <class Stored> struct Sums {
             row_offsets[i] =
                 batch + __shfl_sync(~0u, found_rows[i / 4].in[2], 8 * (i % 4) + lane / 4);
         const output_parameters &out = p.output;
-        const Scaling<Stored> scale(out, held(alpha_of<Stored>(out)));
-        Stored *const d = (Stored *)(out.d + job.split * p.split_stride);
+        auto column_at = [&](int j) { return j / 2 * 8 + column_of(lane, j % 2); };
+        auto column_offset = [&](int j) {
+            return __shfl_sync(~0u, found_columns[j / 8].in[2], column_at(j) % 32);
+        };
         const int my_rows = int(rows.lines + 7 - lane / 4) / 8;
+        const Scaling<Stored> scale(out, held(alpha_of<Stored>(out)));
+        // All of C is read before any of D is written, so that the reads are in flight together.
+#pragma unroll
+        for (int j = 0; ADDS && j < 2 * COLUMNS; j++) {
+            const Stored *c = (const Stored *)out.c + column_offset(j);
+#pragma unroll
+            for (int i = 0; i < 2 * ROWS; i++) {
+                const bool wanted = i < my_rows && column_at(j) < columns.lines;
+                set(i, j,
+                    plus_beta_times(out, scale(get(i, j)), wanted ? c[row_offsets[i]] : Stored{}));
+            }
+        }
+        Stored *const d = (Stored *)(out.d + job.split * p.split_stride);
 #pragma unroll
         for (int j = 0; j < 2 * COLUMNS; j++) {
-            const unsigned column = j / 2 * 8 + column_of(lane, j % 2);
-            const int offset = __shfl_sync(~0u, found_columns[j / 8].in[2], column % 32);
-            if (column >= columns.lines)
+            const int offset = column_offset(j);
+            if (column_at(j) >= columns.lines)
                 continue;
             Stored results[2 * ROWS];
 #pragma unroll
-            for (int i = 0; i < 2 * ROWS; i++) {
-                const int at = 2 * (i % 2) + j % 2;
-                results[i] = scale(make_value<Stored>(parts[0][i / 2][j / 2][at],
-                                                      parts[PARTS - 1][i / 2][j / 2][at]));
-                if (ADDS && i < my_rows)
-                    results[i] = plus_beta_times(out, results[i],
-                                                 ((const Stored *)out.c)[offset + row_offsets[i]]);
-            }
+            for (int i = 0; i < 2 * ROWS; i++)
+                results[i] = ADDS ? get(i, j) : scale(get(i, j));
             store_column(d, offset, row_offsets, my_rows, results, p.rows_are_contiguous);
         }
     }
 };
 
 template <class Stored> __device__ inline void compute_all(const gather_parameters &p) {
-
     const unsigned warp = held(threadIdx.x / 32);
     Ring ring;
     for (unsigned number = blockIdx.x; number < p.jobs; number += gridDim.x) {

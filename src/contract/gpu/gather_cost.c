@@ -118,11 +118,11 @@ static double dram_bytes(const model *m) {
                         8 * GATHER_STEP_TERMS};
     const int at_once[] = {1, g->tile_lines[0], g->tile_lines[1], GATHER_STEP_TERMS};
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        if (operand == OPERAND_C)
+        if (operand == OPERAND_C && m->flat->problem.addend == ADDEND_UNUSED)
             continue;
         double bytes = m->flat->bytes[operand];
         double matrix = bytes / m->flat->extent[MODE_BATCH] * m->flat->near_batches / g->splits;
-        if (operand != OPERAND_D && matrix > kept)
+        if (operand < OPERAND_C && matrix > kept)
             bytes *=
                 operand == OPERAND_A ? (double)g->tiles[1] / columns : (double)g->tiles[0] / rows;
         double spread = m->flat->bytes[operand] < kept
