@@ -1,4 +1,4 @@
-# The programs that fit the cost models. They are built only when named.
+# The programs that fit the cost models. They are built with the tests, to keep them compiling.
 set(cli ${PROJECT_SOURCE_DIR}/cli)
 add_library(training STATIC EXCLUDE_FROM_ALL training/training.c ${cli}/bench_case.c
             ${cli}/bench_draw.c ${cli}/bench_table.c ${cli}/cli.c ${cli}/lines.c)

@@ -19,10 +19,10 @@ struct Share {
 // slowly. So the lanes past the last boundary store each value one instruction later.
 template <class Stored, int COUNT>
 __device__ inline void store_column(Stored *d, int column, const int (&rows)[COUNT], int wanted,
-                                    const Stored (&values)[COUNT], bool contiguous) {
+                                    const Stored (&values)[COUNT], bool shifts) {
     constexpr unsigned IN_SECTOR = 32 / sizeof(Stored);
     const unsigned place = (unsigned((uintptr_t)d) / sizeof(Stored) + column + rows[0]) % IN_SECTOR;
-    const bool late = contiguous && threadIdx.x % 32 / 4 + IN_SECTOR - place > 8;
+    const bool late = shifts && threadIdx.x % 32 / 4 + IN_SECTOR - place > 8;
 #pragma unroll
     for (int i = 0; i <= COUNT; i++) {
         const int now = min(i, COUNT - 1), before = max(i - 1, 0);
@@ -170,7 +170,7 @@ template <class Stored> struct Sums {
 #pragma unroll
             for (int i = 0; i < 2 * ROWS; i++)
                 results[i] = ADDS ? get(i, j) : scale(get(i, j));
-            store_column(d, offset, row_offsets, my_rows, results, p.rows_are_contiguous);
+            store_column(d, offset, row_offsets, my_rows, results, p.shifts_stores);
         }
     }
 };

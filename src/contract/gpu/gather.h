@@ -25,7 +25,9 @@ typedef struct gather_problem {
     bool swap; /* the inputs were exchanged */
     int size;  /* of an element */
     int extent[MODE_ROLE_COUNT];
-    int near_batches; /* the first so many batch entries share some operand's sectors */
+    int near_batches;   /* the first so many batch entries share some operand's sectors */
+    bool shifts_stores; /* onto whole sectors, which helps if most of a warp's rows are contiguous
+                           in D */
     double bytes[OPERAND_COUNT];
     int digit_count;
     flat_digit digits[GATHER_MAX_DIGITS];

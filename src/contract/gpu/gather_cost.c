@@ -92,8 +92,7 @@ static double output_cycles(const model *m, double *partial_cycles) {
     memory_run column = gather_measure_run(m->flat, OPERAND_D, (const int[]){1, rows, 1, 1});
     memory_run tile =
         gather_measure_run(m->flat, OPERAND_D, (const int[]){1, lines[0], lines[1], 1});
-    /* Where a warp's rows are contiguous, its stores shift to whole sectors. */
-    double shifted = column.bytes < 8 * size ? 0 : smaller(1, column.bytes / (rows * size));
+    double shifted = m->flat->shifts_stores ? smaller(1, column.bytes / (rows * size)) : 0;
     double partial = shifted * partial_sectors_per_byte(column) +
                      (1 - shifted) * partial_sectors_per_byte(piece);
     double bytes = m->lines[0] * m->lines[1] * size;

@@ -144,8 +144,7 @@ void gather_encode(const gather_problem *self, const gather_choice *choice,
     out->terms_per_split = (unsigned)geometry->terms_per_split;
     out->stages = (unsigned)geometry->stages;
     out->stage_bytes = geometry->stage_bytes;
-    out->rows_are_contiguous =
-        gather_measure_run(self, OPERAND_D, (const int[]){1, 64, 1, 1}).bytes >= 8 * self->size;
+    out->shifts_stores = self->shifts_stores;
 
     int64_t width = geometry->strip_width, last_strip = (geometry->tiles[1] - 1) / width;
     out->jobs = (unsigned)geometry->jobs;

@@ -167,6 +167,8 @@ bool gather_flatten(gather_problem *self, const brim_device *device, const probl
     take_all(&state);
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         sort_digits(self, operand);
+    self->shifts_stores =
+        gather_measure_run(self, OPERAND_D, (const int[]){1, 64, 1, 1}).bytes >= 32 * self->size;
     return !state.overflowed;
 }
 

@@ -53,7 +53,7 @@ typedef struct gather_parameters {
     digit_range term_index, batch_index;
     unsigned terms, terms_per_split;
     unsigned stages, stage_bytes;
-    unsigned rows_are_contiguous; /* in D, 8 or more at a time */
+    unsigned shifts_stores;
 
     /* A job is one tile of D, for one split of the sum. From the fastest, its number has the near
      * batch entries, the columns within a strip, the rows, the strips, the far batch entries and
