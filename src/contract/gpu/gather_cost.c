@@ -139,6 +139,11 @@ static double norm(double a, double b) {
     return sqrt(sqrt(fourth_power(a) + fourth_power(b)));
 }
 
+/* The ring lets its two sides overlap almost perfectly. */
+static double sharp_norm(double a, double b) {
+    return sqrt(norm(a * a, b * b));
+}
+
 double gather_predict(const gpu_weights *weights, const gather_problem *self,
                       const gather_choice *choice, const gather_geometry *geometry) {
     model m = {weights, self, choice, geometry, {0}};
@@ -152,9 +157,9 @@ double gather_predict(const gpu_weights *weights, const gather_problem *self,
     double jobs = (double)ceil_div(geometry->jobs, geometry->blocks);
     double filled = (double)geometry->jobs / jobs / gpu->processors;
     double fetching = norm(norm(busy.shared, busy.l2 * larger(filled, 0.5)), busy.copying);
-    double each =
-        norm(norm(busy.tensor, fetching), (weights->gather_latency + fetching) /
-                                              (geometry->stages - 1 + weights->gather_overlap));
+    double each = sharp_norm(sharp_norm(busy.tensor, fetching),
+                             (weights->gather_latency + fetching) /
+                                 (geometry->stages - 1 + weights->gather_overlap));
     double steps = (double)round_up(geometry->terms_per_split, 4) / GATHER_STEP_TERMS;
     double partial, output = output_cycles(&m, &partial);
     double cycles = norm(jobs * norm(steps * each + output, partial * filled),

@@ -133,7 +133,7 @@ typedef struct habits {
 static const habits HABITS[] = {
     [BRIM_F16] = {128, 1.43, 40, 1, 6, 1.15}, [BRIM_BF16] = {128, 1.43, 40, 1, 6, 1.15},
     [BRIM_F32] = {64, 1.24, 26, 1.08, 1, 1},  [BRIM_F64] = {64, 1.21, 43, 0.94, 1.35, 1.06},
-    [BRIM_C64] = {64, 1.07, 16, 0.95, 1, 1},  [BRIM_C128] = {64, 1.05, 40, 1.03, 1, 1.05}};
+    [BRIM_C64] = {64, 1.07, 16, 0.95, 1, 1},  [BRIM_C128] = {64, 1.05, 40, 1.1, 1, 1}};
 
 int gemm_row_multiple(brim_type type) {
     return HABITS[type].ragged_rows > 1 ? 16 / type_size(type) : 1;
