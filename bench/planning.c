@@ -17,6 +17,7 @@ typedef struct shape {
 static unsigned short state[3] = {1, 2, 3};
 static brim_plan_options plan_options = {.size = sizeof plan_options};
 static brim_data data[3];
+static brim_type type = BRIM_F64;
 
 static void require(brim_status status) {
     if (status != BRIM_OK) {
@@ -59,36 +60,39 @@ static double draw_once(shape *out) {
     }
     for (int operand = 0; operand < 3; operand++)
         out->operands[operand] = (brim_operand){
-            {BRIM_F64, ranks[operand], out->extents[operand], NULL}, out->labels[operand], false};
-    return 8 * (elements[0] + elements[1] + elements[2]);
+            {type, ranks[operand], out->extents[operand], NULL}, out->labels[operand], false};
+    return (double)brim_type_size(type) * (elements[0] + elements[1] + elements[2]);
 }
 
-/* The host's time to plan a new shape and queue its first run. */
-static double first_call(double least_bytes, double most_bytes) {
+/* The host's time to plan a new shape, and to queue its first run or else only to explain it. */
+static double first_call(double least_bytes, double most_bytes, bool runs) {
     shape drawn = {0};
     for (double bytes = 0; bytes < least_bytes || bytes > most_bytes;)
         bytes = draw_once(&drawn);
     brim_plan *plan;
+    char *explanation = NULL;
     double start = now();
     require(brim_plan_contraction(&drawn.operands[0], &drawn.operands[1], NULL, &drawn.operands[2],
                                   &plan_options, &plan));
-    require(brim_plan_run(plan, data, data[2], NULL));
+    require(runs ? brim_plan_run(plan, data, data[2], NULL)
+                 : brim_plan_explain(plan, data, data[2], NULL, &explanation));
     double seconds = now() - start;
+    free(explanation);
     brim_plan_destroy(plan);
     require(brim_device_synchronize(plan_options.device));
     return seconds;
 }
 
-static void report_shapes(const char *name, int count, double least_bytes, double most_bytes) {
+static void report_shapes(const char *name, int count, double least_bytes, double most_bytes,
+                          bool runs) {
     double seconds[SHAPES], start = now();
     for (int i = 0; i < count; i++)
-        seconds[i] = first_call(least_bytes, most_bytes);
+        seconds[i] = first_call(least_bytes, most_bytes, runs);
     double total = now() - start;
     qsort(seconds, (size_t)count, sizeof *seconds, by_value);
-    printf("%d %s: %.2f s in all; plan and first launch: median %.1f us, 90%% %.1f us, worst %.0f "
-           "us\n",
-           count, name, total, seconds[count / 2] * 1e6, seconds[count * 9 / 10] * 1e6,
-           seconds[count - 1] * 1e6);
+    printf("%d %s, %s: %.2f s in all; plan and %s: median %.1f us, 90%% %.1f us, worst %.0f us\n",
+           count, name, brim_type_name(type), total, runs ? "first launch" : "explain",
+           seconds[count / 2] * 1e6, seconds[count * 9 / 10] * 1e6, seconds[count - 1] * 1e6);
 }
 
 static void report_tiny_run(void) {
@@ -120,11 +124,13 @@ int main(int argc, char **argv) {
                            &data[operand].pointer));
         data[operand].place = info.architecture ? BRIM_PLACE_UNKNOWN : BRIM_PLACE_HOST;
     }
-    report_shapes("first shapes under 10 MB", SHAPES, 1e3, 1e7);
-    report_shapes("more shapes under 10 MB", SHAPES, 1e3, 1e7);
-    report_shapes("shapes of 1 to 10 MB", SHAPES, 1e6, 1e7);
+    report_shapes("first shapes under 10 MB", SHAPES, 1e3, 1e7, true);
+    report_shapes("more shapes under 10 MB", SHAPES, 1e3, 1e7, true);
+    report_shapes("shapes of 1 to 10 MB", SHAPES, 1e6, 1e7, true);
     report_tiny_run();
     if (info.architecture)
-        report_shapes("shapes of 0.1 to 1 GB", SHAPES / 5, 1e8, 1e9);
+        report_shapes("shapes of 0.1 to 1 GB", SHAPES / 5, 1e8, 1e9, true);
+    for (type = BRIM_F16; type <= BRIM_C128; type++)
+        report_shapes("shapes of 0.1 to 1 GB", SHAPES / 5, 1e8, 1e9, false);
     return EXIT_SUCCESS;
 }
