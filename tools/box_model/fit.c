@@ -11,7 +11,7 @@
 #include <time.h>
 
 enum { ROUNDS = 12, MOST_CASES = 4096 };
-static const double SHARED_ERROR_FORGIVEN = 0.65, PULL_TO_OLD_WEIGHTS = 0.02, BAD_PICK = 0.75;
+static const double SHARED_ERROR_COUNTED = 0.6, PULL_TO_OLD_WEIGHTS = 0.02, BAD_PICK = 0.75;
 
 typedef struct loaded_case {
     sampled_case header;
@@ -105,8 +105,10 @@ static void case_residuals(const weight_array *weights, const loaded_case *self,
         total += importance[i];
     }
     for (int i = 0; i < self->header.sample_count; i++) {
-        double error = residuals[i] - SHARED_ERROR_FORGIVEN * shared / total;
-        residuals[i] = error * importance[i] / sqrt(sqrt(1 + error * error * 25));
+        /* The search finds whatever the model is too hopeful of, so that is the worse error. */
+        double own = residuals[i] - shared / total;
+        own *= own < 0 ? 1.5 / sqrt(sqrt(1 + own * own * 4)) : 1 / sqrt(sqrt(1 + own * own * 25));
+        residuals[i] = importance[i] * (own + SHARED_ERROR_COUNTED * shared / total);
     }
 }
 

@@ -1,9 +1,10 @@
-/* A box kernel keeps several parts of the GPU busy at once: DRAM, L2, each multiprocessor's issue
- * slots, shared memory and tensor cores. Each block also waits on its own chain of latencies. The
- * time is the 4-norm of those six, since they overlap but not perfectly.
+/* A box kernel keeps several parts of the GPU busy at once: DRAM, L2, its merging of partly written
+ * sectors, and each multiprocessor's issue slots, shared memory and tensor cores. Each block also
+ * waits on its own chain of latencies. The time is the 4-norm of those, since they overlap but not
+ * perfectly.
  *
- * Weights named dram_* are in bytes or shares of bytes; issue_*, shared_*, l2_*, tensor*, wait_*
- * and fed_* are mostly cycles. */
+ * Weights named dram_* are in bytes or shares of bytes; issue_*, shared_*, l2_*, partial_*,
+ * tensor*, wait_* and fed_* are mostly cycles. */
 #include "contract/gpu/box_cost.h"
 
 #include "base/integer.h"
@@ -63,6 +64,24 @@ static bool runs_are_continued(const model *m, int operand) {
     return true;
 }
 
+static double pages_touched(const model *m, int operand) {
+    const double page_elements = (2 << 20) / m->size;
+    double pages = 1;
+    for (int i = m->box->rank[operand] - 1; i >= 0; i--) {
+        int mode = m->box->order[operand][i];
+        double apart = (double)abs_i64(m->box->problem.modes[mode].stride[operand]) / page_elements;
+        if (apart < 1)
+            return pages * larger(1, apart * m->choice->tile[mode]);
+        pages *= m->choice->tile[mode];
+    }
+    return pages;
+}
+
+/* Blocks that each take consecutive jobs work far from each other. From 0 to 1. */
+static double spread(const model *m) {
+    return m->choice->jobs_per_block ? 1 - 1.0 / m->choice->jobs_per_block : 0;
+}
+
 static double dram_bytes(const model *m) {
     const gpu_weights *w = m->w;
     double total = 0;
@@ -85,9 +104,10 @@ static double dram_bytes(const model *m) {
             moved *= times_read(m, operand) *
                      (shape->vector * m->size < 16 ? 1 + w->dram_narrow_copy : 1);
         }
-        total += m->box->bytes[operand] / run * moved;
+        total += m->box->bytes[operand] / run * moved *
+                 (1 + w->dram_pages * sqrt(pages_touched(m, operand)));
     }
-    return total * w->dram;
+    return total * w->dram * (1 + w->dram_spread * spread(m));
 }
 
 static void add_copies(model *m) {
@@ -278,6 +298,7 @@ static void add_direct_stores(model *m, double passes) {
     bool by_rows = m->box->problem.modes[0].role == MODE_M;
     m->job.partial +=
         partial * (piece.bytes < SECTOR && piece.alignment >= piece.bytes ? w->partial_small
+                   : m->size < 8                                          ? w->partial_narrow
                    : by_rows                                              ? w->partial_rows
                                                                           : w->partial_columns);
     /* Rows that do not start on a line spread each store over more of them. */
@@ -404,13 +425,14 @@ double box_predict(const gpu_weights *weights, const box_problem *self, const bo
         fourth_power((geometry->resident_blocks == 1 ? blocks : waves) * block_waiting(&m)) +
         fourth_power(dram_bytes(&m) / gpu_copy_rate(self->device) * gpu->clock_hz);
     double scale = choice->family == BOX_LANES ? weights->lanes_scale
-                   : choice->family == BOX_MMA ? weights->mma_scale
-                                               : 1;
+                   : choice->family == BOX_MMA
+                       ? (geometry->jobs_per_block == 1 ? weights->mma_one_job : weights->mma_scale)
+                       : weights->fed_scale;
     /* Nothing overlaps the first step's loads, and the last blocks run alone. */
     scale *=
         1 +
         geometry->resident_blocks * (weights->first_step / steps + weights->last_block / blocks) +
-        weights->idle_share * (1 - filled);
+        weights->idle_share * (1 - filled) + weights->spread * spread(&m);
     return GPU_LAUNCH_SECONDS + sqrt(sqrt(norm)) / gpu->clock_hz * scale +
            split_seconds(self->device, &self->problem, geometry->splits);
 }

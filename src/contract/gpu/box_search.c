@@ -32,13 +32,24 @@ static int draw(search *s, int count) {
     return (int)((s->random >> 32) * (uint64_t)count >> 32);
 }
 
+/* Direct stores to a large output's ragged rows, in several passes, are predicted well on average
+ * but can take twice as long. Shunning them a little costs nothing on average. */
+static double risk_premium(const box_problem *view, const box_choice *choice,
+                           const box_geometry *geometry) {
+    bool ragged =
+        (choice->tile[0] * type_size(view->stored) | geometry->shape[OPERAND_D].run_alignment) % 32;
+    bool large = 2 * view->bytes[OPERAND_D] > view->bytes[OPERAND_A] + view->bytes[OPERAND_B];
+    return choice->direct && ragged && large && geometry->units > choice->threads / 32 ? 1.2 : 1;
+}
+
 static double try_choice(search *s, const box_choice *choice) {
     const box_problem *view = &s->views[choice->swap];
     box_geometry geometry;
     s->tries_left--;
     if (!box_measure(view, choice, &geometry))
         return INFINITY;
-    double seconds = box_predict(s->weights, view, choice, &geometry);
+    double seconds =
+        box_predict(s->weights, view, choice, &geometry) * risk_premium(view, choice, &geometry);
     if (seconds < s->best_seconds) {
         s->best_seconds = seconds;
         s->best = *choice;

@@ -10,10 +10,10 @@ __device__ inline unsigned ptx_shared_address(const void *pointer) {
 
 // Starts a copy of 4, 8 or 16 aligned bytes. Where `wanted` is false it writes zeros instead, and
 // `from` is not read.
-template <int BYTES, bool THROUGH_L1 = (BYTES < 16)>
+template <int BYTES>
 __device__ inline void ptx_copy_async(unsigned to, const void *from, bool wanted) {
     int bytes = wanted ? BYTES : 0;
-    if constexpr (!THROUGH_L1)
+    if constexpr (BYTES == 16)
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                      "r"(bytes));
     else

@@ -7,9 +7,11 @@
 #define GPU_WEIGHTS(X) \
     X(dram) X(dram_write) X(dram_read_run) X(dram_unaligned_read) X(dram_write_run) \
     X(dram_unaligned_write) X(dram_narrow_copy) X(dram_far_run) X(dram_drifting_write) \
+    X(dram_spread) X(dram_pages) \
     X(l2_read) X(l2_write) X(l2_partial_write) X(l2_partial_chunk) X(l2_partial_direct) \
-    X(l2_write_piece) X(l2_read_run) X(l2_partial_unit) X(l2_partial_pass) \
-    X(l2_odd_rows) \
+    X(l2_write_piece) X(l2_read_run) X(l2_partial_unit) X(l2_partial_pass) X(l2_odd_rows) \
+    X(partial_rows) X(partial_columns) X(partial_small) X(partial_walk) X(partial_unit) \
+    X(partial_box) X(partial_narrow) \
     X(issue_step) X(issue_grid_mode) X(issue_copy) X(issue_load) X(issue_term) X(issue_run) \
     X(issue_output) X(issue_unit) X(issue_fragment_read) X(issue_fragment_store) X(issue_block) \
     X(issue_table) X(issue_shifted) X(issue_packed) X(issue_partial_chunk) \
@@ -21,16 +23,17 @@
     X(wait_run) X(wait_output) X(wait_join) X(wait_unit) X(wait_terms) X(wait_product) \
     X(wait_fragment_read) X(wait_fragment_store) X(wait_block) X(wait_table) X(wait_packed) \
     X(wait_fragment_stage) X(wait_job) X(wait_half_product) \
-    X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block) \
+    X(fed_shifted) X(fed_step) X(fed_copy) X(fed_product) X(fed_output) X(fed_block) X(fed_scale) \
     X(move_effort) X(lanes_scale) X(mma_scale) X(first_step) X(last_block) X(idle_share) \
+    X(spread) X(mma_one_job) \
     X(gather_product) X(gather_widen) X(gather_step) X(gather_read) X(gather_copy) \
     X(gather_narrow_copy) X(gather_crowded_copy) X(gather_line) X(gather_narrow_line) \
     X(gather_sector) X(gather_narrow_sector) X(gather_l2_sector) X(gather_l2_line) \
     X(gather_issue) X(gather_copying_step) X(gather_latency) X(gather_overlap) X(gather_job) \
     X(gather_job_digit) X(gather_store) X(gather_store_sector) X(gather_store_line) \
     X(gather_store_partial) X(gather_store_shared) X(gather_dram_read) X(gather_dram_write) \
-    X(gather_dram_run) X(gather_start) \
-    X(partial_rows) X(partial_columns) X(partial_small) X(partial_walk) X(partial_unit) X(partial_box) X(gather_partial) X(gather_partial_small) X(gather_partial_tile)
+    X(gather_dram_run) X(gather_start) X(gather_partial) X(gather_partial_small) \
+    X(gather_partial_tile)
 // clang-format on
 
 #define GPU_WEIGHT_FIELD(name) double name;
