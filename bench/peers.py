@@ -100,8 +100,9 @@ class Libraries:
         if name == "brim":
             return [partial(module.einsum, equation, *inputs, out=out)]
         if name == "pytblis":
-            call = module.contract if len(inputs) == 2 else module.einsum
-            return [partial(call, equation, *inputs, out=out)]
+            if len(inputs) == 1:
+                return [partial(module.einsum, equation, *inputs, out=out)]
+            return [partial(module.contract, equation, *inputs, out=out, allow_partial_trace=True)]
         optimized = partial(module.einsum, equation, *inputs, optimize=True)
         ways: list[Way] = [
             lambda: module.asarray(optimized(), order="C"),
