@@ -32,7 +32,7 @@ typedef enum brim_tuning {
     BRIM_TUNING_NONE = 0,
     /* Compiles kernels for this one shape, in a second or two. The results keep their bits. */
     BRIM_TUNING_SPECIALIZE = 1,
-    /* First times some dozens of ways to compute it, and waits for them. Their order of summation
+    /* Times some dozens of ways to compute it, and waits for them. Their order of summation
      * differs, so another plan of the same shape may round differently. */
     BRIM_TUNING_MEASURE = 2
 } brim_tuning;

@@ -142,7 +142,7 @@ def plan(
     """Prepares what `einsum` would do with these arguments. The arrays are not changed or kept.
 
     `search_effort` multiplies the length of the search for an order of over 10 operands. `tuning`
-    lets the first call on a GPU compile for this shape ("specialize"), or time candidates too
+    lets the first call on a GPU compile for this shape ("specialize"), or time candidates
     ("measure").
     """
     equation, operands = _network.split_arguments(subscripts, operands)

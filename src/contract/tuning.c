@@ -124,6 +124,6 @@ static brim_status measure(const tuning_request *request, planned *best) {
 
 brim_status tune(const tuning_request *request, planned *best) {
     if (request->tuning == BRIM_TUNING_MEASURE)
-        TRY(measure(request, best));
-    return request->tuning == BRIM_TUNING_NONE ? BRIM_OK : planned_specialize(best);
+        return measure(request, best);
+return request->tuning == BRIM_TUNING_SPECIALIZE ? planned_specialize(best) : BRIM_OK;
 }
