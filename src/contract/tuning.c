@@ -73,7 +73,7 @@ static brim_status hold_contest(contest *self) {
         TRY(brim_event_create(device, &self->marks[run]));
     TRY(time_runs(self, self->best, &self->best_seconds));
     const char *name, *forced = self->request->forced;
-    double fastest[MOST_STRATEGIES];
+    double fastest[MOST_STRATEGIES] = {0};
     for (int i = 0; (name = planner_strategy_name(device, i)); i++)
         fastest[i] = name == self->best->step->strategy->name ? self->best_seconds : INFINITY;
     for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++)

@@ -47,7 +47,7 @@ static void add_products(const model *m, step_cycles *cycles) {
         /* Blocks get the short tiles unevenly, and with few jobs most get none. */
         double share = busiest_share(full, g->warps[side]);
         double saved = g->warps[side] <= 2 ? share - last : 0;
-        products *= share - saved / g->tiles[side] * (g->jobs > 4 * g->blocks);
+        products *= share - saved / g->tiles[side] * (g->jobs > INT64_C(4) * g->blocks);
         reads += m->lines[side] / 8 * g->warps[!side];
     }
     double slices = GATHER_STEP_TERMS / 4.0;
@@ -189,8 +189,8 @@ static void try_choice(search *s, gather_choice choice) {
 /* With few tiles, the sum is split so that the jobs fill the GPU a whole number of times. */
 static void try_splits(search *s, gather_choice choice, int most_waves) {
     const gather_problem *flat = s->flat;
-    int64_t tiles = ceil_div(flat->extent[MODE_M], 16 * choice.fragments[0]) *
-                    ceil_div(flat->extent[MODE_N], 8 * choice.fragments[1]) *
+    int64_t tiles = ceil_div(flat->extent[MODE_M], INT64_C(16) * choice.fragments[0]) *
+                    ceil_div(flat->extent[MODE_N], INT64_C(8) * choice.fragments[1]) *
                     flat->extent[MODE_BATCH];
     int64_t processors = flat->device->properties.processors;
     choice.splits = 0;

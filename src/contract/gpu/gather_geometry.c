@@ -37,7 +37,7 @@ static bool map_shared_memory(const gather_problem *self, const gather_choice *c
         int group = GATHER_COPIES_AT_ONCE * line_slots(choice->patch[side], out->vector[side]);
         out->table_entries[side] = (int)round_up(out->tile_lines[side], group);
         out->table[side] = used;
-        used += 2 * (unsigned)out->table_entries[side] * sizeof(int);
+        used += (unsigned)(2 * sizeof(int) * (size_t)out->table_entries[side]);
     }
     used = (unsigned)round_up(used, 128);
     out->stage_bytes = 0;
