@@ -11,8 +11,8 @@
 
 typedef struct strategy strategy;
 
-/* The first member of each strategy's own record. It does not change once prepared, so that
- * several threads may run it. */
+/* The first member of each strategy's own record. Once it is prepared, several threads may
+ * run it. */
 typedef struct step {
     const strategy *strategy;
     double seconds;       /* predicted, from the problem and the device alone */

@@ -19,6 +19,7 @@ static const double LEAST_GAIN = 0.99;
 typedef struct contest {
     const tuning_request *request;
     step_arguments arguments;
+    size_t scratch_limit;
     brim_event *marks[TIMED_RUNS + 1];
     planned *best;
     double best_seconds, best_prediction;
@@ -50,7 +51,7 @@ static brim_status try_offer(contest *self, const char *name, unsigned attempt, 
     const tuning_request *request = self->request;
     planned offer;
     brim_status status = planned_attempt(self->arguments.stream->device, request->problem, name,
-                                         request->scratch_limit, attempt, &offer);
+                                         self->scratch_limit, attempt, &offer);
     if (status != BRIM_OK)
         return status == BRIM_ERROR_UNSUPPORTED ? BRIM_OK : status;
     double seconds = INFINITY;
@@ -64,7 +65,8 @@ static brim_status try_offer(contest *self, const char *name, unsigned attempt, 
     }
     *fastest = fmin(*fastest, seconds);
     planned_destroy(&offer);
-    return status;
+    /* One whose scratch does not fit has lost. */
+    return status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status;
 }
 
 static brim_status hold_contest(contest *self) {
@@ -85,15 +87,24 @@ static brim_status hold_contest(contest *self) {
 }
 
 /* Room for a D that lies, and is aligned, as the true one. */
-static brim_status stand_in_for_output(const problem *p, step_arguments *arguments, void **block) {
+static brim_status stand_in_for_output(contest *self, void **block) {
+    const problem *p = self->request->problem;
+    step_arguments *arguments = &self->arguments;
     int64_t below = 0, above = 1;
     for (const problem_mode *mode = p->modes; mode < p->modes + p->mode_count; mode++)
         *(mode->stride[OPERAND_D] < 0 ? &below : &above) +=
             (mode->extent - 1) * llabs(mode->stride[OPERAND_D]);
     size_t size = (size_t)type_size(p->type[OPERAND_D]);
     brim_stream *stream = arguments->stream;
-    TRY(brim_alloc(stream->device->pool, (size_t)(below + above) * size + PROBLEM_MAX_ALIGNMENT,
-                   stream, block));
+    size_t bytes = (size_t)(below + above) * size + PROBLEM_MAX_ALIGNMENT;
+    if (bytes + self->best->step->scratch_bytes > self->scratch_limit)
+        return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                    "the memory limit leaves %zu bytes on %s, but measuring a plan that adds into "
+                    "D needs %zu",
+                    self->scratch_limit, stream->device->name,
+                    bytes + self->best->step->scratch_bytes);
+    self->scratch_limit -= bytes;
+    TRY(brim_alloc(stream->device->pool, bytes, stream, block));
     char *origin = (char *)*block + (size_t)below * size;
     origin += ((uintptr_t)arguments->data[OPERAND_D] - (uintptr_t)origin) % PROBLEM_MAX_ALIGNMENT;
     arguments->data[OPERAND_C] = arguments->data[OPERAND_D] = origin;
@@ -103,6 +114,7 @@ static brim_status stand_in_for_output(const problem *p, step_arguments *argumen
 static brim_status measure(const tuning_request *request, planned *best) {
     contest self = {.request = request,
                     .arguments = *request->arguments,
+                    .scratch_limit = request->scratch_limit,
                     .best = best,
                     .best_prediction = best->step->seconds};
     self.arguments.progress = NULL;
@@ -114,7 +126,7 @@ static brim_status measure(const tuning_request *request, planned *best) {
                     "a plan cannot measure its kernels in a graph capture; run it once before");
     void *stand_in = NULL;
     if (self.arguments.data[OPERAND_C] == self.arguments.data[OPERAND_D])
-        TRY(stand_in_for_output(request->problem, &self.arguments, &stand_in));
+        TRY(stand_in_for_output(&self, &stand_in));
     brim_status status = hold_contest(&self);
     for (int run = 0; run <= TIMED_RUNS; run++)
         CLEAN_UP(status, brim_event_destroy(self.marks[run]));
@@ -125,5 +137,5 @@ static brim_status measure(const tuning_request *request, planned *best) {
 brim_status tune(const tuning_request *request, planned *best) {
     if (request->tuning == BRIM_TUNING_MEASURE)
         return measure(request, best);
-return request->tuning == BRIM_TUNING_SPECIALIZE ? planned_specialize(best) : BRIM_OK;
+    return request->tuning == BRIM_TUNING_SPECIALIZE ? planned_specialize(best) : BRIM_OK;
 }

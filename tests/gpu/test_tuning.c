@@ -20,8 +20,11 @@ static brim_status plan_with(const trial *self, const char *forced, brim_tuning 
                              brim_plan **plan) {
     brim_operand a = trial_view(self, TRIAL_A), b = trial_view(self, TRIAL_B),
                  d = trial_view(self, TRIAL_D);
-    brim_plan_options options = {
-        .size = sizeof options, .device = target_device(), .tuning = tuning, .strategy = forced};
+    brim_plan_options options = {.size = sizeof options,
+                                 .device = target_device(),
+                                 .tuning = tuning,
+                                 .strategy = forced,
+                                 .memory_limit = self->memory_limit};
     return brim_plan_contraction(&a, self->operands[TRIAL_B].present ? &b : NULL, NULL, &d,
                                  &options, plan);
 }
@@ -105,6 +108,18 @@ static void measuring_gives_the_right_result(void) {
     }
 }
 
+static void measuring_keeps_to_the_memory_limit(void) {
+    trial drawn;
+    brim_plan *plan;
+    prepare(&drawn, "akb,ck->bca", BRIM_F64, (const int64_t[]){5, 40, 6, 7});
+    drawn.memory_limit = 1000;
+    CHECK_OK(plan_with(&drawn, NULL, BRIM_TUNING_MEASURE, &plan));
+    CHECK_ERROR(trial_run(&drawn, plan), BRIM_ERROR_OUT_OF_MEMORY, "leaves 1000 bytes",
+                "needs 1712");
+    brim_plan_destroy(plan);
+    trial_release(&drawn);
+}
+
 static void an_unknown_tuning_is_refused(void) {
     trial drawn;
     brim_plan *plan;
@@ -114,4 +129,5 @@ static void an_unknown_tuning_is_refused(void) {
 
 TEST_MAIN(TEST_CASE(specializing_keeps_the_bits),
           TEST_CASE(a_plan_that_has_run_long_specializes_unasked),
-          TEST_CASE(measuring_gives_the_right_result), TEST_CASE(an_unknown_tuning_is_refused))
+          TEST_CASE(measuring_gives_the_right_result),
+          TEST_CASE(measuring_keeps_to_the_memory_limit), TEST_CASE(an_unknown_tuning_is_refused))

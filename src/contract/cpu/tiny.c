@@ -64,7 +64,7 @@ static brim_status tiny_plan(const planning *request, const problem *p, step **o
         host_calloc(1, sizeof *self + (size_t)(3 * outputs + 2 * terms) * sizeof(int64_t));
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    *self = (tiny_step){.base = {&cpu_tiny, seconds},
+    *self = (tiny_step){.base = {&cpu_tiny, seconds, 0},
                         .kernels = machine_kernels(cpu, p->compute),
                         .is_complex = is_complex,
                         .conjugate_a = p->conjugate[OPERAND_A],

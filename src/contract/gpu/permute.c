@@ -93,8 +93,7 @@ static void lay_out_matrix(const problem *p, int operand, int inner_side, rewrit
     how->inner.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
 }
 
-/* `set` has a bit for each of MATRICES. Returns the moves' seconds, or infinity if they do not fit.
- */
+/* `set` has a bit for each of MATRICES. Returns the moves' seconds; infinity if they don't fit. */
 static double lay_out(const planning *request, const problem *p, int set, rewriting *how) {
     const brim_device *device = request->device;
     *how = (rewriting){.moved = {set & 1, set & 2, false, set & 4}, .inner = *p};
@@ -130,7 +129,6 @@ static double lay_out(const planning *request, const problem *p, int set, rewrit
 typedef struct search {
     const planning *request;
     double least_seconds, best_seconds;
-
     int best_set;
     const strategy *best_inner;
 } search;
@@ -192,7 +190,7 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
     search s = {.request = request,
                 .least_seconds = gpu_least_seconds(device, p),
                 .best_seconds = request->seconds_to_beat};
-    /* It takes four launches or more, and a few more's worth of planning. */
+    /* It takes four launches or more, and planning it takes as long again. */
     if (8 * GPU_LAUNCH_SECONDS + s.least_seconds >= s.best_seconds)
         return BRIM_OK;
     /* cuBLAS's speed jumps with the layout, so a GEMM is rearranged only for a clear gain. */
