@@ -8,13 +8,8 @@
 
 static void find_footprints(brim_plan *plan) {
     const problem *p = &plan->contraction.problem;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        footprint_start(&plan->footprints[operand], type_size(p->type[operand]));
-        for (int i = 0; i < p->mode_count; i++)
-            if (p->modes[i].stride[operand])
-                footprint_add_mode(&plan->footprints[operand], p->modes[i].extent,
-                                   p->modes[i].stride[operand]);
-    }
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        problem_footprint(p, operand, &plan->footprints[operand]);
     plan->addend_is_laid_out_as_output = p->type[OPERAND_C] == p->type[OPERAND_D];
     for (int i = 0; i < p->mode_count; i++)
         if (p->modes[i].stride[OPERAND_C] != p->modes[i].stride[OPERAND_D])

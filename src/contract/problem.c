@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 
+const int MATRICES[3] = {OPERAND_A, OPERAND_B, OPERAND_D};
+
 static mode_role role_of(const problem_mode *mode) {
     if (mode->role == MODE_K)
         return MODE_K;
@@ -187,6 +189,13 @@ int64_t problem_elements(const problem *p, int operand) {
         if (p->modes[i].stride[operand])
             product *= p->modes[i].extent;
     return product;
+}
+
+void problem_footprint(const problem *p, int operand, footprint *out) {
+    footprint_start(out, type_size(p->type[operand]));
+    for (int i = 0; i < p->mode_count; i++)
+        if (p->modes[i].stride[operand])
+            footprint_add_mode(out, p->modes[i].extent, p->modes[i].stride[operand]);
 }
 
 double problem_flops(const problem *p) {

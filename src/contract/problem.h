@@ -9,11 +9,15 @@
 #define BRIM_CONTRACT_PROBLEM_H
 
 #include "base/text.h"
+#include "tensor/overlap.h"
 
 #include <brim/tensor.h>
 #include <stdbool.h>
 
 enum { OPERAND_A, OPERAND_B, OPERAND_C, OPERAND_D, OPERAND_COUNT };
+
+/* The operands that make a product: A, B and D. */
+extern const int MATRICES[3];
 
 /* The extents' product fits in an int64_t, so this is no limit on rank. */
 enum { PROBLEM_MAX_MODES = 64 };
@@ -93,6 +97,9 @@ int64_t problem_extent(const problem *p, mode_role role);
 
 /* How many elements of an operand are reached, not counting repeats by a stride of 0. */
 int64_t problem_elements(const problem *p, int operand);
+
+/* The bytes that an operand reaches. */
+void problem_footprint(const problem *p, int operand, footprint *out);
 
 /* Real floating-point operations, and the bytes of the inputs and of D, each counted once. */
 double problem_flops(const problem *p);

@@ -53,10 +53,9 @@ void rewrite_core(const rewriting *how, problem *core) {
 
 /* A temporary's strides are positive, and may leave gaps. */
 static size_t span_in_bytes(const problem *p, int operand) {
-    int64_t span = 1;
-    for (int i = 0; i < p->mode_count; i++)
-        span += (p->modes[i].extent - 1) * p->modes[i].stride[operand];
-    return (size_t)span * (size_t)type_size(p->type[operand]);
+    footprint reach;
+    problem_footprint(p, operand, &reach);
+    return (size_t)reach.high;
 }
 
 static brim_status plan_clear(brim_device *device, const problem *core, int input, int64_t terms,

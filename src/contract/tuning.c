@@ -3,11 +3,9 @@
 #include "contract/tuning.h"
 
 #include "base/error.h"
-#include "tensor/type.h"
 
 #include <brim/pool.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { ATTEMPTS = 24, PROBATION = 3, MOST_STRATEGIES = 16, TIMED_RUNS = 2 };
@@ -88,15 +86,11 @@ static brim_status hold_contest(contest *self) {
 
 /* Room for a D that lies, and is aligned, as the true one. */
 static brim_status stand_in_for_output(contest *self, void **block) {
-    const problem *p = self->request->problem;
     step_arguments *arguments = &self->arguments;
-    int64_t below = 0, above = 1;
-    for (const problem_mode *mode = p->modes; mode < p->modes + p->mode_count; mode++)
-        *(mode->stride[OPERAND_D] < 0 ? &below : &above) +=
-            (mode->extent - 1) * llabs(mode->stride[OPERAND_D]);
-    size_t size = (size_t)type_size(p->type[OPERAND_D]);
+    footprint reach;
+    problem_footprint(self->request->problem, OPERAND_D, &reach);
     brim_stream *stream = arguments->stream;
-    size_t bytes = (size_t)(below + above) * size + PROBLEM_MAX_ALIGNMENT;
+    size_t bytes = (size_t)(reach.high - reach.low) + PROBLEM_MAX_ALIGNMENT;
     if (bytes + self->best->step->scratch_bytes > self->scratch_limit)
         return fail(BRIM_ERROR_OUT_OF_MEMORY,
                     "the memory limit leaves %zu bytes on %s, but measuring a plan that adds into "
@@ -105,7 +99,7 @@ static brim_status stand_in_for_output(contest *self, void **block) {
                     bytes + self->best->step->scratch_bytes);
     self->scratch_limit -= bytes;
     TRY(brim_alloc(stream->device->pool, bytes, stream, block));
-    char *origin = (char *)*block + (size_t)below * size;
+    char *origin = (char *)*block - reach.low;
     origin += ((uintptr_t)arguments->data[OPERAND_D] - (uintptr_t)origin) % PROBLEM_MAX_ALIGNMENT;
     arguments->data[OPERAND_C] = arguments->data[OPERAND_D] = origin;
     return BRIM_OK;

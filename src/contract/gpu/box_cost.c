@@ -35,13 +35,13 @@ typedef struct model {
 static double times_read(const model *m, int input) {
     const box_geometry *g = m->g;
     const device_properties *gpu = &m->box->device->properties;
-    double footprint = g->shape[input].elements * m->size * (double)g->steps_per_split;
+    double spanned = g->shape[input].elements * m->size * (double)g->steps_per_split;
     double boxes = 1, times = 1;
     for (int i = 0; i < g->output_grid_modes; i++) {
         double count = (double)g->count[g->grid[i]];
         if (m->box->problem.modes[g->grid[i]].stride[input])
-            footprint *= count;
-        else if (boxes >= gpu->processors * g->resident_blocks && footprint > gpu->l2_bytes / 4.0)
+            spanned *= count;
+        else if (boxes >= gpu->processors * g->resident_blocks && spanned > gpu->l2_bytes / 4.0)
             times *= count;
         boxes *= count;
     }

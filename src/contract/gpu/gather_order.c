@@ -7,8 +7,6 @@
 
 #include <limits.h>
 
-static const int MATRICES[] = {OPERAND_A, OPERAND_B, OPERAND_D};
-
 typedef struct flattening {
     gather_problem *out;
     int order[OPERAND_COUNT][PROBLEM_MAX_MODES], rank[OPERAND_COUNT];
@@ -21,16 +19,15 @@ static bool kernel_can_do(const brim_device *device, const problem *p) {
     /* Only sm_90 lets the copying warps hand their registers to the others. */
     if (device->properties.architecture != 90 || p->input_count != 2)
         return false;
+    for (int i = 0; i < p->mode_count; i++)
+        if (p->modes[i].stride[OPERAND_C] != p->modes[i].stride[OPERAND_D])
+            return false;
+    int size = type_size(p->compute);
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        int64_t span = 0;
-        for (int i = 0; i < p->mode_count; i++) {
-            const problem_mode *mode = &p->modes[i];
-            span += abs_i64(mode->stride[operand]) * (mode->extent - 1);
-            if (mode->stride[OPERAND_C] != mode->stride[OPERAND_D])
-                return false;
-        }
-        if (span >= INT_MAX || p->type[operand] != p->compute ||
-            p->alignment[operand] < type_size(p->compute))
+        footprint reach;
+        problem_footprint(p, operand, &reach);
+        if (p->type[operand] != p->compute || p->alignment[operand] < size ||
+            (reach.high - reach.low) / size > INT_MAX)
             return false;
     }
     return problem_extent(p, MODE_K) < INT_MAX / 2 && problem_elements(p, OPERAND_D) < INT_MAX / 2;

@@ -16,8 +16,6 @@
 /* The temporaries may take this share of the GPU's memory. */
 static const double MEMORY_SHARE = 0.25;
 
-static const int MATRICES[] = {OPERAND_A, OPERAND_B, OPERAND_D};
-
 /* The two roles that make each matrix. */
 static const mode_role SIDES[OPERAND_COUNT][2] = {
     [OPERAND_A] = {MODE_M, MODE_K}, [OPERAND_B] = {MODE_K, MODE_N}, [OPERAND_D] = {MODE_M, MODE_N}};

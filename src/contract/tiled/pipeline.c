@@ -82,14 +82,10 @@ static position locate(const pipeline *self, int64_t number) {
 }
 
 static brim_status find_pinned(const pipeline *self, int operand, bool *pinned) {
-    const problem *p = &self->plan->p;
-    int64_t size = type_size(p->type[operand]), low = 0, high = size;
-    for (int i = 0; i < p->mode_count; i++) {
-        int64_t reach = (p->modes[i].extent - 1) * p->modes[i].stride[operand] * size;
-        *(reach < 0 ? &low : &high) += reach;
-    }
-    return transfer_is_pinned(self->plan->device, origin_of(self, operand) + low,
-                              (size_t)(high - low), pinned);
+    footprint reach;
+    problem_footprint(&self->plan->p, operand, &reach);
+    return transfer_is_pinned(self->plan->device, origin_of(self, operand) + reach.low,
+                              (size_t)(reach.high - reach.low), pinned);
 }
 
 static brim_status open_channel(pipeline *self, int operand) {

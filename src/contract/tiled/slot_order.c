@@ -5,8 +5,6 @@
 
 enum { SHORTEST_RUN_BYTES = 256 };
 
-static const int MATRICES[] = {OPERAND_A, OPERAND_B, OPERAND_D};
-
 void slot_order_as_given(const problem *p, slot_order *out) {
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         out->of[operand].count = problem_memory_order(p, operand, out->of[operand].modes);
