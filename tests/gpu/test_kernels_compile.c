@@ -61,7 +61,7 @@ static void every_kernel_compiles_for_sm_90(void) {
 static void each_family_compiles_for_older_and_newer_gpus(void) {
     check_kernels(75, true);
     check_kernels(80, true);
-    check_kernels(120, true);
+    check_kernels(121, true);
 }
 
 TEST_MAIN(TEST_CASE(each_family_compiles_for_older_and_newer_gpus),
