@@ -47,8 +47,8 @@ static brim_status launch_bare(float *x, float *y) {
 static brim_status launch_checked(brim_kernel *kernel, const brim_launch_config *config, float *x,
                                   float *y) {
     brim_arg args[] = {BRIM_VALUE(256), BRIM_VALUE(2.0f), BRIM_POINTER(x), BRIM_POINTER(y)};
-    return config ? brim_launch(kernel, config, args, 4, stream)
-                  : brim_forall(kernel, 256, args, 4, stream);
+    return config ? brim_launch(kernel, config, 4, args, stream)
+                  : brim_forall(kernel, 256, 4, args, stream);
 }
 
 typedef struct way {

@@ -163,8 +163,8 @@ static void buffers(int count) {
         uses[i].access = BRIM_READ;
         require(succeeded(brim_scope_buffer(scope, 8, &uses[i].buffer)));
     }
-    TIME(succeeded(brim_buffers_acquire(uses, count, NULL)) &&
-         succeeded(brim_buffers_release(uses, count, NULL)));
+    TIME(succeeded(brim_buffers_acquire(count, uses, NULL)) &&
+         succeeded(brim_buffers_release(count, uses, NULL)));
     require(succeeded(brim_scope_end(scope, BRIM_OK)));
 }
 

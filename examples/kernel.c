@@ -42,7 +42,7 @@ static void sum_rows(brim_device *device, brim_kernel *kernel, const double *on_
                           {.pointer = on_device}};
     brim_arg args[] = {brim_arg_tensor(&matrix), BRIM_POINTER(sums)};
     brim_launch_config config = {.grid = {1, {ROWS}}, .block = {1, {THREADS}}};
-    check(brim_launch(kernel, &config, args, 2, stream));
+    check(brim_launch(kernel, &config, 2, args, stream));
 
     check(brim_copy(results, sums, sizeof results, stream));
     check(brim_free(brim_device_pool(device), sums, stream));
@@ -79,7 +79,7 @@ int main(int argc, char **argv) {
     sum_rows(device, kernel, on_host, on_device, ROWS, (int64_t[]){1, COLUMNS});
 
     /* A launch needs a configuration. */
-    if (brim_launch(kernel, NULL, NULL, 0, NULL) != BRIM_OK)
+    if (brim_launch(kernel, NULL, 0, NULL, NULL) != BRIM_OK)
         printf("refused: %s\n", brim_last_error());
 
     check(brim_free(brim_device_pool(device), on_device, NULL));

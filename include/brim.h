@@ -6,7 +6,7 @@
  *
  * What a _create or brim_plan_ function makes is the caller's until its _destroy. What a _get
  * function or an accessor gives is borrowed. A _query function fills a struct whose `size` the
- * caller has set. */
+ * caller has set. An array follows its count, and a stream follows the work that goes on it. */
 #ifndef BRIM_H
 #define BRIM_H
 

@@ -33,10 +33,10 @@ typedef struct brim_buffer_use {
 /* Holds all of the buffers or none, for work queued on `stream` from now on. A null stream means
  * the host, and only then does this wait for the bytes. A buffer has many readers or one writer:
  * the call waits for another thread's release, and fails if the obstacle is this thread's own. */
-brim_status brim_buffers_acquire(brim_buffer_use *uses, int count, brim_stream *stream);
+brim_status brim_buffers_acquire(int count, brim_buffer_use *uses, brim_stream *stream);
 
 /* Ends an acquisition, once its work is queued on the same stream. It does not wait for that. */
-brim_status brim_buffers_release(const brim_buffer_use *uses, int count, brim_stream *stream);
+brim_status brim_buffers_release(int count, const brim_buffer_use *uses, brim_stream *stream);
 
 /* The same two for one buffer. */
 brim_status brim_buffer_acquire(brim_buffer buffer, brim_access access, brim_stream *stream,

@@ -119,12 +119,12 @@ typedef struct brim_launch_config {
 /* Checks the configuration and the arguments, and queues the kernel on a stream of its device.
  * No argument is converted: an int is not a float, nor an int64_t. A null stream is the device's
  * default one. The memory that arguments point to must stay valid until the kernel has run. */
-brim_status brim_launch(brim_kernel *kernel, const brim_launch_config *config, const brim_arg *args,
-                        int arg_count, brim_stream *stream);
+brim_status brim_launch(brim_kernel *kernel, const brim_launch_config *config, int arg_count,
+                        const brim_arg *args, brim_stream *stream);
 
 /* As brim_launch(), on at least n threads along x, in blocks of the size that fills the device
  * best. The kernel must skip the threads past n. With n = 0 it checks, and launches nothing. */
-brim_status brim_forall(brim_kernel *kernel, int64_t n, const brim_arg *args, int arg_count,
+brim_status brim_forall(brim_kernel *kernel, int64_t n, int arg_count, const brim_arg *args,
                         brim_stream *stream);
 
 #ifdef __cplusplus

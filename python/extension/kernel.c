@@ -114,9 +114,9 @@ typedef struct launch_request {
 
 static brim_status queue(const launch_request *self, brim_stream *stream) {
     if (self->config.block.count == 0)
-        return brim_forall(self->kernel, self->config.grid.sizes[0], self->args, self->count,
+        return brim_forall(self->kernel, self->config.grid.sizes[0], self->count, self->args,
                            stream);
-    return brim_launch(self->kernel, &self->config, self->args, self->count, stream);
+    return brim_launch(self->kernel, &self->config, self->count, self->args, stream);
 }
 
 static bool launch_on_stream(const launch_request *self) {

@@ -308,7 +308,7 @@ brim_status buffers_operate(brim_buffer_use *uses, int count, brim_stream *strea
     return run(&(hold_job){uses, count, stream, work, data, !repeatable}, OPERATE);
 }
 
-brim_status brim_buffers_acquire(brim_buffer_use *uses, int count, brim_stream *stream) {
+brim_status brim_buffers_acquire(int count, brim_buffer_use *uses, brim_stream *stream) {
     return run(&(hold_job){.uses = uses, .count = count, .stream = stream}, ACQUIRE);
 }
 
@@ -317,7 +317,7 @@ brim_status brim_buffer_acquire(brim_buffer buffer, brim_access access, brim_str
     if (!pointer)
         return fail(BRIM_ERROR_ARGUMENT, "the place for the buffer's pointer is null");
     brim_buffer_use use = {.buffer = buffer, .access = access};
-    TRY(brim_buffers_acquire(&use, 1, stream));
+    TRY(brim_buffers_acquire(1, &use, stream));
     *pointer = use.pointer;
     return BRIM_OK;
 }
@@ -333,7 +333,7 @@ static brim_status release_locked(const brim_buffer_use *uses, int count, brim_s
     return end_holds(uses, count, stream, DONE);
 }
 
-brim_status brim_buffers_release(const brim_buffer_use *uses, int count, brim_stream *stream) {
+brim_status brim_buffers_release(int count, const brim_buffer_use *uses, brim_stream *stream) {
     bool captured;
     TRY(check_array(uses, count));
     if (stream && device_is_inherited(stream->device))
@@ -354,7 +354,7 @@ brim_status brim_buffers_release(const brim_buffer_use *uses, int count, brim_st
 }
 
 brim_status brim_buffer_release(brim_buffer buffer, brim_stream *stream) {
-    return brim_buffers_release(&(brim_buffer_use){.buffer = buffer}, 1, stream);
+    return brim_buffers_release(1, &(brim_buffer_use){.buffer = buffer}, stream);
 }
 
 /* With the lock held. */

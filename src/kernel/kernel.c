@@ -254,15 +254,15 @@ static brim_status launch(brim_kernel *kernel, const brim_launch_config *config,
                                                    .data = &call});
 }
 
-brim_status brim_launch(brim_kernel *kernel, const brim_launch_config *config, const brim_arg *args,
-                        int arg_count, brim_stream *stream) {
+brim_status brim_launch(brim_kernel *kernel, const brim_launch_config *config, int arg_count,
+                        const brim_arg *args, brim_stream *stream) {
     if (!kernel)
         return fail(BRIM_ERROR_ARGUMENT, "the kernel to launch is null");
     TRY(launch_require_config(kernel->source.name, config));
     return launch(kernel, config, 0, args, arg_count, stream);
 }
 
-brim_status brim_forall(brim_kernel *kernel, int64_t n, const brim_arg *args, int arg_count,
+brim_status brim_forall(brim_kernel *kernel, int64_t n, int arg_count, const brim_arg *args,
                         brim_stream *stream) {
     if (!kernel)
         return fail(BRIM_ERROR_ARGUMENT, "the kernel to launch is null");

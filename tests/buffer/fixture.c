@@ -56,7 +56,7 @@ brim_status rig_launch(rig *self, int device, brim_stream *stream, const brim_te
     brim_arg args[] = {brim_arg_tensor_access(y, BRIM_WRITE), brim_arg_tensor_access(x, BRIM_READ),
                        BRIM_VALUE(scale), BRIM_VALUE(shift)};
     brim_launch_config config = {.grid = {1, {1}}, .block = {1, {rig_is_simulated() ? 2 : 256}}};
-    return brim_launch(rig_kernel(self, device), &config, args, 4, stream);
+    return brim_launch(rig_kernel(self, device), &config, 4, args, stream);
 }
 
 brim_status rig_apply(rig *self, int device, brim_stream *stream, brim_buffer y, brim_buffer x,

@@ -97,7 +97,7 @@ static void evicts_what_nobody_holds(void) {
     touch(uses[0].buffer, BRIM_READ, stream);
     CHECK(state_of(uses[1].buffer).device == gpu && state_of(uses[2].buffer).device == r.cpu);
 
-    CHECK_ERROR(brim_buffers_acquire(uses, 3, stream), BRIM_ERROR_OUT_OF_MEMORY, "limit 32");
+    CHECK_ERROR(brim_buffers_acquire(3, uses, stream), BRIM_ERROR_OUT_OF_MEMORY, "limit 32");
     CHECK_EQUAL(state_of(uses[0].buffer).holders, 0);
     void *block;
     CHECK_OK(brim_alloc(brim_device_pool(gpu), (size_t)32 * MIB, NULL, &block));
@@ -265,7 +265,7 @@ static void misuse_is_refused(void) {
     CHECK_OK(brim_buffer_release(x, NULL));
 
     brim_arg arg = brim_arg_buffer(BRIM_ARG_F64, y, BRIM_WRITE);
-    CHECK_ERROR(brim_forall(rig_kernel(&r, 0), 1, &arg, 1, NULL), BRIM_ERROR_ARGUMENT, "affine");
+    CHECK_ERROR(brim_forall(rig_kernel(&r, 0), 1, 1, &arg, NULL), BRIM_ERROR_ARGUMENT, "affine");
     expect_ramp(y, 7, 1);
 
     CHECK_OK(brim_buffer_destroy(x));

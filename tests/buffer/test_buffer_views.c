@@ -61,7 +61,7 @@ static void a_kernel_takes_subtensors(void) {
         brim_arg args[] = {brim_arg_buffer(BRIM_ARG_F64, sums, BRIM_WRITE),
                            brim_arg_tensor_access(&first, BRIM_READ), brim_arg_offsets(parts)};
         brim_launch_config config = {.grid = {1, {8}}, .block = {1, {1}}};
-        CHECK_OK(brim_launch(kernel, &config, args, 3, NULL));
+        CHECK_OK(brim_launch(kernel, &config, 3, args, NULL));
         brim_subtensors_destroy(parts);
     }
     CHECK_EQUAL(statistics_of(r.devices[0]).uploaded, 120 * sizeof(double) + 8 * sizeof(int64_t));

@@ -25,7 +25,7 @@ static brim_status use(session *s) {
     TRY(brim_stream_create(s->device, &s->stream));
     TRY(brim_event_create(s->device, &s->event));
     TRY(brim_kernel_create(s->device, SOURCE, "clear", &options, &s->kernel));
-    TRY(brim_forall(s->kernel, 1, &null, 1, s->stream));
+    TRY(brim_forall(s->kernel, 1, 1, &null, s->stream));
     TRY(brim_event_record(s->event, s->stream));
     return brim_stream_synchronize(s->stream);
 }
@@ -55,7 +55,7 @@ static void a_second_device_is_kept_apart(void) {
     CHECK_ERROR(brim_stream_wrap(other, s.stream->handle, &wrapped), BRIM_ERROR_ARGUMENT,
                 "another device", "sim:1");
     CHECK_ERROR(brim_event_record(s.event, other_stream), BRIM_ERROR_ARGUMENT, "sim:0", "sim:1");
-    CHECK_ERROR(brim_forall(s.kernel, 1, NULL, 0, other_stream), BRIM_ERROR_ARGUMENT, "sim:0",
+    CHECK_ERROR(brim_forall(s.kernel, 1, 0, NULL, other_stream), BRIM_ERROR_ARGUMENT, "sim:0",
                 "sim:1");
     CHECK_OK(brim_stream_wait(other_stream, s.event));
 

@@ -66,7 +66,7 @@ static void a_fork_during_a_look_up_does_not_hang(void) {
 }
 
 static brim_status add_one(void) {
-    return brim_forall(kernel, 1, (brim_arg[]){BRIM_POINTER(on_gpu)}, 1, stream);
+    return brim_forall(kernel, 1, 1, (brim_arg[]){BRIM_POINTER(on_gpu)}, stream);
 }
 
 static void meet_the_fork_error(void) {

@@ -56,7 +56,7 @@ static brim_status launch(trial *self) {
     brim_arg args[] = {brim_arg_buffer(BRIM_ARG_F64, own->x, BRIM_READ),
                        brim_arg_offsets(own->rows),
                        brim_arg_buffer(BRIM_ARG_F64, own->y, BRIM_WRITE)};
-    TRY(brim_launch(own->kernel, &(brim_launch_config){{1, {ROWS}}, {1, {COLUMNS}}, 0}, args, 3,
+    TRY(brim_launch(own->kernel, &(brim_launch_config){{1, {ROWS}}, {1, {COLUMNS}}, 0}, 3, args,
                     NULL));
     void *pointer;
     TRY(brim_buffer_acquire(own->y, BRIM_READ, NULL, &pointer));

@@ -135,7 +135,7 @@ static void use_view(int64_t number) {
     if (rig.kernel) {
         brim_arg args[] = {BRIM_POINTER((const double *)view.data.pointer), brim_arg_offsets(parts),
                            BRIM_POINTER(rig.results)};
-        CHECK_OK(brim_launch(rig.kernel, &(brim_launch_config){{1, {1}}, {1, {2}}, 0}, args, 3,
+        CHECK_OK(brim_launch(rig.kernel, &(brim_launch_config){{1, {1}}, {1, {2}}, 0}, 3, args,
                              rig.stream));
     }
     for (int i = 0; i < 2 && !rig.kernel; i++) {

@@ -8,7 +8,9 @@
 
 /* An array of arguments and its length. */
 #define ARGS(...)                                                                                  \
-    (brim_arg[]){__VA_ARGS__}, (int)(sizeof((brim_arg[]){__VA_ARGS__}) / sizeof(brim_arg))
+    (int)(sizeof((brim_arg[]){__VA_ARGS__}) / sizeof(brim_arg)), (brim_arg[]) {                    \
+        __VA_ARGS__                                                                                \
+    }
 
 /* The device under test, in the process-wide context. */
 brim_device *fixture_device(void);

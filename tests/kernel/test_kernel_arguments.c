@@ -55,11 +55,11 @@ static void malformed_arguments_are_refused(void) {
     float *none = NULL;
     brim_arg args[300] = {BRIM_VALUE(0L), BRIM_VALUE(0.0f), BRIM_POINTER(none), BRIM_POINTER(none),
                           BRIM_VALUE(0)};
-    CHECK_OK(brim_forall(kernel, 1, args, 4, NULL));
-    CHECK_ERROR(brim_forall(kernel, 1, args, 5, NULL), BRIM_ERROR_ARGUMENT, "argument 5 is extra");
-    CHECK_ERROR(brim_forall(kernel, 1, args, 300, NULL), BRIM_ERROR_ARGUMENT, "300", "256");
-    CHECK_ERROR(brim_forall(kernel, 1, args, -1, NULL), BRIM_ERROR_ARGUMENT, "-1");
-    CHECK_ERROR(brim_forall(kernel, 1, NULL, 4, NULL), BRIM_ERROR_ARGUMENT, "null");
+    CHECK_OK(brim_forall(kernel, 1, 4, args, NULL));
+    CHECK_ERROR(brim_forall(kernel, 1, 5, args, NULL), BRIM_ERROR_ARGUMENT, "argument 5 is extra");
+    CHECK_ERROR(brim_forall(kernel, 1, 300, args, NULL), BRIM_ERROR_ARGUMENT, "300", "256");
+    CHECK_ERROR(brim_forall(kernel, 1, -1, args, NULL), BRIM_ERROR_ARGUMENT, "-1");
+    CHECK_ERROR(brim_forall(kernel, 1, 4, NULL, NULL), BRIM_ERROR_ARGUMENT, "null");
     const struct {
         brim_arg arg;
         const char *phrase;
@@ -75,7 +75,7 @@ static void malformed_arguments_are_refused(void) {
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         args[2] = cases[i].arg;
-        CHECK_ERROR(brim_forall(kernel, 1, args, 4, NULL), BRIM_ERROR_ARGUMENT, "argument 3 (x)",
+        CHECK_ERROR(brim_forall(kernel, 1, 4, args, NULL), BRIM_ERROR_ARGUMENT, "argument 3 (x)",
                     cases[i].phrase);
     }
     CHECK_OK(brim_kernel_destroy(kernel));
@@ -140,9 +140,9 @@ static void every_kind_of_argument_arrives(void) {
     };
     brim_kernel *kernel = fixture_kernel(source, "take", NULL);
     brim_launch_config config = {.grid = {1, {1}}, .block = {1, {16}}};
-    CHECK_OK(brim_launch(kernel, &config, args, 15, NULL));
+    CHECK_OK(brim_launch(kernel, &config, 15, args, NULL));
     args[11] = brim_arg_struct(&pair, 12);
-    CHECK_ERROR(brim_launch(kernel, &config, args, 15, NULL), BRIM_ERROR_ARGUMENT,
+    CHECK_ERROR(brim_launch(kernel, &config, 15, args, NULL), BRIM_ERROR_ARGUMENT,
                 "argument 12 (l)", "struct of 16 bytes", "struct of 12 bytes");
     fixture_download(values, out, sizeof values);
     fixture_download(&pair, on_device, sizeof pair);
@@ -203,17 +203,17 @@ static void bad_tensors_are_refused(void) {
     brim_tensor from = {{BRIM_F32, 3, extents, NULL}, {.pointer = on_device}}, to = from;
     brim_arg args[] = {brim_arg_tensor(&from), brim_arg_tensor(&to)};
     to.data.pointer = &value;
-    CHECK_ERROR(brim_forall(kernel, 1, args, 2, NULL), BRIM_ERROR_ARGUMENT, "(to)", "can reach");
+    CHECK_ERROR(brim_forall(kernel, 1, 2, args, NULL), BRIM_ERROR_ARGUMENT, "(to)", "can reach");
     to.data.pointer = NULL;
-    CHECK_ERROR(brim_forall(kernel, 1, args, 2, NULL), BRIM_ERROR_ARGUMENT, "(to)", "null");
+    CHECK_ERROR(brim_forall(kernel, 1, 2, args, NULL), BRIM_ERROR_ARGUMENT, "(to)", "null");
     to = from;
     to.layout.extents = (int64_t[]){1, -2, 1};
-    CHECK_ERROR(brim_forall(kernel, 1, args, 2, NULL), BRIM_ERROR_ARGUMENT, "(to)", "-2");
+    CHECK_ERROR(brim_forall(kernel, 1, 2, args, NULL), BRIM_ERROR_ARGUMENT, "(to)", "-2");
     to = from;
     to.layout.rank = 1000;
-    CHECK_ERROR(brim_forall(kernel, 1, args, 2, NULL), BRIM_ERROR_TOO_LARGE, "(to)", "4096");
+    CHECK_ERROR(brim_forall(kernel, 1, 2, args, NULL), BRIM_ERROR_TOO_LARGE, "(to)", "4096");
     to.layout.rank = 2;
-    CHECK_ERROR(brim_forall(kernel, 1, args, 2, NULL), BRIM_ERROR_ARGUMENT, "no specialisation",
+    CHECK_ERROR(brim_forall(kernel, 1, 2, args, NULL), BRIM_ERROR_ARGUMENT, "no specialisation",
                 "(from) is brim_view<float, 3>", "(to) is brim_view<float, 2>");
     fixture_download(&value, on_device, sizeof value);
     CHECK_OK(brim_kernel_destroy(kernel));

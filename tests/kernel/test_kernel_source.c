@@ -48,7 +48,7 @@ static void a_compile_error_has_the_users_file_and_line(void) {
         FAIL("the log lacks the place: %s", log);
 
     brim_kernel *generic = fixture_kernel(source, "f", NULL);
-    CHECK_ERROR(brim_forall(generic, 1, NULL, 0, NULL), BRIM_ERROR_COMPILE, "kernel.cu",
+    CHECK_ERROR(brim_forall(generic, 1, 0, NULL, NULL), BRIM_ERROR_COMPILE, "kernel.cu",
                 "undeclared");
     CHECK_OK(brim_kernel_destroy(generic));
 }

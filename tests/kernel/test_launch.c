@@ -113,13 +113,13 @@ static void a_kernel_has_limits_of_its_own(void) {
     snprintf(limit_text, sizeof limit_text, "%d", limit);
 
     brim_launch_config config = {{1, {1}}, {1, {97}}, (size_t)room};
-    CHECK_ERROR(brim_launch(kernel, &config, args, 2, NULL), BRIM_ERROR_LAUNCH, "97 threads",
+    CHECK_ERROR(brim_launch(kernel, &config, 2, args, NULL), BRIM_ERROR_LAUNCH, "97 threads",
                 "allow 96");
     config = (brim_launch_config){{1, {1}}, {1, {96}}, (size_t)room + 1};
-    CHECK_ERROR(brim_launch(kernel, &config, args, 2, NULL), BRIM_ERROR_LAUNCH, "own 1024",
+    CHECK_ERROR(brim_launch(kernel, &config, 2, args, NULL), BRIM_ERROR_LAUNCH, "own 1024",
                 limit_text);
     config.shared_bytes--;
-    CHECK_OK(brim_launch(kernel, &config, args, 2, NULL));
+    CHECK_OK(brim_launch(kernel, &config, 2, args, NULL));
     fixture_download(&value, out, sizeof value);
     CHECK_EQUAL(value, 96);
 
@@ -143,8 +143,8 @@ static void forall_reaches_each_element_once(void) {
             CHECK_EQUAL(values[j], j < sizes[i]);
     }
     brim_arg args[] = {BRIM_VALUE(0L), BRIM_POINTER((int *)NULL)};
-    CHECK_ERROR(brim_forall(kernel, -1, args, 2, NULL), BRIM_ERROR_LAUNCH, "n is -1");
-    CHECK_ERROR(brim_forall(kernel, INT64_MAX, args, 2, NULL), BRIM_ERROR_LAUNCH,
+    CHECK_ERROR(brim_forall(kernel, -1, 2, args, NULL), BRIM_ERROR_LAUNCH, "n is -1");
+    CHECK_ERROR(brim_forall(kernel, INT64_MAX, 2, args, NULL), BRIM_ERROR_LAUNCH,
                 "n is 9223372036854775807", "allows");
     CHECK_OK(brim_kernel_destroy(kernel));
 }

@@ -48,7 +48,7 @@ static void begin(pool_kind kind, size_t limit) {
 static void poke(char *block, char *neighbour, long at) {
     brim_arg args[] = {BRIM_POINTER(block), BRIM_POINTER(neighbour), BRIM_VALUE(at)};
     brim_launch_config one = {.grid = {1, {1}}, .block = {1, {1}}};
-    CHECK_OK(brim_launch(rig.kernel, &one, args, 3, rig.stream));
+    CHECK_OK(brim_launch(rig.kernel, &one, 3, args, rig.stream));
 }
 
 static void touch(char *block, long at) {
