@@ -105,8 +105,7 @@ void problem_footprint(const problem *p, int operand, footprint *out);
 double problem_flops(const problem *p);
 double problem_bytes(const problem *p);
 
-/* Writes the numbers of the modes that an operand has, by rising size of stride, and counts them.
- */
+/* Lists the modes that an operand has, by rising size of stride, and counts them. */
 int problem_memory_order(const problem *p, int operand, int order[PROBLEM_MAX_MODES]);
 
 void problem_describe(const problem *p, text *out);

@@ -27,6 +27,21 @@ bool placement_crosses_devices(const placement *where) {
     return false;
 }
 
+brim_device *placement_gpu_with_an_operand(const placement *where) {
+    for (int operand = OPERAND_D; operand >= 0; operand--)
+        if (where->home[operand] && device_is_gpu(where->home[operand]))
+            return where->home[operand];
+    return NULL;
+}
+
+brim_status placement_set_limit(placement *where, size_t limit) {
+    size_t capacity = SIZE_MAX;
+    if (placement_crosses_devices(where))
+        TRY(room_capacity(where->device, &capacity));
+    where->limit = capacity < limit ? capacity : limit;
+    return BRIM_OK;
+}
+
 /* Makes a temporary the D of `work`. */
 static brim_status plan_temporary(variant *self, problem *work) {
     const placement *where = &self->placement;
@@ -94,7 +109,6 @@ brim_status variant_tune(variant *self, const problem *whole, brim_tuning tuning
         return BRIM_OK;
     problem work;
     variant_problem(whole, &self->placement, &work);
-
     TRY(tune(&(tuning_request){tuning, &work, forced, self->placement.limit, arguments},
              &self->compute));
     self->peak_bytes = self->compute.step->scratch_bytes;

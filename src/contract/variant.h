@@ -29,6 +29,12 @@ typedef struct variant {
 
 bool placement_crosses_devices(const placement *where);
 
+/* The output's, if it is on one. NULL if none is. */
+brim_device *placement_gpu_with_an_operand(const placement *where);
+
+/* Sets `limit`, or less where operands must stream through a device that cannot give so much. */
+brim_status placement_set_limit(placement *where, size_t limit);
+
 /* The problem that a placement leaves: without the operands that are not read. */
 void variant_problem(const problem *whole, const placement *where, problem *out);
 

@@ -209,8 +209,10 @@ static void describe(const step *base, text *out) {
         text_append(out, " specialized");
 }
 
-const strategy box_lanes_strategy = {"lanes",  plan_lanes, prepare,   run,
-                                     describe, destroy,    specialize};
-const strategy box_mma_strategy = {"mma", plan_mma, prepare, run, describe, destroy, specialize};
-const strategy box_fed_strategy = {"fed-mma", plan_fed, prepare,   run,
-                                   describe,  destroy,  specialize};
+#define BOX_STRATEGY_CALLS                                                                         \
+    .prepare = prepare, .run = run, .describe = describe, .destroy = destroy,                      \
+    .specialize = specialize
+
+const strategy box_lanes_strategy = {.name = "lanes", .plan = plan_lanes, BOX_STRATEGY_CALLS};
+const strategy box_mma_strategy = {.name = "mma", .plan = plan_mma, BOX_STRATEGY_CALLS};
+const strategy box_fed_strategy = {.name = "fed-mma", .plan = plan_fed, BOX_STRATEGY_CALLS};

@@ -4,6 +4,7 @@
 #define BRIM_CONTRACT_GPU_BOX_H
 
 #include "contract/gpu/output.h"
+#include "tensor/type.h"
 
 #include "contract/gpu/box_parameters.h"
 
@@ -44,6 +45,19 @@ typedef struct box_problem {
 bool box_problem_init(box_problem *self, const brim_device *device, const problem *p,
                       box_family family);
 
+/* The same for the problem as it is, and with its inputs exchanged. */
+bool box_views_init(box_problem views[2], const brim_device *device, const problem *p,
+                    box_family family);
+
+static inline bool box_is_aligned(const problem *p, int operand, int elements) {
+    return p->alignment[operand] >= elements * type_size(p->type[operand]);
+}
+
+/* As ceil_div(), in the 32 bits that the search divides quicker. */
+static inline int box_divide_up(int value, int divisor) {
+    return (value + divisor - 1) / divisor;
+}
+
 typedef struct box_choice {
     box_family family;
     int tile[PROBLEM_MAX_MODES]; /* the box's extents */
@@ -79,6 +93,10 @@ typedef struct box_shape {
     bool resident;
     box_cover cover;
 } box_shape;
+
+/* Fills in all but `elements`, which it reads. */
+void box_measure_shape(const box_problem *self, const box_choice *choice, int operand,
+                       box_shape *shape);
 
 /* Where each thing starts in shared memory. */
 typedef struct box_shared_map {

@@ -10,13 +10,9 @@ double box_predict(const gpu_weights *weights, const box_problem *self, const bo
 
 enum { BOX_MOST_TRIES = 500 };
 
-/* views[] is the problem as it is, and with its inputs exchanged. The search is the same every time
- * for one seed, and looks at about `tries` boxes. Returns the seconds, or infinity if none fits. */
+/* The search is the same every time for one seed, and looks at about `tries` boxes. Returns the
+ * seconds, or infinity if none fits. */
 double box_search(const gpu_weights *weights, const box_problem views[2], box_family family,
                   int tries, unsigned seed, box_choice *best);
-
-/* False if the family cannot do the problem. */
-bool box_views_init(box_problem views[2], const brim_device *device, const problem *p,
-                    box_family family);
 
 #endif

@@ -1,5 +1,4 @@
-/* What follows from a choice of box. The search calls this thousands of times, so it only counts.
- */
+/* What follows from a choice of box. The search calls this very often, so it only counts. */
 #include "base/integer.h"
 #include "contract/gpu/box.h"
 #include "tensor/type.h"
@@ -9,176 +8,6 @@
 
 enum { PLACE_BYTES = 16, TERM_BYTES = 8 };
 enum { SHARED_KEPT_BY_DRIVER = 1024, MAX_RESIDENT_BLOCKS = 16 };
-
-static int divide_up(int value, int divisor) {
-    return (value + divisor - 1) / divisor;
-}
-
-static bool is_aligned(const problem *p, int operand, int elements) {
-    return p->alignment[operand] >= elements * type_size(p->type[operand]);
-}
-
-bool box_problem_init(box_problem *self, const brim_device *device, const problem *p,
-                      box_family family) {
-    if (p->input_count < (family == BOX_LANES ? 1 : 2) ||
-        (family != BOX_LANES && device->properties.architecture < 80))
-        return false;
-    self->addend_like_output = p->type[OPERAND_C] == p->type[OPERAND_D];
-    for (int i = 0; i < p->mode_count; i++) {
-        const int64_t *stride = p->modes[i].stride;
-        /* Past its end, one input's zeros would meet the other's infinities. */
-        if (p->modes[i].role == MODE_K &&
-            (!stride[OPERAND_A] || (p->input_count == 2 && !stride[OPERAND_B])))
-            return false;
-        self->addend_like_output &= stride[OPERAND_C] == stride[OPERAND_D];
-    }
-    self->problem = *p;
-    self->device = device;
-    brim_type first = p->type[OPERAND_A];
-    bool alike = p->input_count == 1 || p->type[OPERAND_B] == first;
-    self->stored = alike && problem_compute_type(first, first) == p->compute ? first : p->compute;
-    self->output_is_native = true;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        self->rank[operand] = problem_memory_order(p, operand, self->order[operand]);
-        self->bytes[operand] = (double)problem_elements(p, operand) * type_size(p->type[operand]);
-        if (operand >= OPERAND_C)
-            self->output_is_native &= p->type[operand] == self->stored && is_aligned(p, operand, 1);
-    }
-    return true;
-}
-
-box_cover box_cover_digits(const int *extents, int count, int threads) {
-    box_cover cover = {.piece = 1, .threads = 1, .iterations = 1};
-    while (cover.split < count && cover.threads * extents[cover.split] <= threads)
-        cover.threads *= extents[cover.split++];
-    if (cover.split == count)
-        return cover;
-    cover.iterations = divide_up(extents[cover.split], threads / cover.threads);
-    cover.piece = divide_up(extents[cover.split], cover.iterations);
-    cover.threads *= cover.piece;
-    for (int i = cover.split + 1; i < count; i++)
-        cover.iterations *= extents[i];
-    return cover;
-}
-
-/* Finds the contiguous run, and returns how many modes it spans. */
-static int measure_run(const box_problem *self, const box_choice *choice, int operand,
-                       box_shape *shape) {
-    const problem *p = &self->problem;
-    int64_t run = 1, starts = 0, size = type_size(p->type[operand]);
-    int spanned = 0;
-    for (int i = 0; i < self->rank[operand]; i++) {
-        int mode = self->order[operand][i];
-        int64_t stride = abs_i64(p->modes[mode].stride[operand]);
-        if (spanned == i && stride == run) {
-            run *= choice->tile[mode];
-            spanned++;
-            starts |= choice->tile[mode] < p->modes[mode].extent ? run : 0;
-        } else {
-            starts |= stride;
-        }
-    }
-    /* The best alignment that is recorded stands for any better one. */
-    starts = starts * size | 128 | p->alignment[operand] % PROBLEM_MAX_ALIGNMENT;
-    shape->run_bytes = run * size;
-    shape->run_alignment = (int)(starts & -starts);
-    return spanned;
-}
-
-/* The widest copy that is aligned, and that neither a box's edge nor the tensor's cuts. */
-static void choose_vector(const box_problem *self, const box_choice *choice, int input, int spanned,
-                          box_shape *shape) {
-    const problem *p = &self->problem;
-    int size = type_size(self->stored);
-    shape->group = self->rank[input] > 0;
-    shape->vector = p->type[input] == self->stored && is_aligned(p, input, 1);
-    if (!shape->vector)
-        return;
-    for (int vector = (int)min_i64(16, shape->run_alignment) / size; vector > 1; vector /= 2) {
-        for (int i = 0; i < spanned; i++) {
-            const problem_mode *mode = &p->modes[self->order[input][i]];
-            int64_t stride = mode->stride[input];
-            if (stride < 0)
-                break;
-            int tile = choice->tile[self->order[input][i]];
-            if ((tile * stride | mode->extent * stride) & (vector - 1))
-                continue;
-            shape->vector = vector;
-            shape->group = i + 1;
-            return;
-        }
-    }
-}
-
-int box_held_size(const box_problem *self, const box_choice *choice, int operand) {
-    return type_size(operand == OPERAND_D && !choice->packed ? self->problem.compute
-                                                             : self->stored);
-}
-
-/* Makes the walk a shifted one, over the whole run, if that takes fewer copies. */
-static void try_shifting(const box_problem *self, int operand, int spanned, box_shape *shape) {
-    int size = type_size(self->stored);
-    int chunks = (int)ceil_div(shape->run_bytes + 16 - min_i64(16, shape->run_alignment), 16);
-    if (!shape->vector || INT64_C(3) * chunks * shape->vector * size > 2 * shape->run_bytes)
-        return;
-    for (int i = 0; i < spanned; i++)
-        if (self->problem.modes[self->order[operand][i]].stride[operand] < 0)
-            return;
-    shape->vector = 16 / size;
-    shape->group = spanned;
-    shape->chunks = chunks;
-}
-
-/* Rows of a few sectors get room for up to 48 bytes of padding each. */
-static int room_with_padding(int elements, int row_elements, int size) {
-    int row_bytes = row_elements * size;
-    int padding = row_elements == elements ? 0
-                  : row_bytes < 64
-                      ? elements / 8
-                      : elements / row_elements * (int)min_i64(row_bytes / 3, 48) / size;
-    return (elements + padding + 128 / size) & ~(16 / size - 1);
-}
-
-static void measure_shape(const box_problem *self, const box_choice *choice, int operand,
-                          box_shape *shape) {
-    const problem *p = &self->problem;
-    int spanned = measure_run(self, choice, operand, shape);
-    shape->vector = 1;
-    shape->chunks = 0;
-    shape->group = self->rank[operand] > 0;
-    if (operand != OPERAND_D)
-        choose_vector(self, choice, operand, spanned, shape);
-    if (operand == OPERAND_D
-            ? choice->packed && self->output_is_native && p->addend == ADDEND_UNUSED
-            : choice->shifted && self->device->properties.architecture >= 80)
-        try_shifting(self, operand, spanned, shape);
-    int digits[PROBLEM_MAX_MODES], count = 1, shifted_size = shape->chunks * shape->vector;
-    digits[0] = 1;
-    shape->resident = true;
-    for (int i = 0; i < self->rank[operand]; i++) {
-        int mode = self->order[operand][i], tile = choice->tile[mode];
-        shape->resident &= tile == p->modes[mode].extent;
-        if (i < shape->group || digits[0] == 1) {
-            digits[0] *= tile;
-        } else if (tile > 1) {
-            digits[count++] = tile;
-            if (shape->chunks)
-                shifted_size =
-                    tile *
-                    box_shifted_stride(shifted_size, p->modes[mode].stride[operand], shape->vector);
-        }
-    }
-    int size = box_held_size(self, choice, operand);
-    shape->reserved = room_with_padding(shape->elements, digits[0], size);
-    if (shape->chunks)
-        shape->reserved =
-            (int)max_i64(shape->reserved, round_up(shifted_size + shape->vector, shape->vector));
-    digits[0] = shape->chunks       ? shape->chunks
-                : shape->vector > 1 ? digits[0] / shape->vector
-                                    : digits[0];
-    bool fed = choice->family == BOX_FED && operand != OPERAND_D;
-    shape->cover = box_cover_digits(digits, count, fed ? RING_COPYING_THREADS : choice->threads);
-}
 
 /* Counts the elements and boxes, and checks the limits of the kernels' argument. */
 static bool count_boxes(const box_problem *self, const box_choice *choice, box_geometry *out) {
@@ -282,7 +111,7 @@ static bool fit_lanes(const box_problem *self, const box_choice *choice, box_geo
     int modes[PROBLEM_MAX_MODES];
     out->run_length = box_flat_modes(self, choice, out, MODE_K, modes) ? choice->tile[modes[0]] : 1;
     int spare = cover->iterations == 1 ? choice->threads / cover->threads : 1;
-    out->run_threads = divide_up(out->run_length, divide_up(out->run_length, spare));
+    out->run_threads = box_divide_up(out->run_length, box_divide_up(out->run_length, spare));
     out->runs_at_once =
         (int)min_i64(out->extent[MODE_K] / out->run_length, spare / out->run_threads);
     for (out->kernel = box_kernels;; out->kernel++)
@@ -300,11 +129,11 @@ static bool fit_fragments(const box_problem *self, const box_choice *choice, box
         if (!box_kernel_serves(each, choice->family, self->stored) ||
             (choice->fragments && choice->fragments != each - box_kernels))
             continue;
-        int row_units = divide_up(out->extent[MODE_M], 16 * each->rows);
-        int column_units = divide_up(out->extent[MODE_N], 8 * each->columns);
+        int row_units = box_divide_up(out->extent[MODE_M], 16 * each->rows);
+        int column_units = box_divide_up(out->extent[MODE_N], 8 * each->columns);
         int units = row_units * column_units * out->extent[MODE_BATCH];
         int work = 2 * products * each->rows * each->columns + 2 * each->rows + each->columns + 2;
-        int time = divide_up(units, warps) * work * (each->blocks == 2 ? 5 : 4);
+        int time = box_divide_up(units, warps) * work * (each->blocks == 2 ? 5 : 4);
         if (time >= best || (out->steps > 1 && units > warps))
             continue;
         best = time;
@@ -392,8 +221,8 @@ static bool check_direct_stores(const box_problem *self, const box_choice *choic
     out->paired_columns = size < 16 && p->mode_count > 0 && first->role == MODE_N &&
                           (first->extent | choice->tile[0]) % 2 == 0;
     if (out->paired_columns && !split) {
-        out->paired_columns = first->stride[OPERAND_D] == 1 && is_aligned(p, OPERAND_C, 2) &&
-                              is_aligned(p, OPERAND_D, 2);
+        out->paired_columns = first->stride[OPERAND_D] == 1 && box_is_aligned(p, OPERAND_C, 2) &&
+                              box_is_aligned(p, OPERAND_D, 2);
         for (int i = 1; i < p->mode_count; i++)
             out->paired_columns &= p->modes[i].stride[OPERAND_D] % 2 == 0;
     }
@@ -404,8 +233,8 @@ bool box_measure(const box_problem *self, const box_choice *choice, box_geometry
     if (!count_boxes(self, choice, out))
         return false;
     for (int input = 0; input < self->problem.input_count; input++)
-        measure_shape(self, choice, input, &out->shape[input]);
-    measure_shape(self, choice, OPERAND_D, &out->shape[OPERAND_D]);
+        box_measure_shape(self, choice, input, &out->shape[input]);
+    box_measure_shape(self, choice, OPERAND_D, &out->shape[OPERAND_D]);
     out->term_leader = out->shape[OPERAND_B].elements > out->shape[OPERAND_A].elements;
     out->paired_columns = false;
     if (!(choice->family == BOX_LANES ? fit_lanes : fit_fragments)(self, choice, out) ||

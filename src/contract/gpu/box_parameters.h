@@ -48,8 +48,7 @@ typedef struct box_walk {
 
 typedef struct box_input {
     const char *data;
-    /* A shifted box that starts before this offset can read whole chunks, and stay in the tensor.
-     */
+    /* A shifted box that starts before this offset stays in the tensor with whole chunks. */
     long long inner_end;
     box_walk walk;
     unsigned copy_bytes; /* for each element of the walk; 0 to convert from `type` */
@@ -97,8 +96,7 @@ typedef struct box_parameters {
     digit_range term_index;
     unsigned terms, term_table;
 
-    /* A job is one box of D, for one split of the sum. Its steps go through the boxes of the sum.
-     */
+    /* A job is one box of D, for one split of the sum. Its steps go through the sum's boxes. */
     unsigned jobs_per_block, full_blocks, short_jobs; /* the blocks after the full ones do fewer */
     unsigned job_table;
     unsigned block_stride, job_stride; /* a block starts at its number times block_stride */

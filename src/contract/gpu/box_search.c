@@ -16,17 +16,6 @@ typedef struct search {
     double best_seconds;
 } search;
 
-bool box_views_init(box_problem views[2], const brim_device *device, const problem *p,
-                    box_family family) {
-    if (!box_problem_init(&views[0], device, p, family))
-        return false;
-    if (family == BOX_LANES)
-        return true;
-    problem swapped = *p;
-    problem_swap_inputs(&swapped);
-    return box_problem_init(&views[1], device, &swapped, family);
-}
-
 static int draw(search *s, int count) {
     s->random = s->random * 6364136223846793005u + 1442695040888963407u;
     return (int)((s->random >> 32) * (uint64_t)count >> 32);
@@ -122,8 +111,7 @@ static void start_with_runs(const search *s, box_choice *choice) {
     }
 }
 
-/* A box so small that it does not fit has too many boxes, and grows in the first mode that it can.
- */
+/* A box that does not fit is so small that there are too many, and grows wherever it can. */
 static double grow(search *s, box_choice *choice) {
     double seconds = try_choice(s, choice);
     for (int doublings = 0; doublings < 40; doublings++) {

@@ -108,4 +108,9 @@ static void destroy(step *base) {
     planned_destroy(&((gather_step *)base)->split.join);
 }
 
-const strategy gather_strategy = {"gather", plan, prepare, run, describe, destroy, NULL};
+const strategy gather_strategy = {.name = "gather",
+                                  .plan = plan,
+                                  .prepare = prepare,
+                                  .run = run,
+                                  .describe = describe,
+                                  .destroy = destroy};

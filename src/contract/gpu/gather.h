@@ -26,8 +26,7 @@ typedef struct gather_problem {
     int size;  /* of an element */
     int extent[MODE_ROLE_COUNT];
     int near_batches;   /* the first so many batch entries share some operand's sectors */
-    bool shifts_stores; /* onto whole sectors, which helps if most of a warp's rows are contiguous
-                           in D */
+    bool shifts_stores; /* onto whole sectors, which helps if a warp's rows are contiguous in D */
     double bytes[OPERAND_COUNT];
     int digit_count;
     flat_digit digits[GATHER_MAX_DIGITS];

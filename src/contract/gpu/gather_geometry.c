@@ -126,8 +126,7 @@ void gather_encode(const gather_problem *self, const gather_choice *choice,
         side->index = encode_index(self, LINE_ROLES[i], &used, out);
         side->lines = (unsigned)self->extent[LINE_ROLES[i]];
         side->tile_lines = (unsigned)geometry->tile_lines[i];
-        /* Warps w and w + 4 share a tensor core, so they go along the side whose shares may differ.
-         */
+        /* Warps w and w + 4 share a tensor core, so they go along the side of uneven shares. */
         int fast = geometry->warps[1] > geometry->warps[0];
         side->warp_shift = i == fast ? 0 : ceil_log2(geometry->warps[fast]);
         side->warp_mask = (unsigned)geometry->warps[i] - 1;

@@ -42,7 +42,8 @@ static void take(flattening *self, int mode, int factor) {
     } else if (out->digit_count == GATHER_MAX_DIGITS) {
         self->overflowed = true;
     } else {
-        flat_digit *digit = &out->digits[ *last = out->digit_count++];
+        *last = out->digit_count++;
+        flat_digit *digit = &out->digits[*last];
         *digit =
             (flat_digit){from->role, factor, out->extent[from->role], mode, self->taken[mode], {0}};
         for (int operand = 0; operand < OPERAND_COUNT; operand++)

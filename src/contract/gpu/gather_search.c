@@ -1,5 +1,4 @@
-/* Tries the gather kernel's tiles that could be best, and then varies the winner's other choices.
- */
+/* Tries the gather kernel's tiles that could be best, then varies the winner's other choices. */
 #include "base/integer.h"
 #include "contract/gpu/gather.h"
 

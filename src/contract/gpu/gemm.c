@@ -126,8 +126,8 @@ typedef struct habits {
     double half_tile; /* the slowdown of the narrower tiles that it has for a short side */
     double ramp;      /* a tile's start and end cost as much as this many terms */
     double scale;
-    double ragged_rows,
-        rows_off_lines; /* the slowdowns where rows are not multiples of 16 and 128 bytes */
+    /* The slowdowns where rows are not multiples of 16 and of 128 bytes. */
+    double ragged_rows, rows_off_lines;
 } habits;
 
 static const habits HABITS[] = {
@@ -281,10 +281,12 @@ static brim_status run(const step *base, const step_arguments *arguments) {
 
 static void describe(const step *base, text *out) {
     const gemm_shape *shape = &((const gemm_step *)base)->shape;
+    static const char operations[] = {
+        [CUBLAS_OP_N] = 'N', [CUBLAS_OP_T] = 'T', [CUBLAS_OP_C] = 'C'};
     text_append(
         out, "%c%c m=%" PRId64 " n=%" PRId64 " k=%" PRId64 " batch=%" PRId64 " calls=%" PRId64,
-        "NTC"[shape->operation[OPERAND_A]], "NTC"[shape->operation[OPERAND_B]], shape -> m.extent,
-        shape->n.extent, shape->k.extent, shape->batch.extent, shape->calls);
+        operations[shape->operation[OPERAND_A]], operations[shape->operation[OPERAND_B]],
+        shape->m.extent, shape->n.extent, shape->k.extent, shape->batch.extent, shape->calls);
 }
 
 const strategy gemm_strategy = {.name = "gemm", .plan = plan, .run = run, .describe = describe};

@@ -14,7 +14,6 @@ size_t split_bytes(const problem *p, int64_t splits) {
 double split_seconds(const brim_device *device, const problem *p, int64_t splits) {
     if (splits == 1)
         return 0;
-
     return 1.5 * GPU_LAUNCH_SECONDS + 2 * (double)split_bytes(p, splits) / gpu_copy_rate(device);
 }
 

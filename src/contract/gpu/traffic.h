@@ -1,5 +1,4 @@
-/* Arithmetic that the cost models share. They run thousands of times for a plan, so it is inline.
- */
+/* Arithmetic that the cost models share. They run very often, so it is inline. */
 #ifndef BRIM_CONTRACT_GPU_TRAFFIC_H
 #define BRIM_CONTRACT_GPU_TRAFFIC_H
 

@@ -1,0 +1,113 @@
+/* Reading a call's arguments. */
+#include "contract/call.h"
+
+#include "base/error.h"
+#include "base/options.h"
+#include "tensor/type.h"
+
+static bool is_zero(brim_scalar value) {
+    return value.real == 0 && value.imag == 0;
+}
+
+static brim_status read_scalar(const brim_plan *plan, const brim_scalar *given, const char *name,
+                               brim_scalar *value) {
+    if (given)
+        *value = *given;
+    if (value->imag != 0 && !type_is_complex(plan->contraction.problem.compute))
+        return fail(BRIM_ERROR_ARGUMENT, "%s has the imaginary part %g, but every operand is real",
+                    name, value->imag);
+    if (plan->contraction.conjugate_scalars && value->imag != 0)
+        value->imag = -value->imag;
+    return BRIM_OK;
+}
+
+brim_status plan_check_streams(const brim_plan *plan, const brim_run_options *options) {
+    if (options->stream && options->cuda_stream)
+        return fail(BRIM_ERROR_ARGUMENT, "give either stream or cuda_stream, not both");
+    if (options->stream && options->stream->device->set != plan->devices)
+        return fail(BRIM_ERROR_ARGUMENT, "the stream and the plan belong to different contexts");
+    return BRIM_OK;
+}
+
+brim_status call_read_options(const brim_plan *plan, const brim_run_options *options,
+                              plan_call *c) {
+    if (!plan)
+        return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
+    TRY(options_read(&c->options, sizeof c->options, options, "brim_run_options"));
+    TRY(plan_check_streams(plan, &c->options));
+    c->limit = plan->memory_limit;
+    brim_scalar alpha = {1, 0};
+    TRY(read_scalar(plan, c->options.alpha, "alpha", &alpha));
+    TRY(read_scalar(plan, c->options.beta, "beta", &c->arguments.beta));
+    double repeats = plan->contraction.repeats;
+    if (repeats != 0)
+        c->arguments.alpha = (brim_scalar){alpha.real * repeats, alpha.imag * repeats};
+    return BRIM_OK;
+}
+
+bool call_uses_operand(const brim_plan *plan, const plan_call *c, int operand) {
+    if (operand == OPERAND_C)
+        return !is_zero(c->arguments.beta);
+    return operand == OPERAND_D ||
+           (operand < plan->contraction.problem.input_count && !is_zero(c->arguments.alpha));
+}
+
+static brim_status place_operand(const brim_plan *plan, int operand, brim_data data, plan_call *c) {
+    brim_type type = plan->contraction.problem.type[operand];
+    if (!data.pointer)
+        return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", operand_name(operand));
+    uintptr_t bits = (uintptr_t)data.pointer | PROBLEM_MAX_ALIGNMENT;
+    c->where.alignment[operand] = (int)(bits & -bits);
+    if (c->where.alignment[operand] < type_alignment(type))
+        return fail(
+            BRIM_ERROR_ARGUMENT, "the pointer to %s, %p, is not aligned to the %d bytes of %s",
+            operand_name(operand), data.pointer, type_alignment(type), brim_type_name(type));
+    c->arguments.data[operand] = data.pointer;
+    if (data.place == BRIM_PLACE_UNKNOWN)
+        return device_set_locate(plan->devices, data.pointer, &c->where.home[operand]);
+    if (data.place != BRIM_PLACE_HOST)
+        return fail(BRIM_ERROR_ARGUMENT, "%s has place %d, which is not a brim_place",
+                    operand_name(operand), (int)data.place);
+    c->where.home[operand] = device_set_cpu(plan->devices);
+    return BRIM_OK;
+}
+
+static brim_status check_overlaps(const brim_plan *plan, plan_call *c) {
+    void *const *data = c->arguments.data;
+    c->where.output_may_overlap = plan->output_may_overlap_itself;
+    c->where.addend_is_output =
+        data[OPERAND_C] == data[OPERAND_D] && plan->addend_is_laid_out_as_output;
+    for (int operand = 0; operand < OPERAND_D; operand++) {
+        if (!data[operand] || (operand == OPERAND_C && c->where.addend_is_output))
+            continue;
+        overlap found = overlap_between(data[operand], &plan->footprints[operand], data[OPERAND_D],
+                                        &plan->footprints[OPERAND_D]);
+        if (found == OVERLAP_YES)
+            return fail(BRIM_ERROR_OVERLAP, "D (at %p) overlaps %s (at %p); %s", data[OPERAND_D],
+                        operand_name(operand), data[operand],
+                        operand == OPERAND_C ? "C must be D exactly, or apart from it"
+                                             : "write the result somewhere else");
+        if (found == OVERLAP_UNDECIDED)
+            c->where.output_may_overlap = true;
+    }
+    return BRIM_OK;
+}
+
+brim_status call_place_operands(const brim_plan *plan, const brim_data *inputs, brim_data output,
+                                plan_call *c) {
+    for (int operand = OPERAND_D; operand >= 0; operand--) {
+        c->where.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
+        if (!call_uses_operand(plan, c, operand))
+            continue;
+        if (operand < OPERAND_C && !inputs)
+            return fail(BRIM_ERROR_ARGUMENT, "the array of inputs is null");
+        brim_data data = operand < OPERAND_C ? inputs[operand] : output;
+        if (operand == OPERAND_C && c->options.addend.pointer)
+            data = c->options.addend;
+        else if (operand == OPERAND_C && !plan->addend_is_laid_out_as_output)
+            return fail(BRIM_ERROR_ARGUMENT,
+                        "the pointer to C is null, but beta is not 0 and C is not laid out as D");
+        TRY(place_operand(plan, operand, data, c));
+    }
+    return check_overlaps(plan, c);
+}
