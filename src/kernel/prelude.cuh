@@ -17,11 +17,25 @@ typedef unsigned long uintptr_t;
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #endif
 
-// Two 16-bit storage types. Arithmetic on them is done in float. Both round to nearest even.
+namespace brim_private {
+// After this, a rounding to 16 bits is as good as a direct one.
+__device__ inline float rounded_to_odd(double value) {
+    const float near = float(value);
+    if (near == value || value != value)
+        return near;
+    const bool overshot = (near > value) == (value > 0);
+    return __uint_as_float((__float_as_uint(near) - overshot) | 1);
+}
+} // namespace brim_private
+
+// Two 16-bit storage types. Arithmetic on them is done in float. Both round to nearest even, once.
+// The constructors from double are templates, so that an integer takes the one from float.
 struct brim_f16 {
     unsigned short bits;
 
     brim_f16() = default;
+    template <class = void>
+    __device__ explicit brim_f16(double value) : brim_f16(brim_private::rounded_to_odd(value)) {}
 #ifdef BRIM_SIM
     explicit brim_f16(float value) {
         uint32_t word;
@@ -63,6 +77,8 @@ struct brim_bf16 {
     unsigned short bits;
 
     brim_bf16() = default;
+    template <class = void>
+    __device__ explicit brim_bf16(double value) : brim_bf16(brim_private::rounded_to_odd(value)) {}
     __device__ explicit brim_bf16(float value) {
 #if !defined(BRIM_SIM) && __CUDA_ARCH__ >= 800
         asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));

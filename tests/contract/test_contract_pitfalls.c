@@ -147,6 +147,23 @@ static void sums_of_16_bit_values_do_not_stall(void) {
     }
 }
 
+/* Each value is a hair from a tie, which a stop in f32 would turn into that tie. */
+static void doubles_are_rounded_to_16_bits_once(void) {
+    for (brim_type type = BRIM_F16; type <= BRIM_BF16; type++) {
+        double step = type == BRIM_F16 ? 0x1p-10 : 0x1p-7, hair = 0x1p-40;
+        double above = 1 + step / 2 + hair, below = 1 + 3 * step / 2 - hair;
+        const double values[] = {above, below, -above, -below};
+        const double *rounded = DOUBLES(1 + step, 1 + step, -1 - step, -1 - step);
+        brim_tensor inputs[] = {{.layout = DENSE(BRIM_F64, 2, 2)},
+                                {.layout = DENSE(BRIM_F64, 2, 2)}};
+        inputs[0].data.pointer = target_alloc(values, sizeof values);
+        check_einsum("ij->ij", 1, inputs, DENSE(type, 2, 2), rounded);
+        inputs[0].data.pointer = target_alloc(values, sizeof values);
+        inputs[1].data.pointer = target_alloc(DOUBLES(1, 0, 0, 1), sizeof values);
+        check_einsum("ik,kj->ij", 2, inputs, DENSE(type, 2, 2), rounded);
+    }
+}
+
 static void one_plan_runs_at_any_offset(void) {
     trial self;
     trial_from_equation("ik,kj->ij", BRIM_F32, INT64S(32, 32, 32), &self);
@@ -264,7 +281,8 @@ TEST_MAIN(TEST_CASE(an_empty_sum_still_applies_beta), TEST_CASE(beta_zero_does_n
           TEST_CASE(a_label_in_one_operand_is_summed), TEST_CASE(label_values_do_not_matter),
           TEST_CASE(no_conjugate_is_lost), TEST_CASE(a_plan_keeps_no_pointer_to_its_description),
           TEST_CASE(f32_is_not_rounded_to_tf32), TEST_CASE(sums_of_16_bit_values_do_not_stall),
-          TEST_CASE(one_plan_runs_at_any_offset), TEST_CASE(an_extent_of_one_broadcasts),
-          TEST_CASE(a_tensor_of_rank_26_is_reversed), TEST_CASE(a_rank_of_hundreds_is_no_limit),
-          TEST_CASE(a_sum_passes_2_to_the_31_terms), TEST_CASE(a_permutation_keeps_infinities),
+          TEST_CASE(doubles_are_rounded_to_16_bits_once), TEST_CASE(one_plan_runs_at_any_offset),
+          TEST_CASE(an_extent_of_one_broadcasts), TEST_CASE(a_tensor_of_rank_26_is_reversed),
+          TEST_CASE(a_rank_of_hundreds_is_no_limit), TEST_CASE(a_sum_passes_2_to_the_31_terms),
+          TEST_CASE(a_permutation_keeps_infinities),
           TEST_CASE(a_gpu_computes_on_another_gpus_operands))

@@ -1,7 +1,7 @@
 brim_test(boxes SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(gather SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(permute SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
-brim_test(tuning SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
+brim_test(tuning SOURCES ../contract/target.c LIBRARIES trials brim_sim DEVICES sim cuda)
 brim_test(kernels_compile)
 
 # Without asynchronous copies or tensor cores, as on sm_75.

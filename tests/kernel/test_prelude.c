@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 static const char SOURCE[] =
-    "template <class T> __global__ void convert(int n, float *x, T *narrow) {\n"
+    "template <class T> __global__ void convert(int n, bool wide, double *x, T *narrow) {\n"
     "    int64_t i = brim_thread_index();\n"
-    "    if (i < n) x[i] = narrow[i] = T(x[i]);\n"
+    "    if (i < n) x[i] = narrow[i] = wide ? T(x[i]) : T(float(x[i]) * T(1));\n"
     "}\n"
     "__global__ void arithmetic(brim_c128 a, brim_c128 b, brim_c128 *out) {\n"
     "    static_assert(alignof(brim_c64) == 4 && sizeof(brim_c64) == 8, \"as in C\");\n"
@@ -26,10 +26,10 @@ static double value_of(int bits, int fraction_bits) {
     return ldexp(significand, (exponent ? exponent : 1) - bias - fraction_bits);
 }
 
-/* Tries each finite value, and the midpoint above it with the floats on both sides of that. */
-static void check_rounding(brim_arg_type type, int fraction_bits) {
+/* Tries each finite value, and the midpoint above it with its neighbours, as floats or doubles. */
+static void check_rounding(brim_arg_type type, int fraction_bits, bool wide) {
     int infinity = 0x7fff >> fraction_bits << fraction_bits, n = 4 * infinity + 2;
-    float *inputs = calloc((size_t)n, sizeof *inputs);
+    double *inputs = calloc((size_t)n, sizeof *inputs);
     uint16_t *bits = calloc((size_t)n, sizeof *bits);
     int *expected = calloc((size_t)n, sizeof *expected);
     CHECK(inputs && bits && expected);
@@ -37,7 +37,8 @@ static void check_rounding(brim_arg_type type, int fraction_bits) {
     for (int low = 0, i = 0; low < infinity; low++) {
         float exact = (float)value_of(low, fraction_bits);
         float middle = (float)((exact + value_of(low + 1, fraction_bits)) / 2);
-        const float tried[] = {exact, nextafterf(middle, 0), middle, nextafterf(middle, INFINITY)};
+        const double tried[] = {exact, wide ? nextafter(middle, 0) : nextafterf(middle, 0), middle,
+                                wide ? nextafter(middle, INFINITY) : nextafterf(middle, INFINITY)};
         const int nearest[] = {low, low, low + low % 2, low + 1};
         for (int j = 0; j < 4; j++, i++) {
             bool negative = test_random_chance(&random, 0.5);
@@ -45,21 +46,23 @@ static void check_rounding(brim_arg_type type, int fraction_bits) {
             expected[i] = nearest[j] | negative << 15;
         }
     }
-    inputs[n - 2] = INFINITY;
+    inputs[n - 2] = wide ? 1e300 : INFINITY;
     expected[n - 2] = infinity;
     inputs[n - 1] = NAN;
 
     brim_kernel *kernel = fixture_kernel(SOURCE, "convert", NULL);
-    float *x = fixture_upload(inputs, (size_t)n * sizeof *inputs);
+    double *x = fixture_upload(inputs, (size_t)n * sizeof *inputs);
     void *narrow = fixture_upload(bits, (size_t)n * sizeof *bits);
     CHECK_OK(brim_forall(
-        kernel, n, ARGS(BRIM_VALUE(n), BRIM_POINTER(x), brim_arg_pointer(type, narrow)), NULL));
+        kernel, n,
+        ARGS(BRIM_VALUE(n), BRIM_VALUE(wide), BRIM_POINTER(x), brim_arg_pointer(type, narrow)),
+        NULL));
     fixture_download(inputs, x, (size_t)n * sizeof *inputs);
     fixture_download(bits, narrow, (size_t)n * sizeof *bits);
     for (int i = 0; i < n - 1; i++) {
         CHECK_EQUAL(bits[i], expected[i]);
         int size = bits[i] & 0x7fff;
-        CHECK(fabsf(inputs[i]) == (size == infinity ? INFINITY : value_of(size, fraction_bits)));
+        CHECK(fabs(inputs[i]) == (size == infinity ? INFINITY : value_of(size, fraction_bits)));
         CHECK_EQUAL(signbit(inputs[i]) != 0, bits[i] >> 15);
     }
     CHECK(isnan(inputs[n - 1]) && (bits[n - 1] & 0x7fff) > infinity);
@@ -70,11 +73,13 @@ static void check_rounding(brim_arg_type type, int fraction_bits) {
 }
 
 static void f16_rounds_to_nearest_even(void) {
-    check_rounding(BRIM_ARG_F16, 10);
+    check_rounding(BRIM_ARG_F16, 10, false);
+    check_rounding(BRIM_ARG_F16, 10, true);
 }
 
 static void bf16_rounds_to_nearest_even(void) {
-    check_rounding(BRIM_ARG_BF16, 7);
+    check_rounding(BRIM_ARG_BF16, 7, false);
+    check_rounding(BRIM_ARG_BF16, 7, true);
 }
 
 static void complex_arithmetic_agrees_with_c(void) {

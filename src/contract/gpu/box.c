@@ -177,11 +177,17 @@ static brim_status launch(const step *base, const step_arguments *arguments) {
                                  sizeof parameters, arguments->stream);
 }
 
+/* Nobody asked for this, so the general kernel goes on unless the driver itself has failed. */
+static brim_status specialize_if_possible(step *base) {
+    brim_status status = specialize(base);
+    return status == BRIM_ERROR_DRIVER || status == BRIM_ERROR_DEVICE_LOST ? status : BRIM_OK;
+}
+
 static brim_status run(const step *base, const step_arguments *arguments) {
     box_step *self = (box_step *)base;
     if (!self->specialized &&
         ++self->runs == (int64_t)(SECONDS_THAT_REPAY_A_COMPILE / base->seconds) + 1)
-        TRY(specialize(&self->base));
+        TRY(specialize_if_possible(&self->base));
     return split_run(&self->split, base, launch, arguments);
 }
 

@@ -100,9 +100,9 @@ template <class Value> __device__ inline Value load_any(const char *from, int ty
 
 template <class Value> __device__ inline void store_any(char *to, int type, Value value) {
     if (type == TYPE_F16)
-        *(brim_f16 *)to = brim_f16(float(real_part(value)));
+        *(brim_f16 *)to = brim_f16(real_part(value));
     else if (type == TYPE_BF16)
-        *(brim_bf16 *)to = brim_bf16(float(real_part(value)));
+        *(brim_bf16 *)to = brim_bf16(real_part(value));
     else if (type == TYPE_F32 || type == TYPE_C64)
         *(float *)to = float(real_part(value));
     else
