@@ -1,5 +1,6 @@
 brim_test(workers SOURCES child.c)
 brim_test(cpu_blocks SOURCES child.c LIBRARIES trials)
+brim_test(cpu_choices SOURCES child.c)
 brim_test(cpu_elements)
 
 brim_test(cpu_callers SOURCES child.c LIBRARIES trials)

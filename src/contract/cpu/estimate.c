@@ -174,18 +174,23 @@ static bool estimate_streaming(blocking *plan, side_cost *cost, block_shape *sha
 static void measure_lanes(const blocking *plan, block_shape *shape) {
     const block_method *method = plan->method;
     int64_t total = 1, run = INT64_MAX;
+    /* A run in place ends with a mode that is cut. Sliding windows can seem to continue it, but do
+     * not in a block at the edge, whose tables would then be the longer. */
+    bool is_cut = false;
     for (int side = 0; side < SIDE_COUNT; side++)
         shape->run[side] = 1;
     for (int i = 0; i < plan->in_tables.count; i++) {
         int mode = plan->in_tables.mode[i];
         if (plan->p.modes[mode].role != method->lane_role)
             continue;
+        int64_t tile = plan->choice.tile[mode];
         for (int side = 0; side < SIDE_COUNT; side++)
             if (shape->run[side] == total &&
                 (plan->choice.packed[side] ||
-                 plan->p.modes[mode].stride[operand_of(side)] == total))
-                shape->run[side] *= plan->choice.tile[mode];
-        total *= plan->choice.tile[mode];
+                 (!is_cut && plan->p.modes[mode].stride[operand_of(side)] == total)))
+                shape->run[side] *= tile;
+        total *= tile;
+        is_cut |= tile > 1 && tile < plan->p.modes[mode].extent;
     }
     for (int side = 0; side < SIDE_COUNT; side++)
         if (side == SIDE_D ? method->in_vectors[side] || plan->choice.follows_d
@@ -199,7 +204,8 @@ static void measure_lanes(const blocking *plan, block_shape *shape) {
  * its rounding error. Each part needs a packed copy of all of D. */
 static int64_t count_parts(const blocking *plan, double packed_bytes) {
     const block_schedule *schedule = &plan->schedule;
-    if (plan->stays != SIDE_D || !plan->choice.packed[SIDE_D] || plan->choice.streams)
+    if (schedule->sum_blocks == 1 || plan->stays != SIDE_D || !plan->choice.packed[SIDE_D] ||
+        plan->choice.streams)
         return 1;
     double threads = plan->threads, blocks = (double)schedule->output_blocks;
     double sum_blocks = (double)schedule->sum_blocks;

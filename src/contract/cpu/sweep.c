@@ -94,11 +94,6 @@ static void reshape(const sweep *self, const block *here, workspace *space) {
                           {stride[SIDE_A][mode], stride[SIDE_B][mode], stride[SIDE_D][mode]}});
     }
     plan->method->tabulate(plan, &loops, &space->tables);
-    if (space->tables.reads_padding && !space->cleared) {
-        /* Whatever was there might be subnormal, and slow. */
-        memset(space->pack[SIDE_A], 0, (size_t)self->pack_bytes[SIDE_A]);
-        space->cleared = true;
-    }
 }
 
 static char *partial_sum(const sweep *self, int64_t output, int64_t part) {
@@ -113,7 +108,13 @@ static const char *input_block(const sweep *self, int side, const block *here, c
                                workspace *space) {
     if (!self->plan->choice.packed[side])
         return address(self, here, side);
-    if (side_differs(self->plan, side, here, before))
+    /* Stray bits in the padding might be subnormal, and slow. */
+    bool clears = side == SIDE_A && space->tables.reads_padding && !space->cleared;
+    if (clears) {
+        memset(space->pack[side], 0, (size_t)self->pack_bytes[side]);
+        space->cleared = true;
+    }
+    if (clears || side_differs(self->plan, side, here, before))
         copy_box(&space->copies[side], address(self, here, side), space->pack[side], space->spare,
                  &space->background);
     return space->pack[side];

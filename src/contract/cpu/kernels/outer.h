@@ -39,7 +39,8 @@ SPECIALIZED const char *opaque(const char *pointer) {
 }
 
 /* The general way out of the registers: through memory, from where any lanes can be picked. */
-SPECIALIZED void write_segments(const tile *at, const vector *sums, bool is_complex) {
+SPECIALIZED void write_segments(const tile *at, const vector *sums, int64_t height,
+                                bool is_complex) {
     const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
     const segment *last = &at->tables->segments[at->rows[1].first_segment];
     const scaling scales = at->scales;
@@ -53,20 +54,21 @@ SPECIALIZED void write_segments(const tile *at, const vector *sums, bool is_comp
         if (!is_complex && piece.lanes == 1 && !c) {
             for (int64_t j = 0; j < column_count; j++)
                 *(real *)(d + piece.offset + columns[j]) =
-                    scales.alpha.real_part[0] * from[j * TILE_VECTORS * LANES];
+                    scales.alpha.real_part[0] * from[j * height * LANES];
             continue;
         }
         for (int64_t j = 0; j < column_count; j++)
-            write_result(&scales, load(from + j * TILE_VECTORS * LANES), c, d,
-                         piece.offset + columns[j], piece.lanes, is_complex);
+            write_result(&scales, load(from + j * height * LANES), c, d, piece.offset + columns[j],
+                         piece.lanes, is_complex);
     }
 }
 
-static __attribute__((noinline)) void write_spilled(const tile *at, const vector *sums) {
+static __attribute__((noinline)) void write_spilled(const tile *at, const vector *sums,
+                                                    int height) {
     if (at->is_complex)
-        write_segments(at, sums, true);
+        write_segments(at, sums, height, true);
     else
-        write_segments(at, sums, false);
+        write_segments(at, sums, height, false);
 }
 
 typedef enum write_mode { WRITE_STREAMING, WRITE_PLAIN, WRITE_ADDING } write_mode;
@@ -110,14 +112,16 @@ SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int hei
         }
     }
     if (!at->rows->regular || !at->has_real_scales) {
-        /* The extra vector is read past the last segment, and masked away. */
+        /* Lanes past a segment's end are scaled too, so none may hold stray bits: those could be
+         * slow, or raise an exception that the program traps. */
         vector spilled[TILE_COLUMNS * TILE_VECTORS + 1];
+        spilled[width * height] = splat(0);
         UNROLLED for (int j = 0; j < width; j++) {
             UNROLLED for (int i = 0; i < height; i++) {
-                spilled[j * TILE_VECTORS + i] = sums[j][i];
+                spilled[j * height + i] = sums[j][i];
             }
         }
-        write_spilled(at, spilled);
+        write_spilled(at, spilled, height);
     } else if (at->c) {
         write_vectors(at, sums, height, width, WRITE_ADDING);
     } else if (at->scales.streams) {
