@@ -10,10 +10,7 @@ static void find_footprints(brim_plan *plan) {
     const problem *p = &plan->contraction.problem;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         problem_footprint(p, operand, &plan->footprints[operand]);
-    plan->addend_is_laid_out_as_output = p->type[OPERAND_C] == p->type[OPERAND_D];
-    for (int i = 0; i < p->mode_count; i++)
-        if (p->modes[i].stride[OPERAND_C] != p->modes[i].stride[OPERAND_D])
-            plan->addend_is_laid_out_as_output = false;
+    plan->addend_is_laid_out_as_output = problem_addend_is_like_output(p);
 }
 
 static brim_status fill(brim_plan *plan, const brim_operand *const operands[OPERAND_COUNT],

@@ -74,6 +74,9 @@ void problem_swap_inputs(problem *p);
 /* The narrowest type to compute in that holds both. */
 brim_type problem_compute_type(brim_type first, brim_type second);
 
+/* Whether C has D's type and strides. */
+bool problem_addend_is_like_output(const problem *p);
+
 /* Lays C out as D, for runs that do not read it. */
 void problem_drop_addend(problem *p);
 

@@ -98,15 +98,18 @@ static brim_status check_order(int input_count, const int *order) {
     return status;
 }
 
-brim_status order_choose(tree *nodes, const brim_plan_options *options, int *order) {
-    int count = nodes->input_count;
+brim_status order_check_options(int input_count, const brim_plan_options *options) {
     if (options->search_effort > MAX_EFFORT)
         return fail(BRIM_ERROR_ARGUMENT, "the search effort is %zu, over the limit of %d",
                     options->search_effort, MAX_EFFORT);
+    return options->order ? check_order(input_count, options->order) : BRIM_OK;
+}
+
+brim_status order_choose(tree *nodes, const brim_plan_options *options, int *order) {
+    int count = nodes->input_count;
     if (count < 2)
         return BRIM_OK;
     if (options->order) {
-        TRY(check_order(count, options->order));
         memmove(order, options->order, sizeof(int[2]) * (count - 1));
         return BRIM_OK;
     }

@@ -6,8 +6,11 @@
 
 enum { ORDER_MAX_OPTIMAL_INPUTS = 10 };
 
-/* Writes the caller's order once it is checked, or else the best that is found, in the form of
- * brim_plan_options. It leaves any nodes in the tree. */
+/* Checks `order` and `search_effort`. */
+brim_status order_check_options(int input_count, const brim_plan_options *options);
+
+/* Writes the order that checked options give, or else the best that is found, in their form. It
+ * uses the tree as scratch. */
 brim_status order_choose(tree *nodes, const brim_plan_options *options, int *order);
 
 /* Each of these completes a cleared tree of two inputs or more. */

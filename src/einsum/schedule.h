@@ -23,6 +23,7 @@ typedef struct schedule_step {
 typedef struct schedule {
     brim_plan plan; /* only `composite`, `memory_limit` and those about devices are set */
     int input_count;
+    brim_type compute;          /* of the intermediates */
     schedule_operand *operands; /* the inputs, then the output */
     schedule_step *steps;       /* input_count - 1 of them */
     slicing slicing;
@@ -40,6 +41,9 @@ typedef struct schedule {
 /* Plans a network of three inputs or more, with options that have been read. */
 brim_status schedule_create(device_set *devices, const graph *network,
                             const brim_plan_options *options, brim_plan **plan);
+
+/* Fills the operands, the steps and the delivery, from a tree that has been sliced. */
+brim_status schedule_plan_steps(schedule *self, const tree *nodes);
 
 /* Finds or makes the schedule of the same network under a lower limit. `self` owns it. */
 brim_status schedule_within(schedule *self, size_t limit, const schedule **found);

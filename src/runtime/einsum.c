@@ -1,9 +1,9 @@
 /* The einsum entry points: an equation becomes labels, and the labels a plan. */
 #include "base/error.h"
 #include "base/memory.h"
-#include "einsum/network.h"
+#include "einsum/binding.h"
 
-static brim_status plan_network(const network *bound, const brim_layout *inputs,
+static brim_status plan_network(const binding *bound, const brim_layout *inputs,
                                 const brim_layout *output, const brim_plan_options *options,
                                 brim_plan **plan) {
     int count = bound->input_count;
@@ -23,10 +23,10 @@ brim_status brim_plan_einsum(const char *equation, int input_count, const brim_l
                              brim_plan **plan) {
     if (!output)
         return fail(BRIM_ERROR_ARGUMENT, "the output's layout is null");
-    network bound;
-    TRY(network_create(equation, input_count, inputs, output, &bound));
+    binding bound;
+    TRY(binding_create(equation, input_count, inputs, output, &bound));
     brim_status status = plan_network(&bound, inputs, output, options, plan);
-    network_release(&bound);
+    binding_release(&bound);
     return status;
 }
 
@@ -36,12 +36,12 @@ brim_status brim_einsum_shape(const char *equation, int input_count, const brim_
         return fail(BRIM_ERROR_ARGUMENT, "the pointer for the rank is null");
     if (capacity > 0 && !extents)
         return fail(BRIM_ERROR_ARGUMENT, "the capacity is %d, but the extents are null", capacity);
-    network bound;
-    TRY(network_create(equation, input_count, inputs, NULL, &bound));
+    binding bound;
+    TRY(binding_create(equation, input_count, inputs, NULL, &bound));
     *rank = bound.output_rank;
     for (int mode = 0; mode < *rank && *rank <= capacity; mode++)
         extents[mode] = bound.extents[bound.labels[input_count][mode]];
-    network_release(&bound);
+    binding_release(&bound);
     return BRIM_OK;
 }
 

@@ -47,7 +47,7 @@ brim_status brim_plan_network(int input_count, const brim_operand *inputs,
 brim_status brim_network_order(int input_count, const brim_operand *inputs,
                                const brim_operand *output, const brim_plan_options *options,
                                int *order) {
-    if (!order)
+    if (!order && input_count > 1)
         return fail(BRIM_ERROR_ARGUMENT, "the place for the order is null");
     brim_plan_options read;
     graph labelled;
@@ -55,6 +55,8 @@ brim_status brim_network_order(int input_count, const brim_operand *inputs,
     TRY(options_read(&read, sizeof read, options, "brim_plan_options"));
     TRY(graph_create(input_count, inputs, output, &labelled));
     brim_status status = tree_create(&labelled, &nodes);
+    if (status == BRIM_OK)
+        status = order_check_options(input_count, &read);
     if (status == BRIM_OK)
         status = order_choose(&nodes, &read, order);
     tree_release(&nodes);

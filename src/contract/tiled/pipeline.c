@@ -3,6 +3,7 @@
  * that makes a slot safe to fill again. */
 #include "base/error.h"
 #include "contract/room.h"
+#include "contract/tiled/channel.h"
 #include "contract/tiled/tiled.h"
 #include "tensor/type.h"
 
@@ -84,8 +85,8 @@ static position locate(const pipeline *self, int64_t number) {
 static brim_status find_pinned(const pipeline *self, int operand, bool *pinned) {
     footprint reach;
     problem_footprint(&self->plan->p, operand, &reach);
-    return transfer_is_pinned(self->plan->device, origin_of(self, operand) + reach.low,
-                              (size_t)(reach.high - reach.low), pinned);
+    return range_is_pinned(self->plan->device, origin_of(self, operand) + reach.low,
+                           (size_t)(reach.high - reach.low), pinned);
 }
 
 static brim_status open_channel(pipeline *self, int operand) {

@@ -162,17 +162,10 @@ static brim_status plan_routes(tiled *self, unsigned shape) {
     return BRIM_OK;
 }
 
-static bool addend_is_like_output(const problem *p) {
-    for (int i = 0; i < p->mode_count; i++)
-        if (p->modes[i].stride[OPERAND_C] != p->modes[i].stride[OPERAND_D])
-            return false;
-    return p->type[OPERAND_C] == p->type[OPERAND_D];
-}
-
 static brim_status fill(tiled *self, const char *forced, size_t limit) {
     const problem *p = &self->p;
     self->addend_shares_slots =
-        self->home[OPERAND_C] && self->home[OPERAND_D] && addend_is_like_output(p);
+        self->home[OPERAND_C] && self->home[OPERAND_D] && problem_addend_is_like_output(p);
     bool adds_in_place = self->home[OPERAND_C] || self->home[OPERAND_D]
                              ? self->addend_shares_slots
                              : p->addend == ADDEND_IN_PLACE;

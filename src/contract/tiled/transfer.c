@@ -5,21 +5,13 @@
 #include "base/workers.h"
 #include "tensor/type.h"
 
-#include <brim/pool.h>
-#include <string.h>
-
 enum {
-    /* Of a chunk, for each thread that packs it. With less, waking the threads costs too much. */
-    LEAST_SHARE = 512 << 10,
     MOST_SHARES = 32,
     CHUNKS_A_TILE = 4,
-    /* The least that keeps the link busy for longer than a call of the driver takes. */
-    LONG_COPY = 256 << 10,
     /* The driver stages this much of pageable memory as quickly as we would. */
     SMALL_COPY = 64 << 10,
     SHORTEST_ROW = 256, /* for the driver to copy */
-    LONG_ROW = 4096,    /* for memcpy() to beat a planned copy */
-    TASK_BYTES = 128 << 10
+    LONG_ROW = 4096     /* for memcpy() to beat a planned copy */
 };
 
 static void find_axes(const problem *tile, int operand, const mode_list *order, transfer *self) {
@@ -41,7 +33,7 @@ static void find_axes(const problem *tile, int operand, const mode_list *order, 
 }
 
 static void find_chunks(transfer *self) {
-    int64_t least = LEAST_SHARE * min_i64(workers_count(), MOST_SHARES);
+    int64_t least = TRANSFER_LEAST_SHARE * min_i64(workers_count(), MOST_SHARES);
     int64_t most = min_i64(max_i64((int64_t)self->bytes / CHUNKS_A_TILE, least), 2 * least);
     int64_t index_bytes = self->element_size;
     while (self->cut + 1 < self->axis_count && self->axes[self->cut].extent <= most / index_bytes)
@@ -58,13 +50,8 @@ static bool is_contiguous(const transfer *self) {
     return self->axis_count == 1 && self->axes[0].stride == self->element_size;
 }
 
-static int64_t row_bytes(const transfer *self) {
-    return self->axes[0].stride == self->element_size ? self->axes[0].extent * self->element_size
-                                                      : 0;
-}
-
-static bool packs_by_rows(const transfer *self, const brim_device *home) {
-    return !device_is_gpu(home) && row_bytes(self) >= LONG_ROW;
+bool transfer_packs_by_rows(const transfer *self, const brim_device *home) {
+    return !device_is_gpu(home) && transfer_row_bytes(self) >= LONG_ROW;
 }
 
 static brim_status plan_pack(brim_device *home, const problem *tile, int operand,
@@ -91,17 +78,16 @@ static brim_status plan_pack(brim_device *home, const problem *tile, int operand
     return planned_create(home, &copy, NULL, out);
 }
 
-/* Whether the driver can copy a tile where it lies, and as quickly as through the ring. */
-static bool goes_directly(const transfer *self, const brim_device *home, bool pinned) {
+bool transfer_goes_directly(const transfer *self, const brim_device *home, bool pinned) {
     if (is_contiguous(self))
         return pinned || device_is_gpu(home) || self->bytes <= SMALL_COPY;
-    if (!pinned || row_bytes(self) < SHORTEST_ROW)
+    if (!pinned || transfer_row_bytes(self) < SHORTEST_ROW)
         return false;
-    int64_t row = row_bytes(self), pitch = self->axes[1].stride;
-    if (row >= LONG_COPY)
+    int64_t row = transfer_row_bytes(self), pitch = self->axes[1].stride;
+    if (row >= TRANSFER_LONG_COPY)
         return true;
     return pitch >= row && pitch <= INT32_MAX &&
-           (self->axis_count == 2 || row * self->axes[1].extent >= LONG_COPY);
+           (self->axis_count == 2 || row * self->axes[1].extent >= TRANSFER_LONG_COPY);
 }
 
 brim_status transfer_plan(brim_device *home, const problem *tile, int operand,
@@ -109,7 +95,7 @@ brim_status transfer_plan(brim_device *home, const problem *tile, int operand,
     *out = (transfer){.element_size = type_size(tile->type[operand])};
     find_axes(tile, operand, order, out);
     find_chunks(out);
-    if (goes_directly(out, home, false) || packs_by_rows(out, home))
+    if (transfer_goes_directly(out, home, false) || transfer_packs_by_rows(out, home))
         return BRIM_OK;
     TRY(plan_pack(home, tile, operand, out, out->width, &out->pack[0]));
     int64_t rest = out->axes[out->cut].extent % out->width;
@@ -124,216 +110,4 @@ brim_status transfer_prepare(transfer *self) {
 void transfer_destroy(transfer *self) {
     planned_destroy(&self->pack[0]);
     planned_destroy(&self->pack[1]);
-}
-
-brim_status transfer_is_pinned(brim_device *gpu, const void *lowest, size_t bytes, bool *pinned) {
-    unsigned type = 0;
-    CUdeviceptr start = 0, address = (CUdeviceptr)lowest;
-    size_t size = 0;
-    int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                        CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    void *values[] = {&type, &start, &size};
-    TRY(DRIVER(gpu, cuPointerGetAttributes, 3, attributes, values, address));
-    *pinned = type == CU_MEMORYTYPE_HOST && address >= start && address - start + bytes <= size;
-    return BRIM_OK;
-}
-
-brim_status mark_stream(brim_event **event, brim_stream *stream) {
-    if (!*event)
-        TRY(brim_event_create(stream->device, event));
-    return brim_event_record(*event, stream);
-}
-
-static bool is_direct(const channel *self, const transfer *route) {
-    return goes_directly(route, self->home_stream->device, self->pinned);
-}
-
-/* The ring is on the operand's GPU, or else pinned for the carrier. */
-static brim_pool *ring_pool(const channel *self, brim_stream **stream) {
-    brim_device *home = self->home_stream->device;
-    *stream = device_is_gpu(home) ? self->home_stream : self->carrier;
-    return device_is_gpu(home) ? home->pool : self->carrier->device->pinned_pool;
-}
-
-static size_t buffer_stride(const channel *self) {
-    return (size_t)round_up((int64_t)self->buffer_bytes, 256);
-}
-
-brim_status channel_reserve(channel *self, const transfer *route) {
-    if (self->ring || is_direct(self, route))
-        return BRIM_OK;
-    brim_stream *stream;
-    brim_pool *pool = ring_pool(self, &stream);
-    TRY(brim_alloc(pool, RING_BUFFERS * buffer_stride(self), stream, (void **)&self->ring));
-    /* The block is ready in that stream's order, but the carrier uses it too. */
-    return stream == self->carrier ? BRIM_OK : brim_stream_synchronize(stream);
-}
-
-/* The offset at home of point `number` of the axes from `first` on. */
-static int64_t offset_of(const transfer *route, int first, int64_t number) {
-    int64_t offset = 0;
-    for (int i = first; i < route->axis_count; i++) {
-        offset += number % route->axes[i].extent * route->axes[i].stride;
-        number /= route->axes[i].extent;
-    }
-    return offset;
-}
-
-static brim_status copy_rows(const channel *self, const transfer *route, char *slot, char *home,
-                             bool upward) {
-    size_t row = (size_t)row_bytes(route);
-    bool one_by_one = route->axis_count == 1 || row >= LONG_COPY;
-    size_t rows = one_by_one ? 1 : (size_t)route->axes[1].extent;
-    for (size_t done = 0, number = 0; done < route->bytes; done += rows * row, number++) {
-        char *spread = home + offset_of(route, one_by_one ? 1 : 2, (int64_t)number);
-        char *to = upward ? slot + done : spread, *from = upward ? spread : slot + done;
-        if (one_by_one) {
-            TRY(brim_copy(to, from, row, self->carrier));
-            continue;
-        }
-        size_t pitch = (size_t)route->axes[1].stride;
-        CUDA_MEMCPY2D copy = {.srcMemoryType = upward ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
-                              .srcHost = from,
-                              .srcDevice = (CUdeviceptr)from,
-                              .srcPitch = upward ? pitch : row,
-                              .dstMemoryType = upward ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST,
-                              .dstHost = to,
-                              .dstDevice = (CUdeviceptr)to,
-                              .dstPitch = upward ? row : pitch,
-                              .WidthInBytes = row,
-                              .Height = rows};
-        TRY(DRIVER(self->carrier->device, cuMemcpy2DAsync, &copy, self->carrier->handle));
-    }
-    return BRIM_OK;
-}
-
-typedef struct chunk {
-    int64_t at_home;
-    size_t in_slot, bytes;
-    const planned *pack;
-} chunk;
-
-static chunk chunk_at(const transfer *route, int64_t number) {
-    const struct transfer_axis *cut = &route->axes[route->cut];
-    int64_t along = ceil_div(cut->extent, route->width), outer = number / along;
-    int64_t first = number % along * route->width;
-    int64_t width = min_i64(route->width, cut->extent - first);
-    return (chunk){first * cut->stride + offset_of(route, route->cut + 1, outer),
-                   (size_t)(outer * cut->extent + first) * route->index_bytes,
-                   (size_t)width * route->index_bytes, &route->pack[width < route->width]};
-}
-
-static char *buffer_of(const channel *self, int64_t turn) {
-    return self->ring + (size_t)(turn % RING_BUFFERS) * buffer_stride(self);
-}
-
-typedef struct row_job {
-    const transfer *route;
-    char *buffer, *home;
-    int64_t row, bytes;
-    bool upward;
-} row_job;
-
-static void copy_some_rows(const void *shared, int64_t task, void *scratch) {
-    (void)scratch;
-    const row_job *job = shared;
-    int64_t row = job->row, end = min_i64(job->bytes, (task + 1) * TASK_BYTES);
-    for (int64_t at = task * TASK_BYTES, bytes; at < end; at += bytes) {
-        char *dense = job->buffer + at;
-        char *spread = job->home + offset_of(job->route, 1, at / row) + at % row;
-        bytes = min_i64(row - at % row, end - at);
-        memcpy(job->upward ? dense : spread, job->upward ? spread : dense, (size_t)bytes);
-    }
-}
-
-/* Moves a chunk between a buffer and the tile at `home`, and returns when it is done. */
-static brim_status repack(const channel *self, const transfer *route, chunk part, char *buffer,
-                          char *home, bool upward) {
-    brim_device *device = self->home_stream->device;
-    home += part.at_home;
-    if (packs_by_rows(route, device)) {
-        row_job job = {route, buffer, home, row_bytes(route), (int64_t)part.bytes, upward};
-        return workers_run(&(workers_job){.run = copy_some_rows,
-                                          .shared = &job,
-                                          .task_count = ceil_div(job.bytes, TASK_BYTES),
-                                          .threads = (int)ceil_div(job.bytes, LEAST_SHARE / 2)});
-    }
-    CUcontext previous;
-    TRY(device_enter(device, &previous));
-    brim_status status =
-        planned_copy(part.pack, upward ? buffer : home, upward ? home : buffer, self->home_stream);
-    TRY(device_leave(device, previous, status));
-    return brim_stream_synchronize(self->home_stream);
-}
-
-brim_status channel_upload(channel *self, const transfer *route, char *slot, char *home) {
-    if (is_direct(self, route))
-        return copy_rows(self, route, slot, home, true);
-    for (int64_t number = 0; number < route->chunks; number++, self->turn++) {
-        chunk next = chunk_at(route, number);
-        char *buffer = buffer_of(self, self->turn);
-        brim_event **copied = &self->copied[self->turn % RING_BUFFERS];
-        if (*copied)
-            TRY(event_synchronize(*copied));
-        TRY(repack(self, route, next, buffer, home, true));
-        TRY(brim_copy(slot + next.in_slot, buffer, next.bytes, self->carrier));
-        TRY(mark_stream(copied, self->carrier));
-    }
-    return BRIM_OK;
-}
-
-static brim_status fill_ring(channel *self) {
-    const transfer *route = self->download.route;
-    int64_t end = min_i64(route->chunks, self->download.unpacked + RING_BUFFERS);
-    for (int64_t *number = &self->download.queued; *number < end; ++*number) {
-        chunk next = chunk_at(route, *number);
-        TRY(brim_copy(buffer_of(self, *number), self->download.slot + next.in_slot, next.bytes,
-                      self->carrier));
-        TRY(mark_stream(&self->copied[*number % RING_BUFFERS], self->carrier));
-    }
-    return BRIM_OK;
-}
-
-brim_status channel_start_download(channel *self, const transfer *route, char *home,
-                                   const char *slot) {
-    self->download.route = route;
-    self->download.home = home;
-    self->download.slot = slot;
-    self->download.queued = self->download.unpacked = 0;
-    return is_direct(self, route) ? copy_rows(self, route, (char *)slot, home, false)
-                                  : fill_ring(self);
-}
-
-bool channel_has_chores(const channel *self) {
-    return self->download.unpacked < self->download.queued;
-}
-
-brim_status channel_do_chore(channel *self) {
-    int64_t number = self->download.unpacked++;
-    chunk next = chunk_at(self->download.route, number);
-    TRY(event_synchronize(self->copied[number % RING_BUFFERS]));
-    TRY(repack(self, self->download.route, next, buffer_of(self, number), self->download.home,
-               false));
-    return fill_ring(self);
-}
-
-brim_status channel_finish_download(channel *self) {
-    if (!self->download.route)
-        return BRIM_OK;
-    while (channel_has_chores(self))
-        TRY(channel_do_chore(self));
-    self->download.route = NULL;
-    return brim_stream_synchronize(self->carrier);
-}
-
-brim_status channel_close(channel *self) {
-    if (!self->carrier)
-        return BRIM_OK;
-    brim_status status = brim_stream_synchronize(self->carrier);
-    for (int i = 0; i < RING_BUFFERS; i++)
-        CLEAN_UP(status, brim_event_destroy(self->copied[i]));
-    brim_stream *stream;
-    brim_pool *pool = ring_pool(self, &stream);
-    CLEAN_UP(status, brim_free(pool, self->ring, stream));
-    return status;
 }

@@ -1,6 +1,6 @@
 /* An equation bound to shapes: every mode has a numbered label, and every label one extent. */
-#ifndef BRIM_EINSUM_NETWORK_H
-#define BRIM_EINSUM_NETWORK_H
+#ifndef BRIM_EINSUM_BINDING_H
+#define BRIM_EINSUM_BINDING_H
 
 #include <brim/einsum.h>
 
@@ -8,18 +8,18 @@
  * that summing over it drops the mode, and no layout has to change. */
 enum { BROADCAST_LABEL = -1 };
 
-typedef struct network {
+typedef struct binding {
     int input_count;
     int64_t **labels; /* of each input's modes, then of the output's */
     int output_rank;
     int label_count;  /* the modes of "..." come first, then the symbols by rising code */
     int64_t *extents; /* of each label */
-} network;
+} binding;
 
 /* Checks the inputs against the equation, and the output too unless it is NULL.
  * On failure there is nothing to release. */
-brim_status network_create(const char *text, int input_count, const brim_layout *inputs,
-                           const brim_layout *output, network *out);
-void network_release(network *self);
+brim_status binding_create(const char *text, int input_count, const brim_layout *inputs,
+                           const brim_layout *output, binding *out);
+void binding_release(binding *self);
 
 #endif

@@ -1,6 +1,6 @@
 /* Gives an equation its meaning, by NumPy's rules: "..." lines up from the right, an extent of 1
  * broadcasts, and with no "->" the output has the labels that occur once, in sorted order. */
-#include "einsum/network.h"
+#include "einsum/binding.h"
 
 #include "base/error.h"
 #include "base/integer.h"
@@ -20,21 +20,21 @@ typedef struct label_use {
     bool in_output;
 } label_use;
 
-typedef struct binding {
+typedef struct binder {
     equation equation;
     const brim_layout *inputs;
     int ellipsis_rank; /* the most modes that any input's "..." stands for */
     int32_t *codes;    /* the inputs' distinct symbols, sorted */
     int code_count;
     label_use *uses;
-    network *network;
-} binding;
+    binding *made;
+} binder;
 
-static short_name operand_name(const binding *self, int operand) {
+static short_name operand_name(const binder *self, int operand) {
     return graph_operand_name(self->equation.input_count, operand);
 }
 
-static short_name label_name(const binding *self, int64_t label) {
+static short_name label_name(const binder *self, int64_t label) {
     short_name name;
     int offset = self->uses[label].offset;
     if (label < self->ellipsis_rank)
@@ -45,7 +45,7 @@ static short_name label_name(const binding *self, int64_t label) {
     return name;
 }
 
-static brim_status check_layout(const binding *self, int operand, const brim_layout *layout) {
+static brim_status check_layout(const binder *self, int operand, const brim_layout *layout) {
     if (layout->rank < 0 || layout->rank > BRIM_EINSUM_MAX_LENGTH)
         return fail(layout->rank < 0 ? BRIM_ERROR_ARGUMENT : BRIM_ERROR_TOO_LARGE,
                     "%s has rank %d, which is not from 0 to %d", operand_name(self, operand).text,
@@ -61,7 +61,7 @@ static brim_status check_layout(const binding *self, int operand, const brim_lay
 }
 
 /* Finds the rank of "..." and counts the modes of all inputs. */
-static brim_status check_ranks(binding *self, int *mode_count) {
+static brim_status check_ranks(binder *self, int *mode_count) {
     *mode_count = 0;
     for (int input = 0; input < self->equation.input_count; input++) {
         const term *subscripts = &self->equation.terms[input];
@@ -86,7 +86,7 @@ static int compare_codes(const void *left, const void *right) {
     return *(const int32_t *)left - *(const int32_t *)right;
 }
 
-static brim_status collect_codes(binding *self) {
+static brim_status collect_codes(binder *self) {
     const equation *parsed = &self->equation;
     int count = parsed->symbol_count - parsed->terms[parsed->input_count].symbol_count;
     self->codes = host_calloc(count, sizeof *self->codes);
@@ -101,8 +101,8 @@ static brim_status collect_codes(binding *self) {
     return BRIM_OK;
 }
 
-static brim_status allocate_network(binding *self, int mode_count) {
-    network *out = self->network;
+static brim_status allocate_binding(binder *self, int mode_count) {
+    binding *out = self->made;
     out->label_count = self->ellipsis_rank + self->code_count;
     int most_output_modes = out->label_count + self->equation.terms[out->input_count].symbol_count;
     /* The lists of labels share one block with the extents. */
@@ -118,9 +118,9 @@ static brim_status allocate_network(binding *self, int mode_count) {
 }
 
 /* Writes the labels of an operand whose "..." stands for `spare` modes. */
-static brim_status number_term(binding *self, int operand, int spare) {
+static brim_status number_term(binder *self, int operand, int spare) {
     const term *subscripts = &self->equation.terms[operand];
-    int64_t *next = self->network->labels[operand];
+    int64_t *next = self->made->labels[operand];
     for (int i = 0; i <= subscripts->symbol_count; i++) {
         if (i == subscripts->ellipsis)
             for (int label = self->ellipsis_rank - spare; label < self->ellipsis_rank; label++)
@@ -142,9 +142,9 @@ static brim_status number_term(binding *self, int operand, int spare) {
     return BRIM_OK;
 }
 
-static brim_status bind_extent(binding *self, int input, int64_t label, int64_t extent) {
+static brim_status bind_extent(binder *self, int input, int64_t label, int64_t extent) {
     label_use *use = &self->uses[label];
-    int64_t *known = &self->network->extents[label];
+    int64_t *known = &self->made->extents[label];
     if (use->count > 0 && use->last_input == input && use->own_extent != extent)
         return fail(BRIM_ERROR_SHAPE,
                     "%s is repeated in input %d with extents %" PRId64 " and %" PRId64,
@@ -163,8 +163,8 @@ static brim_status bind_extent(binding *self, int input, int64_t label, int64_t 
     return BRIM_OK;
 }
 
-static brim_status bind_inputs(binding *self) {
-    network *out = self->network;
+static brim_status bind_inputs(binder *self) {
+    binding *out = self->made;
     for (int input = 0; input < out->input_count; input++) {
         const brim_layout *layout = &self->inputs[input];
         TRY(number_term(self, input, layout->rank - self->equation.terms[input].symbol_count));
@@ -178,15 +178,15 @@ static brim_status bind_inputs(binding *self) {
     return BRIM_OK;
 }
 
-static void bind_implicit_output(binding *self) {
-    network *out = self->network;
+static void bind_implicit_output(binder *self) {
+    binding *out = self->made;
     for (int label = 0; label < out->label_count; label++)
         if (label < self->ellipsis_rank || self->uses[label].count == 1)
             out->labels[out->input_count][out->output_rank++] = label;
 }
 
-static brim_status bind_explicit_output(binding *self) {
-    network *out = self->network;
+static brim_status bind_explicit_output(binder *self) {
+    binding *out = self->made;
     const term *subscripts = &self->equation.terms[out->input_count];
     if (self->ellipsis_rank > 0 && subscripts->ellipsis == NO_ELLIPSIS) {
         equation_point(&self->equation, subscripts->begin,
@@ -208,8 +208,8 @@ static brim_status bind_explicit_output(binding *self) {
     return BRIM_OK;
 }
 
-static brim_status check_output(const binding *self, const brim_layout *output) {
-    const network *bound = self->network;
+static brim_status check_output(const binder *self, const brim_layout *output) {
+    const binding *bound = self->made;
     TRY(check_layout(self, bound->input_count, output));
     if (output->rank != bound->output_rank)
         return fail(BRIM_ERROR_SHAPE, "the output has rank %d, but the equation gives rank %d",
@@ -225,8 +225,8 @@ static brim_status check_output(const binding *self, const brim_layout *output) 
     return BRIM_OK;
 }
 
-static brim_status bind_operands(binding *self, const brim_layout *output) {
-    int given = self->network->input_count, wanted = self->equation.input_count, mode_count;
+static brim_status bind_operands(binder *self, const brim_layout *output) {
+    int given = self->made->input_count, wanted = self->equation.input_count, mode_count;
     if (given != wanted)
         return fail(BRIM_ERROR_ARGUMENT, "the equation has %d input%s, but %d %s given", wanted,
                     wanted == 1 ? "" : "s", given, given == 1 ? "was" : "were");
@@ -234,7 +234,7 @@ static brim_status bind_operands(binding *self, const brim_layout *output) {
         return fail(BRIM_ERROR_ARGUMENT, "the array of inputs is null");
     TRY(check_ranks(self, &mode_count));
     TRY(collect_codes(self));
-    TRY(allocate_network(self, mode_count));
+    TRY(allocate_binding(self, mode_count));
     TRY(bind_inputs(self));
     if (self->equation.has_output)
         TRY(bind_explicit_output(self));
@@ -243,21 +243,21 @@ static brim_status bind_operands(binding *self, const brim_layout *output) {
     return output ? check_output(self, output) : BRIM_OK;
 }
 
-brim_status network_create(const char *text, int input_count, const brim_layout *inputs,
-                           const brim_layout *output, network *out) {
-    *out = (network){.input_count = input_count};
-    binding self = {.inputs = inputs, .network = out};
+brim_status binding_create(const char *text, int input_count, const brim_layout *inputs,
+                           const brim_layout *output, binding *out) {
+    *out = (binding){.input_count = input_count};
+    binder self = {.inputs = inputs, .made = out};
     TRY(equation_parse(text, &self.equation));
     brim_status status = bind_operands(&self, output);
     equation_release(&self.equation);
     free(self.codes);
     free(self.uses);
     if (status != BRIM_OK)
-        network_release(out);
+        binding_release(out);
     return status;
 }
 
-void network_release(network *self) {
+void binding_release(binding *self) {
     free(self->labels);
     free(self->extents);
 }
