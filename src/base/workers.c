@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -28,9 +29,10 @@ enum {
 
 static struct {
     atomic_int count;  /* 0 until read */
-    atomic_bool taken; /* by a caller, who then owns `started` and `job` */
+    atomic_bool taken; /* by a caller, who then owns the next three */
     int started;
     const workers_job *job;
+    fenv_t arithmetic; /* the caller's rounding, and whether it flushes subnormals to zero */
     atomic_int seats, finished;
     _Atomic int64_t next_task;
     pthread_mutex_t lock;
@@ -179,6 +181,7 @@ static void *work(void *unused) {
         /* The call spreads as a tree, since each wake takes some microseconds. */
         if (slept)
             wake_sleepers(&team.offered, (int)min_i64(atomic_load(&team.seats), 2));
+        fesetenv(&team.arithmetic);
         void *scratch = thread_scratch(team.job->scratch_bytes);
         if (scratch)
             take_tasks(team.job, scratch);
@@ -229,6 +232,7 @@ static void share_tasks(const workers_job *job, void *scratch) {
     }
     int seats = start_workers(threads - 1);
     team.job = job;
+    fegetenv(&team.arithmetic);
     atomic_store(&team.next_task, 0);
     atomic_store(&team.finished, 0);
     atomic_store(&team.seats, seats);

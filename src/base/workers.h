@@ -24,9 +24,10 @@ typedef struct workers_job {
     void (*while_waiting)(const void *shared);
 } workers_job;
 
-/* Runs each task once, on any thread and in any order, and returns when all are done. While the
- * workers serve someone else, the caller runs them alone. It fails only for lack of scratch
- * memory, before any task has run. On the caller's thread, a task may call it again. */
+/* Runs each task once, on any thread and in any order, in the caller's floating-point
+ * environment, and returns when all are done. While the workers serve someone else, the caller runs
+ * them alone. It fails only for lack of scratch memory, before any task has run. On the caller's
+ * thread, a task may call it again. */
 brim_status workers_run(const workers_job *job);
 
 #endif

@@ -4,6 +4,7 @@
 #include "support/check.h"
 
 #include <dirent.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -102,6 +103,24 @@ static void all_threads_take_part(void) {
             workers_run(&(workers_job){.run = meet, .task_count = THREADS, .threads = THREADS}));
 }
 
+static void meet_rounding_up(const void *shared, int64_t task, void *scratch) {
+    meet(shared, task, scratch);
+    volatile float least = 0x1p-40f;
+    CHECK(1 + least > 1);
+}
+
+static void change_the_rounding(void) {
+    all_threads_take_part();
+    CHECK_EQUAL(fesetround(FE_UPWARD), 0);
+    CHECK_OK(workers_run(
+        &(workers_job){.run = meet_rounding_up, .task_count = THREADS, .threads = THREADS}));
+}
+
+/* Or else a result would depend on which thread took which task. */
+static void workers_round_as_their_caller_does(void) {
+    in_child(change_the_rounding, SETTINGS("BRIM_NUM_THREADS", "4"));
+}
+
 static void fork_after_working(void) {
     all_threads_take_part();
 #ifdef __SANITIZE_THREAD__
@@ -141,4 +160,5 @@ static void a_job_for_one_thread_starts_no_other(void) {
 TEST_MAIN(TEST_CASE(the_count_follows_the_settings_in_order),
           TEST_CASE(each_task_runs_once_whoever_calls),
           TEST_CASE(a_forked_child_starts_workers_of_its_own),
+          TEST_CASE(workers_round_as_their_caller_does),
           TEST_CASE(a_job_for_one_thread_starts_no_other))
