@@ -2,6 +2,7 @@
  * matters is the order of a case's blockings, so an error that they all share counts little. */
 #include "timings.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,6 @@ typedef struct loaded_case {
     timed_case timed;
     blocking plans[MOST_TIMINGS];
     int fastest;
-    bool trains;
 } loaded_case;
 
 static weight_array weights;
@@ -22,25 +22,37 @@ static machine cpu;
 static loaded_case *cases[MOST_CASES];
 static int case_count;
 
+static bool add_case(const timed_case *timed, const char *path) {
+    if (memcmp(timed->mark, TIMINGS_MARK, sizeof timed->mark) != 0)
+        return complain("%s was not written by this build's `cpu_model measure`", path);
+    if (case_count == MOST_CASES)
+        return complain("%s has over %d cases", path, MOST_CASES);
+    loaded_case *next = allocate(1, sizeof *next);
+    if (!next)
+        return false;
+    cases[case_count++] = next;
+    next->timed = *timed;
+    for (int i = 0; i < timed->count; i++) {
+        restore_blocking(&cpu, timed, &timed->timings[i], &next->plans[i]);
+        if (timed->timings[i].seconds < timed->timings[next->fastest].seconds)
+            next->fastest = i;
+    }
+    return true;
+}
+
 static bool load(const char *path) {
     FILE *file = fopen(path, "rb");
     if (!file)
-        return complain("cannot read %s", path);
+        return complain("cannot read %s: %s", path, strerror(errno));
     timed_case timed;
-    while (case_count < MOST_CASES && fread(&timed, sizeof timed, 1, file) == 1) {
-        loaded_case *next = cases[case_count] = allocate(1, sizeof *next);
-        if (!next)
-            break;
-        *next = (loaded_case){.timed = timed, .trains = strstr(timed.name, "random") == timed.name};
-        for (int i = 0; i < timed.count; i++) {
-            restore_blocking(&cpu, &timed, &timed.timings[i], &next->plans[i]);
-            if (timed.timings[i].seconds < timed.timings[next->fastest].seconds)
-                next->fastest = i;
-        }
-        case_count++;
+    bool fine = true, has_fitted = false;
+    for (size_t bytes; fine && (bytes = fread(&timed, 1, sizeof timed, file)) > 0;) {
+        fine = bytes == sizeof timed ? add_case(&timed, path)
+                                     : complain("%s ends in the midst of a case", path);
+        has_fitted |= fine && is_fitted(&timed);
     }
     fclose(file);
-    return case_count > 0 || complain("%s has no timings", path);
+    return fine && (has_fitted || complain("%s has no random cases to fit", path));
 }
 
 static double predict(blocking *plan) {
@@ -64,7 +76,7 @@ static double case_loss(loaded_case *self) {
 static double loss(void) {
     double sum = 0;
     for (int i = 0; i < case_count; i++)
-        sum += cases[i]->trains ? case_loss(cases[i]) : 0;
+        sum += is_fitted(&cases[i]->timed) ? case_loss(cases[i]) : 0;
     for (int i = 0; i < WEIGHT_COUNT; i++)
         sum += PULL_TO_OLD_WEIGHTS *
                pow(log(weights.values[i] / (weight_array){fitted_blocking_weights}.values[i]), 2);
@@ -91,16 +103,19 @@ static void report(bool lists_bad_picks) {
             picked = predict(&each->plans[i]) < predict(&each->plans[picked]) ? i : picked;
         double share =
             each->timed.timings[each->fastest].seconds / each->timed.timings[picked].seconds;
-        log_share[each->trains] += log(share);
-        count[each->trains]++;
+        log_share[is_fitted(&each->timed)] += log(share);
+        count[is_fitted(&each->timed)]++;
         if (lists_bad_picks && share < BAD_PICK) {
             fprintf(stderr, "%s\n", each->timed.name);
             print_timing(each, picked);
             print_timing(each, each->fastest);
         }
     }
-    fprintf(stderr, "loss %.2f; picks reach %.3f on %.0f fitted cases, and %.3f on %.0f others\n",
-            loss(), exp(log_share[1] / count[1]), count[1], exp(log_share[0] / count[0]), count[0]);
+    fprintf(stderr, "loss %.2f; picks reach %.3f on %.0f fitted cases", loss(),
+            exp(log_share[1] / count[1]), count[1]);
+    if (count[0] > 0)
+        fprintf(stderr, ", and %.3f on %.0f others", exp(log_share[0] / count[0]), count[0]);
+    fputc('\n', stderr);
 }
 
 static bool scaling_helps(double *weight, double factor, double *lowest) {
@@ -138,5 +153,5 @@ bool fit_timings(const char *path) {
            "const blocking_weights fitted_blocking_weights = {\n");
     BLOCKING_WEIGHTS(PRINT_WEIGHT)
     printf("};\n");
-    return true;
+    return fflush(stdout) == 0 || complain("cannot write the weights: %s", strerror(errno));
 }

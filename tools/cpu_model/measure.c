@@ -30,7 +30,7 @@ void restore_blocking(const machine *cpu, const timed_case *from, const timing *
 
 static bool search_with(const machine *cpu, timed_case *self, int method, timing *found) {
     blocking plan;
-    if ((method == 0 && self->problem.input_count < 2) ||
+    if ((blocked_methods[method] == &outer_method && self->problem.input_count < 2) ||
         !blocking_search(cpu, blocked_methods[method], &self->problem, INFINITY, &plan))
         return false;
     self->threads = plan.threads;
@@ -128,7 +128,7 @@ static brim_status time_blockings(const machine *cpu, timed_case *self, char *me
 
 static brim_status time_case(const bench_case *each, char *memory, FILE *file) {
     const machine *cpu;
-    timed_case self = {.count = 0};
+    timed_case self = {.mark = TIMINGS_MARK};
     TRY(machine_get(&cpu));
     TRY(case_problem(each, &self.problem));
     if (problem_bytes(&self.problem) >= (double)OPERAND_BYTES)
@@ -139,7 +139,7 @@ static brim_status time_case(const bench_case *each, char *memory, FILE *file) {
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         self.problem.alignment[operand] = alignment;
     double seconds = draw_blockings(cpu, &self);
-    if (self.count < 2 || (seconds > LONGEST_RANDOM_SECONDS && strstr(self.name, "random")))
+    if (self.count < 2 || (seconds > LONGEST_RANDOM_SECONDS && is_fitted(&self)))
         return BRIM_OK;
     TRY(time_blockings(cpu, &self, memory));
     fwrite(&self, sizeof self, 1, file);

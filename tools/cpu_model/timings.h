@@ -6,6 +6,8 @@
 #include "contract/cpu/blocked.h"
 #include "training.h"
 
+#include <string.h>
+
 enum { WEIGHT_COUNT = sizeof(blocking_weights) / sizeof(double), MOST_TIMINGS = 24 };
 
 typedef struct timing {
@@ -16,13 +18,21 @@ typedef struct timing {
     double seconds;
 } timing;
 
+#define TIMINGS_MARK "timings"
+
 /* The first timing is of the planner's own choice. */
 typedef struct timed_case {
+    char mark[sizeof TIMINGS_MARK]; /* shows a file of another kind, or records of another size */
     char name[CASE_MAX_NAME + 1];
     problem problem;
     int threads, count;
     timing timings[MOST_TIMINGS];
 } timed_case;
+
+/* The others only check the fit, so that the model never learns a benchmark's own shapes. */
+static inline bool is_fitted(const timed_case *self) {
+    return strstr(self->name, "random") == self->name;
+}
 
 typedef union weight_array {
     blocking_weights named;
@@ -39,8 +49,7 @@ void restore_blocking(const machine *cpu, const timed_case *from, const timing *
 /* Appends to the file. */
 bool time_cases(const case_list *cases, const char *path);
 
-/* Prints weights.c, fitted to the cases whose names start with "random". The others only check the
- * fit, so that the model never learns a benchmark's own shapes. */
+/* Prints weights.c. */
 bool fit_timings(const char *path);
 
 #endif

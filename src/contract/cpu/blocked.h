@@ -27,6 +27,9 @@ void table_of_vectors(table *self, const blocking *plan, const box *lanes, const
 /* The loops of D's modes, but for those of one role. */
 void output_loops(const block_loops *loops, mode_role except, box *outputs);
 
+/* The `cycles` of outer_method. */
+double outer_cycles(const blocking *plan, const block_shape *shape, double *entries);
+
 /* The cost of one term of the lanes or the dot kernel. */
 static inline double product_cycles(const blocking *plan) {
     const blocking_weights *weights = plan->cpu->weights;

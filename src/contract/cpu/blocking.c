@@ -41,6 +41,7 @@ int64_t blocking_outbox_layout(const blocking *plan, const int64_t *extent, int6
         int mode = order->mode[i];
         if (in_run && extent[mode] > 1 && byte_stride(&plan->p, mode, OPERAND_D) != bytes) {
             in_run = false;
+            /* An odd number of lines spreads the runs over all of the cache's sets. */
             bytes = round_up(bytes, CACHE_LINE) | CACHE_LINE;
         }
         stride[mode] = bytes;

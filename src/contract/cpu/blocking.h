@@ -46,10 +46,11 @@ typedef struct block_choice {
     int64_t tile[PROBLEM_MAX_MODES];
     bool packed[SIDE_COUNT];
     bool follows_d; /* vectors end where D's runs do, even if the method does not need that */
-    bool streams;   /* D goes through an outbox, from where it is written past the cache */
+    bool streams;   /* D is written past the cache, from the kernel or through an outbox */
 } block_choice;
 
-/* What follows from a choice. */
+/* What follows from a choice. A block is too big to run if its packs outgrow the cache, or its
+ * lists the tables. */
 typedef struct block_schedule {
     double cycles;       /* from start to finish */
     double block_cycles; /* a block's, without waiting for memory */
@@ -71,7 +72,7 @@ struct blocking {
     const block_method *method;
     problem p;
     bool swapped;  /* A and B, against the problem as it was given */
-    bool permutes; /* with an alpha of 1 and no C, so that no kernel runs */
+    bool permutes; /* so a run with an alpha of 1 and no C only copies */
     int threads;
     int size;  /* of an element of the compute type */
     int lanes; /* such elements in a vector */
@@ -103,6 +104,14 @@ static inline int64_t byte_stride(const problem *p, int mode, int operand) {
     return p->modes[mode].stride[operand] * type_size(p->type[operand]);
 }
 
+static inline const arithmetic_kernels *blocking_kernels(const blocking *plan) {
+    return machine_kernels(plan->cpu, plan->p.compute);
+}
+
+static inline int tile_vectors(const blocking *plan) {
+    return blocking_kernels(plan)->tile_vectors;
+}
+
 /* These fill in a blocking, each after the one before. */
 void blocking_start(blocking *plan, const machine *cpu, const block_method *method,
                     const problem *p, int threads);
@@ -114,9 +123,7 @@ void blocking_guess(blocking *plan, bool splits_sum); /* among the threads */
 /* About `factor` times a mode's tile, in equal pieces that suit the register tile. */
 int64_t blocking_resized(const blocking *plan, int mode, double factor);
 
-bool blocking_may_stream(const blocking *plan);
-
-/* Finds a good blocking. If none can take fewer than `cycles_to_beat`, it may return false. */
+/* False if it finds no runnable blocking that takes fewer than `cycles_to_beat`. */
 bool blocking_search(const machine *cpu, const block_method *method, const problem *p,
                      double cycles_to_beat, blocking *best);
 
@@ -140,7 +147,7 @@ int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *exte
 /* Enough bytes for the packed copy of any block, and for a vector that overhangs its end. */
 int64_t blocking_pack_room(const blocking *plan, int side);
 
-/* The same for an outbox, which has D's type, and is contiguous wherever the block is in D. */
+/* Lays out an outbox, which has D's type, and is contiguous wherever the block is in D. */
 int64_t blocking_outbox_layout(const blocking *plan, const int64_t *extent, int64_t *stride);
 
 /* Describes the copy that packs a block of `operand`, or unpacks it if that is D. With no

@@ -15,8 +15,9 @@ set(avx512_flags ${avx2_flags} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
 set_source_files_properties(${portable_kernels} ${cpu_folder}/box.c
                             PROPERTIES COMPILE_OPTIONS "${portable_flags}")
 # The cost model meets no NaN, and its fmin() and fmax() are then single instructions.
-set_source_files_properties(${cpu_folder}/estimate.c ${cpu_folder}/outer.c ${cpu_folder}/lanes.c
-                            ${cpu_folder}/dot.c
+set_source_files_properties(${cpu_folder}/estimate.c ${cpu_folder}/estimate_side.c
+                            ${cpu_folder}/estimate_time.c ${cpu_folder}/outer_cost.c
+                            ${cpu_folder}/lanes.c ${cpu_folder}/dot.c
                             PROPERTIES COMPILE_OPTIONS "-ffinite-math-only;-fno-signed-zeros;-fno-trapping-math")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(${avx2_kernels} PROPERTIES COMPILE_OPTIONS "${avx2_flags}")
@@ -27,6 +28,6 @@ endif()
 
 # Fuzzing learns nothing from the arithmetic, which takes Clang many minutes to instrument.
 if(BRIM_FUZZ)
-  file(GLOB arithmetic ${CMAKE_CURRENT_LIST_DIR}/kernels/*.c)
+  file(GLOB arithmetic ${cpu_folder}/kernels/*.c)
   set_property(SOURCE ${arithmetic} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all -O0)
 endif()

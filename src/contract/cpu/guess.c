@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { NEAR_RUN_BYTES = 64, FAR_RUN_BYTES = 512, STREAMED_CACHES = 16 };
+enum { NEAR_RUN_BYTES = 64, FAR_RUN_BYTES = 512 };
 
 static const double guessed_cache_share = 0.6;
 
@@ -26,11 +26,6 @@ int64_t blocking_resized(const blocking *plan, int mode, double factor) {
     if (factor < 1 && rounded >= tile)
         return resized > grain ? resized / grain * grain : resized;
     return rounded;
-}
-
-bool blocking_may_stream(const blocking *plan) {
-    /* A smaller D is better left in the last-level cache, for whatever reads it next. */
-    return plan->bytes[SIDE_D] >= STREAMED_CACHES * (double)plan->cpu->cache_bytes;
 }
 
 typedef struct growth {

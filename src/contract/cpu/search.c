@@ -10,8 +10,10 @@
 enum {
     CYCLES_WORTH_A_THREAD = 25000,
     CYCLES_WORTH_AN_ESTIMATE = 16000, /* of the problem's own */
+    LEAST_CYCLES_OF_A_RUN = 1500,
     FREE_ESTIMATES = 4,
     FEW_MODES = 7,
+    STREAMED_CACHES = 16,
     GUESSES_AN_ORDER = SIDE_COUNT + 1,
     MOST_CANDIDATES = 2 * 2 * GUESSES_AN_ORDER
 };
@@ -84,6 +86,11 @@ static bool try_flip(search *self, bool *flag) {
     return false;
 }
 
+/* A smaller D is better left in the last-level cache, for whatever reads it next. */
+static bool may_stream(const blocking *plan) {
+    return plan->bytes[SIDE_D] >= STREAMED_CACHES * (double)plan->cpu->cache_bytes;
+}
+
 static bool try_packings(search *self) {
     blocking *plan = &self->trial;
     block_choice *choice = &plan->choice;
@@ -99,7 +106,7 @@ static bool try_packings(search *self) {
         else
             choice->packed[SIDE_D] = packed;
     }
-    return (blocking_may_stream(plan) && try_flip(self, &choice->streams)) || improved;
+    return (may_stream(plan) && try_flip(self, &choice->streams)) || improved;
 }
 
 /* All that can change, if they are few. Else for each role the outermost that can shrink, or the
@@ -262,7 +269,8 @@ bool blocking_search(const machine *cpu, const block_method *method, const probl
     double least_cycles = arithmetic + problem_bytes(p) / 16;
     int threads = (int)fmax(1, fmin(least_cycles / CYCLES_WORTH_A_THREAD, workers_count()));
     /* Only the outer-product kernel loads less than it multiplies. */
-    if (1500 + arithmetic * (method->lane_role == MODE_M ? 1 : 4) / threads >= cycles_to_beat)
+    double kernel_cycles = arithmetic * (method->lane_role == MODE_M ? 1 : 4);
+    if (LEAST_CYCLES_OF_A_RUN + kernel_cycles / threads >= cycles_to_beat)
         return false;
     search self; /* too large to clear */
     self.best_score = cycles_to_beat;

@@ -153,8 +153,7 @@ static void compute_block(const sweep *self, const task_range *task, const block
         operands.c = operands.d;
         operands.beta = (brim_scalar){1, 0};
     }
-    plan->method->kernel(machine_kernels(plan->cpu, plan->p.compute))(&space->tables, &operands,
-                                                                      &space->background);
+    plan->method->kernel(blocking_kernels(plan))(&space->tables, &operands, &space->background);
 }
 
 static void locate_in_task(const sweep *self, const task_range *task, int64_t number,
@@ -235,8 +234,7 @@ static void join_parts(const void *shared, int64_t output, void *scratch) {
     workspace *space = open_workspace(self, scratch);
     char *sum = partial_sum(self, output, 0);
     for (int64_t part = 1; part < plan->schedule.parts; part++)
-        machine_kernels(plan->cpu, plan->p.compute)
-            ->add(sum, partial_sum(self, output, part), self->pack_bytes[SIDE_D]);
+        blocking_kernels(plan)->add(sum, partial_sum(self, output, part), self->pack_bytes[SIDE_D]);
     block here;
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
     locate(self, output, 0, &here);

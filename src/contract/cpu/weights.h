@@ -5,7 +5,7 @@
 
 /* clang-format off */
 #define BLOCKING_WEIGHTS(X) \
-    /* A block, and a run. */ \
+    /* Each block, and each call. */ \
     X(block)               /* finding it, and listing its runs */ \
     X(table_entry)         /* each time that the block's shape changes */ \
     X(start) \
@@ -57,7 +57,7 @@
     X(distant_b_term) \
     X(far_b_line) \
     X(aliased_b_term) \
-    X(stretch)             /* a run of terms */ \
+    X(term_run)            /* starting one */ \
     X(tile) \
     X(segment)             /* for each column */ \
     X(far_segment)         /* more, for a D past the first-level cache */ \

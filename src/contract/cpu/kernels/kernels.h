@@ -54,7 +54,7 @@ typedef struct block_tables {
 
 /* D = alpha * sum(A * B) + beta * C, all in the kernel's type. C is laid out as D. */
 typedef struct kernel_operands {
-    const char *a, *b, *c; /* b and c may be NULL */
+    const char *a, *b, *c; /* NULL if absent */
     char *d;
     brim_scalar alpha, beta;
     bool is_complex, conjugate_a, conjugate_b;
@@ -79,7 +79,7 @@ typedef struct arithmetic_kernels {
     void (*add)(void *sum, const void *term, int64_t bytes); /* whole, aligned vectors */
 } arithmetic_kernels;
 
-/* Up to two lists of offsets, for a copy. */
+/* Offsets on both sides of a copy. */
 typedef struct move_list {
     int64_t count;
     const int64_t *from, *to;

@@ -39,8 +39,7 @@ SPECIALIZED vector folded(vector x, bool is_complex) {
     return x;
 }
 
-/* Sums a limited number of terms from `first` on, since rounding errors grow with a sum's length.
- */
+/* Sums only so many terms from `first` on, since rounding errors grow with a sum's length. */
 SPECIALIZED void add_terms(product_sum *sums, const table *terms, int64_t first, const char **a,
                            const char **b, const int *lanes, int count, product_form form,
                            traffic *background) {
