@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include "base/error.h"
 #include "base/memory.h"
 
 #include <stdarg.h>
@@ -33,7 +34,9 @@ brim_status text_finish(text *out, char **string) {
     *out = (text){0};
     if (finished.failed) {
         free(finished.characters);
-        return BRIM_ERROR_OUT_OF_MEMORY;
+        /* Other calls may have set the message since the append failed. */
+        return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                    "the host is out of memory: a text of %zu bytes cannot grow", finished.length);
     }
     *string = finished.characters;
     return BRIM_OK;

@@ -13,9 +13,10 @@ brim_status plan_gpu_for_host_data(const brim_plan *plan, double cpu_seconds, br
     brim_device *best;
     const cuda_compiler *compiler;
     brim_status status = device_set_get(plan->devices, "auto", &best);
-    if (status == BRIM_OK && device_is_gpu(best) && device_compiler(best, &compiler) == BRIM_OK)
+    if (status == BRIM_OK && device_is_gpu(best) &&
+        (status = device_compiler(best, &compiler)) == BRIM_OK)
         *gpu = best;
-    return plan_may_stay_on_cpu(status) ? BRIM_OK : status;
+    return status == BRIM_ERROR_UNAVAILABLE || plan_may_stay_on_cpu(status) ? BRIM_OK : status;
 }
 
 /* Chooses the first GPU if that should finish in under `cpu_seconds`, transfers included. */

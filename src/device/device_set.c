@@ -233,9 +233,10 @@ static bool is_unreadable(const void *pointer) {
 
 /* Leaves *ordinal as it is unless the memory is on one of this platform's GPUs. */
 static brim_status ask_driver(platform *owner, const void *pointer, int *ordinal) {
-    const cuda_driver *driver = platform_loaded_driver(owner);
+    const cuda_driver *driver;
+    brim_status status = platform_loaded_driver(owner, &driver);
     if (!driver)
-        return BRIM_OK;
+        return status != BRIM_OK && is_unreadable(pointer) ? status : BRIM_OK;
     if (owner->forked)
         return is_unreadable(pointer) ? platform_fork_error(owner) : BRIM_OK;
     unsigned type = 0, managed = 0;
@@ -270,12 +271,13 @@ brim_status device_set_current(device_set *set, brim_device **device) {
     *device = NULL;
     for (int kind = 0; kind < PLATFORM_COUNT && !*device; kind++) {
         platform *owner = platform_get(kind);
-        const cuda_driver *driver = platform_loaded_driver(owner);
+        const cuda_driver *driver;
         CUcontext current;
         CUdevice handle;
         /* These fail if CUDA is not running. A fault is reported by the next real work. */
-        if (!driver || owner->forked || driver->cuCtxGetCurrent(&current) != CUDA_SUCCESS ||
-            !current || driver->cuCtxGetDevice(&handle) != CUDA_SUCCESS)
+        if (platform_loaded_driver(owner, &driver) != BRIM_OK || !driver || owner->forked ||
+            driver->cuCtxGetCurrent(&current) != CUDA_SUCCESS || !current ||
+            driver->cuCtxGetDevice(&handle) != CUDA_SUCCESS)
             continue;
         brim_device *gpu = NULL;
         TRY(get_gpu(set, kind, handle, &gpu));

@@ -103,7 +103,7 @@ brim_status nvrtc_load(int driver_version, const cuda_compiler **compiler) {
     /* NVRTC asks for this by name alone, which in a wheel finds it only if it is loaded. */
     char builtins[64];
     snprintf(builtins, sizeof builtins, "libnvrtc-builtins.so.%d.%d", major, minor);
-    library_open_beside(library, builtins);
+    TRY(library_open_beside(library, builtins));
 
     /* Only the file tells one patch release from another. */
     struct stat file = {0};

@@ -5,21 +5,29 @@
 #include "device/library.h"
 #include "device/nvrtc.h"
 
-#include <dlfcn.h>
 #include <link.h>
-#include <stdio.h>
 #include <string.h>
 
 #define DRIVER_SYMBOL(field, symbol, parameters) {#symbol, offsetof(cuda_driver, field)},
 #define GEMM_SYMBOL(field, symbol, parameters) {#symbol, offsetof(cuda_gemm, field)},
 
+static bool process_has_cuda(void);
+
 static brim_status load_cuda(platform *self) {
     static const library_symbol symbols[] = {CUDA_DRIVER_FUNCTIONS(DRIVER_SYMBOL)};
     static cuda_driver driver;
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return fail(BRIM_ERROR_UNAVAILABLE, "no NVIDIA driver is installed (%s)", dlerror());
-    TRY(library_bind(library, "the NVIDIA driver", symbols, COUNT_OF(symbols), &driver));
+    /* Kept, since a failing search is slow. But another library may know where to look. */
+    static bool absent;
+    library_search search = {0};
+    if (!absent || process_has_cuda())
+        library_try(&search, "libcuda.so.1");
+    absent = !search.library && search.status == BRIM_OK;
+    if (absent)
+        return fail(BRIM_ERROR_UNAVAILABLE,
+                    "no NVIDIA driver is installed: libcuda.so.1 is not on the library path");
+    if (!search.library)
+        return library_blocked(&search, "the NVIDIA driver");
+    TRY(library_bind(search.library, "the NVIDIA driver", symbols, COUNT_OF(symbols), &driver));
     self->driver = &driver;
     return BRIM_OK;
 }
@@ -78,17 +86,15 @@ platform *platform_get(int index) {
     return &platforms[index];
 }
 
-static brim_status load_driver(platform *self) {
-    if (self->driver)
-        return BRIM_OK;
+static brim_status load_locked(platform *self, brim_status (*load)(platform *)) {
     pthread_mutex_lock(&self->load_lock);
-    brim_status status = BRIM_OK;
-    if (self->load_failure[0])
-        status = fail(BRIM_ERROR_UNAVAILABLE, "%s", self->load_failure);
-    else if (!self->driver && (status = self->load(self)) != BRIM_OK)
-        snprintf(self->load_failure, sizeof self->load_failure, "%s", brim_last_error());
+    brim_status status = load(self);
     pthread_mutex_unlock(&self->load_lock);
     return status;
+}
+
+static brim_status load_driver(platform *self) {
+    return self->driver ? BRIM_OK : self->load(self);
 }
 
 brim_status platform_fork_error(const platform *self) {
@@ -146,7 +152,8 @@ brim_status platform_start(platform *self, int *count) {
     *count = 0;
     if (self->forked)
         return platform_fork_error(self);
-    TRY(load_driver(self));
+    if (!self->driver)
+        TRY(load_locked(self, load_driver));
     const cuda_driver *driver = self->driver;
     /* Set first, so that a fork during cuInit counts. */
     bool was_started = atomic_exchange(&self->started, true);
@@ -183,25 +190,33 @@ static bool process_has_cuda(void) {
     return saw_cuda;
 }
 
-const cuda_driver *platform_loaded_driver(platform *self) {
+brim_status platform_loaded_driver(platform *self, const cuda_driver **driver) {
+    *driver = NULL;
     /* Any library may have loaded CUDA, but only Brim gives out simulated memory. */
     if (!self->driver && self == &platforms[PLATFORM_CUDA] && process_has_cuda())
-        (void)load_driver(self);
-    return self->driver;
+        TRY(load_locked(self, load_driver));
+    *driver = self->driver;
+    return BRIM_OK;
 }
 
 /* 0 where there is no driver to suit. */
-static int driver_version(const platform *self) {
+static brim_status driver_version(const platform *self, int *version) {
     const cuda_driver *driver = self->driver;
-    int version;
-    return driver && driver->cuDriverGetVersion(&version) == CUDA_SUCCESS ? version : 0;
+    *version = 0;
+    CUresult result = driver ? driver->cuDriverGetVersion(version) : CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS || result == CUDA_ERROR_STUB_LIBRARY)
+        return BRIM_OK;
+    return platform_driver_error(self, self->kind, result, "cuDriverGetVersion");
 }
 
+/* These two are for CUDA alone: the simulator's tables all come with its driver. */
 static brim_status load_compiler(platform *self) {
     if (self->compiler)
         return BRIM_OK;
     const cuda_compiler *compiler;
-    TRY(nvrtc_load(driver_version(self), &compiler));
+    int version;
+    TRY(driver_version(self, &version));
+    TRY(nvrtc_load(version, &compiler));
     self->compiler = compiler;
     return BRIM_OK;
 }
@@ -212,18 +227,12 @@ static brim_status load_gemm(platform *self) {
     if (self->gemm)
         return BRIM_OK;
     void *library;
-    TRY(library_open_toolkit("cublas", "cublas", driver_version(self), &library));
+    int version;
+    TRY(driver_version(self, &version));
+    TRY(library_open_toolkit("cublas", "cublas", version, &library));
     TRY(library_bind(library, "cuBLAS", symbols, COUNT_OF(symbols), &gemm));
     self->gemm = &gemm;
     return BRIM_OK;
-}
-
-/* For CUDA alone: the simulator's tables all come with its driver. */
-static brim_status load_locked(platform *self, brim_status (*load)(platform *)) {
-    pthread_mutex_lock(&self->load_lock);
-    brim_status status = load(self);
-    pthread_mutex_unlock(&self->load_lock);
-    return status;
 }
 
 brim_status platform_compiler(platform *self, const cuda_compiler **compiler) {

@@ -15,7 +15,6 @@ typedef struct platform {
     _Atomic(const cuda_compiler *) compiler;
     _Atomic(const cuda_gemm *) gemm;
     const block_checker *checker; /* NULL for most; set before `driver` */
-    char load_failure[512];       /* kept, since a failing search is slow */
     atomic_bool started;
     bool in_child; /* this process was forked */
     bool forked;   /* and Brim had started the driver before that */
@@ -31,9 +30,9 @@ platform *platform_get(int index);
 brim_status platform_start(platform *self, int *count);
 
 /* The driver if something in this process has loaded it, and else NULL. */
-const cuda_driver *platform_loaded_driver(platform *self);
+brim_status platform_loaded_driver(platform *self, const cuda_driver **driver);
 
-/* Each loads its library on first need. */
+/* Each loads its library on first need, and tries again after a failure. */
 brim_status platform_compiler(platform *self, const cuda_compiler **compiler);
 brim_status platform_gemm(platform *self, const cuda_gemm **gemm);
 

@@ -33,6 +33,8 @@ static brim_status describe_steps(const network_call *c, brim_device *holder, si
         if (number <= last)
             describe_step(self, number, chosen, out);
         variant_destroy(chosen);
+        if (out->failed)
+            return BRIM_ERROR_OUT_OF_MEMORY;
     }
     return BRIM_OK;
 }
@@ -69,8 +71,7 @@ brim_status schedule_explain(brim_plan *plan, const brim_data *inputs, brim_data
     brim_status status = describe_steps(&c, holder, &peak, &steps);
     if (status == BRIM_OK) {
         describe_whole(&c, peak, &out);
-        out.failed |= steps.failed;
-        text_append(&out, "%s", steps.failed ? "" : steps.characters);
+        text_append(&out, "%s", steps.characters);
         status = text_finish(&out, explanation);
     }
     free(steps.characters);

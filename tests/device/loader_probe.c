@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,20 +33,33 @@ static void report_location(const void *pointer) {
     report(status, device ? device->name : "");
 }
 
-/* Of host memory, and of addresses that the host cannot read, as a GPU's are. */
+/* The host cannot read a GPU's addresses. */
+static void report_location_of_gpu_memory(void) {
+    report_location(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
 static void report_locations_in_child(void) {
     fflush(stdout);
     if (fork() == 0) {
         report_location("host");
-        report_location(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        report_location_of_gpu_memory();
         fflush(stdout);
         _exit(0);
     }
     wait(NULL);
 }
 
-/* The arguments are steps: "locate", "child", "load" (the driver, as another library would), a
- * driver version for which to open libstaged, or a device's name. */
+/* Takes away all further descriptors, or gives them back. */
+static void swap_descriptor_limit(void) {
+    static rlim_t other;
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){other, limit.rlim_max});
+    other = limit.rlim_cur;
+}
+
+/* The arguments are steps: "locate", "locate-gpu", "child", "descriptors", a driver's file to load
+ * as another library would, a driver version for which to open libstaged, or a device's name. */
 int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         int version = (int)strtol(argv[i], NULL, 10);
@@ -55,10 +69,14 @@ int main(int argc, char **argv) {
             report(status, status == BRIM_OK ? library_path(library) : "");
         } else if (strcmp(argv[i], "locate") == 0) {
             report_location(argv);
+        } else if (strcmp(argv[i], "locate-gpu") == 0) {
+            report_location_of_gpu_memory();
         } else if (strcmp(argv[i], "child") == 0) {
             report_locations_in_child();
-        } else if (strcmp(argv[i], "load") == 0) {
-            printf("%s\n", dlopen("libcuda.so.1", RTLD_NOW) ? "loaded" : dlerror());
+        } else if (strcmp(argv[i], "descriptors") == 0) {
+            swap_descriptor_limit();
+        } else if (strstr(argv[i], "libcuda")) {
+            printf("%s\n", dlopen(argv[i], RTLD_NOW) ? "loaded" : dlerror());
         } else {
             report_device(argv[i]);
         }
