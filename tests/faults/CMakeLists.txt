@@ -1,4 +1,6 @@
-add_library(fault_harness OBJECT EXCLUDE_FROM_ALL calls.c inject.c judge.c ledger.c sweep.c)
+add_library(fault_harness OBJECT EXCLUDE_FROM_ALL calls.c inject.c judge.c ledger.c stand_in.c
+                                                 sweep.c)
+target_compile_definitions(fault_harness PRIVATE SIMULATOR="$<TARGET_FILE:brim_sim>")
 target_link_libraries(fault_harness PUBLIC test_support brim_internal brim_sim)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS calls.c)
@@ -10,6 +12,7 @@ foreach(name contract scope pool)
   brim_test(faults_${name} LIBRARIES fault_harness DEVICES cpu sim)
 endforeach()
 brim_test(faults_launch LIBRARIES fault_harness DEVICES sim)
+brim_test(faults_loading LIBRARIES fault_harness DEVICES sim)
 brim_test(faults_harness LIBRARIES fault_harness DEVICES sim)
 
 # The wrapping reaches only what is linked in, so this one does not use libbrim_tapp.so.

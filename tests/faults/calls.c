@@ -2,10 +2,14 @@
  * not. The build takes its list of --wrap options from this file. */
 #include "faults/inject.h"
 #include "faults/ledger.h"
+#include "faults/stand_in.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -281,6 +285,48 @@ int __wrap_scandirat(int folder, const char *path, struct dirent ***entries,
     if (count > 0)
         ledger_add(*entries, 0, "scandirat");
     return count;
+}
+
+__typeof__(glob) __real_glob, __wrap_glob;
+int __wrap_glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found) {
+    if (fails(CALL_HOST, "glob"))
+        return GLOB_NOSPACE;
+    int result = __real_glob(pattern, flags, on_error, found);
+    if (result == 0)
+        ledger_add(found->gl_pathv, 0, "glob");
+    return result;
+}
+
+__typeof__(globfree) __real_globfree, __wrap_globfree;
+void __wrap_globfree(glob_t *found) {
+    ledger_remove(found->gl_pathv);
+    __real_globfree(found);
+}
+
+/* Why the last dlopen() failed, if it was made to. */
+static char loader_complaint[2 * PATH_MAX];
+
+__typeof__(dlopen) __real_dlopen, __wrap_dlopen;
+void *__wrap_dlopen(const char *file, int flags) {
+    *loader_complaint = '\0';
+    if (!fails(CALL_LOAD, "dlopen"))
+        return __real_dlopen(flags & RTLD_NOLOAD ? file : stand_in_file(file), flags);
+    snprintf(loader_complaint, sizeof loader_complaint, "%s: cannot open shared object file: %s",
+             file, strerror(errno));
+    return NULL;
+}
+
+__typeof__(dlerror) __real_dlerror, __wrap_dlerror;
+char *__wrap_dlerror(void) {
+    return *loader_complaint ? loader_complaint : __real_dlerror();
+}
+
+__typeof__(dlsym) __real_dlsym, __wrap_dlsym;
+void *__wrap_dlsym(void *library, const char *name) {
+    if (fails(CALL_LOAD, "dlsym"))
+        return NULL;
+    void *address = stand_in_symbol(name);
+    return address ? address : __real_dlsym(library, name);
 }
 
 // NOLINTEND(bugprone-reserved-identifier)

@@ -1,5 +1,6 @@
 #include "faults/inject.h"
 
+#include "base/integer.h"
 #include "base/text.h"
 #include "device/platform.h"
 #include "faults/ledger.h"
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static fault_plan planned;
 static fault_log *record;
@@ -45,7 +47,12 @@ void inject_stop(void) {
     failing_kind = -1;
 }
 
+bool inject_has_failed(void) {
+    return planned.first > 0 && record->calls >= planned.first;
+}
+
 void inject_pause(void) {
+    settle_release();
     pauses++;
 }
 
@@ -54,7 +61,7 @@ void inject_resume(void) {
 }
 
 int inject_decide(call_kind kind, const char *name) {
-    static const int second_codes[CALL_KINDS] = {ENOMEM, CUDA_ERROR_INVALID_VALUE, EDQUOT};
+    static const int second_codes[CALL_KINDS] = {ENOMEM, CUDA_ERROR_INVALID_VALUE, EDQUOT, EACCES};
     if (pauses)
         return 0;
     if (!counting)
@@ -121,8 +128,53 @@ static brim_status compile(const compile_request *request, compile_result *resul
     return status;
 }
 
+/* True times would make a plan that measures call differently in each trial. With these, some
+ * candidates win and some lose. */
+static CUresult give_fixed_time(float *milliseconds, CUevent start, CUevent end) {
+    static int asked;
+    CUresult result = brim_sim_tables()->driver->cuEventElapsedTime(milliseconds, start, end);
+    asked++;
+    *milliseconds = asked % 2 ? 1 : 1 / (float)asked;
+    return result;
+}
+
+/* A user object that could not be released rightly keeps its data, which is then found here. */
+static struct destructor {
+    CUhostFn function;
+    void *data;
+} destructors[64];
+static atomic_int destructors_due;
+
+static void run_destructor(void *noted) {
+    struct destructor *self = noted;
+    self->function(self->data);
+    self->data = NULL;
+    destructors_due--;
+}
+
+static CUresult create_watched_object(CUuserObject *object, void *data, CUhostFn destroy,
+                                      unsigned references, unsigned flags) {
+    static int count;
+    CHECK(count < COUNT_OF(destructors));
+    CUresult result = brim_sim_tables()->driver->cuUserObjectCreate(
+        object, &destructors[count], run_destructor, references, flags);
+    if (result == CUDA_SUCCESS) {
+        destructors[count++] = (struct destructor){destroy, data};
+        destructors_due++;
+    }
+    return result;
+}
+
+void inject_await_destructors(void) {
+    brim_sim_resources live = {.size = sizeof live};
+    CHECK_OK(brim_sim_live(&live));
+    while (destructors_due > live.user_objects)
+        usleep(100);
+}
+
 void inject_into_simulator(const char *cache_folder) {
     static cuda_compiler remembering;
+    static cuda_driver repeatable;
     const cuda_tables *tables = brim_sim_tables();
     remembering = (cuda_compiler){tables->compiler->identity, compile};
     remembering.identity();
@@ -130,6 +182,10 @@ void inject_into_simulator(const char *cache_folder) {
     compiled.limit = INT64_MAX;
     platform *simulator = platform_get(PLATFORM_SIM);
     CHECK_OK(simulator->load(simulator));
+    repeatable = *tables->driver;
+    repeatable.cuEventElapsedTime = give_fixed_time;
+    repeatable.cuUserObjectCreate = create_watched_object;
+    simulator->driver = &repeatable;
     simulator->compiler = &remembering;
     tables->intercept(decide_for_driver);
 }

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef enum call_kind { CALL_HOST, CALL_DRIVER, CALL_FILE, CALL_KINDS } call_kind;
+typedef enum call_kind { CALL_HOST, CALL_DRIVER, CALL_FILE, CALL_LOAD, CALL_KINDS } call_kind;
 
 /* A code for files, beside errno's: a read or a write moves only half of its bytes. */
 enum { SHORT_TRANSFER = -1 };
@@ -32,6 +32,9 @@ typedef struct fault_log {
 void inject_start(fault_plan plan, fault_log *log);
 void inject_stop(void);
 
+/* Whether the first of the planned failures has happened. */
+bool inject_has_failed(void);
+
 /* Between these, calls are the harness's own. They nest. */
 void inject_pause(void);
 void inject_resume(void);
@@ -42,5 +45,8 @@ int inject_decide(call_kind kind, const char *name);
 /* Routes the simulator's driver and compiler through here. Compiled code is kept in `cache_folder`,
  * so that a trial can compile without waiting for the compiler. It does not start the simulator. */
 void inject_into_simulator(const char *cache_folder);
+
+/* Waits for the destructors of the user objects that have died, which run on other threads. */
+void inject_await_destructors(void);
 
 #endif

@@ -54,6 +54,10 @@ static bool is_the_injected_error(brim_status status, fault_plan plan, const fau
         return is_driver_error(status, plan, log->names[plan.first]);
     if (brim_last_driver_error() != 0)
         return false;
+    if (log->kinds[plan.first] == CALL_LOAD)
+        return status == BRIM_ERROR_UNAVAILABLE &&
+               first_error_says(strcmp(log->names[plan.first], "dlsym") == 0 ? "lacks"
+                                                                             : strerror(plan.code));
     if (log->kinds[plan.first] == CALL_FILE)
         return status == BRIM_ERROR_IO &&
                (plan.code == SHORT_TRANSFER || first_error_says(strerror(plan.code)));
@@ -61,7 +65,7 @@ static bool is_the_injected_error(brim_status status, fault_plan plan, const fau
            (first_error_says("host") || first_error_says("cpu is out of memory"));
 }
 
-/* Brim may get round a lack of memory, a file that it can do without, and a question. */
+/* Brim may get round a lack of memory, a file or library that it can do without, and a question. */
 static bool may_be_handled(fault_plan plan, const fault_log *log) {
     return plan.first == 0 || plan.first > log->calls || log->kinds[plan.first] != CALL_DRIVER ||
            plan.code == CUDA_ERROR_OUT_OF_MEMORY || is_question(log->names[plan.first]);
@@ -183,6 +187,7 @@ void judge_trial(const flow *subject, trial *given, const double *expected, faul
     status = subject->clean_up(given, status);
     CLEAN_UP(status, end_context(subject, given, log));
     inject_stop();
+    inject_await_destructors();
     check_status(status, retried ? (fault_plan){0} : plan, log);
     report->failed = retried || (status != BRIM_OK && !is_lasting(log->names[plan.first]));
     if (memcmp(original, given->inputs, input_bytes) != 0)

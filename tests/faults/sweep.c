@@ -110,7 +110,8 @@ static void fail_call(sweeper *self, int number) {
                   {CALL_DRIVER, CUDA_ERROR_OUT_OF_MEMORY, true, false, false},
                   {CALL_DRIVER, CUDA_ERROR_ILLEGAL_ADDRESS, false, true, false},
                   {CALL_FILE, EIO, true, true, true},
-                  {CALL_FILE, SHORT_TRANSFER, true, false, false}};
+                  {CALL_FILE, SHORT_TRANSFER, true, false, false},
+                  {CALL_LOAD, EMFILE, true, true, true}};
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
         if (faults[i].kind != self->clean.kinds[number])
             continue;
@@ -198,8 +199,10 @@ static int count_complaints(const flow *subject, unsigned seconds, int most) {
         counts[self->clean.kinds[number]]++;
         fail_call(self, number);
     }
-    printf("%s: %d host allocations, %d driver calls and %d file operations; %d trials\n",
-           subject->name, counts[CALL_HOST], counts[CALL_DRIVER], counts[CALL_FILE], self->trials);
+    printf("%s: %d host allocations, %d driver calls, %d file operations and %d loader calls; %d "
+           "trials\n",
+           subject->name, counts[CALL_HOST], counts[CALL_DRIVER], counts[CALL_FILE],
+           counts[CALL_LOAD], self->trials);
     int complaints = self->complaints;
     if (complaints == 0 && !makes_call(&self->clean, subject->telling_call))
         FAIL("%s never calls %s", subject->name, subject->telling_call);

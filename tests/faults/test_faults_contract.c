@@ -1,7 +1,9 @@
 /* Contractions and einsums under every failure. */
 #include "contract/room.h"
+#include "faults/inject.h"
 #include "faults/sweep.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_OPERANDS = 13, MOST_MODES = 4, LETTERS = 128 };
@@ -14,7 +16,10 @@ typedef struct job {
     int64_t extents[LETTERS];
     const char *strategy;
     size_t memory_limit;
-    enum { ON_HOST, OUTPUT_ON_DEVICE, ON_DEVICE } placement;
+    enum { ON_HOST, OUTPUT_ON_DEVICE, ON_DEVICE, IN_BUFFERS } placement;
+    brim_tuning tuning;
+    bool is_captured, is_slow;
+    const char *explained; /* words in the plan, if it is the kind that is meant; may be NULL */
 } job;
 
 typedef struct shapes {
@@ -70,6 +75,7 @@ typedef struct state {
     brim_stream *stream;
     brim_plan *plan;
     void *blocks[MOST_OPERANDS];
+    brim_buffer buffers[MOST_OPERANDS];
     int uploaded, attempts;
 } state;
 
@@ -82,6 +88,29 @@ static bool is_on_device(const trial *self, const shapes *all, int operand) {
     return wanted->placement >= (operand < all->input_count ? ON_DEVICE : OUTPUT_ON_DEVICE);
 }
 
+/* Between the harness's copy of an operand and its block or buffer. */
+static brim_status move(trial *self, const shapes *all, int operand, brim_access access) {
+    const job *wanted = self->variant;
+    state *own = self->state;
+    size_t bytes = all->elements[operand] * sizeof(double);
+    void *host = on_host(self, all, operand), *held;
+    if (wanted->placement == IN_BUFFERS) {
+        brim_buffer *buffer = &own->buffers[operand];
+        if (!buffer->record)
+            TRY(brim_buffer_create(self->context, bytes, buffer));
+        TRY(brim_buffer_acquire(*buffer, access, NULL, &held));
+        memcpy(access == BRIM_READ ? host : held, access == BRIM_READ ? held : host, bytes);
+        return brim_buffer_release(*buffer, NULL);
+    }
+    if (!is_on_device(self, all, operand))
+        return BRIM_OK;
+    if (!own->blocks[operand])
+        TRY(brim_alloc(brim_device_pool(self->device), bytes, own->stream, &own->blocks[operand]));
+    held = own->blocks[operand];
+    return brim_copy(access == BRIM_READ ? host : held, access == BRIM_READ ? held : host, bytes,
+                     own->stream);
+}
+
 /* An input goes only once, so that a failed run's damage to it would show. */
 static brim_status upload(trial *self, const shapes *all) {
     state *own = self->state;
@@ -90,14 +119,8 @@ static brim_status upload(trial *self, const shapes *all) {
     for (size_t i = 0; i < all->elements[all->input_count]; i++)
         self->outputs[i] = (double)i;
     for (int operand = own->uploaded; operand <= all->input_count; operand++) {
-        void **block = &own->blocks[operand];
-        size_t bytes = all->elements[operand] * sizeof(double);
         own->uploaded = operand;
-        if (!is_on_device(self, all, operand))
-            continue;
-        if (!*block)
-            TRY(brim_alloc(brim_device_pool(self->device), bytes, own->stream, block));
-        TRY(brim_copy(*block, on_host(self, all, operand), bytes, own->stream));
+        TRY(move(self, all, operand, BRIM_WRITE));
     }
     return BRIM_OK;
 }
@@ -106,10 +129,59 @@ static brim_status upload(trial *self, const shapes *all) {
 static brim_status download(trial *self, const shapes *all) {
     state *own = self->state;
     for (int operand = 0; operand <= all->input_count; operand++)
-        if (is_on_device(self, all, operand))
-            TRY(brim_copy(on_host(self, all, operand), own->blocks[operand],
-                          all->elements[operand] * sizeof(double), own->stream));
+        TRY(move(self, all, operand, BRIM_READ));
     return brim_stream_synchronize(own->stream);
+}
+
+/* The program's own calls of the driver do not fail. */
+static void begin_capture(const brim_stream *stream) {
+    const cuda_driver *driver = stream->device->driver;
+    inject_pause();
+    CHECK(driver->cuCtxSetCurrent(stream->device->context) == 0 &&
+          driver->cuStreamBeginCapture(stream->handle, CU_STREAM_CAPTURE_MODE_GLOBAL) == 0);
+    inject_resume();
+}
+
+/* A run that fails must not have spoilt the capture. */
+static void end_capture(const brim_stream *stream, bool launches) {
+    const cuda_driver *driver = stream->device->driver;
+    CUgraph graph;
+    CUgraphExec executable;
+    inject_pause();
+    CHECK_EQUAL(driver->cuStreamEndCapture(stream->handle, &graph), 0);
+    if (launches)
+        CHECK(driver->cuGraphInstantiate(&executable, graph, 0) == 0 &&
+              driver->cuGraphLaunch(executable, stream->handle) == 0 &&
+              driver->cuStreamSynchronize(stream->handle) == 0 &&
+              driver->cuGraphExecDestroy(executable) == 0);
+    CHECK_EQUAL(driver->cuGraphDestroy(graph), 0);
+    inject_await_destructors();
+    inject_resume();
+}
+
+static brim_status run_plan(trial *self, const shapes *all) {
+    const job *wanted = self->variant;
+    state *own = self->state;
+    brim_data data[MOST_OPERANDS] = {0};
+    for (int operand = 0; operand <= all->input_count; operand++) {
+        data[operand].buffer = own->buffers[operand];
+        data[operand].pointer =
+            is_on_device(self, all, operand) ? own->blocks[operand] : on_host(self, all, operand);
+    }
+    brim_run_options run = {sizeof run, .beta = &(brim_scalar){BETA, 0}, .stream = own->stream};
+    if (wanted->is_captured)
+        begin_capture(own->stream);
+    brim_status status = brim_plan_run(own->plan, data, data[all->input_count], &run);
+    if (wanted->is_captured)
+        end_capture(own->stream, status == BRIM_OK);
+    if (status != BRIM_OK || !wanted->explained)
+        return status;
+    char *explanation;
+    TRY(brim_plan_explain(own->plan, data, data[all->input_count], &run, &explanation));
+    if (!inject_has_failed() && !strstr(explanation, wanted->explained))
+        FAIL("the plan does not say \"%s\":\n%s", wanted->explained, explanation);
+    free(explanation);
+    return BRIM_OK;
 }
 
 static brim_status contract(trial *self) {
@@ -121,27 +193,24 @@ static brim_status contract(trial *self) {
     if (!own->stream)
         TRY(brim_stream_create(self->device, &own->stream));
     brim_plan_options options = {sizeof options, .device = self->device,
-                                 .strategy = wanted->strategy,
-                                 .memory_limit = wanted->memory_limit};
+                                 .strategy = wanted->strategy, .memory_limit = wanted->memory_limit,
+                                 .tuning = wanted->tuning};
     if (!own->plan)
         TRY(brim_plan_einsum(wanted->equation, all.input_count, all.layouts,
                              &all.layouts[all.input_count], &options, &own->plan));
     TRY(upload(self, &all));
-    brim_data data[MOST_OPERANDS] = {0};
-    for (int operand = 0; operand <= all.input_count; operand++)
-        data[operand].pointer =
-            is_on_device(self, &all, operand) ? own->blocks[operand] : on_host(self, &all, operand);
-    brim_run_options run = {sizeof run, .beta = &(brim_scalar){BETA, 0}, .stream = own->stream};
-    TRY(brim_plan_run(own->plan, data, data[all.input_count], &run));
+    TRY(run_plan(self, &all));
     return wanted->placement != ON_HOST ? download(self, &all) : BRIM_OK;
 }
 
 static brim_status clean_up(trial *self, brim_status status) {
     state *own = self->state;
     brim_plan_destroy(own->plan);
-    for (int operand = 0; operand < MOST_OPERANDS; operand++)
+    for (int operand = 0; operand < MOST_OPERANDS; operand++) {
         CLEAN_UP(status,
                  brim_free(brim_device_pool(self->device), own->blocks[operand], own->stream));
+        CLEAN_UP(status, brim_buffer_destroy(own->buffers[operand]));
+    }
     CLEAN_UP(status, brim_stream_destroy(own->stream));
     return status;
 }
@@ -150,7 +219,10 @@ static bool on_cpu(void) {
     return strcmp(test_device_name(), "cpu") == 0;
 }
 
+/* A job with no telling call for the CPU is for a GPU alone. */
 static void sweep_job(const job *wanted, const char *call_on_cpu, const char *call_on_gpu) {
+    if (on_cpu() && !call_on_cpu)
+        return;
     shapes all = {0};
     read_shapes(wanted, &all);
     sweep(&(flow){.name = wanted->equation,
@@ -161,7 +233,7 @@ static void sweep_job(const job *wanted, const char *call_on_cpu, const char *ca
                   .reference = sum_directly,
                   .work = contract,
                   .clean_up = clean_up,
-                  .is_slow = all.elements[0] * sizeof(double) >= ROOM_LEAST_BYTES,
+                  .is_slow = wanted->is_slow,
                   .telling_call = on_cpu() ? call_on_cpu : call_on_gpu});
 }
 
@@ -193,25 +265,43 @@ static void a_sliced_einsum(void) {
                      {['a'] = 2, ['b'] = 2, ['c'] = 2, ['d'] = 2},
                      .strategy = "plain",
                      .memory_limit = 48,
-                     .placement = ON_DEVICE},
+                     .placement = ON_DEVICE,
+                     .explained = "sliced:"},
               "mmap", "cuLaunchKernel");
+}
+
+/* Each slice's operands stream through the GPU. */
+static void a_sliced_einsum_of_host_data(void) {
+    sweep_job(&(job){"ai,bi,aj,bj->a",
+                     {['a'] = 12, ['b'] = 12, ['i'] = 12, ['j'] = 12},
+                     "plain",
+                     2048,
+                     ON_HOST,
+                     .is_slow = true,
+                     .explained = "sliced:"},
+              NULL, "cuMemHostAlloc");
 }
 
 /* It takes several tiles of the output, each of several terms, and some are ragged or scattered. */
 static void a_tiled_contraction(void) {
-    if (on_cpu())
-        return;
-    sweep_job(&(job){"ki,kj->ij", {['i'] = 11, ['j'] = 6, ['k'] = 13}, "plain", 1536, ON_HOST},
+    sweep_job(&(job){"ki,kj->ij",
+                     {['i'] = 11, ['j'] = 6, ['k'] = 13},
+                     "plain",
+                     1536,
+                     ON_HOST,
+                     .explained = "tiles:"},
               NULL, "cuStreamWaitEvent");
 }
 
 /* It is large enough to be planned again, in smaller tiles, when memory runs out. */
 static void tiles_are_added_to_an_output_on_the_device(void) {
-    if (on_cpu())
-        return;
-    sweep_job(
-        &(job){"ik,k->i", {['i'] = 2, ['k'] = ROOM_LEAST_BYTES / 16}, "plain", 0, OUTPUT_ON_DEVICE},
-        NULL, "cuEventRecord");
+    sweep_job(&(job){"ik,k->i",
+                     {['i'] = 2, ['k'] = ROOM_LEAST_BYTES / 16},
+                     "plain",
+                     0,
+                     OUTPUT_ON_DEVICE,
+                     .is_slow = true},
+              NULL, "cuEventRecord");
 }
 
 /* Over ten operands, the order comes from the other search. That needs no GPU. */
@@ -223,7 +313,60 @@ static void an_einsum_of_many_operands(void) {
     sweep_job(&chain, "reallocarray", "cuLaunchKernel");
 }
 
+static void a_contraction_of_buffers(void) {
+    sweep_job(
+        &(job){"ik,jk->ij", {['i'] = 4, ['j'] = 3, ['k'] = 5}, "plain", .placement = IN_BUFFERS},
+        "mmap", "cuLaunchKernel");
+}
+
+static void an_einsum_of_buffers(void) {
+    sweep_job(&(job){"ab,bc,c->a",
+                     {['a'] = 2, ['b'] = 3, ['c'] = 2},
+                     "plain",
+                     0,
+                     IN_BUFFERS,
+                     .explained = "step 1",
+                     .is_slow = !on_cpu()},
+              "mmap", "cuLaunchKernel");
+}
+
+static void a_plan_is_specialized(void) {
+    sweep_job(&(job){"ik,k->i",
+                     {['i'] = 4, ['k'] = 5},
+                     "lanes",
+                     0,
+                     ON_DEVICE,
+                     BRIM_TUNING_SPECIALIZE,
+                     .explained = "specialized"},
+              NULL, "cuLaunchKernel");
+}
+
+/* It adds into D, so the candidates write to a temporary. */
+static void a_plan_is_measured(void) {
+    sweep_job(&(job){"ik,ik->i",
+                     {['i'] = 6, ['k'] = 40},
+                     "lanes",
+                     0,
+                     ON_DEVICE,
+                     .tuning = BRIM_TUNING_MEASURE},
+              NULL, "cuEventElapsedTime");
+}
+
+/* The first run, which compiles, starts cuBLAS and takes temporaries. */
+static void a_permuted_product_is_captured(void) {
+    sweep_job(&(job){"aib,bja->ij",
+                     {['a'] = 2, ['b'] = 3, ['i'] = 4, ['j'] = 3},
+                     "permute",
+                     0,
+                     ON_DEVICE,
+                     .is_captured = true},
+              NULL, "cuGraphRetainUserObject");
+}
+
 TEST_MAIN(TEST_CASE(a_contraction_of_host_data), TEST_CASE(a_contraction_through_temporaries),
-          TEST_CASE(a_matrix_product), TEST_CASE(a_sliced_einsum), TEST_CASE(a_tiled_contraction),
+          TEST_CASE(a_matrix_product), TEST_CASE(a_sliced_einsum),
+          TEST_CASE(a_sliced_einsum_of_host_data), TEST_CASE(a_tiled_contraction),
           TEST_CASE(tiles_are_added_to_an_output_on_the_device),
-          TEST_CASE(an_einsum_of_many_operands))
+          TEST_CASE(an_einsum_of_many_operands), TEST_CASE(a_contraction_of_buffers),
+          TEST_CASE(an_einsum_of_buffers), TEST_CASE(a_plan_is_specialized),
+          TEST_CASE(a_plan_is_measured), TEST_CASE(a_permuted_product_is_captured))

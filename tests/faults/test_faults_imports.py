@@ -15,8 +15,8 @@ HARMLESS = r"""
   | pthread_(mutex_\w+|cond_\w+|once|self|equal|detach|sigmask|getspecific|setname_np)
   | pthread_[gs]etaffinity_np
 """
-# They only find and load libraries, which tests/device/test_loader.py makes fail.
-LOADING = r"dl(open|sym|error|info|addr1|_iterate_phdr) | glob(free)? | realpath | dirname | stat"
+# They only ask where a library is, and how large.
+LOADING = r"dl(info|addr1|_iterate_phdr) | realpath | dirname | stat"
 # What the C library turns two of the wrapped functions into.
 ALIASES = {"cxa_atexit": "atexit", "register_atfork": "pthread_atfork"}
 

@@ -110,7 +110,7 @@ static void average_terms(const trial *given, double *outputs) {
         outputs[i] = (given->inputs[i] + given->inputs[COUNT + i]) / 2;
 }
 
-/* On the simulator the second term goes from one GPU straight to the other. */
+/* On the simulator the second term goes from one GPU straight to the other, and a GPU sums. */
 static brim_status travel(trial *self) {
     state *own = self->state;
     brim_device *far;
@@ -125,6 +125,7 @@ static brim_status travel(trial *self) {
     TRY(brim_buffer_copy(own->terms[2], own->terms[1], false));
     TRY(brim_buffer_prefetch(own->terms[2], self->device));
     TRY(access_on_host(own->terms[2], BRIM_READ_WRITE, NULL));
+    TRY(brim_buffer_prefetch(own->terms[0], self->device));
     brim_layout layout = {BRIM_F64, 1, (int64_t[]){COUNT}, NULL};
     brim_tensor pair[] = {{layout, {.buffer = own->terms[0]}}, {layout, {.buffer = own->terms[2]}}};
     return brim_average(self->context, 2, pair, &(brim_tensor){layout, {.pointer = self->outputs}});

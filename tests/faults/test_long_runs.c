@@ -17,6 +17,8 @@ static struct {
     brim_device *device;
     brim_stream *stream;
     double *values, *results; /* on the device; element i of the first is i */
+    double host_values[ELEMENTS];
+    brim_buffer buffer;
     brim_kernel *kernel;
 } rig;
 
@@ -28,7 +30,7 @@ typedef struct usage {
     int64_t heap, pools, driver_objects;
 } usage;
 
-/* A sanitizer has a heap of its own. */
+/* A sanitizer has a heap. */
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizers' name
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
@@ -54,16 +56,16 @@ static usage measure(void) {
 }
 
 static void open_rig(void) {
-    static double host[ELEMENTS];
     for (int i = 0; i < ELEMENTS; i++)
-        host[i] = i;
+        rig.host_values[i] = i;
     CHECK_OK(brim_context_create(&rig.context));
     CHECK_OK(brim_device_get(rig.context, test_device_name(), &rig.device));
     CHECK_OK(brim_stream_create(rig.device, &rig.stream));
     brim_pool *pool = brim_device_pool(rig.device);
-    CHECK_OK(brim_alloc(pool, sizeof host, rig.stream, (void **)&rig.values));
+    CHECK_OK(brim_alloc(pool, sizeof rig.host_values, rig.stream, (void **)&rig.values));
     CHECK_OK(brim_alloc(pool, sizeof(double[2]), rig.stream, (void **)&rig.results));
-    CHECK_OK(brim_copy(rig.values, host, sizeof host, rig.stream));
+    CHECK_OK(brim_copy(rig.values, rig.host_values, sizeof rig.host_values, rig.stream));
+    CHECK_OK(brim_buffer_wrap(rig.context, rig.host_values, sizeof rig.host_values, &rig.buffer));
 }
 
 static void expect_results(double first, double second) {
@@ -98,18 +100,24 @@ static int64_t rounds_wanted(void) {
 
 static void close_rig(void) {
     CHECK_OK(brim_kernel_destroy(rig.kernel));
+    CHECK_OK(brim_buffer_destroy(rig.buffer));
     CHECK_OK(brim_stream_destroy(rig.stream));
     CHECK_OK(brim_context_destroy(rig.context));
     rig.kernel = NULL;
 }
 
-/* No two have the same strides. Every sixteenth has three inputs, and so an intermediate. */
+/* No two have the same strides. Every sixteenth has three inputs, and so an intermediate. Every
+ * seventeenth has its matrix on the host, and every nineteenth in a buffer of its own. */
 static void use_plan(int64_t number) {
     int64_t down = 2 + number % ROWS, across = 1 + number / ROWS;
     int count = number % 16 == 0 ? 3 : 2;
     brim_tensor matrix = {{BRIM_F64, 2, (int64_t[]){2, 2}, (int64_t[]){down, across}},
                           {.pointer = rig.values}};
     brim_tensor vector = {{BRIM_F64, 1, (int64_t[]){2}, NULL}, {.pointer = rig.values + 1}};
+    if (number % 17 == 0)
+        matrix.data.pointer = rig.host_values;
+    else if (number % 19 == 0)
+        matrix.data = (brim_data){.buffer = rig.buffer};
     brim_plan_options plan = {sizeof plan, .device = rig.device};
     brim_run_options run = {sizeof run, .stream = rig.stream};
     CHECK_OK(brim_einsum(count == 3 ? "ik,k,i->i" : "ik,k->i", count,
