@@ -18,6 +18,9 @@
 /* The first trial may have to compile kernels. */
 enum { PATIENCE_SECONDS = 300, MOST_COMPLAINTS = 12, COMPLAINT_BYTES = 4096, SECOND_FAULTS = 1 };
 
+/* Of a slow flow's calls, this many meet every fault by default. */
+static const double SLOW_SHARE = 1.0 / 16;
+
 typedef struct sweeper {
     const flow *subject;
     unsigned seconds;
@@ -87,6 +90,9 @@ static bool try_plan(sweeper *self, fault_plan plan, bool retries) {
         note_complaint(self, plan, status ? "" : "a temporary file is left");
     else if (plan.first && self->report->log.names[plan.first] != self->clean.names[plan.first])
         note_complaint(self, plan, "the flow's calls vary from run to run");
+    /* Waiting for more hangs would only run into the test's own time limit. */
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        self->most_complaints = self->complaints;
     return self->complaints == complaints;
 }
 
@@ -94,7 +100,8 @@ static void try_second_faults(sweeper *self, fault_plan plan) {
     if (!try_plan(self, plan, false))
         return;
     int calls = self->report->log.calls;
-    double chance = self->thorough ? 1 : SECOND_FAULTS / (double)(calls - plan.first + 1);
+    bool tries_all = self->thorough && self->subject->pace != PACE_SLOWEST;
+    double chance = tries_all ? 1 : SECOND_FAULTS / (double)(calls - plan.first + 1);
     for (plan.second = plan.first + 1; plan.second <= calls; plan.second++)
         if (plan.second == plan.first + 1 || test_random_chance(&self->random, chance))
             try_plan(self, plan, false);
@@ -112,11 +119,13 @@ static void fail_call(sweeper *self, int number) {
                   {CALL_FILE, EIO, true, true, true},
                   {CALL_FILE, SHORT_TRANSFER, true, false, false},
                   {CALL_LOAD, EMFILE, true, true, true}};
+    bool is_spared = self->subject->pace != PACE_QUICK && !self->thorough &&
+                     !test_random_chance(&self->random, SLOW_SHARE);
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
         if (faults[i].kind != self->clean.kinds[number])
             continue;
         fault_plan plan = {.first = number, .code = faults[i].code};
-        if (self->subject->is_slow && !self->thorough) {
+        if (is_spared) {
             if (plan.code == ENOMEM || plan.code == CUDA_ERROR_OUT_OF_MEMORY)
                 try_plan(self, plan, true);
             continue;
@@ -178,11 +187,11 @@ static void end(sweeper *self) {
     free(self);
 }
 
-static bool makes_call(const fault_log *log, const char *name) {
+static int count_calls(const fault_log *log, const char *name) {
+    int count = 0;
     for (int number = 1; number <= log->calls; number++)
-        if (strcmp(log->names[number], name) == 0)
-            return true;
-    return false;
+        count += strcmp(log->names[number], name) == 0;
+    return count;
 }
 
 static int count_complaints(const flow *subject, unsigned seconds, int most) {
@@ -204,8 +213,9 @@ static int count_complaints(const flow *subject, unsigned seconds, int most) {
            subject->name, counts[CALL_HOST], counts[CALL_DRIVER], counts[CALL_FILE],
            counts[CALL_LOAD], self->trials);
     int complaints = self->complaints;
-    if (complaints == 0 && !makes_call(&self->clean, subject->telling_call))
-        FAIL("%s never calls %s", subject->name, subject->telling_call);
+    int telling_calls = count_calls(&self->clean, subject->telling_call);
+    if (complaints == 0 && telling_calls <= subject->telling_repeats)
+        FAIL("%s calls %s only %d times", subject->name, subject->telling_call, telling_calls);
     end(self);
     return complaints;
 }

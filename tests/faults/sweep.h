@@ -21,6 +21,12 @@ typedef struct trial {
     brim_device *device;
 } trial;
 
+typedef enum flow_pace {
+    PACE_QUICK,
+    PACE_SLOW,   /* by default, most calls meet only a passing lack of memory */
+    PACE_SLOWEST /* and even a thorough run does not try every pair */
+} flow_pace;
+
 typedef struct flow {
     const char *name;
     const void *variant;
@@ -34,8 +40,9 @@ typedef struct flow {
     /* Returns `status` unless that is BRIM_OK. The harness then destroys the context. */
     brim_status (*clean_up)(trial *self, brim_status status);
     const char *telling_call; /* that the flow makes if it takes the path that it is meant to */
+    int telling_repeats;      /* the least times that it makes that call again */
     bool uses_process_context;
-    bool is_slow;         /* so that by default it meets only a passing lack of memory */
+    flow_pace pace;
     int cached_constants; /* buffers that the context may rightly keep */
 } flow;
 

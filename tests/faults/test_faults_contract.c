@@ -18,7 +18,8 @@ typedef struct job {
     size_t memory_limit;
     enum { ON_HOST, OUTPUT_ON_DEVICE, ON_DEVICE, IN_BUFFERS } placement;
     brim_tuning tuning;
-    bool is_captured, is_slow;
+    bool is_captured;
+    flow_pace pace;
     const char *explained; /* words in the plan, if it is the kind that is meant; may be NULL */
 } job;
 
@@ -233,7 +234,8 @@ static void sweep_job(const job *wanted, const char *call_on_cpu, const char *ca
                   .reference = sum_directly,
                   .work = contract,
                   .clean_up = clean_up,
-                  .is_slow = wanted->is_slow,
+                  .pace = wanted->pace,
+                  .telling_repeats = wanted->tuning == BRIM_TUNING_MEASURE ? 2 : 0,
                   .telling_call = on_cpu() ? call_on_cpu : call_on_gpu});
 }
 
@@ -277,7 +279,7 @@ static void a_sliced_einsum_of_host_data(void) {
                      "plain",
                      2048,
                      ON_HOST,
-                     .is_slow = true,
+                     .pace = PACE_SLOWEST,
                      .explained = "sliced:"},
               NULL, "cuMemHostAlloc");
 }
@@ -300,7 +302,7 @@ static void tiles_are_added_to_an_output_on_the_device(void) {
                      "plain",
                      0,
                      OUTPUT_ON_DEVICE,
-                     .is_slow = true},
+                     .pace = PACE_SLOW},
               NULL, "cuEventRecord");
 }
 
@@ -326,7 +328,7 @@ static void an_einsum_of_buffers(void) {
                      0,
                      IN_BUFFERS,
                      .explained = "step 1",
-                     .is_slow = !on_cpu()},
+                     .pace = on_cpu() ? PACE_QUICK : PACE_SLOWEST},
               "mmap", "cuLaunchKernel");
 }
 
@@ -341,14 +343,13 @@ static void a_plan_is_specialized(void) {
               NULL, "cuLaunchKernel");
 }
 
-/* It adds into D, so the candidates write to a temporary. */
+/* It adds into D, so the candidates write to a temporary. One wins, and one loses. */
 static void a_plan_is_measured(void) {
-    sweep_job(&(job){"ik,ik->i",
-                     {['i'] = 6, ['k'] = 40},
-                     "lanes",
-                     0,
-                     ON_DEVICE,
-                     .tuning = BRIM_TUNING_MEASURE},
+    sweep_job(&(job){"ik,kj->ij",
+                     {['i'] = 12, ['j'] = 10, ['k'] = 20},
+                     .placement = ON_DEVICE,
+                     .tuning = BRIM_TUNING_MEASURE,
+                     .pace = PACE_SLOWEST},
               NULL, "cuEventElapsedTime");
 }
 
