@@ -39,6 +39,7 @@ class PlanOptions(ctypes.Structure):
         ("context", ctypes.c_void_p),
         ("device", ctypes.c_void_p),
         ("precision", ctypes.c_int),
+        ("tuning", ctypes.c_int),
         ("strategy", ctypes.c_char_p),
         ("memory_limit", ctypes.c_size_t),
         ("order", ctypes.c_void_p),

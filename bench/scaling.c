@@ -11,9 +11,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { REPEATS = 5, MOST_RANK = 4000, MOST_INPUTS = 16000, MOST_SYMBOLS = 340000 };
+enum { REPEATS = 5, MOST_RANK = 4000, MOST_INPUTS = 16000 };
 
-static int64_t ones[MOST_SYMBOLS], counting[MOST_SYMBOLS];
+static int64_t ones[MOST_RANK], counting[MOST_RANK];
 static const int64_t twos[] = {2, 2, 2, 2};
 static double started, seconds;
 
@@ -43,18 +43,20 @@ static void start_file(void) {
     require(ftruncate(fileno(file), 0) == 0);
 }
 
-/* Each label has three bytes. */
+/* Each label has three bytes, and each input a thousand labels. */
 static void equation(int bytes) {
-    int rank = bytes / 3, output_rank;
+    enum { RANK = 1000 };
+    static brim_layout inputs[MOST_INPUTS];
+    int count = bytes / (3 * RANK + 1), output_rank;
     char *text = allocate((size_t)bytes + 1, 1), *end = text;
     require(text);
-    for (int i = 0; i < rank; i++) {
-        int code = 0x1000 + i * 7919 % 0xc000;
-        end +=
-            sprintf(end, "%c%c%c", 0xe0 | code >> 12, 0x80 | (code >> 6 & 63), 0x80 | (code & 63));
+    for (int64_t i = 0; i < (int64_t)count * RANK; i++) {
+        int code = (int)(0x1000 + i * 7919 % 0xc000);
+        end += sprintf(end, "%s%c%c%c", i && i % RANK == 0 ? "," : "", 0xe0 | code >> 12,
+                       0x80 | (code >> 6 & 63), 0x80 | (code & 63));
+        inputs[i / RANK] = (brim_layout){BRIM_F64, RANK, ones, NULL};
     }
-    TIME(succeeded(brim_einsum_shape(text, 1, &(brim_layout){BRIM_F64, rank, ones, NULL}, 0,
-                                     &output_rank, NULL)));
+    TIME(succeeded(brim_einsum_shape(text, count, inputs, 0, &output_rank, NULL)));
     free(text);
 }
 
@@ -130,28 +132,34 @@ static void permutation_rank(int rank) {
     TIME(succeeded(brim_tensor_permute(&tensor, order, extents, strides, &tensor)));
 }
 
-/* Input i has the labels i and i + 1, or with `hub` that one and i / 2. */
-static void plan_of_inputs(int count, int step, bool hub) {
+/* Each input has a label that rises by `step` every `period` inputs, and then the next label or, in
+ * turn, one of `hubs`. */
+static void plan_of_inputs(int count, int period, int step, int hubs) {
     static int64_t labels[MOST_INPUTS][2];
     static brim_operand inputs[MOST_INPUTS];
     for (int i = 0; i < count; i++) {
-        labels[i][0] = hub ? -1 : step * i;
-        labels[i][1] = hub ? i / 2 : step * i + 1;
+        int own = i / period * step;
+        labels[i][0] = own;
+        labels[i][1] = hubs ? -1 - i % hubs : own + 1;
         inputs[i] = (brim_operand){{BRIM_F64, 2, twos, NULL}, labels[i], false};
     }
     time_plan(count, inputs, &(brim_operand){.layout.type = BRIM_F64});
 }
 
 static void chain(int count) {
-    plan_of_inputs(count, 1, false);
+    plan_of_inputs(count, 1, 1, 0);
 }
 
 static void unconnected(int count) {
-    plan_of_inputs(count, 2, false);
+    plan_of_inputs(count, 1, 2, 0);
 }
 
 static void star(int count) {
-    plan_of_inputs(count, 1, true);
+    plan_of_inputs(count, 2, 1, 1);
+}
+
+static void stars(int count) {
+    plan_of_inputs(count, 10, 1, 10);
 }
 
 static void buffers(int count) {
@@ -193,8 +201,9 @@ int main(void) {
                   {"inputs in a chain", chain, MOST_INPUTS},
                   {"inputs that share no label", unconnected, MOST_INPUTS},
                   {"inputs that all share one", star, MOST_INPUTS},
+                  {"inputs in ten stars with the same tips", stars, MOST_INPUTS},
                   {"buffers held at once", buffers, MOST_INPUTS}};
-    for (int i = 0; i < MOST_SYMBOLS; i++) {
+    for (int i = 0; i < MOST_RANK; i++) {
         ones[i] = 1;
         counting[i] = i;
     }

@@ -18,12 +18,9 @@ typedef struct buffer_run {
     bool on_host;        /* where the buffers are held */
     size_t limit_on_gpu; /* what bringing them there leaves of the plan's */
     bool started;
+    progress listener;    /* so that a second attempt does not report less than the first */
     brim_stream borrowed; /* stands for a raw stream */
 } buffer_run;
-
-static bool is_nonzero(const brim_scalar *value) {
-    return value->real != 0 || value->imag != 0;
-}
 
 static brim_status blame(const buffer_run *run, int operand, brim_status status) {
     int inputs = run->operands.input_count;
@@ -35,8 +32,8 @@ static brim_status blame(const buffer_run *run, int operand, brim_status status)
 static brim_status gather(buffer_run *run, const brim_data *inputs, brim_data output) {
     const brim_run_options *options = &run->options;
     int input_count = run->operands.input_count;
-    bool reads_inputs = !options->alpha || is_nonzero(options->alpha);
-    bool adds = options->beta && is_nonzero(options->beta);
+    bool reads_inputs = run_reads_inputs(options);
+    bool adds = run_reads_addend(options);
     for (int i = 0; i < input_count && inputs && reads_inputs; i++)
         run->given[i] = inputs[i];
     run->given[input_count] = output;
@@ -76,6 +73,10 @@ static brim_status find_gpu(const buffer_run *run, brim_device **gpu) {
     return BRIM_OK;
 }
 
+static size_t limit_left(const buffer_run *run) {
+    return run->on_host ? run->plan->memory_limit : run->limit_on_gpu;
+}
+
 static brim_status run_held(void *data) {
     buffer_run *run = data;
     const brim_buffer_use *use = run->uses;
@@ -90,16 +91,12 @@ static brim_status run_held(void *data) {
     int input_count = run->operands.input_count;
     run->options.addend = run->pointers[input_count + 1];
     return run->operands.run(run->plan, run->pointers, run->pointers[input_count], &run->options,
-                             run->on_host ? run->plan->memory_limit : run->limit_on_gpu);
+                             limit_left(run));
 }
 
 /* A run can be made again after a lack of memory, unless it adds to what it may have written. */
 static bool is_repeatable(const buffer_run *run) {
-    const brim_run_options *options = &run->options;
-    brim_data output = run->given[run->operands.input_count], addend = options->addend;
-    return !options->beta || !is_nonzero(options->beta) ||
-           (data_is_given(addend) &&
-            (addend.pointer != output.pointer || addend.buffer.record != output.buffer.record));
+    return !run_adds_in_place(&run->options, run->given[run->operands.input_count]);
 }
 
 static brim_status hold_and_run(buffer_run *run, brim_stream *stream) {
@@ -151,6 +148,10 @@ static brim_status run_where_chosen(buffer_run *run) {
     return device_leave(run->device, previous, run_on_gpu(run));
 }
 
+static int pass_on_report(void *listener, double done) {
+    return progress_report(listener, done) != BRIM_OK;
+}
+
 /* Close it after a failure too. */
 static brim_status open_run(brim_plan *plan, plan_operands operands, const brim_data *inputs,
                             brim_data output, const brim_run_options *options, buffer_run *run) {
@@ -163,6 +164,11 @@ static brim_status open_run(brim_plan *plan, plan_operands operands, const brim_
                         .pointers = host_calloc(count, sizeof *run->pointers),
                         .uses = host_calloc(count, sizeof *run->uses)};
     run->options.size = sizeof run->options;
+    if (options->progress) {
+        progress_start(&run->listener, options);
+        run->options.progress = pass_on_report;
+        run->options.progress_data = &run->listener;
+    }
     if (!run->given || !run->pointers || !run->uses)
         return BRIM_ERROR_OUT_OF_MEMORY;
     TRY(gather(run, inputs, output));
@@ -185,17 +191,19 @@ brim_status run_on_buffers(brim_plan *plan, plan_operands operands, const brim_d
 
 brim_status buffers_preview(brim_plan *plan, plan_operands operands, const brim_data *inputs,
                             brim_data output, const brim_run_options *options, brim_device **device,
-                            brim_device **holder) {
+                            brim_device **holder, size_t *limit) {
     if (!inputs) {
         TRY(plan_named_device(plan, options->stream, device));
         if (!*device)
             TRY(device_set_get(plan->devices, "auto", device));
         *holder = *device;
+        *limit = plan->memory_limit;
         return BRIM_OK;
     }
     buffer_run run;
     brim_status status = open_run(plan, operands, inputs, output, options, &run);
     *device = run.device;
     *holder = run.on_host ? device_set_cpu(plan->devices) : run.device;
+    *limit = limit_left(&run);
     return close_run(&run, status);
 }

@@ -19,6 +19,14 @@ static inline bool data_is_given(brim_data data) {
     return data.pointer || data.buffer.record;
 }
 
+/* An addend anywhere in the output's buffer counts too. */
+static inline bool run_adds_in_place(const brim_run_options *options, brim_data output) {
+    brim_data addend = options->addend;
+    return run_reads_addend(options) &&
+           (!data_is_given(addend) ||
+            (addend.pointer == output.pointer && addend.buffer.record == output.buffer.record));
+}
+
 static inline bool run_has_buffers(int input_count, const brim_data *inputs, brim_data output,
                                    const brim_run_options *options) {
     bool found = output.buffer.record || options->addend.buffer.record;
@@ -31,10 +39,11 @@ static inline bool run_has_buffers(int input_count, const brim_data *inputs, bri
 brim_status run_on_buffers(brim_plan *plan, plan_operands operands, const brim_data *inputs,
                            brim_data output, const brim_run_options *options);
 
-/* Says where such a run would compute, or NULL if it would choose, and where it would hold the
- * buffers. With no `inputs`, both are the device that is named, or else the best one. */
+/* Says where such a run would compute, or NULL if it would choose, where it would hold the buffers,
+ * and what they would leave of the limit. With no `inputs`, both devices are the device that is
+ * named, or else the best one. */
 brim_status buffers_preview(brim_plan *plan, plan_operands operands, const brim_data *inputs,
                             brim_data output, const brim_run_options *options, brim_device **device,
-                            brim_device **holder);
+                            brim_device **holder, size_t *limit);
 
 #endif

@@ -5,28 +5,28 @@
 #include "base/options.h"
 #include "tensor/type.h"
 
-static bool is_zero(brim_scalar value) {
-    return value.real == 0 && value.imag == 0;
-}
-
-static brim_status read_scalar(const brim_plan *plan, const brim_scalar *given, const char *name,
-                               brim_scalar *value) {
-    if (given)
-        *value = *given;
-    if (value->imag != 0 && !type_is_complex(plan->contraction.problem.compute))
+static brim_status check_scalar(const brim_scalar *given, const char *name, brim_type compute) {
+    if (given && given->imag != 0 && !type_is_complex(compute))
         return fail(BRIM_ERROR_ARGUMENT, "%s has the imaginary part %g, but every operand is real",
-                    name, value->imag);
-    if (plan->contraction.conjugate_scalars && value->imag != 0)
-        value->imag = -value->imag;
+                    name, given->imag);
     return BRIM_OK;
 }
 
-brim_status plan_check_streams(const brim_plan *plan, const brim_run_options *options) {
+static brim_scalar read_scalar(const brim_plan *plan, const brim_scalar *given, double by_default) {
+    brim_scalar value = given ? *given : (brim_scalar){by_default, 0};
+    if (plan->contraction.conjugate_scalars && value.imag != 0)
+        value.imag = -value.imag;
+    return value;
+}
+
+brim_status plan_check_run_options(const brim_plan *plan, brim_type compute,
+                                   const brim_run_options *options) {
     if (options->stream && options->cuda_stream)
         return fail(BRIM_ERROR_ARGUMENT, "give either stream or cuda_stream, not both");
     if (options->stream && options->stream->device->set != plan->devices)
         return fail(BRIM_ERROR_ARGUMENT, "the stream and the plan belong to different contexts");
-    return BRIM_OK;
+    TRY(check_scalar(options->alpha, "alpha", compute));
+    return check_scalar(options->beta, "beta", compute);
 }
 
 brim_status call_read_options(const brim_plan *plan, const brim_run_options *options,
@@ -34,11 +34,10 @@ brim_status call_read_options(const brim_plan *plan, const brim_run_options *opt
     if (!plan)
         return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
     TRY(options_read(&c->options, sizeof c->options, options, "brim_run_options"));
-    TRY(plan_check_streams(plan, &c->options));
+    TRY(plan_check_run_options(plan, plan->contraction.problem.compute, &c->options));
     c->limit = plan->memory_limit;
-    brim_scalar alpha = {1, 0};
-    TRY(read_scalar(plan, c->options.alpha, "alpha", &alpha));
-    TRY(read_scalar(plan, c->options.beta, "beta", &c->arguments.beta));
+    brim_scalar alpha = read_scalar(plan, c->options.alpha, 1);
+    c->arguments.beta = read_scalar(plan, c->options.beta, 0);
     double repeats = plan->contraction.repeats;
     if (repeats != 0)
         c->arguments.alpha = (brim_scalar){alpha.real * repeats, alpha.imag * repeats};
@@ -47,9 +46,9 @@ brim_status call_read_options(const brim_plan *plan, const brim_run_options *opt
 
 bool call_uses_operand(const brim_plan *plan, const plan_call *c, int operand) {
     if (operand == OPERAND_C)
-        return !is_zero(c->arguments.beta);
+        return !scalar_is_zero(c->arguments.beta);
     return operand == OPERAND_D ||
-           (operand < plan->contraction.problem.input_count && !is_zero(c->arguments.alpha));
+           (operand < plan->contraction.problem.input_count && !scalar_is_zero(c->arguments.alpha));
 }
 
 static brim_status place_operand(const brim_plan *plan, int operand, brim_data data, plan_call *c) {

@@ -136,13 +136,13 @@ static brim_status collect_modes(const label_use *uses, int use_count, contracti
             continue;
         if (mode.role != MODE_K && mode.stride[OPERAND_D] == 0)
             return fail(BRIM_ERROR_OVERLAP,
-                        "D overlaps itself: label %" PRId64 " has extent %" PRId64 " and stride 0",
-                        uses[i].label, mode.extent);
+                        "D overlaps itself: its mode %d has extent %" PRId64 " and stride 0",
+                        uses[i + count - 1].position, mode.extent);
         if (__builtin_mul_overflow(iterations, mode.extent, &iterations))
-            return fail(BRIM_ERROR_TOO_LARGE,
-                        "the product of the extents overflows 2^63 at label %" PRId64
-                        ", of extent %" PRId64,
-                        uses[i].label, mode.extent);
+            return fail(
+                BRIM_ERROR_TOO_LARGE,
+                "the product of the extents overflows 2^63 at mode %d of %s, of extent %" PRId64,
+                uses[i].position, operand_name(uses[i].operand), mode.extent);
         if (mode.role == MODE_K && !mode.stride[OPERAND_A] && !mode.stride[OPERAND_B]) {
             out->repeats *= (double)mode.extent;
             continue;

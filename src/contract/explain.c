@@ -8,14 +8,16 @@ static brim_status preview(brim_plan *plan, plan_call *c, variant **out) {
     return variant_create(&plan->contraction.problem, &c->where, plan->strategy, out);
 }
 
-brim_status plan_preview(brim_plan *plan, brim_stream *stream,
-                         brim_device *const home[OPERAND_COUNT], variant **out) {
+brim_status plan_preview(brim_plan *plan, brim_stream *stream, const placement *where,
+                         variant **out) {
     plan_call c = {.options.stream = stream,
-                   .limit = plan->memory_limit,
+                   .limit = where->limit,
+                   .where.addend_is_output =
+                       where->addend_is_output && plan->addend_is_laid_out_as_output,
                    .where.output_may_overlap = plan->output_may_overlap_itself};
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         c.where.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
-        c.where.home[operand] = home[operand];
+        c.where.home[operand] = where->home[operand];
     }
     return preview(plan, &c, out);
 }
@@ -23,12 +25,13 @@ brim_status plan_preview(brim_plan *plan, brim_stream *stream,
 /* For a run whose pointers are not known: it has buffers, or no operands at all. */
 static brim_status preview_unplaced(brim_plan *plan, const brim_data *inputs, brim_data output,
                                     const plan_call *c, variant **out) {
-    brim_device *device, *holder, *home[OPERAND_COUNT];
+    brim_device *device, *holder;
+    placement where = {.addend_is_output = run_adds_in_place(&c->options, output)};
     TRY(buffers_preview(plan, contraction_operands(plan), inputs, output, &c->options, &device,
-                        &holder));
+                        &holder, &where.limit));
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        home[operand] = call_uses_operand(plan, c, operand) ? holder : NULL;
-    return plan_preview(plan, device ? &device->default_stream : NULL, home, out);
+        where.home[operand] = call_uses_operand(plan, c, operand) ? holder : NULL;
+    return plan_preview(plan, device ? &device->default_stream : NULL, &where, out);
 }
 
 brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_data output,

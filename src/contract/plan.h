@@ -39,8 +39,26 @@ struct brim_plan {
 brim_status plan_create(device_set *devices, const brim_operand *const operands[OPERAND_COUNT],
                         const brim_plan_options *options, brim_plan **plan);
 
-/* Refuses a run's streams if there are two, or one of another context. */
-brim_status plan_check_streams(const brim_plan *plan, const brim_run_options *options);
+static inline bool scalar_is_zero(brim_scalar value) {
+    return value.real == 0 && value.imag == 0;
+}
+
+static inline bool run_reads_inputs(const brim_run_options *options) {
+    return !options->alpha || !scalar_is_zero(*options->alpha);
+}
+
+static inline bool run_reads_addend(const brim_run_options *options) {
+    return options->beta && !scalar_is_zero(*options->beta);
+}
+
+/* Refuses two streams, one of another context, and a complex scalar unless `compute` is complex. */
+brim_status plan_check_run_options(const brim_plan *plan, brim_type compute,
+                                   const brim_run_options *options);
+
+/* As brim_plan_run() of one contraction with no buffers and an output that is not empty. It sets
+ * *committed once D has changed in a way that forbids running again, and never clears it. */
+brim_status plan_run_part(brim_plan *plan, const brim_data *inputs, brim_data output,
+                          const brim_run_options *options, bool *committed);
 
 /* The device that the plan, a run's stream or the environment names, or NULL. */
 brim_status plan_named_device(const brim_plan *plan, brim_stream *stream, brim_device **device);
@@ -53,10 +71,10 @@ static inline bool plan_may_stay_on_cpu(brim_status status) {
     return status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED;
 }
 
-/* Plans what a run would do with operands that are aligned and live on `home`. The caller destroys
- * the variant. The stream may be NULL. */
-brim_status plan_preview(brim_plan *plan, brim_stream *stream,
-                         brim_device *const home[OPERAND_COUNT], variant **out);
+/* Plans what a run would do with aligned operands. Only `home`, `addend_is_output` and `limit` of
+ * the placement are read. The caller destroys the variant. The stream may be NULL. */
+brim_status plan_preview(brim_plan *plan, brim_stream *stream, const placement *where,
+                         variant **out);
 
 /* The prepared variant for a placement, or NULL if no run has made it yet. The plan owns it. */
 const variant *plan_find_variant(const brim_plan *plan, const placement *where);

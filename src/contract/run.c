@@ -103,6 +103,15 @@ static brim_status run_on_pointers(brim_plan *plan, const brim_data *inputs, bri
     return run_call(plan, inputs, output, &c);
 }
 
+brim_status plan_run_part(brim_plan *plan, const brim_data *inputs, brim_data output,
+                          const brim_run_options *options, bool *committed) {
+    plan_call c = {0};
+    TRY(call_read_options(plan, options, &c));
+    brim_status status = run_call(plan, inputs, output, &c);
+    *committed |= c.committed;
+    return status;
+}
+
 static const footprint *footprint_of(const brim_plan *plan, int input_count, int operand) {
     if (operand < input_count)
         return &plan->footprints[operand];

@@ -115,7 +115,7 @@ brim_status variant_tune(variant *self, const problem *whole, brim_tuning tuning
     return BRIM_OK;
 }
 
-static brim_status refuse_capture(brim_stream *stream) {
+brim_status refuse_capture(brim_stream *stream) {
     bool captured;
     TRY(stream_is_captured(stream, &captured));
     if (captured)

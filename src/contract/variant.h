@@ -58,4 +58,7 @@ int64_t variant_tiles(const variant *self);
 void variant_describe(const variant *self, text *out);
 void variant_destroy(variant *self);
 
+/* For a run that has to wait for the stream: fails if that is being captured. */
+brim_status refuse_capture(brim_stream *stream);
+
 #endif

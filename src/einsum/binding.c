@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "einsum/equation.h"
 #include "einsum/graph.h"
+#include "tensor/layout.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -46,18 +47,10 @@ static short_name label_name(const binder *self, int64_t label) {
 }
 
 static brim_status check_layout(const binder *self, int operand, const brim_layout *layout) {
-    if (layout->rank < 0 || layout->rank > BRIM_EINSUM_MAX_LENGTH)
-        return fail(layout->rank < 0 ? BRIM_ERROR_ARGUMENT : BRIM_ERROR_TOO_LARGE,
-                    "%s has rank %d, which is not from 0 to %d", operand_name(self, operand).text,
-                    layout->rank, BRIM_EINSUM_MAX_LENGTH);
-    if (layout->rank > 0 && !layout->extents)
-        return fail(BRIM_ERROR_ARGUMENT, "%s has rank %d but null extents",
-                    operand_name(self, operand).text, layout->rank);
-    for (int mode = 0; mode < layout->rank; mode++)
-        if (layout->extents[mode] < 0)
-            return fail(BRIM_ERROR_ARGUMENT, "%s has the negative extent %" PRId64 " in mode %d",
-                        operand_name(self, operand).text, layout->extents[mode], mode);
-    return BRIM_OK;
+    /* Formatting a name takes longer than the check, so it waits for a failure. */
+    if (layout_check_shape(layout, "") == BRIM_OK)
+        return BRIM_OK;
+    return layout_check_shape(layout, operand_name(self, operand).text);
 }
 
 /* Finds the rank of "..." and counts the modes of all inputs. */
@@ -75,9 +68,7 @@ static brim_status check_ranks(binder *self, int *mode_count) {
         }
         self->ellipsis_rank = (int)max_i64(self->ellipsis_rank, spare);
         *mode_count += rank;
-        if (*mode_count > BRIM_EINSUM_MAX_LENGTH)
-            return fail(BRIM_ERROR_TOO_LARGE, "the inputs are over the limit of %d modes in all",
-                        BRIM_EINSUM_MAX_LENGTH);
+        TRY(graph_check_mode_count(*mode_count));
     }
     return BRIM_OK;
 }
@@ -247,6 +238,7 @@ brim_status binding_create(const char *text, int input_count, const brim_layout 
                            const brim_layout *output, binding *out) {
     *out = (binding){.input_count = input_count};
     binder self = {.inputs = inputs, .made = out};
+    TRY(graph_check_input_count(input_count));
     TRY(equation_parse(text, &self.equation));
     brim_status status = bind_operands(&self, output);
     equation_release(&self.equation);

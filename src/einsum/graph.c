@@ -14,6 +14,21 @@ short_name graph_operand_name(int input_count, int operand) {
     return name;
 }
 
+brim_status graph_check_input_count(int input_count) {
+    if (input_count < 1 || input_count > BRIM_NETWORK_MAX_INPUTS)
+        return fail(input_count < 1 ? BRIM_ERROR_ARGUMENT : BRIM_ERROR_TOO_LARGE,
+                    "the count of inputs is %d, which is not from 1 to %d", input_count,
+                    BRIM_NETWORK_MAX_INPUTS);
+    return BRIM_OK;
+}
+
+brim_status graph_check_mode_count(int modes) {
+    if (modes > BRIM_EINSUM_MAX_LENGTH)
+        return fail(BRIM_ERROR_TOO_LARGE, "the inputs are over the limit of %d modes in all",
+                    BRIM_EINSUM_MAX_LENGTH);
+    return BRIM_OK;
+}
+
 static brim_status check_operand(const graph *self, int operand) {
     const brim_operand *given = graph_operand(self, operand);
     /* Formatting a name takes longer than the check, so it waits for a failure. */
@@ -78,9 +93,8 @@ static brim_status fill(graph *self) {
         TRY(check_operand(self, operand));
         modes += graph_operand(self, operand)->layout.rank;
         self->first_mode[operand + 1] = modes;
-        if (operand < self->input_count && modes > BRIM_EINSUM_MAX_LENGTH)
-            return fail(BRIM_ERROR_TOO_LARGE, "the inputs are over the limit of %d modes in all",
-                        BRIM_EINSUM_MAX_LENGTH);
+        if (operand < self->input_count)
+            TRY(graph_check_mode_count(modes));
     }
     while (1 << bits < 2 * modes)
         bits++;
@@ -99,10 +113,7 @@ brim_status graph_create(int input_count, const brim_operand *inputs, const brim
                          graph *out) {
     if (!inputs || !output)
         return fail(BRIM_ERROR_ARGUMENT, "the %s is null", output ? "array of inputs" : "output");
-    if (input_count < 1 || input_count > BRIM_NETWORK_MAX_INPUTS)
-        return fail(input_count < 1 ? BRIM_ERROR_ARGUMENT : BRIM_ERROR_TOO_LARGE,
-                    "the count of inputs is %d, which is not from 1 to %d", input_count,
-                    BRIM_NETWORK_MAX_INPUTS);
+    TRY(graph_check_input_count(input_count));
     *out = (graph){.input_count = input_count, .inputs = inputs, .output = output};
     brim_status status = fill(out);
     if (status != BRIM_OK)

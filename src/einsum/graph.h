@@ -20,6 +20,10 @@ typedef struct graph {
     bool has_empty_label;
 } graph;
 
+/* The limits on the inputs, and on the modes that they have together. */
+brim_status graph_check_input_count(int input_count);
+brim_status graph_check_mode_count(int modes);
+
 /* On failure there is nothing to release. */
 brim_status graph_create(int input_count, const brim_operand *inputs, const brim_operand *output,
                          graph *out);

@@ -8,18 +8,14 @@
 /* Predicting a time means planning every step, which less work than this cannot repay. */
 static const double FLOPS_WORTH_PREDICTING = 4e9;
 
-static bool is_nonzero(const brim_scalar *value) {
-    return value->real != 0 || value->imag != 0;
-}
-
 brim_status network_call_read(const schedule *self, const brim_data *inputs, brim_data output,
                               const brim_run_options *options, network_call *c) {
     *c = (network_call){.schedule = self, .inputs = inputs, .output = output};
     TRY(options_read(&c->options, sizeof c->options, options, "brim_run_options"));
     c->options.size = sizeof c->options;
-    TRY(plan_check_streams(&self->plan, &c->options));
-    c->reads_inputs = !c->options.alpha || is_nonzero(c->options.alpha);
-    if (c->options.beta && is_nonzero(c->options.beta))
+    TRY(plan_check_run_options(&self->plan, self->compute, &c->options));
+    c->reads_inputs = run_reads_inputs(&c->options);
+    if (run_reads_addend(&c->options))
         c->addend = c->options.addend.pointer ? c->options.addend : output;
     return plan_named_device(&self->plan, c->options.stream, &c->device);
 }
@@ -70,6 +66,10 @@ static brim_status place(network_call *c, int operand, brim_data data) {
 
 static brim_status place_all(network_call *c) {
     int count = c->schedule->input_count;
+    if (c->holder) {
+        c->first_home = c->holder;
+        return BRIM_OK;
+    }
     TRY(place(c, count, c->output));
     if (c->addend.pointer)
         TRY(place(c, count + 1, c->addend));
@@ -80,44 +80,46 @@ static brim_status place_all(network_call *c) {
     return BRIM_OK;
 }
 
-/* Where one of the caller's operands lives. `holder` has them all, unless it is NULL. */
-static brim_status find_home(const network_call *c, brim_device *holder, brim_data data,
+/* Where one of the caller's operands lives. */
+static brim_status find_home(const network_call *c, const brim_data *data, int index,
                              brim_device **home) {
-    *home = holder ? holder : device_set_cpu(c->schedule->plan.devices);
-    if (holder || data.place == BRIM_PLACE_HOST)
+    *home = c->holder ? c->holder : device_set_cpu(c->schedule->plan.devices);
+    if (c->holder || data[index].place == BRIM_PLACE_HOST)
         return BRIM_OK;
-    return device_set_locate(c->schedule->plan.devices, data.pointer, home);
+    return device_set_locate(c->schedule->plan.devices, data[index].pointer, home);
 }
 
-brim_status network_call_preview(const network_call *c, brim_device *holder, int number,
-                                 variant **out) {
+brim_status network_call_preview(const network_call *c, int number, variant **out) {
     const schedule *self = c->schedule;
     int count = self->input_count;
     bool delivers = number == count - 1;
-    brim_device *home[OPERAND_COUNT] = {c->device, delivers ? NULL : c->device, NULL, c->device};
-    for (int side = 0; side < 2 && !delivers; side++) {
-        int operand = self->steps[number].operands[side];
-        if (operand < count && c->reads_inputs)
-            TRY(find_home(c, holder, holder ? c->output : c->inputs[operand], &home[side]));
+    brim_plan *plan = delivers ? self->delivery : self->steps[number].plan;
+    placement where = {.home[OPERAND_D] = c->device, .limit = plan->memory_limit};
+    for (int side = 0; side < (delivers ? 1 : 2) && c->reads_inputs; side++) {
+        where.home[side] = c->device;
+        if (!delivers && self->steps[number].operands[side] < count)
+            TRY(find_home(c, c->inputs, self->steps[number].operands[side], &where.home[side]));
     }
-    if (number == count - 2 + (self->delivery != NULL)) {
-        TRY(find_home(c, holder, c->output, &home[OPERAND_D]));
-        if (c->options.beta && is_nonzero(c->options.beta))
-            TRY(find_home(c, holder, c->addend, &home[OPERAND_C]));
+    if (number == schedule_plan_count(self) - 1) {
+        TRY(find_home(c, &c->output, 0, &where.home[OPERAND_D]));
+        if (run_reads_addend(&c->options))
+            TRY(find_home(c, &c->addend, 0, &where.home[OPERAND_C]));
+        where.addend_is_output = run_adds_in_place(&c->options, c->output);
     } else if (number == count - 2) {
-        home[OPERAND_C] = c->device;
+        where.home[OPERAND_C] = c->device;
+        where.addend_is_output = true;
     }
     brim_stream *stream = device_is_gpu(c->device) ? &c->device->default_stream : c->options.stream;
-    return plan_preview(delivers ? self->delivery : self->steps[number].plan, stream, home, out);
+    return plan_preview(plan, stream, &where, out);
 }
 
 static brim_status predict(const network_call *c, double *seconds) {
     const schedule *self = c->schedule;
     int steps = self->input_count - 1;
     *seconds = 0;
-    for (int number = 0; number < steps + (self->delivery != NULL); number++) {
+    for (int number = 0; number < schedule_plan_count(self); number++) {
         variant *chosen;
-        TRY(network_call_preview(c, NULL, number, &chosen));
+        TRY(network_call_preview(c, number, &chosen));
         int64_t runs = self->slicing.slices / (number < steps ? 1 : self->slicing.terms);
         *seconds += chosen->seconds * (double)runs;
         variant_destroy(chosen);

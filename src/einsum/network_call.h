@@ -14,6 +14,8 @@ typedef struct network_call {
     bool reads_inputs;
     brim_device *device;     /* holds the intermediates */
     brim_device *first_home; /* of the operands, or a GPU's if any is on one */
+    brim_device
+        *holder; /* for an explanation with no pointers: it is taken to hold every operand */
     bool has_several_homes;
     bool gpu_is_optional; /* Brim chose it for host data */
 
@@ -21,7 +23,7 @@ typedef struct network_call {
     brim_stream *stream;
     brim_stream borrowed; /* stands for a raw stream */
     void **results;       /* of each step, while they are live */
-    bool wrote;           /* to the output */
+    bool committed;       /* it has added to the output in place, so it cannot be tried again */
     progress progress;
     double step_share; /* of the whole run, of the step that is running */
     double done, unreported_flops;
@@ -37,11 +39,9 @@ brim_status network_call_place(schedule *whole, size_t limit, network_call *c);
 /* Turns to the schedule for a lower limit. */
 brim_status network_call_tighten(schedule *whole, size_t limit, network_call *c);
 
-/* Plans a step as the call would run it. The delivery follows the last step. `holder` has all of
- * the caller's operands, or is NULL if the call has been placed. The caller destroys the variant.
- */
-brim_status network_call_preview(const network_call *c, brim_device *holder, int number,
-                                 variant **out);
+/* Plans a step, or the delivery after the last, as a placed call would run it. The caller destroys
+ * the variant. */
+brim_status network_call_preview(const network_call *c, int number, variant **out);
 
 plan_operands schedule_operands(const schedule *self);
 

@@ -54,27 +54,63 @@ static brim_status anneal(tree *nodes, int sweeps, uint64_t *random) {
     return BRIM_OK;
 }
 
-static brim_status keep_if_better(const tree *nodes, double *best, int *order) {
-    double cost = tree_cost(nodes);
-    if (!(cost < *best))
+typedef struct search {
+    tree *nodes;
+    int effort;
+    uint64_t random;
+    double least_cost;
+    int *order; /* that has it */
+} search;
+
+static brim_status keep_if_better(search *self) {
+    double cost = tree_cost(self->nodes);
+    if (!(cost < self->least_cost))
         return BRIM_OK;
-    *best = cost;
-    return tree_write_order(nodes, order);
+    self->least_cost = cost;
+    return tree_write_order(self->nodes, self->order);
 }
 
 /* More effort goes in equal parts to more trees and to longer annealing. */
-static brim_status search(tree *nodes, int effort, int *order) {
-    uint64_t random = 1;
-    double best = INFINITY;
-    int trees = (int)sqrt(effort);
-    for (int i = 0; i < trees; i++) {
-        tree_clear(nodes);
-        TRY(order_greedily(nodes, i == 0 ? 1 : 0.5 + 4 * draw(&random)));
-        TRY(keep_if_better(nodes, &best, order));
-        TRY(anneal(nodes, SWEEPS_PER_EFFORT * effort / trees, &random));
-        TRY(keep_if_better(nodes, &best, order));
+static int tree_count(int effort) {
+    return (int)sqrt(effort);
+}
+
+static brim_status improve(search *self) {
+    TRY(keep_if_better(self));
+    TRY(anneal(self->nodes, SWEEPS_PER_EFFORT * self->effort / tree_count(self->effort),
+               &self->random));
+    return keep_if_better(self);
+}
+
+static brim_status try_pairs(search *self) {
+    for (int i = 0; i < tree_count(self->effort); i++) {
+        tree_clear(self->nodes);
+        TRY(order_by_pairs(self->nodes, i == 0 ? 1 : 0.5 + 4 * draw(&self->random)));
+        TRY(improve(self));
     }
     return BRIM_OK;
+}
+
+static brim_status try_labels(search *self) {
+    tree_clear(self->nodes);
+    TRY(order_by_labels(self->nodes));
+    return tree_cost(self->nodes) < self->least_cost ? improve(self) : BRIM_OK;
+}
+
+static bool has_sum_of_over_two_inputs(const graph *network) {
+    for (int label = 0; label < network->label_count; label++)
+        if (network->labels[label].holders > 2 && !graph_keeps(network, label))
+            return true;
+    return false;
+}
+
+/* A tree that passes the limit on rank ends only its own part of the search. */
+static brim_status run_search(search *self) {
+    brim_status status = try_pairs(self);
+    if ((status == BRIM_OK || status == BRIM_ERROR_TOO_LARGE) &&
+        has_sum_of_over_two_inputs(self->nodes->graph))
+        status = try_labels(self);
+    return status == BRIM_ERROR_TOO_LARGE && self->least_cost < INFINITY ? BRIM_OK : status;
 }
 
 static brim_status check_order(int input_count, const int *order) {
@@ -113,8 +149,10 @@ brim_status order_choose(tree *nodes, const brim_plan_options *options, int *ord
         memmove(order, options->order, sizeof(int[2]) * (count - 1));
         return BRIM_OK;
     }
+    int effort = options->search_effort ? (int)options->search_effort : 1;
     if (count > ORDER_MAX_OPTIMAL_INPUTS)
-        return search(nodes, options->search_effort ? (int)options->search_effort : 1, order);
+        return run_search(
+            &(search){nodes, effort, .random = 1, .least_cost = INFINITY, .order = order});
     tree_clear(nodes);
     TRY(order_optimally(nodes));
     return tree_write_order(nodes, order);

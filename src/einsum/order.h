@@ -17,6 +17,9 @@ brim_status order_choose(tree *nodes, const brim_plan_options *options, int *ord
 brim_status order_optimally(tree *nodes);
 
 /* Always takes the step whose result, less `reward` times its operands, is smallest. */
-brim_status order_greedily(tree *nodes, double reward);
+brim_status order_by_pairs(tree *nodes, double reward);
+
+/* Always sums the label that should leave the smallest result. */
+brim_status order_by_labels(tree *nodes);
 
 #endif

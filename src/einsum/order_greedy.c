@@ -1,7 +1,10 @@
-/* A quick order: of the pairs that share a label, always take the one that shrinks most. */
+/* Two quick orders. One always takes the pair that shrinks most. The other takes a label at a time
+ * and multiplies all that have it, which suits labels that no one pair can sum. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "einsum/order.h"
+
+#include <math.h>
 
 /* Bounds the pairs that a label of very many operands gives. */
 enum { MAX_PARTNERS_PER_LABEL = 8 };
@@ -11,6 +14,12 @@ typedef struct pair {
     int first, second;
 } pair;
 
+/* A binary heap, with the lowest score first. */
+typedef struct queue {
+    pair *heap;
+    int count, capacity;
+} queue;
+
 typedef struct node_state {
     int heir;         /* itself while it is live, and then a node that it went into */
     int offered_with; /* 1 plus the last node that it was paired with */
@@ -19,6 +28,7 @@ typedef struct node_state {
 
 typedef struct holder_list {
     int first, count;
+    int weight; /* see weigh() */
 } holder_list;
 
 typedef struct greedy {
@@ -28,30 +38,30 @@ typedef struct greedy {
     holder_list *lists; /* for each label, in `holders` */
     int *holders;
     int visit;
-    pair *heap;
-    int pair_count, pair_capacity;
+    queue pairs;
+    queue labels; /* each is the `first` of an entry */
 } greedy;
 
-static brim_status push(greedy *self, pair added) {
-    if (self->pair_count == self->pair_capacity) {
-        int capacity = 2 * self->pair_capacity + 4 * self->tree->input_count;
+static brim_status push(queue *self, pair added) {
+    if (self->count == self->capacity) {
+        int capacity = 2 * self->capacity + 256;
         pair *larger = host_realloc(self->heap, capacity, sizeof *larger);
         if (!larger)
             return BRIM_ERROR_OUT_OF_MEMORY;
         self->heap = larger;
-        self->pair_capacity = capacity;
+        self->capacity = capacity;
     }
-    int at = self->pair_count++;
+    int at = self->count++;
     for (; at > 0 && added.score < self->heap[(at - 1) / 2].score; at = (at - 1) / 2)
         self->heap[at] = self->heap[(at - 1) / 2];
     self->heap[at] = added;
     return BRIM_OK;
 }
 
-static pair pop(greedy *self) {
-    pair *heap = self->heap, best = heap[0], last = heap[--self->pair_count];
+static pair pop(queue *self) {
+    pair *heap = self->heap, best = heap[0], last = heap[--self->count];
     int at = 0;
-    for (int child = 1; child < self->pair_count; at = child, child = 2 * at + 1) {
+    for (int child = 1; child < self->count; at = child, child = 2 * at + 1) {
         child += heap[child + 1].score < heap[child].score;
         if (last.score <= heap[child].score)
             break;
@@ -75,25 +85,31 @@ static brim_status offer(greedy *self, int earlier, int node) {
     self->states[earlier].offered_with = node + 1;
     double freed = self->tree->nodes[earlier].shape.size + self->tree->nodes[node].shape.size;
     double made = tree_join(self->tree, earlier, node).size;
-    return push(self, (pair){made - self->reward * freed, earlier, node});
+    return push(&self->pairs, (pair){made - self->reward * freed, earlier, node});
 }
 
-/* Pairs a node with earlier ones, and drops from each list the holders that have merged. */
+/* Brings entry `at` of a list up to date, and gives it; or -1 at the list's end. A walk from entry
+ * 0 under a new `visit` meets each live holder once, and drops the entries that have merged. */
+static inline int holder_at(greedy *self, holder_list *list, int at) {
+    int *holders = self->holders + list->first;
+    for (; at < list->count; holders[at] = holders[--list->count]) {
+        int holder = live_heir(self->states, holders[at]);
+        if (self->states[holder].visit != self->visit) {
+            self->states[holder].visit = self->visit;
+            return holders[at] = holder;
+        }
+    }
+    return -1;
+}
+
+/* Pairs a node with earlier ones. */
 static brim_status offer_pairs(greedy *self, int node) {
     for (int i = 0; i < self->tree->nodes[node].shape.rank; i++) {
         holder_list *list = &self->lists[tree_legs(self->tree, node)[i].label];
-        int *holders = self->holders + list->first;
         self->visit++;
-        for (int at = 0; at < list->count && at < MAX_PARTNERS_PER_LABEL;) {
-            int holder = live_heir(self->states, holders[at]);
-            if (self->states[holder].visit == self->visit) {
-                holders[at] = holders[--list->count];
-                continue;
-            }
-            self->states[holder].visit = self->visit;
-            holders[at++] = holder;
+        for (int at = 0, holder;
+             at < MAX_PARTNERS_PER_LABEL && (holder = holder_at(self, list, at)) >= 0; at++)
             TRY(offer(self, holder, node));
-        }
     }
     return BRIM_OK;
 }
@@ -105,24 +121,86 @@ static brim_status take(greedy *self, int first, int second) {
 }
 
 static brim_status push_alone(greedy *self, int node) {
-    return push(self, (pair){self->tree->nodes[node].shape.size, node, node});
+    return push(&self->pairs, (pair){self->tree->nodes[node].shape.size, node, node});
 }
 
-/* What shares no label is multiplied out, smallest first. */
-static brim_status join_the_rest(greedy *self) {
-    for (int node = 0; node < self->tree->node_count; node++)
-        if (self->states[node].heir == node)
-            TRY(push_alone(self, node));
-    while (self->pair_count > 1) {
-        int first = pop(self).first, second = pop(self).first;
+/* Multiplies the nodes that were pushed alone, smallest first, and gives their product. */
+static brim_status join_pushed(greedy *self, int *product) {
+    while (self->pairs.count > 1) {
+        int first = pop(&self->pairs).first, second = pop(&self->pairs).first;
         TRY(take(self, first, second));
         TRY(push_alone(self, self->tree->node_count - 1));
+    }
+    *product = pop(&self->pairs).first;
+    return BRIM_OK;
+}
+
+static brim_status take_pairs(greedy *self) {
+    const tree *nodes = self->tree;
+    for (int input = 0; input < nodes->input_count; input++)
+        TRY(offer_pairs(self, input));
+    while (self->pairs.count > 0 && nodes->node_count < 2 * nodes->input_count - 1) {
+        pair best = pop(&self->pairs);
+        if (self->states[best.first].heir != best.first ||
+            self->states[best.second].heir != best.second)
+            continue;
+        TRY(take(self, best.first, best.second));
+        TRY(offer_pairs(self, nodes->node_count - 1));
+    }
+    self->pairs.count = 0;
+    return BRIM_OK;
+}
+
+/* Adds a node to its labels' weights, or takes it out. A weight is about the logarithm of the size
+ * that summing the label would leave if its holders shared no other. */
+static void weigh(greedy *self, int node, int sign) {
+    const tree_shape *shape = &self->tree->nodes[node].shape;
+    for (int i = 0; i < shape->rank; i++) {
+        int label = tree_legs(self->tree, node)[i].label;
+        self->lists[label].weight += sign * ilogb(shape->size / self->tree->extents[label]);
+    }
+}
+
+static brim_status offer_label(greedy *self, int label) {
+    if (graph_keeps(self->tree->graph, label))
+        return BRIM_OK;
+    return push(&self->labels, (pair){self->lists[label].weight, label, label});
+}
+
+static brim_status sum_label(greedy *self, holder_list *list) {
+    self->visit++;
+    for (int at = 0, holder; (holder = holder_at(self, list, at)) >= 0; at++)
+        TRY(push_alone(self, holder));
+    if (list->count < 2) { /* it was summed along with another */
+        self->pairs.count = 0;
+        return BRIM_OK;
+    }
+    for (int at = 0; at < list->count; at++)
+        weigh(self, self->holders[list->first + at], -1);
+    int product;
+    TRY(join_pushed(self, &product));
+    weigh(self, product, 1);
+    for (int i = 0; i < self->tree->nodes[product].shape.rank; i++)
+        TRY(offer_label(self, tree_legs(self->tree, product)[i].label));
+    return BRIM_OK;
+}
+
+static brim_status take_labels(greedy *self) {
+    const tree *nodes = self->tree;
+    for (int input = 0; input < nodes->input_count; input++)
+        weigh(self, input, 1);
+    for (int label = 0; label < nodes->graph->label_count; label++)
+        TRY(offer_label(self, label));
+    while (self->labels.count > 0) {
+        pair lightest = pop(&self->labels);
+        if (lightest.score == self->lists[lightest.first].weight)
+            TRY(sum_label(self, &self->lists[lightest.first]));
     }
     return BRIM_OK;
 }
 
-static brim_status run(greedy *self) {
-    tree *nodes = self->tree;
+static void list_holders(greedy *self) {
+    const tree *nodes = self->tree;
     for (int label = 1; label < nodes->graph->label_count; label++)
         self->lists[label].first =
             self->lists[label - 1].first + nodes->graph->labels[label - 1].holders;
@@ -133,21 +211,20 @@ static brim_status run(greedy *self) {
             self->holders[list->first + list->count++] = input;
         }
     }
-    for (int input = 0; input < nodes->input_count; input++)
-        TRY(offer_pairs(self, input));
-    while (self->pair_count > 0 && nodes->node_count < 2 * nodes->input_count - 1) {
-        pair best = pop(self);
-        if (self->states[best.first].heir != best.first ||
-            self->states[best.second].heir != best.second)
-            continue;
-        TRY(take(self, best.first, best.second));
-        TRY(offer_pairs(self, nodes->node_count - 1));
-    }
-    self->pair_count = 0;
-    return join_the_rest(self);
 }
 
-brim_status order_greedily(tree *nodes, double reward) {
+/* What the method leaves has nothing to sum between it, and is multiplied out. */
+static brim_status complete(greedy *self, brim_status (*method)(greedy *self)) {
+    list_holders(self);
+    TRY(method(self));
+    for (int node = 0; node < self->tree->node_count; node++)
+        if (self->states[node].heir == node)
+            TRY(push_alone(self, node));
+    int root;
+    return join_pushed(self, &root);
+}
+
+static brim_status order_by(tree *nodes, brim_status (*method)(greedy *self), double reward) {
     const graph *network = nodes->graph;
     greedy self = {.tree = nodes,
                    .reward = reward,
@@ -155,11 +232,20 @@ brim_status order_greedily(tree *nodes, double reward) {
                    .lists = host_calloc(network->label_count, sizeof(holder_list)),
                    .holders =
                        host_calloc(network->first_mode[nodes->input_count + 1], sizeof(int))};
-    brim_status status =
-        self.states && self.lists && self.holders ? run(&self) : BRIM_ERROR_OUT_OF_MEMORY;
+    brim_status status = self.states && self.lists && self.holders ? complete(&self, method)
+                                                                   : BRIM_ERROR_OUT_OF_MEMORY;
     free(self.states);
     free(self.lists);
     free(self.holders);
-    free(self.heap);
+    free(self.pairs.heap);
+    free(self.labels.heap);
     return status;
+}
+
+brim_status order_by_pairs(tree *nodes, double reward) {
+    return order_by(nodes, take_pairs, reward);
+}
+
+brim_status order_by_labels(tree *nodes) {
+    return order_by(nodes, take_labels, 0);
 }

@@ -38,6 +38,11 @@ typedef struct schedule {
     struct schedule *next;
 } schedule;
 
+/* The steps, and then the delivery if there is one. The last of them writes the output. */
+static inline int schedule_plan_count(const schedule *self) {
+    return self->input_count - 1 + (self->delivery != NULL);
+}
+
 /* Plans a network of three inputs or more, with options that have been read. */
 brim_status schedule_create(device_set *devices, const graph *network,
                             const brim_plan_options *options, brim_plan **plan);

@@ -17,13 +17,12 @@ static void describe_step(const schedule *self, int number, const variant *chose
     text_append(out, "\n");
 }
 
-static brim_status describe_steps(const network_call *c, brim_device *holder, size_t *peak,
-                                  text *out) {
+static brim_status describe_steps(const network_call *c, size_t *peak, text *out) {
     const schedule *self = c->schedule;
     int last = self->input_count - 2;
-    for (int number = 0; number <= last + (self->delivery != NULL); number++) {
+    for (int number = 0; number < schedule_plan_count(self); number++) {
         variant *chosen;
-        TRY(network_call_preview(c, holder, number, &chosen));
+        TRY(network_call_preview(c, number, &chosen));
         size_t held = number <= last ? self->steps[number].live : self->steps[last].bytes;
         if (chosen->placement.device == c->device)
             held += chosen->peak_bytes;
@@ -39,12 +38,21 @@ static brim_status describe_steps(const network_call *c, brim_device *holder, si
     return BRIM_OK;
 }
 
+static brim_status describe_scaling(const network_call *c, size_t *peak, text *out) {
+    variant *chosen;
+    TRY(network_call_preview(c, schedule_plan_count(c->schedule) - 1, &chosen));
+    *peak = chosen->peak_bytes;
+    variant_destroy(chosen);
+    text_append(out, "steps: none, since alpha is 0\n");
+    return out->failed ? BRIM_ERROR_OUT_OF_MEMORY : BRIM_OK;
+}
+
 static void describe_whole(const network_call *c, size_t peak, text *out) {
     const slicing *slices = &c->schedule->slicing;
     text_append(out,
                 "device: %s\nstrategy: pairwise\nflops: %.6g\npeak memory: %zu bytes\n"
                 "slices: %" PRId64 "\n",
-                c->device->name, c->schedule->flops, peak, slices->slices);
+                c->device->name, c->reads_inputs ? c->schedule->flops : 0, peak, slices->slices);
     for (int i = 0; i < slices->cut_count; i++)
         text_append(out, "sliced: mode %d of input %d, into %" PRId64 " parts of %" PRId64 "\n",
                     slices->cuts[i].mode, slices->cuts[i].input, slices->cuts[i].parts,
@@ -58,17 +66,15 @@ brim_status schedule_explain(brim_plan *plan, const brim_data *inputs, brim_data
     TRY(network_call_read(self, inputs, output, options, &c));
     if (!explanation)
         return fail(BRIM_ERROR_ARGUMENT, "the place for the explanation is null");
-    brim_device *holder = NULL;
-    if (inputs && !run_has_buffers(self->input_count, inputs, output, &c.options)) {
-        TRY(network_call_place(self, plan->memory_limit, &c));
-    } else {
+    size_t limit = plan->memory_limit;
+    if (!inputs || run_has_buffers(self->input_count, inputs, output, &c.options))
         TRY(buffers_preview(plan, schedule_operands(self), inputs, output, &c.options, &c.device,
-                            &holder));
-        c.device = c.device ? c.device : holder;
-    }
+                            &c.holder, &limit));
+    TRY(network_call_place(self, limit, &c));
     text steps = {0}, out = {0};
     size_t peak = 0;
-    brim_status status = describe_steps(&c, holder, &peak, &steps);
+    brim_status status =
+        c.reads_inputs ? describe_steps(&c, &peak, &steps) : describe_scaling(&c, &peak, &steps);
     if (status == BRIM_OK) {
         describe_whole(&c, peak, &out);
         text_append(&out, "%s", steps.characters);

@@ -33,9 +33,9 @@ static brim_status write_block(network_call *c, brim_plan *plan, const brim_data
                                int64_t slice) {
     const schedule *self = c->schedule;
     brim_run_options options = c->options;
-    c->wrote = true;
     options.addend = sliced(self, self->input_count, c->addend, slice);
-    return brim_plan_run(plan, inputs, sliced(self, self->input_count, c->output, slice), &options);
+    return plan_run_part(plan, inputs, sliced(self, self->input_count, c->output, slice), &options,
+                         &c->committed);
 }
 
 static int report_within_step(void *data, double done) {
@@ -119,6 +119,9 @@ static brim_status run_blocks(network_call *c) {
             c->stream = c->options.stream;
         c->options.stream = c->stream;
     }
+    bool waits = c->has_several_homes || c->first_home != c->device;
+    if (waits)
+        TRY(refuse_capture(c->stream));
     c->results = host_calloc(self->input_count - 1, sizeof *c->results);
     if (!c->results)
         return BRIM_ERROR_OUT_OF_MEMORY;
@@ -129,22 +132,16 @@ static brim_status run_blocks(network_call *c) {
     for (int number = 0; number < self->input_count - 1 && status != BRIM_OK; number++)
         CLEAN_UP(status, release(c, number));
     free(c->results);
-    if (status == BRIM_OK && (c->has_several_homes || c->first_home != c->device))
-        return brim_stream_synchronize(c->stream);
-    return status;
-}
-
-static bool is_repeatable(const network_call *c) {
-    return !c->wrote || c->addend.pointer != c->output.pointer;
+    return status == BRIM_OK && waits ? brim_stream_synchronize(c->stream) : status;
 }
 
 static brim_status run_in_the_room_left(schedule *whole, network_call *c) {
     for (;;) {
         brim_status status = run_blocks(c);
         if (status == BRIM_ERROR_CANCELLED) /* a step's message tells only of its own share */
-            return progress_status(&c->progress);
+            TRY(progress_status(&c->progress));
         size_t lower, peak = (size_t)c->schedule->slicing.peak_bytes;
-        if (status != BRIM_ERROR_OUT_OF_MEMORY || !is_repeatable(c) ||
+        if (status != BRIM_ERROR_OUT_OF_MEMORY || c->committed ||
             !room_below(c->device, peak, &lower) ||
             lower < (c->gpu_is_optional ? ROOM_LEAST_BY_CHOICE : ROOM_LEAST_BYTES))
             return status;
@@ -170,7 +167,7 @@ static brim_status run_on_pointers(brim_plan *plan, const brim_data *inputs, bri
         c.options.progress_data = &c;
     }
     brim_status status = place_and_run(self, limit, &c);
-    if (!c.gpu_is_optional || !plan_may_stay_on_cpu(status) || !is_repeatable(&c))
+    if (!c.gpu_is_optional || !plan_may_stay_on_cpu(status) || c.committed)
         return status;
     c.schedule = self;
     c.device = device_set_cpu(plan->devices);

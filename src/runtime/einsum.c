@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "einsum/binding.h"
+#include "einsum/graph.h"
 
 static brim_status plan_network(const binding *bound, const brim_layout *inputs,
                                 const brim_layout *output, const brim_plan_options *options,
@@ -50,9 +51,7 @@ brim_status brim_einsum(const char *equation, int input_count, const brim_tensor
                         const brim_run_options *run_options) {
     if (!inputs || !output)
         return fail(BRIM_ERROR_ARGUMENT, "the %s is null", output ? "array of inputs" : "output");
-    if (input_count < 1 || input_count > BRIM_EINSUM_MAX_LENGTH)
-        return fail(BRIM_ERROR_ARGUMENT, "the count of inputs is %d, which is not from 1 to %d",
-                    input_count, BRIM_EINSUM_MAX_LENGTH);
+    TRY(graph_check_input_count(input_count));
     brim_layout *layouts = host_calloc(input_count, sizeof *layouts);
     brim_data *data = host_calloc(input_count, sizeof *data);
     brim_plan *plan = NULL;

@@ -25,10 +25,7 @@ static double span_in_elements(const brim_layout *layout) {
     return span;
 }
 
-brim_status layout_check(const brim_layout *layout, const char *name) {
-    if (!brim_type_name(layout->type))
-        return fail(BRIM_ERROR_ARGUMENT, "%s has type %d, which is not a brim_type", name,
-                    (int)layout->type);
+brim_status layout_check_shape(const brim_layout *layout, const char *name) {
     if (layout->rank < 0)
         return fail(BRIM_ERROR_ARGUMENT, "%s has a negative rank, %d", name, layout->rank);
     if (layout->rank > LAYOUT_MAX_RANK)
@@ -41,6 +38,14 @@ brim_status layout_check(const brim_layout *layout, const char *name) {
         if (layout->extents[i] < 0)
             return fail(BRIM_ERROR_ARGUMENT, "mode %d of %s has a negative extent, %" PRId64, i,
                         name, layout->extents[i]);
+    return BRIM_OK;
+}
+
+brim_status layout_check(const brim_layout *layout, const char *name) {
+    if (!brim_type_name(layout->type))
+        return fail(BRIM_ERROR_ARGUMENT, "%s has type %d, which is not a brim_type", name,
+                    (int)layout->type);
+    TRY(layout_check_shape(layout, name));
     double span = is_empty(layout) ? 0 : span_in_elements(layout) * type_size(layout->type);
     if (span > (double)LAYOUT_MAX_SPAN)
         return fail(BRIM_ERROR_TOO_LARGE,

@@ -10,6 +10,9 @@ enum { LAYOUT_MAX_RANK = 4096 };
 /* The most bytes from a tensor's first address to its last. A few such spans can be added. */
 #define LAYOUT_MAX_SPAN (INT64_C(1) << 60)
 
+/* The part of layout_check() that concerns the rank and the extents. */
+brim_status layout_check_shape(const brim_layout *layout, const char *name);
+
 /* `name` is the tensor's, for the message. */
 brim_status layout_check(const brim_layout *layout, const char *name);
 

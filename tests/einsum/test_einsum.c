@@ -143,20 +143,23 @@ static void null_arguments_are_refused(void) {
 }
 
 static void the_longest_equation_is_read_and_a_longer_one_refused(void) {
-    enum { LENGTH = BRIM_EINSUM_MAX_LENGTH, INPUTS = LENGTH / 2 };
-    char *equation = calloc(LENGTH + 2, 1);
-    brim_layout *inputs = calloc(INPUTS, sizeof *inputs);
-    CHECK(equation && inputs);
-    const int64_t extent = 3;
+    enum {
+        LENGTH = BRIM_EINSUM_MAX_LENGTH,
+        INPUTS = BRIM_NETWORK_MAX_INPUTS,
+        RANK = LENGTH / INPUTS - 1
+    };
+    static char equation[LENGTH + 2];
+    static brim_layout inputs[INPUTS];
+    static int64_t extents[RANK];
+    memset(equation, 'a', LENGTH);
     for (size_t i = 0; i < INPUTS; i++) {
-        equation[2 * i] = 'a';
-        equation[2 * i + 1] = ',';
-        inputs[i] = (brim_layout){BRIM_F64, 1, &extent, NULL};
+        equation[i * (RANK + 1) + RANK] = ',';
+        inputs[i] = (brim_layout){BRIM_F64, RANK, extents, NULL};
     }
     int rank;
     equation[LENGTH - 1] = '!';
     CHECK_ERROR(brim_einsum_shape(equation, INPUTS, inputs, 0, &rank, NULL), BRIM_ERROR_ARGUMENT,
-                "character 1048576 ", "a,a!\n");
+                "character 1048576 ", "aa!\n");
     CHECK(strlen(brim_last_error()) < 200);
     equation[LENGTH - 1] = ' ';
     CHECK_OK(brim_einsum_shape(equation, INPUTS, inputs, 0, &rank, NULL));
@@ -164,10 +167,58 @@ static void the_longest_equation_is_read_and_a_longer_one_refused(void) {
     equation[LENGTH] = ' ';
     CHECK_ERROR(brim_einsum_shape(equation, INPUTS, inputs, 0, &rank, NULL), BRIM_ERROR_TOO_LARGE,
                 "1048576 bytes");
-    free(equation);
-    free(inputs);
+}
+
+static void every_call_refuses_at_the_same_limits(void) {
+    enum {
+        INPUTS = BRIM_NETWORK_MAX_INPUTS + 1,
+        RANK = 4096,
+        FULL = BRIM_EINSUM_MAX_LENGTH / RANK
+    };
+    static const struct {
+        int count, rank;
+        const char *reason;
+    } cases[] = {{INPUTS, 0, "from 1 to 16384"},
+                 {1, RANK + 1, "input 0 has rank 4097, and the limit is 4096"},
+                 {3, 1 << 21, "the limit is 4096"},
+                 {FULL + 1, RANK, "1048576 modes"}};
+    static char equation[4 * INPUTS];
+    static brim_layout layouts[INPUTS];
+    static brim_tensor tensors[INPUTS];
+    static int64_t extents[RANK + 1];
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        int count = cases[i].count, rank;
+        for (size_t input = 0; input < (size_t)count; input++) {
+            memcpy(equation + 4 * input, input + 1 < (size_t)count ? "...," : "...", 4);
+            tensors[input].layout = layouts[input] =
+                (brim_layout){BRIM_F64, cases[i].rank, extents, NULL};
+        }
+        brim_plan *plan;
+        CHECK_ERROR(brim_einsum_shape(equation, count, layouts, 0, &rank, NULL),
+                    BRIM_ERROR_TOO_LARGE, cases[i].reason);
+        CHECK_ERROR(brim_plan_einsum(equation, count, layouts, layouts, NULL, &plan),
+                    BRIM_ERROR_TOO_LARGE, cases[i].reason);
+        CHECK_ERROR(brim_einsum(equation, count, tensors, tensors, NULL, NULL),
+                    BRIM_ERROR_TOO_LARGE, cases[i].reason);
+    }
+}
+
+/* The numbers that an equation's labels get would mean nothing to its writer. */
+static void later_refusals_name_modes_and_steps(void) {
+    brim_layout matrix = {BRIM_F64, 2, (int64_t[]){1 << 22, 1 << 22}, NULL}, folded = matrix;
+    brim_layout inputs[] = {matrix, matrix, matrix};
+    folded.strides = (int64_t[]){0, 1};
+    brim_plan *plan;
+    CHECK_ERROR(brim_plan_einsum("ij->ji", 1, inputs, &folded, NULL, &plan), BRIM_ERROR_OVERLAP,
+                "its mode 0 has");
+    CHECK_ERROR(brim_plan_einsum("ij,jk", 2, inputs, &matrix, NULL, &plan), BRIM_ERROR_TOO_LARGE,
+                "2^63 at mode 1 of B");
+    CHECK_ERROR(brim_plan_einsum("ij,jk,kl", 3, inputs, &matrix, NULL, &plan), BRIM_ERROR_TOO_LARGE,
+                "step 1 of the order", "2^63");
 }
 
 TEST_MAIN(TEST_CASE(shapes_follow_numpy), TEST_CASE(a_malformed_equation_is_pointed_at),
           TEST_CASE(shapes_that_disagree_are_named), TEST_CASE(null_arguments_are_refused),
+          TEST_CASE(every_call_refuses_at_the_same_limits),
+          TEST_CASE(later_refusals_name_modes_and_steps),
           TEST_CASE(the_longest_equation_is_read_and_a_longer_one_refused))

@@ -173,9 +173,10 @@ static size_t try_plan(experiment *self, const brim_plan_options *options, int t
         strtoull(strstr(explanation, "peak memory: ") + strlen("peak memory: "), NULL, 10);
     free(explanation);
     size_t held = run_watched(plan, self->data, self->data[count], &run);
-    CHECK(peak > 0 && (!options->memory_limit ||
-                       (peak <= options->memory_limit && held <= options->memory_limit)));
-    if (options->strategy && self->alpha.real != 0)
+    CHECK(peak > 0 || (self->alpha.real == 0 && self->alpha.imag == 0));
+    CHECK(!options->memory_limit ||
+          (peak <= options->memory_limit && held <= options->memory_limit));
+    if (options->strategy)
         CHECK_EQUAL(held, peak);
     check_output(self, trial);
     brim_plan_destroy(plan);
@@ -326,10 +327,9 @@ static void a_refused_run_leaves_the_output(void) {
     brim_run_options run = {.size = sizeof run, .alpha = &(brim_scalar){1, 1}};
     brim_pool_statistics before = {.size = sizeof before}, after = before;
     CHECK_OK(brim_pool_query(brim_device_pool(target_device()), &before));
-    /* The last step refuses this, while an intermediate is live. */
     CHECK_ERROR(brim_plan_run(plan, inputs, d.data, &run), BRIM_ERROR_ARGUMENT, "imaginary");
     CHECK_OK(brim_pool_query(brim_device_pool(target_device()), &after));
-    CHECK_EQUAL(after.live, before.live);
+    CHECK_EQUAL(after.allocations, before.allocations);
     CHECK_ERROR(brim_plan_run(plan, NULL, d.data, NULL), BRIM_ERROR_ARGUMENT, "inputs is null");
     inputs[2].pointer = (char *)a.data.pointer + 1;
     CHECK_ERROR(brim_plan_run(plan, inputs, d.data, NULL), BRIM_ERROR_ARGUMENT, "input 2",
@@ -360,6 +360,13 @@ static void a_sliced_run_is_captured(void) {
     CHECK_OK(device_enter(device, &previous));
     brim_run_options run = {.size = sizeof run, .cuda_stream = stream->handle};
     CHECK_OK(DRIVER(device, cuStreamBeginCapture, stream->handle, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    brim_pool_statistics before = {.size = sizeof before}, after = before;
+    CHECK_OK(brim_pool_query(brim_device_pool(device), &before));
+    CHECK_ERROR(brim_plan_run(plan, (brim_data[]){a.data, a.data, a.data},
+                              (brim_data){.pointer = (double[4]){0}}, &run),
+                BRIM_ERROR_UNSUPPORTED, "captured");
+    CHECK_OK(brim_pool_query(brim_device_pool(device), &after));
+    CHECK_EQUAL(after.allocations, before.allocations);
     CHECK_OK(brim_plan_run(plan, (brim_data[]){a.data, a.data, a.data}, d.data, &run));
     CHECK_OK(DRIVER(device, cuStreamEndCapture, stream->handle, &graph));
     brim_plan_destroy(plan);

@@ -129,6 +129,34 @@ static void the_most_inputs_are_ordered(void) {
                 "16385", "16384");
 }
 
+/* Each input joins one of a few hubs to one of many tips. Summing a tip at a time takes a few
+ * passes over the hubs' 2^HUBS values for each, while a result with many tips would have no bound.
+ */
+static void stars_with_the_same_tips_are_summed_tip_by_tip(void) {
+    enum { HUBS = 12, TIPS = 130, COUNT = HUBS * TIPS };
+    static brim_operand inputs[COUNT];
+    static int64_t labels[COUNT][2];
+    static const int64_t extents[] = {2, 2};
+    test_random random = test_random_start(3);
+    for (int i = 0; i < COUNT; i++) {
+        int64_t *other = labels[test_random_between(&random, 0, i)];
+        memmove(labels[i], other, sizeof *labels);
+        other[0] = -1 - i % HUBS;
+        other[1] = i / HUBS;
+        inputs[i] = (brim_operand){{BRIM_F64, 2, extents, NULL}, labels[i], false};
+    }
+    brim_plan_options options = {.size = sizeof options};
+    brim_plan *plan;
+    char *explanation;
+    CHECK_OK(brim_device_get(NULL, "cpu", &options.device));
+    CHECK_OK(brim_plan_network(COUNT, inputs, &(brim_operand){.layout.type = BRIM_F64}, &options,
+                               &plan));
+    CHECK_OK(brim_plan_explain(plan, NULL, (brim_data){0}, NULL, &explanation));
+    CHECK(strtod(strstr(explanation, "flops: ") + strlen("flops: "), NULL) < 16 * TIPS << HUBS);
+    free(explanation);
+    brim_plan_destroy(plan);
+}
+
 static brim_status plan_three(const char *equation, int64_t extent, brim_plan_options options) {
     brim_layout vector = {BRIM_F64, 1, &extent, NULL};
     brim_layout matrix = {BRIM_F64, 2, (int64_t[]){extent, extent}, (int64_t[]){0, 0}};
@@ -186,4 +214,5 @@ static void bad_labels_are_refused(void) {
 
 TEST_MAIN(TEST_CASE(a_few_inputs_get_the_cheapest_order),
           TEST_CASE(a_search_repeats_and_gains_from_effort), TEST_CASE(the_most_inputs_are_ordered),
+          TEST_CASE(stars_with_the_same_tips_are_summed_tip_by_tip),
           TEST_CASE(bad_options_are_refused), TEST_CASE(bad_labels_are_refused))
