@@ -23,12 +23,19 @@ def recorded():
     return dict(line.split(": ", 1) for line in lines if not line.startswith("#"))
 
 
+def of_settings(page):
+    """Brim's own environment variables. Another test ties the page to the code."""
+    section = page.split("## Environment variables")[1].split("\n## ")[0]
+    return {f"variable {name}": "read" for name in re.findall(r"^\| `(BRIM_\w+)`", section, re.M)}
+
+
 def present(build):
     found = (
         c_surface.of_headers(ROOT / "include")
         | c_surface.of_libraries(build / "lib")
         | c_surface.of_command(build / "bin" / "brim")
         | python_surface.of_package(ROOT / "python")
+        | of_settings((ROOT / "docs" / "settings.md").read_text())
     )
     if not (build / "lib" / "libbrim_fortran.so").exists():  # it needs a Fortran compiler
         found |= {key: value for key, value in recorded().items() if "libbrim_fortran" in key}

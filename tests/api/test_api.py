@@ -7,7 +7,7 @@ from pathlib import Path
 import c_surface
 import pytest
 import python_surface
-from record import ROOT, breaks, present, recorded
+from record import ROOT, breaks, of_settings, present, recorded
 
 BUILD = Path(os.environ["BRIM_BUILD"])
 
@@ -73,6 +73,12 @@ def test_a_library_that_goes_is_found(tmp_path):
     (tmp_path / "libbrim.so").symlink_to(BUILD / "lib" / "libbrim.so")
     found = breaks(c_surface.of_libraries(BUILD / "lib"), c_surface.of_libraries(tmp_path))
     assert "symbol libbrim_sim brim_sim_fail is gone" in found
+
+
+def test_a_variable_that_goes_is_found():
+    page = (ROOT / "docs" / "settings.md").read_text()
+    renamed = page.replace("BRIM_STATS", "BRIM_STATISTICS")
+    assert breaks(of_settings(page), of_settings(renamed)) == ["variable BRIM_STATS is gone"]
 
 
 @pytest.mark.parametrize(("compiler", "dialect"), [("cc", "c11"), ("c++", "c++11")])

@@ -4,6 +4,7 @@
 #include "contract/trial.h"
 
 #include <brim/sim.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,8 +96,10 @@ static void a_plan_that_has_run_long_specializes_unasked(void) {
 }
 
 static void a_run_outlives_a_lack_of_memory_to_specialize_in(void) {
-    if (!target_is("sim"))
-        return; /* only its driver fails on request */
+    if (!target_is("sim")) {
+        puts("  skipped: only the simulator fails on request");
+        return;
+    }
     trial drawn;
     brim_plan *plan;
     prepare(&drawn, "abcd->dbac", BRIM_F16, (const int64_t[]){5, 14, 11, 23});
