@@ -7,10 +7,13 @@ import textwrap
 # numba-cuda 0.30 imports this name, which NumPy 2.5 has dropped.
 PRELUDE = "import numpy; numpy.row_stack = numpy.vstack; import brim.allocator, pytest\n"
 
+# A script that hangs ends, and says where it was.
+WATCHDOG = "import faulthandler; faulthandler.dump_traceback_later(600, exit=True)\n"
+
 
 def start(script, **options):
     return subprocess.Popen(
-        [sys.executable, "-c", PRELUDE + textwrap.dedent(script)],
+        [sys.executable, "-c", WATCHDOG + PRELUDE + textwrap.dedent(script)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -7,6 +7,7 @@ import ctypes
 import gc
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,12 +18,15 @@ from support import PRELUDE, finish, start
 
 import brim.allocator
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the simulator's handles must not reach a real GPU
 exec(PRELUDE, {})
 torch = pytest.importorskip("torch")
 cupy = pytest.importorskip("cupy")
 pytest.importorskip("numba_cuda")
 
 from brim.allocator import _cupy, _numba, _torch  # noqa: E402
+
+gc.freeze()  # or each of the many collections here walks through all three libraries
 
 MIB = 1 << 20
 SIZE = 8 * MIB
@@ -70,8 +74,10 @@ class Torch:
     error = torch.OutOfMemoryError
 
     def __init__(self):
-        self.hooks = _torch.hooks("sim")
-        self.driver = ctypes.CDLL(_torch.compiled(Path(__file__).with_name("torch_driver.cpp")))
+        with ThreadPoolExecutor() as threads:  # two compiles, of several seconds each
+            driver = threads.submit(_torch.compiled, Path(__file__).with_name("torch_driver.cpp"))
+            self.hooks = _torch.hooks("sim")
+        self.driver = ctypes.CDLL(driver.result())
         self.driver.attach(c_void_p(self.hooks["alloc"]), c_void_p(self.hooks["free"]))
         self.driver.call_catching.restype = c_char_p
 
@@ -301,57 +307,71 @@ def test_numba_counts_the_cache_as_free(libraries, monkeypatch):
         numba.context.memory_manager.get_ipc_handle(held[0])
 
 
-def test_arrays_may_outlive_the_interpreter_or_cross_a_fork():
-    script = """
-        import os, sys
-        from test_allocator_sim import CuPy, Numba, Torch
-        libraries = [Torch(), CuPy(), Numba()]
-        for library in libraries:
-            library.use(0)
-        sys.arrays = [library.allocate(100) for library in libraries]
-        cycle = [library.allocate(100) for library in libraries]
-        cycle.append(cycle)
-        if os.fork() == 0:
-            sys.arrays.clear()
-            os._exit(0)
-        print(os.wait()[1], brim.statistics("sim:0")["live"])
-    """
-    assert finish(start(script, cwd=Path(__file__).parent)).split() == ["0", "600"]
+ENDING = """
+    import os, sys, warnings
+    from test_allocator_sim import CuPy, Numba, Torch
+    libraries = [Torch(), CuPy(), Numba()]
+    for library in libraries:
+        library.use(0)
+    sys.arrays = [library.allocate(100) for library in libraries]
+    cycle = [library.allocate(100) for library in libraries]
+    cycle.append(cycle)
+    warnings.filterwarnings("ignore", ".*multi-threaded.*fork")
+    if os.fork() == 0:
+        sys.arrays.clear()
+        os._exit(0)
+    print(os.wait()[1], brim.statistics("sim:0")["live"])
+"""
+
+INSTALLING = """
+    import os, types, cupy, torch
+    from unittest.mock import patch
+    from numba.cuda.cudadrv import driver
+    from brim.allocator import install
+
+    def changed():
+        return [cupy.cuda.get_allocator() != before, driver._memory_manager is not None,
+                torch.cuda.get_allocator_backend() == "pluggable"]
+
+    def refused(words, *libraries, error=RuntimeError):
+        with pytest.raises(error, match=words):
+            install(*libraries)
+        assert changed() == [False] * 3
+
+    before = cupy.cuda.get_allocator()
+    refused("'jax' is not", "cupy", "jax", error=ValueError)
+    with patch.object(torch.cuda, "_initialized", True):
+        refused("PyTorch has started CUDA")
+    gpu = types.SimpleNamespace(id=0, primary_context=types.SimpleNamespace(memory_manager=0))
+    with patch.dict(driver.driver.devices, {0: gpu}):
+        refused("Numba has started on GPU 0")
+    with patch.dict(os.environ, BRIM_CACHE_DIR=".", CXX="./no-such-compiler"):
+        refused("install a compiler")
+    with patch.dict(os.environ, BRIM_CACHE_DIR=".", CXX="c++ --no-such-option"):
+        refused("(?s)failed:.*no-such-option")
+    assert os.listdir() == []
+
+    assert install("numba") == ("numba",) and changed() == [False, True, False]
+    for again in range(2):
+        assert install() == ("cupy", "numba", "torch") and changed() == [True] * 3
+    assert not torch.cuda.is_initialized()
+"""
 
 
-def test_install_changes_all_or_none(tmp_path):
-    script = """
-        import os, types, cupy, torch
-        from unittest.mock import patch
-        from numba.cuda.cudadrv import driver
-        from brim.allocator import install
+@pytest.fixture(scope="module")
+def processes(plugged, tmp_path_factory):
+    """Each spends most of its time importing the libraries, so they run side by side."""
+    environment = os.environ | {"PYTHONPATH": str(Path(brim.__file__).parents[1])}
+    with (
+        start(ENDING, cwd=Path(__file__).parent, env=environment) as ending,
+        start(INSTALLING, cwd=tmp_path_factory.mktemp("empty"), env=environment) as installing,
+    ):
+        yield {"ending": ending, "installing": installing}
 
-        def changed():
-            return [cupy.cuda.get_allocator() != before, driver._memory_manager is not None,
-                    torch.cuda.get_allocator_backend() == "pluggable"]
 
-        def refused(words, *libraries, error=RuntimeError):
-            with pytest.raises(error, match=words):
-                install(*libraries)
-            assert changed() == [False] * 3
+def test_arrays_may_outlive_the_interpreter_or_cross_a_fork(processes):
+    assert finish(processes["ending"]).split() == ["0", "600"]
 
-        before = cupy.cuda.get_allocator()
-        refused("'jax' is not", "cupy", "jax", error=ValueError)
-        with patch.object(torch.cuda, "_initialized", True):
-            refused("PyTorch has started CUDA")
-        gpu = types.SimpleNamespace(id=0, primary_context=types.SimpleNamespace(memory_manager=0))
-        with patch.dict(driver.driver.devices, {0: gpu}):
-            refused("Numba has started on GPU 0")
-        with patch.dict(os.environ, BRIM_CACHE_DIR=".", CXX="./no-such-compiler"):
-            refused("install a compiler")
-        with patch.dict(os.environ, BRIM_CACHE_DIR=".", CXX="c++ --no-such-option"):
-            refused("(?s)failed:.*no-such-option")
-        assert os.listdir() == []
 
-        assert install("numba") == ("numba",) and changed() == [False, True, False]
-        for again in range(2):
-            assert install() == ("cupy", "numba", "torch") and changed() == [True] * 3
-        assert not torch.cuda.is_initialized()
-    """
-    folders = str(Path(brim.__file__).parents[1])
-    finish(start(script, cwd=tmp_path, env=os.environ | {"PYTHONPATH": folders}))
+def test_install_changes_all_or_none(processes):
+    finish(processes["installing"])
