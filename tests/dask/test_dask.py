@@ -90,6 +90,7 @@ def test_cupy_chunks_stay_on_the_gpu(random):
     computed = result.compute()
     assert type(result._meta) is type(computed) is cupy.ndarray
     np.testing.assert_allclose(computed.get(), a @ a.T @ a[:, 0])
+    np.testing.assert_allclose(einsum("ik,ik", x, x).compute().get(), np.sum(a * a))
 
 
 def test_the_sublist_form_and_a_given_path(random):

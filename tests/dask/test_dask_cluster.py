@@ -14,6 +14,12 @@ da = pytest.importorskip("dask.array")
 
 from brim.dask import einsum, worker_device  # noqa: E402
 
+# Nothing here is timed, and a busy host can take minutes to start a worker. Dask's own deadline
+# for connecting stays short, since a worker tries a dead peer for all of it.
+PATIENCE = 900
+
+needs_gpu = pytest.mark.skipif(not brim._core.device_count("cuda"), reason="there is no GPU")
+
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
@@ -27,9 +33,10 @@ def client(tmp_path_factory):
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             local_directory=folder,
+            preload=["brim.dask"],  # a slow import later on would keep a worker from answering
             env={"TMPDIR": folder},  # so that no other process on this host takes a turn
         ) as cluster,
-        distributed.Client(cluster) as client,
+        distributed.Client(cluster, timeout=PATIENCE) as client,
     ):
         yield client
 
@@ -78,6 +85,17 @@ def test_each_worker_has_a_gpu_of_its_own(client):
         assert used == {worker: own == device for worker, own in devices.items()}
 
 
+@needs_gpu
+def test_workers_take_a_real_gpu_unasked(client):
+    a = np.random.default_rng(4).random((256, 256))
+    x = da.from_array(a, 64)
+    np.testing.assert_allclose(einsum("ij,jk", x, x).compute(), a @ a, rtol=1e-12)
+    devices = client.run(worker_device)
+    assert all(device.startswith("cuda:") for device in devices.values())
+    uploaded = client.run(lambda: brim.statistics(worker_device())["uploaded"])
+    assert sum(uploaded.values()) >= a.nbytes
+
+
 def test_partial_results_do_not_pile_up(client):
     terms = 4**5
     x = da.random.default_rng(2).random((terms, 64), chunks=(1, 64))
@@ -90,11 +108,12 @@ def test_partial_results_do_not_pile_up(client):
     assert watcher.most_held <= terms / 16
 
 
-def test_the_answer_is_right_although_a_worker_is_killed_midway(client):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_the_answer_is_right_although_a_worker_is_killed_midway(client, device):
     random = np.random.default_rng(3)
     a, b, c = random.random((60, 90)), random.random((90, 80)), random.random((80, 50))
     arrays = da.from_array(a, (20, 15)), da.from_array(b, (22, 16)), da.from_array(c, (25, 10))
-    result = einsum("ij,jk,kl->li", *arrays, device="cpu")
+    result = einsum("ij,jk,kl->li", *arrays, device=device)
     products = sum(key[0].startswith("einsum_product") for key in result.dask)
     devices = client.run(worker_device, "sim")
     watcher = watch(client, kill_after=products // 3)
@@ -103,7 +122,7 @@ def test_the_answer_is_right_although_a_worker_is_killed_midway(client):
 
     assert products // 3 <= watcher.done_when_lost < len(watcher.products) == products
     assert watcher.products[watcher.doomed_key] == 2  # lost with its worker, and made again
-    client.wait_for_workers(2, timeout=60)
+    client.wait_for_workers(2, timeout=PATIENCE)
     now = client.run(worker_device, "sim")
     assert watcher.killed not in now
     assert [now[worker] for worker in now if worker not in devices] == [devices[watcher.killed]]
