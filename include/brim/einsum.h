@@ -1,5 +1,7 @@
 /* Contractions written as in numpy.einsum, such as "abcd,ijcd->ijab", in UTF-8. A label is an
- * ASCII letter or any character past ASCII. Messages number the inputs from 0. */
+ * ASCII letter or any character past ASCII. Messages number the inputs from 0, or call one or two
+ * of them A and B, and the output D. Every function here is thread-safe, and keeps none of the
+ * arrays or strings that it is given. */
 #ifndef BRIM_EINSUM_H
 #define BRIM_EINSUM_H
 
@@ -9,9 +11,11 @@
 extern "C" {
 #endif
 
-/* The most bytes in an equation, and the most modes in all of its inputs together. */
+/* The most bytes in an equation, and the most modes in all the inputs of an equation or a network.
+ */
 enum { BRIM_EINSUM_MAX_LENGTH = 1 << 20 };
 
+/* The most inputs of an equation or a network. */
 enum { BRIM_NETWORK_MAX_INPUTS = 16384 };
 
 /* Plans and runs in one call, as brim_plan_einsum() and brim_plan_run() would. */
@@ -19,23 +23,25 @@ brim_status brim_einsum(const char *equation, int input_count, const brim_tensor
                         const brim_tensor *output, const brim_plan_options *plan_options,
                         const brim_run_options *run_options);
 
-/* A plan for brim_plan_run(), of any number of inputs. An input's mode of extent 1 broadcasts. */
+/* A plan for brim_plan_run(), which the caller destroys. An input's mode of extent 1 broadcasts. */
 brim_status brim_plan_einsum(const char *equation, int input_count, const brim_layout *inputs,
                              const brim_layout *output, const brim_plan_options *options,
                              brim_plan **plan);
 
-/* Gives the rank of the output, and writes its extents if `capacity` of them is enough. */
+/* Gives the rank of the output, and writes its extents if `capacity` of them is enough. It reads
+ * only the inputs' ranks and extents. */
 brim_status brim_einsum_shape(const char *equation, int input_count, const brim_layout *inputs,
                               int capacity, int *rank, int64_t *extents);
 
 /* As brim_plan_einsum(), from integer labels and with conjugates. Nothing broadcasts: a label has
- * one extent. The plan copies what it needs of the arguments. */
+ * one extent. */
 brim_status brim_plan_network(int input_count, const brim_operand *inputs,
                               const brim_operand *output, const brim_plan_options *options,
                               brim_plan **plan);
 
 /* Writes the 2 * (input_count - 1) entries of the order that brim_plan_network() would take, in the
- * form of brim_plan_options.order. The same arguments always give the same order. */
+ * form of brim_plan_options.order. The same arguments always give the same order. It starts no
+ * device. */
 brim_status brim_network_order(int input_count, const brim_operand *inputs,
                                const brim_operand *output, const brim_plan_options *options,
                                int *order);

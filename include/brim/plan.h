@@ -74,9 +74,10 @@ typedef struct brim_scalar {
 } brim_scalar;
 
 /* Told the share of a run that is done, from 0 to 1 and never falling. It is called on the thread
- * that runs the plan, and may call Brim. A short run may never call it, and none reports its end.
- * Any result but 0 cancels: the run calls it no more, and returns BRIM_ERROR_CANCELLED. The
- * output's elements then hold anything, and nothing else has been written. */
+ * that runs the plan, and may call Brim. A short run may never call it, and no run promises a
+ * report of 1. Any result but 0 cancels: the run calls it no more, and returns
+ * BRIM_ERROR_CANCELLED. The output's elements then hold anything, and nothing else has been
+ * written. */
 typedef int (*brim_progress)(void *data, double done);
 
 typedef struct brim_run_options {

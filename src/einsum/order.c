@@ -99,7 +99,8 @@ static brim_status try_labels(search *self) {
 
 static bool has_sum_of_over_two_inputs(const graph *network) {
     for (int label = 0; label < network->label_count; label++)
-        if (network->labels[label].holders > 2 && !graph_keeps(network, label))
+        if (network->labels[label].holders > 2 && network->labels[label].extent > 1 &&
+            !graph_keeps(network, label))
             return true;
     return false;
 }

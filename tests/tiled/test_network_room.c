@@ -112,27 +112,24 @@ static int never_falling(void *last, double done) {
     return 0;
 }
 
-/* With the buffer on the card, the last step has no room for tiles, so the run starts again with
- * the buffer on the host. */
+/* With the buffer on the card, what is left of the limit has room for the first step's tiles but
+ * not for the last's. So the run starts again with the buffer on the host. */
 static void progress_does_not_fall_when_buffers_give_way(void) {
     brim_device *gpu;
     CHECK_OK(brim_device_get(NULL, "sim", &gpu));
-    int reported = 0;
-    for (size_t limit = 1024; limit < 2048; limit += 64) {
-        chain self;
-        double last = 0;
-        chain_create(8, gpu, limit, &self);
-        self.job.output = (brim_data){0};
-        CHECK_OK(brim_buffer_wrap(NULL, self.output, self.bytes, &self.job.output.buffer));
-        self.job.options.progress = never_falling;
-        self.job.options.progress_data = &last;
-        CHECK_OK(brim_plan_run(self.job.plan, self.job.inputs, self.job.output, &self.job.options));
-        CHECK_OK(brim_buffer_destroy(self.job.output.buffer));
-        reported += last > 0;
-        chain_check(&self);
-        chain_destroy(&self);
-    }
-    CHECK(reported > 0);
+    chain self;
+    double last = 0;
+    chain_create(8, gpu, 1200, &self);
+    brim_data *middle = &self.job.inputs[1];
+    middle->pointer = NULL;
+    CHECK_OK(brim_buffer_wrap(NULL, self.inputs[1], self.bytes, &middle->buffer));
+    self.job.options.progress = never_falling;
+    self.job.options.progress_data = &last;
+    CHECK_OK(brim_plan_run(self.job.plan, self.job.inputs, self.job.output, &self.job.options));
+    CHECK(last > 0.5);
+    CHECK_OK(brim_buffer_destroy(middle->buffer));
+    chain_check(&self);
+    chain_destroy(&self);
 }
 
 TEST_MAIN(TEST_CASE(a_run_that_adds_in_place_is_sliced_until_it_has_written),
