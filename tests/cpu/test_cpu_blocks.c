@@ -253,9 +253,7 @@ static void a_caller_left_alone_gets_the_same_bits(void) {
 }
 
 static void sum_many_tenths(void) {
-
     float tenth = 0.1f, sum = 0;
-
     brim_plan *plan;
     brim_plan_options options = {.size = sizeof options, .device = cpu_device()};
     /* A window that slides over a short array: a long sum in little memory. */

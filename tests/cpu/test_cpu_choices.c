@@ -198,9 +198,8 @@ static bool check_blocking(const subject *self, blocked_step *work) {
 }
 
 /* Returns whether the method suits the problem. */
-static bool draw_orders(const problem *p, const block_method *method, blocking *plan) {
-    const machine *cpu;
-    CHECK_OK(machine_get(&cpu));
+static bool draw_orders(const machine *cpu, const problem *p, const block_method *method,
+                        blocking *plan) {
     bool is_outer = method == &outer_method;
     int lead = (int)between(SIDE_A, SIDE_D), stays = (int)between(SIDE_A, SIDE_D);
     if (is_outer && p->input_count < 2)
@@ -233,14 +232,18 @@ static void check_random_choices(void) {
     static const block_method *const methods[] = {&outer_method, &lanes_method, &dot_method};
     const char *scale = getenv("BRIM_TEST_SCALE");
     int count = (int)(PROBLEMS * (scale ? strtod(scale, NULL) : 1)), checked = 0;
+    const machine *own;
+    CHECK_OK(machine_get(&own));
     for (int i = 0; i < count; i++) {
         source = test_random_start(first_problem + (uint64_t)i);
+        /* Only what misses the cache is fetched or spread. */
+        const machine cpu = {own->isa, 4096 << between(0, 9), own->weights};
         subject drawn = {0};
         draw_problem(&drawn.p);
         prepare(&drawn, chance(0.4));
         for (int j = 0; j < CHOICES; j++) {
             blocked_step work;
-            if (draw_orders(&drawn.p, methods[j % COUNT_OF(methods)], &work.plan)) {
+            if (draw_orders(&cpu, &drawn.p, methods[j % COUNT_OF(methods)], &work.plan)) {
                 draw_choice(&work.plan);
                 checked += check_blocking(&drawn, &work);
             }

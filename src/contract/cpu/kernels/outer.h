@@ -115,7 +115,7 @@ SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int hei
         /* Lanes past a segment's end are scaled too, so none may hold stray bits: those could be
          * slow, or raise an exception that the program traps. */
         vector spilled[TILE_COLUMNS * TILE_VECTORS + 1];
-        spilled[width * height] = splat(0);
+        spilled[(int64_t)width * height] = splat(0);
         UNROLLED for (int j = 0; j < width; j++) {
             UNROLLED for (int i = 0; i < height; i++) {
                 spilled[j * height + i] = sums[j][i];
