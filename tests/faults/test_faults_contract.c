@@ -20,6 +20,7 @@ typedef struct job {
     brim_tuning tuning;
     bool is_captured;
     flow_pace pace;
+    int telling_repeats;
     const char *explained; /* words in the plan, if it is the kind that is meant; may be NULL */
 } job;
 
@@ -235,7 +236,7 @@ static void sweep_job(const job *wanted, const char *call_on_cpu, const char *ca
                   .work = contract,
                   .clean_up = clean_up,
                   .pace = wanted->pace,
-                  .telling_repeats = wanted->tuning == BRIM_TUNING_MEASURE ? 2 : 0,
+                  .telling_repeats = wanted->telling_repeats,
                   .telling_call = on_cpu() ? call_on_cpu : call_on_gpu});
 }
 
@@ -260,6 +261,17 @@ static void a_matrix_product(void) {
                      .strategy = on_cpu() ? "outer" : "gemm",
                      .placement = ON_DEVICE},
               "aligned_alloc", "cublasGemmStridedBatchedEx");
+}
+
+/* Threads or blocks each sum a part, and the parts are then joined. */
+static void a_long_sum_is_split(void) {
+    sweep_job(&(job){"ki,k->i",
+                     {['i'] = 2, ['k'] = on_cpu() ? 1 << 18 : 1 << 12},
+                     on_cpu() ? NULL : "lanes",
+                     .placement = ON_DEVICE,
+                     .pace = on_cpu() ? PACE_QUICK : PACE_SLOWEST,
+                     .telling_repeats = !on_cpu()},
+              "posix_memalign", "cuLaunchKernel");
 }
 
 static void a_sliced_einsum(void) {
@@ -349,6 +361,7 @@ static void a_plan_is_measured(void) {
                      {['i'] = 12, ['j'] = 10, ['k'] = 20},
                      .placement = ON_DEVICE,
                      .tuning = BRIM_TUNING_MEASURE,
+                     .telling_repeats = 2,
                      .pace = PACE_SLOWEST},
               NULL, "cuEventElapsedTime");
 }
@@ -365,7 +378,7 @@ static void a_permuted_product_is_captured(void) {
 }
 
 TEST_MAIN(TEST_CASE(a_contraction_of_host_data), TEST_CASE(a_contraction_through_temporaries),
-          TEST_CASE(a_matrix_product), TEST_CASE(a_sliced_einsum),
+          TEST_CASE(a_matrix_product), TEST_CASE(a_long_sum_is_split), TEST_CASE(a_sliced_einsum),
           TEST_CASE(a_sliced_einsum_of_host_data), TEST_CASE(a_tiled_contraction),
           TEST_CASE(tiles_are_added_to_an_output_on_the_device),
           TEST_CASE(an_einsum_of_many_operands), TEST_CASE(a_contraction_of_buffers),

@@ -13,7 +13,9 @@ enum { ROWS = 3, COLUMNS = 4, COUNT = ROWS * COLUMNS };
 
 static const char SOURCE[] =
     "template <class T> __global__ void scale(const T *x, const int64_t *rows, T *y) {"
-    "    int64_t at = rows[blockIdx.x] + threadIdx.x;"
+    "    int i = blockIdx.x * blockDim.x + threadIdx.x;"
+    "    if (i >= 12) return;"
+    "    int64_t at = rows[i / 4] + i % 4;"
     "    y[at] = FACTOR * x[at];"
     "}";
 
@@ -56,8 +58,9 @@ static brim_status launch(trial *self) {
     brim_arg args[] = {brim_arg_buffer(BRIM_ARG_F64, own->x, BRIM_READ),
                        brim_arg_offsets(own->rows),
                        brim_arg_buffer(BRIM_ARG_F64, own->y, BRIM_WRITE)};
-    TRY(brim_launch(own->kernel, &(brim_launch_config){{1, {ROWS}}, {1, {COLUMNS}}, 0}, 3, args,
-                    NULL));
+    brim_launch_config config = {{1, {ROWS}}, {1, {COLUMNS}}, 0};
+    TRY(self->variant ? brim_launch(own->kernel, &config, 3, args, NULL)
+                      : brim_forall(own->kernel, COUNT, 3, args, NULL));
     void *pointer;
     TRY(brim_buffer_acquire(own->y, BRIM_READ, NULL, &pointer));
     return brim_buffer_release(own->y, NULL);
