@@ -48,7 +48,7 @@ void inject_stop(void) {
 }
 
 bool inject_has_failed(void) {
-    return planned.first > 0 && record->calls >= planned.first;
+    return planned.code > 0 && record->calls >= planned.first;
 }
 
 void inject_pause(void) {

@@ -32,7 +32,7 @@ typedef struct fault_log {
 void inject_start(fault_plan plan, fault_log *log);
 void inject_stop(void);
 
-/* Whether the first of the planned failures has happened. */
+/* Whether the first of the planned failures has happened. A short transfer is none. */
 bool inject_has_failed(void);
 
 /* Between these, calls are the harness's own. They nest. */

@@ -126,7 +126,7 @@ static void fail_call(sweeper *self, int number) {
             continue;
         fault_plan plan = {.first = number, .code = faults[i].code};
         if (is_spared) {
-            if (plan.code == ENOMEM || plan.code == CUDA_ERROR_OUT_OF_MEMORY)
+            if (faults[i].once)
                 try_plan(self, plan, true);
             continue;
         }

@@ -23,7 +23,7 @@ typedef struct trial {
 
 typedef enum flow_pace {
     PACE_QUICK,
-    PACE_SLOW,   /* by default, most calls meet only a passing lack of memory */
+    PACE_SLOW,   /* by default, most calls fail only once, and alone */
     PACE_SLOWEST /* and even a thorough run does not try every pair */
 } flow_pace;
 

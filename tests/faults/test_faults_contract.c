@@ -180,7 +180,7 @@ static brim_status run_plan(trial *self, const shapes *all) {
         return status;
     char *explanation;
     TRY(brim_plan_explain(own->plan, data, data[all->input_count], &run, &explanation));
-    if (!inject_has_failed() && !strstr(explanation, wanted->explained))
+    if (!strstr(explanation, wanted->explained))
         FAIL("the plan does not say \"%s\":\n%s", wanted->explained, explanation);
     free(explanation);
     return BRIM_OK;
@@ -339,7 +339,7 @@ static void an_einsum_of_buffers(void) {
                      "plain",
                      0,
                      IN_BUFFERS,
-                     .explained = "step 1",
+                     .explained = "step 0",
                      .pace = on_cpu() ? PACE_QUICK : PACE_SLOWEST},
               "mmap", "cuLaunchKernel");
 }

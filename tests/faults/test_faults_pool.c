@@ -137,6 +137,16 @@ static void ask_for_a_timeline(trial *self) {
     setenv("BRIM_TIMELINE", path, 1);
 }
 
+/* Unlike a cache's, the failure of a file that was asked for cannot be passed over. */
+static brim_status write_files(brim_pool *pool, const char *path) {
+    bool had_failed = inject_has_failed();
+    TRY(brim_pool_write_trace(pool, path));
+    TRY(brim_pool_write_snapshot(pool, path));
+    if (inject_has_failed() && !had_failed)
+        FAIL("the error was swallowed");
+    return BRIM_OK;
+}
+
 static brim_status observe(trial *self) {
     state *own = self->state;
     char path[PATH_MAX], *report;
@@ -147,8 +157,7 @@ static brim_status observe(trial *self) {
     brim_plan_options plan = {sizeof plan, .device = self->device, .strategy = "plain"};
     TRY(brim_einsum("i->i", 1, &(brim_tensor){layout, {.pointer = self->inputs}},
                     &(brim_tensor){layout, {.pointer = self->outputs}}, &plan, NULL));
-    TRY(brim_pool_write_trace(own->pool, path));
-    TRY(brim_pool_write_snapshot(own->pool, path));
+    TRY(write_files(own->pool, path));
     TRY(brim_statistics_describe(self->device, &report));
     free(report);
     return BRIM_OK;

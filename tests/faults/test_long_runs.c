@@ -9,8 +9,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 enum { ROUNDS = 1000000, ROWS = 1000, ELEMENTS = 4 * ROWS, CHECKED_EVERY = 997 };
+
+/* How much the heap's own mappings, and the spare events of pools and buffers, may vary. */
+enum { SPARE_MAPPED_BYTES = 1 << 20, SPARE_OBJECTS = 8 };
 
 static struct {
     brim_context *context;
@@ -27,12 +32,24 @@ static bool on(const char *device) {
 }
 
 typedef struct usage {
-    int64_t heap, pools, driver_objects;
+    int64_t heap, mapped, pools, driver_objects;
 } usage;
 
 /* A sanitizer has a heap. */
 // NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizers' name
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
+
+/* Sanitizers and NVIDIA's driver map memory for reasons of their own. */
+static bool counts_mappings(void) {
+    return !__sanitizer_get_current_allocated_bytes && !on("cuda");
+}
+
+static int64_t mapped_bytes(void) {
+    char pages[64];
+    FILE *file = fopen("/proc/self/statm", "r");
+    CHECK(file && fgets(pages, sizeof pages, file) && fclose(file) == 0);
+    return strtoll(pages, NULL, 10) * getpagesize();
+}
 
 static usage measure(void) {
     CHECK_OK(brim_device_synchronize(rig.device));
@@ -40,6 +57,7 @@ static usage measure(void) {
     usage now = {.heap = (int64_t)(__sanitizer_get_current_allocated_bytes
                                        ? __sanitizer_get_current_allocated_bytes()
                                        : heap.uordblks + heap.hblkhd)};
+    now.mapped = counts_mappings() ? mapped_bytes() : 0;
     brim_device *cpu;
     CHECK_OK(brim_device_get(rig.context, "cpu", &cpu));
     brim_pool *pools[] = {brim_device_pool(rig.device), brim_device_pinned_pool(rig.device),
@@ -77,8 +95,8 @@ static void expect_results(double first, double second) {
 }
 
 /* The first half fills the caches, and the second must then take under a byte a round. The least
- * that a leak could take is sixteen. A cached constant holds one event or two. */
-static bool stays_flat(void (*round)(int64_t number), int64_t rounds) {
+ * that a leak could take is sixteen. */
+static bool stays_flat(void (*round)(int64_t number), int64_t rounds, int spare_objects) {
     usage halfway = {0};
     for (int64_t number = 0; number < rounds; number++) {
         if (number == rounds / 2)
@@ -86,12 +104,14 @@ static bool stays_flat(void (*round)(int64_t number), int64_t rounds) {
         round(number);
     }
     usage end = measure();
-    printf("rounds %lld to %lld: heap %+lld bytes, pools %+lld bytes, driver objects %+lld\n",
+    printf("rounds %lld to %lld: heap %+lld bytes, mapped %+lld bytes, pools %+lld bytes, driver "
+           "objects %+lld\n",
            (long long)rounds / 2, (long long)rounds, (long long)(end.heap - halfway.heap),
-           (long long)(end.pools - halfway.pools),
+           (long long)(end.mapped - halfway.mapped), (long long)(end.pools - halfway.pools),
            (long long)(end.driver_objects - halfway.driver_objects));
-    return end.heap - halfway.heap < rounds / 2 && end.pools <= halfway.pools &&
-           end.driver_objects - halfway.driver_objects <= CONSTANT_CACHE_ENTRIES;
+    return end.heap - halfway.heap < rounds / 2 &&
+           end.mapped - halfway.mapped < SPARE_MAPPED_BYTES && end.pools <= halfway.pools &&
+           end.driver_objects - halfway.driver_objects <= spare_objects;
 }
 
 static int64_t rounds_wanted(void) {
@@ -129,7 +149,7 @@ static void use_plan(int64_t number) {
 
 static void plans_leave_memory_flat(void) {
     open_rig();
-    CHECK(stays_flat(use_plan, rounds_wanted()));
+    CHECK(stays_flat(use_plan, rounds_wanted(), SPARE_OBJECTS));
     close_rig();
 }
 
@@ -164,7 +184,8 @@ static void views_leave_memory_flat(void) {
             "    y[threadIdx.x] = x[offsets[1 + threadIdx.x]];"
             "}",
             "gather", NULL, &rig.kernel));
-    CHECK(stays_flat(use_view, rounds_wanted()));
+    /* A cached constant holds one event or two. */
+    CHECK(stays_flat(use_view, rounds_wanted(), CONSTANT_CACHE_ENTRIES));
     close_rig();
 }
 
@@ -179,12 +200,17 @@ static void keep_device_memory(int64_t number) {
     CHECK_OK(brim_alloc(brim_device_pool(rig.device), 1 << 16, rig.stream, &kept[number]));
 }
 
+static void keep_a_mapping(int64_t number) {
+    kept[number] = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 static void growth_is_noticed(void) {
     open_rig();
-    CHECK(!stays_flat(keep_host_memory, FEW_ROUNDS));
+    CHECK(!stays_flat(keep_host_memory, FEW_ROUNDS, 0));
     for (int i = 0; i < FEW_ROUNDS; i++)
         free(kept[i]);
-    CHECK(!stays_flat(keep_device_memory, FEW_ROUNDS));
+    CHECK(!stays_flat(keep_device_memory, FEW_ROUNDS, 0));
+    CHECK(!counts_mappings() || !stays_flat(keep_a_mapping, FEW_ROUNDS, 0));
     close_rig();
 }
 
