@@ -31,12 +31,13 @@ static bool parse_size(const char *text, size_t *bytes) {
     static const char units[] = "KMGT";
     char *end;
     double value = strtod(text, &end);
+    bool is_decimal = strspn(text, "0123456789.") == (size_t)(end - text);
     const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
     if (unit) {
         value *= (double)(INT64_C(1024) << 10 * (unit - units));
         end++;
     }
-    if (*end || !(value >= 1 && value < 0x1p63))
+    if (*end || !is_decimal || !(value >= 1 && value < 0x1p63))
         return complain("--memory-limit needs a size such as 65536, 512M or 1.5G, not \"%s\"",
                         text);
     *bytes = (size_t)value;
@@ -62,6 +63,13 @@ static bool read_arguments(int argc, char **argv, job *out) {
     if (argc - optind < 2)
         return complain("einsum takes an equation and at least one .npy file");
     out->equation = argv[optind];
+    const char *last = *out->equation ? strchr(out->equation, '\0') - 1 : "";
+    if (*last == '-')
+        return complain("the equation \"%s\" is cut short; put it in quotes, or the shell takes "
+                        "its '>' to name a file",
+                        out->equation);
+    if (out->output_path && strcmp(out->output_path, "-") == 0)
+        return complain("-o needs a file: the result cannot go to the standard output");
     out->paths = argv + optind + 1;
     out->input_count = argc - optind - 1;
     return (out->output_path ? *out->output_path != 0 : out->explain) ||

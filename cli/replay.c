@@ -192,7 +192,7 @@ const command replay_command = {
         "Usage: brim replay TRACE... [OPTION]...\n\n"
         "Runs each trace four times against a fresh pool, and prints a tab-separated row for it.\n"
         "A trace has the lines `a ID BYTES` to allocate and `f ID` to free.\n\n"
-        "  --device D       cpu, cuda:N or sim:N (default: BRIM_DEVICE, or else auto)\n"
+        "  --device D       cpu, cuda:N or sim:N; by default BRIM_DEVICE, or the best present\n"
         "  --limit-ratio R  limit the pool to R times the trace's peak of live bytes\n"
         "  --own-stream     use a new stream, not the default one\n"
         "  --snapshot FILE  record a fifth pass of one trace, for PyTorch's memory viewer\n\n"

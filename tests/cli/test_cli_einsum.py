@@ -257,13 +257,19 @@ def test_many_files(einsum, random, limit):
     assert_same(einsum(equation, *arrays, options=limit), np.einsum(equation, *arrays))
 
 
+def test_a_shells_habits_are_met_with_advice(brim):
+    np.save("a.npy", np.ones((2, 2)))
+    assert "in quotes" in brim("einsum", "ij-", "a.npy", "-o", "b.npy", status=2).stderr
+    assert "needs a file" in brim("einsum", "ij", "a.npy", "-o", "-", status=2).stderr
+
+
 def test_a_plan_is_explained_without_an_output(brim):
     np.save("a.npy", np.ones((32, 32)))
     arguments = ["einsum", "ij,jk,kl", *["a.npy"] * 3, "--explain", "--device", "cpu"]
     text = brim(*arguments, "--memory-limit", "3K").stdout
     assert f"flops: {4 * 32**3}\npeak memory: 2048 bytes\nslices: 4\n" in text
     assert text.count("\nstep ") == 2
-    for size in ["", "0", "-1", "4X", "4GG", "nan", "1e30"]:
+    for size in ["", "0", "-1", "4X", "4GG", "nan", "1e3", "0x10", "9" * 30]:
         assert "needs a size" in brim(*arguments, "--memory-limit", size, status=2).stderr
 
 

@@ -209,7 +209,10 @@ static void the_environment_says_where_and_how_much(void) {
     setenv("BRIM_CACHE_LIMIT", "3G", 1);
     CHECK_OK(disk_cache_find(&cache));
     CHECK_EQUAL(cache.limit, 3LL << 30);
-    const char *bad[] = {"-1", "lots", "1.5G", "2GB", "99999999999G", "99999999999999999999"};
+    setenv("BRIM_CACHE_LIMIT", "1.75G", 1);
+    CHECK_OK(disk_cache_find(&cache));
+    CHECK_EQUAL(cache.limit, 1792LL << 20);
+    const char *bad[] = {"-1", "lots", "1.G", "2GB", "99999999999G", "99999999999999999999"};
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
         setenv("BRIM_CACHE_LIMIT", bad[i], 1);
         CHECK_ERROR(disk_cache_find(&cache), BRIM_ERROR_ARGUMENT, "BRIM_CACHE_LIMIT", bad[i]);
