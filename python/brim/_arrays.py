@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from importlib import import_module
-from typing import Any, NoReturn, SupportsIndex
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ Description = tuple[object, int, Shape, Shape, int, bool, bool]
 
 NO_GPU = -1
 
+_DLPACK_HOST = (1, 3)  # kDLCPU and kDLCUDAHost
+_DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
+
 
 def as_tuple(given: Any) -> tuple[Any, ...]:
     """NumPy takes a lone integer wherever it takes a sequence of them."""
@@ -32,17 +35,6 @@ def as_tuple(given: Any) -> tuple[Any, ...]:
 
 def integers(given: Any) -> Shape:
     return tuple(map(operator.index, as_tuple(given)))
-
-
-def positive_or_zero(value: int | None, name: str) -> int:
-    """The C API has 0 where Python has None."""
-    if value is None:
-        return 0
-    if not isinstance(value, SupportsIndex):
-        raise TypeError(f"{name} is {value!r}, but must be an integer or None")
-    if operator.index(value) < 1:
-        raise ValueError(f"{name} is {value}, but must be positive or None")
-    return min(operator.index(value), sys.maxsize)
 
 
 def dense_strides(shape: Shape, fortran: bool = False) -> Shape:
@@ -57,6 +49,7 @@ class Library:
     name = "NumPy"
     namespace: Any = np
     has_views = True
+    is_guest = False  # a guest's arrays join any call, and have no say in its result's kind
 
     def require_plain(self, array_type: type) -> None:
         """Refuses a subclass whose elements may not be where its pointer says."""
@@ -105,6 +98,9 @@ class Library:
     def permute(self, array: Any, axes: Sequence[int]) -> Any:
         return array.transpose(axes)
 
+    def finish(self, array: Any) -> None:
+        """A call that used the array is about to return."""
+
     def diagonals(self, array: Any, labels: Sequence[int], output: Sequence[int]) -> Any:
         """A view with the modes of `output`, which has each of the array's labels once."""
         view, modes = array, list(labels)
@@ -121,6 +117,7 @@ class Library:
 
 
 NUMPY = Library()
+NUMPY.is_guest = True
 
 # The module and class of each other library's arrays, and our module for them.
 _OTHERS = [
@@ -155,33 +152,45 @@ def library_of(value: object) -> Library | None:
     return None
 
 
-def _refuse_gpu_array(value: object, remedy: str) -> NoReturn:
-    raise TypeError(
-        f"a {type(value).__name__} on a GPU has no current stream that Brim knows; "
-        f"wrap it with {remedy}, which copy nothing"
-    )
+def _adopt_by_protocol(value: Any, for_writing: bool) -> tuple[Any, Library] | None:
+    if hasattr(value, "__dlpack_device__"):
+        kind = int(value.__dlpack_device__()[0])
+        if kind in _DLPACK_HOST:
+            # __array__ may know more types, but may also give a copy.
+            by_array = hasattr(value, "__array__") and not for_writing
+            return None if by_array else (np.from_dlpack(value), NUMPY)
+        if kind not in _DLPACK_CUDA:
+            raise TypeError(
+                f"this {type(value).__name__} is on a device of DLPack's type {kind}, which is "
+                "neither the host nor an NVIDIA GPU"
+            )
+    elif not hasattr(value, "__cuda_array_interface__"):
+        return None
+    foreign = import_module("brim._foreign_arrays")
+    _register(foreign.ForeignArray, foreign.LIBRARY)
+    return foreign.wrap(value, for_writing), foreign.LIBRARY
 
 
 def adopt(value: Any) -> tuple[Any, Library]:
-    """Makes an array of anything, with no copy if it has the buffer protocol or DLPack."""
+    """Makes an array of anything, with no copy if it has a protocol for sharing its memory."""
     library = library_of(value)
     if library is not None and library is not NUMPY:
         return value, library
-    if library is None and hasattr(value, "__dlpack_device__"):
-        host_kinds = (1, 3)  # kDLCPU and kDLCUDAHost
-        if value.__dlpack_device__()[0] not in host_kinds:
-            _refuse_gpu_array(value, "torch.from_dlpack or cupy.from_dlpack")
-        if not hasattr(value, "__array__"):
-            return np.from_dlpack(value), NUMPY
-    elif library is None and hasattr(value, "__cuda_array_interface__"):
-        # Numba's would otherwise be copied to the host, unasked.
-        _refuse_gpu_array(value, "torch.as_tensor or cupy.asarray")
-    return np.asarray(value), NUMPY
+    return (library is None and _adopt_by_protocol(value, False)) or (np.asarray(value), NUMPY)
+
+
+def adopt_output(value: Any) -> tuple[Any, Library]:
+    """Never a copy."""
+    library = library_of(value)
+    found = (value, library) if library else _adopt_by_protocol(value, True)
+    if found is None:
+        raise TypeError(f"out must be an array, not {type(value).__name__}")
+    return found
 
 
 def common_home(arrays: Sequence[Any], libraries: Sequence[Library]) -> tuple[Library, int]:
-    """The library and GPU that own a call. Host arrays from NumPy may join any."""
-    others = sorted(set(libraries) - {NUMPY}, key=lambda library: library.name)
+    """The library and GPU that own a call."""
+    others = sorted({each for each in libraries if not each.is_guest}, key=lambda each: each.name)
     if len(others) > 1:
         raise TypeError(
             f"{others[0].name} and {others[1].name} arrays cannot be mixed in one call; "

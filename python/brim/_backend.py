@@ -10,6 +10,11 @@ def _elementary(name: str) -> Callable[[Any], Any]:
     return lambda value: getattr(_arrays.adopt(value)[1].namespace, name)(value)
 
 
+def _array(value: Any) -> Any:
+    array, library = _arrays.adopt(value)
+    return array if library is _arrays.NUMPY else value
+
+
 def _stack(arrays: Sequence[Any], axis: int = 0) -> Any:
     return _arrays.adopt(arrays[0])[1].namespace.stack(arrays, axis)
 
@@ -21,7 +26,7 @@ def _astype(value: Any, dtype: Any) -> Any:
 
 HELPERS: dict[str, Callable[..., Any]] = {
     "abs": _elementary("abs"),
-    "array": lambda value: _arrays.adopt(value)[0],
+    "array": _array,
     "astype": _astype,
     "log10": _elementary("log10"),
     "max": _elementary("max"),

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from brim import _arrays, _core
 from brim._arrays import NO_GPU, Description, Library, Shape
 from brim._dtypes import CODES, DType
+from brim._limits import Size, read_size
 
 
 class Buffer:
@@ -28,7 +29,10 @@ class Buffer:
 
     def _lay_out(self, shape: int | Sequence[int], dtype: DTypeLike) -> int:
         """Returns the bytes that it needs."""
-        self._shape = _arrays.integers(shape)
+        try:
+            self._shape = _arrays.integers(shape)
+        except TypeError:
+            raise TypeError("a buffer is made from a shape of integers; write() fills it") from None
         self._dtype = np.dtype(dtype).newbyteorder("=")
         size = math.prod(self._shape) * self._dtype.itemsize
         if min(self._shape, default=0) < 0 or size > sys.maxsize:
@@ -122,13 +126,13 @@ class _Buffers(Library):
 LIBRARY = _Buffers()
 
 
-def set_host_limit(limit: int | None, directory: str | os.PathLike[str] | None = None) -> None:
+def set_host_limit(limit: Size, directory: str | os.PathLike[str] | None = None) -> None:
     """Bounds the bytes that buffers take on the host. The rest go to a file in `directory`.
 
     The directory is given in the first call only. A limit of None lifts the bound.
     """
     path = None if directory is None else os.fsencode(directory)
-    _core.set_host_limit(_arrays.positive_or_zero(limit, "limit"), path)
+    _core.set_host_limit(read_size(limit, "limit"), path)
 
 
 class Scope:

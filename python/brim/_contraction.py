@@ -17,6 +17,7 @@ import numpy as np
 from brim import _arrays, _core, _dtypes, _network
 from brim._arrays import NUMPY, Library
 from brim._dtypes import Casting, DType
+from brim._limits import Size, read_count, read_size
 from brim._network import Axes, Network
 
 # Up to this many multiply-adds take a few microseconds, and waiting for the GIL up to 5000.
@@ -37,7 +38,7 @@ class Request(NamedTuple):
     casting: Casting = "safe"
     optimize: Any = False
     device: str | None = None
-    memory_limit: int | None = None
+    memory_limit: Size = None
     search_effort: int | None = None
     tuning: Tuning = None
 
@@ -68,29 +69,25 @@ class Contraction:
         self.network = _network.bind(request.subscripts, self.shapes)
         self.extents = self.network.extents(self.shapes)
         self.shape = tuple(self.extents[label] for label in self.network.output)
-        self.out = out
+        self.out = self.given_out = out
         arrays, libraries = self.operands, self.libraries
         if out is not None:
-            self.out_library = self._check_out()
-            arrays, libraries = (*arrays, out), (*libraries, self.out_library)
+            self.out, self.out_library = _arrays.adopt_output(out)
+            self._check_out()
+            arrays, libraries = (*arrays, self.out), (*libraries, self.out_library)
+        self.arrays = tuple(zip(arrays, libraries, strict=True))
         self.library, self.gpu = _arrays.common_home(arrays, libraries)
-        self.dtypes = [lib.dtype(each) for each, lib in zip(arrays, libraries, strict=True)]
-        self.needs_gradient = any(
-            lib.needs_gradient(each) for each, lib in zip(arrays, libraries, strict=True)
-        )
+        self.dtypes = [library.dtype(each) for each, library in self.arrays]
+        self.needs_gradient = any(library.needs_gradient(each) for each, library in self.arrays)
         if request.order not in (None, *"CFAKcfak"):
             raise ValueError(f"order is {request.order!r}, not 'C', 'F', 'A' or 'K'")
         self.order = (request.order or "K").upper()
         self.dtype = self._result_dtype()
 
-    def _check_out(self) -> Library:
-        library = _arrays.library_of(self.out)
-        if library is None:
-            raise TypeError(f"out must be an array, not {type(self.out).__name__}")
+    def _check_out(self) -> None:
         if tuple(self.out.shape) != self.shape:
             raise ValueError(f"out has shape {tuple(self.out.shape)}, but the result {self.shape}")
-        library.require_writable(self.out)
-        return library
+        self.out_library.require_writable(self.out)
 
     def _result_dtype(self) -> DType:
         given, casting = self.request.dtype, self.request.casting
@@ -121,15 +118,16 @@ class Contraction:
         if request.tuning not in _TUNINGS:
             raise ValueError(f"tuning is {request.tuning!r}, but must be one of {_TUNINGS}")
         device = None if request.device is None else str(request.device)
-        on_cpu = self.library is NUMPY and (device or os.getenv("BRIM_DEVICE") or "cpu") == "cpu"
+        on_host = all(library is NUMPY for _, library in self.arrays)
+        on_cpu = on_host and (device or os.getenv("BRIM_DEVICE") or "cpu") == "cpu"
         is_new_ndarray = self.library is NUMPY and self.out is None
         return Recipe(
             labels=array.array("q", chain(*self.network.inputs, self.network.output)),
             order=array.array("i", _network.read_path(request.optimize, len(self.operands))),
             device=device,
             needs_f64=self.dtype in (np.float64, np.complex128),
-            memory_limit=_arrays.positive_or_zero(request.memory_limit, "memory_limit"),
-            search_effort=_arrays.positive_or_zero(request.search_effort, "search_effort"),
+            memory_limit=read_size(request.memory_limit, "memory_limit"),
+            search_effort=read_count(request.search_effort, "search_effort"),
             tuning=_TUNINGS.index(request.tuning),
             allocate=self._allocator(),
             current_stream=self.library.stream_getter(self.gpu),
@@ -143,11 +141,15 @@ class Contraction:
         if widens and _core.is_usable(operand):
             return operand
         if library is NUMPY and self.dtype == _dtypes.BFLOAT16:
+            if self.library is NUMPY:
+                return operand.astype(np.float32)
             library, operand = self.library, self.library.namespace.asarray(operand)
         return library.copy(operand, self.dtype)
 
     def _convert_operands(self) -> None:
         _dtypes.require_computed(self.dtype)
+        if self.dtype == _dtypes.BFLOAT16 and self.library is NUMPY and self.out is None:
+            raise TypeError("NumPy has no bfloat16 for the result; give out, or dtype='float32'")
         self.operands = tuple(map(self._usable, self.operands, self.libraries, self.dtypes))
 
     def _could_be_view(self) -> bool:
@@ -155,7 +157,7 @@ class Contraction:
 
     def _is_view(self) -> bool:
         keeps_type = self.request.dtype is None or self.dtype == self.dtypes[0]
-        return self._could_be_view() and keeps_type and self.library.has_views
+        return self._could_be_view() and keeps_type and self.libraries[0].has_views
 
     def _key(self) -> object:
         """The first try of a call that should give a view must not find the plan of a copy."""
@@ -167,20 +169,19 @@ class Contraction:
             return operand[()]
         return self.library.diagonals(operand, labels, output)
 
+    def _as_tensor(self, operand: Any, library: Library, dtype: DType) -> Any:
+        if not library.is_guest:
+            return operand
+        # A tensor cannot have every layout of NumPy's, and autograd would miss a later write to it.
+        copy = library.copy(operand, dtype.newbyteorder("="))
+        return self.library.namespace.as_tensor(np.asarray(copy, order="C"))
+
     def _run_differentiably(self, alpha: complex) -> Any:
         from brim._autograd import contract_differentiably
 
         if self.out is not None:
             raise RuntimeError("out cannot be used while an array requires a gradient")
-        # A tensor cannot have every layout of NumPy's, and autograd would miss a later write to it.
-        tensors = tuple(
-            self.library.namespace.as_tensor(operand.astype(dtype.newbyteorder("="), order="C"))
-            if library is NUMPY
-            else operand
-            for operand, library, dtype in zip(
-                self.operands, self.libraries, self.dtypes, strict=True
-            )
-        )
+        tensors = tuple(map(self._as_tensor, self.operands, self.libraries, self.dtypes))
         return contract_differentiably(
             self.request._replace(subscripts=self.network), tensors, alpha
         )
@@ -198,12 +199,15 @@ class Contraction:
             return self._run_differentiably(alpha)
         self._convert_operands()
         run = partial(cache.run, self._key(), self.operands)
-        result = run(self.out, alpha, beta, self._recipe)
-        if result is not None:
-            return result
-        temporary = run(self._stand_in_for_out(), alpha, beta, self._recipe)
-        self.out_library.assign(self.out, temporary)
-        return self.out
+        try:
+            result = run(self.out, alpha, beta, self._recipe)
+            if result is None:
+                temporary = run(self._stand_in_for_out(), alpha, beta, self._recipe)
+                self.out_library.assign(self.out, temporary)
+        finally:
+            for each, library in self.arrays:
+                library.finish(each)
+        return result if self.out is None else self.given_out
 
     def explain(self, cache: _core.PlanCache) -> str:
         if self._is_view():

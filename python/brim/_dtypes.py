@@ -27,6 +27,8 @@ def is_computed(dtype: DType) -> bool:
 
 
 def require_computed(dtype: DType) -> None:
+    if dtype.name == "bfloat16":  # that of ml_dtypes, which the buffer protocol has no format for
+        raise TypeError("Brim cannot read bfloat16 from a NumPy array or a buffer; cast to float32")
     if not is_computed(dtype):
         wanted = "complex128" if dtype.kind == "c" else "float64"
         raise TypeError(

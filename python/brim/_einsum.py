@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Never, NoReturn, Self
 
 from brim import _arrays, _core, _network
 from brim._arrays import as_tuple
 from brim._contraction import Contraction, Request, Tuning, contract, shared_cache
 from brim._dtypes import Casting
+from brim._limits import Size
 from brim._network import Axes
 
 Order = Literal["C", "F", "A", "K"]
@@ -32,16 +33,16 @@ def einsum(
     device: str | None = None,
     alpha: complex = 1,
     beta: complex = 0,
-    memory_limit: int | None = None,
+    memory_limit: Size = None,
 ) -> Any:
     """Contracts the operands as `numpy.einsum` does, and returns an array of their kind.
 
     With `out`, it sets out = alpha * contraction + beta * out, and returns `out`.
 
     `device` is where to compute, such as "cpu" or "cuda:0". By default that is where the operands
-    are, though long work on host arrays may go to a GPU. `memory_limit` bounds the bytes that the
-    call takes there, for tiles, scratch and intermediates. The order of three operands or more is
-    always optimised, unless `optimize` spells one out.
+    are, though long work on host arrays may go to a GPU. `memory_limit`, in bytes or as "4G",
+    bounds what the call takes there for tiles, scratch and intermediates. The order of three
+    operands or more is always optimised, unless `optimize` spells one out.
     """
     # A plain tuple is quicker to make than a Request, and finds the same plan.
     request = (subscripts, dtype, order, casting, optimize, device, memory_limit, None, None)
@@ -62,7 +63,7 @@ def tensordot(
     device: str | None = None,
     alpha: complex = 1,
     beta: complex = 0,
-    memory_limit: int | None = None,
+    memory_limit: Size = None,
 ) -> Any:
     """Sums over pairs of axes as `numpy.tensordot` does. The keywords are those of `einsum`."""
     summed: Any = axes
@@ -96,11 +97,15 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
 class Plan:
     """A contraction that was prepared by `plan`. Any threads may call it at once."""
 
-    def __init__(self, contraction: Contraction) -> None:
+    def __init__(self, *arguments: Never, **keywords: Never) -> None:
+        raise TypeError("a Plan is made by brim.plan(), which takes the arguments of einsum")
+
+    def _prepare(self, contraction: Contraction) -> Self:
         self._request, self._shapes = contraction.request, contraction.shapes
         self._shape = contraction.shape
         self._cache = _core.PlanCache(64)
         self._explanation = contraction.explain(self._cache)
+        return self
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -124,6 +129,12 @@ class Plan:
         """The device, strategy and steps for the operands that were planned, for people to read."""
         return self._explanation
 
+    def __repr__(self) -> str:
+        return f"<brim.Plan from the shapes {self._shapes} to {self._shape}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a plan cannot be pickled or copied; call brim.plan() where it is needed")
+
 
 def plan(
     subscripts: Any,
@@ -135,7 +146,7 @@ def plan(
     casting: Casting = "safe",
     optimize: Optimize = False,
     device: str | None = None,
-    memory_limit: int | None = None,
+    memory_limit: Size = None,
     search_effort: int | None = None,
     tuning: Tuning = None,
 ) -> Plan:
@@ -150,4 +161,4 @@ def plan(
     request = Request(
         equation, dtype, order, casting, path, device, memory_limit, search_effort, tuning
     )
-    return Plan(Contraction(request, operands, out))
+    return Plan.__new__(Plan)._prepare(Contraction(request, operands, out))

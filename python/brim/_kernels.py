@@ -54,6 +54,9 @@ class Kernel:
             source, name, signature, tuple(compiler_options), device
         )
 
+    def __repr__(self) -> str:
+        return f"<brim.Kernel {self._name} for {self._device}>"
+
     @staticmethod
     def view(array: Any) -> object:
         """Marks an array for a brim_view<T, RANK> parameter, which takes any strides."""

@@ -1,6 +1,7 @@
 """Turns each way of writing a contraction into integer labels."""
 
 import operator
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -14,6 +15,9 @@ from brim import _core
 from brim._arrays import Shape
 
 Labels = tuple[int, ...]
+
+_LETTERS = ascii_uppercase + ascii_lowercase
+_PRIVATE_CHARACTERS = 0xE000
 
 
 class Network(NamedTuple):
@@ -41,6 +45,10 @@ class Axes(NamedTuple):
     summed: int | tuple[Labels, Labels]
 
 
+class _Sublists(str):
+    """An equation that the caller wrote in numbers."""
+
+
 @lru_cache(maxsize=1024)
 def bind(subscripts: str | Axes | Network, shapes: tuple[Shape, ...]) -> Network:
     if isinstance(subscripts, str):
@@ -54,8 +62,19 @@ def _term_labels(term: str, rank: int) -> Labels:
     return (*map(ord, before), *range(len(before) + len(after) - rank, 0), *map(ord, after))
 
 
+def _output_rank(equation: str, shapes: tuple[Shape, ...]) -> int:
+    """It also finds every fault, and names labels as the caller did."""
+    try:
+        return _core.output_rank(equation, shapes)
+    except ValueError as error:
+        if not isinstance(equation, _Sublists):
+            raise
+        fault = str(error).partition(", at character ")[0]
+    raise ValueError(re.sub("label '(.)'", lambda found: f"label {_number(found[1])}", fault))
+
+
 def _bind_equation(equation: str, shapes: tuple[Shape, ...]) -> Network:
-    output_rank = _core.output_rank(equation, shapes)  # it also finds every fault
+    output_rank = _output_rank(equation, shapes)
     terms, arrow, result = equation.replace(" ", "").partition("->")
     inputs = [_term_labels(t, len(s)) for t, s in zip(terms.split(","), shapes, strict=True)]
     if not arrow:
@@ -110,10 +129,23 @@ def _letter(label: Any) -> str:
     """Letters that sort as the numbers do."""
     if label is Ellipsis:
         return "..."
-    number, letters = operator.index(label), ascii_uppercase + ascii_lowercase
+    number = operator.index(label)
     if not 0 <= number < 1 << 20:
         raise ValueError(f"the label {number} is not from 0 to {(1 << 20) - 1}")
-    return letters[number] if number < len(letters) else chr(0xE000 + number)
+    return _LETTERS[number] if number < len(_LETTERS) else chr(_PRIVATE_CHARACTERS + number)
+
+
+def _number(letter: str) -> int:
+    return _LETTERS.index(letter) if letter.isascii() else ord(letter) - _PRIVATE_CHARACTERS
+
+
+def _term(labels: Any) -> str:
+    try:
+        return "".join(map(_letter, labels))
+    except TypeError:
+        raise TypeError(
+            "einsum takes an equation first, or else each operand and a list of its integer labels"
+        ) from None
 
 
 def split_arguments(first: Any, rest: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
@@ -123,10 +155,10 @@ def split_arguments(first: Any, rest: tuple[Any, ...]) -> tuple[str, tuple[Any, 
     if isinstance(first, str | bytes):
         return first if isinstance(first, str) else first.decode(), rest
     arguments = (first, *rest)
-    equation = ",".join("".join(map(_letter, labels)) for labels in arguments[1::2])
+    equation = ",".join(map(_term, arguments[1::2]))
     if len(arguments) % 2:
-        equation += "->" + "".join(map(_letter, arguments[-1]))
-    return equation, arguments[:-1:2]
+        equation += "->" + _term(arguments[-1])
+    return _Sublists(equation), arguments[:-1:2]
 
 
 def read_path(optimize: Any, input_count: int) -> Labels:

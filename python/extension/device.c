@@ -3,12 +3,17 @@
 #include "errors.h"
 
 int device_from_name(PyObject *name, void *device) {
+    /* The text of a torch.device is a name too. */
+    PyObject *string = name == Py_None ? Py_NewRef(name) : PyObject_Str(name);
     const char *text;
-    if (!PyArg_Parse(name, "z;a device is named by a str, such as 'cpu' or 'cuda:0'", &text))
-        return false;
-    brim_status status;
-    WITHOUT_GIL(status = brim_device_get(NULL, text, device));
-    return succeeded(status);
+    bool found = string && PyArg_Parse(string, "z", &text);
+    if (found) {
+        brim_status status;
+        WITHOUT_GIL(status = brim_device_get(NULL, text, device));
+        found = succeeded(status);
+    }
+    Py_XDECREF(string);
+    return found;
 }
 
 PyObject *name_of_device(brim_device *device) {
@@ -65,6 +70,32 @@ static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *name) {
     return none_or_raise(status);
 }
 
+static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *name) {
+    brim_device *device;
+    if (!device_from_name(name, &device))
+        return NULL;
+    brim_status status;
+    WITHOUT_GIL(status = brim_device_synchronize(device));
+    return none_or_raise(status);
+}
+
+static PyObject *download(PyObject *Py_UNUSED(module), PyObject *args) {
+    brim_device *device;
+    Py_ssize_t address;
+    Py_buffer into;
+    if (!PyArg_ParseTuple(args, "O&nw*", device_from_name, &device, &address, &into))
+        return NULL;
+    brim_stream *stream = brim_stream_default(device);
+    brim_status status;
+    WITHOUT_GIL({
+        status = brim_copy(into.buf, (const void *)address, (size_t)into.len, stream);
+        if (status == BRIM_OK)
+            status = brim_stream_synchronize(stream);
+    });
+    PyBuffer_Release(&into);
+    return none_or_raise(status);
+}
+
 static PyObject *device_count(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *kind;
     int count = 0;
@@ -110,6 +141,8 @@ bool devices_add_to(PyObject *module) {
                                       {"memory", memory, METH_O, NULL},
                                       {"set_pool_limit", set_pool_limit, METH_VARARGS, NULL},
                                       {"trim", trim, METH_O, NULL},
+                                      {"synchronize", synchronize, METH_O, NULL},
+                                      {"download", download, METH_VARARGS, NULL},
                                       {"device_count", device_count, METH_VARARGS, NULL},
                                       {"start_timing", start_timing, METH_O, NULL},
                                       {"heaviest", heaviest, METH_VARARGS, NULL},

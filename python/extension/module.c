@@ -4,6 +4,7 @@
 #include "buffer.h"
 #include "cache.h"
 #include "device.h"
+#include "dlpack.h"
 #include "kernel.h"
 #include "order.h"
 #include "plan.h"
@@ -17,7 +18,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (module && !(PyModule_AddStringConstant(module, "version", brim_version()) == 0 &&
                     arrays_add_to(module) && plans_add_to(module) && caches_add_to(module) &&
                     devices_add_to(module) && buffers_add_to(module) && scopes_add_to(module) &&
-                    kernels_add_to(module) && allocator_add_to(module) && orders_add_to(module)))
+                    kernels_add_to(module) && allocator_add_to(module) && orders_add_to(module) &&
+                    dlpack_add_to(module)))
         Py_CLEAR(module);
     return module;
 }

@@ -136,7 +136,8 @@ static brim_status collect_modes(const label_use *uses, int use_count, contracti
             continue;
         if (mode.role != MODE_K && mode.stride[OPERAND_D] == 0)
             return fail(BRIM_ERROR_OVERLAP,
-                        "D overlaps itself: its mode %d has extent %" PRId64 " and stride 0",
+                        "the output D overlaps itself: its mode %d has extent %" PRId64
+                        " and stride 0",
                         uses[i + count - 1].position, mode.extent);
         if (__builtin_mul_overflow(iterations, mode.extent, &iterations))
             return fail(

@@ -23,8 +23,9 @@ static brim_status fill(brim_plan *plan, const brim_operand *const operands[OPER
     find_footprints(plan);
     overlap with_itself = overlap_with_itself(&plan->footprints[OPERAND_D]);
     if (with_itself == OVERLAP_YES)
-        return fail(BRIM_ERROR_OVERLAP,
-                    "D overlaps itself: its strides give two of its elements one address");
+        return fail(
+            BRIM_ERROR_OVERLAP,
+            "the output D overlaps itself: its strides give two of its elements one address");
     plan->output_may_overlap_itself = with_itself == OVERLAP_UNDECIDED;
     if (options->strategy && !(plan->strategy = host_strdup(options->strategy)))
         return BRIM_ERROR_OUT_OF_MEMORY;

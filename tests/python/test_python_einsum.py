@@ -1,6 +1,7 @@
 """What callers of einsum, tensordot, transpose and plan pass, and what they expect back."""
 
 import array
+import pickle
 import re
 import tracemalloc
 
@@ -257,15 +258,6 @@ def test_tensordot_obeys_a_memory_limit():
         brim.tensordot(a, a, 1, device="sim", memory_limit=1)
 
 
-class LikeNumbas:
-    @property
-    def __cuda_array_interface__(self):
-        return {"shape": (2, 3), "typestr": "<f8", "data": (256, False), "version": 3}
-
-    def __array__(self, dtype=None, copy=None):
-        return np.ones((2, 3))
-
-
 A, B = np.ones((2, 3)), np.ones((3, 4))
 SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4), (2, 4), (0, 8))
 
@@ -283,8 +275,14 @@ SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4), (2, 4), (0, 8))
         (TypeError, "not compute in <U", lambda: brim.einsum("i->", ["a"])),
         (TypeError, "not compute in object", lambda: brim.einsum(",", None, 1.0)),
         (TypeError, "not compute in timedelta", lambda: brim.einsum("i->", np.ones(2, "m8[s]"))),
-        (TypeError, "from_dlpack", lambda: brim.einsum("ij->", OnlyDLPack(A, kind=2))),
-        (TypeError, "cupy.asarray", lambda: brim.einsum("ij->", LikeNumbas())),
+        (TypeError, "DLPack's type 10", lambda: brim.einsum("ij->", OnlyDLPack(A, kind=10))),
+        (TypeError, "takes an equation first", lambda: brim.einsum(A, B, "ij,jk")),
+        (ValueError, "label 1 has extent 3 in", lambda: brim.einsum(A, [0, 1], A, [1, 2])),
+        (ValueError, "label 900 has extent 3 in", lambda: brim.einsum(A, [0, 900], A, [900, 2])),
+        (ValueError, "label 30 is in no input", lambda: brim.einsum(A, [0, 1], [30])),
+        (TypeError, "made by brim.plan()", lambda: brim.Plan("ij,jk", A, B)),
+        (TypeError, "plan cannot be pickled", lambda: pickle.dumps(brim.plan("ij,jk", A, B))),
+        (TypeError, "write() fills it", lambda: brim.Buffer(A)),
         (AttributeError, "`import brim.pyscf` first", lambda: brim.__getattr__("pyscf")),
         (ValueError, "axis 1 of a has extent 3", lambda: brim.tensordot(A, np.ones((1, 4)), 1)),
         (ValueError, "out of bounds", lambda: brim.tensordot(A, B, 3)),
@@ -317,7 +315,8 @@ def test_a_bad_call_says_why(kind, words, call):
         (ValueError, "tpu", {"device": "tpu"}),
         (RuntimeError, "sim:99", {"device": "sim:99"}),
         (ValueError, "memory_limit is -1", {"memory_limit": -1}),
-        (TypeError, "memory_limit is '4G', but must be an integer", {"memory_limit": "4G"}),
+        (ValueError, "memory_limit is '4GB', but must be a size such as", {"memory_limit": "4GB"}),
+        (TypeError, "memory_limit is 1.5, but must be a size such as", {"memory_limit": 1.5}),
     ],
 )
 def test_a_bad_keyword_says_why_although_the_plain_call_has_a_plan(kind, words, keywords):
@@ -326,3 +325,22 @@ def test_a_bad_keyword_says_why_although_the_plain_call_has_a_plan(kind, words, 
     with pytest.raises(kind, match=re.escape(words)):
         brim.einsum("ij,jk", A, B, **keywords)
     assert not np.any(keywords.get("out", 0))
+
+
+@pytest.mark.parametrize("operands", [(A, B), (A, B, np.ones((4, 4)))], ids=len)
+def test_no_message_gives_a_letter_as_a_number(operands):
+    equation = "ij,jk->ik" if len(operands) == 2 else "ij,jl,lk->ik"
+    with pytest.raises(ValueError, match="output D overlaps itself: its mode 0 has extent 2"):
+        brim.einsum(equation, *operands, out=SELF_OVERLAPPING)
+
+
+def test_a_product_that_overflows_is_blamed_on_a_mode():
+    vast = np.broadcast_to(1.0, (1 << 20, 1 << 20))
+    with pytest.raises(ValueError, match=r"overflows 2\^63 at mode \d of"):
+        brim.einsum("ij,kl->", vast, vast)
+
+
+def test_out_may_offer_only_dlpack():
+    out = OnlyDLPack(np.ones((2, 4)))
+    assert brim.einsum("ij,jk", A, B, out=out, beta=1) is out
+    assert_array_equal(out.values, A @ B + 1)

@@ -4,6 +4,8 @@ import copy
 import gc
 import re
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from pathlib import PurePath
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from trials import run_python
 
 import brim
+import brim.allocator
 
 SOURCE = """
 struct shift { int32_t by; float scale; };
@@ -127,7 +130,7 @@ def test_a_buffer_goes_with_its_last_reference(gpu):
         (ValueError, lambda: brim.Buffer(2).write([1, 2, 3])),
         (TypeError, lambda: copy.copy(brim.Buffer(2))),
         (TypeError, lambda: brim.transpose(brim.Buffer(2))),
-        (TypeError, lambda: brim.statistics(0)),
+        (ValueError, lambda: brim.statistics(0)),
         (ValueError, lambda: brim.set_host_limit(-1)),
     ],
 )
@@ -276,3 +279,49 @@ def test_a_write_broadcasts_as_an_assignment_does():
     assert buffer.read().tolist() == [[1, 2, 3]] * 2
     with pytest.raises(ValueError, match=r"from shape \(4,\) into shape \(2,3\)"):
         buffer.write(np.ones(4))
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("65536", 65536), ("3k", 3072), ("1.5G", 3 << 29), ("2T", 2 << 40)]
+)
+def test_a_size_may_be_written_as_for_the_command(text, size):
+    brim.allocator.set_limit(text, "sim:1")
+    try:
+        assert brim.statistics("sim:1")["limit"] == size
+    finally:
+        brim.allocator.set_limit(None, "sim:1")
+
+
+def test_every_size_is_read_alike():
+    a = np.ones((32, 32))
+    explain = [
+        brim.plan("ij,jk,kl", a, a, a, device="cpu", memory_limit=limit).explain()
+        for limit in ("3K", 3072, None)
+    ]
+    assert explain[0] == explain[1] != explain[2]
+    for take in (
+        lambda size: brim.einsum("ij,jk", a, a, memory_limit=size),
+        lambda size: brim.tensordot(a, a, memory_limit=size),
+        lambda size: brim.allocator.set_limit(size, "sim"),
+        brim.set_host_limit,
+    ):
+        for text in ("", "0", "0.1", "-1", "4GB", "4 G", "1e3", "1.G"):
+            with pytest.raises(ValueError, match="must be a size such as"):
+                take(text)
+
+
+def test_a_device_may_be_anything_that_prints_as_its_name():
+    assert brim.statistics(PurePath("sim:1")) == brim.statistics("sim:1")
+
+
+@pytest.mark.parametrize(
+    ("name", "needs"),
+    [("", "numpy"), (".allocator", "numpy"), (".dask", "dask"), (".pyscf", "numpy"),
+     (".torch", "torch")],
+)  # fmt: skip
+def test_a_module_shows_only_its_public_names(name, needs):
+    pytest.importorskip(needs, reason=f"{needs} is not installed")
+    module = import_module(f"brim{name}")
+    shown = {each for each in dir(module) if not each.startswith("_")}
+    submodules = set() if name else {"allocator", "dask", "pyscf", "torch"}
+    assert shown - submodules == set(module.__all__)

@@ -176,7 +176,7 @@ def test_what_cannot_be_served_says_why():
         brim.einsum("ij,jk", torch.masked.masked_tensor(a, a > 0), a)
     with pytest.raises(TypeError, match="cannot be mixed"):
         brim.einsum("ij,jk", a, brim.Buffer((2, 2)))
-    with pytest.raises(TypeError, match="operand 1 is a ndarray"):
+    with pytest.raises(TypeError, match="operand 1 must be a tensor, not ndarray"):
         brim.torch.einsum("ij,jk", a, a.numpy())
 
 
