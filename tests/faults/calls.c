@@ -182,7 +182,7 @@ char *__wrap_fgets(char *line, int capacity, FILE *file) {
 /* A stream in memory keeps its own record of failures, which only closing it can imitate. */
 __typeof__(fwrite) __real_fwrite, __wrap_fwrite;
 size_t __wrap_fwrite(const void *items, size_t size, size_t count, FILE *file) {
-    if (file != in_memory.file && fails(CALL_FILE, "fwrite"))
+    if (file != in_memory.file && count > 0 && fails(CALL_FILE, "fwrite"))
         return 0;
     return __real_fwrite(items, size, count, file);
 }
