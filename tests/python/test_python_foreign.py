@@ -21,6 +21,11 @@ c_api = ctypes.CDLL(_core.__file__)
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="this machine has no NVIDIA GPU")
 
 
+class OnGpu(np.ndarray):
+    def __repr__(self):  # NumPy's would read the elements, and crash the report of a failure
+        return f"OnGpu({self.__array_interface__})"
+
+
 class Producer:
     """Another library, with streams of its own that do not wait for the default one."""
 
@@ -49,7 +54,7 @@ class Producer:
         self.copy(address, whole.ctypes.data, whole.nbytes, self.writer)
         start = address + values.ctypes.data - whole.ctypes.data
         interface = values.__array_interface__ | {"data": (start, not values.flags.writeable)}
-        return np.asarray(SimpleNamespace(__array_interface__=interface))
+        return np.asarray(SimpleNamespace(__array_interface__=interface)).view(OnGpu)
 
     def read_back(self):
         """Brings every array that was uploaded up to date."""
