@@ -30,6 +30,9 @@ bool buffer_exists(brim_buffer buffer);
 brim_status buffers_measure(const brim_buffer_use *uses, int count, const brim_device *device,
                             size_t *total, size_t *missing);
 
+/* Fails as acquiring the buffer for writing would, where that fails rather than waits. */
+brim_status buffer_check_writable(brim_buffer buffer);
+
 /* Releases whatever this thread holds of a buffer, by waiting for the devices concerned. */
 brim_status buffer_abandon(brim_buffer buffer);
 

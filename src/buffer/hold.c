@@ -12,6 +12,16 @@ static bool one_is_alone;
 /* A pool's reclaimer may use buffers from inside a call. */
 static _Thread_local int nesting;
 
+/* The other threads' calls never end in a forked child. */
+static void resume_in_child(void) {
+    calls_in_progress = nesting > 0;
+    one_is_alone = false;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, resume_in_child);
+}
+
 typedef enum call_kind {
     HOLD_ONLY,
     ACQUIRE, /* the holds outlast the call */
@@ -67,6 +77,14 @@ static brim_status check_free(brim_buffer handle, bool writes, bool *blocked) {
         *blocked = true;
     }
     return BRIM_OK;
+}
+
+brim_status buffer_check_writable(brim_buffer buffer) {
+    bool blocked = false;
+    buffers_lock();
+    brim_status status = check_free(buffer, true, &blocked);
+    buffers_unlock();
+    return status;
 }
 
 static bool must_give_way(void) {

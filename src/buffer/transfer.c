@@ -117,7 +117,7 @@ static brim_status duplicate_held(void *data) {
         return fail(BRIM_ERROR_ARGUMENT,
                     "the two buffers belong to different contexts; see brim_buffer_move()");
     if (job->to->bytes != job->from->bytes)
-        return fail(BRIM_ERROR_SHAPE, "a buffer of %zu bytes cannot be duplicated into one of %zu",
+        return fail(BRIM_ERROR_SHAPE, "a buffer of %zu bytes cannot be copied into one of %zu",
                     job->from->bytes, job->to->bytes);
     if (job->to == job->from)
         return BRIM_OK;

@@ -21,6 +21,7 @@ struct brim_scope {
     pthread_t thread;
     brim_device *device;
     bool exclusive;
+    bool orphaned; /* by a fork that left its thread behind, so it binds nobody */
     brim_stream *stream;
     member *members;
     brim_statistics *report, at_start;
@@ -29,6 +30,18 @@ struct brim_scope {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t lease_returned = PTHREAD_COND_INITIALIZER;
 static brim_scope *open_scopes;
+
+/* The lock may have been held by a thread that is gone. The list changes by single stores. */
+static void resume_in_child(void) {
+    pthread_mutex_init(&lock, NULL);
+    pthread_cond_init(&lease_returned, NULL);
+    for (brim_scope *scope = open_scopes; scope; scope = scope->next_open)
+        scope->orphaned |= !pthread_equal(scope->thread, pthread_self());
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, resume_in_child);
+}
 
 static bool encloses(const brim_scope *outer, const brim_scope *scope) {
     while (scope && scope != outer)
@@ -41,7 +54,7 @@ typedef enum obstacle { OBSTACLE_NONE, OBSTACLE_ELSEWHERE, OBSTACLE_OWN } obstac
 static obstacle find_obstacle(const brim_scope *scope, const brim_device *device) {
     obstacle found = OBSTACLE_NONE;
     for (const brim_scope *other = open_scopes; other; other = other->next_open) {
-        if (other->device != device || !(other->exclusive || scope->exclusive))
+        if (other->device != device || other->orphaned || !(other->exclusive || scope->exclusive))
             continue;
         if (!encloses(other, scope)) {
             if (pthread_equal(other->thread, scope->thread))

@@ -1,6 +1,7 @@
 /* What a failing driver and a lost device do to buffers and scopes. */
 #include "fixture.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -87,5 +88,60 @@ static void a_forked_child_leaves_the_spill_file_alone(void) {
     CHECK_OK(brim_context_destroy(r.context));
 }
 
-TEST_MAIN(TEST_CASE(a_forked_child_leaves_the_spill_file_alone),
+static pthread_barrier_t meeting;
+
+static brim_status linger(void *data, size_t bytes, brim_stream *stream, size_t *freed) {
+    (void)data, (void)bytes, (void)stream, (void)freed;
+    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&meeting);
+    return BRIM_OK;
+}
+
+/* An acquisition in a new context, which asks the reclaimer on each of its two attempts. */
+static void run_out(brim_reclaimer reclaim) {
+    brim_context *context;
+    brim_device *cpu;
+    brim_buffer buffer;
+    CHECK_OK(brim_context_create(&context));
+    CHECK_OK(brim_device_get(context, "cpu", &cpu));
+    CHECK_OK(brim_pool_set_limit(brim_device_pool(cpu), 4ul * MIB));
+    CHECK_OK(brim_alloc(brim_device_pool(cpu), 3ul * MIB, NULL, &(void *){NULL}));
+    if (reclaim)
+        CHECK_OK(brim_pool_add_reclaimer(brim_device_pool(cpu), reclaim, NULL, 0));
+    CHECK_OK(brim_buffer_create(context, 2ul * MIB, &buffer));
+    CHECK_ERROR(brim_buffer_acquire(buffer, BRIM_READ, NULL, &(void *){NULL}),
+                BRIM_ERROR_OUT_OF_MEMORY, "limit");
+    CHECK_OK(brim_context_destroy(context));
+}
+
+static void *run_out_slowly(void *unused) {
+    run_out(linger);
+    return unused;
+}
+
+static void a_forked_child_does_not_wait_for_its_parents_calls(void) {
+    enum { HANG_SECONDS = 60 };
+    alarm(2 * HANG_SECONDS);
+    pthread_t other;
+    pthread_barrier_init(&meeting, NULL, 2);
+    CHECK_EQUAL(pthread_create(&other, NULL, run_out_slowly, NULL), 0);
+    for (int attempt = 0; attempt < 2; attempt++) {
+        pthread_barrier_wait(&meeting);
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(HANG_SECONDS);
+            run_out(NULL);
+            _exit(0);
+        }
+        int status;
+        CHECK(waitpid(child, &status, 0) == child && status == 0);
+        pthread_barrier_wait(&meeting);
+    }
+    CHECK_EQUAL(pthread_join(other, NULL), 0);
+    pthread_barrier_destroy(&meeting);
+    alarm(0);
+}
+
+TEST_MAIN(TEST_CASE(a_forked_child_does_not_wait_for_its_parents_calls),
+          TEST_CASE(a_forked_child_leaves_the_spill_file_alone),
           TEST_CASE(clean_up_errors_say_what_they_are), TEST_CASE(a_lost_output_is_never_stale))

@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { COUNT = 64, BYTES = COUNT * sizeof(double), THREADS = 8 };
 
@@ -64,7 +66,7 @@ static void failed_work_keeps_its_error(void) {
     CHECK_OK(brim_scope_output(scope, result));
     CHECK_OK(rig_apply(&r, 0, brim_scope_stream(scope), result, result, 2, 0));
     brim_status work = brim_buffer_copy(temporary, result, false);
-    CHECK_ERROR(brim_scope_end(scope, work), BRIM_ERROR_SHAPE, "cannot be duplicated");
+    CHECK_ERROR(brim_scope_end(scope, work), BRIM_ERROR_SHAPE, "cannot be copied");
     CHECK(state_of(result).current_on_host);
     CHECK_ERROR(brim_buffer_demote(temporary), BRIM_ERROR_ARGUMENT, "is gone");
     CHECK_OK(brim_scope_end(begin((brim_scope_options){.device = first_gpu()}), BRIM_OK));
@@ -119,6 +121,40 @@ static void an_exclusive_lease_is_alone(void) {
     rig_close(&r);
 }
 
+static pthread_barrier_t meeting;
+
+static void *keep_the_cpu(void *unused) {
+    brim_scope *scope = begin((brim_scope_options){.device = "cpu", .exclusive = true});
+    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&meeting);
+    CHECK_OK(brim_scope_end(scope, BRIM_OK));
+    return unused;
+}
+
+static void a_forked_child_does_not_wait_for_a_thread_that_it_lacks(void) {
+    enum { HANG_SECONDS = 60 };
+    rig_open(&r);
+    pthread_t keeper;
+    pthread_barrier_init(&meeting, NULL, 2);
+    CHECK_EQUAL(pthread_create(&keeper, NULL, keep_the_cpu, NULL), 0);
+    pthread_barrier_wait(&meeting);
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        alarm(HANG_SECONDS);
+        CHECK_OK(brim_scope_end(begin((brim_scope_options){.device = "cpu"}), BRIM_OK));
+        _exit(0);
+    }
+    int status;
+    CHECK_EQUAL(waitpid(child, &status, 0), child);
+    CHECK_EQUAL(status, 0);
+    pthread_barrier_wait(&meeting);
+    CHECK_EQUAL(pthread_join(keeper, NULL), 0);
+    pthread_barrier_destroy(&meeting);
+    rig_close(&r);
+}
+
 TEST_MAIN(TEST_CASE(outputs_outlive_their_scope_and_context),
           TEST_CASE(failed_work_keeps_its_error), TEST_CASE(leases_go_in_turn),
-          TEST_CASE(an_exclusive_lease_is_alone))
+          TEST_CASE(an_exclusive_lease_is_alone),
+          TEST_CASE(a_forked_child_does_not_wait_for_a_thread_that_it_lacks))
