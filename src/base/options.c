@@ -8,7 +8,8 @@ enum { LARGEST_STRUCT = 4096 };
 
 static brim_status read_size(const void *given, const char *name, size_t *size) {
     memcpy(size, given, sizeof *size);
-    if (*size < sizeof *size || *size > LARGEST_STRUCT)
+    /* Not the size of a pointer to the struct, nor one that would cut a field in two. */
+    if (*size <= sizeof *size || *size % sizeof *size || *size > LARGEST_STRUCT)
         return fail(BRIM_ERROR_ARGUMENT, "%s.size is %zu; set it to sizeof(%s)", name, *size, name);
     return BRIM_OK;
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/options.h"
+#include "tensor/layout.h"
 #include "tensor/type.h"
 
 static brim_status check_scalar(const brim_scalar *given, const char *name, brim_type compute) {
@@ -55,6 +56,8 @@ static brim_status place_operand(const brim_plan *plan, int operand, brim_data d
     brim_type type = plan->contraction.problem.type[operand];
     if (!data.pointer)
         return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", operand_name(operand));
+    if (data.offset)
+        return offset_without_buffer(operand_name(operand), data.offset);
     uintptr_t bits = (uintptr_t)data.pointer | PROBLEM_MAX_ALIGNMENT;
     c->where.alignment[operand] = (int)(bits & -bits);
     if (c->where.alignment[operand] < type_alignment(type))

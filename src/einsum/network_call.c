@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "contract/room.h"
+#include "tensor/layout.h"
 #include "tensor/type.h"
 
 /* Predicting a time means planning every step, which less work than this cannot repay. */
@@ -49,6 +50,8 @@ static brim_status place(network_call *c, int operand, brim_data data) {
     const schedule_operand *whole = &self->operands[operand < count ? operand : count];
     if (!data.pointer)
         return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", name_of(self, operand).text);
+    if (data.offset)
+        return offset_without_buffer(name_of(self, operand).text, data.offset);
     if ((uintptr_t)data.pointer % type_alignment(whole->type))
         return fail(BRIM_ERROR_ARGUMENT, "%s, at %p, is not aligned to the %d bytes of %s",
                     name_of(self, operand).text, data.pointer, type_alignment(whole->type),

@@ -68,6 +68,8 @@ static brim_status read_tensor(argument_list *list, int index, int *used) {
     layout_strides(layout, strides);
     if (!empty && !tensor->data.pointer)
         return fail(BRIM_ERROR_ARGUMENT, "the tensor has elements, but its pointer is null");
+    if (tensor->data.offset)
+        return offset_without_buffer("the tensor", tensor->data.offset);
     view[0] = empty ? 0 : (intptr_t)tensor->data.pointer;
     list->types[index] = (kernel_parameter){KIND_TENSOR, layout->type, (uint32_t)layout->rank};
     list->addresses[index] = view;

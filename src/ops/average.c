@@ -41,6 +41,8 @@ static brim_status find_home(averaging *job, const brim_tensor *tensor) {
     if (!tensor->data.buffer.record) {
         if (!tensor->data.pointer)
             return fail(BRIM_ERROR_ARGUMENT, "its pointer is null");
+        if (tensor->data.offset)
+            return offset_without_buffer("it", tensor->data.offset);
         if ((uintptr_t)tensor->data.pointer % type_alignment(tensor->layout.type))
             return fail(BRIM_ERROR_ARGUMENT, "its pointer is not aligned as its type needs");
         return device_set_locate(job->devices, tensor->data.pointer, &job->last_home);
@@ -53,6 +55,7 @@ static brim_status find_home(averaging *job, const brim_tensor *tensor) {
         return fail(BRIM_ERROR_ARGUMENT, "its buffer belongs to another context");
     if (tensor->data.offset % type_alignment(tensor->layout.type))
         return fail(BRIM_ERROR_ARGUMENT, "its offset is not aligned as its type needs");
+    TRY(buffer_check_writable(tensor->data.buffer));
     TRY(brim_buffer_query(tensor->data.buffer, &state));
     if (state.device)
         job->last_home = state.device;

@@ -112,7 +112,9 @@ static void close_all(void) {
 
 brim_status statistics_attach(brim_device *device) {
     const char *setting = getenv("BRIM_STATS"), *path = getenv("BRIM_TIMELINE");
-    bool prints = setting && *setting && strcmp(setting, "0") != 0;
+    bool prints = setting && strcmp(setting, "1") == 0;
+    if (setting && *setting && !prints && strcmp(setting, "0") != 0)
+        return fail(BRIM_ERROR_ARGUMENT, "BRIM_STATS is \"%.40s\"; set it to 0 or 1", setting);
     if (path && *path)
         TRY(timeline_open(path));
     else if (!prints)

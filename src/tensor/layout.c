@@ -54,6 +54,12 @@ brim_status layout_check(const brim_layout *layout, const char *name) {
     return BRIM_OK;
 }
 
+brim_status offset_without_buffer(const char *name, int64_t offset) {
+    return fail(BRIM_ERROR_ARGUMENT,
+                "%s has the offset %" PRId64 " but no buffer; add it to the pointer instead", name,
+                offset);
+}
+
 void layout_strides(const brim_layout *layout, int64_t *strides) {
     bool empty = is_empty(layout);
     int64_t dense = 1;

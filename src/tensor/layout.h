@@ -16,6 +16,9 @@ brim_status layout_check_shape(const brim_layout *layout, const char *name);
 /* `name` is the tensor's, for the message. */
 brim_status layout_check(const brim_layout *layout, const char *name);
 
+/* The error for a tensor that has an offset beside its pointer, where it would mean nothing. */
+brim_status offset_without_buffer(const char *name, int64_t offset);
+
 /* Writes the strides of a checked layout, whether it states them or not. Those that are never
  * stepped along, in a mode of extent 1 or in an empty tensor, become 0. `strides` may be the
  * layout's own. */

@@ -74,5 +74,19 @@ static void tensors_may_differ_in_all_but_extents(void) {
     rig_close(&r);
 }
 
+static void a_held_buffer_is_refused_before_any_is_written(void) {
+    rig_open(&r);
+    brim_layout vector = {BRIM_F64, 1, &EXTENT, NULL};
+    brim_tensor pair[] = {{vector, {.buffer = rig_ramp(&r, COUNT, 0)}},
+                          {vector, {.buffer = rig_ramp(&r, COUNT, 10)}}};
+    void *held;
+    CHECK_OK(brim_buffer_acquire(pair[0].data.buffer, BRIM_READ, NULL, &held));
+    CHECK_ERROR(brim_average(r.context, 2, pair, NULL), BRIM_ERROR_ARGUMENT, "still holds");
+    CHECK_OK(brim_buffer_release(pair[0].data.buffer, NULL));
+    expect_ramp(pair[1].data.buffer, 10, 1);
+    rig_close(&r);
+}
+
 TEST_MAIN(TEST_CASE(sixteen_threads_meet_in_the_middle),
-          TEST_CASE(tensors_may_differ_in_all_but_extents))
+          TEST_CASE(tensors_may_differ_in_all_but_extents),
+          TEST_CASE(a_held_buffer_is_refused_before_any_is_written))

@@ -91,6 +91,25 @@ static void the_constant_cache_is_bounded(void) {
     rig_close(&r);
 }
 
-TEST_MAIN(TEST_CASE(slices_and_permutations_share_elements),
+static void an_offset_needs_a_buffer(void) {
+    rig r;
+    rig_open(&r);
+    double values[4] = {0};
+    brim_layout vector = {BRIM_F64, 1, (int64_t[]){1}, NULL};
+    brim_tensor plain = {vector, {.pointer = values}}, output = {vector, {.pointer = &values[3]}};
+    brim_tensor inputs[] = {plain, plain, {vector, {.pointer = values, .offset = 8}}};
+    brim_plan_options here = {sizeof here, .context = r.context};
+    CHECK_ERROR(brim_einsum("i,i->i", 2, &inputs[1], &output, &here, NULL), BRIM_ERROR_ARGUMENT,
+                "offset 8");
+    CHECK_ERROR(brim_einsum("i,i,i->i", 3, inputs, &output, &here, NULL), BRIM_ERROR_ARGUMENT,
+                "input 2", "offset 8");
+    CHECK_ERROR(brim_average(r.context, 3, inputs, NULL), BRIM_ERROR_ARGUMENT, "tensor 2",
+                "offset 8");
+    CHECK_ERROR(rig_launch(&r, 0, NULL, &output, &inputs[2], 1, 0), BRIM_ERROR_ARGUMENT,
+                "offset 8");
+    rig_close(&r);
+}
+
+TEST_MAIN(TEST_CASE(an_offset_needs_a_buffer), TEST_CASE(slices_and_permutations_share_elements),
           TEST_CASE(a_view_is_sliced_again_in_its_own_arrays), TEST_CASE(a_kernel_takes_subtensors),
           TEST_CASE(the_constant_cache_is_bounded))

@@ -18,6 +18,11 @@ def test_nothing_is_printed_unasked():
     assert (run.returncode, run.stderr) == (0, "")
 
 
+def test_a_setting_that_is_not_0_or_1_is_refused():
+    run = solve(BRIM_STATS="no")
+    assert (run.returncode, run.stderr) == (1, 'BRIM_STATS is "no"; set it to 0 or 1\n')
+
+
 def test_statistics_and_timeline_agree(tmp_path):
     path = tmp_path / "timeline.json"
     run = solve(BRIM_STATS="1", BRIM_TIMELINE=str(path))

@@ -117,8 +117,11 @@ static void bad_pointers_and_options(void) {
     CHECK_ERROR(einsum("ik,kj->ij", a, odd, d, NULL), BRIM_ERROR_ARGUMENT, "to B", "aligned", "8");
     brim_run_options run = {.size = sizeof run, .alpha = &(brim_scalar){1, 2}};
     CHECK_ERROR(einsum("ik,kj->ij", a, a, d, &run), BRIM_ERROR_ARGUMENT, "alpha", "imaginary");
-    run = (brim_run_options){.size = 0};
-    CHECK_ERROR(einsum("ik,kj->ij", a, a, d, &run), BRIM_ERROR_ARGUMENT, "size");
+    const size_t wrong_sizes[] = {0, sizeof(void *), offsetof(brim_run_options, alpha) + 4};
+    for (int i = 0; i < 3; i++) {
+        run.size = wrong_sizes[i];
+        CHECK_ERROR(einsum("ik,kj->ij", a, a, d, &run), BRIM_ERROR_ARGUMENT, "sizeof");
+    }
     CHECK_ERROR(brim_plan_run(NULL, &a.data, d.data, NULL), BRIM_ERROR_ARGUMENT, "plan", "null");
 
     brim_plan_options options = target_options(-1);
