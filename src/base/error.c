@@ -11,6 +11,7 @@ static _Thread_local struct {
     char message[MESSAGE_CAPACITY];
     int driver_code;
     int attaching;
+    unsigned count;
 } last;
 
 void error_set(const char *format, ...) {
@@ -23,6 +24,7 @@ void error_set(const char *format, ...) {
     if (length >= MESSAGE_CAPACITY)
         memcpy(message + MESSAGE_CAPACITY - sizeof "...", "...", sizeof "...");
 
+    last.count++;
     if (!last.attaching) {
         memcpy(last.message, message, strlen(message) + 1);
         last.driver_code = 0;
@@ -49,6 +51,10 @@ void error_prefix(const char *format, ...) {
 void error_set_driver_code(int code) {
     if (!last.attaching)
         last.driver_code = code;
+}
+
+unsigned error_count(void) {
+    return last.count;
 }
 
 void error_begin_attaching(void) {

@@ -16,6 +16,9 @@ void error_prefix(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* Notes the CUresult behind the message just set. */
 void error_set_driver_code(int code);
 
+/* Changes whenever this thread sets a message, so it tells whether a user's callback left one. */
+unsigned error_count(void);
+
 /* Returns a failure to the caller. */
 #define TRY(call)                                                                                  \
     do {                                                                                           \

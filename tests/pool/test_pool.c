@@ -223,6 +223,11 @@ static brim_status fail_and_leave(void *pool, size_t bytes, brim_stream *stream,
     return brim_pool_write_snapshot(pool, "/");
 }
 
+static brim_status fail_silently(void *data, size_t bytes, brim_stream *stream, size_t *freed) {
+    (void)data, (void)bytes, (void)stream, (void)freed;
+    return BRIM_ERROR_CANCELLED;
+}
+
 static void a_reclaimer_may_boast_fail_or_remove_itself(void) {
     fixture f = fixture_open(POOL_USUAL, 8 * MIB);
     int calls = 0;
@@ -232,6 +237,9 @@ static void a_reclaimer_may_boast_fail_or_remove_itself(void) {
     CHECK_ERROR(brim_alloc(f.pool, 1, NULL, &pointer), BRIM_ERROR_IO, "cannot write /");
     CHECK_ERROR(brim_alloc(f.pool, 1, NULL, &pointer), BRIM_ERROR_OUT_OF_MEMORY, "1 bytes");
     CHECK_EQUAL(calls, 2);
+    CHECK_OK(brim_pool_add_reclaimer(f.pool, fail_silently, NULL, 0));
+    CHECK_ERROR(brim_alloc(f.pool, 1, NULL, &pointer), BRIM_ERROR_CANCELLED, "a reclaimer",
+                "CANCELLED");
     fixture_close(&f);
 }
 
