@@ -12,6 +12,9 @@ enum { OPERAND_A, OPERAND_B, OPERAND_D, OPERAND_COUNT };
 /* TAPP_ERROR_FORTRAN: what this file refuses, where TAPP would not know. */
 enum { ERROR_FORTRAN = 200 };
 
+/* As TAPP reports it. */
+enum { ERROR_OUT_OF_MEMORY = 105 };
+
 typedef struct layout {
     TAPP_datatype type;
     int rank;
@@ -100,7 +103,7 @@ TAPP_error brim_fortran_prepare(contraction **plan, const CFI_cdesc_t *a,
     TAPP_tensor_info infos[OPERAND_COUNT] = {0};
     contraction *made = calloc(1, sizeof *made);
     if (!made)
-        return REFUSE("there is no memory for a plan");
+        return ERROR_OUT_OF_MEMORY;
     TAPP_error error = 0;
     for (int i = 0; i < OPERAND_COUNT && !error; i++) {
         layout *shape = &made->layouts[i];

@@ -272,11 +272,13 @@ contains
     message = message_of_int(int(error, c_int))
   end function
 
-  ! Labels for TAPP_create_tensor_product(), one for each character.
+  ! Labels for TAPP_create_tensor_product(), one for each character but blanks.
   pure function tapp_labels(text) result(labels)
     character(len=*), intent(in) :: text
-    integer(c_int64_t) :: labels(len_trim(text))
+    integer(c_int64_t) :: labels(count(transfer(text, " ", len(text)) /= " "))
+    integer(c_int64_t) :: codes(len(text))
     integer :: i
-    labels = [(ichar(text(i:i), c_int64_t), i=1, size(labels))]
+    codes = [(ichar(text(i:i), c_int64_t), i=1, len(text))]
+    labels = pack(codes, codes /= ichar(" "))
   end function
 end module

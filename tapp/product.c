@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,6 +39,20 @@ static TAPP_error read_operand(const given_operand *given, int which, brim_opera
     return SUCCESS;
 }
 
+typedef struct label_name {
+    char text[32];
+} label_name;
+
+/* Most clients' labels are letters, and all of the Fortran module's are. */
+static label_name name_label(int64_t label) {
+    label_name name;
+    if ((label >= 'a' && label <= 'z') || (label >= 'A' && label <= 'Z'))
+        snprintf(name.text, sizeof name.text, "%d ('%c')", (int)label, (int)label);
+    else
+        snprintf(name.text, sizeof name.text, "%" PRId64, label);
+    return name;
+}
+
 static bool has_label(const brim_operand *operand, int64_t label) {
     for (int mode = 0; mode < operand->layout.rank; mode++)
         if (operand->labels[mode] == label)
@@ -56,10 +71,10 @@ static TAPP_error match_extents(const brim_operand *operands, int first, int mod
     for (int i = 0; errors[first][second] && i < other->layout.rank; i++)
         if (other->labels[i] == label && other->layout.extents[i] != extent)
             return refuse(errors[first][second],
-                          "label %" PRId64 " has extent %" PRId64 " in %c (mode %d) but %" PRId64
+                          "label %s has extent %" PRId64 " in %c (mode %d) but %" PRId64
                           " in %c (mode %d)",
-                          label, extent, 'A' + first, mode, other->layout.extents[i], 'A' + second,
-                          i);
+                          name_label(label).text, extent, 'A' + first, mode,
+                          other->layout.extents[i], 'A' + second, i);
     return SUCCESS;
 }
 
@@ -76,8 +91,8 @@ static TAPP_error check_shapes(const brim_operand *operands) {
     for (int mode = 0; mode < d->layout.rank; mode++)
         if (!has_label(&operands[OPERAND_A], d->labels[mode]) &&
             !has_label(&operands[OPERAND_B], d->labels[mode]))
-            return refuse(ERROR_LABEL_ONLY_IN_D, "label %" PRId64 " (mode %d)", d->labels[mode],
-                          mode);
+            return refuse(ERROR_LABEL_ONLY_IN_D, "label %s, at mode %d",
+                          name_label(d->labels[mode]).text, mode);
     TAPP_error error = match_modes(operands, OPERAND_A);
     if (error == SUCCESS)
         error = match_modes(operands, OPERAND_B);
@@ -87,9 +102,8 @@ static TAPP_error check_shapes(const brim_operand *operands) {
         return refuse(ERROR_RANK_C_D, "C has %d and D has %d", c->layout.rank, d->layout.rank);
     for (int mode = 0; mode < d->layout.rank; mode++)
         if (c->labels[mode] != d->labels[mode])
-            return refuse(ERROR_LABELS_C_D,
-                          "mode %d has label %" PRId64 " in C but %" PRId64 " in D", mode,
-                          c->labels[mode], d->labels[mode]);
+            return refuse(ERROR_LABELS_C_D, "mode %d has label %s in C but %s in D", mode,
+                          name_label(c->labels[mode]).text, name_label(d->labels[mode]).text);
     return match_modes(operands, OPERAND_C);
 }
 

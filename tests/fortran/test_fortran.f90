@@ -259,7 +259,7 @@ contains
     call expect(all(extents == 3) .and. all(strides == [1, 3]), "an info's modes")
     call succeeds(TAPP_create_tensor_product(product, handle, &
                                              TAPP_IDENTITY, info, tapp_labels("ik"), &
-                                             TAPP_IDENTITY, info, tapp_labels("kj"), &
+                                             TAPP_IDENTITY, info, tapp_labels(" k j "), &
                                              TAPP_IDENTITY, info, tapp_labels("ij"), &
                                              TAPP_IDENTITY, info, tapp_labels("ij"), &
                                              TAPP_DEFAULT_PREC))

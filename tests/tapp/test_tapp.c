@@ -273,12 +273,12 @@ static void check_error_numbers(const dialect *tapp) {
         TAPP_error error;
         const char *operands[TRIAL_OPERANDS], *phrase;
     } cases[] = {
-        {1, {"i2k3", "k4j2", "i2j2", "i2j2"}, "label 107 has extent 3 in A (mode 1) but 4 in B"},
-        {2, {"i3k3", "k3j2", "i2j2", "i2j2"}, "label 105 has extent 3 in A (mode 0) but 2 in D"},
-        {3, {"i2k3", "k3j5", "i2j2", "i2j2"}, "label 106 has extent 5 in B (mode 1) but 2 in D"},
+        {1, {"i2k3", "k4j2", "i2j2", "i2j2"}, "107 ('k') has extent 3 in A (mode 1) but 4 in B"},
+        {2, {"i3k3", "k3j2", "i2j2", "i2j2"}, "105 ('i') has extent 3 in A (mode 0) but 2 in D"},
+        {3, {"i2k3", "k3j5", "i2j2", "i2j2"}, "106 ('j') has extent 5 in B (mode 1) but 2 in D"},
         {4, {"i2k3", "k3j2", "i2z2", "i2z2"}, "label 122"},
         {5, {"i2k3", "k3j2", "i2", "i2j2"}, "C has 1 and D has 2"},
-        {6, {"i2k3", "k3j2", "j2i2", "i2j2"}, "label 106 in C but 105 in D"},
+        {6, {"i2k3", "k3j2", "j2i2", "i2j2"}, "106 ('j') in C but 105 ('i') in D"},
         {7, {"i2k3", "k3j2", "i2j3", "i2j2"}, "extent 3 in C (mode 1) but 2 in D"},
         {8, {"i2k3", "k3j2", "i2j2", "i2J2"}, "address"},
         {9, {"i2k3k4", "k3j2", "i2j2", "i2j2"}, "3 in A (mode 1) but 4 in A"},
