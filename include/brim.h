@@ -1,12 +1,19 @@
-/* Brim: tensor contraction on GPUs and CPUs. This header brings in the whole API.
+/* Brim: tensor contraction on GPUs and CPUs. This header brings in all of the API but
+ * <brim/sim.h>. What follows holds unless a function's comment says otherwise.
  *
- * Unless its comment says otherwise, a function may be called from any thread, borrows its
- * arguments only for the call, and changes nothing when it refuses. An options struct starts with
- * its own size; zero in any other field means the default, and so does a null options pointer.
+ * Threads. Any threads may call a function at once, on one object too, while none destroys it.
  *
- * What a _create or brim_plan_ function makes is the caller's until its _destroy. What a _get
- * function or an accessor gives is borrowed. A _query function fills a struct whose `size` the
- * caller has set. An array follows its count, and a stream follows the work that goes on it. */
+ * Ownership. A function borrows its arguments only for the call, and changes nothing when it
+ * refuses them. What a _create, _wrap or brim_plan_ function makes is the caller's until its
+ * _destroy. What a _get function or an accessor gives is borrowed. An accessor gives NULL for NULL.
+ *
+ * Streams. A function that takes one queues its work there, and does not wait for it. An array
+ * follows its count, and a stream follows the work that goes on it.
+ *
+ * Structs that start with `size`. Set it to the struct's sizeof, since releases add fields at the
+ * end. In options, zero in any other field means the default, and so does a null options pointer. A
+ * library that is older than the program refuses an option that it lacks, unless that is zero, and
+ * its _query functions leave alone the fields that it lacks. Releases may also add to any enum. */
 #ifndef BRIM_H
 #define BRIM_H
 

@@ -55,6 +55,7 @@ enum {
 typedef int TAPP_element_op;
 enum { TAPP_IDENTITY = 0, TAPP_CONJUGATE = 1 };
 
+/* For C, with beta 0 only. To add to D, pass D as C. */
 #define TAPP_IN_PLACE NULL
 
 bool TAPP_check_success(TAPP_error error);
@@ -63,6 +64,7 @@ bool TAPP_check_success(TAPP_error error);
  * nothing and returns the full length. For this thread's latest error the text has the details. */
 size_t TAPP_explain_error(TAPP_error error, size_t maxlen, char *message);
 
+/* A handle holds only its attribute. Here and below, destroying 0 does nothing. */
 TAPP_error TAPP_create_handle(TAPP_handle *handle);
 TAPP_error TAPP_destroy_handle(TAPP_handle handle);
 
@@ -70,12 +72,15 @@ TAPP_error TAPP_destroy_handle(TAPP_handle handle);
  * too, and 0 is the null stream. One made here holds a new blocking stream on the thread's current
  * GPU. If there is none it holds the null stream: making it never starts CUDA. */
 TAPP_error TAPP_create_executor(TAPP_executor *executor);
+/* Only for one that was made here. Work that is queued still runs. */
 TAPP_error TAPP_destroy_executor(TAPP_executor executor);
 
 /* A status is never written and holds nothing, so this accepts any value. */
 TAPP_error TAPP_destroy_status(TAPP_status status);
 
-/* Copies the extents and the strides, which count elements and may have any sign. */
+/* Copies the extents and the strides, which count elements and may have any sign. It does not
+ * read the handle. A refused info gives the same error when it is used, and need not be destroyed.
+ */
 #ifdef BRIM_TAPP_NOHANDLE
 TAPP_error TAPP_create_tensor_info(TAPP_tensor_info *info, TAPP_datatype type, int nmode,
                                    const int64_t *extents, const int64_t *strides);
@@ -85,6 +90,7 @@ TAPP_error TAPP_create_tensor_info(TAPP_tensor_info *info, TAPP_handle handle, T
 #endif
 TAPP_error TAPP_destroy_tensor_info(TAPP_tensor_info info);
 
+/* A refused info has no modes. Setting an info does not change the plans made from it. */
 int TAPP_get_nmodes(TAPP_tensor_info info);
 /* Modes that this adds have extent 1 and stride 0. */
 TAPP_error TAPP_set_nmodes(TAPP_tensor_info info, int nmodes);
@@ -119,7 +125,8 @@ TAPP_error TAPP_execute_batched_product(TAPP_tensor_product plan, TAPP_executor 
                                         const void **C, void **D);
 
 /* `attr` is a handle, and its one key is 0: "pointers are device memory", true at first. `value`
- * points to a bool in both calls. Brim keeps it for the caller, and finds out for itself. */
+ * points to a bool in both calls. Clearing makes it false. Brim keeps it for the caller, and finds
+ * out for itself. */
 TAPP_error TAPP_attr_set(TAPP_attr attr, TAPP_key key, void *value);
 TAPP_error TAPP_attr_get(TAPP_attr attr, TAPP_key key, void **value);
 TAPP_error TAPP_attr_clear(TAPP_attr attr, TAPP_key key);

@@ -13,15 +13,17 @@ extern "C" {
 typedef struct brim_device brim_device;
 
 /* Opens "cpu", "cuda:N" or "sim:N"; "cuda" and "sim" mean number 0. "auto" is the first CUDA GPU if
- * there is one, and else the CPU. NULL means BRIM_DEVICE, or "auto" where that is unset. */
+ * there is one, and else the CPU. NULL means BRIM_DEVICE, or "auto" where that is unset.
+ * A context gives the same device each time. Opening a GPU starts its driver, which a child that is
+ * forked later cannot use. */
 brim_status brim_device_get(brim_context *context, const char *name, brim_device **device);
 
-/* The GPU that this thread has made current, as cudaSetDevice() does, or NULL if there is none.
- * It never starts CUDA. */
+/* The GPU that this thread has made current, as cudaSetDevice() does, or NULL if there is none or
+ * the current CUDA context is not a primary one. It never starts CUDA. */
 brim_status brim_device_get_current(brim_context *context, brim_device **device);
 
-/* Counts the devices of a kind: "cpu", "cuda" or "sim". With none, it sets *count to 0 and returns
- * BRIM_ERROR_UNAVAILABLE, whose message says why. */
+/* Counts the devices of a kind, "cpu", "cuda" or "sim", and so starts its driver. With none, it
+ * sets *count to 0 and returns BRIM_ERROR_UNAVAILABLE, whose message says why. */
 brim_status brim_device_count(brim_context *context, const char *kind, int *count);
 
 typedef struct brim_device_info {
@@ -41,7 +43,7 @@ brim_status brim_device_query(brim_device *device, brim_device_info *info);
  * The caller frees *description with free(). */
 brim_status brim_device_describe(brim_device *device, char **description);
 
-/* Waits for all work on the device, other libraries' too. */
+/* Waits for all work on the device, other libraries' too, and returns any fault that it met. */
 brim_status brim_device_synchronize(brim_device *device);
 
 #ifdef __cplusplus

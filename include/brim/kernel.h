@@ -25,7 +25,7 @@ typedef struct brim_kernel_options {
 } brim_kernel_options;
 
 /* `name` is the kernel's, as C++ spells it: "scale", "mine::scale" or "scale<float, 4>".
- * The device must be a GPU, real or simulated. */
+ * The device must be a GPU, real or simulated. It copies the strings. */
 brim_status brim_kernel_create(brim_device *device, const char *source, const char *name,
                                const brim_kernel_options *options, brim_kernel **kernel);
 
@@ -71,7 +71,8 @@ brim_arg brim_arg_value(brim_arg_type type, const void *value);
 /* A pointer to device, managed or pinned memory, or NULL. */
 brim_arg brim_arg_pointer(brim_arg_type element, const void *pointer);
 
-/* A tensor, for a brim_view<T, RANK> parameter. It is read at each launch. */
+/* A tensor, for a brim_view<T, RANK> parameter. The argument borrows *tensor, which each launch
+ * reads before it returns. */
 brim_arg brim_arg_tensor(const brim_tensor *tensor);
 
 /* As brim_arg_tensor(), which both reads and writes a tensor in a buffer. With BRIM_WRITE, the
@@ -81,7 +82,8 @@ brim_arg brim_arg_tensor_access(const brim_tensor *tensor, brim_access access);
 /* A buffer, for a pointer parameter. The launch acquires and releases it. */
 brim_arg brim_arg_buffer(brim_arg_type element, brim_buffer buffer, brim_access access);
 
-/* A struct passed by value, of which only the size is checked. It is read at each launch. */
+/* A struct passed by value, of which only the size is checked. The argument borrows *value, which
+ * each launch copies before it returns. */
 brim_arg brim_arg_struct(const void *value, size_t bytes);
 
 #ifndef __cplusplus
@@ -118,7 +120,8 @@ typedef struct brim_launch_config {
 
 /* Checks the configuration and the arguments, and queues the kernel on a stream of its device.
  * No argument is converted: an int is not a float, nor an int64_t. A null stream is the device's
- * default one. The memory that arguments point to must stay valid until the kernel has run. */
+ * default one. The memory that arguments point to must stay valid until the kernel has run.
+ * A fault in the kernel is returned by a later call, such as brim_stream_synchronize(). */
 brim_status brim_launch(brim_kernel *kernel, const brim_launch_config *config, int arg_count,
                         const brim_arg *args, brim_stream *stream);
 

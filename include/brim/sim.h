@@ -1,5 +1,6 @@
 /* Control of the simulated GPUs ("sim:N"), for tests. Link with -lbrim_sim.
- * The simulator is one for the whole process, and every function here is thread-safe. */
+ * The simulator is one for the whole process, and every function here is thread-safe. When one
+ * fails, the message is brim_sim_last_error() and not brim_last_error(). */
 #ifndef BRIM_SIM_H
 #define BRIM_SIM_H
 
@@ -28,9 +29,10 @@ typedef struct brim_sim_options {
  * device's properties when it opens it, so call this before making a context. */
 brim_status brim_sim_configure(const brim_sim_options *options);
 
-/* Makes the `nth` call from now of `function` do nothing and return `code`, and with `repeat` every
- * later one too. `function` is a name such as "cuMemCreate" or "cublasCreate", or NULL for any but
- * cuGetErrorName and cuGetErrorString. Up to 16 failures can be planned at once. */
+/* Makes the `nth` call from now of `function` do nothing and return `code`, a CUresult or a
+ * cublasStatus_t other than 0, and with `repeat` every later one too. `function` is a name such as
+ * "cuMemCreate" or "cublasCreate", or NULL for any but cuGetErrorName and cuGetErrorString. Up to
+ * 16 failures can be planned at once. */
 brim_status brim_sim_fail(const char *function, int64_t nth, int code, bool repeat);
 
 /* Cancels the planned failures. Returns how many calls they made fail. */
@@ -57,9 +59,11 @@ typedef struct brim_sim_resources {
     int64_t total; /* the sum of all the counts but the bytes */
 } brim_sim_resources;
 
+/* Runs no queued work. */
 brim_status brim_sim_live(brim_sim_resources *resources);
 
-/* Why this thread's last call into the simulator, or into its driver, was refused. */
+/* Why this thread's last call into the simulator, or into its driver, was refused. Its next such
+ * call may change the text. */
 const char *brim_sim_last_error(void);
 
 #ifdef __cplusplus

@@ -24,20 +24,23 @@ typedef struct brim_statistics {
 brim_status brim_statistics_query(brim_device *device, brim_statistics *statistics);
 
 /* From now on, times the device's contractions, launches and buffer copies, but for captured ones.
- * BRIM_STATS=1 and BRIM_TIMELINE do this for every device. */
+ * The first call waits for the default stream. BRIM_STATS=1 and BRIM_TIMELINE do this for every
+ * device. */
 brim_status brim_statistics_start_timing(brim_device *device);
 
 typedef struct brim_operation_time {
-    const char *name; /* lives as long as the device */
+    const char *name; /* for people to read; lives as long as the device */
     uint64_t calls;
     double seconds; /* on the device, in all */
 } brim_operation_time;
 
-/* Waits for the timed work, and writes up to `capacity` operations, the heaviest first. */
+/* Waits for the timed work, and writes up to `capacity` operations, the heaviest first.
+ * *count is how many it wrote: 0 if timing was never started. */
 brim_status brim_statistics_heaviest(brim_device *device, int capacity,
                                      brim_operation_time *operations, int *count);
 
-/* Both of the above, for people to read. The caller frees *report with free(). */
+/* The counts and the heaviest operations, for people to read. It waits for the timed work. The
+ * caller frees *report with free(). */
 brim_status brim_statistics_describe(brim_device *device, char **report);
 
 #ifdef __cplusplus

@@ -24,13 +24,14 @@ typedef enum brim_status {
     BRIM_ERROR_CANCELLED = 14     /* the run's progress callback asked to stop */
 } brim_status;
 
-/* Why this thread's last failed call failed. Valid until the thread's next call into Brim. */
+/* Why this thread's last call failed; never NULL. Read or copy it at once: the thread's next call
+ * into Brim may change it, even by succeeding, unless that is one of the four functions here. */
 const char *brim_last_error(void);
 
-/* The CUresult behind this thread's last failure, or 0 if it did not come from the driver. */
+/* The CUresult behind that failure, or 0 if it did not come from the driver. */
 int brim_last_driver_error(void);
 
-/* The constant's name, such as "BRIM_ERROR_SHAPE". The string is static. */
+/* The constant's name, such as "BRIM_ERROR_SHAPE". The string is static, and never NULL. */
 const char *brim_status_name(brim_status status);
 
 /* The library's version, as "major.minor.patch". The string is static. */

@@ -19,23 +19,26 @@ brim_status brim_stream_create(brim_device *device, brim_stream **stream);
 /* A new stream that waits for the default one, and that the default one waits for. */
 brim_status brim_stream_create_blocking(brim_device *device, brim_stream **stream);
 
-/* A stream over the caller's CUstream or cudaStream_t, which must outlive it. */
+/* A stream over the caller's CUstream or cudaStream_t, which must outlive it and belong to the
+ * GPU's primary context. NULL is the legacy default stream; the per-thread one is refused. */
 brim_status brim_stream_wrap(brim_device *device, void *cuda_stream, brim_stream **stream);
 
-/* Work already queued still runs. A wrapped CUstream stays the caller's. NULL does nothing. */
+/* Work already queued still runs. A wrapped CUstream stays the caller's. A default stream is
+ * refused, and any other is gone even when this fails. NULL does nothing. */
 brim_status brim_stream_destroy(brim_stream *stream);
 
 /* CUDA's legacy default stream. The device owns it. */
 brim_stream *brim_stream_default(brim_device *device);
 
-/* The CUstream behind a stream, for other libraries. NULL on the CPU. */
+/* The CUstream behind a stream, for other libraries to use while it lives. NULL on the CPU. */
 void *brim_stream_handle(const brim_stream *stream);
 
 /* Waits for the work queued so far, and returns any fault that it met. */
 brim_status brim_stream_synchronize(brim_stream *stream);
 
 /* Queues a copy between any two of host memory and the memory of the stream's kind of device.
- * Both sides must stay valid until the stream has passed the copy. */
+ * The two sides must not overlap. Until the stream has passed the copy, the host must keep both and
+ * not touch them, but for reading the source. */
 brim_status brim_copy(void *to, const void *from, size_t bytes, brim_stream *stream);
 
 /* A point in a stream. */
@@ -44,17 +47,18 @@ typedef struct brim_event brim_event;
 /* The event marks nothing until it is recorded. */
 brim_status brim_event_create(brim_device *device, brim_event **event);
 
-/* NULL does nothing. */
+/* Waits that are already queued still hold. It is gone even when this fails. NULL does nothing. */
 brim_status brim_event_destroy(brim_event *event);
 
-/* Moves the event to the present end of a stream of its device. One thread at a time. */
+/* Moves the event to the present end of a stream of its device. Meanwhile no other thread may use
+ * the event. */
 brim_status brim_event_record(brim_event *event, brim_stream *stream);
 
 /* Makes the stream's later work wait for a recorded event. The host does not wait, unless the event
  * is a GPU's and the stream belongs to another kind of device. */
 brim_status brim_stream_wait(brim_stream *stream, brim_event *event);
 
-/* Waits for two recorded events, and gives the device's time from one to the other. */
+/* Waits for two recorded events of one device, and gives its time from one to the other. */
 brim_status brim_event_elapsed(brim_event *start, brim_event *end, double *seconds);
 
 #ifdef __cplusplus

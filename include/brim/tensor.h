@@ -21,7 +21,7 @@ typedef enum brim_type {
 /* Bytes in an element, or 0 if this is not a type. */
 size_t brim_type_size(brim_type type);
 
-/* "f16", "bf16", "f32", "f64", "c64" or "c128"; NULL if this is not a type. */
+/* "f16", "bf16", "f32", "f64", "c64" or "c128", as a static string; NULL if this is not a type. */
 const char *brim_type_name(brim_type type);
 
 /* The arrays are borrowed, and may be NULL at rank 0. */
@@ -34,7 +34,7 @@ typedef struct brim_layout {
 
 typedef enum brim_place {
     BRIM_PLACE_UNKNOWN = 0, /* Brim finds out */
-    BRIM_PLACE_HOST = 1     /* saves the look-up */
+    BRIM_PLACE_HOST = 1     /* saves the look-up, and is not checked */
 } brim_place;
 
 /* A handle, passed by value, to a buffer of <brim/buffer.h>. {0} is none. Using it after the buffer
@@ -50,10 +50,11 @@ typedef enum brim_access {
     BRIM_READ_WRITE = 3
 } brim_access;
 
-/* Where a tensor's elements are: at a pointer, or in a buffer. */
+/* Where a tensor's elements are: at a pointer, or in a buffer at an offset. Leave the other zero.
+ * An input is only read, so its const may be cast away. */
 typedef struct brim_data {
-    void *pointer; /* the element whose indices are all 0, aligned as C aligns its type */
-    brim_place place;
+    void *pointer;    /* the element whose indices are all 0, aligned as C aligns its type */
+    brim_place place; /* of the pointer */
     brim_buffer buffer;
     int64_t offset; /* bytes from the buffer's start to that element */
 } brim_data;

@@ -95,6 +95,8 @@ brim_status brim_tensor_permute(const brim_tensor *tensor, const int *order, int
     return BRIM_OK;
 }
 
+enum { MOST_SUBTENSORS = 1 << 26 };
+
 struct brim_subtensors {
     brim_tensor first;
     int64_t count;
@@ -107,9 +109,9 @@ static brim_status count_subtensors(const brim_layout *layout, const bool *chose
     for (int mode = 0; mode < layout->rank; mode++)
         if (!chosen[mode])
             product = layout->extents[mode] ? product * (double)layout->extents[mode] : 0;
-    if (product > BRIM_SUBTENSORS_MAX)
+    if (product > MOST_SUBTENSORS)
         return fail(BRIM_ERROR_TOO_LARGE, "there would be %.0f sub-tensors, and the limit is %d",
-                    product, BRIM_SUBTENSORS_MAX);
+                    product, MOST_SUBTENSORS);
     *count = (int64_t)product;
     return BRIM_OK;
 }
