@@ -26,10 +26,4 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
     return rewrite_offer(&presum_strategy, request, p, &how, offer);
 }
 
-const strategy presum_strategy = {.name = "presum",
-                                  .plan = plan,
-                                  .prepare = rewrite_prepare,
-                                  .run = rewrite_run,
-                                  .describe = rewrite_describe,
-                                  .destroy = rewrite_destroy,
-                                  .specialize = rewrite_specialize};
+const strategy presum_strategy = {.name = "presum", .plan = plan, REWRITE_STRATEGY_CALLS};

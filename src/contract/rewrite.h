@@ -29,4 +29,8 @@ void rewrite_describe(const step *self, text *out);
 void rewrite_destroy(step *self);
 brim_status rewrite_specialize(step *self);
 
+#define REWRITE_STRATEGY_CALLS                                                                     \
+    .prepare = rewrite_prepare, .run = rewrite_run, .describe = rewrite_describe,                  \
+    .destroy = rewrite_destroy, .specialize = rewrite_specialize
+
 #endif

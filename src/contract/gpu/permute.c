@@ -212,10 +212,4 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
     return rewrite_offer(&permute_strategy, request, p, &how, offer);
 }
 
-const strategy permute_strategy = {.name = "permute",
-                                   .plan = plan,
-                                   .prepare = rewrite_prepare,
-                                   .run = rewrite_run,
-                                   .describe = rewrite_describe,
-                                   .destroy = rewrite_destroy,
-                                   .specialize = rewrite_specialize};
+const strategy permute_strategy = {.name = "permute", .plan = plan, REWRITE_STRATEGY_CALLS};
