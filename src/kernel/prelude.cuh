@@ -10,11 +10,17 @@ typedef unsigned int uint32_t;
 typedef unsigned long uint64_t;
 typedef unsigned long uintptr_t;
 
+// Before 12.3, NVRTC has no way to write these as constant expressions.
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 3
+#define BRIM_FLOAT_OF_BITS(bits) __int_as_float(bits)
+#else
+#define BRIM_FLOAT_OF_BITS(bits) __builtin_bit_cast(float, bits)
+#endif
 #ifndef NAN
-#define NAN __builtin_bit_cast(float, 0x7fc00000)
+#define NAN BRIM_FLOAT_OF_BITS(0x7fc00000)
 #endif
 #ifndef INFINITY
-#define INFINITY __builtin_bit_cast(float, 0x7f800000)
+#define INFINITY BRIM_FLOAT_OF_BITS(0x7f800000)
 #endif
 
 namespace brim_private {

@@ -13,15 +13,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void check_compiles(const char *source, const char *entry, int architecture) {
+static const cuda_compiler *nvrtc(void) {
     static const cuda_compiler *compiler;
     if (!compiler)
         CHECK_OK(nvrtc_load(0, &compiler));
+    return compiler;
+}
+
+static void check_compiles(const char *source, const char *entry, int architecture) {
     char *whole;
     CHECK_OK(builtin_kernel_text(source, entry, &whole));
     compile_result code;
     bool from_disk;
-    CHECK_OK(kernel_compile(compiler, architecture,
+    CHECK_OK(kernel_compile(nvrtc(), architecture,
                             &(kernel_recipe){.title = entry, .text = whole, .entry = entry}, &code,
                             &from_disk));
     CHECK(code.image_size > 4 && memcmp(code.image, "\177ELF", 4) == 0);
@@ -58,11 +62,18 @@ static void every_kernel_compiles_for_sm_90(void) {
     check_kernels(90, false);
 }
 
-static void each_family_compiles_for_older_and_newer_gpus(void) {
+static void each_family_compiles_for_older_gpus(void) {
     check_kernels(75, true);
     check_kernels(80, true);
-    check_kernels(121, true);
 }
 
-TEST_MAIN(TEST_CASE(each_family_compiles_for_older_and_newer_gpus),
+static void each_family_compiles_for_newer_gpus(void) {
+    if (strverscmp(nvrtc()->identity(), "NVRTC 12.9") < 0)
+        printf("  skipped: %s does not know sm_121\n", nvrtc()->identity());
+    else
+        check_kernels(121, true);
+}
+
+TEST_MAIN(TEST_CASE(each_family_compiles_for_older_gpus),
+          TEST_CASE(each_family_compiles_for_newer_gpus),
           TEST_CASE(every_kernel_compiles_for_sm_90))

@@ -6,6 +6,14 @@
 
 #include <brim.h>
 
+/* Kernel source that makes CONSTANT mean constexpr, if this NVRTC allows that of INFINITY. */
+#define DEFINE_CONSTANT                                                                            \
+    "#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 3\n"                                 \
+    "#define CONSTANT const\n"                                                                     \
+    "#else\n"                                                                                      \
+    "#define CONSTANT constexpr\n"                                                                 \
+    "#endif\n"
+
 /* An array of arguments and its length. */
 #define ARGS(...)                                                                                  \
     (int)(sizeof((brim_arg[]){__VA_ARGS__}) / sizeof(brim_arg)), (brim_arg[]) {                    \

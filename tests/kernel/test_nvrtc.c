@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char SOURCE[] =
+static const char SOURCE[] = DEFINE_CONSTANT
     "template <class T, int RANK>\n"
     "__global__ void all(long long n, T a, const T *__restrict__ x, brim_view<T, RANK> y) {\n"
-    "    constexpr float infinity = INFINITY;\n"
+    "    CONSTANT float infinity = INFINITY;\n"
     "    brim_c64 z = {brim_f16(a * x[n]), brim_bf16(a)};\n"
     "    y[brim_thread_index()] = (z / conj(z)).real + infinity + NAN + y.size() + y(1, 2);\n"
     "}\n";

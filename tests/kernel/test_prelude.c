@@ -5,14 +5,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const char SOURCE[] =
+static const char SOURCE[] = DEFINE_CONSTANT
     "template <class T> __global__ void convert(int n, bool wide, double *x, T *narrow) {\n"
     "    int64_t i = brim_thread_index();\n"
     "    if (i < n) x[i] = narrow[i] = wide ? T(x[i]) : T(float(x[i]) * T(1));\n"
     "}\n"
     "__global__ void arithmetic(brim_c128 a, brim_c128 b, brim_c128 *out) {\n"
     "    static_assert(alignof(brim_c64) == 4 && sizeof(brim_c64) == 8, \"as in C\");\n"
-    "    constexpr float infinity = INFINITY;\n"
+    "    CONSTANT float infinity = INFINITY;\n"
     "    out[0] = a + b, out[1] = a - b, out[2] = a * b, out[3] = a / b;\n"
     "    out[4] = -conj(a) * 2.0, out[5] = (1e300 * a) / (1e300 * b);\n"
     "    out[6] = a, out[6] *= b, out[6] += a, out[6] -= b, out[6] /= a;\n"
