@@ -1,6 +1,7 @@
 #include "contract/check.h"
 
 #include "base/error.h"
+#include "base/integer.h"
 #include "base/memory.h"
 #include "tensor/layout.h"
 #include "tensor/type.h"
@@ -159,6 +160,19 @@ static brim_status collect_modes(const label_use *uses, int use_count, contracti
     return BRIM_OK;
 }
 
+/* Strategies and tiles lay out dense copies, which are far larger than an operand whose elements
+ * share addresses. */
+static brim_status check_dense_sizes(const problem *p) {
+    for (int i = 0; i < COUNT_OF(MATRICES); i++) {
+        int64_t elements = problem_elements(p, MATRICES[i]);
+        if (elements > LAYOUT_MAX_SPAN / type_size(p->compute))
+            return fail(BRIM_ERROR_TOO_LARGE,
+                        "%s has %" PRId64 " elements, which as %s are over the limit of 2^60 bytes",
+                        operand_name(MATRICES[i]), elements, brim_type_name(p->compute));
+    }
+    return BRIM_OK;
+}
+
 static void set_types(const brim_operand *const operands[OPERAND_COUNT], brim_precision precision,
                       contraction *out) {
     problem *p = &out->problem;
@@ -200,5 +214,5 @@ brim_status contraction_check(const brim_operand *const operands[OPERAND_COUNT],
     if (status == BRIM_OK && !out->output_is_empty)
         status = collect_modes(uses, use_count, out);
     free(uses);
-    return status;
+    return status == BRIM_OK ? check_dense_sizes(&out->problem) : status;
 }

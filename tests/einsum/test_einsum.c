@@ -215,6 +215,10 @@ static void later_refusals_name_modes_and_steps(void) {
                 "2^63 at mode 1 of B");
     CHECK_ERROR(brim_plan_einsum("ij,jk,kl", 3, inputs, &matrix, NULL, &plan), BRIM_ERROR_TOO_LARGE,
                 "step 1 of the order", "2^63");
+    brim_layout windows = {BRIM_F64, 2, (int64_t[]){1 << 30, 1 << 30}, (int64_t[]){1, 1}};
+    CHECK_ERROR(
+        brim_plan_einsum("ij->", 1, &windows, &(brim_layout){.type = BRIM_F64}, NULL, &plan),
+        BRIM_ERROR_TOO_LARGE, "A has 1152921504606846976 elements", "2^60 bytes");
 }
 
 TEST_MAIN(TEST_CASE(shapes_follow_numpy), TEST_CASE(a_malformed_equation_is_pointed_at),

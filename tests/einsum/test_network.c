@@ -320,6 +320,19 @@ static brim_plan *plan_cube(brim_layout matrix) {
     return plan;
 }
 
+/* The step that adds to a block's sums has no room for a second block to time itself on. */
+static void a_sliced_sum_may_be_measured(void) {
+    brim_tensor series = target_series(DENSE(BRIM_F64, 8), 1, 1);
+    brim_tensor output = target_series(SCALAR(BRIM_F64), NAN, 0);
+    brim_plan_options options = options_with(sizeof(double[3]), true);
+    options.tuning = BRIM_TUNING_MEASURE;
+    CHECK_OK(
+        brim_einsum("i,i,i", 3, (brim_tensor[]){series, series, series}, &output, &options, NULL));
+    CHECK_HOLDS(output, DOUBLES(36 * 36));
+    target_free(series.data.pointer);
+    target_free(output.data.pointer);
+}
+
 static void a_refused_run_leaves_the_output(void) {
     brim_tensor a = target_series(DENSE(BRIM_F64, 2, 2), 1, 1), d = target_series(a.layout, 5, 1);
     brim_plan *plan = plan_cube(a.layout);
@@ -387,6 +400,7 @@ TEST_MAIN(TEST_CASE(a_dense_graph_is_planned),
           TEST_CASE(extents_of_one_broadcast_and_of_zero_sum_to_zero),
           TEST_CASE(a_shared_label_makes_no_large_intermediate),
           TEST_CASE(slices_are_as_wide_as_fits), TEST_CASE(a_chain_outlasts_the_alphabet),
-          TEST_CASE(a_sliced_sum_is_rounded_once), TEST_CASE(megabytes_are_sliced_to_the_limit),
-          TEST_CASE(a_refused_run_leaves_the_output), TEST_CASE(a_sliced_run_is_captured),
+          TEST_CASE(a_sliced_sum_is_rounded_once), TEST_CASE(a_sliced_sum_may_be_measured),
+          TEST_CASE(megabytes_are_sliced_to_the_limit), TEST_CASE(a_refused_run_leaves_the_output),
+          TEST_CASE(a_sliced_run_is_captured),
           TEST_CASE(random_networks_match_a_loop_sliced_or_not))
