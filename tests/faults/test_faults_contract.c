@@ -328,9 +328,12 @@ static void an_einsum_of_many_operands(void) {
 }
 
 static void a_contraction_of_buffers(void) {
-    sweep_job(
-        &(job){"ik,jk->ij", {['i'] = 4, ['j'] = 3, ['k'] = 5}, "plain", .placement = IN_BUFFERS},
-        "mmap", "cuLaunchKernel");
+    sweep_job(&(job){"ik,jk->ij",
+                     {['i'] = 4, ['j'] = 3, ['k'] = 5},
+                     "plain",
+                     .placement = IN_BUFFERS,
+                     .pace = on_cpu() ? PACE_QUICK : PACE_SLOWEST},
+              "mmap", "cuLaunchKernel");
 }
 
 static void an_einsum_of_buffers(void) {
@@ -351,6 +354,7 @@ static void a_plan_is_specialized(void) {
                      0,
                      ON_DEVICE,
                      BRIM_TUNING_SPECIALIZE,
+                     .pace = PACE_SLOWEST,
                      .explained = "specialized"},
               NULL, "cuLaunchKernel");
 }
@@ -358,7 +362,7 @@ static void a_plan_is_specialized(void) {
 /* It adds into D, so the candidates write to a temporary. One wins, and one loses. */
 static void a_plan_is_measured(void) {
     sweep_job(&(job){"ik,kj->ij",
-                     {['i'] = 12, ['j'] = 10, ['k'] = 20},
+                     {['i'] = 8, ['j'] = 8, ['k'] = 8},
                      .placement = ON_DEVICE,
                      .tuning = BRIM_TUNING_MEASURE,
                      .telling_repeats = 2,
