@@ -7,8 +7,9 @@
  * refuses them. What a _create, _wrap or brim_plan_ function makes is the caller's until its
  * _destroy. What a _get function or an accessor gives is borrowed. An accessor gives NULL for NULL.
  *
- * Streams. A function that takes one queues its work there, and does not wait for it. An array
- * follows its count, and a stream follows the work that goes on it.
+ * Streams. A function that takes one queues its work there, and does not wait for it.
+ *
+ * Order. An array follows its count, and a stream follows the work that goes on it.
  *
  * Structs that start with `size`. Set it to the struct's sizeof, since releases add fields at the
  * end. In options, zero in any other field means the default, and so does a null options pointer. A

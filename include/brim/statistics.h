@@ -36,8 +36,8 @@ typedef struct brim_operation_time {
 
 /* Waits for the timed work, and writes up to `capacity` operations, the heaviest first.
  * *count is how many it wrote: 0 if timing was never started. */
-brim_status brim_statistics_heaviest(brim_device *device, int capacity,
-                                     brim_operation_time *operations, int *count);
+brim_status brim_statistics_heaviest(brim_device *device, int capacity, int *count,
+                                     brim_operation_time *operations);
 
 /* The counts and the heaviest operations, for people to read. It waits for the timed work. The
  * caller frees *report with free(). */

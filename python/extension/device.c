@@ -124,7 +124,7 @@ static PyObject *heaviest(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!times)
         return PyErr_NoMemory();
     brim_status status;
-    WITHOUT_GIL(status = brim_statistics_heaviest(device, capacity, times, &count));
+    WITHOUT_GIL(status = brim_statistics_heaviest(device, capacity, &count, times));
     PyObject *list = succeeded(status) ? PyList_New(count) : NULL;
     for (int i = 0; list && i < count; i++) {
         PyObject *row = Py_BuildValue("Nkd", PyUnicode_FromFormat("%s", times[i].name),

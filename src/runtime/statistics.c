@@ -44,7 +44,7 @@ brim_status brim_statistics_describe(brim_device *device, char **report) {
     brim_operation_time heaviest[REPORTED_OPERATIONS];
     int count;
     TRY(brim_statistics_query(device, &all));
-    TRY(brim_statistics_heaviest(device, REPORTED_OPERATIONS, heaviest, &count));
+    TRY(brim_statistics_heaviest(device, REPORTED_OPERATIONS, &count, heaviest));
     text out = {0};
     text_append(&out, "%s\n", device->name);
     for (int i = 0; i < count; i++)

@@ -183,8 +183,8 @@ static int heavier_first(const void *first, const void *second) {
     return (a < b) - (a > b);
 }
 
-brim_status brim_statistics_heaviest(brim_device *device, int capacity,
-                                     brim_operation_time *operations, int *count) {
+brim_status brim_statistics_heaviest(brim_device *device, int capacity, int *count,
+                                     brim_operation_time *operations) {
     if (!device || !count || (capacity > 0 && !operations))
         return fail(BRIM_ERROR_ARGUMENT, "the device, or a place for its operations, is null");
     device_trace *trace = device->trace;

@@ -13,7 +13,7 @@ static void timing_starts_when_asked(void) {
     brim_operation_time heaviest[4];
     int count;
     CHECK_OK(rig_apply(&r, 0, NULL, x, x, 1, 0));
-    CHECK_OK(brim_statistics_heaviest(gpu, 4, heaviest, &count));
+    CHECK_OK(brim_statistics_heaviest(gpu, 4, &count, heaviest));
     CHECK_EQUAL(count, 0);
     CHECK_EQUAL(statistics_of(gpu).compiles + statistics_of(gpu).cache_hits, 1);
 
@@ -21,7 +21,7 @@ static void timing_starts_when_asked(void) {
     for (int i = 0; i < LAUNCHES; i++)
         CHECK_OK(rig_apply(&r, 0, NULL, x, x, 1, 1));
     expect_ramp(x, LAUNCHES, 1);
-    CHECK_OK(brim_statistics_heaviest(gpu, 4, heaviest, &count));
+    CHECK_OK(brim_statistics_heaviest(gpu, 4, &count, heaviest));
     CHECK_EQUAL(count, 2);
     CHECK(heaviest[0].seconds >= heaviest[1].seconds);
     for (int i = 0; i < count; i++)
