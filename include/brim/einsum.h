@@ -11,8 +11,7 @@
 extern "C" {
 #endif
 
-/* The most bytes in an equation, and the most modes in all the inputs of an equation or a network.
- */
+/* The most bytes in an equation, and the most modes in the inputs of an equation or a network. */
 enum { BRIM_EINSUM_MAX_LENGTH = 1 << 20 };
 
 /* The most inputs of an equation or a network. */

@@ -32,8 +32,6 @@ brim_status plan_check_run_options(const brim_plan *plan, brim_type compute,
 
 brim_status call_read_options(const brim_plan *plan, const brim_run_options *options,
                               plan_call *c) {
-    if (!plan)
-        return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
     TRY(options_read(&c->options, sizeof c->options, options, "brim_run_options"));
     TRY(plan_check_run_options(plan, plan->contraction.problem.compute, &c->options));
     c->limit = plan->memory_limit;
@@ -52,26 +50,34 @@ bool call_uses_operand(const brim_plan *plan, const plan_call *c, int operand) {
            (operand < plan->contraction.problem.input_count && !scalar_is_zero(c->arguments.alpha));
 }
 
+brim_status data_check_pointer(const brim_data *data, brim_type type, const char *name) {
+    if (!data->pointer)
+        return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", name);
+    if (data->offset)
+        return offset_without_buffer(name, data->offset);
+    if ((uintptr_t)data->pointer & (uintptr_t)(type_alignment(type) - 1))
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "the pointer to %s, %p, is not aligned to the %d bytes of %s", name,
+                    data->pointer, type_alignment(type), brim_type_name(type));
+    if (data->place != BRIM_PLACE_UNKNOWN && data->place != BRIM_PLACE_HOST)
+        return fail(BRIM_ERROR_ARGUMENT, "%s has place %d, which is not a brim_place", name,
+                    (int)data->place);
+    return BRIM_OK;
+}
+
+brim_status plan_find_home(const brim_plan *plan, const brim_data *data, brim_device **home) {
+    if (data->place != BRIM_PLACE_HOST)
+        return device_set_locate(plan->devices, data->pointer, home);
+    *home = device_set_cpu(plan->devices);
+    return BRIM_OK;
+}
+
 static brim_status place_operand(const brim_plan *plan, int operand, brim_data data, plan_call *c) {
-    brim_type type = plan->contraction.problem.type[operand];
-    if (!data.pointer)
-        return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", operand_name(operand));
-    if (data.offset)
-        return offset_without_buffer(operand_name(operand), data.offset);
+    TRY(data_check_pointer(&data, plan->contraction.problem.type[operand], operand_name(operand)));
     uintptr_t bits = (uintptr_t)data.pointer | PROBLEM_MAX_ALIGNMENT;
     c->where.alignment[operand] = (int)(bits & -bits);
-    if (c->where.alignment[operand] < type_alignment(type))
-        return fail(
-            BRIM_ERROR_ARGUMENT, "the pointer to %s, %p, is not aligned to the %d bytes of %s",
-            operand_name(operand), data.pointer, type_alignment(type), brim_type_name(type));
     c->arguments.data[operand] = data.pointer;
-    if (data.place == BRIM_PLACE_UNKNOWN)
-        return device_set_locate(plan->devices, data.pointer, &c->where.home[operand]);
-    if (data.place != BRIM_PLACE_HOST)
-        return fail(BRIM_ERROR_ARGUMENT, "%s has place %d, which is not a brim_place",
-                    operand_name(operand), (int)data.place);
-    c->where.home[operand] = device_set_cpu(plan->devices);
-    return BRIM_OK;
+    return plan_find_home(plan, &data, &c->where.home[operand]);
 }
 
 static brim_status check_overlaps(const brim_plan *plan, plan_call *c) {

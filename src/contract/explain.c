@@ -36,7 +36,9 @@ static brim_status preview_unplaced(brim_plan *plan, const brim_data *inputs, br
 
 brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
                               const brim_run_options *options, char **explanation) {
-    if (plan && plan->composite)
+    if (!plan)
+        return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
+    if (plan->composite)
         return plan->composite->explain(plan, inputs, output, options, explanation);
     plan_call c = {0};
     text out = {0};

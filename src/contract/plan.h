@@ -55,6 +55,12 @@ static inline bool run_reads_addend(const brim_run_options *options) {
 brim_status plan_check_run_options(const brim_plan *plan, brim_type compute,
                                    const brim_run_options *options);
 
+/* Checks an operand that is in no buffer. `name` is for the message. */
+brim_status data_check_pointer(const brim_data *data, brim_type type, const char *name);
+
+/* The device whose memory a checked pointer is in. */
+brim_status plan_find_home(const brim_plan *plan, const brim_data *data, brim_device **home);
+
 /* As brim_plan_run() of one contraction with no buffers and an output that is not empty. It sets
  * *committed once D has changed in a way that forbids running again, and never clears it. */
 brim_status plan_run_part(brim_plan *plan, const brim_data *inputs, brim_data output,

@@ -124,7 +124,9 @@ plan_operands contraction_operands(const brim_plan *plan) {
 
 brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
                           const brim_run_options *options) {
-    if (plan && plan->composite)
+    if (!plan)
+        return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
+    if (plan->composite)
         return plan->composite->run(plan, inputs, output, options);
     plan_call c = {0};
     TRY(call_read_options(plan, options, &c));

@@ -3,8 +3,6 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "contract/room.h"
-#include "tensor/layout.h"
-#include "tensor/type.h"
 
 /* Predicting a time means planning every step, which less work than this cannot repay. */
 static const double FLOPS_WORTH_PREDICTING = 4e9;
@@ -48,19 +46,13 @@ static brim_status place(network_call *c, int operand, brim_data data) {
     const schedule *self = c->schedule;
     int count = self->input_count;
     const schedule_operand *whole = &self->operands[operand < count ? operand : count];
-    if (!data.pointer)
-        return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", name_of(self, operand).text);
-    if (data.offset)
-        return offset_without_buffer(name_of(self, operand).text, data.offset);
-    if ((uintptr_t)data.pointer % type_alignment(whole->type))
-        return fail(BRIM_ERROR_ARGUMENT, "%s, at %p, is not aligned to the %d bytes of %s",
-                    name_of(self, operand).text, data.pointer, type_alignment(whole->type),
-                    brim_type_name(whole->type));
+    /* Formatting a name takes longer than the check, so it waits for a failure. */
+    if (data_check_pointer(&data, whole->type, "") != BRIM_OK)
+        return data_check_pointer(&data, whole->type, name_of(self, operand).text);
     if (operand < count || data.pointer != c->output.pointer)
         TRY(check_apart(c, operand, data.pointer, whole));
-    brim_device *home = device_set_cpu(self->plan.devices);
-    if (data.place != BRIM_PLACE_HOST)
-        TRY(device_set_locate(self->plan.devices, data.pointer, &home));
+    brim_device *home;
+    TRY(plan_find_home(&self->plan, &data, &home));
     c->has_several_homes |= c->first_home && c->first_home != home;
     if (!c->first_home || !device_is_gpu(c->first_home))
         c->first_home = home;
@@ -83,13 +75,11 @@ static brim_status place_all(network_call *c) {
     return BRIM_OK;
 }
 
-/* Where one of the caller's operands lives. */
+/* Where one of the caller's operands lives. With a holder, `data` may be NULL. */
 static brim_status find_home(const network_call *c, const brim_data *data, int index,
                              brim_device **home) {
-    *home = c->holder ? c->holder : device_set_cpu(c->schedule->plan.devices);
-    if (c->holder || data[index].place == BRIM_PLACE_HOST)
-        return BRIM_OK;
-    return device_set_locate(c->schedule->plan.devices, data[index].pointer, home);
+    *home = c->holder;
+    return c->holder ? BRIM_OK : plan_find_home(&c->schedule->plan, &data[index], home);
 }
 
 brim_status network_call_preview(const network_call *c, int number, variant **out) {

@@ -232,8 +232,11 @@ static brim_status order_by(tree *nodes, brim_status (*method)(greedy *self), do
                    .lists = host_calloc(network->label_count, sizeof(holder_list)),
                    .holders =
                        host_calloc(network->first_mode[nodes->input_count + 1], sizeof(int))};
-    brim_status status = self.states && self.lists && self.holders ? complete(&self, method)
-                                                                   : BRIM_ERROR_OUT_OF_MEMORY;
+    self.pairs.capacity = 4 * nodes->input_count;
+    self.pairs.heap = host_realloc(NULL, self.pairs.capacity, sizeof(pair));
+    brim_status status = self.states && self.lists && self.holders && self.pairs.heap
+                             ? complete(&self, method)
+                             : BRIM_ERROR_OUT_OF_MEMORY;
     free(self.states);
     free(self.lists);
     free(self.holders);

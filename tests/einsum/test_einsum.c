@@ -182,14 +182,14 @@ static void every_call_refuses_at_the_same_limits(void) {
                  {1, RANK + 1, "input 0 has rank 4097, and the limit is 4096"},
                  {3, 1 << 21, "the limit is 4096"},
                  {FULL + 1, RANK, "1048576 modes"}};
-    static char equation[4 * INPUTS];
+    static char equation[4 * INPUTS + 1];
     static brim_layout layouts[INPUTS];
     static brim_tensor tensors[INPUTS];
     static int64_t extents[RANK + 1];
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         int count = cases[i].count, rank;
         for (size_t input = 0; input < (size_t)count; input++) {
-            memcpy(equation + 4 * input, input + 1 < (size_t)count ? "...," : "...", 4);
+            snprintf(equation + 4 * input, 5, "...%s", input + 1 < (size_t)count ? "," : "");
             tensors[input].layout = layouts[input] =
                 (brim_layout){BRIM_F64, cases[i].rank, extents, NULL};
         }

@@ -347,6 +347,9 @@ static void a_refused_run_leaves_the_output(void) {
     inputs[2].pointer = (char *)a.data.pointer + 1;
     CHECK_ERROR(brim_plan_run(plan, inputs, d.data, NULL), BRIM_ERROR_ARGUMENT, "input 2",
                 "aligned");
+    inputs[1].place = (brim_place)7;
+    CHECK_ERROR(brim_plan_run(plan, inputs, d.data, NULL), BRIM_ERROR_ARGUMENT,
+                "input 1 has place 7");
     inputs[1].pointer = NULL;
     CHECK_ERROR(brim_plan_run(plan, inputs, d.data, NULL), BRIM_ERROR_ARGUMENT, "input 1 is null");
     inputs[0] = d.data;
