@@ -117,10 +117,6 @@ brim_status copy_drop(buffer_copy *copy, bool evicted);
 void copy_make_sole(buffer_copy *copy);
 
 /* transfer.c. The buffers are claimed. */
-brim_status transfer(buffer_copy *to, buffer_copy *from);
-brim_status transfer_zeros(buffer_copy *to);
-/* Gives a current copy that can be sent straight to `site`, or NULL if the buffer is zeros. */
-brim_status transfer_source(buffer_record *buffer, buffer_site *site, buffer_copy **source);
 brim_status transfer_fetch(buffer_record *buffer, buffer_site *site, buffer_copy **copy);
 
 /* evict.c */

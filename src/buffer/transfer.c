@@ -15,7 +15,7 @@ static brim_status queue_from_peer(const buffer_copy *to, const buffer_copy *fro
                                to->buffer->bytes, to->site->inbound->handle));
 }
 
-brim_status transfer(buffer_copy *to, buffer_copy *from) {
+static brim_status transfer(buffer_copy *to, buffer_copy *from) {
     size_t bytes = to->buffer->bytes;
     bool to_gpu = device_is_gpu(to->site->device), from_gpu = device_is_gpu(from->site->device);
     buffer_site *carrier = to_gpu ? to->site : from->site;
@@ -40,7 +40,7 @@ brim_status transfer(buffer_copy *to, buffer_copy *from) {
                      to->site->device->name);
 }
 
-brim_status transfer_zeros(buffer_copy *to) {
+static brim_status transfer_zeros(buffer_copy *to) {
     brim_device *device = to->site->device;
     brim_stream *stream = to->site->inbound;
     TRY(order_before(to, stream, true));
@@ -64,7 +64,8 @@ static brim_status restore(buffer_record *buffer, buffer_copy **copy) {
     return order_after(*copy, NULL, true);
 }
 
-brim_status transfer_source(buffer_record *buffer, buffer_site *site, buffer_copy **source) {
+/* Gives a current copy that can be sent straight to `site`, or NULL if the buffer is zeros. */
+static brim_status transfer_source(buffer_record *buffer, buffer_site *site, buffer_copy **source) {
     *source = copy_best(buffer, site);
     brim_device *device = *source ? (*source)->site->device : NULL;
     if (buffer->on_disk && (!device || device->fatal_error))
