@@ -2,6 +2,8 @@ brim_test(boxes SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES 
 brim_test(gather SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(permute SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(tuning SOURCES ../contract/target.c LIBRARIES trials brim_sim DEVICES sim cuda)
+brim_test(without_cublas SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
+target_link_options(test_without_cublas PRIVATE -Wl,--wrap=platform_gemm)
 brim_test(kernels_compile)
 
 # Without asynchronous copies or tensor cores, as on sm_75.

@@ -205,9 +205,12 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
     if (workspace > request->scratch_limit || !match(p, &shape))
         return BRIM_OK;
     double seconds = predict(request->device, p, &shape);
-    bool available = false;
-    if (seconds < request->seconds_to_beat)
-        TRY(gemm_is_available(request->device, &available));
+    if (seconds >= request->seconds_to_beat)
+        return BRIM_OK;
+    bool available;
+    TRY(gemm_is_available(request->device, &available));
+    if (!available && request->forced)
+        return fail_within(BRIM_ERROR_UNSUPPORTED, "strategy \"gemm\" needs cuBLAS");
     if (!available)
         return BRIM_OK;
     gemm_step *self = host_calloc(1, sizeof *self);

@@ -10,7 +10,7 @@ double gemm_predict(const brim_device *device, const problem *p);
 /* cuBLAS is quick only if the matrices' contiguous sides are multiples of this. */
 int gemm_row_multiple(brim_type type);
 
-/* Whether cuBLAS can be loaded. This loads it. */
+/* Whether cuBLAS can be loaded. This loads it, or leaves the reason as the thread's message. */
 brim_status gemm_is_available(brim_device *device, bool *available);
 
 #endif
