@@ -66,9 +66,12 @@ brim_status plan_variant(brim_plan *plan, const placement *where, const step_arg
     variant *made;
     TRY(variant_create(&plan->contraction.problem, where, plan->strategy, &made));
     brim_status status = variant_prepare(made);
-    if (status == BRIM_OK)
+    if (status == BRIM_OK) {
         status =
             variant_tune(made, &plan->contraction.problem, plan->tuning, plan->strategy, arguments);
+        if (status == BRIM_ERROR_OUT_OF_MEMORY && plan->tuning_is_optional)
+            status = BRIM_OK;
+    }
     /* Threads that race here may have measured differently, so the first one's variant stands. */
     made->next = atomic_load(&plan->variants);
     while (status == BRIM_OK && !(*found = find_among(made->next, where))) {

@@ -27,6 +27,9 @@ struct brim_plan {
     char *strategy;      /* NULL unless forced */
     size_t memory_limit; /* SIZE_MAX for none */
     brim_tuning tuning;
+    /* It goes on untuned if it lacks the memory. A network's slices can leave a step too little
+     * under any limit. */
+    bool tuning_is_optional;
     footprint footprints[OPERAND_COUNT];
     bool output_may_overlap_itself;
     bool addend_is_laid_out_as_output;

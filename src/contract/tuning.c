@@ -84,7 +84,7 @@ static brim_status hold_contest(contest *self) {
     return BRIM_OK;
 }
 
-/* Room for a D that lies, and is aligned, as the true one. There is none if the limit lacks it. */
+/* Room for a D that lies, and is aligned, as the true one. */
 static brim_status stand_in_for_output(contest *self, void **block) {
     step_arguments *arguments = &self->arguments;
     footprint reach;
@@ -92,7 +92,11 @@ static brim_status stand_in_for_output(contest *self, void **block) {
     brim_stream *stream = arguments->stream;
     size_t bytes = (size_t)(reach.high - reach.low) + PROBLEM_MAX_ALIGNMENT;
     if (bytes + self->best->step->scratch_bytes > self->scratch_limit)
-        return BRIM_OK;
+        return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                    "the memory limit leaves %zu bytes on %s, but measuring a plan that adds into "
+                    "D needs %zu",
+                    self->scratch_limit, stream->device->name,
+                    bytes + self->best->step->scratch_bytes);
     self->scratch_limit -= bytes;
     TRY(brim_alloc(stream->device->pool, bytes, stream, block));
     char *origin = (char *)*block - reach.low;
@@ -115,12 +119,8 @@ static brim_status measure(const tuning_request *request, planned *best) {
         return fail(BRIM_ERROR_UNSUPPORTED,
                     "a plan cannot measure its kernels in a graph capture; run it once before");
     void *stand_in = NULL;
-    if (self.arguments.data[OPERAND_C] == self.arguments.data[OPERAND_D]) {
+    if (self.arguments.data[OPERAND_C] == self.arguments.data[OPERAND_D])
         TRY(stand_in_for_output(&self, &stand_in));
-        /* The steps of a sliced network may lack the room under any limit. */
-        if (!stand_in)
-            return BRIM_OK;
-    }
     brim_status status = hold_contest(&self);
     for (int run = 0; run <= TIMED_RUNS; run++)
         CLEAN_UP(status, brim_event_destroy(self.marks[run]));

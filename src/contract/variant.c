@@ -109,10 +109,10 @@ brim_status variant_tune(variant *self, const problem *whole, brim_tuning tuning
         return BRIM_OK;
     problem work;
     variant_problem(whole, &self->placement, &work);
-    TRY(tune(&(tuning_request){tuning, &work, forced, self->placement.limit, arguments},
-             &self->compute));
+    brim_status status = tune(
+        &(tuning_request){tuning, &work, forced, self->placement.limit, arguments}, &self->compute);
     self->peak_bytes = self->compute.step->scratch_bytes;
-    return BRIM_OK;
+    return status;
 }
 
 brim_status refuse_capture(brim_stream *stream) {

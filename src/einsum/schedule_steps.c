@@ -191,6 +191,10 @@ static brim_status plan_steps(builder *self) {
     }
     for (int node = root; node >= count; node--)
         TRY(plan_step(self, node));
+    brim_plan *last = made->steps[count - 2].plan;
+    last->tuning_is_optional = made->slicing.slices > 1;
+    if (made->delivery)
+        made->delivery->tuning_is_optional = true;
     return BRIM_OK;
 }
 
