@@ -9,6 +9,7 @@ import pytest
 
 import brim
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
 
@@ -25,6 +26,8 @@ needs_gpu = pytest.mark.skipif(not brim._core.device_count("cuda"), reason="ther
 def client(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("cluster"))
     with (
+        # By default the cluster gives up for good on a worker that takes 15 s to start again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": PATIENCE}),
         distributed.LocalCluster(
             n_workers=2,
             threads_per_worker=1,
