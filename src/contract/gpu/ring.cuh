@@ -39,7 +39,8 @@ struct Ring {
         ptx_barrier_wait(filled(), lap & 1);
     }
 
-    // Every computing warp calls this.
+    // Every computing warp calls this. Where the warp is converged, __syncwarp() compiles to
+    // nothing, so racecheck reports the other lanes' reads as racing with the next copies.
     __device__ void release(unsigned stages) {
         __syncwarp();
         if (threadIdx.x % 32 == 0)
