@@ -14,8 +14,8 @@ typedef struct network_call {
     bool reads_inputs;
     brim_device *device;     /* holds the intermediates */
     brim_device *first_home; /* of the operands, or a GPU's if any is on one */
-    brim_device
-        *holder; /* for an explanation with no pointers: it is taken to hold every operand */
+    /* For an explanation with no pointers: it is taken to hold every operand. */
+    brim_device *holder;
     bool has_several_homes;
     bool gpu_is_optional; /* Brim chose it for host data */
 

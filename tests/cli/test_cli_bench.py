@@ -78,6 +78,12 @@ def test_the_simulator_runs_a_table(bench):
     assert len(rows_of(bench("--device", "sim", "--only", "wide", "--runs", "1").stdout)) == 1
 
 
+@pytest.mark.parametrize("tuning", ["none", "specialize"])
+def test_tuning_reaches_the_plan(bench, tuning):
+    options = "--device", "sim", "--only", "wide", "--runs", "1", "--strategy", "lanes", "--explain"
+    assert ("specialized" in bench(*options, "--tuning", tuning).stdout) == (tuning != "none")
+
+
 SPOILER = """
 #include <brim.h>
 #include <dlfcn.h>
@@ -172,6 +178,7 @@ def test_bad_tables_and_options(bench):
     assert "matches" in bench("--only", "absent", status=1).stderr
     assert "regular expression" in bench("--only", "(", status=1).stderr
     assert "from 1 to 999" in bench("--runs", "0", status=2).stderr
+    assert "specialize or measure" in bench("--tuning", "fast", status=2).stderr
     assert "either" in bench("--random", "3", status=2).stderr
 
 

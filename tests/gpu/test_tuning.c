@@ -56,6 +56,7 @@ static void specializing_keeps_the_bits(void) {
         int64_t extents[5];
     } cases[] = {{"abcd->dbac", "lanes", BRIM_F16, {9, 14, 11, 23}},
                  {"akb,kb->ba", "lanes", BRIM_C128, {7, 301, 5}},
+                 {"akb,bc->ca", "presum", BRIM_F32, {7, 9001, 5, 3}},
                  {"akbl,lck->bca", "mma", BRIM_F64, {13, 9, 6, 31, 10}},
                  {"akbl,lck->cab", "mma", BRIM_BF16, {13, 10, 6, 7, 19}},
                  {"akbl,lck->bca", "fed-mma", BRIM_F32, {21, 9, 6, 31, 18}}};
