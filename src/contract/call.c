@@ -1,4 +1,4 @@
-/* Reading a call's arguments. */
+/* Reading a call's arguments. A tiny plan spends much of its time here, hence the `inline`s. */
 #include "contract/call.h"
 
 #include "base/error.h"
@@ -20,8 +20,8 @@ static brim_scalar read_scalar(const brim_plan *plan, const brim_scalar *given, 
     return value;
 }
 
-brim_status plan_check_run_options(const brim_plan *plan, brim_type compute,
-                                   const brim_run_options *options) {
+inline brim_status plan_check_run_options(const brim_plan *plan, brim_type compute,
+                                          const brim_run_options *options) {
     if (options->stream && options->cuda_stream)
         return fail(BRIM_ERROR_ARGUMENT, "give either stream or cuda_stream, not both");
     if (options->stream && options->stream->device->set != plan->devices)
@@ -43,14 +43,14 @@ brim_status call_read_options(const brim_plan *plan, const brim_run_options *opt
     return BRIM_OK;
 }
 
-bool call_uses_operand(const brim_plan *plan, const plan_call *c, int operand) {
+inline bool call_uses_operand(const brim_plan *plan, const plan_call *c, int operand) {
     if (operand == OPERAND_C)
         return !scalar_is_zero(c->arguments.beta);
     return operand == OPERAND_D ||
            (operand < plan->contraction.problem.input_count && !scalar_is_zero(c->arguments.alpha));
 }
 
-brim_status data_check_pointer(const brim_data *data, brim_type type, const char *name) {
+inline brim_status data_check_pointer(const brim_data *data, brim_type type, const char *name) {
     if (!data->pointer)
         return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", name);
     if (data->offset)
@@ -65,7 +65,8 @@ brim_status data_check_pointer(const brim_data *data, brim_type type, const char
     return BRIM_OK;
 }
 
-brim_status plan_find_home(const brim_plan *plan, const brim_data *data, brim_device **home) {
+inline brim_status plan_find_home(const brim_plan *plan, const brim_data *data,
+                                  brim_device **home) {
     if (data->place != BRIM_PLACE_HOST)
         return device_set_locate(plan->devices, data->pointer, home);
     *home = device_set_cpu(plan->devices);

@@ -20,20 +20,6 @@ void variant_problem(const problem *whole, const placement *where, problem *out)
         problem_drop_inputs(out);
 }
 
-bool placement_crosses_devices(const placement *where) {
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        if (where->home[operand] && where->home[operand] != where->device)
-            return true;
-    return false;
-}
-
-brim_device *placement_gpu_with_an_operand(const placement *where) {
-    for (int operand = OPERAND_D; operand >= 0; operand--)
-        if (where->home[operand] && device_is_gpu(where->home[operand]))
-            return where->home[operand];
-    return NULL;
-}
-
 brim_status placement_set_limit(placement *where, size_t limit) {
     size_t capacity = SIZE_MAX;
     if (placement_crosses_devices(where))

@@ -27,10 +27,20 @@ typedef struct variant {
     double seconds; /* predicted, transfers included */
 } variant;
 
-bool placement_crosses_devices(const placement *where);
+static inline bool placement_crosses_devices(const placement *where) {
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        if (where->home[operand] && where->home[operand] != where->device)
+            return true;
+    return false;
+}
 
 /* The output's, if it is on one. NULL if none is. */
-brim_device *placement_gpu_with_an_operand(const placement *where);
+static inline brim_device *placement_gpu_with_an_operand(const placement *where) {
+    for (int operand = OPERAND_D; operand >= 0; operand--)
+        if (where->home[operand] && device_is_gpu(where->home[operand]))
+            return where->home[operand];
+    return NULL;
+}
 
 /* Sets `limit`, or less where operands must stream through a device that cannot give so much. */
 brim_status placement_set_limit(placement *where, size_t limit);
