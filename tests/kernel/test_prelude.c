@@ -26,6 +26,10 @@ static double value_of(int bits, int fraction_bits) {
     return ldexp(significand, (exponent ? exponent : 1) - bias - fraction_bits);
 }
 
+static double neighbour(double value, double toward, bool wide) {
+    return wide ? nextafter(value, toward) : nextafterf((float)value, (float)toward);
+}
+
 /* Tries each finite value, and the midpoint above it with its neighbours, as floats or doubles. */
 static void check_rounding(brim_arg_type type, int fraction_bits, bool wide) {
     int infinity = 0x7fff >> fraction_bits << fraction_bits, n = 4 * infinity + 2;
@@ -37,8 +41,8 @@ static void check_rounding(brim_arg_type type, int fraction_bits, bool wide) {
     for (int low = 0, i = 0; low < infinity; low++) {
         float exact = (float)value_of(low, fraction_bits);
         float middle = (float)((exact + value_of(low + 1, fraction_bits)) / 2);
-        const double tried[] = {exact, wide ? nextafter(middle, 0) : nextafterf(middle, 0), middle,
-                                wide ? nextafter(middle, INFINITY) : nextafterf(middle, INFINITY)};
+        const double tried[] = {exact, neighbour(middle, 0, wide), middle,
+                                neighbour(middle, INFINITY, wide)};
         const int nearest[] = {low, low, low + low % 2, low + 1};
         for (int j = 0; j < 4; j++, i++) {
             bool negative = test_random_chance(&random, 0.5);
