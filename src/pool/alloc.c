@@ -140,7 +140,9 @@ static brim_status take_searched(pool_call *call, size_t bytes, pool_block **blo
     if (call->pool->source >= SOURCE_DEVICE && call->stream->handle && !call->capturing)
         call->home = call->lane;
     call->lane->references++;
+    call->pool->call_references++;
     brim_status status = search(call, bytes, block);
+    call->pool->call_references--;
     call->lane->references--;
     return status;
 }

@@ -134,7 +134,8 @@ struct brim_pool {
     size_t lane_count, lanes_before_sweep;
     pool_block *deferred;
     uint64_t rescues_begun, rescues_done;
-    int waiters, releasers; /* calls that have let go of the lock, to wait or to free memory */
+    size_t call_references; /* to lanes, held by calls that may let go of the lock */
+    int releasers;          /* calls that have let go of it to free memory */
     pool_segment *segments;
     size_t granule; /* of mapping; 0 until it is needed */
 

@@ -144,9 +144,8 @@ static brim_status check_pool(const brim_pool *pool) {
 
     const brim_pool_statistics *counts = &pool->counts;
     REQUIRE(seen.free_blocks == 0 && seen.used_blocks == 0 && seen.views_in_use == 0);
-    /* A call that has let go of the lock holds references too. */
-    bool absent = pool->reclaimer_runs || pool->waiters || pool->releasers;
-    REQUIRE(lanes == pool->lane_count && (references == seen.marks || absent));
+    REQUIRE(lanes == pool->lane_count);
+    REQUIRE(references == seen.marks + pool->call_references);
     REQUIRE(seen.reserved == counts->reserved && seen.live == counts->live);
     REQUIRE(seen.allocations == counts->allocations - counts->frees);
     return BRIM_OK;

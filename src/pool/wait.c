@@ -13,13 +13,13 @@ static brim_status wait_for(pool_call *call, awaited *points, size_t count, bool
     brim_pool *pool = call->pool;
     const cuda_driver *driver = pool->device->driver;
     uint64_t calls = pool_calls_served(pool);
-    pool->waiters++;
+    pool->call_references += count;
     pool_unlock(pool);
     CUresult result = whole_device ? driver->cuCtxSynchronize() : CUDA_SUCCESS;
     for (size_t i = 0; i < count && !whole_device && result == CUDA_SUCCESS; i++)
         result = driver->cuEventSynchronize(points[i].event);
     pthread_mutex_lock(&pool->lock);
-    pool->waiters--;
+    pool->call_references -= count;
     call->overtaken |= calls != pool_calls_served(pool);
     for (size_t i = 0; i < count; i++) {
         pool_lane *lane = points[i].mark.lane;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -170,6 +171,47 @@ static void eight_threads_share_eight_streams(void) {
     for_each_kind(stress);
 }
 
+static void *take_half(void *data) {
+    const fixture *f = data;
+    give(f, take(f, 4 * MIB, NULL), NULL);
+    return NULL;
+}
+
+static bool a_call_sleeps(brim_pool *pool) {
+    CHECK_OK(pool_lock(pool));
+    bool sleeps = pool->lanes && pool->lanes->references;
+    pool_unlock(pool);
+    return sleeps;
+}
+
+static void count_releaser(brim_pool *pool, int change) {
+    CHECK_OK(pool_lock(pool));
+    pool->releasers += change;
+    pool_unlock(pool);
+}
+
+/* The test plays a thread that frees a segment, so that it can stop before the sleeper wakes. */
+static void a_refused_call_waits_for_memory_on_its_way_back(void) {
+    if (!on_sim()) {
+        puts("  skipped: only the simulator can be made this small");
+        return;
+    }
+    fixture f = fixture_open(POOL_UNMAPPED, 8 * MIB);
+    CUdeviceptr segment;
+    CHECK_DRIVER(f.device, cuMemAlloc, &segment, 6 * MIB);
+    count_releaser(f.pool, 1);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, take_half, &f) == 0);
+    while (!a_call_sleeps(f.pool))
+        sched_yield();
+    CHECK_DRIVER(f.device, cuMemFree, segment);
+    count_releaser(f.pool, -1);
+    CHECK_OK(pool_validate(f.pool));
+    pthread_cond_broadcast(&f.pool->call_returned);
+    CHECK(pthread_join(thread, NULL) == 0);
+    fixture_close(&f);
+}
+
 typedef struct busy_pool {
     fixture fixture;
     atomic_bool entered, stop, left;
@@ -247,4 +289,5 @@ static void removing_a_reclaimer_waits_for_its_call(void) {
 TEST_MAIN(TEST_CASE(a_forked_child_has_the_cpu_pool_and_is_refused_a_gpu_pool),
           TEST_CASE(removing_a_reclaimer_waits_for_its_call),
           TEST_CASE(threads_that_just_fit_never_run_out),
+          TEST_CASE(a_refused_call_waits_for_memory_on_its_way_back),
           TEST_CASE(eight_threads_share_eight_streams))
