@@ -37,6 +37,14 @@ typedef enum brim_tuning {
     BRIM_TUNING_MEASURE = 2
 } brim_tuning;
 
+/* Told the share of a run, or of a search for an order, that is done, from 0 to 1 and never
+ * falling. It is called on the calling thread, and may call Brim. Short work may never call it, and
+ * none promises a report of 1. Any result but 0 cancels: it is called no more, and the call returns
+ * BRIM_ERROR_CANCELLED. Some of the output may have been written, and nothing else has.
+ * A run in place, whose output is also its addend or an input, leaves that all old or all new. It
+ * is cancelled only before its first write to it. After that it finishes, and returns BRIM_OK. */
+typedef int (*brim_progress)(void *data, double done);
+
 typedef struct brim_plan_options {
     size_t size;           /* sizeof(brim_plan_options) */
     brim_context *context; /* not needed with a device */
@@ -60,6 +68,8 @@ typedef struct brim_plan_options {
     const int *order;
     /* Multiplies the length of the search for an order of over 10 inputs. Up to 10000; 0 is 1. */
     size_t search_effort;
+    brim_progress progress; /* for the planning call, not for the plan's runs; none by default */
+    void *progress_data;
 } brim_plan_options;
 
 /* Checks the operands and copies what it needs of them. It starts no device.
@@ -72,13 +82,6 @@ brim_status brim_plan_contraction(const brim_operand *a, const brim_operand *b,
 typedef struct brim_scalar {
     double real, imag;
 } brim_scalar;
-
-/* Told the share of a run that is done, from 0 to 1 and never falling. It is called on the thread
- * that runs the plan, and may call Brim. A short run may never call it, and no run promises a
- * report of 1. Any result but 0 cancels: the run calls it no more, and returns
- * BRIM_ERROR_CANCELLED. The output's elements then hold anything, and nothing else has been
- * written. */
-typedef int (*brim_progress)(void *data, double done);
 
 typedef struct brim_run_options {
     size_t size;              /* sizeof(brim_run_options) */

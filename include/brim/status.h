@@ -21,7 +21,7 @@ typedef enum brim_status {
     BRIM_ERROR_COMPILE = 11,      /* a kernel does not compile; the message has the log */
     BRIM_ERROR_LAUNCH = 12,       /* a launch configuration is missing or over a limit */
     BRIM_ERROR_IO = 13,           /* a file could not be read or written */
-    BRIM_ERROR_CANCELLED = 14     /* the run's progress callback asked to stop */
+    BRIM_ERROR_CANCELLED = 14     /* a progress callback asked to stop */
 } brim_status;
 
 /* Why this thread's last call failed; never NULL. Read or copy it at once: the thread's next call

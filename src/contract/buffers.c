@@ -165,7 +165,7 @@ static brim_status open_run(brim_plan *plan, plan_operands operands, const brim_
                         .uses = host_calloc(count, sizeof *run->uses)};
     run->options.size = sizeof run->options;
     if (options->progress) {
-        progress_start(&run->listener, options);
+        progress_start(&run->listener, options->progress, options->progress_data, NULL);
         run->options.progress = pass_on_report;
         run->options.progress_data = &run->listener;
     }

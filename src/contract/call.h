@@ -9,10 +9,11 @@ typedef struct plan_call {
     brim_run_options options;
     step_arguments arguments;
     placement where;
-    bool gpu_is_optional; /* Brim chose it for host data */
-    size_t peak_bytes;    /* of the last attempt, or 0 if it was not planned */
-    bool committed;       /* so it cannot be tried again */
-    size_t limit;         /* what is left of the plan's */
+    bool gpu_is_optional;   /* Brim chose it for host data */
+    size_t peak_bytes;      /* of the last attempt, or 0 if it was not planned */
+    bool committed;         /* so it cannot be tried again, or cancelled */
+    bool output_is_scratch; /* so a cancel may spoil it after all */
+    size_t limit;           /* what is left of the plan's */
     progress listener;
 } plan_call;
 

@@ -65,7 +65,8 @@ brim_status data_check_pointer(const brim_data *data, brim_type type, const char
 brim_status plan_find_home(const brim_plan *plan, const brim_data *data, brim_device **home);
 
 /* As brim_plan_run() of one contraction with no buffers and an output that is not empty. It sets
- * *committed once D has changed in a way that forbids running again, and never clears it. */
+ * *committed once D has changed in a way that forbids running again or stopping, and never clears
+ * it. With NULL, D is an intermediate, which a cancel may spoil. */
 brim_status plan_run_part(brim_plan *plan, const brim_data *inputs, brim_data output,
                           const brim_run_options *options, bool *committed);
 

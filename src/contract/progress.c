@@ -13,9 +13,14 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-void progress_start(progress *self, const brim_run_options *options) {
+void progress_start(progress *self, brim_progress callback, void *data, const bool *committed) {
     *self = (progress){
-        .callback = options->progress, .data = options->progress_data, .caller = pthread_self()};
+        .callback = callback, .data = data, .committed = committed, .caller = pthread_self()};
+}
+
+static bool must_stop(const progress *self) {
+    return atomic_load_explicit(&self->cancelled, memory_order_relaxed) &&
+           !(self->committed && *self->committed);
 }
 
 static void call_back(progress *self, double done) {
@@ -31,6 +36,18 @@ brim_status progress_report(progress *self, double done) {
     return progress_status(self);
 }
 
+static void call_back_if_due(progress *self, double done) {
+    if (!self->callback || now() < self->due)
+        return;
+    call_back(self, done);
+    self->due = now() + SECONDS_BETWEEN_REPORTS;
+}
+
+brim_status progress_poll(progress *self, double done) {
+    call_back_if_due(self, done);
+    return progress_status(self);
+}
+
 void progress_expect(progress *self, int64_t units) {
     self->expected = units;
     atomic_store(&self->counted, 0);
@@ -38,17 +55,14 @@ void progress_expect(progress *self, int64_t units) {
 
 bool progress_count(progress *self, int64_t units) {
     int64_t before = atomic_fetch_add_explicit(&self->counted, units, memory_order_relaxed);
-    if (pthread_equal(pthread_self(), self->caller) && now() >= self->due) {
-        call_back(self, (double)before / (double)self->expected);
-        self->due = now() + SECONDS_BETWEEN_REPORTS;
-    }
-    return !atomic_load_explicit(&self->cancelled, memory_order_relaxed);
+    if (pthread_equal(pthread_self(), self->caller))
+        call_back_if_due(self, (double)before / (double)self->expected);
+    return !must_stop(self);
 }
 
 brim_status progress_status(const progress *self) {
-    if (!atomic_load(&self->cancelled))
+    if (!must_stop(self))
         return BRIM_OK;
-    return fail(BRIM_ERROR_CANCELLED,
-                "the run was cancelled at %.0f%%, and its output is not complete",
+    return fail(BRIM_ERROR_CANCELLED, "the call was cancelled at %.0f%% by its progress callback",
                 100 * self->reported);
 }

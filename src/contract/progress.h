@@ -1,4 +1,4 @@
-/* Telling the caller how far a run has come, and learning that it is cancelled. */
+/* Telling the caller how far a run or a search has come, and learning that it is cancelled. */
 #ifndef BRIM_CONTRACT_PROGRESS_H
 #define BRIM_CONTRACT_PROGRESS_H
 
@@ -13,7 +13,9 @@ typedef struct progress {
     brim_progress callback; /* may be NULL */
     void *data;
     double reported;
-    atomic_bool cancelled;
+    atomic_bool cancelled; /* the callback has asked for that */
+    /* May be NULL. Once it is true, stopping would spoil the output, so the work goes on. */
+    const bool *committed;
     /* For work that threads count. */
     pthread_t caller;
     double due; /* the time of the next report */
@@ -21,10 +23,13 @@ typedef struct progress {
     atomic_int_least64_t counted;
 } progress;
 
-void progress_start(progress *self, const brim_run_options *options);
+void progress_start(progress *self, brim_progress callback, void *data, const bool *committed);
 
 /* Calls back now, and is progress_status(). On the caller's thread only. */
 brim_status progress_report(progress *self, double done);
+
+/* The same, but it calls back only about ten times a second. */
+brim_status progress_poll(progress *self, double done);
 
 /* Starts a count of units that threads share. */
 void progress_expect(progress *self, int64_t units);
@@ -33,7 +38,7 @@ void progress_expect(progress *self, int64_t units);
  * caller's thread reports about ten times a second. The step need not fail: its run asks below. */
 bool progress_count(progress *self, int64_t units);
 
-/* BRIM_ERROR_CANCELLED once the callback has asked for that. */
+/* BRIM_ERROR_CANCELLED once the callback has asked for that, unless the work is committed. */
 brim_status progress_status(const progress *self);
 
 #endif

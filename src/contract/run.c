@@ -14,6 +14,14 @@ static brim_device *queueing_device(const plan_call *c) {
     return gpu ? gpu : c->where.device;
 }
 
+/* NULL if the caller is not listening. */
+static progress *listener_of(plan_call *c) {
+    if (c->options.progress && !c->listener.callback)
+        progress_start(&c->listener, c->options.progress, c->options.progress_data,
+                       c->output_is_scratch ? NULL : &c->committed);
+    return c->options.progress ? &c->listener : NULL;
+}
+
 static brim_status run_entered(brim_plan *plan, plan_call *c, brim_device *device) {
     brim_stream borrowed;
     step_arguments arguments = c->arguments;
@@ -31,14 +39,12 @@ static brim_status run_entered(brim_plan *plan, plan_call *c, brim_device *devic
             return status;
     }
     const variant *chosen;
+    if (plan->tuning == BRIM_TUNING_MEASURE)
+        arguments.progress = listener_of(c);
     TRY(plan_variant(plan, &c->where, &arguments, &chosen));
     c->peak_bytes = chosen->peak_bytes;
-    if (c->options.progress &&
-        (chosen->seconds > PROGRESS_SHORTEST_SECONDS || variant_tiles(chosen) > 1)) {
-        if (!c->listener.callback)
-            progress_start(&c->listener, &c->options);
-        arguments.progress = &c->listener;
-    }
+    bool is_long = chosen->seconds > PROGRESS_SHORTEST_SECONDS || variant_tiles(chosen) > 1;
+    arguments.progress = is_long ? listener_of(c) : NULL;
     trace_span *span;
     TRY(trace_begin(arguments.stream, &span));
     brim_status status = variant_run(chosen, &arguments, &c->committed);
@@ -105,10 +111,11 @@ static brim_status run_on_pointers(brim_plan *plan, const brim_data *inputs, bri
 
 brim_status plan_run_part(brim_plan *plan, const brim_data *inputs, brim_data output,
                           const brim_run_options *options, bool *committed) {
-    plan_call c = {0};
+    plan_call c = {.output_is_scratch = !committed};
     TRY(call_read_options(plan, options, &c));
     brim_status status = run_call(plan, inputs, output, &c);
-    *committed |= c.committed;
+    if (committed)
+        *committed |= c.committed;
     return status;
 }
 

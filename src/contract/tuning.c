@@ -48,6 +48,8 @@ static bool is_worth_timing(const contest *self, const step *offer) {
 static brim_status try_offer(contest *self, const char *name, unsigned attempt, double *fastest) {
     const tuning_request *request = self->request;
     planned offer;
+    if (request->arguments->progress)
+        TRY(progress_poll(request->arguments->progress, 0));
     brim_status status = planned_attempt(self->arguments.stream->device, request->problem, name,
                                          self->scratch_limit, attempt, &offer);
     if (status != BRIM_OK)

@@ -123,6 +123,8 @@ static brim_status run_work(const variant *self, const step_arguments *arguments
         TRY(brim_stream_synchronize(arguments->stream));
         on_device.stream = &device->default_stream;
     }
+    if (committed && arguments->progress && !device_is_gpu(device))
+        TRY(progress_report(arguments->progress, 0));
     TRY(room_commit(self->compute.step->scratch_bytes, on_device.stream, committed));
     return planned_run(&self->compute, &on_device);
 }
@@ -143,6 +145,8 @@ static brim_status run_through_temporary(const variant *self, const step_argumen
     step_arguments work = *arguments;
     TRY(brim_alloc(home->pool, self->temporary_bytes, stream, &work.data[OPERAND_D]));
     brim_status status = run_work(self, &work, NULL);
+    if (status == BRIM_OK && work.progress)
+        status = progress_status(work.progress);
     *committed = status == BRIM_OK;
     if (status == BRIM_OK)
         status = copy_out(self, arguments->data[OPERAND_D], work.data[OPERAND_D], stream);

@@ -7,6 +7,8 @@
 /* Predicting a time means planning every step, which less work than this cannot repay. */
 static const double FLOPS_WORTH_PREDICTING = 4e9;
 
+enum { STEPS_BETWEEN_POLLS = 16 };
+
 brim_status network_call_read(const schedule *self, const brim_data *inputs, brim_data output,
                               const brim_run_options *options, network_call *c) {
     *c = (network_call){.schedule = self, .inputs = inputs, .output = output};
@@ -106,12 +108,14 @@ brim_status network_call_preview(const network_call *c, int number, variant **ou
     return plan_preview(plan, stream, &where, out);
 }
 
-static brim_status predict(const network_call *c, double *seconds) {
+static brim_status predict(const network_call *c, progress *listener, double *seconds) {
     const schedule *self = c->schedule;
     int steps = self->input_count - 1;
     *seconds = 0;
     for (int number = 0; number < schedule_plan_count(self); number++) {
         variant *chosen;
+        if (number % STEPS_BETWEEN_POLLS == STEPS_BETWEEN_POLLS - 1)
+            TRY(progress_poll(listener, 0));
         TRY(network_call_preview(c, number, &chosen));
         int64_t runs = self->slicing.slices / (number < steps ? 1 : self->slicing.terms);
         *seconds += chosen->seconds * (double)runs;
@@ -121,14 +125,14 @@ static brim_status predict(const network_call *c, double *seconds) {
 }
 
 /* Steps that are each too short for a GPU may repay one together, with their results kept there. */
-static brim_status compare_devices(network_call trial, brim_device **chosen) {
+static brim_status compare_devices(network_call trial, progress *listener, brim_device **chosen) {
     double cpu_seconds, gpu_seconds;
     *chosen = trial.device;
-    TRY(predict(&trial, &cpu_seconds));
+    TRY(predict(&trial, listener, &cpu_seconds));
     TRY(plan_gpu_for_host_data(&trial.schedule->plan, cpu_seconds, &trial.device));
     if (!trial.device)
         return BRIM_OK;
-    brim_status status = predict(&trial, &gpu_seconds);
+    brim_status status = predict(&trial, listener, &gpu_seconds);
     if (status == BRIM_OK && gpu_seconds < cpu_seconds)
         *chosen = trial.device;
     return plan_may_stay_on_cpu(status) ? BRIM_OK : status;
@@ -142,7 +146,7 @@ static brim_status choose_device(schedule *whole, network_call *c) {
         return BRIM_OK;
     brim_device *chosen = atomic_load(&whole->plan.device_for_host_data);
     if (!chosen) {
-        TRY(compare_devices(*c, &chosen));
+        TRY(compare_devices(*c, &c->progress, &chosen));
         atomic_store(&whole->plan.device_for_host_data, chosen);
     }
     c->device = chosen;
@@ -151,7 +155,7 @@ static brim_status choose_device(schedule *whole, network_call *c) {
 }
 
 brim_status network_call_tighten(schedule *whole, size_t limit, network_call *c) {
-    TRY(schedule_within(whole, limit, &c->schedule));
+    TRY(schedule_within(whole, limit, &c->progress, &c->schedule));
     /* More slices may forbid an overlap that was harmless. */
     return place_all(c);
 }

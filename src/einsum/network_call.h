@@ -23,7 +23,7 @@ typedef struct network_call {
     brim_stream *stream;
     brim_stream borrowed; /* stands for a raw stream */
     void **results;       /* of each step, while they are live */
-    bool committed;       /* it has added to the output in place, so it cannot be tried again */
+    bool committed;       /* it has written in place, so it cannot be tried again or cancelled */
     progress progress;
     double step_share; /* of the whole run, of the step that is running */
     double done, unreported_flops;

@@ -1,5 +1,5 @@
 /* The search for an order of many inputs: greedy trees, each improved by rotating its branches.
- * It counts its rounds and never reads a clock, so a network always gets the same order. */
+ * It counts its rounds and never chooses by a clock, so a network always gets the same order. */
 #include "einsum/order.h"
 
 #include "base/error.h"
@@ -19,6 +19,7 @@ static double draw(uint64_t *state) {
 /* Turns (kept * moved) * other into (kept * other) * moved, for whichever operand of the inner
  * step is cheaper to keep, unless that multiplies the two steps' cost by `tolerance` or more. */
 static brim_status rotate(tree *nodes, int parent, int side, double tolerance) {
+    TRY(tree_poll(nodes));
     tree_node *outer = &nodes->nodes[parent];
     int child = outer->children[side], other = outer->children[!side];
     const tree_node inner = nodes->nodes[child];
@@ -42,14 +43,16 @@ static brim_status rotate(tree *nodes, int parent, int side, double tolerance) {
     return tree_set(nodes, child, inner.children[kept], other, shape);
 }
 
-/* Early sweeps accept some loss, to get out of local minima. The last accepts none. */
-static brim_status anneal(tree *nodes, int sweeps, uint64_t *random) {
+/* Early sweeps accept some loss, to get out of local minima. The last accepts none. `share` is
+ * their part of the whole search. */
+static brim_status anneal(tree *nodes, int sweeps, double share, uint64_t *random) {
     for (int sweep = 1; sweep <= sweeps; sweep++) {
         double heat = 1 - (double)sweep / sweeps;
         for (int node = nodes->node_count - 1; node >= nodes->input_count; node--)
             for (int side = 0; side < 2; side++)
                 if (nodes->nodes[node].children[side] >= nodes->input_count)
                     TRY(rotate(nodes, node, side, 1 + heat * draw(random) * draw(random)));
+        nodes->done += share / sweeps;
     }
     return BRIM_OK;
 }
@@ -57,6 +60,7 @@ static brim_status anneal(tree *nodes, int sweeps, uint64_t *random) {
 typedef struct search {
     tree *nodes;
     int effort;
+    bool tries_labels;
     uint64_t random;
     double least_cost;
     int *order; /* that has it */
@@ -77,8 +81,9 @@ static int tree_count(int effort) {
 
 static brim_status improve(search *self) {
     TRY(keep_if_better(self));
-    TRY(anneal(self->nodes, SWEEPS_PER_EFFORT * self->effort / tree_count(self->effort),
-               &self->random));
+    int trees = tree_count(self->effort);
+    TRY(anneal(self->nodes, SWEEPS_PER_EFFORT * self->effort / trees,
+               1.0 / (trees + self->tries_labels), &self->random));
     return keep_if_better(self);
 }
 
@@ -107,9 +112,9 @@ static bool has_sum_of_over_two_inputs(const graph *network) {
 
 /* A tree that passes the limit on rank ends only its own part of the search. */
 static brim_status run_search(search *self) {
+    self->tries_labels = has_sum_of_over_two_inputs(self->nodes->graph);
     brim_status status = try_pairs(self);
-    if ((status == BRIM_OK || status == BRIM_ERROR_TOO_LARGE) &&
-        has_sum_of_over_two_inputs(self->nodes->graph))
+    if ((status == BRIM_OK || status == BRIM_ERROR_TOO_LARGE) && self->tries_labels)
         status = try_labels(self);
     return status == BRIM_ERROR_TOO_LARGE && self->least_cost < INFINITY ? BRIM_OK : status;
 }

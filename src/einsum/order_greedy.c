@@ -83,6 +83,7 @@ static brim_status offer(greedy *self, int earlier, int node) {
     if (earlier >= node || self->states[earlier].offered_with == node + 1)
         return BRIM_OK;
     self->states[earlier].offered_with = node + 1;
+    TRY(tree_poll(self->tree));
     double freed = self->tree->nodes[earlier].shape.size + self->tree->nodes[node].shape.size;
     double made = tree_join(self->tree, earlier, node).size;
     return push(&self->pairs, (pair){made - self->reward * freed, earlier, node});

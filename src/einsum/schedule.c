@@ -72,12 +72,13 @@ static brim_status slice(schedule *self, tree *nodes) {
     int size = type_size(self->compute);
     if (share < limit && slicing_choose(nodes, self->order, size, share, &self->slicing) == BRIM_OK)
         return BRIM_OK;
+    TRY(progress_status(nodes->listener));
     return slicing_choose(nodes, self->order, size, limit, &self->slicing);
 }
 
-static brim_status fill(schedule *self, const graph *network, tree *nodes) {
+static brim_status fill(schedule *self, const graph *network, progress *listener, tree *nodes) {
     size_t count = self->input_count;
-    TRY(tree_create(network, nodes));
+    TRY(tree_create(network, listener, nodes));
     self->operands = host_calloc(count + 1, sizeof *self->operands);
     self->steps = host_calloc(count - 1, sizeof *self->steps);
     self->order = host_calloc(count - 1, sizeof(int[2]));
@@ -91,6 +92,7 @@ static brim_status fill(schedule *self, const graph *network, tree *nodes) {
     /* The options outlive what the caller's point to. */
     self->options.strategy = self->steps[0].plan->strategy;
     self->options.order = self->order;
+    self->options.progress = NULL;
     return BRIM_OK;
 }
 
@@ -124,7 +126,8 @@ static brim_status plan_empty_sum(device_set *devices, const brim_operand *outpu
 }
 
 brim_status schedule_create(device_set *devices, const graph *network,
-                            const brim_plan_options *options, brim_plan **plan) {
+                            const brim_plan_options *options, progress *listener,
+                            brim_plan **plan) {
     static const composite_calls calls = {schedule_run, schedule_explain, destroy};
     brim_type compute = compute_type(network, options->precision);
     TRY(order_check_options(network->input_count, options));
@@ -146,7 +149,7 @@ brim_status schedule_create(device_set *devices, const graph *network,
     self->compute = compute;
     self->options = *options;
     tree nodes;
-    brim_status status = fill(self, network, &nodes);
+    brim_status status = fill(self, network, listener, &nodes);
     tree_release(&nodes);
     if (status == BRIM_OK)
         *plan = &self->plan;
@@ -155,7 +158,8 @@ brim_status schedule_create(device_set *devices, const graph *network,
     return status;
 }
 
-brim_status schedule_within(schedule *self, size_t limit, const schedule **found) {
+brim_status schedule_within(schedule *self, size_t limit, progress *listener,
+                            const schedule **found) {
     for (*found = atomic_load(&self->tighter); *found; *found = (*found)->next)
         if ((*found)->plan.memory_limit == limit)
             return BRIM_OK;
@@ -164,7 +168,7 @@ brim_status schedule_within(schedule *self, size_t limit, const schedule **found
     graph network;
     brim_plan *plan = NULL;
     TRY(graph_create(self->input_count, self->given, &self->given[self->input_count], &network));
-    brim_status status = schedule_create(self->plan.devices, &network, &options, &plan);
+    brim_status status = schedule_create(self->plan.devices, &network, &options, listener, &plan);
     graph_release(&network);
     TRY(status);
     schedule *made = (schedule *)plan;

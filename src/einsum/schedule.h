@@ -43,15 +43,17 @@ static inline int schedule_plan_count(const schedule *self) {
     return self->input_count - 1 + (self->delivery != NULL);
 }
 
-/* Plans a network of three inputs or more, with options that have been read. */
+/* Plans a network of three inputs or more, with options that have been read. It heeds
+ * `listener`, not their callback. */
 brim_status schedule_create(device_set *devices, const graph *network,
-                            const brim_plan_options *options, brim_plan **plan);
+                            const brim_plan_options *options, progress *listener, brim_plan **plan);
 
 /* Fills the operands, the steps and the delivery, from a tree that has been sliced. */
-brim_status schedule_plan_steps(schedule *self, const tree *nodes);
+brim_status schedule_plan_steps(schedule *self, tree *nodes);
 
 /* Finds or makes the schedule of the same network under a lower limit. `self` owns it. */
-brim_status schedule_within(schedule *self, size_t limit, const schedule **found);
+brim_status schedule_within(schedule *self, size_t limit, progress *listener,
+                            const schedule **found);
 
 /* As brim_plan_run() and brim_plan_explain(). */
 brim_status schedule_run(brim_plan *plan, const brim_data *inputs, brim_data output,

@@ -5,8 +5,11 @@
 #include "einsum/network_call.h"
 
 #include <brim/pool.h>
+#include <math.h>
 
 static const double FLOPS_BETWEEN_REPORTS = 1e7;
+/* However small, a step may have to be planned. */
+static const double LEAST_FLOPS_OF_A_STEP = FLOPS_BETWEEN_REPORTS / 64;
 
 static brim_data sliced(const schedule *self, int operand, brim_data data, int64_t slice) {
     for (int i = 0; i < self->slicing.cut_count && data.pointer; i++) {
@@ -65,7 +68,7 @@ static brim_status run_step(network_call *c, int number, int64_t slice) {
                                     .progress_data = c->options.progress_data};
         if (!c->results[number])
             TRY(brim_alloc(c->device->pool, current->bytes, c->stream, &c->results[number]));
-        TRY(brim_plan_run(current->plan, operands, result_of(c, number), &options));
+        TRY(plan_run_part(current->plan, operands, result_of(c, number), &options, NULL));
     }
     for (int side = 0; side < 2; side++)
         if (current->operands[side] >= count)
@@ -83,7 +86,7 @@ static brim_status run_reported_step(network_call *c, int number, int64_t slice)
     c->step_share = self->steps[number].flops / self->flops;
     TRY(run_step(c, number, slice));
     c->done += c->step_share;
-    c->unreported_flops += self->steps[number].flops;
+    c->unreported_flops += fmax(self->steps[number].flops, LEAST_FLOPS_OF_A_STEP);
     c->step_share = 0;
     return BRIM_OK;
 }
@@ -161,7 +164,7 @@ static brim_status run_on_pointers(brim_plan *plan, const brim_data *inputs, bri
     schedule *self = (schedule *)plan;
     network_call c;
     TRY(network_call_read(self, inputs, output, options, &c));
-    progress_start(&c.progress, &c.options);
+    progress_start(&c.progress, c.options.progress, c.options.progress_data, &c.committed);
     if (c.options.progress) {
         c.options.progress = report_within_step;
         c.options.progress_data = &c;

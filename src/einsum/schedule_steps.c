@@ -18,7 +18,7 @@ typedef struct view {
 typedef struct builder {
     schedule *made;
     const graph *network;
-    const tree *tree;
+    tree *tree;
     int64_t strides[LAYOUT_MAX_RANK];
     view views[]; /* of each node, and then of the output */
 } builder;
@@ -189,8 +189,10 @@ static brim_status plan_steps(builder *self) {
     } else {
         self->views[root] = *output;
     }
-    for (int node = root; node >= count; node--)
+    for (int node = root; node >= count; node--) {
+        TRY(tree_poll(self->tree));
         TRY(plan_step(self, node));
+    }
     brim_plan *last = made->steps[count - 2].plan;
     last->tuning_is_optional = made->slicing.slices > 1;
     if (made->delivery)
@@ -198,7 +200,7 @@ static brim_status plan_steps(builder *self) {
     return BRIM_OK;
 }
 
-brim_status schedule_plan_steps(schedule *self, const tree *nodes) {
+brim_status schedule_plan_steps(schedule *self, tree *nodes) {
     builder *work = host_calloc(1, sizeof *work + 2 * (size_t)self->input_count * sizeof(view));
     if (!work)
         return BRIM_ERROR_OUT_OF_MEMORY;

@@ -31,9 +31,12 @@ static void add_input(tree *self, int input) {
     self->leg_count += shape.rank;
 }
 
-brim_status tree_create(const graph *network, tree *out) {
+brim_status tree_create(const graph *network, progress *listener, tree *out) {
     int count = network->input_count;
     out->graph = network;
+    out->listener = listener;
+    out->done = 0;
+    out->polls = 0;
     out->input_count = out->node_count = count;
     out->leg_count = 0;
     out->leg_capacity = 4 * network->first_mode[count] + 1;
@@ -124,6 +127,7 @@ brim_status tree_set(tree *self, int node, int first, int second, tree_shape sha
 }
 
 brim_status tree_add(tree *self, int first, int second) {
+    TRY(tree_poll(self));
     self->nodes[self->node_count] = (tree_node){.capacity = 0};
     return tree_set(self, self->node_count++, first, second, tree_join(self, first, second));
 }

@@ -3,10 +3,14 @@
 #ifndef BRIM_EINSUM_TREE_H
 #define BRIM_EINSUM_TREE_H
 
+#include "contract/progress.h"
 #include "einsum/graph.h"
 
 /* Far past what any run could slice. It bounds the time and memory of a search. */
 enum { TREE_MAX_RANK = 900 };
+
+/* Reading the clock at every poll would slow a search down. */
+enum { TREE_POLLS_BETWEEN_REPORTS = 1024 };
 
 /* What writing an element and reading it back is taken to cost, in multiply-adds. */
 static const double TREE_ELEMENT_COST = 16;
@@ -37,11 +41,21 @@ typedef struct tree {
     leg *legs;
     int leg_count, input_leg_count, leg_capacity;
     leg joined[2 * TREE_MAX_RANK]; /* from the last tree_join() */
+    progress *listener;
+    double done; /* the share of the search */
+    unsigned polls;
 } tree;
 
 /* Makes the inputs' nodes. Release it after a failure too. */
-brim_status tree_create(const graph *network, tree *out);
+brim_status tree_create(const graph *network, progress *listener, tree *out);
 void tree_release(tree *self);
+
+/* Lets the listener cancel. Whatever works on a tree calls it for about each node that it visits.
+ */
+static inline brim_status tree_poll(tree *self) {
+    return ++self->polls % TREE_POLLS_BETWEEN_REPORTS ? BRIM_OK
+                                                      : progress_poll(self->listener, self->done);
+}
 
 /* Drops every node but the inputs. */
 void tree_clear(tree *self);

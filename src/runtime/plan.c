@@ -39,7 +39,9 @@ brim_status brim_plan_network(int input_count, const brim_operand *inputs,
     graph labelled;
     TRY(read_request(options, plan, &read, &devices));
     TRY(graph_create(input_count, inputs, output, &labelled));
-    brim_status status = schedule_create(devices, &labelled, &read, plan);
+    progress listener;
+    progress_start(&listener, read.progress, read.progress_data, NULL);
+    brim_status status = schedule_create(devices, &labelled, &read, &listener, plan);
     graph_release(&labelled);
     return status;
 }
@@ -54,7 +56,9 @@ brim_status brim_network_order(int input_count, const brim_operand *inputs,
     tree nodes;
     TRY(options_read(&read, sizeof read, options, "brim_plan_options"));
     TRY(graph_create(input_count, inputs, output, &labelled));
-    brim_status status = tree_create(&labelled, &nodes);
+    progress listener;
+    progress_start(&listener, read.progress, read.progress_data, NULL);
+    brim_status status = tree_create(&labelled, &listener, &nodes);
     if (status == BRIM_OK)
         status = order_check_options(input_count, &read);
     if (status == BRIM_OK)

@@ -6,11 +6,27 @@
 /* A longer sum is taken in halves, so that its error grows with the logarithm of its length. */
 enum { LONGEST_RUNNING_SUM = 1024 };
 
+enum { TERMS_BETWEEN_COUNTS = 1 << 16 };
+
 typedef struct plain_step {
     step base;
     problem p;
     int kept_count; /* D's modes, which come before the summed ones */
 } plain_step;
+
+/* What a run has done since it last told its listener, if it has one. */
+typedef struct tally {
+    progress *listener;
+    int64_t terms;
+    bool cancelled;
+} tally;
+
+static void count_terms(tally *done, int64_t terms) {
+    if (!done->listener || (done->terms += terms) < TERMS_BETWEEN_COUNTS)
+        return;
+    done->cancelled = !progress_count(done->listener, done->terms);
+    done->terms = 0;
+}
 
 typedef struct position {
     int64_t offset[OPERAND_COUNT];
@@ -35,51 +51,63 @@ static inline brim_scalar term(const problem *p, const step_arguments *arguments
 
 /* Over `count` indices of mode `last`, and the whole of the summed modes before it. */
 static brim_scalar sum(const plain_step *self, const step_arguments *arguments, position at,
-                       int last, int64_t count) {
+                       int last, int64_t count, tally *done) {
+    if (done->cancelled)
+        return (brim_scalar){0, 0};
     const problem_mode *mode = &self->p.modes[last];
     if (count > LONGEST_RUNNING_SUM)
         return scalar_sum(
-            sum(self, arguments, at, last, count / 2),
-            sum(self, arguments, moved(at, mode, count / 2), last, count - count / 2));
+            sum(self, arguments, at, last, count / 2, done),
+            sum(self, arguments, moved(at, mode, count / 2), last, count - count / 2, done));
     brim_scalar total = {0, 0};
     for (int64_t i = 0; i < count; i++)
         total = scalar_sum(
             total, last == self->kept_count
                        ? term(&self->p, arguments, moved(at, mode, i))
-                       : sum(self, arguments, moved(at, mode, i), last - 1, mode[-1].extent));
+                       : sum(self, arguments, moved(at, mode, i), last - 1, mode[-1].extent, done));
+    if (last == self->kept_count)
+        count_terms(done, count);
     return total;
 }
 
-static void write_element(const plain_step *self, const step_arguments *arguments, position at) {
+static void write_element(const plain_step *self, const step_arguments *arguments, position at,
+                          tally *done) {
     const problem *p = &self->p;
     brim_scalar value = {0, 0};
     if (p->input_count > 0) {
         int last = p->mode_count - 1;
-        value = last < self->kept_count ? term(p, arguments, at)
-                                        : sum(self, arguments, at, last, p->modes[last].extent);
+        value = last < self->kept_count
+                    ? term(p, arguments, at)
+                    : sum(self, arguments, at, last, p->modes[last].extent, done);
         value = scalar_scaled(arguments->alpha, value);
     }
     if (arguments->data[OPERAND_C]) {
         brim_scalar addend = scalar_scaled(arguments->beta, load(p, arguments, OPERAND_C, at));
         value = p->input_count > 0 ? scalar_sum(value, addend) : addend;
     }
+    if (p->mode_count == self->kept_count)
+        count_terms(done, 1);
     element_store(arguments->data[OPERAND_D], at.offset[OPERAND_D], p->type[OPERAND_D], value);
 }
 
 static void write_modes(const plain_step *self, const step_arguments *arguments, position at,
-                        int count) {
+                        int count, tally *done) {
     if (count == 0) {
-        write_element(self, arguments, at);
+        write_element(self, arguments, at, done);
         return;
     }
     const problem_mode *mode = &self->p.modes[count - 1];
-    for (int64_t i = 0; i < mode->extent; i++)
-        write_modes(self, arguments, moved(at, mode, i), count - 1);
+    for (int64_t i = 0; i < mode->extent && !done->cancelled; i++)
+        write_modes(self, arguments, moved(at, mode, i), count - 1, done);
 }
 
 static brim_status plain_run(const step *base, const step_arguments *arguments) {
     const plain_step *self = (const plain_step *)base;
-    write_modes(self, arguments, (position){{0}}, self->kept_count);
+    if (arguments->progress)
+        progress_expect(arguments->progress,
+                        problem_elements(&self->p, OPERAND_D) * problem_extent(&self->p, MODE_K));
+    write_modes(self, arguments, (position){{0}}, self->kept_count,
+                &(tally){.listener = arguments->progress});
     return BRIM_OK;
 }
 

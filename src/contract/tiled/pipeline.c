@@ -218,17 +218,21 @@ static brim_status retire(pipeline *self, int64_t number) {
 static brim_status run_steps(pipeline *self, bool *committed) {
     int64_t steps = self->plan->tiling.steps;
     progress *listener = self->arguments->progress;
+    /* Until the first tile's sum ends, the steps may write only to slots. */
+    bool sums_in_slots = self->plan->home[OPERAND_D] || self->plan->tiling.sums_bytes > 0;
+    int64_t first_write = sums_in_slots ? self->plan->tiling.terms - 1 : 0;
     TRY(open_pipeline(self));
-    TRY(room_commit(self->plan->peak_bytes - (size_t)self->plan->tiling.bytes, self->computing,
-                    committed));
     for (int64_t number = 0; number < steps + TILING_STEPS_IN_FLIGHT; number++) {
         int64_t oldest = number - TILING_STEPS_IN_FLIGHT;
         if (oldest >= 0)
             TRY(retire(self, oldest));
         if (number >= steps)
             continue;
-        if (listener && number > 0)
+        if (listener && (number > 0 || committed))
             TRY(progress_report(listener, (double)(oldest + 1) / (double)steps));
+        if (number == first_write)
+            TRY(room_commit(self->plan->peak_bytes - (size_t)self->plan->tiling.bytes,
+                            self->computing, committed));
         TRY(launch(self, number));
     }
     return channel_finish_download(&self->channels[OPERAND_D]);
