@@ -5,6 +5,8 @@ and then the extents and the strides in elements of each operand.
 """
 
 import argparse
+import itertools
+import operator
 import timeit
 from collections.abc import Callable
 from functools import partial
@@ -48,15 +50,33 @@ def compare(title: str, library: Any, a: Any, wait: Callable[[], Any]) -> None:
 
 def compare_gradients(torch: Any, device: str, wait: Callable[[], Any]) -> None:
     a = torch.rand(4, 4, device=device, requires_grad=True)
+    plain = a.detach()
 
     def step(einsum: Callable[..., Any]) -> None:
         torch.autograd.grad(einsum("ik,kj->ij", a, a), a, a)
 
-    ours, theirs = (
-        microseconds(partial(step, each.einsum), wait, 100)
-        for each in (import_module("brim.torch"), torch)
-    )
-    print(f"{'PyTorch ' + device:24} {'einsum and gradients':22} {ours:8.2f} {theirs:8.2f}")
+    def forward(einsum: Callable[..., Any]) -> None:
+        einsum("ik,kj->ij", plain, plain)
+
+    for call, function, repeats in [
+        ("torch.einsum", forward, 500),
+        ("einsum and gradients", step, 100),
+    ]:
+        ours, theirs = (
+            microseconds(partial(function, each.einsum), wait, repeats)
+            for each in (import_module("brim.torch"), torch)
+        )
+        print(f"{'PyTorch ' + device:24} {call:22} {ours:8.2f} {theirs:8.2f}")
+
+
+def cycle_shapes() -> None:
+    """A program with many small blocks, such as a block-sparse one, must not fall off the cache."""
+    for count in (1500, 3000, 6000, 12000):
+        pairs = [(np.ones((1 + n % 23, 1 + n // 23 % 23)), 1 + n // 529) for n in range(count)]
+        calls = [partial(brim.tensordot, a, np.ones((a.shape[1], n)), 1) for a, n in pairs]
+        calling = partial(next, map(operator.call, itertools.cycle(calls)))
+        call = f"tensordot, {count} shapes"
+        print(f"{'NumPy':24} {call:22} {microseconds(calling, lambda: None, count):8.2f}")
 
 
 def strided(dtype: str, extents: str, strides: str) -> Any:
@@ -108,6 +128,7 @@ def main() -> None:
             compare_gradients(torch, device, wait)
     if find_spec("cupy") and (cupy := import_module("cupy")).cuda.is_available():
         compare("CuPy", cupy, cupy.ones((4, 4)), cupy.cuda.Device().synchronize)
+    cycle_shapes()
     if options.calls:
         replay(options.calls)
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from brim import _arrays, _core
-from brim._arrays import NO_GPU, Description, Library, Shape
+from brim._arrays import NO_GPU, Description, Layout, Library, Shape
 from brim._dtypes import CODES, DType
 from brim._limits import Size, read_size
 
@@ -96,12 +96,15 @@ class _Buffers(Library):
     name = "Brim"
     has_views = False
 
+    def is_plain(self, array_type: Any) -> bool:
+        return True
+
     def describe(self, array: Buffer, for_writing: bool) -> Description:
         code, strides = CODES.get(array.dtype, 0), _arrays.dense_strides(array.shape)
         return array._handle, code, array.shape, strides, NO_GPU, False, False
 
-    def allocator(self, shape: Shape, dtype: DType, fortran: bool, gpu: int) -> Callable[[], Any]:
-        if fortran and len(shape) > 1:
+    def allocator(self, shape: Shape, dtype: DType, layout: Layout, gpu: int) -> Callable[[], Any]:
+        if not layout.is_row_major():
             raise ValueError("a buffer is row-major, so order cannot be 'F'")
         return partial(Buffer, shape, dtype)
 
@@ -116,8 +119,14 @@ class _Buffers(Library):
         self.assign(copy, array)
         return copy
 
-    def assign(self, target: Buffer, source: Buffer) -> None:
-        target.write(source.read())
+    def convert(self, array: Buffer, dtype: DType) -> Buffer:
+        return self.copy(array, dtype)
+
+    def for_numpy(self, array: Buffer) -> NDArray[Any]:
+        return array.read()
+
+    def assign(self, target: Buffer, source: ArrayLike) -> None:
+        target.write(source)
 
     def permute(self, array: Buffer, axes: Sequence[int]) -> NoReturn:
         raise TypeError("a buffer has no views; einsum makes a transposed copy")

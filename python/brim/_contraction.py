@@ -1,4 +1,4 @@
-"""The general route of a contraction: convert, promote, plan, and run.
+"""The general route of a contraction: find who computes it, convert, promote, plan, and run.
 
 The extension first tries each call as it is, and comes here only if that finds no plan. So whatever
 is checked here for arrays that need no conversion must follow from the request and their layouts.
@@ -7,49 +7,36 @@ is checked here for arrays that need no conversion must follow from the request 
 import array
 import math
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from brim import _arrays, _core, _dtypes, _network
-from brim._arrays import NUMPY, Library
-from brim._dtypes import Casting, DType
-from brim._limits import Size, read_count, read_size
-from brim._network import Axes, Network
+from brim import _arrays, _core, _dtypes, _handover, _layouts, _network, _request
+from brim._arrays import NUMPY, Library, Shape
+from brim._dtypes import BFLOAT16, DType
+from brim._limits import read_count, read_size
+from brim._request import Request, read_scalar
 
 # Up to this many multiply-adds take a few microseconds, and waiting for the GIL up to 5000.
 _BRIEF_WORK = 1 << 15
 
-shared_cache = _core.PlanCache(4096)
+_ORDINARY = {np.ndarray, list, int, float, complex, type(None)}
 
-Tuning = Literal["specialize", "measure"] | None
-_TUNINGS = (None, "specialize", "measure")  # in the order of brim_tuning
-
-
-class Request(NamedTuple):
-    """All of a call but its arrays and scalars. A plain tuple of the same values is equal to it."""
-
-    subscripts: str | Axes | Network
-    dtype: Any = None
-    order: str | None = "K"
-    casting: Casting = "safe"
-    optimize: Any = False
-    device: str | None = None
-    memory_limit: Size = None
-    search_effort: int | None = None
-    tuning: Tuning = None
+shared_cache = _core.PlanCache(_network.CACHE_CAPACITY, _arrays.guards)
 
 
 class Recipe(NamedTuple):
     """What the extension makes a plan from."""
 
     labels: "array.array[int]"  # of each input, then of the output
+    conjugated: bytes  # a flag for each input
     order: "array.array[int]"
     device: str | None
-    needs_f64: bool
+    precision: int
     memory_limit: int
     search_effort: int
     tuning: int
@@ -60,15 +47,13 @@ class Recipe(NamedTuple):
 
 
 class Contraction:
-    """One call, with its operands as arrays and its subscripts bound to their shapes."""
+    """One call that nothing watches, with its operands as arrays and its subscripts bound."""
 
     def __init__(self, request: Request, operands: tuple[Any, ...], out: Any) -> None:
         self.request = request
         self.operands, self.libraries = zip(*map(_arrays.adopt, operands), strict=True)
-        self.shapes = tuple(tuple(operand.shape) for operand in self.operands)
-        self.network = _network.bind(request.subscripts, self.shapes)
-        self.extents = self.network.extents(self.shapes)
-        self.shape = tuple(self.extents[label] for label in self.network.output)
+        self.shapes = tuple([tuple(operand.shape) for operand in self.operands])
+        self.network = _network.bind(request.subscripts, self.shapes, request.sums_ellipsis)
         self.out = self.given_out = out
         arrays, libraries = self.operands, self.libraries
         if out is not None:
@@ -77,59 +62,46 @@ class Contraction:
             arrays, libraries = (*arrays, self.out), (*libraries, self.out_library)
         self.arrays = tuple(zip(arrays, libraries, strict=True))
         self.library, self.gpu = _arrays.common_home(arrays, libraries)
+        self.on_host = libraries.count(NUMPY) == len(libraries)
         self.dtypes = [library.dtype(each) for each, library in self.arrays]
-        self.needs_gradient = any(library.needs_gradient(each) for each, library in self.arrays)
-        if request.order not in (None, *"CFAKcfak"):
-            raise ValueError(f"order is {request.order!r}, not 'C', 'F', 'A' or 'K'")
-        self.order = (request.order or "K").upper()
-        self.dtype = self._result_dtype()
+        self.given_operands = self.operands
+        _layouts.read_order(request.order)
+        self.dtype = request.result_dtype(self.dtypes, out is not None, self.library)
+
+    @property
+    def shape(self) -> Shape:
+        return self.network.output_shape(self.shapes)
 
     def _check_out(self) -> None:
         if tuple(self.out.shape) != self.shape:
             raise ValueError(f"out has shape {tuple(self.out.shape)}, but the result {self.shape}")
         self.out_library.require_writable(self.out)
 
-    def _result_dtype(self) -> DType:
-        given, casting = self.request.dtype, self.request.casting
-        np.can_cast(float, float, casting)  # refuses an unknown rule
-        dtype = _dtypes.promote(self.dtypes) if given is None else self.library.read_dtype(given)
-        for number in range(len(self.operands)):
-            _dtypes.require_cast(self.dtypes[number], dtype, casting, f"operand {number}")
-        if self.out is not None:
-            _dtypes.require_cast(dtype, self.dtypes[-1], casting, "the result, for out,")
-        return dtype
-
-    def _is_fortran(self) -> bool:
-        def all_are(fortran: bool) -> bool:
-            pairs = map(_arrays.adopt, self.operands)
-            return all(library.is_contiguous(operand, fortran) for operand, library in pairs)
-
-        if self.order in "CF":
-            return self.order == "F"
-        if self.order == "A":
-            return all_are(fortran=True)
-        return all_are(fortran=True) and not all_are(fortran=False) and self.network.keeps_order()
+    def _all_are_dense(self, fortran: bool) -> bool:
+        pairs = zip(self.given_operands, self.libraries, strict=True)
+        return all(library.is_contiguous(operand, fortran) for operand, library in pairs)
 
     def _allocator(self) -> Callable[[], Any]:
-        return self.library.allocator(self.shape, self.dtype, self._is_fortran(), self.gpu)
+        layout = _layouts.for_order(self.request.order, self.network, self._all_are_dense)
+        return self.library.allocator(self.shape, self.dtype, layout, self.gpu)
 
     def _recipe(self) -> Recipe:
-        request, work = self.request, math.prod(self.extents.values())
-        if request.tuning not in _TUNINGS:
-            raise ValueError(f"tuning is {request.tuning!r}, but must be one of {_TUNINGS}")
+        request, count = self.request, len(self.operands)
+        work = math.prod(self.network.extents(self.shapes).values())
         device = None if request.device is None else str(request.device)
-        on_host = all(library is NUMPY for _, library in self.arrays)
-        on_cpu = on_host and (device or os.getenv("BRIM_DEVICE") or "cpu") == "cpu"
+        on_cpu = self.on_host and (device or os.getenv("BRIM_DEVICE") or "cpu") == "cpu"
         is_new_ndarray = self.library is NUMPY and self.out is None
+        needs_f64 = self.dtype in (np.float64, np.complex128)
         return Recipe(
             labels=array.array("q", chain(*self.network.inputs, self.network.output)),
-            order=array.array("i", _network.read_path(request.optimize, len(self.operands))),
+            conjugated=bytes(number in request.conjugate for number in range(count)),
+            order=array.array("i", _network.read_path(request.optimize, count)),
             device=device,
-            needs_f64=self.dtype in (np.float64, np.complex128),
+            precision=_request.precision_code("f64" if needs_f64 else request.precision),
             memory_limit=read_size(request.memory_limit, "memory_limit"),
             search_effort=read_count(request.search_effort, "search_effort"),
-            tuning=_TUNINGS.index(request.tuning),
-            allocate=self._allocator(),
+            tuning=_request.tuning_code(request.tuning),
+            allocate=self._allocator() if self.out is None else _no_output,
             current_stream=self.library.stream_getter(self.gpu),
             gives_scalar=is_new_ndarray and not self.shape and isinstance(request.subscripts, str),
             is_brief=on_cpu and 0 < work <= _BRIEF_WORK,
@@ -140,24 +112,24 @@ class Contraction:
         widens = _dtypes.is_computed(dtype) and _dtypes.can_cast(dtype, self.dtype, "safe")
         if widens and _core.is_usable(operand):
             return operand
-        if library is NUMPY and self.dtype == _dtypes.BFLOAT16:
+        if library is NUMPY and not _dtypes.is_in_numpy(self.dtype):
+            operand = NUMPY.convert(operand, _dtypes.holding(self.dtype))
             if self.library is NUMPY:
-                return operand.astype(np.float32)
-            library, operand = self.library, self.library.namespace.asarray(operand)
-        return library.copy(operand, self.dtype)
+                return operand
+            library, operand = self.library, self.library.adopt_guest(operand)
+        return library.convert(operand, self.dtype)
 
     def _convert_operands(self) -> None:
-        _dtypes.require_computed(self.dtype)
-        if self.dtype == _dtypes.BFLOAT16 and self.library is NUMPY and self.out is None:
-            raise TypeError("NumPy has no bfloat16 for the result; give out, or dtype='float32'")
         self.operands = tuple(map(self._usable, self.operands, self.libraries, self.dtypes))
 
     def _could_be_view(self) -> bool:
-        return self.network.only_rearranges() and self.out is None and self.order == "K"
+        keeps_order = self.request.order in (None, "K", "k")
+        return self.network.only_rearranges() and self.out is None and keeps_order
 
     def _is_view(self) -> bool:
         keeps_type = self.request.dtype is None or self.dtype == self.dtypes[0]
-        return self._could_be_view() and keeps_type and self.libraries[0].has_views
+        keeps_values = not self.request.conjugate or self.dtype.kind in "biuf"
+        return self._could_be_view() and keeps_type and keeps_values and self.libraries[0].has_views
 
     def _key(self) -> object:
         """The first try of a call that should give a view must not find the plan of a copy."""
@@ -169,22 +141,34 @@ class Contraction:
             return operand[()]
         return self.library.diagonals(operand, labels, output)
 
-    def _as_tensor(self, operand: Any, library: Library, dtype: DType) -> Any:
-        if not library.is_guest:
-            return operand
-        # A tensor cannot have every layout of NumPy's, and autograd would miss a later write to it.
-        copy = library.copy(operand, dtype.newbyteorder("="))
-        return self.library.namespace.as_tensor(np.asarray(copy, order="C"))
+    def _is_handed_over(self) -> bool:
+        if not _dtypes.is_computed(self.dtype):
+            cause = f"Brim does not compute in {_dtypes.name(self.dtype)}"
+            _handover.require_freedom(self.request, cause)
+            return True
+        # NumPy takes bfloat16 in einsum only when it optimizes, and then may give float32.
+        is_optimized = self.request.optimize is not False and not self.request.insists
+        return self.dtype == BFLOAT16 and self.on_host and self.out is None and is_optimized
 
-    def _run_differentiably(self, alpha: complex) -> Any:
-        from brim._autograd import contract_differentiably
-
-        if self.out is not None:
-            raise RuntimeError("out cannot be used while an array requires a gradient")
-        tensors = tuple(map(self._as_tensor, self.operands, self.libraries, self.dtypes))
-        return contract_differentiably(
-            self.request._replace(subscripts=self.network), tensors, alpha
+    def _hand_over(self, alpha: complex, beta: complex) -> Any:
+        request, dtype = self.request, _dtypes.to_numpy(self.dtype)
+        if self.on_host:
+            if self.out is not None:
+                request = request._replace(dtype=dtype)  # NumPy may not see `out`
+            return _handover.contract(request, self.operands, alpha, beta, self.out)
+        _request.require_out_for(beta, self.out)
+        own = self.library.namespace.asarray
+        pairs = zip(self.operands, self.libraries, strict=True)
+        product = _handover.product(
+            Request(request.subscripts, optimize=request.optimize, conjugate=request.conjugate),
+            tuple(own(library.for_numpy(each), dtype) for each, library in pairs),
         )
+        target, library = (
+            (self._allocator()(), self.library) if self.out is None else self.arrays[-1]
+        )
+        total = own(library.for_numpy(target))
+        library.assign(target, _handover.accumulate(product, alpha, beta, total, "unsafe"))
+        return target
 
     def _stand_in_for_out(self) -> Any:
         """For an `out` that overlaps an operand, or whose type or layout Brim cannot write."""
@@ -192,18 +176,20 @@ class Contraction:
             raise TypeError("an operand has no memory that Brim can read, even as a copy")
         return self.out_library.copy(self.out, self.dtype)
 
-    def run(self, cache: _core.PlanCache, alpha: complex, beta: complex) -> Any:
+    def run(self, cache: _core.PlanCache, alpha: complex, beta: complex, key: object = None) -> Any:
+        """The plan is kept under `key`, or else under the request."""
         if self._is_view() and alpha == 1 and beta == 0:
             return self._view()
-        if self.needs_gradient:
-            return self._run_differentiably(alpha)
-        self._convert_operands()
-        run = partial(cache.run, self._key(), self.operands)
         try:
-            result = run(self.out, alpha, beta, self._recipe)
-            if result is None:
-                temporary = run(self._stand_in_for_out(), alpha, beta, self._recipe)
-                self.out_library.assign(self.out, temporary)
+            if self._is_handed_over():
+                result = self._hand_over(alpha, beta)
+            else:
+                self._convert_operands()
+                run = partial(cache.run, key or self._key(), self.operands)
+                result = run(self.out, alpha, beta, self._recipe)
+                if result is None:
+                    temporary = run(self._stand_in_for_out(), alpha, beta, self._recipe)
+                    self.out_library.assign(self.out, temporary)
         finally:
             for each, library in self.arrays:
                 library.finish(each)
@@ -211,7 +197,9 @@ class Contraction:
 
     def explain(self, cache: _core.PlanCache) -> str:
         if self._is_view():
-            return "strategy: none\nsteps: none, since the result is a view\n"
+            return _no_steps("the result is a view")
+        if self._is_handed_over():
+            return _no_steps("the operands' own library computes it")
         with self.library.no_gradients():
             self._convert_operands()
             explain = partial(cache.explain, self._key(), self.operands)
@@ -219,15 +207,77 @@ class Contraction:
             return text or explain(self._stand_in_for_out(), 1, 0, self._recipe)
 
 
-def contract(
+def _no_output() -> None:
+    """A plan for calls with `out` never allocates."""
+
+
+def _no_steps(reason: str) -> str:
+    return f"strategy: none\nsteps: none, since {reason}\n"
+
+
+def _is_for_pytorch(operands: tuple[Any, ...], out: Any, scalars: tuple[Any, ...]) -> bool:
+    tensor = getattr(sys.modules.get("torch"), "Tensor", ())
+    for each in (*operands, out, *scalars):
+        if isinstance(each, tensor):
+            library: Any = _arrays.library_of(each)
+            return bool(library.needs_operators(operands, out, scalars))
+    return False
+
+
+def _by_numpy_or_refuse(refusal: Exception, *call: Any) -> Any:
+    """NumPy takes some odd calls, such as an `out` that `casting` forbids when it optimizes."""
+    request, operands, _, _, out = call
+    if isinstance(request.subscripts, str) and "\0" in request.subscripts:
+        raise refusal  # NumPy would drop the rest of the equation
+    libraries = {_arrays.library_of(each) for each in (*operands, out)}
+    if request.insists or not libraries <= {None, NUMPY}:
+        raise refusal
+    try:
+        return _handover.contract(*call)
+    except (TypeError, ValueError, LookupError, AttributeError):
+        raise refusal from None
+
+
+def route(
     request: Request,
     operands: tuple[Any, ...],
-    alpha: complex = 1,
-    beta: complex = 0,
-    out: Any = None,
+    alpha: Any,
+    beta: Any,
+    out: Any,
+    cache: _core.PlanCache = shared_cache,
+) -> Any:
+    if request.precision is not None:
+        _request.precision_code(request.precision)
+    if not _ORDINARY.issuperset(map(type, (*operands, out, alpha, beta))):
+        if _is_for_pytorch(operands, out, (alpha, beta)):
+            from brim.torch import _calls
+
+            return _calls.contract(request, operands, alpha, beta, out, cache)
+        for each in filter(_arrays.has_own_meaning, (*operands, out)):
+            cause = f"Brim does not compute with a {type(each).__name__}"
+            _handover.require_freedom(request, cause)
+            return _handover.contract(request, operands, read_scalar(alpha), read_scalar(beta), out)
+    alpha, beta = read_scalar(alpha), read_scalar(beta)
+    try:
+        contraction = Contraction(request, operands, out)
+    except (TypeError, ValueError) as refusal:
+        return _by_numpy_or_refuse(refusal, request, operands, alpha, beta, out)
+    return contraction.run(cache, alpha, beta)
+
+
+def explain(request: Request, operands: tuple[Any, ...], out: Any, cache: _core.PlanCache) -> str:
+    """Leaves the plan in the cache."""
+    _request.precision_code(request.precision)
+    for each in (*operands, out):
+        library = _arrays.library_of(each)
+        if _arrays.has_own_meaning(each) or (library and not library.has_elements(each)):
+            return _no_steps(f"Brim cannot read the elements of this {type(each).__name__}")
+    return Contraction(request, operands, out).explain(cache)
+
+
+def contract(
+    request: Request, operands: tuple[Any, ...], alpha: Any = 1, beta: Any = 0, out: Any = None
 ) -> Any:
     """Tries the call as it is, and then takes the general route."""
     result = shared_cache.run(request, operands, out, alpha, beta, None)
-    if result is None:
-        return Contraction(request, operands, out).run(shared_cache, alpha, beta)
-    return result
+    return route(request, operands, alpha, beta, out) if result is None else result

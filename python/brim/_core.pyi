@@ -6,7 +6,7 @@ from brim._contraction import Recipe
 
 version: str
 
-# For each type of array but NumPy's, a function of (array, for_writing). Entries are never removed.
+# For each type of array that Brim reads, a function of (array, for_writing). None is ever removed.
 describers: dict[type, Callable[[Any, bool], Description | None]]
 
 def is_usable(array: object, /) -> bool:
@@ -23,7 +23,9 @@ def read_dlpack(
 
 @final
 class PlanCache:
-    def __new__(cls, capacity: int, /) -> PlanCache: ...
+    def __new__(
+        cls, capacity: int, guards: dict[type, Callable[[tuple[Any, ...], Any], bool]], /
+    ) -> PlanCache: ...
     def __len__(self) -> int: ...
     def run(
         self,
@@ -37,8 +39,8 @@ class PlanCache:
     ) -> Any:
         """Contracts by the plan for this request and these layouts, and returns the output.
 
-        It returns None, having written nothing, if an array is not usable, if `out` overlaps an
-        operand, or if there is neither a plan nor a planner.
+        It returns None, having written nothing, if an array or a scalar is not usable, or if `out`
+        overlaps an operand. With no planner, so it does if there is no plan or a guard says so.
         """
 
     def explain(

@@ -8,7 +8,7 @@ import numpy as np
 DType = np.dtype[Any]
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
-# NumPy has no such type, so this stands in for it.
+# NumPy has no such type until ml_dtypes is imported, so this stands in for it.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 _COMPUTED = [np.dtype("f2"), BFLOAT16, *map(np.dtype, ["f4", "f8", "c8", "c16"])]
@@ -22,22 +22,34 @@ def name(dtype: DType) -> str:
     return "bfloat16" if dtype == BFLOAT16 else str(dtype)
 
 
+def from_numpy(dtype: DType) -> DType:
+    return BFLOAT16 if dtype.kind == "V" and dtype.type.__name__ == "bfloat16" else dtype
+
+
+def is_in_numpy(dtype: DType) -> bool:
+    return dtype != BFLOAT16 or "bfloat16" in np.sctypeDict
+
+
+def to_numpy(dtype: DType) -> DType:
+    if not is_in_numpy(dtype):
+        raise TypeError(
+            "NumPy has no bfloat16 for the result; give out or dtype='float32', or import ml_dtypes"
+        )
+    return np.dtype("bfloat16") if dtype == BFLOAT16 else dtype
+
+
+def holding(dtype: DType) -> DType:
+    """A type for NumPy arrays that has all the values of this one."""
+    return dtype if is_in_numpy(dtype) else np.dtype(np.float32)
+
+
 def is_computed(dtype: DType) -> bool:
     return dtype in _COMPUTED
 
 
-def require_computed(dtype: DType) -> None:
-    if dtype.name == "bfloat16":  # that of ml_dtypes, which the buffer protocol has no format for
-        raise TypeError("Brim cannot read bfloat16 from a NumPy array or a buffer; cast to float32")
-    if not is_computed(dtype):
-        wanted = "complex128" if dtype.kind == "c" else "float64"
-        raise TypeError(
-            f"Brim does not compute in {name(dtype)}; cast the operands to {wanted}, or to another "
-            "floating-point or complex type of at most double precision"
-        )
-
-
 def promote(dtypes: Sequence[DType]) -> DType:
+    if len(distinct := set(dtypes)) == 1 and distinct <= CODES.keys():
+        return dtypes[0]
     if BFLOAT16 not in dtypes:
         return np.result_type(*set(dtypes)).newbyteorder("=")
     if np.dtype(np.float16) in dtypes:
@@ -57,7 +69,7 @@ def can_cast(source: DType, target: DType, casting: Casting) -> bool:
 
 
 def require_cast(source: DType, target: DType, casting: Casting, what: str) -> None:
-    if not can_cast(source, target, casting):
+    if source is not target and not can_cast(source, target, casting):
         raise TypeError(
             f"{what} cannot be cast from {name(source)} to {name(target)} with casting={casting!r}"
         )

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from brim import _core, _dtypes
-from brim._arrays import Description, Library, Shape, dense_strides
-from brim._contraction import Request, contract
+from brim import _core, _dtypes, _layouts
+from brim._arrays import NUMPY, Description, Library, Shape, dense_strides, without_repeats
+from brim._contraction import contract
 from brim._dtypes import BFLOAT16, CODES, DType
 from brim._network import Network
+from brim._request import Request
 
 _DEVICE_KIND = "cuda"  # tests put the simulator in its place
 _LEGACY_STREAM = 1
@@ -52,9 +53,10 @@ class ForeignArray:
             _core.download(f"{_DEVICE_KIND}:{self.gpu}", self.address - before, span)
             values = np.ndarray(self.shape, self.dtype, span, before, self.strides)
         if self.dtype == BFLOAT16:
-            bits = values.view(np.uint16).astype(np.uint32)
+            bits = without_repeats(values, values.strides).view(np.uint16).astype(np.uint32)
             bits <<= 16
-            values = bits.view(np.float32)
+            widened = bits.view(np.float32)
+            values = np.broadcast_to(widened, values.shape) if bits.size < values.size else widened
         return values.reshape(self.shape)
 
 
@@ -122,8 +124,8 @@ class _Foreign(Library):
         return array.address, code, array.shape, strides, array.gpu, False, False
 
     def is_contiguous(self, array: ForeignArray, fortran: bool) -> bool:
-        modes = zip(array.shape, array.strides, dense_strides(array.shape, fortran), strict=True)
-        return all(n == 1 or step == dense * array.dtype.itemsize for n, step, dense in modes)
+        strides = [step // array.dtype.itemsize for step in array.strides]
+        return _layouts.is_dense(array.shape, strides, fortran)
 
     def require_writable(self, array: ForeignArray) -> None:
         if not array.is_writable:
@@ -136,6 +138,12 @@ class _Foreign(Library):
 
     def copy(self, array: ForeignArray, dtype: DType) -> NDArray[Any]:
         return array.download().astype(np.float32 if dtype == BFLOAT16 else dtype)
+
+    def convert(self, array: ForeignArray, dtype: DType) -> Any:
+        return NUMPY.convert(array.download(), _dtypes.holding(dtype))
+
+    def for_numpy(self, array: ForeignArray) -> NDArray[Any]:
+        return array.download()
 
     def assign(self, target: ForeignArray, source: NDArray[Any]) -> None:
         modes = tuple(range(source.ndim))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from brim import _arrays, _core
+from brim import _arrays, _core, _tracing
 from brim._arrays import NO_GPU, NUMPY, Library, Shape
 from brim._buffers import LIBRARY as BUFFERS
 from brim._dtypes import CODES
@@ -97,6 +97,8 @@ class Kernel:
         return scalar.tobytes(), CODES.get(scalar.dtype, 0)
 
     def _check_array(self, number: int, array: Any, library: Library | None, as_view: bool) -> None:
+        if library is not None:
+            library.require_unwatched(array, self._title(number))
         if library is None or (library is not BUFFERS and library.gpu(array) == NO_GPU):
             raise TypeError(
                 f"{self._title(number)}: it is not on a GPU; pass a brim.Buffer, or a PyTorch or "
@@ -116,12 +118,16 @@ class Kernel:
             )
 
     def _launch(self, grid: Shape, block: Shape, shared_bytes: int, *arguments: Any) -> None:
+        if _tracing.is_under_dynamo():
+            return _tracing.between_graphs(self._launch, grid, block, shared_bytes, *arguments)
         pairs: list[tuple[Any, int]] = []
         arrays, libraries = [], []
         for number, argument in enumerate(arguments, 1):
             as_view = isinstance(argument, _View)
             value = argument.array if as_view else argument
             library = _arrays.library_of(value)
+            if library is None and _tracing.proxy_among((value,)) is not None:
+                raise RuntimeError(f"{self._title(number)}: torch.fx cannot record a launch")
             if library is None and not as_view:
                 pairs.append(self._value(number, value))
                 continue

@@ -1,9 +1,10 @@
 """Turns each way of writing a contraction into integer labels."""
 
+import array
 import operator
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, count
 from string import ascii_lowercase, ascii_uppercase
@@ -16,18 +17,28 @@ from brim._arrays import Shape
 
 Labels = tuple[int, ...]
 
-_LETTERS = ascii_uppercase + ascii_lowercase
+NUMPY_LETTERS = ascii_uppercase + ascii_lowercase
 _PRIVATE_CHARACTERS = 0xE000
+
+# Of plans, which take 10 KB or more each, and of what is worked out on the way to one.
+CACHE_CAPACITY = 8192
+
+
+class EinsumError(ValueError, RuntimeError):
+    """For faults that NumPy and PyTorch report sometimes as the one, and sometimes as the other."""
 
 
 class Network(NamedTuple):
-    """A label has one extent: a mode that broadcasts has a label of its own."""
+    """Once it is bound to shapes, a label has one extent: a mode that broadcasts gets its own."""
 
     inputs: tuple[Labels, ...]
     output: Labels
 
     def extents(self, shapes: Sequence[Shape]) -> dict[int, int]:
         return dict(zip(chain(*self.inputs), chain(*shapes), strict=True))
+
+    def output_shape(self, shapes: Sequence[Shape]) -> Shape:
+        return tuple(map(self.extents(shapes).__getitem__, self.output))
 
     def keeps_order(self) -> bool:
         """Whether each input's labels come in the order that the output has them."""
@@ -45,15 +56,29 @@ class Axes(NamedTuple):
     summed: int | tuple[Labels, Labels]
 
 
+class Steps(NamedTuple):
+    """An `optimize` that is already the `order` of brim_plan_options."""
+
+    order: Labels
+
+
 class _Sublists(str):
     """An equation that the caller wrote in numbers."""
 
 
-@lru_cache(maxsize=1024)
-def bind(subscripts: str | Axes | Network, shapes: tuple[Shape, ...]) -> Network:
+@lru_cache(maxsize=CACHE_CAPACITY)
+def bind(
+    subscripts: str | Axes | Network, shapes: tuple[Shape, ...], sums_ellipsis: bool = False
+) -> Network:
     if isinstance(subscripts, str):
-        return _bind_equation(subscripts, shapes)
-    return subscripts if isinstance(subscripts, Network) else _bind_axes(subscripts, *shapes)
+        return _part_broadcast_modes(_read_equation(subscripts, shapes, sums_ellipsis), shapes)
+    return subscripts if isinstance(subscripts, Network) else bind_axes(subscripts, *shapes)
+
+
+@lru_cache(maxsize=CACHE_CAPACITY)
+def parse(equation: str, ranks: tuple[int, ...], sums_ellipsis: bool = False) -> Network:
+    """Holds for any extents, since a mode that broadcasts keeps its label."""
+    return _read_equation(equation, tuple((1,) * rank for rank in ranks), sums_ellipsis)
 
 
 def _term_labels(term: str, rank: int) -> Labels:
@@ -73,14 +98,22 @@ def _output_rank(equation: str, shapes: tuple[Shape, ...]) -> int:
     raise ValueError(re.sub("label '(.)'", lambda found: f"label {_number(found[1])}", fault))
 
 
-def _bind_equation(equation: str, shapes: tuple[Shape, ...]) -> Network:
-    output_rank = _output_rank(equation, shapes)
+def _read_equation(equation: str, shapes: tuple[Shape, ...], sums_ellipsis: bool) -> Network:
     terms, arrow, result = equation.replace(" ", "").partition("->")
+    if sums_ellipsis and arrow and "..." in terms and "." not in result:
+        _output_rank(type(equation)(f"{equation}..."), shapes)
+        output_rank = len(result)
+    else:
+        output_rank = _output_rank(equation, shapes)
     inputs = [_term_labels(t, len(s)) for t, s in zip(terms.split(","), shapes, strict=True)]
     if not arrow:
         uses = Counter(terms.replace(",", "").replace(".", ""))
         result = "..." + "".join(sorted(label for label in uses if uses[label] == 1))
+    return Network(tuple(inputs), _term_labels(result, output_rank))
 
+
+def _part_broadcast_modes(network: Network, shapes: tuple[Shape, ...]) -> Network:
+    inputs = network.inputs
     modes = zip(chain(*inputs), chain(*shapes), strict=True)
     wide = {label for label, extent in modes if extent != 1}
     unused = count(0x110000)  # past Unicode
@@ -92,8 +125,36 @@ def _bind_equation(equation: str, shapes: tuple[Shape, ...]) -> Network:
             )
             for labels, shape in zip(inputs, shapes, strict=True)
         ),
-        _term_labels(result, output_rank),
+        network.output,
     )
+
+
+def spell(network: Network) -> str:
+    """An explicit equation. Labels that were letters stay, so that messages name them."""
+    labels = dict.fromkeys(chain(*network.inputs))
+    kept = {each: chr(each) for each in labels if 0 <= each < 0x110000 and chr(each).isalpha()}
+    taken = set(kept.values())
+    spare = (letter for letter in map(_letter, count()) if letter not in taken)
+    letters = {label: kept.get(label) or next(spare) for label in labels}
+    *inputs, output = (
+        "".join(map(letters.__getitem__, t)) for t in (*network.inputs, network.output)
+    )
+    return f"{','.join(inputs)}->{output}"
+
+
+def in_letters(subscripts: str | Axes | Network) -> str:
+    """An equation in the 52 labels that other libraries take."""
+    assert not isinstance(subscripts, Axes)
+    equation = subscripts if isinstance(subscripts, str) else spell(subscripts)
+    if equation.isascii():
+        return str(equation)
+    labels = sorted({each for each in equation if each.isalpha() or not each.isascii()})
+    if len(labels) > len(NUMPY_LETTERS):
+        raise TypeError(
+            f"Brim does not compute with these operands, and their own library takes "
+            f"{len(NUMPY_LETTERS)} labels, not {len(labels)}"
+        )
+    return equation.translate(dict(zip(map(ord, labels), NUMPY_LETTERS, strict=False)))
 
 
 def distinct_axes(axes: Iterable[int], rank: int) -> Labels:
@@ -107,7 +168,7 @@ def distinct_axes(axes: Iterable[int], rank: int) -> Labels:
     return found
 
 
-def _bind_axes(axes: Axes, a: Shape, b: Shape) -> Network:
+def bind_axes(axes: Axes, a: Shape, b: Shape) -> Network:
     if isinstance(axes.summed, int):
         if axes.summed < 0:
             raise ValueError(f"axes is {axes.summed}, but a count cannot be negative")
@@ -132,11 +193,13 @@ def _letter(label: Any) -> str:
     number = operator.index(label)
     if not 0 <= number < 1 << 20:
         raise ValueError(f"the label {number} is not from 0 to {(1 << 20) - 1}")
-    return _LETTERS[number] if number < len(_LETTERS) else chr(_PRIVATE_CHARACTERS + number)
+    return (
+        NUMPY_LETTERS[number] if number < len(NUMPY_LETTERS) else chr(_PRIVATE_CHARACTERS + number)
+    )
 
 
 def _number(letter: str) -> int:
-    return _LETTERS.index(letter) if letter.isascii() else ord(letter) - _PRIVATE_CHARACTERS
+    return NUMPY_LETTERS.index(letter) if letter.isascii() else ord(letter) - _PRIVATE_CHARACTERS
 
 
 def _term(labels: Any) -> str:
@@ -148,10 +211,14 @@ def _term(labels: Any) -> str:
         ) from None
 
 
+def require_operands(operands: tuple[Any, ...]) -> None:
+    if not operands:
+        raise ValueError("einsum needs subscripts and at least one operand")
+
+
 def split_arguments(first: Any, rest: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
     """The equation and operands of einsum's arguments, which may be in the sublist form."""
-    if not rest:
-        raise ValueError("einsum needs subscripts and at least one operand")
+    require_operands(rest)
     if isinstance(first, str | bytes):
         return first if isinstance(first, str) else first.decode(), rest
     arguments = (first, *rest)
@@ -165,6 +232,8 @@ def read_path(optimize: Any, input_count: int) -> Labels:
     """The order that `optimize` spells out, as brim_plan_options has it, or () for a search."""
     if optimize is None or isinstance(optimize, bool):
         return ()
+    if isinstance(optimize, Steps):
+        return optimize.order
     name, *steps = optimize if isinstance(optimize, list | tuple) and optimize else [optimize]
     if name in ("greedy", "optimal"):
         return ()
@@ -178,5 +247,30 @@ def read_path(optimize: Any, input_count: int) -> Labels:
         order += [live.pop(position) for position in positions]
         live.append(input_count + number)
     if len(live) != 1:
-        raise ValueError(f"the path in optimize leaves {len(live)} operands, not one")
+        raise EinsumError(f"the path in optimize leaves {len(live)} operands, not one")
     return tuple(order) if all(len(step) == 2 for step in steps) else ()
+
+
+def search_order(network: Network, shapes: tuple[Shape, ...]) -> Labels:
+    """The order that a plan would find for a bound network."""
+    terms, extents = (*network.inputs, network.output), network.extents(shapes)
+    found = _core.network_order(
+        array.array("i", map(len, terms)).tobytes(),
+        array.array("q", chain(*terms)).tobytes(),
+        array.array("q", (extents[label] for label in chain(*terms))).tobytes(),
+    )
+    return tuple(array.array("i", found))
+
+
+def steps_of(network: Network, order: Labels) -> Iterator[tuple[Labels, Network]]:
+    """The operands' numbers and the labels of each step. A result is numbered as in `order`."""
+    terms = list(network.inputs)
+    uses = Counter(chain(network.output, *terms))
+    steps = [order[start : start + 2] for start in range(0, len(order), 2)] or [(0,)]
+    for number, step in enumerate(steps, 1):
+        inputs = tuple(terms[i] for i in step)
+        uses.subtract(chain(*inputs))
+        kept = tuple(label for label in dict.fromkeys(chain(*inputs)) if uses[label])
+        uses.update(kept)
+        terms.append(network.output if number == len(steps) else kept)
+        yield step, Network(inputs, terms[-1])

@@ -6,44 +6,54 @@ from typing import Any
 
 import torch
 
-from brim import _dtypes
-from brim._arrays import NO_GPU, Description, Library, Shape, dense_strides
+from brim import _core, _dtypes, _layouts, _torch_watchers
+from brim._arrays import (
+    NO_GPU,
+    NUMPY,
+    Description,
+    Layout,
+    Library,
+    Shape,
+    dense_strides,
+    library_of,
+)
 from brim._dtypes import DType
 
-forward_ad: Any = torch.autograd.forward_ad
+_C: Any = torch._C
 
-_TO_TORCH = {
+TO_TORCH = {
     dtype: getattr(torch, _dtypes.name(dtype))
     for dtype in _dtypes.CODES
     if hasattr(torch, _dtypes.name(dtype))
 }
-_FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
-_CODES = {theirs: _dtypes.CODES[ours] for ours, theirs in _TO_TORCH.items()}
+FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
+_CODES = {theirs: _dtypes.CODES[ours] for ours, theirs in TO_TORCH.items()}
 
 
 class Torch(Library):
     name = "PyTorch"
     namespace = torch
+    guard = staticmethod(_torch_watchers.needs_operator)
 
-    def require_plain(self, array_type: Any) -> None:
-        if array_type.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-            raise TypeError(
-                f"{array_type.__name__} defines __torch_dispatch__, so Brim cannot read its "
-                "memory; convert it to a plain tensor"
-            )
+    def is_plain(self, array_type: Any) -> bool:
+        return array_type.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+
+    def has_elements(self, array: Any) -> bool:
+        return is_readable(array)
 
     def describe(self, array: Any, for_writing: bool) -> Description | None:
         # Every call comes here for each tensor, and each question costs a tenth of a microsecond.
-        if (array.requires_grad or forward_ad._current_level >= 0) and self.needs_gradient(array):
-            return None
         try:
             pointer, shape, strides = array.data_ptr(), array.shape, array.stride()
-        except RuntimeError:  # it is sparse, or wrapped by torch.func
+        except RuntimeError:  # it is sparse, nested, or wrapped by torch.func
             return None
         if not pointer and array.numel():  # autograd's zeros have no memory
             return None
-        gpu = array.get_device()
-        if not (array.is_cpu if gpu == NO_GPU else array.is_cuda):
+        if array.is_cuda:
+            gpu = array.get_device()
+        elif array.is_cpu:
+            gpu = NO_GPU
+        else:
             return None
         conjugate, negate = array.is_conj(), array.is_neg()
         if for_writing:
@@ -59,10 +69,10 @@ class Torch(Library):
     def read_dtype(self, given: Any) -> DType:
         if not isinstance(given, torch.dtype):
             return super().read_dtype(given)
-        if given not in _FROM_TORCH:
+        if given not in FROM_TORCH:
             wanted = torch.complex64 if given.is_complex else torch.float32
             raise TypeError(f"Brim does not take {given}; cast to {wanted}")
-        return _FROM_TORCH[given]
+        return FROM_TORCH[given]
 
     def gpu(self, array: Any) -> int:
         if array.layout is not torch.strided or not (array.is_cuda or array.is_cpu):
@@ -73,30 +83,30 @@ class Torch(Library):
 
     def stream_getter(self, gpu: int) -> Callable[[], int] | None:
         # torch.cuda.current_stream() takes longer than a launch. Compiled graphs call this too.
-        return None if gpu == NO_GPU else partial(torch._C._cuda_getCurrentRawStream, gpu)
+        return None if gpu == NO_GPU else partial(_C._cuda_getCurrentRawStream, gpu)
 
-    def allocator(self, shape: Shape, dtype: DType, fortran: bool, gpu: int) -> Callable[[], Any]:
+    def allocator(self, shape: Shape, dtype: DType, layout: Layout, gpu: int) -> Callable[[], Any]:
+        strides, own = dense_strides(shape, layout), TO_TORCH[dtype]
+        if gpu == NO_GPU:  # this takes a third as long. Compiled graphs call it too.
+            return partial(_C._dynamo.guards._empty_strided_cpu, shape, strides, own)
         return partial(
-            torch.empty_strided,
-            shape,
-            dense_strides(shape, fortran),
-            dtype=_TO_TORCH[dtype],
-            device=torch.device("cpu") if gpu == NO_GPU else torch.device("cuda", gpu),
+            torch.empty_strided, shape, strides, dtype=own, device=torch.device("cuda", gpu)
         )
 
     def is_contiguous(self, array: Any, fortran: bool) -> bool:
-        if fortran:
-            array = array.permute(tuple(reversed(range(array.ndim))))
-        return bool(array.is_contiguous())
+        return _layouts.is_dense(array.shape, array.stride(), fortran)
 
-    def needs_gradient(self, array: Any) -> bool:
-        return bool(
-            (array.requires_grad and torch.is_grad_enabled())
-            or torch._C._functorch.is_functorch_wrapped_tensor(array)
-            or (
-                forward_ad._current_level >= 0 and forward_ad.unpack_dual(array).tangent is not None
+    def require_unwatched(self, array: Any, title: str) -> None:
+        is_plain = type(array) in _core.describers
+        if is_plain and not _torch_watchers.needs_operator((array,), None):
+            return
+        if _torch_watchers.is_recorded() or not is_plain:
+            raise RuntimeError(
+                f"{title}: PyTorch is tracing or transforming this code, and would not see the "
+                "launch; make it inside a torch.library.custom_op that names what it writes"
             )
-        )
+        if _torch_watchers.is_differentiated((array,)):
+            raise ValueError(f"{title}: a kernel cannot take a tensor that requires a gradient")
 
     def no_gradients(self) -> Any:
         return torch.no_grad()
@@ -105,7 +115,20 @@ class Torch(Library):
         pass
 
     def copy(self, array: Any, dtype: DType) -> Any:
-        return array.to(_TO_TORCH[dtype], copy=True)
+        return array.to(TO_TORCH[dtype], copy=True)
+
+    def strides(self, array: Any) -> Shape:
+        return tuple(stride * array.itemsize for stride in array.stride())
+
+    def strided(self, array: Any, shape: Shape, strides: Shape) -> Any:
+        return array.as_strided(shape, [stride // array.itemsize for stride in strides])
+
+    def adopt_guest(self, array: Any) -> Any:
+        if _dtypes.from_numpy(array.dtype) == _dtypes.BFLOAT16:
+            return self.adopt_guest(array.view("u2")).view(torch.bfloat16)
+        if not array.dtype.isnative:
+            array = NUMPY.convert(array, array.dtype.newbyteorder("="))
+        return super().adopt_guest(array)
 
     def assign(self, target: Any, source: Any) -> None:
         target.copy_(source)
@@ -113,5 +136,34 @@ class Torch(Library):
     def permute(self, array: Any, axes: Sequence[int]) -> Any:
         return array.permute(tuple(axes))
 
+    def needs_operators(
+        self, operands: tuple[Any, ...], out: Any, scalars: tuple[Any, ...]
+    ) -> bool:
+        """Whether a call with a tensor in it must be made of operators that PyTorch can see."""
+        tensors = tuple([each for each in (*operands, out) if isinstance(each, torch.Tensor)])
+        factors: tuple[Any, ...] = ()
+        for each in scalars:
+            if isinstance(each, (int, float, complex)):
+                continue
+            if isinstance(each, (torch.SymInt, torch.SymFloat)):
+                return True
+            if isinstance(each, torch.Tensor):
+                factors += (each,)
+        if not tensors:
+            is_seen = _torch_watchers.is_recorded() or _torch_watchers.is_differentiated(factors)
+            return is_seen or not all(map(is_readable, factors))
+        return (
+            _torch_watchers.needs_operator(tensors + factors, None)
+            or not all(map(is_readable, tensors + factors))
+            or not any([each.is_floating_point() or each.is_complex() for each in tensors])
+        )
+
 
 LIBRARY = Torch()
+
+
+def is_readable(tensor: Any) -> bool:
+    """Whether the elements are at the tensor's pointer, and of a type that Brim knows."""
+    if type(tensor) is not torch.Tensor:
+        library_of(tensor)  # registers a new subclass
+    return tensor.dtype in FROM_TORCH and _core.is_usable(tensor)

@@ -1,10 +1,11 @@
-/* NumPy's arrays are read by the buffer protocol. Each other library registers a function that
- * describes its arrays, since DLPack has no room for a lazy conjugate or a buffer's handle. */
+/* NumPy's arrays are read by the buffer protocol. Each library also registers a function that
+ * describes its arrays, since DLPack has no room for a lazy conjugate or a buffer's handle. A type
+ * that is not registered may mean more than its elements, as a masked array does. */
 #include "array.h"
 
 #include "buffer.h"
 
-static PyTypeObject *ndarray_type;
+static PyTypeObject *ndarray_type, *scalar_type;
 static PyObject *describers; /* a dict, by the array's exact type */
 
 /* A foreign byte order gives BRIM_ARG_OPAQUE. */
@@ -87,17 +88,10 @@ static bool read_description(PyObject *description, array *out) {
     return out->rank >= 0 && read_integers(strides, out->strides) >= 0 && read_place(place, out);
 }
 
-outcome array_read(PyObject *object, bool for_writing, array *out) {
-    out->view.obj = out->describer = NULL;
-    out->gpu = -1;
-    out->conjugate = out->negate = false;
-    if (PyObject_TypeCheck(object, ndarray_type))
-        return read_ndarray(object, for_writing, out);
-    out->describer = PyDict_GetItemWithError(describers, (PyObject *)Py_TYPE(object));
-    if (!out->describer)
-        return PyErr_Occurred() ? FAILED : DECLINED;
-    PyObject *description = PyObject_CallFunctionObjArgs(out->describer, object,
-                                                         for_writing ? Py_True : Py_False, NULL);
+static outcome read_described(PyObject *describer, PyObject *object, bool for_writing, array *out) {
+    out->describer = describer;
+    PyObject *description =
+        PyObject_CallFunctionObjArgs(describer, object, for_writing ? Py_True : Py_False, NULL);
     if (!description)
         return FAILED;
     outcome result = DECLINED;
@@ -105,6 +99,30 @@ outcome array_read(PyObject *object, bool for_writing, array *out) {
         result = read_description(description, out) ? DONE : FAILED;
     Py_DECREF(description);
     return result;
+}
+
+bool is_ndarray(PyObject *object) {
+    return Py_IS_TYPE(object, ndarray_type);
+}
+
+bool is_numpy_scalar(PyObject *object) {
+    return PyObject_TypeCheck(object, scalar_type);
+}
+
+outcome array_read(PyObject *object, bool for_writing, array *out) {
+    out->view.obj = out->describer = NULL;
+    out->gpu = -1;
+    out->conjugate = out->negate = false;
+    bool is_exact = is_ndarray(object);
+    outcome result = is_exact ? read_ndarray(object, for_writing, out) : DECLINED;
+    if (result != DECLINED)
+        return result;
+    PyObject *describer = PyDict_GetItemWithError(describers, (PyObject *)Py_TYPE(object));
+    if (!describer)
+        return PyErr_Occurred() ? FAILED : DECLINED;
+    if (!is_exact && PyObject_TypeCheck(object, ndarray_type))
+        result = read_ndarray(object, for_writing, out);
+    return result == DECLINED ? read_described(describer, object, for_writing, out) : result;
 }
 
 void array_release(array *self) {
@@ -130,8 +148,9 @@ bool arrays_add_to(PyObject *module) {
     if (!numpy)
         return false;
     ndarray_type = (PyTypeObject *)PyObject_GetAttrString(numpy, "ndarray");
+    scalar_type = ndarray_type ? (PyTypeObject *)PyObject_GetAttrString(numpy, "generic") : NULL;
     Py_DECREF(numpy);
-    if (!ndarray_type)
+    if (!scalar_type)
         return false;
     describers = PyDict_New();
     return PyModule_AddObjectRef(module, "describers", describers) == 0 &&

@@ -8,7 +8,7 @@
 enum { ARRAY_MAX_RANK = 64 }; /* as in NumPy */
 
 typedef struct array {
-    PyObject *describer; /* stands for its library; borrowed, and NULL for NumPy */
+    PyObject *describer; /* stands for its library; borrowed, and NULL for the buffer protocol */
     brim_arg_type type;
     int rank;
     int gpu;                /* its number, or -1 */
@@ -23,6 +23,9 @@ typedef enum outcome {
     DECLINED = 0, /* the Python code must first convert something */
     DONE = 1
 } outcome;
+
+bool is_ndarray(PyObject *object); /* and not of a subclass */
+bool is_numpy_scalar(PyObject *object);
 
 /* The caller keeps the object alive. Only after DONE is there anything to release. */
 outcome array_read(PyObject *object, bool for_writing, array *out);

@@ -1,5 +1,5 @@
-/* Plans are kept by request and layouts, in two generations. When the young one is full it becomes
- * the old one, whose plans last only if they are used again. So a hit writes nothing.
+/* Plans are kept by request and layouts. A full cache drops one at random, sparing those in recent
+ * use. Dropping the oldest would miss on every call of a loop that is a little too long.
  *
  * The GIL is the only lock, which a fork cannot leave held. A run owns a reference to its plan. */
 #include "cache.h"
@@ -8,55 +8,67 @@
 
 typedef struct cache {
     PyObject base;
-    PyObject *young, *old; /* dicts */
-    Py_ssize_t generation_size;
+    PyObject *plans;   /* a dict */
+    PyObject *entries; /* its items again, in a list to draw from */
+    PyObject *guards;  /* a dict, by the array's exact type */
+    Py_ssize_t capacity;
+    uint64_t random;
 } cache;
 
 /* The arguments of run() and explain(). */
 enum { REQUEST, OPERANDS, OUT, ALPHA, BETA, PLANNER, ARGUMENT_COUNT };
 
-static bool store(cache *self, PyObject *key, PyObject *plan) {
-    PyObject *dropped = NULL;
-    if (PyDict_Size(self->young) >= self->generation_size) {
-        PyObject *fresh = PyDict_New();
-        if (!fresh)
-            return false;
-        dropped = self->old;
-        self->old = self->young;
-        self->young = fresh;
+/* Each draw that spares a plan clears its mark, so this ends. */
+static Py_ssize_t draw_victim(cache *self) {
+    for (;;) {
+        self->random = self->random * 6364136223846793005u + 1442695040888963407u;
+        Py_ssize_t index = (Py_ssize_t)(self->random >> 33) % self->capacity;
+        if (!plan_was_reused(PyTuple_GetItem(PyList_GetItem(self->entries, index), 1)))
+            return index;
     }
-    PyObject *young = Py_NewRef(self->young);
-    bool stored = PyDict_SetItem(young, key, plan) == 0;
-    Py_DECREF(young);
-    Py_XDECREF(dropped);
-    return stored;
 }
 
-/* Comparing keys can run Python code, during which another thread may drop the generation. */
-static PyObject *look_in(PyObject *generation, PyObject *key) {
-    Py_INCREF(generation);
-    PyObject *plan = Py_XNewRef(PyDict_GetItemWithError(generation, key));
-    Py_DECREF(generation);
-    return plan;
+/* It takes the reference to `entry`. */
+static bool replace_one(cache *self, PyObject *entry) {
+    Py_ssize_t index = draw_victim(self);
+    PyObject *victim = Py_NewRef(PyList_GetItem(self->entries, index));
+    PyList_SetItem(self->entries, index, entry);
+    /* Two threads that planned the same call have both listed it. */
+    if (PyDict_DelItem(self->plans, PyTuple_GetItem(victim, 0)) < 0 &&
+        PyErr_ExceptionMatches(PyExc_KeyError))
+        PyErr_Clear();
+    Py_DECREF(victim);
+    return !PyErr_Occurred();
+}
+
+static bool store(cache *self, PyObject *key, PyObject *plan) {
+    PyObject *entry = PyTuple_Pack(2, key, plan);
+    bool stored = entry && PyDict_SetItem(self->plans, key, plan) == 0;
+    if (stored && PyList_Size(self->entries) >= self->capacity)
+        return replace_one(self, entry);
+    stored = stored && PyList_Append(self->entries, entry) == 0;
+    Py_XDECREF(entry);
+    return stored;
 }
 
 /* NULL with no exception means that there is neither a plan nor a planner. */
 static PyObject *find_or_make(cache *self, PyObject *key, PyObject *planner, call *arguments) {
-    PyObject *plan = look_in(self->young, key);
-    if (plan)
+    PyObject *plan = Py_XNewRef(PyDict_GetItemWithError(self->plans, key));
+    if (plan) {
+        plan_mark_reused(plan);
         return plan;
+    }
     if (PyErr_Occurred()) {
         /* A request that holds a list has no hash, until the Python code has tidied it. */
         if (planner == Py_None && PyErr_ExceptionMatches(PyExc_TypeError))
             PyErr_Clear();
         return NULL;
     }
-    plan = look_in(self->old, key);
-    if (!plan && !PyErr_Occurred() && planner != Py_None) {
-        PyObject *recipe = PyObject_CallNoArgs(planner);
-        plan = recipe ? plan_create(recipe, arguments) : NULL;
-        Py_XDECREF(recipe);
-    }
+    if (planner == Py_None)
+        return NULL;
+    PyObject *recipe = PyObject_CallNoArgs(planner);
+    plan = recipe ? plan_create(recipe, arguments) : NULL;
+    Py_XDECREF(recipe);
     if (plan && !store(self, key, plan))
         Py_CLEAR(plan);
     return plan;
@@ -71,10 +83,30 @@ static PyObject *plan_for(cache *self, PyObject *const *args, call *arguments) {
     return plan;
 }
 
+/* The first array whose type has a guard speaks for the whole call. */
+static outcome ask_guard(cache *self, PyObject *operands, PyObject *out) {
+    Py_ssize_t count = PyTuple_Size(operands);
+    PyObject *guard = NULL;
+    for (Py_ssize_t i = 0; i <= count && !guard; i++) {
+        PyObject *each = i < count ? PyTuple_GetItem(operands, i) : out;
+        if (!is_ndarray(each) && each != Py_None)
+            guard = PyDict_GetItem(self->guards, (PyObject *)Py_TYPE(each));
+    }
+    if (!guard)
+        return count < 0 ? FAILED : DONE;
+    PyObject *answer = PyObject_CallFunctionObjArgs(guard, operands, out, NULL);
+    int declines = answer ? PyObject_IsTrue(answer) : -1;
+    Py_XDECREF(answer);
+    return declines < 0 ? FAILED : declines ? DECLINED : DONE;
+}
+
 static PyObject *with_plan(cache *self, PyObject *const *args, Py_ssize_t count,
                            PyObject *(*action)(PyObject *plan, call *arguments)) {
     if (count != ARGUMENT_COUNT)
         return PyErr_Format(PyExc_TypeError, "%d arguments are needed", ARGUMENT_COUNT);
+    outcome allowed = args[PLANNER] == Py_None ? ask_guard(self, args[OPERANDS], args[OUT]) : DONE;
+    if (allowed != DONE)
+        return allowed == DECLINED ? Py_NewRef(Py_None) : NULL;
     call arguments;
     PyObject *plan = NULL;
     if (call_begin(&arguments, args[OPERANDS], args[OUT], args[ALPHA], args[BETA]) == DONE)
@@ -94,21 +126,24 @@ static PyObject *explain(PyObject *self, PyObject *const *args, Py_ssize_t count
 }
 
 static Py_ssize_t length(PyObject *object) {
-    cache *self = (cache *)object;
-    return PyDict_Size(self->young) + PyDict_Size(self->old);
+    return PyDict_Size(((cache *)object)->plans);
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     Py_ssize_t capacity;
-    if (!PyArg_ParseTuple(args, "n", &capacity))
+    PyObject *guards;
+    if (!PyArg_ParseTuple(args, "nO!", &capacity, &PyDict_Type, &guards))
         return NULL;
+    if (capacity < 1)
+        return PyErr_Format(PyExc_ValueError, "a cache needs room for one plan at least");
     cache *self = (cache *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
-    self->generation_size = capacity / 2;
-    self->young = PyDict_New();
-    self->old = self->young ? PyDict_New() : NULL;
-    if (!self->old)
+    self->capacity = capacity;
+    self->guards = Py_NewRef(guards);
+    self->plans = PyDict_New();
+    self->entries = self->plans ? PyList_New(0) : NULL;
+    if (!self->entries)
         Py_CLEAR(self);
     return (PyObject *)self;
 }
@@ -116,8 +151,9 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
 static void destroy(PyObject *object) {
     cache *self = (cache *)object;
     PyTypeObject *type = Py_TYPE(object);
-    Py_XDECREF(self->young);
-    Py_XDECREF(self->old);
+    Py_XDECREF(self->plans);
+    Py_XDECREF(self->entries);
+    Py_XDECREF(self->guards);
     PyObject_Free(self);
     Py_DECREF(type);
 }

@@ -2,21 +2,22 @@
 
 #include <string.h>
 
-static bool read_scalar(PyObject *object, brim_scalar *value) {
-    if (PyLong_CheckExact(object)) {
+/* Anything but a plain number is declined, since a tensor may need a gradient. */
+static outcome read_scalar(PyObject *object, brim_scalar *value) {
+    if (PyLong_Check(object)) {
         *value = (brim_scalar){PyLong_AsDouble(object), 0};
     } else if (PyFloat_Check(object)) {
         *value = (brim_scalar){PyFloat_AsDouble(object), 0};
-    } else if (PyNumber_Check(object)) {
+    } else if (PyComplex_Check(object) || (is_numpy_scalar(object) && PyNumber_Check(object))) {
         PyObject *number = PyObject_CallFunctionObjArgs((PyObject *)&PyComplex_Type, object, NULL);
         if (!number)
-            return false;
+            return FAILED;
         *value = (brim_scalar){PyComplex_RealAsDouble(number), PyComplex_ImagAsDouble(number)};
         Py_DECREF(number);
     } else {
-        PyErr_Format(PyExc_TypeError, "alpha and beta must be numbers, not %R", Py_TYPE(object));
+        return DECLINED;
     }
-    return !PyErr_Occurred();
+    return PyErr_Occurred() ? FAILED : DONE;
 }
 
 static outcome read_next(call *self, PyObject *object, bool for_writing) {
@@ -51,15 +52,17 @@ outcome call_begin(call *self, PyObject *operands, PyObject *out, PyObject *alph
     self->output = out == Py_None ? NULL : Py_NewRef(out);
     self->allocated = false;
     Py_ssize_t count = PyTuple_Size(operands);
-    if (count < 0 || !read_scalar(alpha, &self->alpha) || !read_scalar(beta, &self->beta))
-        return FAILED;
+    outcome result = count < 0 ? FAILED : read_scalar(alpha, &self->alpha);
+    if (result == DONE)
+        result = read_scalar(beta, &self->beta);
+    if (result != DONE)
+        return result;
     if (!self->output && (self->beta.real != 0 || self->beta.imag != 0)) {
         PyErr_SetString(PyExc_ValueError, "beta scales what is in out, but there is no out");
         return FAILED;
     }
     if (!make_room(self, count))
         return FAILED;
-    outcome result = DONE;
     for (int i = 0; i < count && result == DONE; i++)
         result = read_next(self, PyTuple_GetItem(operands, i), false);
     return result == DONE && self->output ? read_next(self, out, true) : result;

@@ -6,13 +6,8 @@
 /* Taking the GIL from a busy thread stalls the run for 5 ms. */
 static const double SECONDS_BETWEEN_LOOKS = 0.1;
 
-typedef struct watch {
-    PyThreadState *thread;
-    double last_look; /* 0 before the first report */
-} watch;
-
-static int look_for_signals(void *data, double Py_UNUSED(done)) {
-    watch *self = data;
+int look_for_signals(void *data, double Py_UNUSED(done)) {
+    signal_watch *self = data;
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     double now = (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
@@ -29,14 +24,4 @@ static int look_for_signals(void *data, double Py_UNUSED(done)) {
     int raised = PyErr_CheckSignals();
     self->thread = PyEval_SaveThread();
     return raised;
-}
-
-brim_status run_interruptibly(brim_plan *plan, const brim_data *inputs, brim_data output,
-                              brim_run_options options) {
-    watch self = {.thread = PyEval_SaveThread()};
-    options.progress = look_for_signals;
-    options.progress_data = &self;
-    brim_status status = brim_plan_run(plan, inputs, output, &options);
-    PyEval_RestoreThread(self.thread);
-    return status;
 }

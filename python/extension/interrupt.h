@@ -1,12 +1,27 @@
-/* Runs a plan without the GIL, and lets Python's signal handlers stop it. */
+/* Lets Python's signal handlers stop long work that runs without the GIL. */
 #ifndef BRIM_PYTHON_INTERRUPT_H
 #define BRIM_PYTHON_INTERRUPT_H
 
 #include <Python.h>
 #include <brim.h>
 
-/* After BRIM_ERROR_CANCELLED, the exception that a handler raised is pending. */
-brim_status run_interruptibly(brim_plan *plan, const brim_data *inputs, brim_data output,
-                              brim_run_options options);
+typedef struct signal_watch {
+    PyThreadState *thread;
+    double last_look; /* 0 before the first report */
+} signal_watch;
+
+/* A brim_progress, whose data is a signal_watch. */
+int look_for_signals(void *data, double done);
+
+/* As WITHOUT_GIL, for a statement that passes `options`, of a plan or of a run, to Brim. The
+ * exception that a handler raised is then pending, whatever the status. */
+#define INTERRUPTIBLY(options, statement)                                                          \
+    do {                                                                                           \
+        signal_watch watch = {.thread = PyEval_SaveThread()};                                      \
+        (options).progress = look_for_signals;                                                     \
+        (options).progress_data = &watch;                                                          \
+        statement;                                                                                 \
+        PyEval_RestoreThread(watch.thread);                                                        \
+    } while (0)
 
 #endif

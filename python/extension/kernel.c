@@ -68,8 +68,8 @@ static bool read_array(PyObject *object, bool as_view, holder *held, brim_arg *a
         return false;
     if (result == DECLINED || read->conjugate || read->negate)
         return PyErr_Format(PyExc_ValueError,
-                            "a kernel cannot take an array that requires a gradient, has a lazy "
-                            "conjugate or sign, or has strides that split its elements");
+                            "a kernel cannot take an array that has no memory of its own, a lazy "
+                            "conjugate or sign, or strides that split its elements");
     held->tensor = (brim_tensor){array_layout(read), read->data};
     if (as_view)
         *arg = brim_arg_tensor(&held->tensor);

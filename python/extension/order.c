@@ -1,5 +1,7 @@
 #include "order.h"
 
+#include "interrupt.h"
+
 static PyObject *network_order(PyObject *Py_UNUSED(module), PyObject *args) {
     const int *ranks;
     const int64_t *labels, *extents;
@@ -21,7 +23,9 @@ static PyObject *network_order(PyObject *Py_UNUSED(module), PyObject *args) {
         for (int i = 0; i <= count; labels += ranks[i], extents += ranks[i], i++)
             operands[i] = (brim_operand){{BRIM_F64, ranks[i], extents, NULL}, labels, false};
         brim_status status;
-        WITHOUT_GIL(status = brim_network_order(count, operands, &operands[count], NULL, order));
+        brim_plan_options options = {.size = sizeof options};
+        INTERRUPTIBLY(options, status = brim_network_order(count, operands, &operands[count],
+                                                           &options, order));
         if (succeeded(status))
             result = PyBytes_FromStringAndSize((char *)order,
                                                (Py_ssize_t)sizeof *order * 2 * (count - 1));

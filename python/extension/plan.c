@@ -4,6 +4,9 @@
 #include "errors.h"
 #include "interrupt.h"
 
+/* To Brim a null `cuda_stream` means none, and to PyTorch and CuPy this one. */
+#define CU_STREAM_LEGACY ((void *)1)
+
 typedef struct prepared {
     brim_plan *plan;
     PyObject *allocate;       /* makes an output */
@@ -11,6 +14,7 @@ typedef struct prepared {
     int gives_scalar;         /* a new output is indexed with (), as NumPy does at rank 0 */
     int is_brief;             /* a run is over before another thread could use the GIL */
     bool has_run;             /* the first run also chooses a strategy, which is not brief */
+    bool was_reused;
 } prepared;
 
 static void destroy(PyObject *capsule) {
@@ -22,19 +26,20 @@ static void destroy(PyObject *capsule) {
 }
 
 static bool plan_network(prepared *self, const call *arguments, const int64_t *labels,
-                         const brim_plan_options *options) {
+                         const char *conjugated, brim_plan_options options) {
     int count = arguments->input_count;
     brim_operand *operands = PyMem_New(brim_operand, count + 1);
     if (!operands)
         return PyErr_NoMemory();
     for (int i = 0; i <= count; i++) {
         const array *each = &arguments->arrays[i];
-        operands[i] = (brim_operand){array_layout(each), labels, each->conjugate};
+        bool conjugate = each->conjugate != (i < count && conjugated[i]);
+        operands[i] = (brim_operand){array_layout(each), labels, conjugate};
         labels += each->rank;
     }
     brim_status status;
-    WITHOUT_GIL(status =
-                    brim_plan_network(count, operands, &operands[count], options, &self->plan));
+    INTERRUPTIBLY(options, status = brim_plan_network(count, operands, &operands[count], &options,
+                                                      &self->plan));
     PyMem_Free(operands);
     return succeeded(status);
 }
@@ -50,17 +55,18 @@ static bool has_a_label_for_each_mode(const call *arguments, const Py_buffer *la
 static bool follow_recipe(prepared *self, PyObject *recipe, call *arguments) {
     Py_buffer labels, order;
     PyObject *allocate, *current_stream, *device;
-    int needs_f64, tuning;
-    Py_ssize_t memory_limit, search_effort;
-    if (!PyArg_ParseTuple(recipe, "y*y*OpnniOOpp", &labels, &order, &device, &needs_f64,
-                          &memory_limit, &search_effort, &tuning, &allocate, &current_stream,
-                          &self->gives_scalar, &self->is_brief))
+    const char *conjugated;
+    int precision, tuning;
+    Py_ssize_t input_count, memory_limit, search_effort;
+    if (!PyArg_ParseTuple(recipe, "y*y#y*OinniOOpp", &labels, &conjugated, &input_count, &order,
+                          &device, &precision, &memory_limit, &search_effort, &tuning, &allocate,
+                          &current_stream, &self->gives_scalar, &self->is_brief))
         return false;
     self->allocate = Py_NewRef(allocate);
     self->current_stream = Py_NewRef(current_stream);
     brim_plan_options options = {
         .size = sizeof options,
-        .precision = needs_f64 ? BRIM_PRECISION_F64 : BRIM_PRECISION_DEFAULT,
+        .precision = (brim_precision)precision,
         .tuning = (brim_tuning)tuning,
         .memory_limit = memory_limit,
         .order = order.len ? order.buf : NULL,
@@ -69,7 +75,7 @@ static bool follow_recipe(prepared *self, PyObject *recipe, call *arguments) {
     bool made = (device == Py_None || device_from_name(device, &options.device)) &&
                 call_ensure_output(arguments, allocate) &&
                 has_a_label_for_each_mode(arguments, &labels) &&
-                plan_network(self, arguments, labels.buf, &options);
+                plan_network(self, arguments, labels.buf, conjugated, options);
     PyBuffer_Release(&labels);
     PyBuffer_Release(&order);
     return made;
@@ -98,6 +104,8 @@ static bool prepare_run(const prepared *self, call *arguments, brim_run_options 
     if (!stream)
         return false;
     options->cuda_stream = PyLong_AsVoidPtr(stream);
+    if (!options->cuda_stream)
+        options->cuda_stream = CU_STREAM_LEGACY;
     Py_DECREF(stream);
     return !PyErr_Occurred();
 }
@@ -115,12 +123,16 @@ PyObject *plan_run(PyObject *plan, call *arguments) {
     if (!prepare_run(self, arguments, &options))
         return NULL;
     brim_data output = arguments->data[arguments->input_count];
-    brim_status status = self->is_brief && self->has_run
-                             ? brim_plan_run(self->plan, arguments->data, output, &options)
-                             : run_interruptibly(self->plan, arguments->data, output, options);
+    brim_status status;
+    if (self->is_brief && self->has_run)
+        status = brim_plan_run(self->plan, arguments->data, output, &options);
+    else
+        INTERRUPTIBLY(options,
+                      status = brim_plan_run(self->plan, arguments->data, output, &options));
     if (status == BRIM_ERROR_OVERLAP && !arguments->allocated)
         return Py_NewRef(Py_None);
-    if (!succeeded(status))
+    /* A run in place finishes although a signal handler raised. */
+    if (!succeeded(status) || PyErr_Occurred())
         return NULL;
     self->has_run = true;
     return self->gives_scalar ? scalar_of(arguments->output) : Py_NewRef(arguments->output);
@@ -134,10 +146,23 @@ PyObject *plan_explain(PyObject *plan, call *arguments) {
     brim_data output = arguments->data[arguments->input_count];
     brim_status status;
     char *text;
-    WITHOUT_GIL(status = brim_plan_explain(self->plan, arguments->data, output, &options, &text));
+    INTERRUPTIBLY(options,
+                  status = brim_plan_explain(self->plan, arguments->data, output, &options, &text));
     if (status == BRIM_ERROR_OVERLAP && !arguments->allocated)
         return Py_NewRef(Py_None);
     return succeeded(status) ? take_text(text) : NULL;
+}
+
+void plan_mark_reused(PyObject *plan) {
+    prepared *self = PyCapsule_GetPointer(plan, NULL);
+    self->was_reused = true;
+}
+
+bool plan_was_reused(PyObject *plan) {
+    prepared *self = PyCapsule_GetPointer(plan, NULL);
+    bool was_reused = self->was_reused;
+    self->was_reused = false;
+    return was_reused;
 }
 
 /* Checks an equation against a tuple of shapes, and gives the rank of the output. */

@@ -132,22 +132,58 @@ def test_types(random):
         np.float16(20000 * np.float16(1 / 3).item()),
         0,
     )
-    with pytest.raises(TypeError, match="cast the operands"):
-        einsum("ij,jk", x, x)
     with pytest.raises(TypeError, match="operand 0 cannot be cast"):
         einsum("i,i", v, v, dtype="f4")
+
+
+@pytest.mark.parametrize("dtype", ["?", "i4", "u8", object, "g", "f8"])
+@pytest.mark.parametrize(
+    "keywords",
+    [{}, {"order": "F"}, {"optimize": True}, *({"split_every": n} for n in (None, 1, {1: 3}))],
+    ids=str,
+)
+def test_what_dask_takes_gives_dasks_result(random, dtype, keywords):
+    x = da.from_array(random.integers(3, size=(6, 6)).astype(dtype), 2)
+    for equation, operands in (("ij,jk", (x, x)), ("a...->a", (x,)), ("ij->ji", (x,))):
+        ours, theirs = (each(equation, *operands, **keywords) for each in (einsum, da.einsum))
+        assert ours.dtype == theirs.dtype
+        np.testing.assert_array_equal(ours.compute(), theirs.compute())
+
+
+def test_order_lays_out_the_chunks():
+    x = da.ones((4, 4), chunks=2)
+    chunk = einsum("ij,jk", x, x, order="F").to_delayed()[0, 0].compute()
+    assert chunk.flags.f_contiguous and not chunk.flags.c_contiguous
+
+
+def test_masked_chunks_and_unknown_sizes_go_to_dask(random):
+    x = da.from_array(random.random((4, 4)), 2)
+    masked, row = da.ma.masked_greater(x, 0.5), x[0][x[0] > -1]
+    ours, theirs = (f("ij,ij->ij", masked, x, optimize=True).compute() for f in (einsum, da.einsum))
+    np.testing.assert_array_equal(np.ma.filled(ours, -1), np.ma.filled(theirs, -1))
+    assert einsum("i,i", row, row).compute() == pytest.approx(x[0].dot(x[0]).compute())
+
+
+def test_bfloat16_is_summed_in_single_precision():
+    bfloat16 = pytest.importorskip("ml_dtypes", reason="ml_dtypes is not installed").bfloat16
+    x = da.from_array(np.ones((2, 1024), bfloat16), 8)
+    result = einsum("ij,kj", x, x).compute()
+    assert result.dtype == bfloat16 and (result == 1024).all()
 
 
 def test_refusals():
     x = da.ones((4, 6), chunks=2)
     with pytest.raises(ValueError, match=r"6.*4|4.*6"):
         einsum("ij,jk", x, x)
-    with pytest.raises(ValueError, match="compute_chunk_sizes"):
-        einsum("i,i", x[x > 0], x[x > 0])
-    with pytest.raises(ValueError, match="at least 2"):
-        einsum("ij->", x, split_every=1)
-    with pytest.raises(TypeError, match="masked"):
-        einsum("ij->", da.ma.masked_equal(x, 1)).compute()
+    for operand, cause in [
+        (x[x > 0][:, None], "chunks of unknown size"),
+        (da.ma.masked_equal(x, 1), "chunks of MaskedArray"),
+        (x.astype(int), "in int64"),
+    ]:
+        with pytest.raises(TypeError, match=f"{cause}, so device='sim' cannot be served"):
+            einsum("ij->", operand, device="sim")
+    with pytest.raises(ValueError, match="order is 'X'"):
+        einsum("ij->", x, order="X")
     with pytest.raises((ValueError, RuntimeError), match="tpu"):
         einsum("ij->", x, device="tpu").compute()
 

@@ -49,6 +49,42 @@ def test_views_conversions_and_overlaps(rng):
     assert_allclose(a.get(), values @ values + values)
 
 
+def test_integers_are_computed_by_cupy(rng):
+    values = rng.integers(0, 9, (4, 4), "i4")
+    a = cupy.asarray(values)
+    for result in (brim.einsum("ij,jk", a, values), brim.tensordot(a, a, 1)):
+        assert type(result) is cupy.ndarray and result.dtype == np.int32
+        assert_allclose(result.get(), values @ values)
+    assert brim.einsum("ij,jk", a, a, out=a, alpha=2, beta=1) is a
+    assert_allclose(a.get(), 2 * values @ values + values)
+
+
+def test_an_operand_that_repeats_its_elements_is_converted_without_them():
+    row, weights = cupy.ones(1 << 19, bool), cupy.ones(1 << 18)
+    strided = cupy.lib.stride_tricks.as_strided
+    for strides in ((0, 1), (1, 1)):  # each would take 512 GiB
+        view = strided(row, (1 << 18, 1 << 18), strides)
+        assert (brim.einsum("ij,j->i", view, weights) == 1 << 18).all()
+
+
+@pytest.mark.parametrize("equation", ["i,i->", "i,i,i->"])
+def test_the_null_stream_is_waited_for_when_the_cpu_computes(equation):
+    def mapped(count):
+        pinned = cupy.cuda.PinnedMemory(8 * count, 2)  # cudaHostAllocMapped
+        host = np.frombuffer(cupy.cuda.PinnedMemoryPointer(pinned, 0), "f8", count)
+        memory = cupy.cuda.UnownedMemory(pinned.ptr, 8 * count, pinned, 0)
+        return host, cupy.ndarray(count, "f8", cupy.cuda.MemoryPointer(memory, 0))
+
+    (values, a), (result, out) = mapped(64), mapped(1)
+    for _ in range(3):  # the first compiles, which outlasts the delay
+        values[:] = 0
+        cupy.RawKernel(SPIN, "spin")((1,), (1,), ())
+        a.fill(1)
+        brim.einsum(equation, *[a] * equation.count("i"), out=out.reshape(()))
+        cupy.cuda.Device().synchronize()
+        assert result[0] == 64
+
+
 @pytest.mark.parametrize("per_thread", [False, True])
 def test_work_is_ordered_on_the_current_stream(rng, per_thread):
     """Work on any other stream would read the operand before it is filled."""

@@ -89,18 +89,10 @@ def test_operands_are_not_copied():
     tracemalloc.stop()
 
 
-def test_types_promote_before_they_are_refused():
+def test_integers_promote_with_floats():
     charges = np.array([8, 1], "i4")
     assert brim.einsum("i,ij,j->", charges, np.array([[0, 0.5], [0.5, 0]]), charges) == 8
     assert brim.einsum("i,i", charges, charges, dtype=float) == 65
-    for dtype, advice in [
-        ("i4", "float64"),
-        ("?", "float64"),
-        (object, "float64"),
-        ("G", "complex128"),
-    ]:
-        with pytest.raises(TypeError, match=f"not compute in {np.dtype(dtype)}.*cast.*{advice}"):
-            brim.einsum("i,i", charges.astype(dtype), charges.astype(dtype))
 
 
 def test_a_wider_dtype_widens_the_sum():
@@ -159,6 +151,20 @@ def test_order_lays_the_result_out_as_numpy_does(order, layouts):
     assert ours.strides == theirs.strides
 
 
+def test_column_major_operands_whose_labels_keep_their_order_get_numpys_layout(rng):
+    for equation in (
+        "ij,kl->ijkl",
+        "bft,mf->bmt",
+        "aij,bjk->abik",
+        "ia,ja,ka->ijk",
+        "ab,cb,cd->ad",
+    ):
+        operands = [rng.random([3] * len(term)).T for term in equation.split("->")[0].split(",")]
+        ours, theirs = (each(equation, *operands) for each in (brim.einsum, np.einsum))
+        assert_allclose(ours, theirs)
+        assert ours.strides == theirs.strides
+
+
 def test_out_may_overlap_an_input(rng):
     for equation in ("ij,jk->ik", "ij,jk,kl->il", "ij->ji"):
         for _ in range(2):
@@ -199,6 +205,76 @@ def test_many_operands():
     shear = np.array([[1.0, 1], [0, 1]])
     arguments = [each for i in range(60) for each in (shear, [i, i + 1])]
     assert_array_equal(brim.einsum(*arguments), [[1, 60], [0, 1]])
+
+
+def test_the_limit_on_operands_is_the_stated_one():
+    def product_of(count):
+        return brim.einsum(*[each for _ in range(count) for each in (np.full(2, -1.0), [0])], [0])
+
+    assert_array_equal(product_of(8193), [-1, -1])
+    with pytest.raises(ValueError, match=r"16385 .* limit (of|is) 16384"):
+        product_of(16385)
+
+
+@pytest.mark.parametrize("conjugate", [0, -1, [1], (0, 2), [True, False, True], np.arange(3), ()])
+def test_conjugate_names_operands(rng, device, conjugate):
+    a, b, c = rng.random((3, 4, 4)) + 1j * rng.random((3, 4, 4))
+    flags = np.zeros(3, bool)
+    flags[np.array(conjugate, None if np.size(conjugate) else int)] = True
+    expected = np.linalg.multi_dot(
+        [x.conj() if f else x for x, f in zip((a, b, c), flags, strict=True)]
+    )
+    plan = brim.plan("ij,jk,kl", a, b, c, conjugate=conjugate, device=device)
+    for _ in range(2):
+        assert_allclose(brim.einsum("ij,jk,kl", a, b, c, device=device), a @ b @ c)
+        assert_allclose(
+            brim.einsum("ij,jk,kl", a, b, c, conjugate=conjugate, device=device), expected
+        )
+        assert_allclose(plan(a, b, c), expected)
+
+
+def test_a_conjugate_takes_no_copy_and_gives_no_view():
+    a = np.full((500, 500), 1 + 2j)
+    tracemalloc.start()
+    assert brim.tensordot(a, a, conjugate=0) == 5 * a.size
+    assert tracemalloc.get_traced_memory()[1] < 200_000
+    tracemalloc.stop()
+    assert_array_equal(brim.einsum("ij->ji", a, conjugate=0), 1 - 2j)
+    assert_array_equal(brim.einsum("ij,ij->ij", a, a, conjugate=(1, 0)), -3 - 4j)
+    assert_array_equal(brim.einsum("ij,ij->ij", a, a, conjugate=(True, False)), 5)
+
+
+def test_precision_widens_the_sum_but_not_the_result(device):
+    terms, ones = (
+        np.array([2.0**25, 1, -(2.0**25), 1, 2.0**25, 1, -(2.0**25)], "f4"),
+        np.ones(7, "f4"),
+    )
+    terms[[0, 4]] += 4
+    other = np.where(abs(terms) > 1, np.float32(1 + 2.0**-23), ones)
+    exact = np.float32(terms.astype("f8") @ other)
+    for result in (
+        brim.einsum("i,i", terms, other, precision="f64", device=device),
+        brim.tensordot(terms, other, 1, precision="f64", device=device),
+        brim.plan("i,i", terms, other, precision="f64", device=device)(terms, other),
+    ):
+        assert result.dtype == np.float32 and result == exact
+    assert brim.einsum("i,i", terms, other, device=device) != exact
+    assert (
+        brim.einsum("i,i", terms, other, dtype="f8", precision="tf32") == terms.astype("f8") @ other
+    )
+
+
+@pytest.mark.parametrize("dtype", ["?", "i2", ">f4"])
+def test_an_operand_that_repeats_its_elements_is_converted_without_them(rng, dtype):
+    row = rng.integers(0, 2, 4096).astype(dtype)
+    windows = np.lib.stride_tricks.sliding_window_view(row, 2048)
+    for view in (np.broadcast_to(row, (2048, 4096)), windows, windows[::-1, ::-2]):
+        weights = rng.random(len(view))
+        tracemalloc.start()
+        result = brim.einsum("ij,i->j", view, weights)
+        assert tracemalloc.get_traced_memory()[1] < 500_000
+        tracemalloc.stop()
+        assert_allclose(result, np.einsum("ij,i->j", view, weights))
 
 
 def test_memory_limit_slices_the_work(rng):
@@ -272,9 +348,9 @@ SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4), (2, 4), (0, 8))
         (ValueError, "at least one operand", lambda: brim.einsum("i")),
         (ValueError, "label -1", lambda: brim.einsum(A, [0, -1])),
         (TypeError, "integer", lambda: brim.einsum(A, "ij")),
-        (TypeError, "not compute in <U", lambda: brim.einsum("i->", ["a"])),
-        (TypeError, "not compute in object", lambda: brim.einsum(",", None, 1.0)),
-        (TypeError, "not compute in timedelta", lambda: brim.einsum("i->", np.ones(2, "m8[s]"))),
+        (TypeError, "<U1", lambda: brim.einsum("i->", ["a"])),
+        (TypeError, "NoneType", lambda: brim.einsum(",", None, 1.0)),
+        (TypeError, "invalid data type", lambda: brim.einsum("i->", np.ones(2, "m8[s]"))),
         (TypeError, "DLPack's type 10", lambda: brim.einsum("ij->", OnlyDLPack(A, kind=10))),
         (TypeError, "takes an equation first", lambda: brim.einsum(A, B, "ij,jk")),
         (ValueError, "label 1 has extent 3 in", lambda: brim.einsum(A, [0, 1], A, [1, 2])),
@@ -286,7 +362,7 @@ SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4), (2, 4), (0, 8))
         (AttributeError, "`import brim.pyscf` first", lambda: brim.__getattr__("pyscf")),
         (ValueError, "axis 1 of a has extent 3", lambda: brim.tensordot(A, np.ones((1, 4)), 1)),
         (ValueError, "out of bounds", lambda: brim.tensordot(A, B, 3)),
-        (ValueError, "negative", lambda: brim.tensordot(A, B, -1)),
+        (ValueError, "negative", lambda: brim.tensordot(A, B, -1, device="cpu")),
         (ValueError, "repeated", lambda: brim.tensordot(A, A, ((0, 0), (0, 1)))),
         (ValueError, "2 axes of a", lambda: brim.tensordot(A, A, ((0, 1), 0))),
         (MemoryError, "", lambda: brim.einsum("i,j", *[np.broadcast_to(1.0, 1 << 28)] * 2)),
@@ -312,6 +388,11 @@ def test_a_bad_call_says_why(kind, words, call):
         (ValueError, "casting", {"casting": "kind"}),
         (TypeError, "optimize is 'best'", {"optimize": "best"}),
         (ValueError, "leaves 2 operands", {"optimize": ["einsum_path"]}),
+        (ValueError, "precision is 'f32', but must be one of", {"precision": "f32"}),
+        (ValueError, "conjugate names operand 2, but there are only 2", {"conjugate": 2}),
+        (ValueError, "names an operand twice", {"conjugate": (1, -1)}),
+        (TypeError, "one bool for each of the 2 operands", {"conjugate": True}),
+        (TypeError, "must list operands' positions", {"conjugate": "a"}),
         (ValueError, "tpu", {"device": "tpu"}),
         (RuntimeError, "sim:99", {"device": "sim:99"}),
         (ValueError, "memory_limit is -1", {"memory_limit": -1}),

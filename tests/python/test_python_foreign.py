@@ -5,6 +5,7 @@ for it, so there a missing wait gives a wrong answer.
 """
 
 import ctypes
+import sys
 import weakref
 from ctypes import byref, c_size_t, c_void_p
 from types import SimpleNamespace
@@ -190,8 +191,11 @@ def test_bfloat16_and_gradients(producer):
 
     bits = torch.tensor([1.0, 2, 3], dtype=torch.bfloat16).view(torch.int16).numpy().copy()
     x = put(bits)
-    with pytest.raises(TypeError, match="NumPy has no bfloat16"):
-        brim.einsum("i,i", x, x)
+    if "ml_dtypes" in sys.modules:
+        assert repr(brim.einsum("i,i", x, x).dtype) == "dtype(bfloat16)"
+    else:
+        with pytest.raises(TypeError, match="NumPy has no bfloat16"):
+            brim.einsum("i,i", x, x)
     assert brim.einsum("i,i", x, x, dtype="float32") == 14
     weights = torch.ones(3, requires_grad=True)
     brim.einsum("i,i", x, weights).backward()

@@ -14,6 +14,7 @@ from trials import run_python
 
 import brim
 from brim import _contraction
+from brim._network import CACHE_CAPACITY as CAPACITY
 
 # It would take hours on a few cores, in little memory.
 ENDLESS = """
@@ -46,13 +47,66 @@ except KeyboardInterrupt:
     assert printed == "stopped 5.0\n"
 
 
+INTERRUPT = """
+import brim, numpy as np, os, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def interrupted(call, is_ready):
+    def send():
+        while not is_ready():
+            pass
+        os.kill(os.getpid(), signal.SIGINT)
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        call()
+        threading.Event().wait(60)
+    except KeyboardInterrupt:
+        return True
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "brim.einsum('ij,jk', a, a, out=out, beta=1, device='cpu')",
+        "brim.einsum('ij,jk,k->ik', a, a, a[0], out=out, beta=1, device='cpu', memory_limit='8M')",
+        "brim.tensordot(a, a, 1, out=out, beta=1, device='cpu')",
+    ],
+)
+def test_ctrl_c_leaves_an_accumulator_all_old_or_all_new(call):
+    printed = run_python(
+        INTERRUPT
+        + f"""
+a, out = np.ones((3000, 3000)), np.full((3000, 3000), 5.0)
+print(interrupted(lambda: {call}, lambda: (out[::50, ::50] != 5).any()), np.unique(out))
+"""
+    )
+    assert printed == "True [3005.]\n"
+
+
+def test_ctrl_c_stops_the_search_for_an_order():
+    """The search would take hours, and there is nothing else to do."""
+    printed = run_python(
+        INTERRUPT
+        + """
+import time
+side, start, plans = 40, time.monotonic(), []
+bonds = lambda x, y: [2 * (x * side + y), 2 * ((x + 1) % side * side + y),
+                      2 * (x * side + y) + 1, 2 * (x * side + (y + 1) % side) + 1]
+arguments = [e for x in range(side) for y in range(side) for e in (np.ones([2] * 4), bonds(x, y))]
+search = lambda: plans.append(brim.plan(*arguments, [], search_effort=10000))
+print(interrupted(search, lambda: time.monotonic() > start + 2), plans)
+"""
+    )
+    assert printed == "True []\n"
+
+
 def test_the_process_can_end_during_a_background_threads_call():
     source = "import threading, time\nthreading.Thread(target=endless, daemon=True).start()\n"
     assert run_python(ENDLESS + source + "time.sleep(0.5)\nprint('end')") == "end\n"
 
 
 def test_threads_share_a_cache_that_keeps_dropping_their_plans(rng):
-    cache = brim._core.PlanCache(4)
+    cache = brim._core.PlanCache(4, {})
     operands = [rng.random((n, n)) for n in (2, 3, 5, 8, 13, 40, 64)]
 
     def work(first):
@@ -71,7 +125,17 @@ def test_threads_share_a_cache_that_keeps_dropping_their_plans(rng):
     assert 0 < len(cache) <= 4
 
 
-def test_a_repeated_call_plans_nothing_and_stays_while_others_pass(monkeypatch):
+@pytest.fixture
+def planned(monkeypatch):
+    """Gets an entry for each plan that is made."""
+    plans, recipe = [], _contraction.Contraction._recipe
+    monkeypatch.setattr(
+        _contraction.Contraction, "_recipe", lambda self: plans.append(1) or recipe(self)
+    )
+    return plans
+
+
+def test_a_repeated_call_plans_nothing_and_stays_while_others_pass(planned):
     a = np.ones((4, 4))
     calls = [
         lambda: brim.einsum("ij,jk", a, a, optimize="greedy"),
@@ -82,18 +146,31 @@ def test_a_repeated_call_plans_nothing_and_stays_while_others_pass(monkeypatch):
     ]
     for call in calls:
         call()
-    planned, recipe = [], _contraction.Contraction._recipe
-    monkeypatch.setattr(
-        _contraction.Contraction, "_recipe", lambda self: planned.append(1) or recipe(self)
-    )
-    others = np.ones(5000)
-    for n in range(5000):
+    planned.clear()
+    others = np.ones(CAPACITY + 1000)
+    for n in range(len(others)):
         brim.einsum("z->", others[:n])
-        if n % 500 == 0:
+        if n % 20 == 0:
             for call in calls:
                 call()
-    assert len(planned) == 5000
-    assert len(_contraction.shared_cache) <= 4096
+    assert len(planned) == len(others)
+    assert len(_contraction.shared_cache) == CAPACITY
+
+
+@pytest.mark.parametrize(("count", "most_misses"), [(6000, 0), (CAPACITY * 9 // 8, 0.35)])
+def test_a_long_cycle_of_shapes_keeps_its_plans(count, most_misses):
+    printed = run_python(f"""
+        import brim, numpy as np
+        plans, recipe = [], brim._contraction.Contraction._recipe
+        brim._contraction.Contraction._recipe = lambda self: plans.append(1) or recipe(self)
+        values = np.ones({count})
+        for _ in range(3):
+            plans.clear()
+            for n in range({count}):
+                assert brim.tensordot(values[:n], values[:n], 1) == n
+        print(len(plans))
+    """)
+    assert int(printed) <= most_misses * count
 
 
 def test_calls_keep_no_reference_and_no_memory():

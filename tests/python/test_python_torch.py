@@ -164,20 +164,27 @@ def test_autograd_notices_a_write_to_out():
 def test_what_cannot_be_served_says_why():
     a = torch.ones(2, 2)
     with pytest.raises(RuntimeError, match="requires a gradient"):
-        brim.einsum("ij,jk", a.clone().requires_grad_(), a, out=a.clone())
-    with pytest.raises(TypeError, match="cast the operands to float64"):
-        brim.einsum("ij,jk", a.long(), a.long())
-    with pytest.raises(TypeError, match=r"cast to torch\.float32"):
-        brim.einsum("ij,jk", a.to(torch.float8_e5m2), a)
-    for odd in (a.to_sparse(), a.to("meta")):
-        with pytest.raises(TypeError, match="strided tensors on cpu or cuda"):
-            brim.einsum("ij,jk", odd, a)
-    with pytest.raises(TypeError, match="MaskedTensor defines __torch_dispatch__"):
-        brim.einsum("ij,jk", torch.masked.masked_tensor(a, a > 0), a)
+        brim.einsum("ij,jk", a.clone().requires_grad_(), a, out=np.ones((2, 2)))
+    for odd, cause in [
+        (a.long(), r"in torch\.int64"),
+        (a.to(torch.float8_e5m2), r"in torch\.float8_e5m2"),
+        (a.to_sparse(), "with sparse tensors"),
+        (torch.masked.masked_tensor(a, a > 0), "with a MaskedTensor"),
+    ]:
+        with pytest.raises(TypeError, match=f"not compute {cause}, so device='cpu' cannot be"):
+            brim.einsum("ij,jk", odd, odd, device="cpu")
     with pytest.raises(TypeError, match="cannot be mixed"):
         brim.einsum("ij,jk", a, brim.Buffer((2, 2)))
     with pytest.raises(TypeError, match="operand 1 must be a tensor, not ndarray"):
         brim.torch.einsum("ij,jk", a, a.numpy())
+
+
+@needs_gpu
+def test_tf32_is_used_only_when_it_is_allowed():
+    a, identity = torch.full((4096, 4096), 1 + 2.0**-15).cuda(), torch.eye(4096).cuda()
+    for einsum in (brim.einsum, brim.torch.einsum):
+        assert einsum("ij,jk", a, identity).equal(a)
+        assert einsum("ij,jk", a, identity, precision="tf32").eq(1).all()
 
 
 def hold_up_the_stream():

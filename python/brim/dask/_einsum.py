@@ -1,89 +1,99 @@
 """Splits an einsum of Dask arrays into steps of one or two operands."""
 
-import array
 import math
 import operator
-from collections import Counter
-from itertools import chain
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
-from brim import _core, _dtypes, _network
-from brim._arrays import Shape
-from brim._dtypes import Casting
-from brim._einsum import Optimize
-from brim._network import Labels, Network
+from brim import _arrays, _dtypes, _handover, _layouts, _network
+from brim._dtypes import Casting, DType
+from brim._einsum import Optimize, Order
+from brim._network import Network
+from brim._request import Request
 from brim.dask._step import contract_chunks
 
+_USUAL_SPLIT = 4
 
-def _search_order(network: Network, shapes: tuple[Shape, ...]) -> Labels:
-    terms, extents = (*network.inputs, network.output), network.extents(shapes)
-    found = _core.network_order(
-        array.array("i", map(len, terms)).tobytes(),
-        array.array("q", chain(*terms)).tobytes(),
-        array.array("q", (extents[label] for label in chain(*terms))).tobytes(),
-    )
-    return tuple(array.array("i", found))
+
+def _read_split(split_every: int | Mapping[int, int] | None) -> int:
+    """Dask's mapping has a count for each summed axis, and Brim sums along all in one tree."""
+    if not split_every:
+        return _USUAL_SPLIT
+    counts = split_every.values() if isinstance(split_every, Mapping) else [split_every]
+    return max(math.prod(map(operator.index, counts)), 2)
+
+
+def _cause_for_handover(arrays: Sequence[Any]) -> str | None:
+    for number, each in enumerate(arrays):
+        if any(map(math.isnan, each.shape)):
+            return f"operand {number} has chunks of unknown size"
+        if _arrays.has_own_meaning(each._meta) or not _arrays.library_of(each._meta):
+            return f"Brim does not compute with chunks of {type(each._meta).__name__}"
+    return None
+
+
+def _by_dask(request: Request, arrays: Sequence[Any], cause: str, split_every: Any) -> Any:
+    _handover.require_freedom(request, cause)
+    keywords = _handover.given_keywords(request)
+    equation = _network.in_letters(request.subscripts)
+    return da.einsum(equation, *arrays, split_every=split_every, **keywords)
+
+
+def _contract(
+    request: Request, arrays: list[Any], network: Network, result: DType, split_every: int
+) -> Any:
+    shapes = tuple(tuple(map(int, each.shape)) for each in arrays)
+    order = _network.read_path(request.optimize, len(arrays))
+    arrays = [each if np.can_cast(each.dtype, result) else each.astype(result) for each in arrays]
+    working = np.promote_types(result, np.float32)  # a sum in 16 bits would stall
+    steps = list(_network.steps_of(network, order or _network.search_order(network, shapes)))
+    for number, (operands, step) in enumerate(steps, 1):
+        is_last = number == len(steps)
+        each_product = Request(
+            step, working, request.order if is_last else "K", device=request.device
+        )
+        inputs = [arrays[i] for i in operands]
+        arrays.append(
+            contract_chunks(inputs, each_product, result if is_last else working, split_every)
+        )
+    return arrays[-1]
 
 
 def einsum(
-    subscripts: Any,
+    subscripts: Any = None,
     /,
     *operands: Any,
     dtype: Any = None,
     casting: Casting = "safe",
     optimize: Optimize = False,
     device: str | None = None,
-    split_every: int = 4,
+    split_every: int | Mapping[int, int] | None = 4,
+    order: Order | None = "K",
 ) -> Any:
     """The lazy Dask array that `numpy.einsum` of these operands would be.
 
     Their chunks need not line up. `device` is "cpu", or "cuda" or "sim" for one such GPU a worker.
     By default it is each worker's BRIM_DEVICE, else "cuda" where there is a GPU. Partial results
-    are summed `split_every` at a time.
+    are summed `split_every` at a time. What Brim does not compute goes to `dask.array.einsum`.
     """
-    if operator.index(split_every) < 2:
-        raise ValueError(f"split_every is {split_every}, but must be at least 2")
+    split = _read_split(split_every)
     equation, operands = _network.split_arguments(subscripts, operands)
+    request = Request(equation, dtype, order, casting, optimize, device)
+    _layouts.read_order(order)
     arrays = [da.asanyarray(operand) for operand in operands]
-    for number, each in enumerate(arrays):
-        if any(map(math.isnan, each.shape)):
-            raise ValueError(
-                f"operand {number} has chunks of unknown size; call its compute_chunk_sizes()"
-            )
+    if cause := _cause_for_handover(arrays):
+        return _by_dask(request, arrays, cause, split_every)
     shapes = tuple(tuple(map(int, each.shape)) for each in arrays)
-    network = _network.bind(equation, shapes)
-    order = _network.read_path(optimize, len(arrays)) or _search_order(network, shapes)
-
-    result = _dtypes.promote([each.dtype for each in arrays]) if dtype is None else np.dtype(dtype)
-    for number, each in enumerate(arrays):
-        _dtypes.require_cast(each.dtype, result, casting, f"operand {number}")
+    network = _network.bind(equation, shapes, sums_ellipsis=True)
+    dtypes = [_arrays.NUMPY.dtype(each) for each in arrays]
+    result = request.result_dtype(dtypes, False, _arrays.NUMPY)
+    is_computed, result = _dtypes.is_computed(result), _dtypes.to_numpy(result)
     if network.only_rearranges() and dtype is None:
-        return contract_chunks(arrays, network, result, result, device, split_every)
-    _dtypes.require_computed(result)
-    arrays = [each if np.can_cast(each.dtype, result) else each.astype(result) for each in arrays]
-    working = np.promote_types(result, np.float32)  # a sum in 16 bits would stall
-
-    terms = list(network.inputs)
-    uses = Counter(chain(network.output, *terms))
-    steps = [order[start : start + 2] for start in range(0, len(order), 2)] or [(0,)]
-    for number, step in enumerate(steps, 1):
-        last = number == len(steps)
-        inputs = tuple(terms[i] for i in step)
-        uses.subtract(chain(*inputs))
-        kept = tuple(label for label in dict.fromkeys(chain(*inputs)) if uses[label])
-        uses.update(kept)
-        terms.append(network.output if last else kept)
-        arrays.append(
-            contract_chunks(
-                [arrays[i] for i in step],
-                Network(inputs, terms[-1]),
-                working,
-                result if last else working,
-                device,
-                split_every,
-            )
-        )
-    return arrays[-1]
+        each_view = Request(network, result, order if is_computed else "K", device=device)
+        return contract_chunks(arrays, each_view, result, split)
+    if not is_computed:
+        return _by_dask(request, arrays, f"Brim does not compute in {result}", split_every)
+    return _contract(request, arrays, network, result, split)

@@ -17,6 +17,7 @@ from dask.utils import parse_bytes
 
 from brim._dtypes import DType
 from brim._network import Network
+from brim._request import Request
 from brim.dask import _worker
 
 Span = tuple[int, int]
@@ -64,21 +65,18 @@ def _groups(keys: list[Any], size: int) -> Iterator[list[Any]]:
 
 
 def contract_chunks(
-    arrays: Sequence[Any],
-    network: Network,
-    dtype: DType,
-    result_dtype: DType,
-    device: str | None,
-    split_every: int,
+    arrays: Sequence[Any], request: Request, result_dtype: DType, split_every: int
 ) -> Any:
-    """Computes and sums in `dtype`, and rounds to `result_dtype` at the end."""
+    """`request` is that of each product. They are summed in its type, and rounded at the end."""
+    network, dtype = request.subscripts, request.dtype
+    assert isinstance(network, Network)
     spans = _cut(arrays, network, dtype.itemsize)
     summed = [label for label in spans if label not in network.output]
     places = [
         [_locate(chunks, spans[label]) for label, chunks in zip(labels, array.chunks, strict=True)]
         for array, labels in zip(arrays, network.inputs, strict=True)
     ]
-    token = tokenize(*arrays, tuple(network), spans, dtype, result_dtype, device, split_every)
+    token = tokenize(*arrays, tuple(network), request[1:], spans, result_dtype, split_every)
     name = f"einsum-{token}"
 
     def product_task(position: dict[int, int]) -> tuple[Any, ...]:
@@ -87,7 +85,7 @@ def contract_chunks(
             found = [mode[position[label]] for label, mode in zip(labels, modes, strict=True)]
             keys.append((array.name, *(chunk for chunk, _ in found)))
             parts.append(tuple(part for _, part in found))
-        return (partial(_worker.product, network, dtype, device, tuple(parts)), *keys)
+        return (partial(_worker.product, request, tuple(parts)), *keys)
 
     def indices(labels: Sequence[int]) -> Iterator[tuple[int, ...]]:
         return product(*(range(len(spans[label])) for label in labels))

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from brim import _core
-from brim._contraction import Request, contract
+from brim import _arrays, _core
+from brim._contraction import contract
 from brim._dtypes import DType
-from brim._network import Network
+from brim._request import Request
 
 _lock = threading.Lock()
 
@@ -57,21 +57,14 @@ def worker_device(device: str | None = None) -> str:
     return f"{kind}:{gpu}"
 
 
-def product(
-    network: Network,
-    dtype: DType,
-    device: str | None,
-    parts: tuple[tuple[slice, ...], ...],
-    *chunks: Any,
-) -> Any:
+def product(request: Request, parts: tuple[tuple[slice, ...], ...], *chunks: Any) -> Any:
     operands = tuple(
         chunk[part] if part else chunk for chunk, part in zip(chunks, parts, strict=True)
     )
-    if any(isinstance(operand, np.ma.MaskedArray) for operand in operands):
-        raise TypeError("a chunk is a masked array, whose mask Brim would ignore; fill it first")
-    # Other libraries' chunks are contracted where they are.
+    # Other libraries' chunks are contracted where they are, and those with a mask by NumPy.
     on_host = all(isinstance(operand, np.ndarray | np.generic) for operand in operands)
-    request = Request(network, dtype, device=worker_device(device) if on_host else device)
+    if on_host and not any(map(_arrays.has_own_meaning, operands)):
+        request = request._replace(device=worker_device(request.device))
     return contract(request, operands)
 
 

@@ -1,0 +1,29 @@
+"""Is imported only while Dynamo traces, since importing Dynamo takes seconds."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from brim._tracing import Keywords, brim_call
+
+_compiler: Any = torch.compiler
+_compiler.allow_in_graph(brim_call)
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+untraced = _compiler.disable(_call)
+
+
+def record(name: str, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
+    out = keywords.get("out")
+    has_tensor = any(isinstance(each, torch.Tensor) for each in (*arguments, out))
+    if not has_tensor or not (out is None or isinstance(out, torch.Tensor)):
+        return untraced(brim_call, name, arguments, keywords)
+    if keywords.get("device") is not None:
+        keywords = {**keywords, "device": str(keywords["device"])}
+    result = brim_call(name, arguments, keywords)
+    return result if out is None else out

@@ -1,0 +1,136 @@
+"""An einsum with the arguments and the habits of PyTorch's."""
+
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from brim import _arrays, _core, _network, _request, _torch_watchers, _tracing
+from brim._arrays import Layout
+from brim._contraction import Contraction
+from brim._limits import Size
+from brim._network import EinsumError, Network
+from brim._request import Conjugate, Precision, Request
+from brim._torch_arrays import FROM_TORCH, LIBRARY, is_readable
+from brim.torch import _autograd, _calls, _habits
+from brim.torch._habits import Form
+from brim.torch._operator import Call
+from brim.torch._sizes import example_sizes
+
+_C: Any = torch._C
+_is_compiling = torch.compiler.is_dynamo_compiling
+_may_autocast = _C._is_any_autocast_enabled
+_has_storage = _C._has_storage
+_requires_grad = _torch_watchers.requires_grad
+_TRAINED = {each for each in FROM_TORCH if each.is_floating_point or each.is_complex}
+
+_cache = _core.PlanCache(_network.CACHE_CAPACITY, _arrays.guards)
+
+
+def _form(tensor: Any) -> Form:
+    kind = "cuda" if tensor.is_cuda else "cpu" if tensor.is_cpu else None
+    autocasts = kind is not None and _may_autocast() and torch.is_autocast_enabled(kind)
+    autocast = torch.get_autocast_dtype(kind) if kind and autocasts else None
+    return Form(*example_sizes(tensor), tensor.dtype, autocast, kind == "cuda")
+
+
+@lru_cache(maxsize=_network.CACHE_CAPACITY)
+def _prepare(fields: Any, forms: tuple[Any, ...]) -> tuple[Network, Call, Layout]:
+    """Takes a Request and Forms, or plain tuples of their values."""
+    request, known = Request._make(fields), list(map(Form._make, forms))
+    assert isinstance(request.subscripts, str)
+    try:
+        network = _calls.read_equation(request.subscripts, [each.shape for each in known], True)
+    except ValueError as error:
+        raise EinsumError(*error.args) from None
+    dtype, layout = _habits.of_result(network, known)
+    return network, _calls.call_for(request, network, dtype, layout), layout
+
+
+def _train(key: Any, operands: tuple[Any, ...]) -> Any:
+    """What `_route` does for the usual step of eager training, sooner. Else None."""
+    if len(operands) < 2 or _torch_watchers.is_watched(operands):
+        return None
+    forms = []
+    for each in operands:
+        if type(each) not in _calls.PLAIN or each.dtype not in _TRAINED or not _has_storage(each):
+            return None
+        is_cuda = each.is_cuda
+        if not (is_cuda or each.is_cpu):
+            return None
+        forms.append((each.shape, each.stride(), each.dtype, None, is_cuda))
+    _, call, layout = _prepare(key, tuple(forms))
+    return _calls.permuted(_autograd.einsum(operands, 1, call), layout)
+
+
+def _route(request: Request, operands: tuple[Any, ...]) -> Any:
+    assert isinstance(request.subscripts, str)
+    for number, operand in enumerate(operands):
+        if not hasattr(operand, "__torch_function__"):
+            raise TypeError(f"operand {number} must be a tensor, not {type(operand).__name__}")
+        if not isinstance(operand, torch.Tensor):
+            return torch.einsum(_network.in_letters(request.subscripts), *operands)
+    if _calls.is_handed_over(request, operands):
+        return _calls.by_pytorch(request, request.subscripts, operands, None)
+    network, call, layout = _prepare(request, tuple([_form(each) for each in operands]))
+    operands = _calls.narrowed(operands, call.dtype)
+    if network.only_rearranges():
+        view = LIBRARY.diagonals(operands[0], network.inputs[0], network.output)
+        return view.conj() if request.conjugate else view
+    if _calls.is_handed_over(request, (), call.dtype):
+        return _calls.by_pytorch(request, network, operands, call.dtype)
+    if (
+        _torch_watchers.needs_operator(operands, None)
+        or _may_autocast()
+        or not all(map(is_readable, operands))
+    ):
+        return _calls.permuted(_autograd.einsum(operands, 1, call), layout)
+    result = _cache.run(request, operands, None, 1, 0, None)
+    if result is not None:
+        return result
+    direct = call.request(layout)._replace(subscripts=request.subscripts)
+    return Contraction(direct, operands, None).run(_cache, 1, 0, request)
+
+
+def einsum(
+    equation: Any = None,
+    /,
+    *operands: Any,
+    device: str | None = None,
+    memory_limit: Size = None,
+    conjugate: Conjugate = None,
+    precision: Precision = None,
+) -> torch.Tensor:
+    """Takes the arguments of `torch.einsum`, and gives its type and layout of result.
+
+    The keywords are those of `brim.einsum`, and hold for the backward pass too.
+    """
+    if not _is_compiling() and type(equation) is str and conjugate is None and not _may_autocast():
+        key = (equation, None, "K", "safe", False, device, memory_limit, precision, (), None, None)
+        result: torch.Tensor | None = (
+            _train(key, operands)
+            if _requires_grad(operands)
+            else _cache.run(key, operands, None, 1, 0, None)
+        )
+        if result is not None:
+            return result
+    if len(operands) == 1 and isinstance(equation, str) and isinstance(operands[0], list | tuple):
+        operands = tuple(operands[0])
+    if _tracing.is_symbolic((equation, *operands)):
+        keywords = {
+            "device": device,
+            "memory_limit": memory_limit,
+            "conjugate": conjugate,
+            "precision": precision,
+        }
+        recorded: torch.Tensor = _tracing.record(
+            "brim.torch:einsum", (equation, *operands), keywords
+        )
+        return recorded
+    equation, operands = _network.split_arguments(equation, operands)
+    conjugated = _request.read_conjugate(conjugate, len(operands))
+    request = Request(
+        equation, None, "K", "safe", False, device, memory_limit, precision, conjugated
+    )
+    routed: torch.Tensor = _route(request, operands)
+    return routed
