@@ -99,9 +99,12 @@ def test_pyscf_is_switched_whatever_was_imported_first_and_switched_back():
         brim.pyscf.enable()
         from pyscf.cc import gccsd_lambda
         early, late = gccsd.einsum, gccsd_lambda.einsum
-        assert all(reaches_brim(f, a, a) for f in (early, late, bound_here, lib.einsum, np.einsum))
+        assert all(reaches_brim(f, a, a) for f in (early, late, bound_here, lib.einsum))
+        modules = lib.linalg_helper, gccsd_lambda
+        inside = [eval("lambda *x: numpy.einsum(*x)", vars(each)) for each in modules]
+        assert all(reaches_brim(f, a, a) for f in inside)
         assert reaches_brim(lib.einsum, lib.tag_array(a, x=1), a.astype(int), optimize=True)
-        for einsum in (lib.einsum, np.einsum):
+        for einsum in (lib.einsum, *inside):
             assert not reaches_brim(einsum, a.astype(int), a.astype(int))
             assert not reaches_brim(einsum, a.astype(np.longdouble), a)
             with pytest.raises(ValueError):
@@ -110,12 +113,53 @@ def test_pyscf_is_switched_whatever_was_imported_first_and_switched_back():
         class Foreign:
             def __array_function__(self, *_):
                 return 2
-        assert not reaches_brim(np.einsum, a, Foreign())
+        assert not reaches_brim(inside[0], a, Foreign())
         with pytest.raises(ValueError, match="tpu"):
             brim.pyscf.enable("tpu")
 
         brim.pyscf.disable()
         assert (lib.einsum, np.einsum) == originals
         assert gccsd.einsum is gccsd_lambda.einsum is bound_here is lib.einsum
+        assert gccsd_lambda.numpy is lib.linalg_helper.numpy is np
         assert not reaches_brim([early][0], a, a)
+    """)
+
+
+@needs("pyscf")
+def test_only_pyscf_and_the_packages_that_are_named_are_redirected(tmp_path):
+    source = """
+import numpy as np
+from numpy import einsum
+def reaches_brim():
+    a, before = np.ones(2), sum(row[1] for row in brim.timings("cpu"))
+    assert np.einsum("i,i", a, a) == einsum("i,i", a, a) == 2
+    return sum(row[1] for row in brim.timings("cpu")) - before
+"""
+    for name in ("named/__init__", "named/early", "named/late", "named_too", "other"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.py").write_text(f"import brim{source}")
+    run_python(f"""
+        import sys, numpy as np, pytest
+        sys.path.insert(0, {str(tmp_path)!r})
+        import brim.pyscf, named.early, other
+        original = np.einsum
+        brim.start_timing("cpu")
+        brim.pyscf.enable(packages=["named"])
+        import named.late, named_too
+        modules = named, named.early, named.late, named_too, other
+        assert [each.reaches_brim() for each in modules] == [2, 2, 2, 0, 0]
+        assert type(named.late.__loader__) is type(other.__loader__)
+
+        from pyscf.lib.linalg_helper import numpy as leaked
+        tiny, huge = np.full((50, 50), 1e-30, "f4"), np.full(50, 1e25, "f4")
+        for numpy in (np, leaked):
+            np.testing.assert_allclose(numpy.einsum("ij,j,j->i", tiny, huge, huge), 5e21, 1e-5)
+        assert np.einsum is original
+
+        brim.pyscf.enable()
+        assert not any(each.reaches_brim() for each in modules)
+        with pytest.raises(ValueError, match="'numpy' cannot be redirected"):
+            brim.pyscf.enable(packages="numpy")
+        brim.pyscf.disable()
+        assert not [each for each in sys.meta_path if type(each).__module__.startswith("brim")]
     """)

@@ -1,5 +1,5 @@
 """Puts PySCF's contractions on Brim."""
 
-from brim._pyscf import disable, enable
+from brim.pyscf._redirect import disable, enable
 
 __all__ = ["disable", "enable"]
