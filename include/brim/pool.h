@@ -13,7 +13,8 @@ extern "C" {
 /* Hands out raw, stream-ordered memory, which never moves. Owned by its device. */
 typedef struct brim_pool brim_pool;
 
-/* The pool of a device's own memory: plain host memory for the CPU. */
+/* The pool of a device's own memory. The CPU's has plain host memory, and returns it to the system
+ * as it is freed, all but 64 MiB. A GPU's keeps what is freed until it is trimmed. */
 brim_pool *brim_device_pool(brim_device *device);
 
 /* The pool of host memory pinned for a GPU's copies. The host may touch a block of it as soon as it

@@ -281,6 +281,7 @@ static inline brim_status deallocate(pool_call *call, void *pointer) {
     if (!lane->handle && lane != &pool->idle)
         TRY(fence_borrowed(call));
 
+    pool_segment *segment = block->segment;
     end_life(pool, link);
     if (!alone) {
         defer(pool, block, 0);
@@ -289,6 +290,8 @@ static inline brim_status deallocate(pool_call *call, void *pointer) {
     } else {
         heap_give(pool, block, lane, epoch);
     }
+    if (pool->source == SOURCE_HOST && pool->idle.cached > HOST_IDLE_LIMIT)
+        segments_shed(pool, segment);
     return BRIM_OK;
 }
 

@@ -61,19 +61,26 @@ brim_status segments_grow(pool_call *call, pool_block **block) {
     return BRIM_OK;
 }
 
-/* The driver's free waits for the whole device, so a call that has the lock lets go of it. */
-static brim_status release(pool_call *call, pool_segment *segment, bool locked) {
-    brim_pool *pool = call->pool;
+static void unmap_host(brim_pool *pool, pool_segment *segment) {
     uintptr_t address = segment->address;
     size_t size = segment->size;
     pool_note_released(pool, address, size);
     heap_remove_segment(pool, segment);
+    pool->counts.driver_calls++;
+    unpoison(pool, address, size);
+    munmap((void *)address, size);
+}
+
+/* The driver's free waits for the whole device, so a call that has the lock lets go of it. */
+static brim_status release(pool_call *call, pool_segment *segment, bool locked) {
+    brim_pool *pool = call->pool;
     if (pool->source == SOURCE_HOST) {
-        pool->counts.driver_calls++;
-        unpoison(pool, address, size);
-        munmap((void *)address, size);
+        unmap_host(pool, segment);
         return BRIM_OK;
     }
+    uintptr_t address = segment->address;
+    pool_note_released(pool, address, segment->size);
+    heap_remove_segment(pool, segment);
     bool pinned = pool->source == SOURCE_PINNED;
     uint64_t calls = pool_calls_served(pool);
     pool->releasers++;
@@ -89,13 +96,36 @@ static brim_status release(pool_call *call, pool_segment *segment, bool locked) 
     return call_check(call, result, pinned ? "cuMemFreeHost" : "cuMemFree");
 }
 
+static bool is_idle(const pool_segment *segment) {
+    const pool_block *block = segment->first;
+    return !block->after && block->lane && block->epoch <= block->lane->passed;
+}
+
 static pool_segment *find_idle(const brim_pool *pool) {
-    for (pool_segment *segment = pool->segments; segment; segment = segment->next) {
-        const pool_block *block = segment->first;
-        if (!block->after && block->lane && block->epoch <= block->lane->passed)
-            return segment;
+    pool_segment *segment = pool->segments;
+    while (segment && !is_idle(segment))
+        segment = segment->next;
+    return segment;
+}
+
+/* What was freed last is the likeliest to be wanted again, and after it the newer segments. */
+void segments_shed(brim_pool *pool, pool_segment *latest) {
+    if (!is_idle(latest))
+        return;
+    if (latest->size > HOST_IDLE_LIMIT) {
+        unmap_host(pool, latest);
+        return;
     }
-    return NULL;
+    size_t room = HOST_IDLE_LIMIT - latest->size;
+    for (pool_segment *segment = pool->segments, *next; segment; segment = next) {
+        next = segment->next;
+        if (segment == latest || !is_idle(segment))
+            continue;
+        if (segment->size <= room)
+            room -= segment->size;
+        else
+            unmap_host(pool, segment);
+    }
 }
 
 brim_status segments_release(pool_call *call, size_t keep) {

@@ -19,6 +19,13 @@ brim_status segments_grow(pool_call *call, pool_block **block);
  */
 brim_status segments_release(pool_call *call, size_t keep);
 
+/* The most that the CPU's pool keeps in segments that are wholly free. The rest of the program
+ * needs the same memory, and has no way to ask for it back. */
+#define HOST_IDLE_LIMIT (64 * MIB)
+
+/* Brings the CPU's pool within that limit after a free in `latest`. It needs no call_enter(). */
+void segments_shed(brim_pool *pool, pool_segment *latest);
+
 /* Frees a segment whatever it holds. */
 brim_status segments_destroy(pool_call *call, pool_segment *segment);
 
