@@ -192,12 +192,15 @@ static void *work(void *unused) {
 }
 
 /* Returns how many there are, up to `wanted`: the job runs with fewer too. Signals are left to the
- * program's own threads. */
+ * program's own threads, all but a worker's own faults: blocked, those skip the program's handler.
+ */
 static int start_workers(int wanted) {
     if (team.started >= wanted)
         return wanted;
     sigset_t all, before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
     while (team.started < wanted && pthread_create(&thread, NULL, work, NULL) == 0) {
