@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { SHAPES = 1000, MOST_LABELS = 12, TINY_RUNS = 200, TINY_ROUNDS = 51 };
+enum { SHAPES = 1000, MOST_LABELS = 12, TINY_RUNS = 200, TINY_ROUNDS = 51, CYCLES = 12 };
 static const size_t OPERAND_BYTES = (size_t)1 << 30;
 
 typedef struct shape {
@@ -113,6 +113,24 @@ static void report_tiny_run(void) {
     brim_plan_destroy(plan);
 }
 
+/* One cycle fills the cache of plans, and the best of the later ones counts. */
+static void report_cycle(int count) {
+    double best = INFINITY;
+    for (int cycle = 0; cycle < CYCLES; cycle++) {
+        double start = now();
+        for (int i = 0; i < count; i++) {
+            const int64_t extents[] = {4, 4}, strides[] = {4 + i, 1};
+            brim_tensor inputs[] = {{{BRIM_F64, 2, extents, strides}, data[0]},
+                                    {{BRIM_F64, 2, extents, NULL}, data[1]}};
+            brim_tensor output = {inputs[1].layout, data[2]};
+            require(brim_einsum("ik,kj->ij", 2, inputs, &output, &plan_options, NULL));
+        }
+        best = cycle ? fmin(best, (now() - start) / count) : best;
+        require(brim_device_synchronize(plan_options.device));
+    }
+    printf("brim_einsum of 4x4x4, cycling through %d layouts: %.3f us\n", count, best * 1e6);
+}
+
 /* The values do not matter to the host's time, so the operands are left as they come. */
 int main(int argc, char **argv) {
     require(brim_device_get(NULL, argc > 1 ? argv[1] : NULL, &plan_options.device));
@@ -128,6 +146,8 @@ int main(int argc, char **argv) {
     report_shapes("more shapes under 10 MB", SHAPES, 1e3, 1e7, true);
     report_shapes("shapes of 1 to 10 MB", SHAPES, 1e6, 1e7, true);
     report_tiny_run();
+    for (int count = 375; count <= 48000; count *= 2)
+        report_cycle(count);
     if (info.architecture)
         report_shapes("shapes of 0.1 to 1 GB", SHAPES / 5, 1e8, 1e9, true);
     for (type = BRIM_F16; type <= BRIM_C128; type++)

@@ -17,7 +17,9 @@ enum { BRIM_EINSUM_MAX_LENGTH = 1 << 20 };
 /* The most inputs of an equation or a network. */
 enum { BRIM_NETWORK_MAX_INPUTS = 16384 };
 
-/* Plans and runs in one call, as brim_plan_einsum() and brim_plan_run() would. */
+/* Plans and runs in one call, as brim_plan_einsum() and brim_plan_run() would. The context keeps
+ * the plan for later calls with the same equation, layouts and options. It has room for about
+ * 96 MiB of them, which is some 8,000 of two inputs, and for 64 tuned ones. */
 brim_status brim_einsum(const char *equation, int input_count, const brim_tensor *inputs,
                         const brim_tensor *output, const brim_plan_options *plan_options,
                         const brim_run_options *run_options);

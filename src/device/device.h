@@ -69,6 +69,7 @@ struct brim_device {
     unsigned next_turn;                   /* on the first GPU of a kind: the next one to lease */
     struct kernel_cache *kernels;         /* GPUs only */
     struct blas *blas;                    /* GPUs only */
+    _Atomic(struct plan_cache *) plans;   /* the CPU only, for its whole set; NULL until needed */
 };
 
 static inline bool device_is_gpu(const brim_device *device) {

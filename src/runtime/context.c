@@ -6,6 +6,7 @@
 #include "contract/gpu/blas.h"
 #include "kernel/cache.h"
 #include "pool/pool.h"
+#include "runtime/plan_cache.h"
 #include "runtime/statistics.h"
 
 struct brim_context {
@@ -13,6 +14,7 @@ struct brim_context {
 };
 
 static brim_status detach(brim_device *device) {
+    plan_cache_detach(device);
     brim_status status = statistics_detach(device);
     CLEAN_UP(status, blas_detach(device));
     CLEAN_UP(status, buffers_detach(device));
@@ -55,6 +57,8 @@ brim_status brim_context_create(brim_context **context) {
 brim_status brim_context_destroy(brim_context *context) {
     if (!context)
         return BRIM_OK;
+    /* Kept plans hold kernels of the GPUs, which are detached before the CPU. */
+    plan_cache_detach(device_set_cpu(context->devices));
     brim_status status = buffers_destroy_all(context->devices);
     CLEAN_UP(status, device_set_destroy(context->devices));
     free(context);
@@ -79,5 +83,15 @@ brim_status context_devices(brim_context *context, device_set **devices) {
     if (!context)
         return process_devices(devices);
     *devices = context->devices;
+    return BRIM_OK;
+}
+
+brim_status context_for_plan(const brim_plan_options *options, device_set **devices) {
+    *devices = options->device ? options->device->set : NULL;
+    if (!*devices || options->context)
+        TRY(context_devices(options->context, devices));
+    if (options->device && options->device->set != *devices)
+        return fail(BRIM_ERROR_ARGUMENT, "%s belongs to another context than the one given",
+                    options->device->name);
     return BRIM_OK;
 }

@@ -10,13 +10,7 @@ static brim_status read_request(const brim_plan_options *options, brim_plan **pl
     if (!plan)
         return fail(BRIM_ERROR_ARGUMENT, "the place for the new plan is null");
     TRY(options_read(read, sizeof *read, options, "brim_plan_options"));
-    *devices = read->device ? read->device->set : NULL;
-    if (!*devices || read->context)
-        TRY(context_devices(read->context, devices));
-    if (read->device && read->device->set != *devices)
-        return fail(BRIM_ERROR_ARGUMENT, "%s belongs to another context than the one given",
-                    read->device->name);
-    return BRIM_OK;
+    return context_for_plan(read, devices);
 }
 
 brim_status brim_plan_contraction(const brim_operand *a, const brim_operand *b,
