@@ -1,6 +1,6 @@
 /* What ten times the input costs each reader, and planning: `bench_scaling`. Each row has the time
  * at a tenth of a size near the stated limit, the time at that size, and their ratio. */
-#include "bench_case.h"
+#include "bench/case.h"
 #include "npy.h"
 #include "replay_trace.h"
 

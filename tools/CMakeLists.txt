@@ -1,12 +1,12 @@
 # The programs that fit the cost models. They are built with the tests, to keep them compiling.
 set(cli ${PROJECT_SOURCE_DIR}/cli)
-add_library(training STATIC EXCLUDE_FROM_ALL training/training.c ${cli}/bench_case.c
-            ${cli}/bench_draw.c ${cli}/bench_table.c ${cli}/cli.c ${cli}/lines.c)
+add_library(training STATIC EXCLUDE_FROM_ALL training/training.c ${cli}/bench/case.c
+            ${cli}/bench/draw.c ${cli}/bench/table.c ${cli}/cli.c ${cli}/lines.c)
 target_include_directories(training PUBLIC training ${cli})
 target_link_libraries(training PUBLIC brim_internal)
 
 foreach(tool box_model cpu_model)
-  file(GLOB sources CONFIGURE_DEPENDS ${tool}/*.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${tool}/*.c)
   add_executable(${tool} EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(${tool} PRIVATE training)
 endforeach()

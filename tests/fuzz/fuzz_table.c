@@ -1,6 +1,6 @@
 /* Any bytes as a table of cases, and then as the table of their peers. Each must read the same as
  * Windows saves it. Brim must accept each case's equation, and its row as `--list` prints it. */
-#include "bench_case.h"
+#include "bench/case.h"
 #include "fuzz/fuzz.h"
 
 #include <stdio.h>

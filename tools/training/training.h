@@ -2,7 +2,7 @@
 #ifndef BRIM_TOOLS_TRAINING_H
 #define BRIM_TOOLS_TRAINING_H
 
-#include "bench_case.h"
+#include "bench/case.h"
 #include "contract/problem.h"
 
 /* As draw_cases(), into an empty list, with more aligned extents and with some permutations. */

@@ -1,7 +1,7 @@
 /* Each input repeats a random cycle of prime length, so gigabytes are filled by a few copies on the
  * device, and the host knows any element without fetching it. The check compares a sample of the
  * output with sums in long double, and searches all of it for the NaN that it started as. */
-#include "bench_operands.h"
+#include "bench/operands.h"
 
 #include "elements.h"
 

@@ -1,6 +1,6 @@
 /* Draws contractions that are in no table: ranks 2 to 10, extents 2 to 400, with and without batch
  * modes, in every type. erand48() is fixed by POSIX, so a seed gives the same cases everywhere. */
-#include "bench_case.h"
+#include "bench/case.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef BRIM_CLI_BENCH_MEASURE_H
 #define BRIM_CLI_BENCH_MEASURE_H
 
-#include "bench_case.h"
+#include "bench/case.h"
 
 enum { MOST_RUNS = 999 };
 

@@ -1,5 +1,5 @@
 /* Reads the tab-separated tables of cases and of peers' times. Columns are found by their names. */
-#include "bench_case.h"
+#include "bench/case.h"
 #include "lines.h"
 
 #include <ctype.h>

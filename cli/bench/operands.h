@@ -2,7 +2,7 @@
 #ifndef BRIM_CLI_BENCH_OPERANDS_H
 #define BRIM_CLI_BENCH_OPERANDS_H
 
-#include "bench_case.h"
+#include "bench/case.h"
 
 typedef struct bench_operands {
     const bench_case *description;

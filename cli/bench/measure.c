@@ -1,7 +1,7 @@
 /* Plans a case, checks it, and times it between events. The checked run is the warm-up. */
-#include "bench_measure.h"
+#include "bench/measure.h"
 
-#include "bench_operands.h"
+#include "bench/operands.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The sizes and the spelling of a case. */
-#include "bench_case.h"
+#include "bench/case.h"
 
 #include "elements.h"
 

@@ -1,5 +1,5 @@
 /* `brim bench`: checks and times a list of contractions, and prints a row for each. */
-#include "bench_measure.h"
+#include "bench/measure.h"
 
 #include <getopt.h>
 #include <math.h>
