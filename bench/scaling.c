@@ -2,7 +2,7 @@
  * at a tenth of a size near the stated limit, the time at that size, and their ratio. */
 #include "bench/case.h"
 #include "npy.h"
-#include "replay_trace.h"
+#include "replay/trace.h"
 
 #include <math.h>
 #include <stdlib.h>

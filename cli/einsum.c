@@ -1,7 +1,7 @@
 /* `brim einsum`: contracts .npy files into another, from mapping to mapping. */
 #include "elements.h"
+#include "inputs.h"
 #include "meter.h"
-#include "npy.h"
 #include "output.h"
 
 #include <ctype.h>
@@ -19,9 +19,7 @@ typedef struct job {
     size_t memory_limit;
     int input_count;
     char **paths;
-    npy_array *arrays;
-    brim_layout *layouts;
-    brim_data *data;
+    input_set inputs;
     int64_t extents[NPY_MAX_RANK];
     brim_layout result;
     brim_plan *plan;
@@ -69,26 +67,11 @@ static bool read_arguments(int argc, char **argv, job *out) {
                         "its '>' to name a file",
                         out->equation);
     if (out->output_path && strcmp(out->output_path, "-") == 0)
-        return complain("-o needs a file: the result cannot go to the standard output");
+        return complain("-o needs a file; the standard output is /dev/stdout");
     out->paths = argv + optind + 1;
     out->input_count = argc - optind - 1;
     return (out->output_path ? *out->output_path != 0 : out->explain) ||
            complain("einsum needs -o OUTPUT.npy");
-}
-
-static bool open_inputs(job *self) {
-    self->arrays = allocate(self->input_count, sizeof *self->arrays);
-    self->layouts = allocate(self->input_count, sizeof *self->layouts);
-    self->data = allocate(self->input_count, sizeof *self->data);
-    if (!self->arrays || !self->layouts || !self->data)
-        return false;
-    for (int i = 0; i < self->input_count; i++) {
-        if (!npy_open(self->paths[i], &self->arrays[i]))
-            return false;
-        self->layouts[i] = self->arrays[i].tensor.layout;
-        self->data[i] = self->arrays[i].tensor.data;
-    }
-    return true;
 }
 
 /* The narrowest type that holds every input's values. */
@@ -96,9 +79,9 @@ static brim_type result_type(const job *self) {
     bool complex = false;
     int bits = 0;
     for (int i = 0; i < self->input_count; i++) {
-        complex |= is_complex(self->layouts[i].type);
-        if (significand_bits(self->layouts[i].type) > bits)
-            bits = significand_bits(self->layouts[i].type);
+        complex |= is_complex(self->inputs.layouts[i].type);
+        if (significand_bits(self->inputs.layouts[i].type) > bits)
+            bits = significand_bits(self->inputs.layouts[i].type);
     }
     if (bits == significand_bits(BRIM_F64))
         return complex ? BRIM_C128 : BRIM_F64;
@@ -110,15 +93,15 @@ static brim_type result_type(const job *self) {
 static void name_inputs(const job *self) {
     for (int i = 0; i < self->input_count; i++) {
         fprintf(stderr, "input %d is %s, of shape (", i, self->paths[i]);
-        for (int mode = 0; mode < self->layouts[i].rank; mode++)
-            fprintf(stderr, "%s%" PRId64, mode ? ", " : "", self->layouts[i].extents[mode]);
+        for (int mode = 0; mode < self->inputs.layouts[i].rank; mode++)
+            fprintf(stderr, "%s%" PRId64, mode ? ", " : "", self->inputs.layouts[i].extents[mode]);
         fprintf(stderr, ")\n");
     }
 }
 
 static bool make_plan(job *self) {
     self->result = (brim_layout){.type = result_type(self), .extents = self->extents};
-    brim_status status = brim_einsum_shape(self->equation, self->input_count, self->layouts,
+    brim_status status = brim_einsum_shape(self->equation, self->input_count, self->inputs.layouts,
                                            NPY_MAX_RANK, &self->result.rank, self->extents);
     if (!succeeded(status)) {
         if (status == BRIM_ERROR_SHAPE)
@@ -130,13 +113,13 @@ static bool make_plan(job *self) {
                         self->result.rank, NPY_MAX_RANK);
     brim_plan_options options = {.size = sizeof options, .memory_limit = self->memory_limit};
     return (!self->device || succeeded(brim_device_get(NULL, self->device, &options.device))) &&
-           succeeded(brim_plan_einsum(self->equation, self->input_count, self->layouts,
+           succeeded(brim_plan_einsum(self->equation, self->input_count, self->inputs.layouts,
                                       &self->result, &options, &self->plan));
 }
 
 static bool explain(const job *self, brim_data output) {
     char *explanation;
-    if (!succeeded(brim_plan_explain(self->plan, self->data, output, NULL, &explanation)))
+    if (!succeeded(brim_plan_explain(self->plan, self->inputs.data, output, NULL, &explanation)))
         return false;
     fputs(explanation, stdout);
     fflush(stdout);
@@ -151,13 +134,15 @@ static size_t result_bytes(const job *self) {
     return bytes;
 }
 
-/* The plan depends on where the output is, so it gets addresses with no memory behind them. */
-static bool explain_only(const job *self) {
-    size_t bytes = result_bytes(self) + 1;
-    void *place = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+/* The plan depends on where the operands are, so those that do not exist yet get an address with no
+ * memory behind it. Each has its own, since an output must not overlap an input. */
+static bool explain_only(job *self) {
+    size_t converted = self->inputs.converted_size, bytes = converted + result_bytes(self) + 1;
+    char *place = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (place == MAP_FAILED)
-        return complain("cannot map an output of %zu bytes: %s", bytes - 1, strerror(errno));
-    bool ok = explain(self, (brim_data){.pointer = place, .place = BRIM_PLACE_HOST});
+        return complain("cannot map %zu bytes for the operands: %s", bytes - 1, strerror(errno));
+    inputs_place(&self->inputs, place);
+    bool ok = explain(self, (brim_data){.pointer = place + converted, .place = BRIM_PLACE_HOST});
     munmap(place, bytes);
     return ok;
 }
@@ -166,21 +151,26 @@ static bool contract(const job *self, brim_data output) {
     meter shown;
     brim_run_options options = {.size = sizeof options};
     meter_start(&shown, &options);
-    brim_status status = brim_plan_run(self->plan, self->data, output, &options);
+    brim_status status = brim_plan_run(self->plan, self->inputs.data, output, &options);
     meter_erase(&shown);
     return succeeded(status);
 }
 
-static bool write_result(const job *self) {
+static bool write_result(job *self) {
     char header[NPY_HEADER_CAPACITY];
     size_t header_size = npy_format_header(&self->result, header);
     output_file file;
-    bool ok = output_open(self->output_path, header_size + result_bytes(self), &file);
+    bool ok = output_open(self->output_path, header_size + result_bytes(self), &file) &&
+              inputs_convert(&self->inputs, file.folder);
     if (ok) {
-        memcpy(file.bytes, header, header_size);
-        brim_data output = {.pointer = file.bytes + header_size, .place = BRIM_PLACE_HOST};
-        ok = (!self->explain || explain(self, output)) && contract(self, output);
+        char *draft = file.draft.map.bytes;
+        memcpy(draft, header, header_size);
+        brim_data output = {.pointer = draft + header_size, .place = BRIM_PLACE_HOST};
+        ok = (!self->explain || explain(self, output)) && contract(self, output) &&
+             inputs_check_unchanged(&self->inputs);
     }
+    /* The output may be one of the inputs, and may need the room that their copies take. */
+    inputs_close(&self->inputs);
     return output_close(&file, ok);
 }
 
@@ -188,14 +178,10 @@ static int run_einsum(int argc, char **argv) {
     job self = {0};
     if (!read_arguments(argc, argv, &self))
         return EXIT_USAGE;
-    bool ok = open_inputs(&self) && make_plan(&self) &&
+    bool ok = inputs_open(self.input_count, self.paths, &self.inputs) && make_plan(&self) &&
               (self.output_path ? write_result(&self) : explain_only(&self));
     brim_plan_destroy(self.plan);
-    for (int i = 0; self.arrays && i < self.input_count; i++)
-        npy_close(&self.arrays[i]);
-    free(self.arrays);
-    free(self.layouts);
-    free(self.data);
+    inputs_close(&self.inputs);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -205,7 +191,8 @@ const command einsum_command = {
     .help = "Usage: brim einsum EQUATION INPUT.npy... -o OUTPUT.npy [OPTION]...\n\n"
             "Contracts arrays as numpy.einsum does, as in\n\n"
             "  brim einsum 'abcd,ijcd->ijab' v.npy t.npy -o out.npy\n\n"
-            "Integers and bools are computed in f64. The output appears whole or not at all.\n\n"
+            "Integers and bools are computed in f64. The output is written as cp would write it,\n"
+            "once the result is complete.\n\n"
             "  -o, --output FILE  where the result goes\n"
             "  --device D         cpu, cuda:N or sim:N; by default BRIM_DEVICE, or the quickest\n"
             "  --memory-limit N   the most of the device's memory to use, such as 512M or 4G\n"

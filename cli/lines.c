@@ -51,6 +51,8 @@ static bool read_line(lines *reader) {
 }
 
 char *lines_next(lines *reader) {
+    if (reader->may_be_comment)
+        reader->may_be_comment = reader->failed = false;
     while (!reader->failed && read_line(reader)) {
         char *line = reader->text;
         reader->leading_tabs = (int)strspn(line, "\t");
@@ -67,8 +69,13 @@ void lines_fail(lines *reader, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    print_error("%s, line %ld: %s", reader->path, reader->number, message);
     reader->failed = true;
+    if (reader->may_be_comment)
+        return;
+    print_error("%s, line %ld: %s", reader->path, reader->number, message);
+    if (reader->open_quote > 0 && reader->number - reader->open_quote <= 1)
+        print_error("line %ld opens a quote and does not close it; a cell cannot hold a line break",
+                    reader->open_quote);
 }
 
 bool lines_close(lines *reader) {

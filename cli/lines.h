@@ -12,6 +12,10 @@ typedef struct lines {
     FILE *file;
     long number;      /* of the last line read, from 1 */
     int leading_tabs; /* trimmed from that line: in a table, they are empty cells */
+    long open_quote;  /* the last line with a quote that it does not close, or 0 */
+    /* Set for a line that is a comment unless it can be read. Its failure is silent, and ends at
+     * the next line. */
+    bool may_be_comment;
     bool failed;
     char text[LINES_MAX_BYTES + 1];
 } lines;

@@ -2,9 +2,11 @@
 #include "cli.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const command *const commands[] = {&einsum_command, &bench_command, &info_command,
                                           &replay_command, NULL};
@@ -57,7 +59,16 @@ static int dispatch(int argc, char **argv) {
     return EXIT_USAGE;
 }
 
+/* An output would take the number of a closed standard stream, and get what is printed. A folder
+ * takes it instead, on which writes still fail. */
+static void fill_closed_streams(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/", O_RDONLY);
+}
+
 int main(int argc, char **argv) {
+    fill_closed_streams();
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         print_error("cannot write the standard output: %s", strerror(errno));

@@ -18,11 +18,13 @@ static bool map_descriptor(const char *path, int descriptor, npy_array *out) {
         return complain("%s is not a regular file, so it cannot be mapped", path);
     if (status.st_size == 0)
         return complain("%s is empty", path);
-    void *mapping = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (mapping == MAP_FAILED)
+    char *bytes = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (bytes == MAP_FAILED)
         return complain("cannot map %s: %s", path, strerror(errno));
-    out->mapping = mapping;
-    out->mapping_size = status.st_size;
+    out->opened = status;
+    out->file = (mapping){bytes, status.st_size, path,
+                          "was truncated during the run, or its disk has failed", NULL};
+    mapping_watch(&out->file);
     return true;
 }
 
@@ -83,47 +85,64 @@ static double read_integer(const npy_header *header, const char *bytes) {
     return header->kind == 'b' ? bits != 0 : (double)bits;
 }
 
-static bool find_elements(npy_array *self, int64_t count) {
+static bool has_integers(const npy_header *header) {
+    return header->kind != 'f' && header->kind != 'c';
+}
+
+static int part_size(const npy_header *header) {
+    return header->kind == 'c' ? header->size / 2 : header->size;
+}
+
+void npy_convert(npy_array *self, void *place) {
     const npy_header *header = &self->header;
-    char *elements = (char *)self->mapping + header->data_offset;
-    bool integers = header->kind != 'f' && header->kind != 'c';
-    int part_size = header->kind == 'c' ? header->size / 2 : header->size;
-    if (!integers && !header->swapped && header->data_offset % part_size == 0) {
-        self->tensor.data.pointer = elements;
-        return true;
-    }
-    self->converted = allocate(count, brim_type_size(self->tensor.layout.type));
-    if (!self->converted)
-        return false;
-    for (int64_t at = 0, i = 0; at < count * header->size; at += part_size, i++) {
-        if (integers)
-            ((double *)self->converted)[i] = read_integer(header, elements + at);
-        else
-            copy_number((char *)self->converted + at, elements + at, part_size, header->swapped);
-    }
-    self->tensor.data.pointer = self->converted;
-    return true;
+    const char *elements = self->file.bytes + header->data_offset;
+    int size = part_size(header);
+    if (has_integers(header))
+        for (size_t i = 0; i < self->converted_size / sizeof(double); i++)
+            ((double *)place)[i] = read_integer(header, elements + i * size);
+    else
+        for (size_t at = 0; at < self->converted_size; at += size)
+            copy_number((char *)place + at, elements + at, size, header->swapped);
+    self->tensor.data.pointer = place;
 }
 
 bool npy_open(const char *path, npy_array *out) {
     *out = (npy_array){.tensor.data.place = BRIM_PLACE_HOST};
     npy_header *header = &out->header;
-    if (!map_file(path, out) || !npy_parse_header(path, out->mapping, out->mapping_size, header))
+    if (!map_file(path, out) || !npy_parse_header(path, out->file.bytes, out->file.size, header))
         return false;
     int64_t count;
     if (!lay_out(out, &count))
         return complain("%s has a shape whose size overflows 2^63 bytes", path);
-    size_t wanted = (size_t)count * header->size, present = out->mapping_size - header->data_offset;
+    size_t wanted = (size_t)count * header->size, present = out->file.size - header->data_offset;
     if (present < wanted)
         return complain("%s is truncated: its shape needs %zu bytes of data, but it has %zu", path,
                         wanted, present);
     out->tensor.layout =
         (brim_layout){type_of(header), header->rank, header->extents, out->strides};
-    return find_elements(out, count);
+    if (count > 0 &&
+        (has_integers(header) || header->swapped || header->data_offset % part_size(header) != 0))
+        out->converted_size = (size_t)count * brim_type_size(out->tensor.layout.type);
+    else
+        out->tensor.data.pointer = out->file.bytes + (count > 0 ? header->data_offset : 0);
+    return true;
+}
+
+/* No fault tells of a file that was written anew, or cut within its last page. One that was only
+ * renamed or removed is still mapped whole. */
+bool npy_check_unchanged(const npy_array *self) {
+    const struct stat *then = &self->opened;
+    struct stat now;
+    if (stat(self->file.path, &now) != 0 || now.st_dev != then->st_dev ||
+        now.st_ino != then->st_ino)
+        return true;
+    if (now.st_size < then->st_size)
+        return complain("%s was truncated during the run", self->file.path);
+    return (now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
+            now.st_mtim.tv_nsec == then->st_mtim.tv_nsec) ||
+           complain("%s was changed during the run", self->file.path);
 }
 
 void npy_close(npy_array *self) {
-    if (self->mapping)
-        munmap(self->mapping, self->mapping_size);
-    free(self->converted);
+    mapping_close(&self->file);
 }

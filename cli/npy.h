@@ -3,6 +3,9 @@
 #define BRIM_CLI_NPY_H
 
 #include "cli.h"
+#include "signals.h"
+
+#include <sys/stat.h>
 
 enum { NPY_MAX_RANK = 64 /* as in NumPy */, NPY_HEADER_CAPACITY = 2048 };
 
@@ -27,13 +30,22 @@ typedef struct npy_array {
     brim_tensor tensor;
     npy_header header;
     int64_t strides[NPY_MAX_RANK];
-    void *mapping, *converted;
-    size_t mapping_size;
+    mapping file;
+    struct stat opened;
+    /* What npy_convert() needs, for integers, bools, and elements that are swapped or misaligned.
+     * It is 0 for others, which are used where they lie. */
+    size_t converted_size;
 } npy_array;
 
-/* Maps a file. Only integers, bools and foreign byte orders are copied, the first two into f64.
- * Close it after a failure too. */
+/* Maps a file, and reads only its header. It borrows `path`. Close it after a failure too. */
 bool npy_open(const char *path, npy_array *out);
+
+/* Writes the elements to `place`, and points the tensor there. Integers and bools become f64. */
+void npy_convert(npy_array *self, void *place);
+
+/* Complains if the file has been written to since it was opened. */
+bool npy_check_unchanged(const npy_array *self);
+
 void npy_close(npy_array *self);
 
 #endif

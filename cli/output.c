@@ -1,89 +1,172 @@
-/* The bytes go to a temporary file beside the output, which is then renamed. */
+/* A new file is the draft, given a name. An old one must keep its inode, with its links, owner and
+ * attributes, so the draft is copied into it once it is complete. */
 #include "output.h"
+
+#include "cli.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <signal.h>
-#include <stdio.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Static, for the signal handler. Empty while there is no temporary file. */
-static char temporary[PATH_MAX];
+enum { CHUNK_BYTES = 1 << 20, MAGIC_BYTES = 8, OPEN_FLAGS = O_WRONLY | O_NOCTTY | O_CLOEXEC };
 
-static void remove_and_die(int signal_number) {
-    unlink(temporary);
-    raise(signal_number);
+static bool refuse(const output_file *self, int error) {
+    return complain("cannot write %s: %s", self->path, strerror(error));
 }
 
-static void remove_on_signals(void) {
-    /* SIGBUS comes if an input is cut short while it is mapped. */
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGBUS, SIGXFSZ, SIGXCPU};
-    struct sigaction action = {.sa_handler = remove_and_die, .sa_flags = SA_RESETHAND}, old;
-    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
-        if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-            sigaction(signals[i], &action, NULL);
+/* Leaves *descriptor at -1 if there is no such file. */
+static bool open_existing(const output_file *self, int *descriptor, struct stat *status) {
+    *descriptor = open(self->path, OPEN_FLAGS);
+    if (*descriptor >= 0)
+        return fstat(*descriptor, status) == 0 || refuse(self, errno);
+    if (errno != ENOENT)
+        return refuse(self, errno);
+    if (lstat(self->path, status) == 0)
+        return complain("cannot write %s: it is a symbolic link to nothing", self->path);
+    if (*self->path == '\0')
+        return refuse(self, ENOENT);
+    return strchr(self->path, '\0')[-1] != '/' || refuse(self, ENOTDIR);
 }
 
-/* A file that is replaced keeps its permissions. */
-static bool find_destination(const char *path, output_file *out, mode_t *mode) {
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    if (exists && !S_ISREG(status.st_mode))
-        return complain("cannot write %s: it is not a regular file", path);
-    mode_t mask = umask(0);
-    umask(mask);
-    *mode = exists ? status.st_mode & 0777 : 0666 & ~mask;
-    out->path = exists ? realpath(path, NULL) : strdup(path);
-    return out->path || complain("cannot write %s: %s", path, strerror(errno));
-}
-
-/* Returns an errno. Blocks are claimed now, because a full disk under a mapping is a signal. */
-static int map_descriptor(int descriptor, mode_t mode, output_file *out) {
-    int error = posix_fallocate(descriptor, 0, (off_t)out->size);
-    if (error != 0)
-        return error;
-    if (fchmod(descriptor, mode) != 0)
-        return errno;
-    void *mapping = mmap(NULL, out->size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-    if (mapping == MAP_FAILED)
-        return errno;
-    out->bytes = mapping;
-    return 0;
+/* Takes over the path. */
+static char *folder_of(char *path) {
+    char *folder = path ? strdup(dirname(path)) : NULL;
+    free(path);
+    return folder;
 }
 
 bool output_open(const char *path, size_t size, output_file *out) {
-    *out = (output_file){.size = size};
-    mode_t mode;
-    if (!find_destination(path, out, &mode))
+    *out = (output_file){.path = path};
+    struct stat status;
+    if (!open_existing(out, &out->stream, &status))
         return false;
-    const char *slash = strrchr(out->path, '/');
-    snprintf(temporary, sizeof temporary, "%.*s.brim-XXXXXX",
-             slash ? (int)(slash + 1 - out->path) : 0, out->path);
-    remove_on_signals();
-    int descriptor = mkstemp(temporary);
-    if (descriptor < 0) {
-        temporary[0] = '\0';
-        return complain("cannot write %s: %s", path, strerror(errno));
+    out->is_new = out->stream < 0;
+    if (out->is_new) {
+        out->folder = folder_of(strdup(path));
+        int error = out->folder ? scratch_open_in(out->folder, size, &out->draft) : ENOMEM;
+        return error == 0 || refuse(out, error);
     }
-    int error = map_descriptor(descriptor, mode, out);
-    close(descriptor);
-    return error == 0 || complain("cannot write %zu bytes to %s: %s", size, path, strerror(error));
+    /* A file is opened again at the end, since it may be moved out of the way meanwhile. */
+    if (S_ISREG(status.st_mode)) {
+        close(out->stream);
+        out->stream = -1;
+        out->folder = folder_of(realpath(path, NULL));
+    }
+    return scratch_open(out->folder, size, path, &out->draft);
+}
+
+/* A network's file system may report a full disk only now. Some others cannot be flushed. */
+static int flush(int file) {
+    return fdatasync(file) == 0 || errno == EINVAL ? 0 : errno;
+}
+
+static int write_all(int descriptor, const char *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(descriptor, bytes + done, size - done);
+        if (written <= 0)
+            return written < 0 ? errno : ENOSPC;
+        done += (size_t)written;
+    }
+    return 0;
+}
+
+/* Moves a range of the draft to the descriptor's position, and returns an errno. The draft gives up
+ * its blocks on the way, so the disk need not hold the result twice. */
+static int move_range(int draft, off_t start, off_t end, int to) {
+    static char chunk[CHUNK_BYTES];
+    for (off_t at = start; at < end;) {
+        off_t room = CHUNK_BYTES - at % CHUNK_BYTES;
+        ssize_t size = pread(draft, chunk, (size_t)(end - at < room ? end - at : room), at);
+        if (size <= 0)
+            return size < 0 ? errno : EIO;
+        fallocate(draft, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at, size);
+        int error = write_all(to, chunk, (size_t)size);
+        if (error != 0)
+            return error;
+        at += size;
+    }
+    return 0;
+}
+
+static int move_into_place(int draft, off_t start, off_t end, int file) {
+    int error = lseek(file, start, SEEK_SET) < 0 ? errno : move_range(draft, start, end, file);
+    return error != 0 || start == end ? error : flush(file);
+}
+
+/* Does all that needs new blocks: the bytes past the old end, and any holes before it. If that
+ * fails, the file is as it was. */
+static int extend(int draft, off_t size, int file, off_t old_size) {
+    off_t shared = size < old_size ? size : old_size;
+    int error = move_into_place(draft, shared, size, file);
+    if (error == 0 && shared > 0 && fallocate(file, 0, 0, shared) != 0 && errno != EOPNOTSUPP)
+        error = errno;
+    return error != 0 && ftruncate(file, old_size) != 0 ? errno : error;
+}
+
+/* The magic number goes first and comes back last, so that a SIGKILL cannot leave a mix of two
+ * results that loads. */
+static int overwrite(int draft, off_t size, int file, off_t old_size) {
+    off_t shared = size < old_size ? size : old_size;
+    off_t magic = shared < MAGIC_BYTES ? shared : MAGIC_BYTES;
+    int error = pwrite(file, (char[MAGIC_BYTES]){0}, (size_t)magic, 0) < 0 ? errno : 0;
+    if (error == 0 && ftruncate(file, size) != 0)
+        error = errno;
+    if (error == 0)
+        error = move_into_place(draft, magic, shared, file);
+    return error != 0 ? error : move_into_place(draft, 0, magic, file);
+}
+
+/* Copies the draft into a regular file, which is made if `file` is -1. */
+static bool copy_to_file(const output_file *self, off_t size, int file, off_t old_size) {
+    signals_hold();
+    bool creates = file < 0;
+    if (creates)
+        file = open(self->path, OPEN_FLAGS | O_CREAT | O_EXCL, 0666);
+    int error = file < 0 ? errno : extend(self->draft.descriptor, size, file, old_size);
+    if (error == 0)
+        error = overwrite(self->draft.descriptor, size, file, old_size);
+    if (file >= 0 && close(file) != 0 && error == 0)
+        error = errno;
+    if (file >= 0 && creates && error != 0)
+        unlink(self->path);
+    bool ok = error == 0 || refuse(self, error);
+    signals_release();
+    return ok;
+}
+
+static bool deliver(output_file *self) {
+    int draft = self->draft.descriptor;
+    mapping_close(&self->draft.map);
+    if (self->is_new) {
+        if (flush(draft) != 0)
+            return refuse(self, errno);
+        if (linkat(AT_FDCWD, self->draft.link, AT_FDCWD, self->path, AT_SYMLINK_FOLLOW) == 0)
+            return true;
+    }
+    off_t size = lseek(draft, 0, SEEK_END);
+    if (self->stream < 0) {
+        struct stat status;
+        if (!open_existing(self, &self->stream, &status))
+            return false;
+        int file = self->stream;
+        if (file < 0 || S_ISREG(status.st_mode)) {
+            self->stream = -1;
+            return copy_to_file(self, size, file, file < 0 ? 0 : status.st_size);
+        }
+    }
+    int error = move_range(draft, 0, size, self->stream);
+    return error == 0 || refuse(self, error);
 }
 
 bool output_close(output_file *self, bool keep) {
-    if (keep &&
-        (msync(self->bytes, self->size, MS_SYNC) != 0 || rename(temporary, self->path) != 0))
-        keep = complain("cannot write %s: %s", self->path, strerror(errno));
-    if (!keep && temporary[0] != '\0')
-        unlink(temporary);
-    temporary[0] = '\0';
-    if (self->bytes)
-        munmap(self->bytes, self->size);
-    free(self->path);
+    keep = keep && deliver(self);
+    if (self->stream >= 0 && close(self->stream) != 0 && keep)
+        keep = refuse(self, errno);
+    scratch_close(&self->draft);
+    free(self->folder);
     return keep;
 }

@@ -1,19 +1,22 @@
-/* A mapped output file that appears whole or not at all. One may be open at a time. */
+/* An output, which is written as `cp` would copy a finished file onto it. */
 #ifndef BRIM_CLI_OUTPUT_H
 #define BRIM_CLI_OUTPUT_H
 
-#include "cli.h"
+#include "scratch.h"
 
 typedef struct output_file {
-    char *path; /* where any symbolic link leads */
-    char *bytes;
-    size_t size;
+    scratch_file draft; /* for the caller to fill, through its mapping or its link */
+    const char *path;
+    char *folder; /* that holds the file; NULL for a device or a pipe */
+    bool is_new;
+    int stream; /* the descriptor of a device or a pipe, or -1 */
 } output_file;
 
-/* Close it after a failure too. */
+/* Refuses now what could not be written later, and changes nothing. It borrows `path`, and must not
+ * be moved. Close it after a failure too. */
 bool output_open(const char *path, size_t size, output_file *out);
 
-/* With `keep`, puts the file in its place and says whether that worked. Without, removes it. */
+/* With `keep`, delivers the draft and says whether that worked. */
 bool output_close(output_file *self, bool keep);
 
 #endif

@@ -52,11 +52,23 @@ case_equation case_write_equation(const bench_case *self) {
     return equation;
 }
 
+static void print_quoted(const char *text, FILE *out) {
+    fputc('"', out);
+    for (; *text; text++) {
+        if (*text == '"')
+            fputc('"', out);
+        fputc(*text, out);
+    }
+    fputc('"', out);
+}
+
 void case_print(const bench_case *self, FILE *out) {
     /* Bare, such a name could be read as a comment, as quoted, or as a byte-order mark. */
-    const char *quote = strchr("#\"\xef", self->name[0]) ? "\"" : "";
-    fprintf(out, "%s%s%s\t%s\t%s", quote, self->name, quote, brim_type_name(self->type),
-            case_write_equation(self).text);
+    if (strchr("#\"\xef", self->name[0]))
+        print_quoted(self->name, out);
+    else
+        fputs(self->name, out);
+    fprintf(out, "\t%s\t%s", brim_type_name(self->type), case_write_equation(self).text);
     char separator = '\t';
     for (int label = 0; label < LETTER_CODES; label++) {
         if (self->extents[label]) {

@@ -1,6 +1,6 @@
 /* Reads the tab-separated tables of cases and of peers' times. Columns are found by their names. */
 #include "bench/case.h"
-#include "lines.h"
+#include "bench/rows.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -8,65 +8,13 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_COLUMNS = 64 };
 static const double MAX_CASE_BYTES = 0x1p50, MAX_CASE_FLOPS = 0x1p62;
-
-static char empty_cell[1];
-
-typedef struct row {
-    char *cells[MAX_COLUMNS];
-    int count;
-} row;
-
-/* Spreadsheets put quotes around a cell that holds a comma. */
-static char *unquote(char *cell) {
-    size_t length = strlen(cell);
-    if (length < 2 || cell[0] != '"' || cell[length - 1] != '"')
-        return cell;
-    cell[length - 1] = '\0';
-    return trim(cell + 1);
-}
-
-static bool next_row(lines *reader, row *out) {
-    char *line = lines_next(reader);
-    for (out->count = 0; line; out->count++) {
-        if (out->count == MAX_COLUMNS) {
-            lines_fail(reader, "the row is over the limit of %d columns", MAX_COLUMNS);
-            return false;
-        }
-        out->cells[out->count] =
-            out->count < reader->leading_tabs ? empty_cell : unquote(trim(strsep(&line, "\t")));
-    }
-    return out->count > 0;
-}
-
-/* The line was trimmed, so empty cells at its end are missing. */
-static char *cell_at(const row *from, int column) {
-    return column < from->count ? from->cells[column] : empty_cell;
-}
-
-/* Reads the header, and finds each of the `names`, which end with NULL. */
-static bool read_header(lines *reader, const char *const *names, row *header, int *columns) {
-    if (!next_row(reader, header)) {
-        if (!reader->failed)
-            lines_fail(reader, "the file ends before its header");
-        return false;
-    }
-    for (int i = 0; names[i]; i++) {
-        columns[i] = 0;
-        while (columns[i] < header->count && strcasecmp(header->cells[columns[i]], names[i]) != 0)
-            columns[i]++;
-        if (columns[i] == header->count) {
-            lines_fail(reader, "the header has no column \"%s\" (tabs separate columns)", names[i]);
-            return false;
-        }
-    }
-    return true;
-}
 
 static void read_name(lines *reader, const char *cell, bench_case *out) {
     if (*cell == '\0' || strlen(cell) > CASE_MAX_NAME)
         lines_fail(reader, "the name has %zu bytes, not 1 to %d", strlen(cell), CASE_MAX_NAME);
+    else if (strchr(cell, '\t'))
+        lines_fail(reader, "the name \"%s\" has a tab in it", cell);
     else
         snprintf(out->name, sizeof out->name, "%s", cell);
 }
@@ -148,17 +96,17 @@ bool read_case_table(const char *path, case_list *list) {
     int columns[COLUMN_COUNT];
     if (!lines_open(&reader, path))
         return false;
-    bool ok = read_header(&reader, names, &cells, columns);
-    while (ok && next_row(&reader, &cells)) {
+    bool ok = row_read_header(&reader, names, &cells, columns);
+    while (ok && row_next(&reader, &cells)) {
         bench_case next = {0};
-        read_name(&reader, cell_at(&cells, columns[NAME]), &next);
+        read_name(&reader, row_cell(&cells, columns[NAME]), &next);
         if (!reader.failed)
-            read_type(&reader, cell_at(&cells, columns[DTYPE]), &next);
+            read_type(&reader, row_cell(&cells, columns[DTYPE]), &next);
         if (!reader.failed)
-            read_equation(&reader, cell_at(&cells, columns[EQUATION]), &next);
-        read_extents(&reader, cell_at(&cells, columns[EXTENTS]), &next);
+            read_equation(&reader, row_cell(&cells, columns[EQUATION]), &next);
+        read_extents(&reader, row_cell(&cells, columns[EXTENTS]), &next);
         check_case(&reader, &next);
-        ok = !reader.failed && case_list_add(list, &next);
+        ok = reader.failed || case_list_add(list, &next);
     }
     return lines_close(&reader) && ok;
 }
@@ -202,21 +150,21 @@ static bool read_peers(const char *path, peer_row *peers, int count) {
     lines reader;
     row cells;
     int columns[COLUMN_COUNT];
-    bool is_peer[MAX_COLUMNS] = {false};
+    bool is_peer[ROW_MAX_COLUMNS] = {false};
     if (!lines_open(&reader, path))
         return false;
-    bool has_header = read_header(&reader, names, &cells, columns);
+    bool has_header = row_read_header(&reader, names, &cells, columns);
     for (int i = 0; has_header && i < cells.count; i++)
         is_peer[i] = i != columns[FLOOR] && names_a_time(cells.cells[i]);
-    while (has_header && next_row(&reader, &cells)) {
-        double floor_us = read_time(&reader, cell_at(&cells, columns[FLOOR])), best_us = 0;
+    while (has_header && row_next(&reader, &cells)) {
+        double floor_us = read_time(&reader, row_cell(&cells, columns[FLOOR])), best_us = 0;
         for (int i = 0; i < cells.count; i++) {
             double time = is_peer[i] ? read_time(&reader, cells.cells[i]) : 0;
             if (time > 0 && (best_us == 0 || time < best_us))
                 best_us = time;
         }
-        peer_row *named = find_peer(peers, count, cell_at(&cells, columns[NAME]));
-        if (named) {
+        peer_row *named = find_peer(peers, count, row_cell(&cells, columns[NAME]));
+        if (named && !reader.failed) {
             named->floor_us = floor_us;
             named->best_us = best_us;
         }

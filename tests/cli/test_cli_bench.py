@@ -1,5 +1,7 @@
 """`brim bench`, `brim info` and the program's own options."""
 
+import csv
+import io
 import math
 import os
 import re
@@ -129,6 +131,61 @@ def test_a_wrong_result_fails_and_is_not_timed(bench, damage):
 )
 def test_a_table_reads_the_same_however_it_was_saved(bench, table):
     assert bench("--list", table=table).stdout == TABLE
+
+
+def saved(text, quoting, padding=0):
+    """As a spreadsheet saves it, with rows of one length. A no-break space stands for a tab."""
+    rows = [[cell.replace("\xa0", "\t") for cell in line.split("\t")] for line in text.splitlines()]
+    width = max(map(len, rows)) + padding
+    file = io.StringIO()
+    for row in rows:
+        cells = row + [""] * (width - len(row))
+        if quoting == "all":
+            csv.writer(file, "excel-tab", quoting=csv.QUOTE_ALL).writerow(cells)
+        else:
+            quoted = ['"' + cell.replace('"', '""') + '"' for cell in cells]
+            both = zip(cells, quoted, strict=True)
+            file.write("\t".join(b if re.search('[,"\t]', a) else a for a, b in both) + "\r\n")
+    return file.getvalue()
+
+
+NOTES = '# a note, with a comma\n# a "quoted" one\n\n# two, cells\tof notes\n\t# one, indented\n'
+
+
+@pytest.mark.parametrize("padding", [0, 100])
+@pytest.mark.parametrize("quoting", ["needed", "all"])
+def test_a_spreadsheets_table_reads_as_the_clean_one(bench, quoting, padding):
+    table, peers = (text.replace("wide", 'a "wide", one') for text in (TABLE, PEERS))
+    noted_table, noted_peers = (NOTES + text.replace("\n", "\n" + NOTES) for text in (table, peers))
+    assert bench("--list", table=noted_table, peers=noted_peers).stdout == table
+    saved_table, saved_peers = (
+        saved(text, quoting, padding) for text in (noted_table, noted_peers)
+    )
+    assert bench("--list", table=saved_table, peers=peers).stdout == table
+    (row,) = rows_of(bench("--only", "wide", table=table, peers=saved_peers).stdout)
+    assert float(row["vs_best_peer"]) == pytest.approx(4 * float(row["floor_share"]), rel=0.02)
+
+    with_tabs = "".join(f"a\xa0remark\t{line}\n" for line in TABLE.splitlines())
+    assert bench("--list", table=saved(with_tabs, quoting, padding)).stdout == TABLE
+
+
+def test_quotes_that_are_no_spreadsheets_keep_their_meaning(bench):
+    rest = "\tf64\ti->i\ti=2"
+    table = f'"#"\t"\t"\t{HEADER}' + "".join(
+        f'1\t"\t"\t{name}{rest}\t"\n' for name in ['"#1"', '""x""', '"y', 'z"']
+    )
+    listed = bench("--list", table=table, peers="").stdout
+    names = [row[0] for row in csv.reader(listed.splitlines(), "excel-tab")]
+    assert names == ["name", "#1", '"x"', '"y', 'z"']
+    assert bench("--list", table=listed, peers="").stdout == listed
+
+
+def test_what_a_spreadsheet_made_ambiguous_is_explained(bench):
+    assert "must start with #" in bench(table="A title\t\t\n" + TABLE, status=1).stderr
+    for table in ['"# two\nlines"\n' + TABLE, TABLE + 'x\tf64\ti->i\ti=2\t"two\nlines"']:
+        assert "cannot hold a line break" in bench(table=table, status=1).stderr
+    assert "has a tab" in bench(table=TABLE.replace("wide", '"wi\tde"'), status=1).stderr
+    assert '"f128"' in bench(table='"# a, b"\n' + TABLE.replace("c128", "f128"), status=1).stderr
 
 
 @pytest.mark.parametrize(

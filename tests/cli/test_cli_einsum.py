@@ -240,7 +240,7 @@ def test_bad_paths_and_arguments(brim):
     for source, target, phrase in [
         ("absent.npy", "out", "absent.npy: No such file"),
         ("pipe", "out", "not a regular file"),
-        ("a.npy", "pipe", "not a regular file"),
+        ("a.npy", ".", "Is a directory"),
         ("a.npy", "absent/out", "absent/out: No such file"),
     ]:
         assert phrase in brim("einsum", "i", source, "-o", target, status=1).stderr

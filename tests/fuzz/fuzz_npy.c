@@ -3,6 +3,7 @@
 #include "fuzz/fuzz.h"
 #include "npy.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void check_elements(const npy_array *array) {
@@ -16,7 +17,8 @@ static void check_elements(const npy_array *array) {
         last += (size_t)(layout->extents[mode] - 1) * (size_t)layout->strides[mode];
     }
     const char *end = first + (last + 1) * size;
-    REQUIRE(array->converted || end <= (char *)array->mapping + array->mapping_size);
+    REQUIRE(end <= (array->converted_size ? first + array->converted_size
+                                          : array->file.bytes + array->file.size));
     (void)*(const volatile char *)(end - 1);
 }
 
@@ -36,7 +38,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     npy_array array;
     if (npy_open(fuzz_file(data, size), &array)) {
         REQUIRE(has_header);
+        void *converted = array.converted_size ? malloc(array.converted_size) : NULL;
+        if (converted)
+            npy_convert(&array, converted);
         check_elements(&array);
+        free(converted);
         check_written_header(&array.tensor.layout);
     }
     npy_close(&array);

@@ -1,7 +1,7 @@
 /* Any bytes as an allocation trace. It must read the same as Windows saves it. What is accepted
  * frees each block once, and peaks where it says. */
 #include "fuzz/fuzz.h"
-#include "replay_trace.h"
+#include "replay/trace.h"
 
 #include <stdlib.h>
 

@@ -83,6 +83,22 @@ def test_a_file_reads_however_it_was_saved(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        '"# a note, with a ""comma"""\t\t\r\na\t1\t100\r\n\t\t\r\na\t2\t50\r\nf\t1\t\r\n',
+        '"# a note"\t""\t""\n"a"\t"1"\t"100"\n""\t""\t""\n"a"\t2\t50\n"f"\t"1"\t""\n',
+        '"# a note"\n"a 1 100"\n""\n"a 2 50"\n"f 1"\n',
+        "a\t1\t100.0\na\t2\t50.0\nf\t1\t\n",
+    ],
+    ids=["padded", "quoted cells", "quoted lines", "data frame"],
+)
+def test_a_spreadsheets_trace_reads_as_the_clean_one(tmp_path, text):
+    (tmp_path / "saved.trace").write_bytes(text.encode())
+    [row] = rows(replay(tmp_path / "saved.trace", device="cpu"))
+    assert row["peak_live"] == "150"
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("a 1 5", "block 1 is allocated while it is still live"),
@@ -90,6 +106,7 @@ def test_a_file_reads_however_it_was_saved(tmp_path):
         ("a 2", "`a ID BYTES` or `f ID`"),
         ("f 1 1", "`a ID BYTES` or `f ID`"),
         ("a x 1", 'the ID "x"'),
+        ("a 2 1.000", 'the size "1.000"'),
         ("a 2 -1", 'the size "-1"'),
         ("a 2 18446744073709551615", 'the size "18446744073709551615"'),
         ("a 2 9223372036854775807", "more than 2^63 - 1 bytes"),

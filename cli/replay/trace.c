@@ -1,4 +1,4 @@
-#include "replay_trace.h"
+#include "replay/trace.h"
 
 #include "cli.h"
 #include "lines.h"
@@ -74,22 +74,34 @@ static bool add_free(trace_reader *reader, named_block *block) {
     return append(reader, (trace_step){.slot = block->step.slot, .frees = true});
 }
 
+/* A data frame saves 5 as 5.0 if its column has empty cells. Longer endings stay refused: 1.000 may
+ * be a thousand, and 1.23457E+11 has lost digits. */
+static bool parse_count(char *word, int64_t *value) {
+    char *point = strchr(word, '.');
+    if (point && strcmp(point, ".0") == 0)
+        *point = '\0';
+    return parse_integer(word, 0, INT64_MAX, value);
+}
+
 /* A bad line makes the file fail, and is no failure of this function. */
 static bool read_step(trace_reader *reader, char *line) {
-    const char *words[4] = {0};
+    char *words[4] = {0};
     int count = 0;
-    while (count < 4 && (words[count] = strtok_r(line, " \t", &line)))
+    /* A spreadsheet may have put quotes around words, whole lines and comments. */
+    while (count < 4 && (words[count] = strtok_r(line, " \t\"", &line)))
         count++;
+    if (count == 0 || *words[0] == '#')
+        return true;
     bool allocates = count == 3 && strcmp(words[0], "a") == 0;
     bool frees = count == 2 && strcmp(words[0], "f") == 0;
     named_block key = {0};
     int64_t bytes = 0;
     if (!allocates && !frees) {
         lines_fail(&reader->file, "a line must be `a ID BYTES` or `f ID`");
-    } else if (!parse_integer(words[1], 0, INT64_MAX, &key.id)) {
+    } else if (!parse_count(words[1], &key.id)) {
         lines_fail(&reader->file, "the ID \"%s\" is not a whole number from 0 to 2^63 - 1",
                    words[1]);
-    } else if (allocates && !parse_integer(words[2], 0, INT64_MAX, &bytes)) {
+    } else if (allocates && !parse_count(words[2], &bytes)) {
         lines_fail(&reader->file, "the size \"%s\" is not a whole number from 0 to 2^63 - 1",
                    words[2]);
     } else if ((size_t)bytes > INT64_MAX - reader->live_bytes) {

@@ -1,6 +1,7 @@
 /* `brim replay`: runs allocation traces against a fresh pool each, and reports waste and time. */
 #include "cli.h"
-#include "replay_trace.h"
+#include "output.h"
+#include "replay/trace.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -15,6 +16,7 @@ enum { PASSES = 4, FIRST_WARM_PASS = 2 };
 
 typedef struct replay_options {
     const char *device, *snapshot;
+    output_file snapshot_file;
     double limit_ratio; /* 0 for no limit */
     bool own_stream;
 } replay_options;
@@ -73,11 +75,12 @@ static bool time_passes(const char *path, const trace *steps, brim_pool *pool, b
 }
 
 /* Enough for one pass in which a block has a few pieces on average. */
-static bool write_snapshot(const char *path, const trace *steps, brim_pool *pool,
+static bool write_snapshot(const output_file *file, const trace *steps, brim_pool *pool,
                            brim_stream *stream, void **pointers) {
     return succeeded(brim_pool_record(pool, 16 * steps->count + 4096)) &&
            succeeded(run_pass(steps, pool, stream, pointers)) &&
-           succeeded(brim_pool_write_snapshot(pool, path));
+           (brim_pool_write_snapshot(pool, file->draft.link) == BRIM_OK ||
+            complain("the snapshot for %s: %s", file->path, brim_last_error()));
 }
 
 static size_t limit_for(const trace *steps, double ratio) {
@@ -97,7 +100,8 @@ static bool measure(const replay_options *options, const char *path, const trace
     brim_pool *pool = brim_device_pool(device);
     ok = ok && succeeded(brim_pool_set_limit(pool, limit_for(steps, options->limit_ratio))) &&
          time_passes(path, steps, pool, stream, pointers, result) &&
-         (!options->snapshot || write_snapshot(options->snapshot, steps, pool, stream, pointers));
+         (!options->snapshot ||
+          write_snapshot(&options->snapshot_file, steps, pool, stream, pointers));
     ok = succeeded(brim_stream_destroy(stream)) && ok;
     ok = succeeded(brim_context_destroy(context)) && ok;
     free(pointers);
@@ -173,11 +177,18 @@ static int run_replay(int argc, char **argv) {
         !succeeded(brim_device_query(device, &info)))
         return EXIT_FAILURE;
 
+    if (options.snapshot && !output_open(options.snapshot, 0, &options.snapshot_file)) {
+        output_close(&options.snapshot_file, false);
+        return EXIT_FAILURE;
+    }
     puts("trace\tpeak_live\tpeak_reserved\tfirst_ms\twarm_ns\twaste\tfirst_calls\twarm_calls");
     replay_totals totals = {0};
     for (int i = optind; i < argc; i++)
         replay(&options, argv[i], &totals);
-    if (totals.traces < argc - optind)
+    bool ok = totals.traces == argc - optind;
+    if (options.snapshot)
+        ok = output_close(&options.snapshot_file, ok);
+    if (!ok)
         return EXIT_FAILURE;
     printf("# %s, %s: geometric means: waste %.4f, warm %.1f ns; first passes %.1f ms in all\n",
            info.name, info.model, exp(totals.log_waste / totals.traces),

@@ -1,0 +1,34 @@
+/* The input files of `brim einsum`, with a copy of each that Brim cannot read where it lies. */
+#ifndef BRIM_CLI_INPUTS_H
+#define BRIM_CLI_INPUTS_H
+
+#include "npy.h"
+#include "scratch.h"
+
+typedef struct input_set {
+    int count;
+    npy_array *arrays;
+    brim_layout *layouts;
+    brim_data *data;
+    int *originals;        /* for each that needs a copy, the first input of the same file */
+    size_t converted_size; /* of all the copies */
+    void *memory;          /* has them if they are small, */
+    scratch_file scratch;  /* and this if not */
+} input_set;
+
+/* Reads only the headers. It borrows `paths`, and must not be moved. Close it after a failure too.
+ */
+bool inputs_open(int count, char *const *paths, input_set *out);
+
+/* Gives the copies their addresses in `converted_size` bytes, and writes nothing there. */
+void inputs_place(input_set *self, char *place);
+
+/* Makes the copies. Large ones go to a file, in `folder` if that is not NULL and can serve. */
+bool inputs_convert(input_set *self, const char *folder);
+
+bool inputs_check_unchanged(const input_set *self);
+
+/* It may be called twice. */
+void inputs_close(input_set *self);
+
+#endif
