@@ -45,6 +45,7 @@ static void a_contraction_of_host_data_is_counted(void) {
     CHECK_OK(brim_einsum("ij->i", 1, &input, &output, &options, NULL));
     brim_statistics first = statistics_of(gpu);
     CHECK(first.uploaded == sizeof matrix && first.downloaded == sizeof sums);
+    options.memory_limit = 1 << 30; /* makes another plan, which asks for the same kernel */
     CHECK_OK(brim_einsum("ij->i", 1, &input, &output, &options, NULL));
     CHECK(statistics_of(gpu).compiles == first.compiles &&
           statistics_of(gpu).cache_hits > first.cache_hits);

@@ -212,6 +212,18 @@ static void *multiply_at_random(void *number) {
     return NULL;
 }
 
+static void multiply_in_child(const brim_plan_options *on_cpu) {
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        multiply(0, on_cpu);
+        _exit(0);
+    }
+    int status;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child);
+    CHECK_EQUAL(status, 0);
+}
+
 /* Half of the calls are for four shapes, while the rest keep evicting. */
 static void threads_share_the_cache_and_a_child_inherits_it(void) {
     open_context();
@@ -221,19 +233,12 @@ static void threads_share_the_cache_and_a_child_inherits_it(void) {
     pthread_t threads[THREADS];
     for (uintptr_t i = 0; i < THREADS; i++)
         CHECK(pthread_create(&threads[i], NULL, multiply_at_random, (void *)i) == 0);
-    /* A sanitizer's own allocator may be locked at a fork. */
-    for (int i = 0; i < 20 && !__sanitizer_get_current_allocated_bytes; i++) {
-        pid_t child = fork();
-        if (child == 0) {
-            alarm(60);
-            multiply(0, &on_cpu);
-            _exit(0);
-        }
-        int status;
-        CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
-    }
+    /* A fork can leave a sanitizer's allocator locked, or the loader while a GPU's threads load. */
+    for (int i = 0; i < 20 && on("cpu") && !__sanitizer_get_current_allocated_bytes; i++)
+        multiply_in_child(&on_cpu);
     for (int i = 0; i < THREADS; i++)
         CHECK(pthread_join(threads[i], NULL) == 0);
+    multiply_in_child(&on_cpu);
     cycle(0, 4);
     cycle(0, 4);
     CHECK(cycle(0, 4) < 4);
