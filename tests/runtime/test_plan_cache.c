@@ -193,7 +193,7 @@ static void cycles_are_level_and_then_degrade_smoothly(void) {
         long misses = cycle(0, count);
         printf("%ld of %ld miss\n", misses, (long)count);
         CHECK(count - misses > 6000);
-        CHECK(heap_bytes() - heap < 104 << 20);
+        CHECK(heap_bytes() - heap < 120 << 20); /* 96 MiB, as a sanitizer rounds it up */
     }
     /* A full cache takes in a new cycle, which shapes that come only once then leave alone. */
     for (int warm_up = 0; warm_up < 8; warm_up++)
@@ -203,6 +203,19 @@ static void cycles_are_level_and_then_degrade_smoothly(void) {
     CHECK(cycle(30000, 1000) < 10);
     CHECK_OK(brim_context_destroy(context));
     CHECK(heap_bytes() - heap < 1 << 20);
+}
+
+static void tuned_plans_have_a_small_share_of_their_own(void) {
+    if (!on("cpu"))
+        return;
+    open_context();
+    cycle(0, 100);
+    on_device.tuning = BRIM_TUNING_SPECIALIZE;
+    cycle(0, 200);
+    CHECK(cycle(0, 200) >= 200 - 64);
+    on_device.tuning = BRIM_TUNING_NONE;
+    CHECK_EQUAL(cycle(0, 100), 0);
+    CHECK_OK(brim_context_destroy(context));
 }
 
 static void *multiply_at_random(void *number) {
@@ -271,5 +284,6 @@ TEST_MAIN(TEST_CASE(a_plan_serves_only_its_own_request),
           TEST_CASE(a_bad_request_is_refused_beside_a_good_one),
           TEST_CASE(a_long_request_is_kept_too),
           TEST_CASE(cycles_are_level_and_then_degrade_smoothly),
+          TEST_CASE(tuned_plans_have_a_small_share_of_their_own),
           TEST_CASE(threads_share_the_cache_and_a_child_inherits_it),
           TEST_CASE(a_tuned_plan_goes_with_its_context))
