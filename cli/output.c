@@ -64,30 +64,36 @@ static int flush(int file) {
     return fdatasync(file) == 0 || errno == EINVAL ? 0 : errno;
 }
 
-static int write_all(int descriptor, const char *bytes, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t written = write(descriptor, bytes + done, size - done);
+/* Carries on from *done. */
+static int write_all(int descriptor, const char *bytes, size_t size, size_t *done) {
+    while (*done < size) {
+        ssize_t written = write(descriptor, bytes + *done, size - *done);
         if (written <= 0)
             return written < 0 ? errno : ENOSPC;
-        done += (size_t)written;
+        *done += (size_t)written;
     }
     return 0;
 }
 
-/* Moves a range of the draft to the descriptor's position, and returns an errno. The draft gives up
- * its blocks on the way, so the disk need not hold the result twice. */
+static bool discard_range(int draft, off_t start, off_t end) {
+    return fallocate(draft, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start, end - start) == 0;
+}
+
+/* Moves a range of the draft to the descriptor's position, and returns an errno. On a full disk the
+ * draft gives up what has been read, so the disk need not hold the result twice. */
 static int move_range(int draft, off_t start, off_t end, int to) {
     static char chunk[CHUNK_BYTES];
     for (off_t at = start; at < end;) {
-        off_t room = CHUNK_BYTES - at % CHUNK_BYTES;
-        ssize_t size = pread(draft, chunk, (size_t)(end - at < room ? end - at : room), at);
+        ssize_t size = pread(draft, chunk, end - at < CHUNK_BYTES ? end - at : CHUNK_BYTES, at);
         if (size <= 0)
             return size < 0 ? errno : EIO;
-        fallocate(draft, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at, size);
-        int error = write_all(to, chunk, (size_t)size);
+        at += size;
+        size_t done = 0;
+        int error = write_all(to, chunk, (size_t)size, &done);
+        if ((error == ENOSPC || error == EDQUOT) && discard_range(draft, start, at))
+            error = write_all(to, chunk, (size_t)size, &done);
         if (error != 0)
             return error;
-        at += size;
     }
     return 0;
 }
@@ -97,13 +103,17 @@ static int move_into_place(int draft, off_t start, off_t end, int file) {
     return error != 0 || start == end ? error : flush(file);
 }
 
-/* Does all that needs new blocks: the bytes past the old end, and any holes before it. If that
- * fails, the file is as it was. */
+static int fill_holes(int file, off_t size) {
+    return size == 0 || fallocate(file, 0, 0, size) == 0 || errno == EOPNOTSUPP ? 0 : errno;
+}
+
+/* Does all that needs new blocks: any holes before the old end, and the bytes past it. If that
+ * fails, the file reads as it did. */
 static int extend(int draft, off_t size, int file, off_t old_size) {
     off_t shared = size < old_size ? size : old_size;
-    int error = move_into_place(draft, shared, size, file);
-    if (error == 0 && shared > 0 && fallocate(file, 0, 0, shared) != 0 && errno != EOPNOTSUPP)
-        error = errno;
+    int error = fill_holes(file, shared);
+    if (error == 0)
+        error = move_into_place(draft, shared, size, file);
     return error != 0 && ftruncate(file, old_size) != 0 ? errno : error;
 }
 

@@ -296,6 +296,7 @@ def test_an_input_may_be_replaced_by_another_file_during_the_run(brim, hooked):
         ("4M", "", "new", 1),
         ("4M", "", "old", 1),
         ("10M", "", "old", 0),
+        ("10M", "cat /dev/zero > disk/filler 2> /dev/null", "old", 1),
         ("10M", "cat /dev/zero > disk/filler 2> /dev/null", "new", 0),
     ],
 )
@@ -317,7 +318,7 @@ def test_a_full_disk_costs_no_old_output(program, hooked, size, before, target, 
         assert is_result(f"left/{target}")
     else:
         assert f"disk/{target}: No space left".encode() in ran.stderr
-        assert os.listdir("left") == ["old"]
+        assert set(os.listdir("left")) - {"filler"} == {"old"}
         assert Path("left/old").read_text() == "old\n"
 
 
