@@ -28,6 +28,8 @@ brim_status builtin_kernel_get(brim_device *device, const char *source, const ch
     kernel_recipe recipe = {.title = entry, .text = whole, .entry = entry};
     brim_status status = kernel_cache_add(device, &key, &recipe, function);
     free(whole);
+    if (status == BRIM_OK)
+        (*function)->is_kept = true;
     return status;
 }
 

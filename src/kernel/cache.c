@@ -156,7 +156,7 @@ brim_status kernel_cache_release(kernel_function *function) {
     brim_device *device = function->device;
     if (device_is_inherited(device))
         return device_usable(device);
-    if (function->was_captured)
+    if (function->is_kept)
         return BRIM_OK;
     kernel_cache *cache = device->kernels;
     cache_entry *entry = (cache_entry *)function;

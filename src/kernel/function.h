@@ -13,10 +13,10 @@ typedef struct kernel_function {
     CUfunction handle;
     kernel_parameter *parameters;
     int parameter_count;
-    int max_threads;          /* in a block */
-    int static_shared;        /* bytes */
-    atomic_int best_threads;  /* for forall; 0 until that is first used */
-    atomic_bool was_captured; /* a graph may hold it, so it stays as long as the device */
+    int max_threads;         /* in a block */
+    int static_shared;       /* bytes */
+    atomic_int best_threads; /* for forall; 0 until that is first used */
+    atomic_bool is_kept;     /* as long as the device: nobody releases it, or a graph may hold it */
 } kernel_function;
 
 /* Fills a zeroed function. This may be called during a capture. */

@@ -193,11 +193,6 @@ static brim_status queue(brim_kernel *kernel, kernel_function *function,
     if (!config)
         TRY(launch_config_for_all(function, n, &sized));
     TRY(arguments_check_reach(list, kernel->device, &kernel->reachable));
-    int capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    if (stream->handle != CU_STREAM_LEGACY)
-        TRY(DRIVER(kernel->device, cuStreamIsCapturing, stream->handle, &capture));
-    if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
-        function->was_captured = true;
     trace_span *span;
     TRY(trace_begin(stream, &span));
     brim_status status =

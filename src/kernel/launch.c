@@ -70,10 +70,15 @@ static brim_status check_config(const kernel_function *function, const brim_laun
     return BRIM_OK;
 }
 
-brim_status launch_function(const kernel_function *function, const brim_launch_config *config,
+brim_status launch_function(kernel_function *function, const brim_launch_config *config,
                             void **parameters, brim_stream *stream) {
     unsigned grid[3], block[3];
     TRY(check_config(function, config, grid, block));
+    bool captured = false;
+    if (!function->is_kept)
+        TRY(stream_is_captured(stream, &captured));
+    if (captured)
+        function->is_kept = true;
     return DRIVER(function->device, cuLaunchKernel, function->handle, grid[0], grid[1], grid[2],
                   block[0], block[1], block[2], (unsigned)config->shared_bytes, stream->handle,
                   parameters, NULL);

@@ -8,7 +8,7 @@
 brim_status launch_require_config(const char *title, const brim_launch_config *config);
 
 /* Checks the configuration and queues the kernel. The context must be current. */
-brim_status launch_function(const kernel_function *function, const brim_launch_config *config,
+brim_status launch_function(kernel_function *function, const brim_launch_config *config,
                             void **parameters, brim_stream *stream);
 
 /* A configuration of at least n threads, by occupancy. The context must be current. */
