@@ -1,5 +1,5 @@
 /* cuBLAS's strided batched GEMM: its checks when it is called, and a plain product in stream order.
- * Sums are made in double precision, whatever the compute type. */
+ * Sums are made in double precision, but the compute type may have the inputs rounded. */
 #include "base/integer.h"
 #include "driver/capture.h"
 #include "driver/device.h"
@@ -29,10 +29,13 @@ typedef struct matrix {
     int64_t rows, columns, leading, stride; /* as stored */
 } matrix;
 
+typedef enum input_rounding { ROUND_NOTHING, ROUND_TO_F32, ROUND_TO_TF32 } input_rounding;
+
 typedef struct gemm {
     matrix a, b, c;
     int64_t k, batch;
     int compute;
+    input_rounding rounding;
     number alpha, beta;
     span workspace;
 } gemm;
@@ -110,6 +113,27 @@ static char *open_column(device *gpu, const matrix *operand, int64_t item, int64
     return gpu->fault ? NULL : (char *)address;
 }
 
+static bool is_switched_on(const char *variable) {
+    const char *value = getenv(variable);
+    return value && strcmp(value, "1") == 0;
+}
+
+/* As in cuBLAS, the environment lowers the precision of a type that is not pedantic. f32 stands for
+ * its emulation of f64, at the worst. */
+static input_rounding rounding_for(int compute) {
+    if (compute == CUBLAS_COMPUTE_32F_FAST_TF32 ||
+        (compute == CUBLAS_COMPUTE_32F && is_switched_on("NVIDIA_TF32_OVERRIDE")))
+        return ROUND_TO_TF32;
+    if (compute == CUBLAS_COMPUTE_64F && is_switched_on("CUBLAS_EMULATE_DOUBLE_PRECISION"))
+        return ROUND_TO_F32;
+    return ROUND_NOTHING;
+}
+
+static float rounded(double value, input_rounding rounding) {
+    return rounding == ROUND_TO_TF32 ? float_shorten((float)value, TF32_DROPPED_BITS)
+                                     : (float)value;
+}
+
 /* Reads A or B so that K runs fastest. */
 static bool pack(device *gpu, const gemm *job, const matrix *operand, int64_t item, number *to) {
     bool rows_are_k = (operand == &job->b) == (operand->operation == CUBLAS_OP_N);
@@ -121,9 +145,9 @@ static bool pack(device *gpu, const gemm *job, const matrix *operand, int64_t it
             number value = load(from + row * type_bytes(operand->type), operand->type);
             if (operand->operation == CUBLAS_OP_C)
                 value.imaginary = -value.imaginary;
-            if (job->compute == CUBLAS_COMPUTE_32F_FAST_TF32)
-                value = (number){float_shorten((float)value.real, TF32_DROPPED_BITS),
-                                 float_shorten((float)value.imaginary, TF32_DROPPED_BITS)};
+            if (job->rounding != ROUND_NOTHING)
+                value = (number){rounded(value.real, job->rounding),
+                                 rounded(value.imaginary, job->rounding)};
             to[rows_are_k ? column * job->k + row : row * job->k + column] = value;
         }
     }
@@ -182,9 +206,10 @@ static bool types_supported(const gemm *job) {
     bool single = in == CUDA_R_32F || in == CUDA_C_32F;
     if (job->b.type != in)
         return false;
-    if (job->compute == CUBLAS_COMPUTE_64F)
+    if (job->compute == CUBLAS_COMPUTE_64F || job->compute == CUBLAS_COMPUTE_64F_PEDANTIC)
         return out == in && (in == CUDA_R_64F || in == CUDA_C_64F);
-    if (job->compute != CUBLAS_COMPUTE_32F && job->compute != CUBLAS_COMPUTE_32F_FAST_TF32)
+    if (job->compute != CUBLAS_COMPUTE_32F && job->compute != CUBLAS_COMPUTE_32F_PEDANTIC &&
+        job->compute != CUBLAS_COMPUTE_32F_FAST_TF32)
         return false;
     if (in == CUDA_R_16BF && sim.options.architecture < 80)
         return false;
@@ -237,6 +262,7 @@ int cublasGemmStridedBatchedEx(cublasHandle_t handle, int op_a, int op_b, int m,
                 .k = k,
                 .batch = batch,
                 .compute = compute,
+                .rounding = rounding_for(compute),
                 .workspace = library->workspace};
     RETURN_IF_ERROR(check_operand(&job.a));
     RETURN_IF_ERROR(check_operand(&job.b));

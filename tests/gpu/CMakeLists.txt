@@ -6,6 +6,12 @@ brim_test(without_cublas SOURCES ../contract/target.c LIBRARIES trials DEVICES s
 target_link_options(test_without_cublas PRIVATE -Wl,--wrap=platform_gemm)
 brim_test(kernels_compile)
 
+# cuBLAS may read these only as it starts.
+brim_test(gemm_precision SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
+set_property(TEST gemm_precision.sim gemm_precision.cuda APPEND PROPERTY ENVIRONMENT
+             NVIDIA_TF32_OVERRIDE=1 CUBLAS_EMULATE_DOUBLE_PRECISION=1 CUBLAS_EMULATION_STRATEGY=eager
+             CUBLAS_FIXEDPOINT_EMULATION_MANTISSA_BIT_COUNT=23)
+
 # Without asynchronous copies or tensor cores, as on sm_75.
 add_test(NAME oldest_gpu.sim COMMAND test_contract_random sim every_strategy_agrees_with_the_reference)
 set_tests_properties(oldest_gpu.sim PROPERTIES ENVIRONMENT

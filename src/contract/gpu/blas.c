@@ -5,6 +5,8 @@
 
 #include <brim/pool.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
 
 struct blas {
     pthread_mutex_t lock;
@@ -12,11 +14,21 @@ struct blas {
     cublasHandle_t handle;
 };
 
+/* cuBLAS may read the variable once and remember it, so this remembers too. */
+static bool environment_emulates_f64(void) {
+    static atomic_bool seen;
+    const char *value = seen ? NULL : getenv("CUBLAS_EMULATE_DOUBLE_PRECISION");
+    if (value && strcmp(value, "0") != 0)
+        seen = true;
+    return seen;
+}
+
 brim_status blas_attach(brim_device *device) {
     device->blas = host_calloc(1, sizeof *device->blas);
     if (!device->blas)
         return BRIM_ERROR_OUT_OF_MEMORY;
     pthread_mutex_init(&device->blas->lock, NULL);
+    environment_emulates_f64();
     return BRIM_OK;
 }
 
@@ -86,7 +98,7 @@ size_t blas_workspace_bytes(const brim_device *device) {
 
 brim_status blas_acquire(brim_stream *stream, blas_use *use) {
     brim_device *device = stream->device;
-    *use = (blas_use){.stream = stream};
+    *use = (blas_use){.stream = stream, .may_emulate_f64 = environment_emulates_f64()};
     TRY(device_gemm(device, &use->gemm));
     size_t workspace_bytes = blas_workspace_bytes(device);
     TRY(brim_alloc(device->pool, workspace_bytes, stream, &use->workspace));

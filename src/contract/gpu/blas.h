@@ -13,6 +13,7 @@ typedef struct blas_use {
     cublasHandle_t handle;
     brim_stream *stream;
     void *workspace;
+    bool may_emulate_f64; /* the environment has asked cuBLAS to, at some time */
 } blas_use;
 
 /* Takes the handle for this thread, on a stream whose context is current. */

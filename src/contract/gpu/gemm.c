@@ -239,6 +239,17 @@ static blas_scalar blas_scalar_of(brim_type compute, brim_scalar value) {
     return (blas_scalar){.narrow = {(float)value.real, (float)value.imag}};
 }
 
+/* The environment can lower the precision of any but a pedantic type. That is free for f32 inputs,
+ * but slows f64 by a fifth. It would slow 16-bit inputs twentyfold, and they have no bits to lose.
+ */
+static int compute_type(const gemm_shape *shape, const blas_use *use) {
+    if (type_is_double(shape->compute))
+        return use->may_emulate_f64 ? CUBLAS_COMPUTE_64F_PEDANTIC : CUBLAS_COMPUTE_64F;
+    if (shape->input_type != shape->compute)
+        return CUBLAS_COMPUTE_32F;
+    return shape->allow_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC;
+}
+
 static brim_status call_gemm(const gemm_shape *shape, const blas_use *use,
                              const step_arguments *arguments, int64_t call) {
     const char *a = arguments->data[shape->swap], *b = arguments->data[!shape->swap];
@@ -256,10 +267,6 @@ static brim_status call_gemm(const gemm_shape *shape, const blas_use *use,
     blas_scalar alpha = blas_scalar_of(shape->compute, arguments->alpha);
     blas_scalar beta =
         blas_scalar_of(shape->compute, continues_sum ? (brim_scalar){1, 0} : arguments->beta);
-    bool tf32 = shape->allow_tf32 && shape->input_type == shape->compute;
-    int compute = type_is_double(shape->compute) ? CUBLAS_COMPUTE_64F
-                  : tf32                         ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                 : CUBLAS_COMPUTE_32F;
     const int64_t *leading = shape->leading, *next = shape->batch.stride;
     int input = cuda_type(shape->input_type);
     int result = use->gemm->cublasGemmStridedBatchedEx(
@@ -267,7 +274,7 @@ static brim_status call_gemm(const gemm_shape *shape, const blas_use *use,
         (int)shape->n.extent, (int)shape->k.extent, &alpha, a, input, (int)leading[OPERAND_A],
         next[OPERAND_A], b, input, (int)leading[OPERAND_B], next[OPERAND_B], &beta, d,
         cuda_type(shape->output_type), (int)leading[OPERAND_D], next[OPERAND_D],
-        (int)shape->batch.extent, compute, CUBLAS_GEMM_DEFAULT);
+        (int)shape->batch.extent, compute_type(shape, use), CUBLAS_GEMM_DEFAULT);
     return blas_check(use, result, "cublasGemmStridedBatchedEx");
 }
 
