@@ -270,7 +270,8 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
     sweep self = {
         .plan = plan,
         .data = {data[plan->swapped], data[!plan->swapped], data[OPERAND_C], data[OPERAND_D]},
-        .alpha = p->input_count > 0 ? arguments->alpha : (brim_scalar){1, 0},
+        /* With no inputs the kernel's sum is -0, which leaves C as it is. A D of zeros is +0. */
+        .alpha = p->input_count > 0 ? arguments->alpha : (brim_scalar){data[OPERAND_C] ? 1 : -1, 0},
         .beta = arguments->beta,
         .progress = arguments->progress};
     self.only_copies =

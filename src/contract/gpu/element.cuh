@@ -78,6 +78,20 @@ __device__ inline Complex<Real> multiply_add(Complex<Real> a, Complex<Real> b, C
             multiply_add(a.imag, b.real, multiply_add(a.real, b.imag, sum.imag))};
 }
 
+// As multiply_add(), but a real factor scales each part alone, so that an infinite one does not
+// spoil the other.
+template <class Value> __device__ inline Value scale_add(Value by, Value x, Value sum) {
+    if constexpr (Element<Value>::is_complex) {
+        sum = {multiply_add(by.real, x.real, sum.real), multiply_add(by.real, x.imag, sum.imag)};
+        if (by.imag != 0)
+            sum = {multiply_add(-by.imag, x.imag, sum.real),
+                   multiply_add(by.imag, x.real, sum.imag)};
+        return sum;
+    } else {
+        return multiply_add(by, x, sum);
+    }
+}
+
 // These two need only the alignment that C gives the type.
 template <class Value> __device__ inline Value load_any(const char *from, int type) {
     const float *narrow = (const float *)from;
@@ -138,17 +152,16 @@ template <class Value> struct Scaling {
 
     __device__ Value operator()(Value sum) const {
         sum = conjugate_if(sum, conjugate);
-        // A complex product with 1 would turn an infinity into a NaN.
         if (Element<Value>::is_complex && !scaled)
             return sum;
-        return multiply_add(alpha, sum, empty_sum<Value>());
+        return scale_add(alpha, sum, empty_sum<Value>());
     }
 };
 
 template <class Value>
 __device__ inline Value plus_beta_times(const output_parameters &out, Value scaled, Value c) {
-    return multiply_add(scalar<Value>(out.beta, out.narrow_beta), conjugate_if(c, out.conjugate_c),
-                        scaled);
+    return scale_add(scalar<Value>(out.beta, out.narrow_beta), conjugate_if(c, out.conjugate_c),
+                     scaled);
 }
 
 // Writes one element of D from its sum, whatever the types of C and D. Offsets are in bytes.

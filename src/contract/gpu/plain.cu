@@ -67,7 +67,7 @@ __global__ void __launch_bounds__(PLAIN_THREADS)
          first += gridDim.x * per_block) {
         unsigned long long index = first + (threadIdx.x >> p.log_lanes);
         long long offset[4] = {};
-        Value sum = make_value<Value>(0.0f, 0.0f);
+        Value sum = p.output.c ? empty_sum<Value>() : make_value<Value>(0.0f, 0.0f);
         if (index < p.outputs) {
             add_offsets<4>(parameters.modes, p.output_modes, index, offset);
             if (p.input[0])

@@ -146,7 +146,7 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool scatt
     UNROLLED for (int j = 0; j < width; j++) {
         b[j] = opaque(at->b + columns[j]);
         UNROLLED for (int i = 0; i < height; i++) {
-            sums[j][i] = splat(0);
+            sums[j][i] = empty_sum();
         }
     }
 

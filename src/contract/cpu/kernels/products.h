@@ -44,7 +44,7 @@ SPECIALIZED void add_terms(product_sum *sums, const table *terms, int64_t first,
                            const char **b, const int *lanes, int count, product_form form,
                            traffic *background) {
     UNROLLED for (int i = 0; i < count; i++) {
-        sums[i] = (product_sum){splat(0), splat(0)};
+        sums[i] = (product_sum){empty_sum(), empty_sum()};
     }
     for (int64_t k = first, end = min_i64(first + LONGEST_RUNNING_SUM, terms->count); k < end;) {
         int64_t stop = min_i64(k + PRODUCTS_IN_A_STRETCH / count, end);
@@ -83,7 +83,8 @@ SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operand
     UNROLLED for (int i = 0; i < count; i++) {
         vector sum = sums[i].by_real;
         if (form.is_complex)
-            sum = joined(scales, sum, sums[i].by_imaginary);
+            sum =
+                form.has_b ? joined(scales, sum, sums[i].by_imaginary) : scales->by_real_sign * sum;
         write_result(scales, form.across_lanes ? folded(sum, form.is_complex) : sum, operands->c,
                      operands->d, outputs->offset[SIDE_D][first + i], lanes[i], form.is_complex);
     }

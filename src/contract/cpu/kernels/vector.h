@@ -32,6 +32,11 @@ SPECIALIZED vector splat(real value) {
     return value - (vector){0};
 }
 
+/* Adding to this changes nothing, not even the sign of a zero. */
+SPECIALIZED vector empty_sum(void) {
+    return -(vector){0};
+}
+
 SPECIALIZED vector load(const void *from) {
     return *(const loose_vector *)from;
 }
