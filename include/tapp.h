@@ -111,7 +111,8 @@ TAPP_error TAPP_create_tensor_product(TAPP_tensor_product *plan, TAPP_handle han
 /* Work that is queued still runs. */
 TAPP_error TAPP_destroy_tensor_product(TAPP_tensor_product plan);
 
-/* alpha and beta are host values of D's type. C may be D, and with beta 0 it may be NULL. With all
+/* alpha and beta are host values of D's type. C may be D, and with beta 0 it may be NULL. If no
+ * label is summed, A and B may be D too, with its type and its stride for each label. With all
  * operands on a GPU this only queues work on the executor's stream. With any on the host, it
  * returns when D is complete and the host memory is no longer needed. */
 TAPP_error TAPP_execute_product(TAPP_tensor_product plan, TAPP_executor executor,

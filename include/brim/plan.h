@@ -99,7 +99,9 @@ typedef struct brim_run_options {
  * Otherwise the others stream through the device in tiles, whatever their size, and it returns when
  * the output is complete and the inputs are no longer needed. Buffers are acquired on the GPU that
  * computes if they fit, or else on the host, and cannot be captured.
- * The output must not overlap an input, nor C unless it is C exactly. */
+ * The output may be C exactly: the same elements, of one type, with the same stride for each label.
+ * If no label is summed it may be inputs exactly too, as in r = r * d. Any other overlap is
+ * refused. */
 brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
                           const brim_run_options *options);
 

@@ -10,7 +10,7 @@ typedef enum brim_status {
     BRIM_OK = 0,
     BRIM_ERROR_ARGUMENT = 1,      /* a null, malformed, mistyped or out-of-range argument */
     BRIM_ERROR_SHAPE = 2,         /* labels, ranks or extents that do not agree */
-    BRIM_ERROR_OVERLAP = 3,       /* an output shares an address with an input or with itself */
+    BRIM_ERROR_OVERLAP = 3,       /* an output overlaps itself, or an operand in a refused way */
     BRIM_ERROR_TOO_LARGE = 4,     /* a size overflows, or passes a stated limit */
     BRIM_ERROR_OUT_OF_MEMORY = 5, /* on the host, on a device, or under a pool's limit */
     BRIM_ERROR_UNAVAILABLE = 6,   /* no such device, or a library that it needs is missing */

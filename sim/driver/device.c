@@ -195,6 +195,16 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice ordinal) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuDevicePrimaryCtxGetState(CUdevice ordinal, unsigned *flags, int *active) {
+    ENTER(NEEDS_INIT);
+    REQUIRE(flags && active);
+    device *gpu;
+    RETURN_IF_ERROR(device_from_ordinal(ordinal, &gpu));
+    *flags = 0;
+    *active = gpu->references > 0;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetCurrent(CUcontext *context) {
     ENTER(NEEDS_INIT);
     REQUIRE(context);

@@ -94,9 +94,11 @@ static brim_status run_held(void *data) {
                              limit_left(run));
 }
 
-/* A run can be made again after a lack of memory, unless it adds to what it may have written. */
+/* A run can be made again after a lack of memory, unless it reads what it may have written. */
 static bool is_repeatable(const buffer_run *run) {
-    return !run_adds_in_place(&run->options, run->given[run->operands.input_count]);
+    int count = run->operands.input_count;
+    return !run_adds_in_place(&run->options, run->given[count]) &&
+           !run_overwrites_input(count, run->given, run->given[count], &run->options);
 }
 
 static brim_status hold_and_run(buffer_run *run, brim_stream *stream) {

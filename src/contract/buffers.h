@@ -27,6 +27,16 @@ static inline bool run_adds_in_place(const brim_run_options *options, brim_data 
             (addend.pointer == output.pointer && addend.buffer.record == output.buffer.record));
 }
 
+static inline bool run_overwrites_input(int input_count, const brim_data *inputs, brim_data output,
+                                        const brim_run_options *options) {
+    bool found = false;
+    for (int i = 0; inputs && i < input_count; i++)
+        found |= inputs[i].pointer == output.pointer &&
+                 inputs[i].buffer.record == output.buffer.record &&
+                 inputs[i].offset == output.offset;
+    return found && run_reads_inputs(options);
+}
+
 static inline bool run_has_buffers(int input_count, const brim_data *inputs, brim_data output,
                                    const brim_run_options *options) {
     bool found = output.buffer.record || options->addend.buffer.record;

@@ -65,12 +65,16 @@ inline brim_status data_check_pointer(const brim_data *data, brim_type type, con
     return BRIM_OK;
 }
 
-inline brim_status plan_find_home(const brim_plan *plan, const brim_data *data,
-                                  brim_device **home) {
+static inline brim_status find_home(const brim_plan *plan, const brim_data *data,
+                                    brim_device **home, bool *pinned) {
     if (data->place != BRIM_PLACE_HOST)
-        return device_set_locate(plan->devices, data->pointer, home);
+        return device_set_examine(plan->devices, data->pointer, home, pinned);
     *home = device_set_cpu(plan->devices);
     return BRIM_OK;
+}
+
+brim_status plan_find_home(const brim_plan *plan, const brim_data *data, brim_device **home) {
+    return find_home(plan, data, home, &(bool){false});
 }
 
 static brim_status place_operand(const brim_plan *plan, int operand, brim_data data, plan_call *c) {
@@ -78,24 +82,26 @@ static brim_status place_operand(const brim_plan *plan, int operand, brim_data d
     uintptr_t bits = (uintptr_t)data.pointer | PROBLEM_MAX_ALIGNMENT;
     c->where.alignment[operand] = (int)(bits & -bits);
     c->arguments.data[operand] = data.pointer;
-    return plan_find_home(plan, &data, &c->where.home[operand]);
+    return find_home(plan, &data, &c->where.home[operand], &c->has_pinned_operand);
 }
 
 static brim_status check_overlaps(const brim_plan *plan, plan_call *c) {
     void *const *data = c->arguments.data;
     c->where.output_may_overlap = plan->output_may_overlap_itself;
-    c->where.addend_is_output =
-        data[OPERAND_C] == data[OPERAND_D] && plan->addend_is_laid_out_as_output;
     for (int operand = 0; operand < OPERAND_D; operand++) {
-        if (!data[operand] || (operand == OPERAND_C && c->where.addend_is_output))
+        if (!data[operand])
             continue;
+        if (data[operand] == data[OPERAND_D] && plan->may_be_output[operand]) {
+            *(operand == OPERAND_C ? &c->where.addend_is_output : &c->where.input_is_output) = true;
+            continue;
+        }
         overlap found = overlap_between(data[operand], &plan->footprints[operand], data[OPERAND_D],
                                         &plan->footprints[OPERAND_D]);
         if (found == OVERLAP_YES)
             return fail(BRIM_ERROR_OVERLAP, "D (at %p) overlaps %s (at %p); %s", data[OPERAND_D],
                         operand_name(operand), data[operand],
                         operand == OPERAND_C ? "C must be D exactly, or apart from it"
-                                             : "write the result somewhere else");
+                                             : INPUT_OVERLAP_RULE);
         if (found == OVERLAP_UNDECIDED)
             c->where.output_may_overlap = true;
     }
@@ -113,7 +119,7 @@ brim_status call_place_operands(const brim_plan *plan, const brim_data *inputs, 
         brim_data data = operand < OPERAND_C ? inputs[operand] : output;
         if (operand == OPERAND_C && c->options.addend.pointer)
             data = c->options.addend;
-        else if (operand == OPERAND_C && !plan->addend_is_laid_out_as_output)
+        else if (operand == OPERAND_C && !plan->may_be_output[OPERAND_C])
             return fail(BRIM_ERROR_ARGUMENT,
                         "the pointer to C is null, but beta is not 0 and C is not laid out as D");
         TRY(place_operand(plan, operand, data, c));

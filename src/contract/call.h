@@ -9,6 +9,7 @@ typedef struct plan_call {
     brim_run_options options;
     step_arguments arguments;
     placement where;
+    bool has_pinned_operand;
     bool gpu_is_optional;   /* Brim chose it for host data */
     size_t peak_bytes;      /* of the last attempt, or 0 if it was not planned */
     bool committed;         /* so it cannot be tried again, or cancelled */

@@ -13,7 +13,8 @@ brim_status plan_preview(brim_plan *plan, brim_stream *stream, const placement *
     plan_call c = {.options.stream = stream,
                    .limit = where->limit,
                    .where.addend_is_output =
-                       where->addend_is_output && plan->addend_is_laid_out_as_output,
+                       where->addend_is_output && plan->may_be_output[OPERAND_C],
+                   .where.input_is_output = where->input_is_output,
                    .where.output_may_overlap = plan->output_may_overlap_itself};
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         c.where.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
@@ -26,7 +27,9 @@ brim_status plan_preview(brim_plan *plan, brim_stream *stream, const placement *
 static brim_status preview_unplaced(brim_plan *plan, const brim_data *inputs, brim_data output,
                                     const plan_call *c, variant **out) {
     brim_device *device, *holder;
-    placement where = {.addend_is_output = run_adds_in_place(&c->options, output)};
+    placement where = {.addend_is_output = run_adds_in_place(&c->options, output),
+                       .input_is_output = run_overwrites_input(plan_inputs_read(plan), inputs,
+                                                               output, &c->options)};
     TRY(buffers_preview(plan, contraction_operands(plan), inputs, output, &c->options, &device,
                         &holder, &where.limit));
     for (int operand = 0; operand < OPERAND_COUNT; operand++)

@@ -10,7 +10,9 @@ static void find_footprints(brim_plan *plan) {
     const problem *p = &plan->contraction.problem;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         problem_footprint(p, operand, &plan->footprints[operand]);
-    plan->addend_is_laid_out_as_output = problem_addend_is_like_output(p);
+    for (int operand = 0; operand < OPERAND_D; operand++)
+        plan->may_be_output[operand] = problem_is_like_output(p, operand) &&
+                                       (operand == OPERAND_C || problem_extent(p, MODE_K) == 1);
 }
 
 static brim_status fill(brim_plan *plan, const brim_operand *const operands[OPERAND_COUNT],

@@ -9,6 +9,10 @@
 
 #include <stdatomic.h>
 
+#define INPUT_OVERLAP_RULE                                                                         \
+    "write the result somewhere else, unless that input is the output exactly and no label is "    \
+    "summed"
+
 /* What a later layer supplies for a plan that it makes out of other plans. */
 typedef struct composite_calls {
     brim_status (*run)(brim_plan *plan, const brim_data *inputs, brim_data output,
@@ -32,7 +36,8 @@ struct brim_plan {
     bool tuning_is_optional;
     footprint footprints[OPERAND_COUNT];
     bool output_may_overlap_itself;
-    bool addend_is_laid_out_as_output;
+    /* Whether each may be D exactly: it is laid out as D and, for an input, no label is summed. */
+    bool may_be_output[OPERAND_D];
     _Atomic(brim_device *) device_for_host_data; /* chosen once */
     /* Only ever pushed onto, so that runs take no lock. */
     _Atomic(variant *) variants;
@@ -66,9 +71,10 @@ brim_status plan_find_home(const brim_plan *plan, const brim_data *data, brim_de
 
 /* As brim_plan_run() of one contraction with no buffers and an output that is not empty. It sets
  * *committed once D has changed in a way that forbids running again or stopping, and never clears
- * it. With NULL, D is an intermediate, which a cancel may spoil. */
+ * it. With NULL, D is an intermediate, which a cancel may spoil. `input_is_output` says that D is
+ * an input of the whole, if not of this part. */
 brim_status plan_run_part(brim_plan *plan, const brim_data *inputs, brim_data output,
-                          const brim_run_options *options, bool *committed);
+                          const brim_run_options *options, bool input_is_output, bool *committed);
 
 /* The device that the plan, a run's stream or the environment names, or NULL. */
 brim_status plan_named_device(const brim_plan *plan, brim_stream *stream, brim_device **device);
@@ -81,8 +87,9 @@ static inline bool plan_may_stay_on_cpu(brim_status status) {
     return status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED;
 }
 
-/* Plans what a run would do with aligned operands. Only `home`, `addend_is_output` and `limit` of
- * the placement are read. The caller destroys the variant. The stream may be NULL. */
+/* Plans what a run would do with aligned operands. Only `home`, `limit`, `addend_is_output` and
+ * `input_is_output` of the placement are read. The caller destroys the variant. The stream may be
+ * NULL. */
 brim_status plan_preview(brim_plan *plan, brim_stream *stream, const placement *where,
                          variant **out);
 

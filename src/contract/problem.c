@@ -110,11 +110,11 @@ int problem_memory_order(const problem *p, int operand, int order[PROBLEM_MAX_MO
     return count;
 }
 
-bool problem_addend_is_like_output(const problem *p) {
+bool problem_is_like_output(const problem *p, int operand) {
     for (int i = 0; i < p->mode_count; i++)
-        if (p->modes[i].stride[OPERAND_C] != p->modes[i].stride[OPERAND_D])
+        if (p->modes[i].stride[operand] != p->modes[i].stride[OPERAND_D])
             return false;
-    return p->type[OPERAND_C] == p->type[OPERAND_D];
+    return p->type[operand] == p->type[OPERAND_D];
 }
 
 void problem_drop_addend(problem *p) {

@@ -4,7 +4,7 @@
  *
  * Labels are gone, diagonals are folded into strides, and a conjugated D has become conjugated
  * inputs and scalars. No extent is under 2, and no two modes can be merged. D is not empty, and
- * overlaps neither itself, A nor B. C is D exactly or is apart from it. */
+ * does not overlap itself. C is D exactly or is apart from it, and so is each input. */
 #ifndef BRIM_CONTRACT_PROBLEM_H
 #define BRIM_CONTRACT_PROBLEM_H
 
@@ -56,6 +56,9 @@ typedef struct problem {
     brim_type compute;
     bool allow_tf32;
     addend_kind addend;
+    /* An input may be D exactly, and there is no K mode. A step reads each element of it before it
+     * writes that element of D, or declines. */
+    bool input_is_output;
     bool conjugate[OPERAND_D];    /* set on complex operands only */
     int alignment[OPERAND_COUNT]; /* of the element at index 0, in bytes */
     int mode_count;
@@ -74,8 +77,8 @@ void problem_swap_inputs(problem *p);
 /* The narrowest type to compute in that holds both. */
 brim_type problem_compute_type(brim_type first, brim_type second);
 
-/* Whether C has D's type and strides. */
-bool problem_addend_is_like_output(const problem *p);
+/* Whether an operand has D's type and strides. */
+bool problem_is_like_output(const problem *p, int operand);
 
 /* Lays C out as D, for runs that do not read it. */
 void problem_drop_addend(problem *p);

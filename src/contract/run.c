@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "contract/call.h"
 #include "contract/room.h"
+#include "device/raw_stream.h"
 #include "trace/trace.h"
 
 /* The device of the call's stream. */
@@ -33,9 +34,7 @@ static brim_status run_entered(brim_plan *plan, plan_call *c, brim_device *devic
         /* The stream may be another GPU's, which is no fault of the caller's if Brim chose. */
         if (status == BRIM_OK)
             arguments.stream = &borrowed;
-        else if (status != BRIM_ERROR_ARGUMENT ||
-                 (!c->gpu_is_optional &&
-                  (device_is_gpu(c->where.device) || placement_gpu_with_an_operand(&c->where))))
+        else if (status != BRIM_ERROR_ARGUMENT || !c->gpu_is_optional)
             return status;
     }
     const variant *chosen;
@@ -56,12 +55,7 @@ static brim_status run_entered(brim_plan *plan, plan_call *c, brim_device *devic
 }
 
 static brim_status run_placed(brim_plan *plan, plan_call *c) {
-    brim_device *device = queueing_device(c), *current = NULL;
-    /* A raw stream may still be filling a pinned operand. It belongs to the thread's GPU. */
-    if (!device_is_gpu(device) && c->options.cuda_stream)
-        TRY(device_set_current(plan->devices, &current));
-    if (current)
-        device = current;
+    brim_device *device = queueing_device(c);
     CUcontext previous;
     TRY(device_enter(device, &previous));
     return device_leave(device, previous, run_entered(plan, c, device));
@@ -88,10 +82,22 @@ static brim_status run_in_the_room_left(brim_plan *plan, plan_call *c) {
     return status;
 }
 
+/* Where no GPU is named or holds an operand, a raw stream may be any GPU's, and may still be using
+ * a host operand. A null one cannot be told from none, but only pinned memory makes that matter. */
+static brim_status wait_for_raw_stream(const plan_call *c) {
+    CUstream handle = c->options.cuda_stream;
+    if (!handle && !c->options.stream && c->has_pinned_operand)
+        handle = CU_STREAM_LEGACY;
+    if (!handle || (device_is_gpu(queueing_device(c)) && !c->gpu_is_optional))
+        return BRIM_OK;
+    return raw_stream_wait(handle);
+}
+
 static brim_status run_call(brim_plan *plan, const brim_data *inputs, brim_data output,
                             plan_call *c) {
     TRY(call_place_operands(plan, inputs, output, c));
     TRY(call_choose_device(plan, c));
+    TRY(wait_for_raw_stream(c));
     brim_status status = run_in_the_room_left(plan, c);
     if (c->gpu_is_optional && !c->committed && plan_may_stay_on_cpu(status)) {
         c->where.device = device_set_cpu(plan->devices);
@@ -110,8 +116,8 @@ static brim_status run_on_pointers(brim_plan *plan, const brim_data *inputs, bri
 }
 
 brim_status plan_run_part(brim_plan *plan, const brim_data *inputs, brim_data output,
-                          const brim_run_options *options, bool *committed) {
-    plan_call c = {.output_is_scratch = !committed};
+                          const brim_run_options *options, bool input_is_output, bool *committed) {
+    plan_call c = {.where.input_is_output = input_is_output, .output_is_scratch = !committed};
     TRY(call_read_options(plan, options, &c));
     brim_status status = run_call(plan, inputs, output, &c);
     if (committed)

@@ -95,15 +95,17 @@ static brim_status stand_in_for_output(contest *self, void **block) {
     size_t bytes = (size_t)(reach.high - reach.low) + PROBLEM_MAX_ALIGNMENT;
     if (bytes + self->best->step->scratch_bytes > self->scratch_limit)
         return fail(BRIM_ERROR_OUT_OF_MEMORY,
-                    "the memory limit leaves %zu bytes on %s, but measuring a plan that adds into "
-                    "D needs %zu",
+                    "the memory limit leaves %zu bytes on %s, but measuring a run in place "
+                    "needs %zu",
                     self->scratch_limit, stream->device->name,
                     bytes + self->best->step->scratch_bytes);
     self->scratch_limit -= bytes;
     TRY(brim_alloc(stream->device->pool, bytes, stream, block));
     char *origin = (char *)*block - reach.low;
     origin += ((uintptr_t)arguments->data[OPERAND_D] - (uintptr_t)origin) % PROBLEM_MAX_ALIGNMENT;
-    arguments->data[OPERAND_C] = arguments->data[OPERAND_D] = origin;
+    if (arguments->data[OPERAND_C] == arguments->data[OPERAND_D])
+        arguments->data[OPERAND_C] = origin;
+    arguments->data[OPERAND_D] = origin;
     return BRIM_OK;
 }
 
@@ -121,7 +123,8 @@ static brim_status measure(const tuning_request *request, planned *best) {
         return fail(BRIM_ERROR_UNSUPPORTED,
                     "a plan cannot measure its kernels in a graph capture; run it once before");
     void *stand_in = NULL;
-    if (self.arguments.data[OPERAND_C] == self.arguments.data[OPERAND_D])
+    if (self.arguments.data[OPERAND_C] == self.arguments.data[OPERAND_D] ||
+        request->problem->input_is_output)
         TRY(stand_in_for_output(&self, &stand_in));
     brim_status status = hold_contest(&self);
     for (int run = 0; run <= TIMED_RUNS; run++)

@@ -14,6 +14,7 @@ void variant_problem(const problem *whole, const placement *where, problem *out)
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         out->alignment[operand] = where->alignment[operand];
     out->addend = where->addend_is_output ? ADDEND_IN_PLACE : ADDEND_APART;
+    out->input_is_output = where->input_is_output;
     if (!where->home[OPERAND_C])
         problem_drop_addend(out);
     if (!where->home[OPERAND_A])
@@ -159,7 +160,8 @@ brim_status variant_run(const variant *self, const step_arguments *arguments, bo
         TRY(refuse_capture(arguments->stream));
     if (self->copy_out.step)
         return run_through_temporary(self, arguments, committed);
-    return run_work(self, arguments, self->placement.addend_is_output ? committed : NULL);
+    bool in_place = self->placement.addend_is_output || self->placement.input_is_output;
+    return run_work(self, arguments, in_place ? committed : NULL);
 }
 
 const planned *variant_step(const variant *self) {

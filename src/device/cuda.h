@@ -146,6 +146,8 @@ typedef struct CUDA_MEMCPY2D {
     X(cuDeviceTotalMem, cuDeviceTotalMem_v2, (size_t *bytes, CUdevice device)) \
     X(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, (CUcontext *context, CUdevice device)) \
     X(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2, (CUdevice device)) \
+    X(cuDevicePrimaryCtxGetState, cuDevicePrimaryCtxGetState, \
+      (CUdevice device, unsigned *flags, int *active)) \
     X(cuCtxGetCurrent, cuCtxGetCurrent, (CUcontext *context)) \
     X(cuCtxGetDevice, cuCtxGetDevice, (CUdevice *device)) \
     X(cuCtxSetCurrent, cuCtxSetCurrent, (CUcontext context)) \

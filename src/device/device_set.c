@@ -232,7 +232,7 @@ static bool is_unreadable(const void *pointer) {
 }
 
 /* Leaves *ordinal as it is unless the memory is on one of this platform's GPUs. */
-static brim_status ask_driver(platform *owner, const void *pointer, int *ordinal) {
+static brim_status ask_driver(platform *owner, const void *pointer, int *ordinal, bool *pinned) {
     const cuda_driver *driver;
     brim_status status = platform_loaded_driver(owner, &driver);
     if (!driver)
@@ -247,6 +247,8 @@ static brim_status ask_driver(platform *owner, const void *pointer, int *ordinal
     CUresult result = driver->cuPointerGetAttributes(3, attributes, values, (CUdeviceptr)pointer);
     if (result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed))
         *ordinal = found < 0 ? 0 : found;
+    else if (result == CUDA_SUCCESS && type == CU_MEMORYTYPE_HOST)
+        *pinned = true;
     /* Another library may have started the driver in the parent. */
     if (result == CUDA_ERROR_NOT_INITIALIZED && owner->in_child && is_unreadable(pointer))
         return platform_fork_error(owner);
@@ -257,9 +259,14 @@ static brim_status ask_driver(platform *owner, const void *pointer, int *ordinal
 }
 
 brim_status device_set_locate(device_set *set, const void *pointer, brim_device **device) {
+    return device_set_examine(set, pointer, device, &(bool){false});
+}
+
+brim_status device_set_examine(device_set *set, const void *pointer, brim_device **device,
+                               bool *pinned) {
     for (int kind = 0; kind < PLATFORM_COUNT; kind++) {
         int ordinal = -1;
-        TRY(ask_driver(platform_get(kind), pointer, &ordinal));
+        TRY(ask_driver(platform_get(kind), pointer, &ordinal, pinned));
         if (ordinal >= 0)
             return get_gpu(set, kind, ordinal, device);
     }

@@ -35,6 +35,9 @@ brim_status device_set_preferred(device_set *set, brim_device **device);
 /* The device whose memory holds `pointer`: the CPU for any host memory, pinned or not, and a GPU
  * for managed memory. It never starts CUDA or the simulator to find out. */
 brim_status device_set_locate(device_set *set, const void *pointer, brim_device **device);
+/* The same, and sets *pinned if it is host memory that a driver knows. It never clears that. */
+brim_status device_set_examine(device_set *set, const void *pointer, brim_device **device,
+                               bool *pinned);
 
 /* The GPU whose primary context is current on this thread, or NULL. It starts nothing either. */
 brim_status device_set_current(device_set *set, brim_device **device);

@@ -33,9 +33,11 @@ static brim_status check_apart(const network_call *c, int operand, const void *p
     overlap found = overlap_between(pointer, &whole->footprint, c->output.pointer,
                                     &self->operands[self->input_count].footprint);
     if (found == OVERLAP_YES)
-        return fail(BRIM_ERROR_OVERLAP,
-                    "the output (at %p) overlaps %s (at %p); write the result somewhere else",
-                    c->output.pointer, name_of(self, operand).text, pointer);
+        return fail(BRIM_ERROR_OVERLAP, "the output (at %p) overlaps %s (at %p); %s",
+                    c->output.pointer, name_of(self, operand).text, pointer,
+                    operand < self->input_count
+                        ? INPUT_OVERLAP_RULE
+                        : "it must be the output exactly, or apart from it");
     /* One block is written after everything is read, but a second is not. */
     if (found == OVERLAP_UNDECIDED && self->slicing.slices > self->slicing.terms)
         return fail(BRIM_ERROR_OVERLAP,
@@ -51,8 +53,10 @@ static brim_status place(network_call *c, int operand, brim_data data) {
     /* Formatting a name takes longer than the check, so it waits for a failure. */
     if (data_check_pointer(&data, whole->type, "") != BRIM_OK)
         return data_check_pointer(&data, whole->type, name_of(self, operand).text);
-    if (operand < count || data.pointer != c->output.pointer)
+    if (data.pointer != c->output.pointer || (operand < count && !whole->may_be_output))
         TRY(check_apart(c, operand, data.pointer, whole));
+    else if (operand < count)
+        c->input_is_output = true;
     brim_device *home;
     TRY(plan_find_home(&self->plan, &data, &home));
     c->has_several_homes |= c->first_home && c->first_home != home;
@@ -100,6 +104,7 @@ brim_status network_call_preview(const network_call *c, int number, variant **ou
         if (run_reads_addend(&c->options))
             TRY(find_home(c, &c->addend, 0, &where.home[OPERAND_C]));
         where.addend_is_output = run_adds_in_place(&c->options, c->output);
+        where.input_is_output = c->input_is_output;
     } else if (number == count - 2) {
         where.home[OPERAND_C] = c->device;
         where.addend_is_output = true;

@@ -12,6 +12,7 @@ typedef struct network_call {
     brim_data output;
     brim_data addend; /* its pointer is null if it is not read */
     bool reads_inputs;
+    bool input_is_output;
     brim_device *device;     /* holds the intermediates */
     brim_device *first_home; /* of the operands, or a GPU's if any is on one */
     /* For an explanation with no pointers: it is taken to hold every operand. */

@@ -9,6 +9,7 @@
 typedef struct schedule_operand {
     brim_type type;
     footprint footprint;
+    bool may_be_output; /* it is an input that is laid out as the output, and no label is summed */
     int64_t jumps[SLICING_MAX_CUTS]; /* bytes from one part of each cut to the next */
 } schedule_operand;
 

@@ -38,7 +38,7 @@ static brim_status write_block(network_call *c, brim_plan *plan, const brim_data
     brim_run_options options = c->options;
     options.addend = sliced(self, self->input_count, c->addend, slice);
     return plan_run_part(plan, inputs, sliced(self, self->input_count, c->output, slice), &options,
-                         &c->committed);
+                         c->input_is_output, &c->committed);
 }
 
 static int report_within_step(void *data, double done) {
@@ -68,7 +68,7 @@ static brim_status run_step(network_call *c, int number, int64_t slice) {
                                     .progress_data = c->options.progress_data};
         if (!c->results[number])
             TRY(brim_alloc(c->device->pool, current->bytes, c->stream, &c->results[number]));
-        TRY(plan_run_part(current->plan, operands, result_of(c, number), &options, NULL));
+        TRY(plan_run_part(current->plan, operands, result_of(c, number), &options, false, NULL));
     }
     for (int side = 0; side < 2; side++)
         if (current->operands[side] >= count)

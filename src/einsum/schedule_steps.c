@@ -71,6 +71,34 @@ static void view_given(builder *self, int operand, view *out) {
     }
 }
 
+static bool sums_a_label(const graph *network) {
+    for (int label = 0; label < network->label_count; label++)
+        if (network->labels[label].extent > 1 && !graph_keeps(network, label))
+            return true;
+    return false;
+}
+
+static bool is_like(const view *self, const view *other) {
+    int matches = 0;
+    for (int mode = 0; mode < self->rank; mode++)
+        for (int at = 0; at < other->rank; at++)
+            matches += self->labels[mode] == other->labels[at] &&
+                       self->strides[mode] == other->strides[at];
+    return self->type == other->type && matches == other->rank;
+}
+
+/* In an element-wise network, a slice reads only its own block of such an input. */
+static void find_inputs_like_output(builder *self) {
+    int count = self->made->input_count;
+    view output = {0};
+    view_whole(self, count, &output);
+    for (int input = 0; input < count; input++) {
+        view given = {0};
+        view_whole(self, input, &given);
+        self->made->operands[input].may_be_output = is_like(&given, &output);
+    }
+}
+
 /* The size of a label's stride, or -1 if the tensor lacks the label. */
 static int64_t stride_in(const view *self, int label) {
     for (int mode = 0; mode < self->rank; mode++)
@@ -181,6 +209,8 @@ static brim_status plan_steps(builder *self) {
     int count = made->input_count, root = 2 * count - 2;
     for (int input = 0; input < count; input++)
         view_given(self, input, &self->views[input]);
+    if (!sums_a_label(self->network))
+        find_inputs_like_output(self);
     view *output = &self->views[root + 1];
     view_given(self, count, output);
     if (made->slicing.terms > 1) {

@@ -12,6 +12,7 @@ program test_fortran
   call scalars_diagonals_and_empty_arrays()
   call components_of_derived_types()
   call plans()
+  call an_update_in_place()
   call refusals()
   call the_c_interface()
 
@@ -62,6 +63,18 @@ contains
     character(len=*), intent(in) :: words
     call expect(error == expected, "another number, for: "//tapp_message(error))
     call expect(index(tapp_message(error), words) > 0, words//" is not in: "//tapp_message(error))
+  end subroutine
+
+  subroutine an_update_in_place()
+    real(dp) :: r(5, 7), w(7, 5), expected(5, 7)
+    call random_number(r)
+    call random_number(w)
+    expected = r
+    expected(::2, :) = r(::2, :)*transpose(w(:, ::2))
+    call succeeds(tapp_contract(r(::2, :), "ai", w(:, ::2), "ia", r(::2, :), "ai"))
+    call expect(all(abs(r - expected) < 1e-15_dp), "r = r * w")
+    call fails(tapp_contract(r(:, :5), "ia", w(:5, :), "ia", r(:, :5), "ai"), 103, "overlaps A")
+    call expect(all(abs(r - expected) < 1e-15_dp), "a refused update changes nothing")
   end subroutine
 
   ! Bounds of `extent` indices within 1..12, with a random step of either sign.

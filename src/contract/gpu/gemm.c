@@ -41,7 +41,7 @@ static bool types_suit(const problem *p) {
     return p->input_count == 2 && p->type[OPERAND_B] == input &&
            problem_compute_type(input, input) == p->compute &&
            (output == input || output == p->compute) && p->addend != ADDEND_APART &&
-           !p->conjugate[OPERAND_C];
+           !p->conjugate[OPERAND_C] && !p->input_is_output;
 }
 
 /* Takes out the mode of a role that has stride 1 in some operand, or else its largest. */

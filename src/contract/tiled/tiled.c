@@ -165,7 +165,7 @@ static brim_status plan_routes(tiled *self, unsigned shape) {
 static brim_status fill(tiled *self, const char *forced, size_t limit) {
     const problem *p = &self->p;
     self->addend_shares_slots =
-        self->home[OPERAND_C] && self->home[OPERAND_D] && problem_addend_is_like_output(p);
+        self->home[OPERAND_C] && self->home[OPERAND_D] && problem_is_like_output(p, OPERAND_C);
     bool adds_in_place = self->home[OPERAND_C] || self->home[OPERAND_D]
                              ? self->addend_shares_slots
                              : p->addend == ADDEND_IN_PLACE;
