@@ -24,6 +24,8 @@ static void share_limit(schedule *self) {
     }
     if (self->delivery && limit != SIZE_MAX)
         self->delivery->memory_limit = limit - sums;
+    if (self->add_group)
+        self->add_group->memory_limit = 0;
 }
 
 static void destroy(brim_plan *plan) {
@@ -37,6 +39,7 @@ static void destroy(brim_plan *plan) {
     for (int i = 0; self->steps && i < self->input_count - 1; i++)
         brim_plan_destroy(self->steps[i].plan);
     brim_plan_destroy(self->delivery);
+    brim_plan_destroy(self->add_group);
     free(self->steps);
     free(self->operands);
     free(self);

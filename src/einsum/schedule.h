@@ -30,6 +30,8 @@ typedef struct schedule {
     slicing slicing;
     double flops;
     brim_plan *delivery; /* from a block's sums to the output, if slicing.terms is over 1 */
+    /* For a long sum: from the first half of the last step's result to its second, the total. */
+    brim_plan *add_group;
 
     /* What it takes to slice the network again, and the schedules that this has made. */
     brim_plan_options options;

@@ -60,8 +60,10 @@ static brim_status run_step(network_call *c, int number, int64_t slice) {
         TRY(write_block(c, current->plan, operands, slice));
     } else {
         /* Only a block's sums are still live from an earlier slice. */
+        int64_t terms = self->slicing.terms;
+        bool adds = c->results[number] && slice % terms % sum_group_terms(terms) > 0;
         brim_run_options options = {.size = sizeof options,
-                                    .beta = &(brim_scalar){c->results[number] != NULL, 0},
+                                    .beta = &(brim_scalar){adds, 0},
                                     .stream = c->options.stream,
                                     .cuda_stream = c->options.cuda_stream,
                                     .progress = c->options.progress,
@@ -91,18 +93,40 @@ static brim_status run_reported_step(network_call *c, int number, int64_t slice)
     return BRIM_OK;
 }
 
+/* Where a block's sums end up. */
+static brim_data total_of(const network_call *c) {
+    int last = c->schedule->input_count - 2;
+    brim_data total = result_of(c, last);
+    if (c->schedule->add_group)
+        total.pointer = (char *)total.pointer + c->schedule->steps[last].bytes / 2;
+    return total;
+}
+
+static brim_status add_group(const network_call *c, int64_t term) {
+    const schedule *self = c->schedule;
+    brim_run_options options = {.size = sizeof options,
+                                .beta =
+                                    &(brim_scalar){term >= sum_group_terms(self->slicing.terms), 0},
+                                .stream = c->stream};
+    brim_data sums = result_of(c, self->input_count - 2);
+    return plan_run_part(self->add_group, &sums, total_of(c), &options, false, NULL);
+}
+
 static brim_status run_block(network_call *c, int64_t first_slice) {
     const schedule *self = c->schedule;
     int last = self->input_count - 2;
     if (!c->reads_inputs)
         return write_block(c, self->delivery ? self->delivery : self->steps[last].plan, NULL,
                            first_slice);
-    for (int64_t term = 0; term < self->slicing.terms; term++)
+    for (int64_t term = 0; term < self->slicing.terms; term++) {
         for (int number = 0; number <= last; number++)
             TRY(run_reported_step(c, number, first_slice + term));
+        if (sum_ends_group(term, self->slicing.terms))
+            TRY(add_group(c, term));
+    }
     if (!self->delivery)
         return BRIM_OK;
-    TRY(write_block(c, self->delivery, (brim_data[]){result_of(c, last)}, first_slice));
+    TRY(write_block(c, self->delivery, (brim_data[]){total_of(c)}, first_slice));
     return release(c, last);
 }
 

@@ -200,8 +200,14 @@ static brim_status plan_delivery(schedule *made, const view *sums, const view *o
     brim_plan_options options = made->options;
     options.strategy = NULL;
     brim_operand a = operand_of(sums), d = operand_of(output);
-    return plan_create(made->plan.devices, (const brim_operand *const[]){&a, NULL, NULL, &d},
-                       &options, &made->delivery);
+    TRY(plan_create(made->plan.devices, (const brim_operand *const[]){&a, NULL, NULL, &d}, &options,
+                    &made->delivery));
+    if (!sum_is_long(made->slicing.terms))
+        return BRIM_OK;
+    made->steps[made->input_count - 2].bytes *= 2;
+    options.tuning = BRIM_TUNING_NONE;
+    return plan_create(made->plan.devices, (const brim_operand *const[]){&a, NULL, NULL, &a},
+                       &options, &made->add_group);
 }
 
 static brim_status plan_steps(builder *self) {

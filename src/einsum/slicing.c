@@ -41,7 +41,8 @@ static double find_peak(const tree *nodes, const slicing *self, int *peak_node) 
         for (int side = 0; side < 2; side++)
             live -= held(nodes, nodes->nodes[node].children[side]);
     }
-    return peak + (self->terms > 1 ? nodes->nodes[nodes->node_count - 1].shape.size : 0);
+    int blocks = (self->terms > 1) + sum_is_long(self->terms);
+    return peak + blocks * nodes->nodes[nodes->node_count - 1].shape.size;
 }
 
 static void add_live(const tree *nodes, int node, stake *stakes) {

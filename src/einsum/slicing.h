@@ -3,6 +3,7 @@
 #ifndef BRIM_EINSUM_SLICING_H
 #define BRIM_EINSUM_SLICING_H
 
+#include "contract/long_sum.h"
 #include "einsum/tree.h"
 
 /* Each cut at least doubles the count of slices, so this bounds the count of cuts too. */

@@ -2,6 +2,7 @@ brim_test(workers SOURCES child.c)
 brim_test(cpu_blocks SOURCES child.c LIBRARIES trials)
 brim_test(cpu_choices SOURCES child.c)
 brim_test(cpu_elements)
+brim_test(long_sums SOURCES child.c ../contract/target.c LIBRARIES trials)
 
 brim_test(cpu_callers SOURCES child.c LIBRARIES trials)
 find_package(OpenMP COMPONENTS C)

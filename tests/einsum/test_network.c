@@ -279,7 +279,7 @@ static void a_sliced_sum_is_rounded_once(void) {
         return; /* the loop over slices is the same on every device, and this one is long */
     brim_tensor ones = target_series(DENSE(BRIM_F16, 4096), 1, 0);
     brim_tensor output = target_series(SCALAR(BRIM_F16), NAN, 0);
-    brim_plan_options options = options_with(sizeof(float[2]), false);
+    brim_plan_options options = options_with(sizeof(float[3]), false);
     CHECK_OK(brim_einsum("i,i,i", 3, (brim_tensor[]){ones, ones, ones}, &output, &options, NULL));
     CHECK_HOLDS(output, DOUBLES(4096));
     target_free(ones.data.pointer);

@@ -8,6 +8,10 @@
 /* Many copies of a D this small cost little. */
 enum { SMALL_OUTPUT_BYTES = 32 << 10 };
 
+/* The most blocks that are simply added into one of D. More go through a total, which needs D to
+ * stay, and to be packed. */
+enum { MOST_RUNNING_BLOCKS = 64 };
+
 typedef struct blocking blocking;
 
 /* A block, as a kernel's cost depends on it. */

@@ -4,6 +4,7 @@
 #include <math.h>
 
 enum { TERMS_THAT_NEED_ROOM = 12 }; /* in the first-level cache */
+enum { TERMS_OF_A_LONG_BLOCK = 128, MOST_LONG_BLOCKS = 256 };
 
 /* A block at the edge saves less than its share: the kernel pads it, and its runs are short. */
 static double mode_fullness(const blocking *plan, int mode, int64_t count) {
@@ -80,6 +81,20 @@ static double contested_share(const blocking *plan, const int64_t *count) {
            (1 - 1 / (double)count[cut]);
 }
 
+/* Large matrix products add long blocks into D itself, as a BLAS does, since keeping D would slow
+ * them.
+ */
+static bool sums_accurately(const blocking *plan, const block_shape *shape) {
+    int64_t blocks = plan->schedule.sum_blocks;
+    if (blocks <= MOST_RUNNING_BLOCKS)
+        return true;
+    if (plan->stays == SIDE_D)
+        return plan->choice.packed[SIDE_D];
+    return plan->method->lane_role == MODE_M && plan->bytes[SIDE_D] > SMALL_OUTPUT_BYTES &&
+           shape->extent[MODE_K] >= TERMS_OF_A_LONG_BLOCK &&
+           (blocks <= MOST_LONG_BLOCKS || type_is_double(plan->p.compute));
+}
+
 void blocking_estimate(blocking *plan, packing_memo *memo) {
     const blocking_weights *weights = plan->cpu->weights;
     block_schedule *schedule = &plan->schedule;
@@ -114,7 +129,7 @@ void blocking_estimate(blocking *plan, packing_memo *memo) {
     double entries, kernel_cycles = plan->method->cycles(plan, &shape, &entries);
     schedule->excess =
         fmax(1, packed_bytes / (double)plan->cpu->cache_bytes) * fmax(1, entries / TABLE_LIMIT);
-    schedule->runnable = suits && schedule->excess == 1 &&
+    schedule->runnable = suits && schedule->excess == 1 && sums_accurately(plan, &shape) &&
                          !(leaves_d && (plan->must_pack[SIDE_D] || plan->choice.streams));
     if (plan->permutes)
         kernel_cycles = direct_copy_cycles(plan);

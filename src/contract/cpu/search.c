@@ -55,8 +55,23 @@ static void resume(search *self, const candidate *wanted) {
     self->trial.choice = wanted->choice;
 }
 
+/* Packs a D that stays through a long sum, whatever was chosen. Otherwise each move that lengthens
+ * the sum would have to come with that one. */
+static void pack_for_long_sum(blocking *plan) {
+    if (plan->stays != SIDE_D || plan->choice.packed[SIDE_D])
+        return;
+    int64_t blocks = 1;
+    for (int mode = 0; mode < plan->p.mode_count; mode++)
+        if (plan->p.modes[mode].role == MODE_K)
+            blocks *= ceil_div(plan->p.modes[mode].extent, plan->choice.tile[mode]);
+    plan->choice.packed[SIDE_D] = blocks > MOST_RUNNING_BLOCKS;
+}
+
 static double score_trial(search *self) {
+    bool packed = self->trial.choice.packed[SIDE_D];
+    pack_for_long_sum(&self->trial);
     blocking_estimate(&self->trial, &self->memo);
+    self->trial.choice.packed[SIDE_D] = packed;
     self->estimates++;
     const block_schedule *schedule = &self->trial.schedule;
     if (schedule->runnable)
@@ -286,6 +301,7 @@ bool blocking_search(const machine *cpu, const block_method *method, const probl
     for (const candidate *next = self.candidates;
          next < self.candidates + self.count && next->score < cycles_to_beat; next++) {
         resume(&self, next);
+        pack_for_long_sum(&self.trial);
         blocking_estimate(&self.trial, &self.memo);
         if (self.trial.schedule.runnable) {
             *best = self.trial;

@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+enum { BLOCKS_BETWEEN_CARRIES = 16 };
+
 static workspace *open_workspace(const sweep *self, void *scratch) {
     workspace *space = scratch;
     space->background = (traffic){.spares_first_level = self->plan->schedule.spares_first_level,
@@ -18,6 +20,8 @@ static workspace *open_workspace(const sweep *self, void *scratch) {
         space->pack[side] = next;
         next += self->pack_bytes[side];
     }
+    space->total = next;
+    next += self->total_bytes;
     space->outbox[0] = next;
     space->outbox[1] = next + self->outbox_bytes;
     space->spare = next + 2 * self->outbox_bytes;
@@ -25,7 +29,7 @@ static workspace *open_workspace(const sweep *self, void *scratch) {
 }
 
 static size_t workspace_bytes(const sweep *self) {
-    int64_t bytes = 2 * self->outbox_bytes + self->spare_bytes;
+    int64_t bytes = self->total_bytes + 2 * self->outbox_bytes + self->spare_bytes;
     for (int side = 0; side < SIDE_COUNT; side++)
         bytes += self->pack_bytes[side];
     return sizeof(workspace) + (size_t)bytes;
@@ -125,6 +129,17 @@ typedef struct task_range {
     int64_t part, first_output, outputs, first_term, terms;
 } task_range;
 
+/* After each block of a long sum, keeps its error from growing with the number of blocks. */
+static void carry(const sweep *self, const task_range *task, const block *here, char *running,
+                  workspace *space) {
+    const arithmetic_kernels *kernels = blocking_kernels(self->plan);
+    int64_t done = here->term - task->first_term + 1;
+    if (done == task->terms)
+        kernels->add(running, space->total, self->total_bytes);
+    else if (done % BLOCKS_BETWEEN_CARRIES == 0)
+        kernels->carry(space->total, running, self->total_bytes);
+}
+
 static void compute_block(const sweep *self, const task_range *task, const block *here,
                           const block *before, char *d, workspace *space) {
     const blocking *plan = self->plan;
@@ -143,6 +158,10 @@ static void compute_block(const sweep *self, const task_range *task, const block
     if (plan->choice.packed[SIDE_D]) {
         operands.d =
             self->partials ? partial_sum(self, here->output, task->part) : space->pack[SIDE_D];
+        if (self->total_bytes > 0 && here->term == task->first_term) {
+            memset(space->total, 0, (size_t)self->total_bytes);
+            memset(operands.d, 0, (size_t)self->total_bytes); /* the padding is added up too */
+        }
         if (operands.c) {
             copy_box(&space->copies[OPERAND_C], operands.c, operands.d, space->spare,
                      &space->background);
@@ -154,6 +173,8 @@ static void compute_block(const sweep *self, const task_range *task, const block
         operands.beta = (brim_scalar){1, 0};
     }
     plan->method->kernel(blocking_kernels(plan))(&space->tables, &operands, &space->background);
+    if (self->total_bytes > 0)
+        carry(self, task, here, operands.d, space);
 }
 
 static void locate_in_task(const sweep *self, const task_range *task, int64_t number,
@@ -227,14 +248,17 @@ static void run_task(const void *shared, int64_t number, void *scratch) {
     sweep_flush(space);
 }
 
-/* Adds up the parts of one output block, in order. */
+/* Adds up the parts of one output block, pairwise in a fixed order. */
 static void join_parts(const void *shared, int64_t output, void *scratch) {
     const sweep *self = shared;
     const blocking *plan = self->plan;
     workspace *space = open_workspace(self, scratch);
     char *sum = partial_sum(self, output, 0);
-    for (int64_t part = 1; part < plan->schedule.parts; part++)
-        blocking_kernels(plan)->add(sum, partial_sum(self, output, part), self->pack_bytes[SIDE_D]);
+    for (int64_t apart = 1; apart < plan->schedule.parts; apart *= 2)
+        for (int64_t part = 0; part + apart < plan->schedule.parts; part += 2 * apart)
+            blocking_kernels(plan)->add(partial_sum(self, output, part),
+                                        partial_sum(self, output, part + apart),
+                                        self->pack_bytes[SIDE_D]);
     block here;
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
     locate(self, output, 0, &here);
@@ -283,6 +307,10 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         if (p->type[operand] != p->compute)
             self.spare_bytes = max_i64(self.spare_bytes, self.pack_bytes[side_of(operand)]);
+    /* Where D is not packed, this is 0. */
+    if (plan->stays == SIDE_D &&
+        plan->schedule.sum_blocks > 2 * BLOCKS_BETWEEN_CARRIES * plan->schedule.parts)
+        self.total_bytes = self.pack_bytes[SIDE_D];
     /* Where D is read anyway, streaming it saves nothing. */
     self.streams = plan->choice.streams && !data[OPERAND_C];
     if (self.streams && (!plan->schedule.streams_from_kernel || self.only_copies ||

@@ -16,6 +16,7 @@ typedef struct sweep {
     bool only_copies, streams;
     int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
     int64_t pack_bytes[SIDE_COUNT], spare_bytes;
+    int64_t total_bytes;  /* 0 unless a long sum is carried from the packed D to a total */
     int64_t outbox_bytes; /* 0 unless D is streamed that way */
     char *partials;       /* with a split sum, a packed D for each output block and part */
 } sweep;
@@ -31,7 +32,7 @@ typedef struct block {
 typedef struct workspace {
     _Alignas(CACHE_LINE) block_tables tables;
     copy_request copies[OPERAND_COUNT];
-    char *pack[SIDE_COUNT], *spare;
+    char *pack[SIDE_COUNT], *total, *spare;
     bool cleared; /* A's pack holds no stray bits */
 
     traffic background;

@@ -12,6 +12,7 @@
 /* Where one step's tiles are. */
 typedef struct position {
     unsigned shape;
+    int64_t term; /* among the steps that add to its tile of D */
     bool starts_output, ends_output;
     bool is_new[OPERAND_COUNT]; /* no earlier step has left the tile in its slot */
     char *at_home[OPERAND_COUNT], *on_device[OPERAND_COUNT];
@@ -63,7 +64,8 @@ static void locate_operand(const pipeline *self, const int64_t *index, int opera
 
 static position locate(const pipeline *self, int64_t number) {
     const tiling *cuts = &self->plan->tiling;
-    position at = {.starts_output = number % cuts->terms == 0,
+    position at = {.term = number % cuts->terms,
+                   .starts_output = number % cuts->terms == 0,
                    .ends_output = (number + 1) % cuts->terms == 0};
     int64_t index[PROBLEM_MAX_MODES];
     for (int i = 0; i < cuts->loop_count; i++) {
@@ -157,11 +159,21 @@ static brim_status upload(pipeline *self, int operand, const position *at) {
     return brim_stream_wait(self->computing, self->arrived[operand]);
 }
 
+static brim_status add_group(const pipeline *self, const position *at, char *total) {
+    bool adds = at->term >= sum_group_terms(self->plan->tiling.terms);
+    return planned_run(&self->plan->shapes[at->shape].add_group,
+                       &(step_arguments){.data = {self->sums, NULL, adds ? total : NULL, total},
+                                         .alpha = {1, 0},
+                                         .beta = {adds, 0},
+                                         .stream = self->computing});
+}
+
 static brim_status compute(const pipeline *self, const position *at) {
+    const tiling *cuts = &self->plan->tiling;
     const tile_shape *shape = &self->plan->shapes[at->shape];
     step_arguments whole = *self->arguments;
     whole.stream = self->computing;
-    if (self->plan->tiling.steps > 1)
+    if (cuts->steps > 1)
         whole.progress = NULL;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         whole.data[operand] = at->on_device[operand];
@@ -172,14 +184,17 @@ static brim_status compute(const pipeline *self, const position *at) {
         term.data[OPERAND_C] = NULL;
         term.data[OPERAND_D] = self->sums;
     }
-    if (!at->starts_output) {
+    if (at->term % sum_group_terms(cuts->terms) > 0) {
         term.beta = (brim_scalar){1, 0};
         term.data[OPERAND_C] = term.data[OPERAND_D];
     }
     TRY(planned_run(&shape->compute, &term));
+    char *total = self->sums + (sum_is_long(cuts->terms) ? (size_t)cuts->sums_bytes / 2 : 0);
+    if (sum_ends_group(at->term, cuts->terms))
+        TRY(add_group(self, at, total));
     if (!shape->deliver.step || !at->ends_output)
         return BRIM_OK;
-    return planned_deliver(&shape->deliver, self->sums, &whole);
+    return planned_deliver(&shape->deliver, total, &whole);
 }
 
 static brim_status launch(pipeline *self, int64_t number) {

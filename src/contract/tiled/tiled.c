@@ -54,6 +54,12 @@ static brim_status plan_steps(const tiled *self, const tiling *cuts, unsigned sh
         problem_deliver(&tile, &whole, &delivery);
         TRY(planned_create_within(self->device, &delivery, NULL, scratch_limit, &out->deliver));
     }
+    if (sum_is_long(cuts->terms)) {
+        problem addition;
+        problem_copy(&tile, OPERAND_D, &tile, OPERAND_D, &addition);
+        addition.addend = ADDEND_IN_PLACE;
+        TRY(planned_create_within(self->device, &addition, NULL, 0, &out->add_group));
+    }
     if (cuts->terms > 1) {
         problem_drop_addend(&tile);
         tile.addend = ADDEND_IN_PLACE;
@@ -69,6 +75,7 @@ static brim_status probe(const tiled *self, const tiling *cuts, size_t scratch_l
         *cost = *full.compute.step;
     planned_destroy(&full.compute);
     planned_destroy(&full.deliver);
+    planned_destroy(&full.add_group);
     return status;
 }
 
@@ -222,6 +229,7 @@ brim_status tiled_prepare(tiled *self) {
     for (tile_shape *shape = self->shapes; shape < self->shapes + TILING_MAX_SHAPES; shape++) {
         TRY(planned_prepare(&shape->compute));
         TRY(planned_prepare(&shape->deliver));
+        TRY(planned_prepare(&shape->add_group));
         for (int operand = 0; operand < OPERAND_COUNT; operand++)
             if (shape->routes[operand])
                 TRY(transfer_prepare(shape->routes[operand]));
@@ -269,6 +277,7 @@ void tiled_destroy(tiled *self) {
     for (tile_shape *shape = self->shapes; shape < self->shapes + TILING_MAX_SHAPES; shape++) {
         planned_destroy(&shape->compute);
         planned_destroy(&shape->deliver);
+        planned_destroy(&shape->add_group);
         for (int operand = 0; operand < OPERAND_COUNT; operand++) {
             if (shape->routes[operand])
                 transfer_destroy(shape->routes[operand]);

@@ -11,6 +11,7 @@
 typedef struct tile_shape {
     planned compute;
     planned deliver;                 /* from the sums, if they are kept apart */
+    planned add_group;               /* from the sums to the total, if the sum is long */
     transfer *routes[OPERAND_COUNT]; /* see tiled_route() */
 } tile_shape;
 

@@ -134,8 +134,8 @@ static void arrange(const tiling_request *request, tiling *self, mode_role inner
     }
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         keep(request, self, operand, operand < OPERAND_C ? 0 : sum_loops);
-    bool apart = request->sums_apart && self->terms > 1;
-    self->sums_bytes = apart ? aligned(tile_bytes(p, self, OPERAND_D, p->compute)) : 0;
+    int blocks = sum_is_long(self->terms) ? 2 : request->sums_apart && self->terms > 1;
+    self->sums_bytes = blocks ? blocks * aligned(tile_bytes(p, self, OPERAND_D, p->compute)) : 0;
 }
 
 static void add_up_bytes(tiling *self) {

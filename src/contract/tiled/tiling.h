@@ -5,6 +5,7 @@
 #ifndef BRIM_CONTRACT_TILED_TILING_H
 #define BRIM_CONTRACT_TILED_TILING_H
 
+#include "contract/long_sum.h"
 #include "contract/problem.h"
 #include "device/device.h"
 
@@ -40,7 +41,7 @@ typedef struct tiling {
     int64_t steps;
     int64_t terms; /* the steps that add to one tile of D */
     tile_slots slots[OPERAND_COUNT];
-    double sums_bytes; /* 0 unless the sums are kept apart */
+    double sums_bytes; /* 0 unless the sums are kept apart; half is a long sum's total */
     double bytes;      /* of the slots and the sums */
     double seconds;    /* predicted */
 } tiling;

@@ -76,7 +76,9 @@ typedef struct arithmetic_kernels {
     block_kernel *lanes; /* vectors of A times vectors of B, giving vectors of D */
     block_kernel *dot;   /* the same, summed across the lanes */
     void (*tiny)(const tiny_tables *tables, const kernel_operands *operands);
-    void (*add)(void *sum, const void *term, int64_t bytes); /* whole, aligned vectors */
+    /* These two take whole, aligned vectors. The second leaves its rounding error in `running`. */
+    void (*add)(void *sum, const void *term, int64_t bytes);
+    void (*carry)(void *total, void *running, int64_t bytes);
 } arithmetic_kernels;
 
 /* Offsets on both sides of a copy. */

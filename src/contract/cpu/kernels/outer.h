@@ -18,12 +18,17 @@ enum { LINES_AT_A_PAUSE = 8, FEWEST_TERMS_BETWEEN_PAUSES = 12 };
 /* Writing a tile takes as long as this many terms. */
 enum { TERMS_OF_WRITING = 4 };
 
+/* Rounding errors grow with a sum's length, so a block with over the first of these is summed in
+ * pieces of the second, or of the square root of its length. */
+enum { MOST_TERMS_IN_ONE_PIECE = REAL_BYTES == 4 ? 256 : 512, TERMS_IN_A_PIECE = 128 };
+
 typedef struct tile {
     scaling scales;
     const block_tables *tables;
     traffic *background; /* NULL if there is none */
     /* Runs of terms are cut into stretches, before some of which the tile pauses. */
     int64_t stretch_terms, stretches_between_pauses, terms_between_pauses;
+    int64_t piece_terms; /* no fewer than a stretch has */
     const char *a, *b, *c;
     char *d;
     const panel *rows;
@@ -31,6 +36,11 @@ typedef struct tile {
     int column_count;
     bool is_complex, has_real_scales;
 } tile;
+
+/* The constants that a tile's loop is specialized for, beside its size. */
+typedef struct tile_form {
+    bool scattered, in_pieces;
+} tile_form;
 
 /* Stops the compiler from splitting a pointer into its terms, which would take two registers. */
 SPECIALIZED const char *opaque(const char *pointer) {
@@ -131,7 +141,18 @@ SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int hei
     }
 }
 
-SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool scattered) {
+/* Moves the sums of a piece to the totals. */
+SPECIALIZED void end_piece(vector sums[][TILE_VECTORS], vector *totals, bool is_first, int height,
+                           int width) {
+    UNROLLED for (int j = 0; j < width; j++) {
+        UNROLLED for (int i = 0; i < height; i++) {
+            totals[j * height + i] = is_first ? sums[j][i] : totals[j * height + i] + sums[j][i];
+            sums[j][i] = empty_sum();
+        }
+    }
+}
+
+SPECIALIZED void multiply_tile(const tile *at, int height, int width, tile_form form) {
     const block_tables *tables = at->tables;
     const int64_t *rows = &tables->rows.offset[SIDE_A][at->rows->first_vector];
     const int64_t *columns = &tables->columns.offset[SIDE_B][at->first_column << at->is_complex];
@@ -140,7 +161,7 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool scatt
     int lanes[TILE_VECTORS];
     vector sums[TILE_COLUMNS][TILE_VECTORS];
     UNROLLED for (int i = 0; i < height; i++) {
-        row[i] = scattered && i > 0 ? rows[i] - rows[0] : (int64_t)i * VECTOR_BYTES;
+        row[i] = form.scattered && i > 0 ? rows[i] - rows[0] : (int64_t)i * VECTOR_BYTES;
         lanes[i] = tables->rows.lanes[at->rows->first_vector + i];
     }
     UNROLLED for (int j = 0; j < width; j++) {
@@ -154,7 +175,9 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool scatt
     const int64_t pause_cycles = at->terms_between_pauses * (height * width / 2);
     /* One pointer walks both lists of runs, for the loop has no register to spare. */
     const int64_t *run = (const int64_t *)tables->terms.offset, *end = run + tables->terms.count;
-    int64_t until_pause = at->background ? 0 : INT64_MAX;
+    int64_t until_pause = at->background ? 0 : INT64_MAX, left_in_piece = at->piece_terms;
+    /* The compiler must leave these in memory. */
+    vector room[TILE_COLUMNS * TILE_VECTORS], *totals = NULL;
     do {
         const char *a = first_row + run[0];
         int64_t in_b = run[TABLE_ROOM], left_in_run = tables->run_terms;
@@ -165,10 +188,15 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool scatt
             }
             int64_t terms = min_i64(left_in_run, at->stretch_terms);
             left_in_run -= terms;
+            if (form.in_pieces && __builtin_expect((left_in_piece -= terms) < 0, 0)) {
+                end_piece(sums, (vector *)opaque((const char *)room), !totals, height, width);
+                totals = room;
+                left_in_piece = at->piece_terms - terms;
+            }
             do {
                 vector left[TILE_VECTORS];
                 UNROLLED for (int i = 0; i < height; i++) {
-                    left[i] = scattered ? load_part(a + row[i], lanes[i]) : load(a + row[i]);
+                    left[i] = form.scattered ? load_part(a + row[i], lanes[i]) : load(a + row[i]);
                 }
                 UNROLLED for (int j = 0; j < width; j++) {
                     vector right = splat(*(const real *)(b[j] + in_b));
@@ -182,43 +210,57 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, bool scatt
             } while (--terms);
         } while (left_in_run);
     } while (++run < end);
+    if (totals) {
+        UNROLLED for (int j = 0; j < width; j++) {
+            UNROLLED for (int i = 0; i < height; i++) {
+                sums[j][i] += totals[j * height + i];
+            }
+        }
+    }
     write_tile(at, sums, height, width);
 }
 
-SPECIALIZED void multiply_by_width(const tile *at, int height, bool scattered) {
+SPECIALIZED void multiply_by_width(const tile *at, int height, tile_form form) {
     int width = at->column_count << at->is_complex;
     if (width > 4)
-        multiply_tile(at, height, 6, scattered);
+        multiply_tile(at, height, 6, form);
     else if (width > 2)
-        multiply_tile(at, height, 4, scattered);
+        multiply_tile(at, height, 4, form);
     else
-        multiply_tile(at, height, 2, scattered);
+        multiply_tile(at, height, 2, form);
 }
 
-SPECIALIZED void multiply_by_height(const tile *at, bool scattered) {
+SPECIALIZED void multiply_by_height(const tile *at, tile_form form) {
     int height = at->rows[1].first_vector - at->rows->first_vector;
 #if TILE_VECTORS == 4
     if (height == 4) {
-        multiply_by_width(at, 4, scattered);
+        multiply_by_width(at, 4, form);
         return;
     }
     if (height == 3) {
-        multiply_by_width(at, 3, scattered);
+        multiply_by_width(at, 3, form);
         return;
     }
 #endif
     if (height == 2)
-        multiply_by_width(at, 2, scattered);
+        multiply_by_width(at, 2, form);
     else
-        multiply_by_width(at, 1, scattered);
+        multiply_by_width(at, 1, form);
 }
 
 static __attribute__((noinline)) void multiply_dense(const tile *at) {
-    multiply_by_height(at, false);
+    multiply_by_height(at, (tile_form){.scattered = false});
 }
 
 static __attribute__((noinline)) void multiply_scattered(const tile *at) {
-    multiply_by_height(at, true);
+    multiply_by_height(at, (tile_form){.scattered = true});
+}
+
+static __attribute__((noinline)) void multiply_in_pieces(const tile *at) {
+    if (at->rows->scattered)
+        multiply_by_height(at, (tile_form){.scattered = true, .in_pieces = true});
+    else
+        multiply_by_height(at, (tile_form){.in_pieces = true});
 }
 
 /* About one turn of fetching falls due at each pause, which makes its branches predictable. */
@@ -228,24 +270,36 @@ static void plan_pauses(tile *at, traffic *background) {
                              (LINES_AT_A_PAUSE << RATE_FRACTION_BITS) / background->write_rate);
     int64_t wanted =
         max_i64(cycles / (TILE_VECTORS * TILE_COLUMNS / 2), FEWEST_TERMS_BETWEEN_PAUSES);
-    int64_t pieces = max_i64((tables->run_terms + wanted / 2) / wanted, 1);
-    int64_t stretches = pieces * tables->terms.count;
+    int64_t in_a_run = max_i64((tables->run_terms + wanted / 2) / wanted,
+                               ceil_div(tables->run_terms, at->piece_terms));
+    int64_t stretches = in_a_run * tables->terms.count;
     at->background = background;
-    at->stretch_terms = ceil_div(tables->run_terms, pieces);
+    at->stretch_terms = ceil_div(tables->run_terms, in_a_run);
     at->stretches_between_pauses = max_i64(wanted / at->stretch_terms, 1);
     at->terms_between_pauses = (tables->run_terms * tables->terms.count + TERMS_OF_WRITING) /
                                ceil_div(stretches, at->stretches_between_pauses);
+}
+
+static int64_t piece_terms(const block_tables *tables) {
+    int64_t terms = tables->run_terms * tables->terms.count, piece = TERMS_IN_A_PIECE;
+    if (terms <= MOST_TERMS_IN_ONE_PIECE)
+        return terms;
+    while (piece * piece < terms)
+        piece *= 2;
+    return piece;
 }
 
 static void outer_kernel(const block_tables *tables, const kernel_operands *operands,
                          traffic *background) {
     tile at = {.scales = scaling_of(operands),
                .tables = tables,
-               .stretch_terms = tables->run_terms,
+               .piece_terms = piece_terms(tables),
                .is_complex = operands->is_complex,
                .has_real_scales = operands->alpha.imag == 0 && operands->beta.imag == 0};
+    at.stretch_terms = min_i64(tables->run_terms, at.piece_terms);
     if (background->group < background->groups_end || background->write_count > 0)
         plan_pauses(&at, background);
+    bool in_pieces = at.piece_terms < tables->run_terms * tables->terms.count;
     int64_t width = TILE_COLUMNS >> at.is_complex, columns = tables->columns.count;
     int64_t strips = ceil_div(columns, width);
     int64_t outer_count = tables->panels_outside ? tables->panel_count : strips;
@@ -260,7 +314,9 @@ static void outer_kernel(const block_tables *tables, const kernel_operands *oper
                 at.rows = &tables->panels[tables->panels_outside ? outer : inner];
                 at.first_column = (tables->panels_outside ? inner : outer) * width;
                 at.column_count = (int)min_i64(width, columns - at.first_column);
-                if (at.rows->scattered)
+                if (in_pieces)
+                    multiply_in_pieces(&at);
+                else if (at.rows->scattered)
                     multiply_scattered(&at);
                 else
                     multiply_dense(&at);

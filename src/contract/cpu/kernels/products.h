@@ -4,6 +4,8 @@
 
 #include "contract/cpu/kernels/scaling.h"
 
+#include <math.h>
+
 enum { PRODUCTS_IN_A_STRETCH = 16, LONGEST_RUNNING_SUM = 64 };
 
 /* The constants that a loop is specialized for. */
@@ -126,9 +128,24 @@ static void dot_kernel(const block_tables *tables, const kernel_operands *operan
     multiply_by_form(tables, operands, background, true);
 }
 
+SPECIALIZED vector masked(vector x, index_vector kept) {
+    return (vector)((index_vector)x & kept);
+}
+
 static void add_kernel(void *sum, const void *term, int64_t bytes) {
     for (int64_t i = 0; i < bytes / VECTOR_BYTES; i++)
         ((vector *)sum)[i] += ((const vector *)term)[i];
+}
+
+/* Adds `running` to `total`, and leaves in it what the rounding lost, as in Kahan's summation. */
+static void carry_kernel(void *total, void *running, int64_t bytes) {
+    const index_vector exponent = (index_vector)splat(INFINITY);
+    for (vector *high = total, *low = running; bytes > 0; bytes -= VECTOR_BYTES, high++, low++) {
+        vector sum = *high + *low;
+        index_vector finite = ((index_vector)sum & exponent) != exponent;
+        *low = masked(*low, finite) - (masked(sum, finite) - masked(*high, finite));
+        *high = sum;
+    }
 }
 
 #endif

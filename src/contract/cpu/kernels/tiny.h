@@ -5,6 +5,9 @@
 #include "contract/cpu/element.h"
 #include "contract/cpu/kernels/vector.h"
 
+/* A longer sum is taken in double precision. */
+enum { LONGEST_NARROW_SUM = 32 };
+
 SPECIALIZED void tiny_real(const tiny_tables *tables, const kernel_operands *operands, bool has_b) {
     const real *a = (const real *)operands->a, *b = (const real *)operands->b;
     const real *c = (const real *)operands->c;
@@ -15,8 +18,15 @@ SPECIALIZED void tiny_real(const tiny_tables *tables, const kernel_operands *ope
         const real *left = a + tables->output[SIDE_A][i];
         const real *right = has_b ? b + tables->output[SIDE_B][i] : left;
         real sum = has_b ? *left * *right : *left;
-        for (int k = 1; k < tables->term_count; k++)
-            sum += has_b ? left[in_a[k]] * right[in_b[k]] : left[in_a[k]];
+        if (tables->term_count <= LONGEST_NARROW_SUM) {
+            for (int k = 1; k < tables->term_count; k++)
+                sum += has_b ? left[in_a[k]] * right[in_b[k]] : left[in_a[k]];
+        } else {
+            double wide = sum;
+            for (int k = 1; k < tables->term_count; k++)
+                wide += has_b ? left[in_a[k]] * right[in_b[k]] : left[in_a[k]];
+            sum = (real)wide;
+        }
         int64_t at = tables->output[SIDE_D][i];
         d[at] = c ? alpha * sum + beta * c[at] : alpha * sum;
     }
