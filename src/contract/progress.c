@@ -14,8 +14,11 @@ static double now(void) {
 }
 
 void progress_start(progress *self, brim_progress callback, void *data, const bool *committed) {
-    *self = (progress){
-        .callback = callback, .data = data, .committed = committed, .caller = pthread_self()};
+    *self = (progress){.callback = callback,
+                       .data = data,
+                       .committed = committed,
+                       .caller = pthread_self(),
+                       .span = 1};
 }
 
 static bool must_stop(const progress *self) {
@@ -48,6 +51,13 @@ brim_status progress_poll(progress *self, double done) {
     return progress_status(self);
 }
 
+void progress_set_part(progress *self, double start, double end) {
+    if (!self)
+        return;
+    self->start = start;
+    self->span = end - start;
+}
+
 void progress_expect(progress *self, int64_t units) {
     self->expected = units;
     atomic_store(&self->counted, 0);
@@ -56,7 +66,7 @@ void progress_expect(progress *self, int64_t units) {
 bool progress_count(progress *self, int64_t units) {
     int64_t before = atomic_fetch_add_explicit(&self->counted, units, memory_order_relaxed);
     if (pthread_equal(pthread_self(), self->caller))
-        call_back_if_due(self, (double)before / (double)self->expected);
+        call_back_if_due(self, self->start + self->span * (double)before / (double)self->expected);
     return !must_stop(self);
 }
 

@@ -18,7 +18,8 @@ typedef struct progress {
     const bool *committed;
     /* For work that threads count. */
     pthread_t caller;
-    double due; /* the time of the next report */
+    double due;         /* the time of the next report */
+    double start, span; /* the share of the run that a count stands for */
     int64_t expected;
     atomic_int_least64_t counted;
 } progress;
@@ -30,6 +31,9 @@ brim_status progress_report(progress *self, double done);
 
 /* The same, but it calls back only about ten times a second. */
 brim_status progress_poll(progress *self, double done);
+
+/* Makes later counts stand for only this part of the run. Accepts NULL. */
+void progress_set_part(progress *self, double start, double end);
 
 /* Starts a count of units that threads share. */
 void progress_expect(progress *self, int64_t units);

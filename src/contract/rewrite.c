@@ -147,10 +147,25 @@ brim_status rewrite_specialize(step *self) {
     return planned_specialize(&rewrite->inner);
 }
 
+/* A move that sums may be most of the work, so it reports too. It adds its share to *done. */
+static brim_status move_input(const rewrite_step *self, int input, const step_arguments *outer,
+                              void *to, double *done) {
+    double start = *done;
+    *done += self->moves[input].step->seconds / self->base.seconds;
+    progress_set_part(outer->progress, start, *done);
+    TRY(planned_run(&self->moves[input],
+                    &(step_arguments){.data = {outer->data[input], NULL, NULL, to},
+                                      .alpha = {1, 0},
+                                      .stream = outer->stream,
+                                      .progress = outer->progress}));
+    return outer->progress ? progress_status(outer->progress) : BRIM_OK;
+}
+
 static brim_status run_parts(const rewrite_step *self, const step_arguments *outer,
                              void *temporaries[OPERAND_COUNT]) {
     brim_stream *stream = outer->stream;
     step_arguments inner = *outer;
+    double done = 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (!self->moves[operand].step)
             continue;
@@ -159,10 +174,11 @@ static brim_status run_parts(const rewrite_step *self, const step_arguments *out
     }
     for (int input = OPERAND_A; input <= OPERAND_B; input++) {
         if (self->moves[input].step)
-            TRY(planned_copy(&self->moves[input], inner.data[input], outer->data[input], stream));
+            TRY(move_input(self, input, outer, inner.data[input], &done));
         if (self->clears[input].step)
             TRY(planned_copy(&self->clears[input], inner.data[input], NULL, stream));
     }
+    progress_set_part(outer->progress, done, 1);
     if (!self->moves[OPERAND_D].step)
         return planned_run(&self->inner, &inner);
 

@@ -11,7 +11,7 @@ typedef struct placement {
     size_t limit;                     /* on what a run takes from the device's pool */
     int alignment[OPERAND_COUNT];
     int output_may_overlap; /* so D is computed in a temporary */
-    short addend_is_output, input_is_output;
+    unsigned short addend_is_output, input_is_output;
 } placement;
 
 typedef struct variant {

@@ -143,9 +143,10 @@ static void every_strategy_updates_in_place(void) {
     for (int strategy = -1; strategy < target_strategy_count(); strategy++) {
         for (int i = 0; i < 3; i++) {
             setting how = usual(types[i], strategy);
-            check_every_update(&how);
+            if (!target_is("sim") || strategy < 0) /* a tile for each element is slow there */
+                check_every_update(&how);
             how.rows = 9;
-            how.columns = 5;
+            how.columns = 13;
             check_every_update(&how);
         }
     }

@@ -30,6 +30,7 @@ static const char *make_operand(const sum *what, const char *labels, brim_type t
     for (int mode = 0; mode < rank; mode++)
         out->count *= out->extents[mode] = what->extents[labels[mode] - 'i'];
     size_t size = brim_type_size(type);
+    CHECK(out->count > 0 && size > 0);
     char *values = malloc((size_t)out->count * size);
     CHECK(values != NULL);
     element_store(type, values, 0, (brim_scalar){0.1, 0});

@@ -268,6 +268,37 @@ static TAPP_error plan_text(const dialect *tapp, const char *const *texts,
     return plan_operands(tapp, operands, TAPP_DEFAULT_PREC, plan);
 }
 
+/* On a GPU, r is pinned and a copy to it is still queued on the null stream. */
+static void check_update_in_place(const dialect *tapp) {
+    brim_device *device = device_under_test();
+    brim_stream *stream = brim_stream_default(device);
+    brim_pool *pool = brim_device_pool(device),
+              *pinned = on_cpu() ? pool : brim_device_pinned_pool(device);
+    const double values[] = {1, 2, 3, 4, 5, 6}, d[] = {2, 3, 4}, alpha = 2, beta = 1;
+    const int products[] = {5, 10, 21, 28, 45, 54};
+    double *r, *source;
+    CHECK_OK(brim_alloc(pool, sizeof values, stream, (void **)&source));
+    CHECK_OK(brim_alloc(pinned, sizeof values, stream, (void **)&r));
+    CHECK_OK(brim_copy(source, values, sizeof values, stream));
+    CHECK_OK(brim_stream_synchronize(stream));
+    memset(r, 0, sizeof values);
+    TAPP_tensor_product plan;
+    CHECK_TAPP(plan_text(tapp, (const char *[]){"i2j3", "j3", "i2j3", "i2j3"}, &plan));
+    CHECK_OK(brim_copy(r, source, sizeof values, stream));
+    CUstream null_stream = NULL;
+    CHECK_TAPP(tapp->TAPP_execute_product(plan, (TAPP_executor)&null_stream, NULL, &alpha, r, d,
+                                          &beta, r, r));
+    for (int i = 0; i < 6; i++)
+        CHECK_EQUAL(r[i], products[i]);
+    CHECK_TAPP(tapp->TAPP_destroy_tensor_product(plan));
+    CHECK_OK(brim_free(pinned, r, stream));
+    CHECK_OK(brim_free(pool, source, stream));
+}
+
+static void an_update_in_place_waits_for_the_null_stream(void) {
+    in_both_dialects(check_update_in_place);
+}
+
 static void check_error_numbers(const dialect *tapp) {
     static const struct {
         TAPP_error error;
@@ -445,6 +476,7 @@ TEST_MAIN(TEST_CASE(small_work_on_the_host_starts_no_gpu),
           TEST_CASE(random_products_agree_with_the_reference),
           TEST_CASE(an_executor_has_a_blocking_stream_once_a_gpu_is_current),
           TEST_CASE(batches_run_on_either_kind_of_pointer),
+          TEST_CASE(an_update_in_place_waits_for_the_null_stream),
           TEST_CASE(errors_have_the_references_numbers), TEST_CASE(an_explanation_fits_its_buffer),
           TEST_CASE(infos_are_set_and_read),
           TEST_CASE(the_device_attribute_is_kept_and_changes_nothing))

@@ -1,4 +1,5 @@
 /* The progress callback, and cancelling at each call of it. */
+#include "base/workers.h"
 #include "tiled/watch.h"
 
 #include <pthread.h>
@@ -182,7 +183,10 @@ static void a_cancel_leaves_an_accumulator_all_old_or_all_new(void) {
     const char *const strategies[] = {"plain", NULL};
     for (int which = 0; which < 2; which++) {
         /* The CPU reports by the clock, and so needs long work. */
-        int64_t side = !on_cpu() ? 40 : which == 0 ? 150 : MOST, repeats = side == MOST ? 16 : 1;
+        int64_t side = !on_cpu()    ? 40
+                       : which == 0 ? 150
+                                    : MOST,
+                repeats = side == MOST ? 16 * workers_count() : 1;
         brim_layout input = {BRIM_F64, 3, EXTENTS(side, side, repeats), EXTENTS(1, side / 2, 1)};
         brim_layout output = {BRIM_F64, 2, EXTENTS(side, side), NULL};
         brim_plan_options options = {.size = sizeof options,
@@ -237,6 +241,25 @@ static void the_plain_strategy_stops_on_the_cpu(void) {
         CHECK_ERROR(run_heard(run, &(listener){.cancel_at = 2}), BRIM_ERROR_CANCELLED, "cancelled");
         brim_plan_destroy(run.plan);
     }
+}
+
+static void a_sum_of_one_input_stops_on_the_cpu(void) {
+    if (!on_cpu()) {
+        printf("  skipped: a kernel cannot be interrupted\n");
+        return;
+    }
+    enum { LENGTH = 1 << 23 }; /* which would take hours */
+    static float x[2 * LENGTH], d[2];
+    brim_layout inputs[] = {{BRIM_F32, 2, EXTENTS(LENGTH, LENGTH), EXTENTS(1, 1)},
+                            {BRIM_F32, 1, EXTENTS(2), NULL}};
+    brim_plan_options options = {
+        .size = sizeof options, .device = test_device(), .strategy = "presum"};
+    job run = {.inputs = {{.pointer = x}, {.pointer = x}},
+               .output.pointer = d,
+               .options.size = sizeof run.options};
+    CHECK_OK(brim_plan_einsum("kl,i->i", 2, inputs, &inputs[1], &options, &run.plan));
+    CHECK_ERROR(run_heard(run, &(listener){.cancel_at = 2}), BRIM_ERROR_CANCELLED, "cancelled");
+    brim_plan_destroy(run.plan);
 }
 
 /* A ring of matrices, with the trace as its output. */
@@ -313,5 +336,6 @@ TEST_MAIN(TEST_CASE(a_tiled_run_stops_at_any_tile), TEST_CASE(a_network_stops_at
           TEST_CASE(a_long_cpu_run_reports_and_keeps_its_bits),
           TEST_CASE(a_cancel_leaves_an_accumulator_all_old_or_all_new),
           TEST_CASE(a_network_in_place_stops_only_before_it_writes),
-          TEST_CASE(the_plain_strategy_stops_on_the_cpu), TEST_CASE(a_search_for_an_order_stops),
+          TEST_CASE(the_plain_strategy_stops_on_the_cpu),
+          TEST_CASE(a_sum_of_one_input_stops_on_the_cpu), TEST_CASE(a_search_for_an_order_stops),
           TEST_CASE(many_small_steps_heed_the_run_and_not_the_plan))

@@ -309,7 +309,7 @@ brim_status blocked_run(const step *base, const step_arguments *arguments) {
             self.spare_bytes = max_i64(self.spare_bytes, self.pack_bytes[side_of(operand)]);
     /* Where D is not packed, this is 0. */
     if (plan->stays == SIDE_D &&
-        plan->schedule.sum_blocks > 2 * BLOCKS_BETWEEN_CARRIES * plan->schedule.parts)
+        plan->schedule.sum_blocks > plan->schedule.parts * 2 * BLOCKS_BETWEEN_CARRIES)
         self.total_bytes = self.pack_bytes[SIDE_D];
     /* Where D is read anyway, streaming it saves nothing. */
     self.streams = plan->choice.streams && !data[OPERAND_C];
