@@ -113,8 +113,7 @@ static char *open_column(device *gpu, const matrix *operand, int64_t item, int64
     return gpu->fault ? NULL : (char *)address;
 }
 
-static bool is_switched_on(const char *variable) {
-    const char *value = getenv(variable);
+static bool is_switched_on(const char *value) {
     return value && strcmp(value, "1") == 0;
 }
 
@@ -122,9 +121,9 @@ static bool is_switched_on(const char *variable) {
  * its emulation of f64, at the worst. */
 static input_rounding rounding_for(int compute) {
     if (compute == CUBLAS_COMPUTE_32F_FAST_TF32 ||
-        (compute == CUBLAS_COMPUTE_32F && is_switched_on("NVIDIA_TF32_OVERRIDE")))
+        (compute == CUBLAS_COMPUTE_32F && is_switched_on(getenv("NVIDIA_TF32_OVERRIDE"))))
         return ROUND_TO_TF32;
-    if (compute == CUBLAS_COMPUTE_64F && is_switched_on("CUBLAS_EMULATE_DOUBLE_PRECISION"))
+    if (compute == CUBLAS_COMPUTE_64F && is_switched_on(getenv("CUBLAS_EMULATE_DOUBLE_PRECISION")))
         return ROUND_TO_F32;
     return ROUND_NOTHING;
 }
