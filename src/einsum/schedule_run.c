@@ -9,7 +9,7 @@
 
 static const double FLOPS_BETWEEN_REPORTS = 1e7;
 /* However small, a step may have to be planned. */
-static const double LEAST_FLOPS_OF_A_STEP = FLOPS_BETWEEN_REPORTS / 64;
+static const double LEAST_FLOPS_OF_A_STEP = 1.5e5;
 
 static brim_data sliced(const schedule *self, int operand, brim_data data, int64_t slice) {
     for (int i = 0; i < self->slicing.cut_count && data.pointer; i++) {
