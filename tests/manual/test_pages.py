@@ -28,7 +28,7 @@ def settings_names(heading):
 def test_the_environment_variables_are_those_that_are_read():
     code = code_in(*PRODUCT)
     ours = re.findall(r'"(BRIM_(?!OK|ERROR_)\w+)"', code)
-    others = re.findall(r'(?:getenv|environ\.get|setting|read_count)\("([A-Z_]+)"', code)
+    others = re.findall(r'(?:getenv|environ\.get|setting|read_count)\("([A-Z0-9_]+)"', code)
     assert settings_names("Environment variables") == {*ours, *others}
 
 
