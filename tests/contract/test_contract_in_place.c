@@ -184,6 +184,7 @@ static void measuring_does_not_repeat_the_update(void) {
     how.options.tuning = BRIM_TUNING_MEASURE;
     check_update(&UPDATES[1], &how, 2, 0);
     check_update(&UPDATES[5], &how, 2, 0);
+    how.rows = 10; /* the plans so far are kept, and measure no more */
     how.cancel_at = 1;
     if (!target_is("cpu"))
         CHECK_EQUAL(check_update(&UPDATES[1], &how, 2, 0), BRIM_ERROR_CANCELLED);

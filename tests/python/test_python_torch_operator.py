@@ -336,7 +336,7 @@ def dual(function):
 def batched_gradients(function):
     def gradients(a):
         result = function(leaf := a.clone().requires_grad_())
-        rows = torch.arange(6.0, dtype=a.dtype).reshape(2, 3)
+        rows = torch.arange(6).to(a).reshape(2, 3)
         return torch.autograd.grad(result, leaf, rows, is_grads_batched=True)
 
     return gradients
