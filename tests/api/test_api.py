@@ -50,7 +50,7 @@ def breaks_of_an_edit(tmp_path, file, old, new):
         ("include/brim/tensor.h", "} brim_data;", "int more; } brim_data;", "struct brim_data"),
         ("include/brim/scope.h", "bool exclusive;", "bool exclusive, shy;", "old bytes"),
         ("python/brim/__init__.py", '"timings",', "", "brim.timings is gone"),
-        ("python/brim/_einsum.py", "alpha: complex = 1", "alpha: complex = 2", "(alpha=) was"),
+        ("python/brim/_einsum.py", "alpha: Any = 1", "alpha: Any = 2", "(alpha=) was"),
         ("python/brim/_einsum.py", "out: Any = None", "out: Any", "python brim.einsum was"),
     ],
 )
