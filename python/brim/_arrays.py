@@ -73,6 +73,7 @@ class Library:
     is_guest = False  # a guest's arrays join any call, and have no say in its result's kind
 
     guard: Callable[[tuple[Any, ...], Any], bool] | None = None
+    note_write: Callable[[Any], object] | None = None  # is told of an `out` before it is written
 
     def is_plain(self, array_type: Any) -> bool:
         """False for a subclass whose arrays mean more than the elements at their pointer."""

@@ -42,6 +42,7 @@ class Recipe(NamedTuple):
     tuning: int
     allocate: Callable[[], Any]
     current_stream: Callable[[], int] | None
+    note_write: Callable[[Any], object] | None
     gives_scalar: bool
     is_brief: bool
 
@@ -64,7 +65,6 @@ class Contraction:
         self.library, self.gpu = _arrays.common_home(arrays, libraries)
         self.on_host = libraries.count(NUMPY) == len(libraries)
         self.dtypes = [library.dtype(each) for each, library in self.arrays]
-        self.given_operands = self.operands
         _layouts.read_order(request.order)
         self.dtype = request.result_dtype(self.dtypes, out is not None, self.library)
 
@@ -78,7 +78,7 @@ class Contraction:
         self.out_library.require_writable(self.out)
 
     def _all_are_dense(self, fortran: bool) -> bool:
-        pairs = zip(self.given_operands, self.libraries, strict=True)
+        pairs = map(_arrays.adopt, self.operands)  # as converted, since the plan is kept for those
         return all(library.is_contiguous(operand, fortran) for operand, library in pairs)
 
     def _allocator(self) -> Callable[[], Any]:
@@ -103,6 +103,7 @@ class Contraction:
             tuning=_request.tuning_code(request.tuning),
             allocate=self._allocator() if self.out is None else _no_output,
             current_stream=self.library.stream_getter(self.gpu),
+            note_write=None if self.out is None else self.out_library.note_write,
             gives_scalar=is_new_ndarray and not self.shape and isinstance(request.subscripts, str),
             is_brief=on_cpu and 0 < work <= _BRIEF_WORK,
         )
@@ -150,14 +151,16 @@ class Contraction:
         is_optimized = self.request.optimize is not False and not self.request.insists
         return self.dtype == BFLOAT16 and self.on_host and self.out is None and is_optimized
 
-    def _hand_over(self, alpha: complex, beta: complex) -> Any:
-        request, dtype = self.request, _dtypes.to_numpy(self.dtype)
+    def _hand_over(self, alpha: Any, beta: Any) -> Any:
+        request = self.request
         if self.on_host:
-            if self.out is not None:
-                request = request._replace(dtype=dtype)  # NumPy may not see `out`
             return _handover.contract(request, self.operands, alpha, beta, self.out)
+        if self.library.name == "PyTorch":
+            from brim.torch._calls import contract_by_operators
+
+            return contract_by_operators(request, self.operands, alpha, beta, self.given_out)
         _request.require_out_for(beta, self.out)
-        own = self.library.namespace.asarray
+        own, dtype = self.library.namespace.asarray, _dtypes.to_numpy(self.dtype)
         pairs = zip(self.operands, self.libraries, strict=True)
         product = _handover.product(
             Request(request.subscripts, optimize=request.optimize, conjugate=request.conjugate),
@@ -186,9 +189,11 @@ class Contraction:
             else:
                 self._convert_operands()
                 run = partial(cache.run, key or self._key(), self.operands)
+                alpha, beta = complex(alpha), complex(beta)
                 result = run(self.out, alpha, beta, self._recipe)
                 if result is None:
                     temporary = run(self._stand_in_for_out(), alpha, beta, self._recipe)
+                    assert temporary is not None
                     self.out_library.assign(self.out, temporary)
         finally:
             for each, library in self.arrays:
@@ -238,6 +243,27 @@ def _by_numpy_or_refuse(refusal: Exception, *call: Any) -> Any:
         raise refusal from None
 
 
+def route_unwatched(
+    request: Request,
+    operands: tuple[Any, ...],
+    alpha: Any,
+    beta: Any,
+    out: Any,
+    cache: _core.PlanCache,
+) -> Any:
+    alpha, beta = read_scalar(alpha), read_scalar(beta)
+    for each in (*operands, out):
+        if type(each) not in _ORDINARY and _arrays.has_own_meaning(each):
+            cause = f"Brim does not compute with a {type(each).__name__}"
+            _handover.require_freedom(request, cause)
+            return _handover.contract(request, operands, alpha, beta, out)
+    try:
+        contraction = Contraction(request, operands, out)
+    except (TypeError, ValueError) as refusal:
+        return _by_numpy_or_refuse(refusal, request, operands, alpha, beta, out)
+    return contraction.run(cache, alpha, beta)
+
+
 def route(
     request: Request,
     operands: tuple[Any, ...],
@@ -248,21 +274,12 @@ def route(
 ) -> Any:
     if request.precision is not None:
         _request.precision_code(request.precision)
-    if not _ORDINARY.issuperset(map(type, (*operands, out, alpha, beta))):
-        if _is_for_pytorch(operands, out, (alpha, beta)):
-            from brim.torch import _calls
+    is_ordinary = _ORDINARY.issuperset(map(type, (*operands, out, alpha, beta)))
+    if not is_ordinary and _is_for_pytorch(operands, out, (alpha, beta)):
+        from brim.torch import _calls
 
-            return _calls.contract(request, operands, alpha, beta, out, cache)
-        for each in filter(_arrays.has_own_meaning, (*operands, out)):
-            cause = f"Brim does not compute with a {type(each).__name__}"
-            _handover.require_freedom(request, cause)
-            return _handover.contract(request, operands, read_scalar(alpha), read_scalar(beta), out)
-    alpha, beta = read_scalar(alpha), read_scalar(beta)
-    try:
-        contraction = Contraction(request, operands, out)
-    except (TypeError, ValueError) as refusal:
-        return _by_numpy_or_refuse(refusal, request, operands, alpha, beta, out)
-    return contraction.run(cache, alpha, beta)
+        return _calls.contract(request, operands, alpha, beta, out, cache)
+    return route_unwatched(request, operands, alpha, beta, out, cache)
 
 
 def explain(request: Request, operands: tuple[Any, ...], out: Any, cache: _core.PlanCache) -> str:

@@ -21,12 +21,12 @@ Order = Literal["C", "F", "A", "K"]
 Optimize = bool | str | Sequence[Any] | None
 
 _run = shared_cache.run
-_PATHS = (list, tuple)
+_PATHS = (list, tuple, set, np.ndarray)  # and their steps
 _REST = ((), None, None)  # the last fields of a Request, at their defaults
 
 
 def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, (list, tuple)) else value
+    return tuple(map(_frozen, value)) if isinstance(value, _PATHS) else value
 
 
 def _tidy(key: Any, operands: tuple[Any, ...], conjugate: Conjugate) -> tuple[Any, tuple[Any, ...]]:
@@ -125,8 +125,8 @@ def tensordot(
             return result
     if _tracing.is_symbolic((a, b, out, alpha, beta)):
         keywords = dict(out=out, device=device, alpha=alpha, beta=beta, memory_limit=memory_limit)
-        keywords.update(conjugate=conjugate, precision=precision)
-        return _tracing.record("brim:tensordot", (a, b, axes), keywords)
+        keywords.update(axes=axes, conjugate=conjugate, precision=precision)
+        return _tracing.record("brim:tensordot", (a, b), keywords)
     request = Request._make((Axes(summed), *key[1:]))
     return _contraction.route(request, (a, b), alpha, beta, out)
 

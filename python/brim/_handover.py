@@ -15,20 +15,22 @@ einsum, tensordot, transpose = np.einsum, np.tensordot, np.transpose
 
 def require_freedom(request: Request, cause: str) -> None:
     """`cause` says why Brim does not compute the call."""
-    if request.insists:
-        name = "memory_limit" if request.device in (None, "auto") else "device"
+    if name := request.insists:
         raise TypeError(
             f"{cause}, so {name}={getattr(request, name)!r} cannot be served; leave it out to have "
             "the operands' own library compute, or pass plain floating-point or complex arrays"
         )
 
 
+def _is_real(array: Any) -> bool:
+    return getattr(getattr(array, "dtype", None), "kind", "O") in "biuf"
+
+
 def _scaled(array: Any, factor: complex, name: str) -> Any:
     if factor == 1:
         return array
     scaled = array * factor
-    kind = getattr(getattr(array, "dtype", None), "kind", "O")
-    if kind in "biuf" and scaled.dtype != array.dtype:
+    if _is_real(array) and scaled.dtype != array.dtype:
         raise TypeError(f"{name} is {factor!r}, but must not change a result of {array.dtype}")
     return scaled
 
@@ -44,9 +46,12 @@ def given_keywords(request: Request) -> dict[str, Any]:
 
 
 def product(request: Request, operands: tuple[Any, ...], out: Any = None) -> Any:
-    read = [np.conj(each) if i in request.conjugate else each for i, each in enumerate(operands)]
+    read = [
+        np.conj(each) if i in request.conjugate and not _is_real(each) else each
+        for i, each in enumerate(operands)
+    ]
     if isinstance(request.subscripts, Axes):
-        a, b = read if request.dtype is None else (np.asarray(each, request.dtype) for each in read)
+        a, b = read if request.dtype is None else (each.astype(request.dtype) for each in read)
         return tensordot(a, b, request.subscripts.summed)
     keywords = given_keywords(request) | ({} if out is None else {"out": out})
     return einsum(_network.in_letters(request.subscripts), *read, **keywords)
@@ -72,4 +77,7 @@ def contract(
     require_out_for(beta, out)
     if alpha == 1 and beta == 0 and not isinstance(request.subscripts, Axes):
         return product(request, operands, out)
+    dtypes = [getattr(each, "dtype", None) for each in (*operands, out)]
+    if request.dtype is None and all(isinstance(each, np.dtype) for each in dtypes):
+        request = request._replace(dtype=np.result_type(*dtypes))  # NumPy will not see `out`
     return accumulate(product(request, operands), alpha, beta, out, request.casting)

@@ -235,7 +235,10 @@ def read_path(optimize: Any, input_count: int) -> Labels:
     if isinstance(optimize, Steps):
         return optimize.order
     name, *steps = optimize if isinstance(optimize, list | tuple) and optimize else [optimize]
-    if name in ("greedy", "optimal"):
+    # NumPy looks at a method's name only when there is an order to find.
+    if name in ("greedy", "optimal") or (
+        isinstance(name, str) and name != "einsum_path" and input_count < 3
+    ):
         return ()
     if name != "einsum_path":
         raise TypeError(

@@ -42,9 +42,13 @@ class Request(NamedTuple):
         return self.optimize is not False
 
     @property
-    def insists(self) -> bool:
-        """Whether it asks for something that another library could not promise."""
-        return self.device not in (None, "auto") or self.memory_limit is not None
+    def insists(self) -> str | None:
+        """The keyword, if any, that asks for what another library could not promise."""
+        if self.device not in (None, "auto"):
+            return "device"
+        if self.precision == "f64":
+            return "precision"
+        return None if self.memory_limit is None else "memory_limit"
 
     def result_dtype(self, dtypes: Sequence[DType], has_out: bool, library: Library) -> DType:
         """`dtypes` are those of the operands, and then of `out`."""
@@ -101,13 +105,12 @@ def require_out_for(beta: Any, out: Any) -> None:
         raise ValueError("beta scales what is in out, but there is no out")
 
 
-def read_scalar(value: Any) -> complex:
-    """An `alpha` or `beta`, which may be an array of one element."""
-    if isinstance(value, (int, float, complex)):
+def read_scalar(value: Any) -> Any:
+    """An `alpha` or `beta`, which may be an array of one element. It has no say in promotion."""
+    if type(value) in (int, float, complex):
         return value
     if isinstance(value, str | bytes) or not any(
         hasattr(value, method) for method in ("__complex__", "__float__", "__index__")
     ):
         raise TypeError(f"alpha and beta must be numbers, not {type(value).__name__}")
-    number = value.item() if hasattr(value, "item") else value
-    return number if isinstance(number, int | float) else complex(number)
+    return value.item() if hasattr(value, "item") else value

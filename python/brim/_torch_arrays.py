@@ -27,6 +27,7 @@ TO_TORCH = {
     if hasattr(torch, _dtypes.name(dtype))
 }
 FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
+COMPUTED = {theirs for theirs, ours in FROM_TORCH.items() if _dtypes.is_computed(ours)}
 _CODES = {theirs: _dtypes.CODES[ours] for ours, theirs in TO_TORCH.items()}
 
 
@@ -34,6 +35,7 @@ class Torch(Library):
     name = "PyTorch"
     namespace = torch
     guard = staticmethod(_torch_watchers.needs_operator)
+    note_write = staticmethod(torch.autograd.graph.increment_version)
 
     def is_plain(self, array_type: Any) -> bool:
         return array_type.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
@@ -56,11 +58,8 @@ class Torch(Library):
         else:
             return None
         conjugate, negate = array.is_conj(), array.is_neg()
-        if for_writing:
-            if conjugate or negate:
-                return None
-            # So that autograd notices if it had saved the old values.
-            torch.autograd.graph.increment_version(array)
+        if for_writing and (conjugate or negate):
+            return None
         return pointer, _CODES.get(array.dtype, 0), shape, strides, gpu, conjugate, negate
 
     def dtype(self, array: Any) -> DType:
@@ -115,6 +114,8 @@ class Torch(Library):
         pass
 
     def copy(self, array: Any, dtype: DType) -> Any:
+        if array.numel() and not (array._is_zerotensor() or array.untyped_storage().nbytes()):
+            raise RuntimeError("a tensor's storage has been freed")
         return array.to(TO_TORCH[dtype], copy=True)
 
     def strides(self, array: Any) -> Shape:
@@ -152,10 +153,8 @@ class Torch(Library):
         if not tensors:
             is_seen = _torch_watchers.is_recorded() or _torch_watchers.is_differentiated(factors)
             return is_seen or not all(map(is_readable, factors))
-        return (
-            _torch_watchers.needs_operator(tensors + factors, None)
-            or not all(map(is_readable, tensors + factors))
-            or not any([each.is_floating_point() or each.is_complex() for each in tensors])
+        return _torch_watchers.needs_operator(tensors + factors, None) or not all(
+            map(is_readable, tensors + factors)
         )
 
 

@@ -47,10 +47,24 @@ def is_symbolic(values: tuple[Any, ...]) -> bool:
     return is_under_dynamo() or proxy_among(values) is not None
 
 
+def _specialized(value: Any) -> Any:
+    """Dynamo may have made a symbol of any number, but a plan needs its value."""
+    if isinstance(value, (list, tuple)):
+        return tuple(map(_specialized, value))
+    torch = sys.modules["torch"]
+    if isinstance(value, torch.SymInt):
+        return int(value)
+    return float(value) if isinstance(value, torch.SymFloat) else value
+
+
 def brim_call(name: str, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
     """What a graph calls. `name` is a function's, as "module:name"."""
     from brim import _torch_watchers
 
+    keywords = {
+        keyword: value if keyword in ("out", "alpha", "beta") else _specialized(value)
+        for keyword, value in keywords.items()
+    }
     with _torch_watchers.presumed():
         return pkgutil.resolve_name(name)(*arguments, **keywords)
 

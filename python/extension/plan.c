@@ -11,6 +11,7 @@ typedef struct prepared {
     brim_plan *plan;
     PyObject *allocate;       /* makes an output */
     PyObject *current_stream; /* gives a CUstream as an int; or None */
+    PyObject *note_write;     /* is called with a caller's output before a run; or None */
     int gives_scalar;         /* a new output is indexed with (), as NumPy does at rank 0 */
     int is_brief;             /* a run is over before another thread could use the GIL */
     bool has_run;             /* the first run also chooses a strategy, which is not brief */
@@ -22,6 +23,7 @@ static void destroy(PyObject *capsule) {
     brim_plan_destroy(self->plan);
     Py_XDECREF(self->allocate);
     Py_XDECREF(self->current_stream);
+    Py_XDECREF(self->note_write);
     PyMem_Free(self);
 }
 
@@ -54,16 +56,17 @@ static bool has_a_label_for_each_mode(const call *arguments, const Py_buffer *la
 
 static bool follow_recipe(prepared *self, PyObject *recipe, call *arguments) {
     Py_buffer labels, order;
-    PyObject *allocate, *current_stream, *device;
+    PyObject *allocate, *current_stream, *note_write, *device;
     const char *conjugated;
     int precision, tuning;
     Py_ssize_t input_count, memory_limit, search_effort;
-    if (!PyArg_ParseTuple(recipe, "y*y#y*OinniOOpp", &labels, &conjugated, &input_count, &order,
+    if (!PyArg_ParseTuple(recipe, "y*y#y*OinniOOOpp", &labels, &conjugated, &input_count, &order,
                           &device, &precision, &memory_limit, &search_effort, &tuning, &allocate,
-                          &current_stream, &self->gives_scalar, &self->is_brief))
+                          &current_stream, &note_write, &self->gives_scalar, &self->is_brief))
         return false;
     self->allocate = Py_NewRef(allocate);
     self->current_stream = Py_NewRef(current_stream);
+    self->note_write = Py_NewRef(note_write);
     brim_plan_options options = {
         .size = sizeof options,
         .precision = (brim_precision)precision,
@@ -117,10 +120,18 @@ static PyObject *scalar_of(PyObject *output) {
     return scalar;
 }
 
+static bool announce_write(const prepared *self, PyObject *output) {
+    if (self->note_write == Py_None)
+        return true;
+    PyObject *result = PyObject_CallFunctionObjArgs(self->note_write, output, NULL);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
 PyObject *plan_run(PyObject *plan, call *arguments) {
     prepared *self = PyCapsule_GetPointer(plan, NULL);
     brim_run_options options;
-    if (!prepare_run(self, arguments, &options))
+    if (!prepare_run(self, arguments, &options) || !announce_write(self, arguments->output))
         return NULL;
     brim_data output = arguments->data[arguments->input_count];
     brim_status status;

@@ -139,7 +139,12 @@ def test_types(random):
 @pytest.mark.parametrize("dtype", ["?", "i4", "u8", object, "g", "f8"])
 @pytest.mark.parametrize(
     "keywords",
-    [{}, {"order": "F"}, {"optimize": True}, *({"split_every": n} for n in (None, 1, {1: 3}))],
+    [
+        {"out": None},
+        {"order": "F"},
+        {"optimize": True},
+        *({"split_every": n} for n in (None, 1, {1: 3})),
+    ],
     ids=str,
 )
 def test_what_dask_takes_gives_dasks_result(random, dtype, keywords):
@@ -148,6 +153,11 @@ def test_what_dask_takes_gives_dasks_result(random, dtype, keywords):
         ours, theirs = (each(equation, *operands, **keywords) for each in (einsum, da.einsum))
         assert ours.dtype == theirs.dtype
         np.testing.assert_array_equal(ours.compute(), theirs.compute())
+
+
+def test_a_cast_that_dask_allows_with_optimize_is_allowed():
+    x = da.ones((4, 4), chunks=2)
+    check(einsum("ij,jk", x, x, dtype="f4", optimize=True), np.full((4, 4), 4, "f4"))
 
 
 def test_order_lays_out_the_chunks():

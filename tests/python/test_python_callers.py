@@ -139,7 +139,7 @@ def reaches_brim():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / f"{name}.py").write_text(f"import brim{source}")
     run_python(f"""
-        import sys, numpy as np, pytest
+        import pickle, sys, numpy as np, pytest
         sys.path.insert(0, {str(tmp_path)!r})
         import brim.pyscf, named.early, other
         original = np.einsum
@@ -155,6 +155,8 @@ def reaches_brim():
         for numpy in (np, leaked):
             np.testing.assert_allclose(numpy.einsum("ij,j,j->i", tiny, huge, huge), 5e21, 1e-5)
         assert np.einsum is original
+        sent = pickle.loads(pickle.dumps([leaked, leaked.einsum]))
+        assert sent == [np, original] and dir(leaked) == dir(np)
 
         brim.pyscf.enable()
         assert not any(each.reaches_brim() for each in modules)

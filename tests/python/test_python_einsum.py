@@ -151,6 +151,12 @@ def test_order_lays_the_result_out_as_numpy_does(order, layouts):
     assert ours.strides == theirs.strides
 
 
+def test_a_plan_for_converted_operands_does_not_decide_a_later_layout():
+    columns = np.ones((3, 3), order="F")
+    brim.einsum("ab,bc->ac", np.ones((6, 3), int, order="F")[::2], columns, order="A")
+    assert brim.einsum("ab,bc->ac", columns, columns, order="A").flags.f_contiguous
+
+
 def test_column_major_operands_whose_labels_keep_their_order_get_numpys_layout(rng):
     for equation in (
         "ij,kl->ijkl",
@@ -188,7 +194,9 @@ def test_optimize_takes_what_numpy_takes(rng):
     operands = rng.random((3, 6, 6))
     path = np.einsum_path("ij,jk,kl", *operands, optimize="optimal")[0]
     naive = ["einsum_path", (0, 1, 2)]
-    for optimize in (True, False, None, "greedy", "optimal", ("greedy", 100), path, naive):
+    odd = ["einsum_path", {0, 1}, np.array([0, 1])]
+    assert_allclose(brim.einsum("ij,jk", *operands[:2], optimize="dp"), operands[0] @ operands[1])
+    for optimize in (True, False, None, "greedy", "optimal", ("greedy", 100), path, naive, odd):
         result = brim.einsum("ij,jk,kl", *operands, optimize=optimize)
         assert_allclose(result, np.linalg.multi_dot(operands))
     assert brim.einsum("ii", operands[0], optimize=["einsum_path", (0,)]) > 0
@@ -356,6 +364,11 @@ SELF_OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(4), (2, 4), (0, 8))
         (ValueError, "label 1 has extent 3 in", lambda: brim.einsum(A, [0, 1], A, [1, 2])),
         (ValueError, "label 900 has extent 3 in", lambda: brim.einsum(A, [0, 900], A, [900, 2])),
         (ValueError, "label 30 is in no input", lambda: brim.einsum(A, [0, 1], [30])),
+        (
+            TypeError,
+            "optimize is 'best'",
+            lambda: brim.einsum("ij,jk,il", A, B, A, optimize="best"),
+        ),
         (TypeError, "made by brim.plan()", lambda: brim.Plan("ij,jk", A, B)),
         (TypeError, "plan cannot be pickled", lambda: pickle.dumps(brim.plan("ij,jk", A, B))),
         (TypeError, "write() fills it", lambda: brim.Buffer(A)),
@@ -386,7 +399,7 @@ def test_a_bad_call_says_why(kind, words, call):
         (ValueError, "imaginary", {"alpha": 1j}),
         (ValueError, "order is 'X'", {"order": "X"}),
         (ValueError, "casting", {"casting": "kind"}),
-        (TypeError, "optimize is 'best'", {"optimize": "best"}),
+        (TypeError, "optimize is 3", {"optimize": 3}),
         (ValueError, "leaves 2 operands", {"optimize": ["einsum_path"]}),
         (ValueError, "precision is 'f32', but must be one of", {"precision": "f32"}),
         (ValueError, "conjugate names operand 2, but there are only 2", {"conjugate": 2}),

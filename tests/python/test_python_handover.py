@@ -1,6 +1,7 @@
 """What NumPy takes, Brim takes: by itself, or by handing the call to the operands' own library."""
 
 import re
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -72,6 +73,7 @@ def test_brims_keywords_hold_for_a_call_that_is_handed_over():
         (TypeError, "beta is 0.5", {"beta": 0.5}),
         (TypeError, "not compute in int64, so device='sim' cannot be served", {"device": "sim"}),
         (TypeError, "so memory_limit='1G' cannot be served", {"memory_limit": "1G"}),
+        (TypeError, "so precision='f64' cannot be served", {"precision": "f64"}),
         (ValueError, "precision is 'f32'", {"precision": "f32"}),
     ]:
         with pytest.raises(kind, match=words):
@@ -81,6 +83,18 @@ def test_brims_keywords_hold_for_a_call_that_is_handed_over():
         brim.einsum("ij,jk", a, a, beta=1)
     with pytest.raises(TypeError, match="takes 52 labels, not 53"):
         brim.einsum(*[each for label in range(53) for each in ([1], [label])])
+
+
+def test_brims_keywords_leave_the_type_of_a_call_that_is_handed_over():
+    flags, small = np.ones(200, bool), np.ma.array([100, 100], "i1")
+    assert_same(brim.einsum("i,i", flags, flags, conjugate=0), np.True_)
+    assert_array_equal(brim.einsum("i,i->i", small, small, out=np.zeros(2), alpha=2), 20000)
+    single = np.ma.array([1, 2], "f4")
+    assert_same(brim.einsum("i,i", single, single, alpha=np.float64(0.5)), np.float32(2.5))
+    third = np.longdouble(1) / 3
+    assert_same(brim.einsum("i,i", np.ones(1, "g"), [1], alpha=third), third)
+    assert_same(brim.einsum("i,i", [Fraction(1, 3)], [1], alpha=Fraction(1, 3)), Fraction(1, 9))
+    assert brim.einsum("i,i", [3.0], [1], alpha=Fraction(1, 2)) == 1.5
 
 
 def test_buffers_of_integers_give_a_buffer():

@@ -166,7 +166,7 @@ def test_what_cannot_be_served_says_why():
     with pytest.raises(RuntimeError, match="requires a gradient"):
         brim.einsum("ij,jk", a.clone().requires_grad_(), a, out=np.ones((2, 2)))
     for odd, cause in [
-        (a.long(), r"in torch\.int64"),
+        (a.long(), "in int64"),
         (a.to(torch.float8_e5m2), r"in torch\.float8_e5m2"),
         (a.to_sparse(), "with sparse tensors"),
         (torch.masked.masked_tensor(a, a > 0), "with a MaskedTensor"),
@@ -264,6 +264,21 @@ def test_a_gradient_takes_any_numpy_operand_as_it_was_at_the_call(dtype):
     results = [brim.einsum("i,i->", x, each) for each in (weights, weights[::-1])]
     weights[:] = 7
     assert [torch.autograd.grad(r, x)[0].tolist() for r in results] == [[0, 1, 2], [2, 1, 0]]
+
+
+def test_planning_is_no_write_to_out():
+    a, out = torch.ones(3), torch.ones(3)
+    plan = brim.plan("i,i->i", a, a, out=out)
+    assert out._version == 0
+    for count in (1, 2):
+        assert plan(a, a, out=out)._version == count
+
+
+def test_a_tensor_whose_storage_was_freed_is_refused():
+    a = torch.ones(64, 64)
+    a.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="storage has been freed"):
+        brim.einsum("ij,jk", a, a)
 
 
 def test_autograds_zeros_that_have_no_memory_are_read():

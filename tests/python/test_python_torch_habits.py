@@ -112,9 +112,13 @@ def test_integers_are_computed_by_pytorch():
     assert_close(out, 2 * (a @ a).long() + 3)
     assert_close(brim.einsum("ij,jk", a, a, dtype=torch.float64), (X @ X).double())
     assert_close(brim.einsum("ij,jk", X, X, dtype=torch.int32, casting="unsafe"), a @ a)
+    assert_close(brim.einsum("ij,jk", X, X, dtype="i8", casting="unsafe"), (a @ a).long())
+    host = np.ones((2, 2), "i4")
+    assert brim.einsum("ij,jk", a, a, out=host, alpha=1.0, beta=1) is host
+    assert host.tolist() == (a @ a + 1).tolist()
     with pytest.raises(TypeError, match=r"torch\.int32, so device='sim' cannot be served"):
         brim.torch.einsum("ij,jk", a, a, device="sim")
-    with pytest.raises(TypeError, match="alpha is not an integer"):
+    with pytest.raises(TypeError, match="alpha is a floating-point number, but"):
         brim.einsum("ij,jk", a, a, alpha=0.5)
 
 

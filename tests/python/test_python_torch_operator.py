@@ -223,6 +223,46 @@ def test_one_graph_serves_every_size(rng):
     assert len(graphs) == 1
 
 
+def test_numbers_that_dynamo_makes_symbols_of_are_taken():
+    def call(a, axis, scale, limit):
+        product = brim.tensordot(a, a, ([axis], [0]), memory_limit=limit)
+        return brim.einsum("ij,,->ij", product, scale, a.shape[0])
+
+    dynamic = torch.compile(call, fullgraph=True, dynamic=True, backend="aot_eager")
+    for axis, scale, limit in ((1, 2.5, 1 << 20), (-2, 3.5, 1 << 21)):
+        assert_close(dynamic(X, axis, scale, limit), call(X, axis, scale, limit))
+
+
+@pytest.mark.parametrize("tracer", ["make_fx", "jit.trace", "export"])
+def test_a_recorded_call_follows_its_operands_types_and_autocast(tracer):
+    replay = TRACERS[tracer](SQUARES["torch.einsum"])
+    for values in (X.double() + 1e-9, X.bfloat16(), X * 1j):
+        assert_close(replay(values), values @ values, rtol=1e-14, atol=0)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert_close(replay(X), X @ X)
+        assert TRACERS[tracer](SQUARES["plan"])(X).dtype == torch.float32
+
+
+def test_a_program_that_is_compiled_ahead_of_time_calls_it(tmp_path):
+    def call(a):
+        square = brim.torch.einsum("ij,jk->ik", a, a)
+        return square + brim.einsum("ij,jk", a, a, alpha=0.5, dtype=torch.float64, conjugate=0)
+
+    program = torch.export.export(Module(call), (X,))
+    path = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "m.pt2"))
+    assert_close(torch._inductor.aoti_load_package(path)(10 * X), 150 * (X @ X).double())
+
+
+def test_compiled_autograd_takes_an_eager_forward_pass():
+    leaf = X.clone().requires_grad_()
+    loss = brim.torch.einsum("ij,jk,jj->ik", leaf, X, leaf).sum()
+    with torch._dynamo.compiled_autograd._enable(
+        torch.compile(backend="aot_eager", fullgraph=True)
+    ):
+        loss.backward()
+    assert_close(leaf.grad, torch.func.grad(lambda a: torch.einsum("ij,jk,jj->", a, X, a))(X))
+
+
 def test_an_extent_may_depend_on_data():
     def gram(a):
         kept = a[a[:, 0] > 2]
@@ -236,6 +276,8 @@ def test_an_extent_may_depend_on_data():
 def test_a_trace_does_not_keep_an_examples_broadcasting():
     traced = torch.jit.trace(lambda a, b: brim.torch.einsum("i,i->i", a, b), (X[0, :1], X[1]))
     assert traced(X[0], X[1]).tolist() == [3, 8]
+    traced = torch.jit.trace(lambda a: brim.torch.einsum("...j,jk->...k", a, X), X + 1)
+    assert traced(X[0]).tolist() == [7, 10]
 
 
 class Attention(torch.nn.Module):
@@ -451,50 +493,6 @@ def test_a_profiled_call_writes_out_in_place():
     with torch.profiler.profile(profile_memory=True) as profile, torch.device("cpu"):
         brim.einsum("ij,jk", a, a, out=out, beta=1)
     assert out.eq(301).all() and not any(event.cpu_memory_usage for event in profile.events())
-
-
-def test_only_what_the_gradients_need_is_saved():
-    w = X.clone().requires_grad_()
-    for einsum in (brim.torch.einsum, brim.einsum):
-        h = 2 * w
-        y = einsum("ij,jk->ik", h, X)
-        h += 1
-        assert torch.autograd.grad(y.sum(), w)[0].tolist() == [[6, 14], [6, 14]]
-    saved = []
-    with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
-        brim.torch.einsum("ij->i", w)
-        brim.torch.einsum("ij,jk", w, X)
-    assert [each.data_ptr() for each in saved] == [X.data_ptr()]
-
-
-def test_alpha_gets_its_gradient():
-    w, s = X.clone().requires_grad_(), torch.tensor(3.0, requires_grad=True)
-    for operands in ((w, X), (X, X), (X.numpy(), X.numpy())):
-        brim.einsum("ij,jk", *operands, alpha=2)
-        assert torch.autograd.grad(brim.einsum("ij,jk", *operands, alpha=s).sum(), s)[0] == 54
-    replay = make_fx(lambda s: brim.einsum("ij,jk", X, X, alpha=s))(torch.tensor(1.0))
-    assert replay(torch.tensor(100.0)).tolist() == SQUARE_OF_10X
-    assert type(brim.einsum("ij,jk", X.numpy(), X.numpy(), alpha=s.detach())) is np.ndarray
-
-
-@pytest.mark.parametrize("dtype", ["f8", "c16"])
-def test_alpha_beta_and_out_have_derivatives(rng, dtype):
-    leaves = draw_leaves(rng, [(2, 3), (3, 2), (2, 2), (), (1,)], types=[dtype])
-
-    def update(a, b, old, alpha, beta):
-        return brim.tensordot(a, b, 1, out=old.clone(), alpha=alpha, beta=beta)
-
-    a, b, old, alpha, beta = leaves
-    assert_close(update(*leaves), alpha * a @ b + beta * old)
-    assert torch.autograd.gradcheck(update, leaves, check_forward_ad=True)
-    zero = torch.zeros_like(beta, requires_grad=True)
-    assert torch.autograd.gradcheck(update, (a, b, old, alpha, zero))
-    assert_close(update(a, b, old * torch.nan, alpha, zero), alpha * a @ b)
-
-
-def test_a_tensor_alpha_scales_before_the_result_is_rounded():
-    a, alpha = torch.full((1000,), 100.0).half(), torch.tensor(1e-4, requires_grad=True)
-    assert brim.einsum("i,i", a, a, alpha=alpha) == torch.tensor(1000.0).half()
 
 
 def test_out_of_another_library_is_refused_under_a_tracer():

@@ -72,6 +72,7 @@ def einsum(
     device: str | None = None,
     split_every: int | Mapping[int, int] | None = 4,
     order: Order | None = "K",
+    out: None = None,
 ) -> Any:
     """The lazy Dask array that `numpy.einsum` of these operands would be.
 
@@ -79,6 +80,8 @@ def einsum(
     By default it is each worker's BRIM_DEVICE, else "cuda" where there is a GPU. Partial results
     are summed `split_every` at a time. What Brim does not compute goes to `dask.array.einsum`.
     """
+    if out is not None:
+        raise TypeError("out must be None, since the result is a lazy array; use dask.array.store")
     split = _read_split(split_every)
     equation, operands = _network.split_arguments(subscripts, operands)
     request = Request(equation, dtype, order, casting, optimize, device)
@@ -89,7 +92,12 @@ def einsum(
     shapes = tuple(tuple(map(int, each.shape)) for each in arrays)
     network = _network.bind(equation, shapes, sums_ellipsis=True)
     dtypes = [_arrays.NUMPY.dtype(each) for each in arrays]
-    result = request.result_dtype(dtypes, False, _arrays.NUMPY)
+    try:
+        result = request.result_dtype(dtypes, False, _arrays.NUMPY)
+    except TypeError as refusal:
+        if optimize is False:
+            raise
+        return _by_dask(request, arrays, str(refusal), split_every)  # NumPy may now cast anyway
     is_computed, result = _dtypes.is_computed(result), _dtypes.to_numpy(result)
     if network.only_rearranges() and dtype is None:
         each_view = Request(network, result, order if is_computed else "K", device=device)

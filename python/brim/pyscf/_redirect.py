@@ -5,6 +5,7 @@ modules that are redirected get a stand-in for it, which differs only in `einsum
 """
 
 import functools
+import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -41,6 +42,36 @@ class _NumPy(ModuleType):
     def __getattr__(self, name: str) -> Any:
         return getattr(np, name)
 
+    def __dir__(self) -> list[str]:
+        return dir(np)
+
+    def __reduce__(self) -> Any:
+        """cloudpickle sends a function's globals with it."""
+        return pkgutil.resolve_name, ("numpy",)
+
+
+class _StandIn:
+    """An einsum that goes to Brim, if `is_wanted` holds for the name of the calling module."""
+
+    def __init__(
+        self, original: _Einsum, is_wanted: Callable[[str], bool], device: str | None
+    ) -> None:
+        functools.update_wrapper(self, original)
+        self._original, self._is_wanted, self._device = original, is_wanted, device
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if not (self._is_wanted(caller) and _is_for_brim(arguments)):
+            return self._original(*arguments, **keywords)
+        try:
+            return brim.einsum(*arguments, device=self._device, **keywords)
+        except (TypeError, ValueError):
+            # Nothing was written. The original computes it, or raises what its callers expect.
+            return self._original(*arguments, **keywords)
+
+    def __reduce__(self) -> Any:
+        return pkgutil.resolve_name, (f"{self._original.__module__}:einsum",)
+
 
 def _names_in(module: ModuleType) -> dict[str, Any]:
     """Not through the attribute, which would make a lazy module load."""
@@ -62,12 +93,15 @@ def _rebind(module: ModuleType, changes: dict[int, Any]) -> None:
 
 class _Redirection:
     def __init__(self, pyscf_einsum: _Einsum, device: str | None, packages: set[str]) -> None:
-        self._device, self._prefixes = device, tuple(f"{each}." for each in packages)
+        self._prefixes = tuple(f"{each}." for each in packages)
         self._is_active = True
-        numpy_einsum = self._stand_in(np.einsum, checks_caller=True)
+        # A stand-in may outlive disable(), or reach another module by an `import *`.
+        numpy_einsum = _StandIn(
+            np.einsum, lambda name: self._is_active and self._covers(name), device
+        )
         # Pairs of an original and its stand-in. The first holds in any module.
         self._pairs: list[tuple[Any, Any]] = [
-            (pyscf_einsum, self._stand_in(pyscf_einsum, checks_caller=False)),
+            (pyscf_einsum, _StandIn(pyscf_einsum, lambda _: self._is_active, device)),
             (np.einsum, numpy_einsum),
             (np, _NumPy(numpy_einsum)),
         ]
@@ -75,23 +109,6 @@ class _Redirection:
 
     def _covers(self, module_name: str) -> bool:
         return f"{module_name}.".startswith(self._prefixes)
-
-    def _stand_in(self, original: _Einsum, checks_caller: bool) -> _Einsum:
-        @functools.wraps(original)
-        def einsum(*arguments: Any, **keywords: Any) -> Any:
-            # A reference may outlive disable(), or reach another module by an `import *`.
-            is_wanted = self._is_active and (
-                not checks_caller or self._covers(sys._getframe(1).f_globals.get("__name__", ""))
-            )
-            if not (is_wanted and _is_for_brim(arguments)):
-                return original(*arguments, **keywords)
-            try:
-                return brim.einsum(*arguments, device=self._device, **keywords)
-            except (TypeError, ValueError):
-                # Nothing was written. The original computes it, or raises what its callers expect.
-                return original(*arguments, **keywords)
-
-        return einsum
 
     def _redirect(self, module: ModuleType, is_covered: bool) -> None:
         pairs = self._pairs if is_covered else self._pairs[:1]

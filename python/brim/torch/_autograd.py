@@ -59,7 +59,9 @@ def _backward_call(
     flags = [is_conjugated, *((i in call.conjugate) == is_conjugated for i in others)]
     backward = call._replace(
         equation=_network.spell(Network(inputs, reached)),
-        conjugate=tuple(i for i, flag in enumerate(flags) if flag and call.dtype.is_complex),
+        conjugate=tuple(i for i, flag in enumerate(flags) if flag),
+        least_dtype=None,  # the upstream gradient has it
+        autocasts=False,
         order=(),
         search_effort=0,
         tuning=None,
@@ -68,14 +70,14 @@ def _backward_call(
 
 
 def _gradient(
-    ctx: Any, network: Network, operands: tuple[Any, ...], number: int, upstream: Any
+    network: Network, number: int, upstream: Any, operands: Any, forms: Any, alpha: Any, call: Call
 ) -> Any:
-    (shape, dtype, device), labels = ctx.forms[number], network.inputs[number]
+    (shape, dtype, device), labels = forms[number], network.inputs[number]
     units = tuple([label for label, n in zip(labels, shape, strict=True) if is_one(n)])
-    call, reached, distinct = _backward_call(ctx.call, network, number, units)
-    alpha = ctx.alpha if number in ctx.call.conjugate else ctx.alpha.conjugate()
-    gradient = einsum((upstream, *operands[:number], *operands[number + 1 :]), alpha, call)
-    if call.dtype.is_complex and not dtype.is_complex:
+    backward, reached, distinct = _backward_call(call, network, number, units)
+    factor = alpha if number in call.conjugate else alpha.conjugate()
+    gradient = einsum((upstream, *operands[:number], *operands[number + 1 :]), factor, backward)
+    if gradient.is_complex() and not dtype.is_complex:
         gradient = gradient.real
     if gradient.dtype != dtype or gradient.device != device:
         gradient = gradient.to(device, dtype)
@@ -95,16 +97,15 @@ def _gradient(
     return whole
 
 
-def _gradients(ctx: Any, upstream: Any) -> tuple[Any, ...]:
-    if torch.compiler.is_dynamo_compiling():
-        return _tracing.between_graphs(_gradients, ctx, upstream)
-    operands, ranks = ctx.saved_tensors, tuple([len(shape) for shape, _, _ in ctx.forms])
-    network = _network.parse(ctx.call.equation, ranks, True)
+def gradients_of(
+    upstream: Any, operands: Any, needed: Any, forms: Any, alpha: Any, fields: Any
+) -> tuple[Any, ...]:
+    """`forms` has each operand's shape, type and device, and `fields` those of the Call."""
+    call = Call._make(fields)
+    network = _network.parse(call.equation, tuple([len(form[0]) for form in forms]), True)
     return tuple(
-        _gradient(ctx, network, operands, number, upstream)
-        if needed and upstream is not None
-        else None
-        for number, needed in enumerate(ctx.needs_input_grad[3:])
+        _gradient(network, number, upstream, operands, forms, alpha, call) if is_needed else None
+        for number, is_needed in enumerate(needed)
     )
 
 
@@ -113,7 +114,7 @@ class Einsum(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def forward(*arguments: Any) -> Any:
         ctx, run, alpha, call, *operands = arguments
-        ctx.call, ctx.alpha = call, alpha
+        ctx.fields, ctx.alpha = tuple(call), alpha
         ctx.forms = [(shape_of(each), each.dtype, each.device) for each in operands]
         ctx.set_materialize_grads(False)
         # An operand is needed only for the gradients of the others.
@@ -127,7 +128,14 @@ class Einsum(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:
-        return None, None, None, *_gradients(ctx, *gradients)
+        (upstream,), needed = gradients, ctx.needs_input_grad[3:]
+        if upstream is None:
+            return (None,) * len(ctx.needs_input_grad)
+        arguments = upstream, ctx.saved_tensors, needed, ctx.forms, ctx.alpha, ctx.fields
+        if torch.compiler.is_dynamo_compiling():
+            name = "brim.torch._autograd:gradients_of"
+            return None, None, None, *_tracing.record(name, arguments, {})
+        return None, None, None, *gradients_of(*arguments)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
@@ -135,7 +143,7 @@ class Einsum(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
         with _forward_ad._set_fwd_grad_enabled(True):
             primals = [_forward_ad.unpack_dual(each, level=0).primal for each in ctx.saved_tensors]
             first, *rest = (
-                OPERATOR([*primals[:i], tangent, *primals[i + 1 :]], ctx.alpha, *ctx.call)
+                OPERATOR([*primals[:i], tangent, *primals[i + 1 :]], ctx.alpha, *ctx.fields)
                 for i, tangent in enumerate(tangents[3:])
                 if tangent is not None
             )

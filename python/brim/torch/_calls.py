@@ -8,28 +8,33 @@ import torch
 
 from brim import _arrays, _core, _dtypes, _handover, _layouts, _network, _request, _torch_watchers
 from brim._arrays import Layout, Shape
-from brim._contraction import Contraction
+from brim._contraction import route_unwatched
 from brim._limits import read_count, read_size
 from brim._network import Axes, Network
 from brim._request import Request
 from brim._torch_arrays import FROM_TORCH, LIBRARY, TO_TORCH, is_readable
-from brim.torch import _autograd
+from brim.torch import _autograd, _factors
 from brim.torch._operator import Call
 from brim.torch._sizes import example_sizes, for_binding, shape_of
 
-_VARIABLE = (torch.Tensor, torch.SymInt, torch.SymFloat)
 PLAIN = (torch.Tensor, torch.nn.Parameter)
 _subclasses: Any = torch._subclasses
 
 
-def call_for(request: Request, network: Network, dtype: Any, layout: Layout) -> Call:
-    """Its result has the modes in the order of `layout`."""
+def call_for(
+    request: Request, network: Network, dtypes: Iterable[Any], dtype: Any, layout: Layout
+) -> Call:
+    """For operands of `dtypes` that have been `narrowed`. The result's modes come in the order of
+    `layout`."""
     _request.precision_code(request.precision)
     _request.tuning_code(request.tuning)
     output = tuple(network.output[mode] for mode in layout)
+    is_as_given = isinstance(request.subscripts, str) and layout.is_row_major()
+    widest = reduce(torch.promote_types, {dtype if _is_wider(d, dtype) else d for d in dtypes})
     return Call(
-        _network.spell(Network(network.inputs, output)),
-        dtype,
+        str(request.subscripts) if is_as_given else _network.spell(Network(network.inputs, output)),
+        None if widest == dtype else str(dtype).removeprefix("torch."),
+        False,
         request.conjugate,
         _network.read_path(request.optimize, len(network.inputs)),
         None if request.device is None else str(request.device),
@@ -64,7 +69,7 @@ def _cause_for_handover(tensor: Any, insists: bool) -> str | None:
 
 def is_handed_over(request: Request, tensors: Sequence[Any], dtype: Any = None) -> bool:
     """Whether it is for torch.einsum to compute. `dtype` is that of the result, once known."""
-    causes = [_cause_for_handover(each, request.insists) for each in tensors]
+    causes = [_cause_for_handover(each, bool(request.insists)) for each in tensors]
     if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
         causes.append(f"Brim does not compute in {dtype}")
     for cause in causes:
@@ -84,29 +89,35 @@ def by_pytorch(
     return torch.einsum(_network.in_letters(equation), *read)
 
 
-def narrowed(tensors: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
-    """Rounds the floating-point operands that are wider than the result, once for both passes."""
-    return tuple(
-        [
-            each.to(dtype)
-            if each.dtype != dtype and torch.promote_types(each.dtype, dtype) != dtype
-            else each
-            for each in tensors
-        ]
-    )
+def _is_wider(dtype: Any, than: Any) -> bool:
+    return bool(dtype != than and torch.promote_types(dtype, than) != than)
 
 
-def _as_tensor(value: Any, is_out: bool) -> Any:
-    """A gradient needs an operand as it was at the call, so `out` and guests are copied."""
+def narrowed(tensors: Sequence[Any], dtype: Any) -> tuple[Any, ...]:
+    """The operator only widens, so this rounds the operands that are wider than the result."""
+    return tuple([each.to(dtype) if _is_wider(each.dtype, dtype) else each for each in tensors])
+
+
+def _as_tensor(value: Any) -> Any:
+    """A guest is copied, since autograd would miss a later write to it."""
     if isinstance(value, torch.Tensor):
-        return value.clone() if is_out else value
+        return value
+    if isinstance(value, _factors.SYMBOLS):
+        dtype = torch.int64 if isinstance(value, torch.SymInt) else torch.float64
+        return torch.scalar_tensor(value, dtype=dtype)  # type: ignore[arg-type, unused-ignore]
     array, library = _arrays.adopt(value)
     if not library.is_guest or _arrays.has_own_meaning(value):
         raise TypeError(
-            f"a tensor and a {type(value).__name__} cannot be mixed in one call; convert them to "
+            f"a tensor and a {type(value).__name__} cannot be mixed in this call; convert them to "
             "one kind"
         )
     return LIBRARY.adopt_guest(library.for_numpy(array))
+
+
+def _apart_from(out: Any, tensor: Any) -> Any:
+    """A gradient needs an operand as it was before `out` was written."""
+    own, outs = (each if each._base is None else each._base for each in (tensor, out))
+    return tensor.clone() if own is outs else tensor
 
 
 def read_equation(equation: str, shapes: Iterable[Shape], sums_ellipsis: bool) -> Network:
@@ -130,13 +141,17 @@ def _read_subscripts(request: Request, tensors: tuple[Any, ...]) -> Network:
 
 @lru_cache(maxsize=_network.CACHE_CAPACITY)
 def _prepare(
-    request: Request, network: Network, forms: tuple[tuple[Shape, Shape], ...], dtype: Any
+    request: Request,
+    network: Network,
+    forms: tuple[tuple[Shape, Shape], ...],
+    dtypes: tuple[Any, ...],
+    dtype: Any,
 ) -> tuple[Call, Layout]:
     def all_are_dense(fortran: bool) -> bool:
         return all(_layouts.is_dense(shape, strides, fortran) for shape, strides in forms)
 
     layout = _layouts.for_order(request.order, network, all_are_dense)
-    return call_for(request, network, dtype, layout), layout
+    return call_for(request, network, dtypes, dtype, layout), layout
 
 
 @lru_cache(maxsize=1024)
@@ -156,7 +171,7 @@ def _product(
     request: Request, tensors: tuple[Any, ...], alpha: Any, out: Any, is_final: bool
 ) -> tuple[Any, Any]:
     """alpha times the contraction, and the type of the call's result. One that will be scaled or
-    added to is not rounded to 16 bits meanwhile."""
+    added to keeps the precision of the sums meanwhile."""
     network = _read_subscripts(request, tensors)
     everything = tensors if out is None else (*tensors, out)
     dtypes, dtype = tuple([each.dtype for each in everything]), None
@@ -171,63 +186,46 @@ def _product(
     if is_handed_over(request, everything, dtype):
         result = by_pytorch(request, network, tensors, dtype)
         dtype = dtype or result.dtype
-        _require_fit(alpha, "alpha", dtype)
-        return (result if alpha == 1 else result * alpha).to(dtype), dtype
+        return _factors.scaled(result, alpha, "alpha", dtype).to(dtype), dtype
     assert dtype is not None
-    _require_fit(alpha, "alpha", dtype)
-    working = dtype if is_final else torch.promote_types(dtype, torch.float32)
-    call, layout = _prepare(request, network, tuple(map(example_sizes, tensors)), working)
-    return permuted(_autograd.einsum(narrowed(tensors, dtype), alpha, call), layout), dtype
+    _factors.require_fit(alpha, "alpha", dtype)
+    least = torch.float64 if request.precision == "f64" else torch.float32
+    working = dtype if is_final else torch.promote_types(dtype, least)
+    tensors = narrowed(tensors, dtype)
+    forms, dtypes = tuple(map(example_sizes, tensors)), tuple([each.dtype for each in tensors])
+    call, layout = _prepare(request, network, forms, dtypes, working)
+    return permuted(_autograd.einsum(tensors, alpha, call), layout), dtype
 
 
-def _require_fit(factor: Any, name: str, dtype: Any) -> None:
-    """`alpha` and `beta` never change the type of the result."""
-    is_tensor = isinstance(factor, torch.Tensor)
-    if is_tensor and factor.numel() != 1:
-        raise ValueError(f"{name} has {factor.numel()} elements, but must have one")
-    is_complex = factor.is_complex() if is_tensor else isinstance(factor, complex)
-    if is_complex and not dtype.is_complex:
-        raise ValueError(f"{name} has an imaginary part, but every operand is real")
-    is_real = (
-        factor.is_floating_point() if is_tensor else isinstance(factor, float | torch.SymFloat)
+def contract_by_operators(
+    request: Request, operands: tuple[Any, ...], alpha: Any, beta: Any, out: Any
+) -> Any:
+    if out is not None and not isinstance(out, torch.Tensor):
+        target, library = _arrays.adopt_output(out)
+        library.require_writable(target)
+        total = contract_by_operators(request, operands, alpha, beta, _as_tensor(out))
+        library.assign(target, total.numpy(force=True))
+        return out
+    tensors = tuple(map(_as_tensor, operands))
+    if out is not None:
+        tensors = tuple([_apart_from(out, each) for each in tensors])
+    alpha, beta = _factors.read(alpha), _factors.read(beta)
+    scales, adds = (
+        isinstance(alpha, _factors.VARIABLES),
+        isinstance(beta, torch.Tensor) or beta != 0,
     )
-    if is_real and not (dtype.is_floating_point or dtype.is_complex):
-        raise TypeError(f"{name} is not an integer, but must not change a result of {dtype}")
-
-
-def _read_factor(value: Any) -> Any:
-    if isinstance(value, _VARIABLE):
-        return value
-    number = _request.read_scalar(value)
-    return number.real if number.imag == 0 else number
-
-
-def _scaled(tensor: Any, factor: Any, name: str, dtype: Any) -> Any:
-    _require_fit(factor, name, dtype)
-    if isinstance(factor, torch.Tensor):
-        return tensor * factor.reshape(()).to(tensor.device, tensor.dtype)
-    return tensor * factor
-
-
-def _addend(out: Any, beta: Any, product: Any, dtype: Any) -> Any:
-    old = out.to(product.device, product.dtype)
-    if isinstance(beta, torch.Tensor):
-        # With a beta of 0, nothing in `out` may reach the result. Finite values reach its gradient.
-        old = old.where((beta.reshape(()).to(old.device) != 0) | old.isfinite(), 0)
-    return _scaled(old, beta, "beta", dtype)
-
-
-def _may_write_directly(values: tuple[Any, ...], out: Any) -> bool:
-    """The operator's result is a new tensor, which a large `out` may leave no room for."""
-    tensors = tuple(each for each in values if isinstance(each, torch.Tensor))
-    return not (
-        _torch_watchers.is_recorded()
-        or (_torch_watchers.flop_counters() and isinstance(out, torch.Tensor))
-        or _torch_watchers.is_differentiated(tensors)
-        or any(type(each) not in PLAIN or not is_readable(each) for each in tensors)
-        or any(isinstance(each, torch.SymInt | torch.SymFloat) for each in values)
-        or (isinstance(out, torch.Tensor) and not (out.is_floating_point() or out.is_complex()))
-    )
+    _request.require_out_for(adds, out)
+    result, dtype = _product(request, tensors, 1 if scales else alpha, out, not (scales or adds))
+    if scales:
+        result = _factors.scaled(result, alpha, "alpha", dtype)
+    if out is None:
+        return result.to(dtype) if scales else result
+    if shape_of(out) != shape_of(result):
+        shapes = tuple(shape_of(out)), tuple(shape_of(result))
+        raise ValueError("out has shape {}, but the result {}".format(*shapes))
+    if adds:
+        result = result + _factors.scaled(out.to(result.device, result.dtype), beta, "beta", dtype)
+    return out.copy_(result)
 
 
 def contract(
@@ -238,25 +236,21 @@ def contract(
     out: Any,
     cache: _core.PlanCache,
 ) -> Any:
-    if out is not None and _may_write_directly((*operands, out, alpha, beta), out):
-        with torch.profiler.record_function("brim::einsum"):
-            factors = _request.read_scalar(alpha), _request.read_scalar(beta)
-            return Contraction(request, operands, out).run(cache, *factors)
-    if not (out is None or isinstance(out, torch.Tensor)):
-        raise RuntimeError(
-            f"out is a {type(out).__name__}, but must be a tensor while PyTorch records the call "
-            "or an operand requires a gradient"
-        )
-    tensors = tuple([_as_tensor(each, each is out) for each in operands])
-    alpha, beta = _read_factor(alpha), _read_factor(beta)
-    scales, adds = isinstance(alpha, _VARIABLE), isinstance(beta, torch.Tensor) or beta != 0
-    _request.require_out_for(adds, out)
-    result, dtype = _product(request, tensors, 1 if scales else alpha, out, not (scales or adds))
-    if scales:
-        result = _scaled(result, alpha, "alpha", dtype)
+    """For a call that is watched, or has a tensor that Brim cannot read as it is."""
     if out is None:
-        return result.to(dtype) if scales else result
-    if shape_of(out) != shape_of(result):
-        shapes = tuple(shape_of(out)), tuple(shape_of(result))
-        raise ValueError("out has shape {}, but the result {}".format(*shapes))
-    return out.copy_(result + _addend(out, beta, result, dtype) if adds else result)
+        return contract_by_operators(request, operands, alpha, beta, None)
+    values = (*operands, out, alpha, beta)
+    tensors = tuple([each for each in values if isinstance(each, torch.Tensor)])
+    if _torch_watchers.is_recorded() or _torch_watchers.is_differentiated(tensors):
+        if not isinstance(out, torch.Tensor):
+            raise RuntimeError(
+                f"out is a {type(out).__name__}, but must be a tensor while PyTorch records the "
+                "call or an operand requires a gradient"
+            )
+    elif not _torch_watchers.flop_counters() and all(
+        type(each) in PLAIN and is_readable(each) for each in tensors
+    ):
+        # The operator's result is a new tensor, which a large `out` may leave no room for.
+        with torch.profiler.record_function("brim::einsum"):
+            return route_unwatched(request, operands, alpha, beta, out, cache)
+    return contract_by_operators(request, operands, alpha, beta, out)

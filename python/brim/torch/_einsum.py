@@ -11,10 +11,10 @@ from brim._contraction import Contraction
 from brim._limits import Size
 from brim._network import EinsumError, Network
 from brim._request import Conjugate, Precision, Request
-from brim._torch_arrays import FROM_TORCH, LIBRARY, is_readable
+from brim._torch_arrays import COMPUTED, LIBRARY, is_readable
 from brim.torch import _autograd, _calls, _habits
 from brim.torch._habits import Form
-from brim.torch._operator import Call
+from brim.torch._operator import OPERATOR, Call, read_call, registry
 from brim.torch._sizes import example_sizes
 
 _C: Any = torch._C
@@ -22,7 +22,6 @@ _is_compiling = torch.compiler.is_dynamo_compiling
 _may_autocast = _C._is_any_autocast_enabled
 _has_storage = _C._has_storage
 _requires_grad = _torch_watchers.requires_grad
-_TRAINED = {each for each in FROM_TORCH if each.is_floating_point or each.is_complex}
 
 _cache = _core.PlanCache(_network.CACHE_CAPACITY, _arrays.guards)
 
@@ -35,8 +34,8 @@ def _form(tensor: Any) -> Form:
 
 
 @lru_cache(maxsize=_network.CACHE_CAPACITY)
-def _prepare(fields: Any, forms: tuple[Any, ...]) -> tuple[Network, Call, Layout]:
-    """Takes a Request and Forms, or plain tuples of their values."""
+def _prepare(fields: Any, forms: tuple[Any, ...]) -> tuple[Network, Any, Call, Layout]:
+    """Takes a Request and Forms, or plain tuples of their values. Second is the result's type."""
     request, known = Request._make(fields), list(map(Form._make, forms))
     assert isinstance(request.subscripts, str)
     try:
@@ -44,7 +43,22 @@ def _prepare(fields: Any, forms: tuple[Any, ...]) -> tuple[Network, Call, Layout
     except ValueError as error:
         raise EinsumError(*error.args) from None
     dtype, layout = _habits.of_result(network, known)
-    return network, _calls.call_for(request, network, dtype, layout), layout
+    call = _calls.call_for(request, network, [each.dtype for each in known], dtype, layout)
+    return network, dtype, call._replace(autocasts=True), layout
+
+
+def _autocast_kernel(operands: Any, alpha: Any, *arguments: Any) -> Any:
+    """For a call that was recorded without autocast, and is replayed with it."""
+    call = read_call(*arguments)
+    if call.autocasts:
+        dtype = _prepare(Request(call.equation), tuple(map(_form, operands)))[1]
+        operands = _calls.narrowed(operands, dtype)
+    with _C._DisableAutocast():
+        return OPERATOR(operands, alpha, *call)
+
+
+registry.impl("einsum", _autocast_kernel, "AutocastCPU")
+registry.impl("einsum", _autocast_kernel, "AutocastCUDA")
 
 
 def _train(key: Any, operands: tuple[Any, ...]) -> Any:
@@ -53,13 +67,13 @@ def _train(key: Any, operands: tuple[Any, ...]) -> Any:
         return None
     forms = []
     for each in operands:
-        if type(each) not in _calls.PLAIN or each.dtype not in _TRAINED or not _has_storage(each):
+        if type(each) not in _calls.PLAIN or each.dtype not in COMPUTED or not _has_storage(each):
             return None
         is_cuda = each.is_cuda
         if not (is_cuda or each.is_cpu):
             return None
         forms.append((each.shape, each.stride(), each.dtype, None, is_cuda))
-    _, call, layout = _prepare(key, tuple(forms))
+    _, _, call, layout = _prepare(key, tuple(forms))
     return _calls.permuted(_autograd.einsum(operands, 1, call), layout)
 
 
@@ -72,13 +86,13 @@ def _route(request: Request, operands: tuple[Any, ...]) -> Any:
             return torch.einsum(_network.in_letters(request.subscripts), *operands)
     if _calls.is_handed_over(request, operands):
         return _calls.by_pytorch(request, request.subscripts, operands, None)
-    network, call, layout = _prepare(request, tuple([_form(each) for each in operands]))
-    operands = _calls.narrowed(operands, call.dtype)
+    network, dtype, call, layout = _prepare(request, tuple([_form(each) for each in operands]))
+    operands = _calls.narrowed(operands, dtype)
     if network.only_rearranges():
         view = LIBRARY.diagonals(operands[0], network.inputs[0], network.output)
         return view.conj() if request.conjugate else view
-    if _calls.is_handed_over(request, (), call.dtype):
-        return _calls.by_pytorch(request, network, operands, call.dtype)
+    if _calls.is_handed_over(request, (), dtype):
+        return _calls.by_pytorch(request, network, operands, dtype)
     if (
         _torch_watchers.needs_operator(operands, None)
         or _may_autocast()
@@ -88,7 +102,7 @@ def _route(request: Request, operands: tuple[Any, ...]) -> Any:
     result = _cache.run(request, operands, None, 1, 0, None)
     if result is not None:
         return result
-    direct = call.request(layout)._replace(subscripts=request.subscripts)
+    direct = call.request(dtype, layout)._replace(subscripts=request.subscripts)
     return Contraction(direct, operands, None).run(_cache, 1, 0, request)
 
 

@@ -5,6 +5,7 @@ Exported programs store calls of it, so an argument may only be added, at the en
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from brim import _core, _network, _torch_watchers, _tracing
 from brim._contraction import Contraction
 from brim._network import EinsumError, Network, Steps
 from brim._request import Request
+from brim._torch_arrays import COMPUTED
 from brim.torch._sizes import example_sizes, for_binding, is_one
 
 _C: Any = torch._C
@@ -22,20 +24,21 @@ _library: Any = torch.library
 registry = _library.Library("brim", "DEF")
 
 registry.define(
-    "einsum(Tensor[] operands, Scalar alpha, str equation, ScalarType dtype, int[] conjugate, "
-    "int[] order, str? compute_on, str? precision, int memory_limit, int search_effort, "
-    "str? tuning) -> Tensor",
+    "einsum(Tensor[] operands, Scalar alpha, str equation, str? least_dtype, bool autocasts, "
+    "int[] conjugate, int[] order, str? compute_on, str? precision, int memory_limit, "
+    "int search_effort, str? tuning) -> Tensor",
     tags=[torch.Tag.pt2_compliant_tag],
 )
 OPERATOR: Any = torch.ops.brim.einsum.default
 
 
 class Call(NamedTuple):
-    """The arguments after `alpha`. The operands are read as `dtype`, and the result is a new
-    row-major tensor. Modes of extent 1 broadcast, and 0 means no limit or the usual effort."""
+    """The arguments after `alpha`. The result is a new row-major tensor. Modes of extent 1
+    broadcast, and 0 means no limit or the usual effort."""
 
     equation: str
-    dtype: Any
+    least_dtype: str | None  # a name, since AOTInductor garbles a ScalarType
+    autocasts: bool
     conjugate: tuple[int, ...] = ()
     order: tuple[int, ...] = ()
     compute_on: str | None = None
@@ -44,10 +47,20 @@ class Call(NamedTuple):
     search_effort: int = 0
     tuning: Any = None
 
-    def request(self, layout: Any = "C") -> Request:
+    def dtype(self, operands: Sequence[Any]) -> Any:
+        """It follows the operands, so that a recorded model can be moved to another type."""
+        dtypes = {each.dtype for each in operands}
+        if self.least_dtype:
+            dtypes.add(getattr(torch, self.least_dtype))
+        dtype = reduce(torch.promote_types, dtypes)
+        if dtype not in COMPUTED:
+            raise TypeError(f"brim::einsum does not compute in {dtype}; record the call anew")
+        return dtype
+
+    def request(self, dtype: Any, layout: Any = "C") -> Request:
         return Request(
             self.equation,
-            self.dtype,
+            dtype,
             layout,
             "unsafe",
             Steps(self.order),
@@ -60,9 +73,11 @@ class Call(NamedTuple):
         )
 
 
-def read_call(equation: str, dtype: Any, conjugate: Any, order: Any, *rest: Any) -> Call:
-    """The dispatcher hands over lists, which have no hash."""
-    return Call(equation, dtype, tuple(conjugate), tuple(order), *rest)
+def read_call(
+    equation: str, least_dtype: str | None, autocasts: bool, conjugate: Any, order: Any, *rest: Any
+) -> Call:
+    """Lists have no hash, and AOTInductor passes None for an empty one."""
+    return Call(equation, least_dtype, autocasts, tuple(conjugate or ()), tuple(order or ()), *rest)
 
 
 # With no guards: whatever watches has seen the call by now.
@@ -74,7 +89,7 @@ def compute(operands: tuple[Any, ...], alpha: complex, call: Call) -> Any:
     if result is not None:
         return result
     try:
-        contraction = Contraction(call.request(), operands, None)
+        contraction = Contraction(call.request(call.dtype(operands)), operands, None)
     except ValueError as error:
         raise EinsumError(*error.args) from None
     return contraction.run(cache, alpha, 0, call)
@@ -123,7 +138,9 @@ def _fake(operands: list[Any], _alpha: complex, *arguments: Any) -> Any:
     if len(devices) > 1:
         raise EinsumError(f"the tensors are on {sorted(map(str, devices))}; move them to one")
     shape = [extents[label] for label in network.output]
-    return torch.empty(shape, dtype=call.dtype, device=devices.pop() if devices else "cpu")
+    return torch.empty(
+        shape, dtype=call.dtype(operands), device=devices.pop() if devices else "cpu"
+    )
 
 
 _library.register_fake(OPERATOR, _fake, lib=registry)
