@@ -20,6 +20,7 @@ from brim._arrays import (
 from brim._dtypes import DType
 
 _C: Any = torch._C
+_increment_version = _C._increment_version
 
 TO_TORCH = {
     dtype: getattr(torch, _dtypes.name(dtype))
@@ -29,13 +30,14 @@ TO_TORCH = {
 FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
 COMPUTED = {theirs for theirs, ours in FROM_TORCH.items() if _dtypes.is_computed(ours)}
 _CODES = {theirs: _dtypes.CODES[ours] for ours, theirs in TO_TORCH.items()}
+_COMPLEX_CODES = {code for dtype, code in _CODES.items() if dtype.is_complex}
 
 
 class Torch(Library):
     name = "PyTorch"
     namespace = torch
     guard = staticmethod(_torch_watchers.needs_operator)
-    note_write = staticmethod(torch.autograd.graph.increment_version)
+    note_write = staticmethod(lambda out: _increment_version((out,)))  # for autograd to notice
 
     def is_plain(self, array_type: Any) -> bool:
         return array_type.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
@@ -57,10 +59,11 @@ class Torch(Library):
             gpu = NO_GPU
         else:
             return None
-        conjugate, negate = array.is_conj(), array.is_neg()
+        code, negate = _CODES.get(array.dtype, 0), array.is_neg()
+        conjugate = code in _COMPLEX_CODES and array.is_conj()
         if for_writing and (conjugate or negate):
             return None
-        return pointer, _CODES.get(array.dtype, 0), shape, strides, gpu, conjugate, negate
+        return pointer, code, shape, strides, gpu, conjugate, negate
 
     def dtype(self, array: Any) -> DType:
         return self.read_dtype(array.dtype)
