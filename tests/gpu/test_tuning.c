@@ -3,8 +3,6 @@
 #include "contract/target.h"
 #include "contract/trial.h"
 
-#include <brim/sim.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,35 +79,16 @@ static void specializing_keeps_the_bits(void) {
     }
 }
 
-static void a_plan_that_has_run_long_specializes_unasked(void) {
+static void a_plan_that_has_run_long_compiles_nothing(void) {
     trial drawn;
     brim_plan *plan;
     prepare(&drawn, "abcd->dbac", BRIM_F16, (const int64_t[]){9, 14, 11, 23});
     CHECK_OK(plan_with(&drawn, "lanes", BRIM_TUNING_NONE, &plan));
     run_and_verify(&drawn, plan);
-    ((variant *)plan->variants)->compute.step->seconds = 32;
-    for (int run = 2; run <= 5; run++) {
+    ((variant *)plan->variants)->compute.step->seconds = 3600;
+    for (int run = 0; run < 3; run++)
         run_and_verify(&drawn, plan);
-        CHECK_EQUAL(is_specialized(&drawn, plan), run >= 4);
-    }
-    brim_plan_destroy(plan);
-    trial_release(&drawn);
-}
-
-static void a_run_outlives_a_lack_of_memory_to_specialize_in(void) {
-    if (!target_is("sim")) {
-        puts("  skipped: only the simulator fails on request");
-        return;
-    }
-    trial drawn;
-    brim_plan *plan;
-    prepare(&drawn, "abcd->dbac", BRIM_F16, (const int64_t[]){5, 14, 11, 23});
-    CHECK_OK(plan_with(&drawn, "lanes", BRIM_TUNING_NONE, &plan));
-    run_and_verify(&drawn, plan);
-    ((variant *)plan->variants)->compute.step->seconds = 100;
-    CHECK_OK(brim_sim_fail("cuModuleLoadData", 1, CUDA_ERROR_OUT_OF_MEMORY, true));
-    run_and_verify(&drawn, plan);
-    CHECK(brim_sim_stop_failing() > 0 && !is_specialized(&drawn, plan));
+    CHECK(!is_specialized(&drawn, plan));
     brim_plan_destroy(plan);
     trial_release(&drawn);
 }
@@ -149,7 +128,6 @@ static void an_unknown_tuning_is_refused(void) {
 }
 
 TEST_MAIN(TEST_CASE(specializing_keeps_the_bits),
-          TEST_CASE(a_plan_that_has_run_long_specializes_unasked),
-          TEST_CASE(a_run_outlives_a_lack_of_memory_to_specialize_in),
+          TEST_CASE(a_plan_that_has_run_long_compiles_nothing),
           TEST_CASE(measuring_gives_the_right_result),
           TEST_CASE(measuring_keeps_to_the_memory_limit), TEST_CASE(an_unknown_tuning_is_refused))

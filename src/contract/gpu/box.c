@@ -11,15 +11,11 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* The search gets a try for this much of the least possible run time, within limits. */
 static const double SECONDS_PER_TRY = 1e-7;
-
-/* A step that has run for this long is specialized unasked. That gains only a few percent. */
-static const double SECONDS_THAT_REPAY_A_COMPILE = 120;
 
 typedef struct box_step {
     step base;
@@ -29,9 +25,7 @@ typedef struct box_step {
     box_geometry geometry;
     split_sum split;
     kernel_function *function;
-    /* These two change after preparing, as runs add up. */
-    _Atomic(kernel_function *) specialized;
-    _Atomic int64_t runs;
+    kernel_function *specialized; /* used in its place, if the plan asked for one */
     box_parameters parameters;
 } box_step;
 
@@ -177,17 +171,8 @@ static brim_status launch(const step *base, const step_arguments *arguments) {
                                  sizeof parameters, arguments->stream);
 }
 
-/* Nobody asked for this, so the general kernel goes on unless the driver itself has failed. */
-static brim_status specialize_if_possible(step *base) {
-    brim_status status = specialize(base);
-    return status == BRIM_ERROR_DRIVER || status == BRIM_ERROR_DEVICE_LOST ? status : BRIM_OK;
-}
-
 static brim_status run(const step *base, const step_arguments *arguments) {
-    box_step *self = (box_step *)base;
-    if (!self->specialized &&
-        ++self->runs == (int64_t)(SECONDS_THAT_REPAY_A_COMPILE / base->seconds) + 1)
-        TRY(specialize_if_possible(&self->base));
+    const box_step *self = (const box_step *)base;
     return split_run(&self->split, base, launch, arguments);
 }
 
