@@ -1,6 +1,6 @@
 /* `bench_buffers [DEVICE [N]]`: what acquiring a resident buffer costs, and how fast a loop of f64
  * products runs over buffers that total four times the pool's limit. */
-#include "trace/timeline.h"
+#include "timing/timeline.h"
 
 #include <brim.h>
 #include <stdio.h>

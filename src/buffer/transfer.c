@@ -1,7 +1,7 @@
 /* Moving bytes between copies, each time by the direct route. */
 #include "base/error.h"
 #include "buffer/state.h"
-#include "trace/trace.h"
+#include "timing/timing.h"
 
 #include <string.h>
 
@@ -22,8 +22,8 @@ static brim_status transfer(buffer_copy *to, buffer_copy *from) {
     brim_stream *stream = to_gpu ? carrier->inbound : carrier->outbound;
     TRY(order_before(from, stream, false));
     TRY(order_before(to, stream, true));
-    trace_span *span;
-    TRY(trace_begin(stream ? stream : &carrier->device->default_stream, &span));
+    timing_span *span;
+    TRY(timing_begin(stream ? stream : &carrier->device->default_stream, &span));
     brim_status status = BRIM_OK;
     if (!stream)
         memmove(to->pointer, from->pointer, bytes);
@@ -36,8 +36,8 @@ static brim_status transfer(buffer_copy *to, buffer_copy *from) {
         status = order_after(from, stream, false);
         CLEAN_UP(status, order_after(to, stream, true));
     }
-    return TRACE_END(span, status, "copy from %s to %s", from->site->device->name,
-                     to->site->device->name);
+    return TIMING_END(span, status, "copy from %s to %s", from->site->device->name,
+                      to->site->device->name);
 }
 
 static brim_status transfer_zeros(buffer_copy *to) {

@@ -3,7 +3,7 @@
 #include "contract/call.h"
 #include "contract/room.h"
 #include "device/raw_stream.h"
-#include "trace/trace.h"
+#include "timing/timing.h"
 
 /* The device of the call's stream. */
 static brim_device *queueing_device(const plan_call *c) {
@@ -44,14 +44,14 @@ static brim_status run_entered(brim_plan *plan, plan_call *c, brim_device *devic
     c->peak_bytes = chosen->peak_bytes;
     bool is_long = chosen->seconds > PROGRESS_SHORTEST_SECONDS || variant_tiles(chosen) > 1;
     arguments.progress = is_long ? listener_of(c) : NULL;
-    trace_span *span;
-    TRY(trace_begin(arguments.stream, &span));
+    timing_span *span;
+    TRY(timing_begin(arguments.stream, &span));
     brim_status status = variant_run(chosen, &arguments, &c->committed);
     if (status == BRIM_OK && arguments.progress)
         status = progress_status(&c->listener);
-    return TRACE_END(span, status, "contraction of %.3g flops by %s",
-                     problem_flops(&plan->contraction.problem),
-                     variant_step(chosen)->step->strategy->name);
+    return TIMING_END(span, status, "contraction of %.3g flops by %s",
+                      problem_flops(&plan->contraction.problem),
+                      variant_step(chosen)->step->strategy->name);
 }
 
 static brim_status run_placed(brim_plan *plan, plan_call *c) {

@@ -65,11 +65,11 @@ struct brim_device {
     /* What higher layers keep for each device. The runtime attaches and detaches them. */
     struct brim_pool *pool, *pinned_pool;
     struct buffer_site *buffers;
-    _Atomic(struct device_trace *) trace; /* NULL unless its work is being timed */
-    unsigned next_turn;                   /* on the first GPU of a kind: the next one to lease */
-    struct kernel_cache *kernels;         /* GPUs only */
-    struct blas *blas;                    /* GPUs only */
-    _Atomic(struct plan_cache *) plans;   /* the CPU only, for its whole set; NULL until needed */
+    _Atomic(struct device_timing *) timing; /* NULL unless its work is being timed */
+    unsigned next_turn;                     /* on the first GPU of a kind: the next one to lease */
+    struct kernel_cache *kernels;           /* GPUs only */
+    struct blas *blas;                      /* GPUs only */
+    _Atomic(struct plan_cache *) plans;     /* the CPU only, for its whole set; NULL until needed */
 };
 
 static inline bool device_is_gpu(const brim_device *device) {

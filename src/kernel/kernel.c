@@ -6,7 +6,7 @@
 #include "kernel/cache.h"
 #include "kernel/launch.h"
 #include "kernel/source.h"
-#include "trace/trace.h"
+#include "timing/timing.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -193,11 +193,11 @@ static brim_status queue(brim_kernel *kernel, kernel_function *function,
     if (!config)
         TRY(launch_config_for_all(function, n, &sized));
     TRY(arguments_check_reach(list, kernel->device, &kernel->reachable));
-    trace_span *span;
-    TRY(trace_begin(stream, &span));
+    timing_span *span;
+    TRY(timing_begin(stream, &span));
     brim_status status =
         launch_function(function, config ? config : &sized, list->addresses, stream);
-    return TRACE_END(span, status, "kernel %s", list->title);
+    return TIMING_END(span, status, "kernel %s", list->title);
 }
 
 typedef struct launch_call {

@@ -5,8 +5,8 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "kernel/cache.h"
-#include "trace/timeline.h"
-#include "trace/trace.h"
+#include "timing/timeline.h"
+#include "timing/timing.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -136,8 +136,8 @@ brim_status statistics_attach(brim_device *device) {
 }
 
 brim_status statistics_detach(brim_device *device) {
-    watched *entry = device->trace ? take_watch(device) : NULL;
+    watched *entry = device->timing ? take_watch(device) : NULL;
     brim_status status = entry ? close_watch(entry) : BRIM_OK;
-    CLEAN_UP(status, trace_detach(device));
+    CLEAN_UP(status, timing_detach(device));
     return status;
 }

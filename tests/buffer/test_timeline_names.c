@@ -1,6 +1,6 @@
 /* A name stays text in the timeline, whatever it holds. */
 #include "support/check.h"
-#include "trace/timeline.h"
+#include "timing/timeline.h"
 
 #include <brim.h>
 #include <stdio.h>

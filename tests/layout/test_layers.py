@@ -10,7 +10,7 @@ LAYERS = [
     "base",
     "device",
     "pool",
-    "trace",
+    "timing",
     "tensor",
     "buffer",
     "kernel",
@@ -19,7 +19,7 @@ LAYERS = [
     "ops",
     "runtime",
 ]
-CLIENTS = ["tapp", "fortran", "cli", "examples"]
+CLIENTS = ["tapp", "fortran", "cli", "python", "examples"]
 
 
 def private_includes(folder):

@@ -1,4 +1,4 @@
-#include "trace/timeline.h"
+#include "timing/timeline.h"
 
 #include "base/error.h"
 #include "base/text.h"

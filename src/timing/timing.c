@@ -1,8 +1,8 @@
-#include "trace/trace.h"
+#include "timing/timing.h"
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "trace/timeline.h"
+#include "timing/timeline.h"
 
 #include <brim/pool.h>
 #include <brim/statistics.h>
@@ -14,87 +14,87 @@
 /* Past this many unread spans the oldest is waited for, which bounds their events. */
 enum { MOST_PENDING = 1024, NAME_CAPACITY = 160 };
 
-struct trace_span {
-    trace_span *next;
+struct timing_span {
+    timing_span *next;
     brim_stream *stream; /* only until the span is closed */
     uint64_t track;
     brim_event *start, *end;
     char name[NAME_CAPACITY];
 };
 
-typedef struct device_trace {
+typedef struct device_timing {
     pthread_mutex_t lock;
     int group;
     brim_event *origin; /* ties the device's clock to the timeline's */
     double origin_time;
-    trace_span *pending, **pending_end;
+    timing_span *pending, **pending_end;
     int pending_count;
     brim_operation_time *operations;
     int operation_count;
-} device_trace;
+} device_timing;
 
-static brim_status span_destroy(trace_span *span) {
+static brim_status span_destroy(timing_span *span) {
     brim_status status = brim_event_destroy(span->start);
     CLEAN_UP(status, brim_event_destroy(span->end));
     free(span);
     return status;
 }
 
-static brim_status trace_destroy(device_trace *trace) {
-    brim_status status = brim_event_destroy(trace->origin);
-    for (trace_span *span = trace->pending, *next; span; span = next) {
+static brim_status timing_destroy(device_timing *timing) {
+    brim_status status = brim_event_destroy(timing->origin);
+    for (timing_span *span = timing->pending, *next; span; span = next) {
         next = span->next;
         CLEAN_UP(status, span_destroy(span));
     }
-    for (int i = 0; i < trace->operation_count; i++)
-        free((char *)trace->operations[i].name);
-    free(trace->operations);
-    pthread_mutex_destroy(&trace->lock);
-    free(trace);
+    for (int i = 0; i < timing->operation_count; i++)
+        free((char *)timing->operations[i].name);
+    free(timing->operations);
+    pthread_mutex_destroy(&timing->lock);
+    free(timing);
     return status;
 }
 
-brim_status trace_detach(brim_device *device) {
-    device_trace *trace = atomic_exchange(&device->trace, NULL);
-    return trace ? trace_destroy(trace) : BRIM_OK;
+brim_status timing_detach(brim_device *device) {
+    device_timing *timing = atomic_exchange(&device->timing, NULL);
+    return timing ? timing_destroy(timing) : BRIM_OK;
 }
 
-static brim_status set_origin(brim_device *device, device_trace *trace) {
-    TRY(brim_event_create(device, &trace->origin));
-    TRY(brim_event_record(trace->origin, &device->default_stream));
+static brim_status set_origin(brim_device *device, device_timing *timing) {
+    TRY(brim_event_create(device, &timing->origin));
+    TRY(brim_event_record(timing->origin, &device->default_stream));
     TRY(brim_stream_synchronize(&device->default_stream));
-    trace->origin_time = timeline_now();
-    return timeline_group(device->name, &trace->group);
+    timing->origin_time = timeline_now();
+    return timeline_group(device->name, &timing->group);
 }
 
 brim_status brim_statistics_start_timing(brim_device *device) {
     if (!device)
         return fail(BRIM_ERROR_ARGUMENT, "the device to time is null");
-    if (device->trace)
+    if (device->timing)
         return BRIM_OK;
-    device_trace *made = host_calloc(1, sizeof *made), *none = NULL;
+    device_timing *made = host_calloc(1, sizeof *made), *none = NULL;
     if (!made)
         return BRIM_ERROR_OUT_OF_MEMORY;
     pthread_mutex_init(&made->lock, NULL);
     made->pending_end = &made->pending;
     brim_status status = set_origin(device, made);
-    if (status != BRIM_OK || !atomic_compare_exchange_strong(&device->trace, &none, made))
-        CLEAN_UP(status, trace_destroy(made));
+    if (status != BRIM_OK || !atomic_compare_exchange_strong(&device->timing, &none, made))
+        CLEAN_UP(status, timing_destroy(made));
     return status;
 }
 
-static brim_status start_span(trace_span *span) {
+static brim_status start_span(timing_span *span) {
     TRY(brim_event_create(span->stream->device, &span->start));
     TRY(brim_event_create(span->stream->device, &span->end));
     return brim_event_record(span->start, span->stream);
 }
 
-brim_status trace_open_span(brim_stream *stream, trace_span **span) {
+brim_status timing_open_span(brim_stream *stream, timing_span **span) {
     bool captured;
     TRY(stream_is_captured(stream, &captured));
     if (captured)
         return BRIM_OK;
-    trace_span *made = host_calloc(1, sizeof *made);
+    timing_span *made = host_calloc(1, sizeof *made);
     if (!made)
         return BRIM_ERROR_OUT_OF_MEMORY;
     made->stream = stream;
@@ -107,51 +107,51 @@ brim_status trace_open_span(brim_stream *stream, trace_span **span) {
     return status;
 }
 
-static brim_status add_time(device_trace *trace, const char *name, double seconds) {
+static brim_status add_time(device_timing *timing, const char *name, double seconds) {
     int index = 0;
-    while (index < trace->operation_count && strcmp(trace->operations[index].name, name) != 0)
+    while (index < timing->operation_count && strcmp(timing->operations[index].name, name) != 0)
         index++;
-    if (index == trace->operation_count) {
-        brim_operation_time *larger = host_realloc(trace->operations, index + 1, sizeof *larger);
+    if (index == timing->operation_count) {
+        brim_operation_time *larger = host_realloc(timing->operations, index + 1, sizeof *larger);
         if (!larger)
             return BRIM_ERROR_OUT_OF_MEMORY;
-        trace->operations = larger;
+        timing->operations = larger;
         larger[index] = (brim_operation_time){.name = host_strdup(name)};
         if (!larger[index].name)
             return BRIM_ERROR_OUT_OF_MEMORY;
-        trace->operation_count++;
+        timing->operation_count++;
     }
-    trace->operations[index].calls++;
-    trace->operations[index].seconds += seconds;
+    timing->operations[index].calls++;
+    timing->operations[index].seconds += seconds;
     return BRIM_OK;
 }
 
-static brim_status read_span(device_trace *trace, const trace_span *span) {
+static brim_status read_span(device_timing *timing, const timing_span *span) {
     double start, seconds;
     TRY(brim_event_elapsed(span->start, span->end, &seconds));
-    TRY(brim_event_elapsed(trace->origin, span->start, &start));
-    TRY(add_time(trace, span->name, seconds));
-    return timeline_span(trace->group, span->track, span->name, trace->origin_time + start,
+    TRY(brim_event_elapsed(timing->origin, span->start, &start));
+    TRY(add_time(timing, span->name, seconds));
+    return timeline_span(timing->group, span->track, span->name, timing->origin_time + start,
                          seconds);
 }
 
 /* With the lock held. */
-static brim_status read_pending(device_trace *trace, int left) {
-    while (trace->pending_count > left) {
-        trace_span *span = trace->pending;
-        trace->pending = span->next;
-        if (--trace->pending_count == 0)
-            trace->pending_end = &trace->pending;
-        brim_status status = read_span(trace, span);
+static brim_status read_pending(device_timing *timing, int left) {
+    while (timing->pending_count > left) {
+        timing_span *span = timing->pending;
+        timing->pending = span->next;
+        if (--timing->pending_count == 0)
+            timing->pending_end = &timing->pending;
+        brim_status status = read_span(timing, span);
         CLEAN_UP(status, span_destroy(span));
         TRY(status);
     }
     return BRIM_OK;
 }
 
-brim_status trace_close_span(trace_span *span, brim_status status, const char *format, ...) {
+brim_status timing_close_span(timing_span *span, brim_status status, const char *format, ...) {
     brim_device *device = span->stream->device;
-    device_trace *trace = device->trace;
+    device_timing *timing = device->timing;
     if (status == BRIM_OK)
         status = brim_event_record(span->end, span->stream);
     if (status != BRIM_OK) {
@@ -162,17 +162,17 @@ brim_status trace_close_span(trace_span *span, brim_status status, const char *f
     va_start(arguments, format);
     vsnprintf(span->name, sizeof span->name, format, arguments);
     va_end(arguments);
-    pthread_mutex_lock(&trace->lock);
-    *trace->pending_end = span;
-    trace->pending_end = &span->next;
-    trace->pending_count++;
-    status = read_pending(trace, device_is_gpu(device) ? MOST_PENDING : 0);
-    pthread_mutex_unlock(&trace->lock);
+    pthread_mutex_lock(&timing->lock);
+    *timing->pending_end = span;
+    timing->pending_end = &span->next;
+    timing->pending_count++;
+    status = read_pending(timing, device_is_gpu(device) ? MOST_PENDING : 0);
+    pthread_mutex_unlock(&timing->lock);
     brim_pool_statistics memory = {.size = sizeof memory};
     if (status == BRIM_OK)
         status = brim_pool_query(device->pool, &memory);
     if (status == BRIM_OK)
-        status = timeline_memory(trace->group, memory.live, memory.reserved);
+        status = timeline_memory(timing->group, memory.live, memory.reserved);
     /* Callers take a lack of memory to mean that the work was not done, and would do it again. */
     return status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status;
 }
@@ -187,18 +187,18 @@ brim_status brim_statistics_heaviest(brim_device *device, int capacity, int *cou
                                      brim_operation_time *operations) {
     if (!device || !count || (capacity > 0 && !operations))
         return fail(BRIM_ERROR_ARGUMENT, "the device, or a place for its operations, is null");
-    device_trace *trace = device->trace;
+    device_timing *timing = device->timing;
     *count = 0;
-    if (!trace)
+    if (!timing)
         return BRIM_OK;
     if (device_is_inherited(device))
         return device_usable(device);
-    pthread_mutex_lock(&trace->lock);
-    brim_status status = read_pending(trace, 0);
-    if (trace->operation_count)
-        qsort(trace->operations, trace->operation_count, sizeof *operations, heavier_first);
-    for (; *count < capacity && *count < trace->operation_count; ++*count)
-        operations[*count] = trace->operations[*count];
-    pthread_mutex_unlock(&trace->lock);
+    pthread_mutex_lock(&timing->lock);
+    brim_status status = read_pending(timing, 0);
+    if (timing->operation_count)
+        qsort(timing->operations, timing->operation_count, sizeof *operations, heavier_first);
+    for (; *count < capacity && *count < timing->operation_count; ++*count)
+        operations[*count] = timing->operations[*count];
+    pthread_mutex_unlock(&timing->lock);
     return status;
 }

@@ -1,7 +1,7 @@
 /* The process's timeline, in the JSON format that Perfetto reads. The file is whole after every
  * event, so a crash loses only what had not been timed yet. Times are on timeline_now()'s clock. */
-#ifndef BRIM_TRACE_TIMELINE_H
-#define BRIM_TRACE_TIMELINE_H
+#ifndef BRIM_TIMING_TIMELINE_H
+#define BRIM_TIMING_TIMELINE_H
 
 #include <brim/status.h>
 #include <stdint.h>
