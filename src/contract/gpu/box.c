@@ -71,7 +71,7 @@ brim_status box_offer(brim_device *device, const problem *p, const box_choice *c
 static bool suits(const brim_device *device, const box_problem *view, box_family family) {
     const problem *p = &view->problem;
     bool has_tensor_cores = device->properties.architecture >= 80 &&
-                            (type_size(view->stored) == 2 || gpu_has_fast_f64(device));
+                            (type_is_16_bit(view->stored) || gpu_has_fast_f64(device));
     double products = gpu_products_per_element(p);
     bool has_choice = has_tensor_cores && p->input_count == 2;
     /* A small problem cannot repay more than one search. */

@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "contract/gpu/box.h"
 #include "contract/gpu/strategies.h"
+#include "tensor/type.h"
 
 #include <stdio.h>
 
@@ -35,7 +36,7 @@ const int box_kernel_count = COUNT_OF(box_kernels);
 
 const char *box_kernel_entry(const box_kernel *kernel, brim_type stored, int input_count,
                              char entry[KERNEL_ENTRY_CAPACITY]) {
-    const char *type = kernel_type_name(stored);
+    const char *type = type_cuda_name(stored);
     if (kernel->family == BOX_LANES)
         snprintf(entry, KERNEL_ENTRY_CAPACITY, "box_lanes<%s, %d, %d, %d>", type, input_count,
                  kernel->rows, kernel->blocks);

@@ -8,6 +8,7 @@
 #include "contract/gpu/split.h"
 #include "contract/gpu/strategies.h"
 #include "kernel/builtin.h"
+#include "tensor/type.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -57,7 +58,7 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
 }
 
 void gather_kernel_entry(brim_type type, char entry[KERNEL_ENTRY_CAPACITY]) {
-    snprintf(entry, KERNEL_ENTRY_CAPACITY, "gather<%s>", kernel_type_name(type));
+    snprintf(entry, KERNEL_ENTRY_CAPACITY, "gather<%s>", type_cuda_name(type));
 }
 
 static brim_status prepare(step *base) {

@@ -17,7 +17,7 @@ static double flops_per_cycle(const brim_device *device, brim_type type, bool al
     int architecture = device->properties.architecture;
     double f32 = architecture <= 80 ? 128 : 256;
     double tensor = !gpu_has_fast_f64(device) ? 512 : architecture == 80 ? 1700 : 3000;
-    if (type_size(type) == 2)
+    if (type_is_16_bit(type))
         return tensor;
     if (!type_is_double(type))
         return allow_tf32 && architecture >= 80 ? tensor / 2 : 0.78 * f32;

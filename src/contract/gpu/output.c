@@ -2,13 +2,6 @@
 
 #include "base/integer.h"
 
-const char *kernel_type_name(brim_type type) {
-    static const char *const names[] = {
-        [BRIM_F16] = "brim_f16", [BRIM_BF16] = "brim_bf16",     [BRIM_F32] = "float",
-        [BRIM_F64] = "double",   [BRIM_C64] = "Complex<float>", [BRIM_C128] = "Complex<double>"};
-    return names[type];
-}
-
 fast_divisor divisor_of(int64_t value) {
     unsigned shift = ceil_log2(value);
     uint64_t multiplier = (((UINT64_C(1) << shift) - (uint64_t)value) << 32) / (uint64_t)value + 1;

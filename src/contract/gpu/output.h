@@ -8,9 +8,6 @@
 
 enum { KERNEL_ENTRY_CAPACITY = 64 };
 
-/* What the kernels call a type. */
-const char *kernel_type_name(brim_type type);
-
 /* For a value from 1 to 2^31. */
 fast_divisor divisor_of(int64_t value);
 

@@ -173,7 +173,7 @@ static void try_own_kernels(search *s, const problem *p) {
         small |= ((double)problem_elements(p, MATRICES[i]) * type_size(p->type[MATRICES[i]]) <
                   problem_bytes(p) / 6)
                  << i;
-    if (type_size(p->type[OPERAND_A]) > 2)
+    if (!type_is_16_bit(p->type[OPERAND_A]))
         for (int set = 1; set < 8; set++)
             try_set(s, p, set, &gather_strategy);
     else if (small && s->request->device->properties.architecture == 90 &&

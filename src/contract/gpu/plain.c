@@ -114,7 +114,7 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
 }
 
 void plain_kernel_entry(brim_type compute, int modes, char entry[KERNEL_ENTRY_CAPACITY]) {
-    snprintf(entry, KERNEL_ENTRY_CAPACITY, "contract_plain<%s, %d>", kernel_type_name(compute),
+    snprintf(entry, KERNEL_ENTRY_CAPACITY, "contract_plain<%s, %d>", type_cuda_name(compute),
              modes);
 }
 

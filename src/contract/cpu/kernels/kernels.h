@@ -107,7 +107,8 @@ static inline bool conversion_changes(const conversion *self) {
 
 /* Whether the kernels do it on the way to or from their registers: between f32 and 16 bits. */
 static inline bool conversion_is_in_lanes(const conversion *self) {
-    return !conversion_changes(self) || type_size(self->from) + type_size(self->to) == 6;
+    return !conversion_changes(self) || (self->from == BRIM_F32 && type_is_16_bit(self->to)) ||
+           (self->to == BRIM_F32 && type_is_16_bit(self->from));
 }
 
 typedef struct move_kernels {
