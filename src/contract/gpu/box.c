@@ -80,9 +80,8 @@ static bool suits(const brim_device *device, const box_problem *view, box_family
     if (family == BOX_LANES)
         return products < 6;
     if (family == BOX_MMA)
-        return products > 0.5 && (products < 60 || device->properties.architecture != 90);
-    /* Only sm_90 lets the copying warps hand their registers to the others. */
-    return products > 0.5 && device->properties.architecture == 90;
+        return products > 0.5 && (products < 60 || !gpu_runs_warp_specialized(device));
+    return products > 0.5 && gpu_runs_warp_specialized(device);
 }
 
 static brim_status plan(const planning *request, const problem *p, box_family family,

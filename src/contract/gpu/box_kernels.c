@@ -6,30 +6,43 @@
 
 #include <stdio.h>
 
+/* Sets of stored types. */
 enum {
     HALF = 1 << BRIM_F16 | 1 << BRIM_BF16,
-    REAL = 1 << BRIM_F32 | 1 << BRIM_F64,
-    COMPLEX = 1 << BRIM_C64 | 1 << BRIM_C128,
+    F32 = 1 << BRIM_F32,
+    F64 = 1 << BRIM_F64,
+    C64 = 1 << BRIM_C64,
+    C128 = 1 << BRIM_C128,
+    REAL = F32 | F64,
+    COMPLEX = C64 | C128,
 };
 
 const box_kernel box_kernels[] = {
-    {BOX_LANES, HALF | REAL | COMPLEX, 1, 1, 4},
-    {BOX_LANES, HALF | 1 << BRIM_F32, BOX_OUTPUTS_AT_ONCE, 1, 3},
-    {BOX_LANES, 1 << BRIM_F64 | 1 << BRIM_C64, BOX_OUTPUTS_AT_ONCE, 1, 3},
-    {BOX_LANES, 1 << BRIM_C128, BOX_OUTPUTS_AT_ONCE, 1, 2},
-    {BOX_MMA, HALF | REAL | COMPLEX, 1, 1, 3},
-    {BOX_MMA, REAL, 1, 3, 3},
-    {BOX_MMA, HALF | REAL, 2, 2, 3},
-    {BOX_MMA, HALF | REAL, 2, 4, 2},
-    {BOX_MMA, COMPLEX, 1, 2, 2},
-    {BOX_MMA, COMPLEX, 2, 2, 2},
-    {BOX_FED, REAL, 1, 3, 1},
-    {BOX_FED, HALF | COMPLEX, 2, 2, 1},
-    {BOX_FED, REAL | COMPLEX, 2, 4, 1},
-    {BOX_FED, REAL, 3, 3, 1},
-    {BOX_FED, HALF | REAL, 4, 4, 1},
-    {BOX_FED, REAL, 4, 5, 1},
-    {BOX_FED, HALF, 4, 8, 1},
+    {.family = BOX_LANES, .types = HALF | REAL | COMPLEX, .rows = 1, .columns = 1, .blocks = 4},
+    {.family = BOX_LANES,
+     .types = HALF | F32,
+     .rows = BOX_OUTPUTS_AT_ONCE,
+     .columns = 1,
+     .blocks = 3},
+    {.family = BOX_LANES,
+     .types = F64 | C64,
+     .rows = BOX_OUTPUTS_AT_ONCE,
+     .columns = 1,
+     .blocks = 3},
+    {.family = BOX_LANES, .types = C128, .rows = BOX_OUTPUTS_AT_ONCE, .columns = 1, .blocks = 2},
+    {.family = BOX_MMA, .types = HALF | REAL | COMPLEX, .rows = 1, .columns = 1, .blocks = 3},
+    {.family = BOX_MMA, .types = REAL, .rows = 1, .columns = 3, .blocks = 3},
+    {.family = BOX_MMA, .types = HALF | REAL, .rows = 2, .columns = 2, .blocks = 3},
+    {.family = BOX_MMA, .types = HALF | REAL, .rows = 2, .columns = 4, .blocks = 2},
+    {.family = BOX_MMA, .types = COMPLEX, .rows = 1, .columns = 2, .blocks = 2},
+    {.family = BOX_MMA, .types = COMPLEX, .rows = 2, .columns = 2, .blocks = 2},
+    {.family = BOX_FED, .types = REAL, .rows = 1, .columns = 3, .blocks = 1},
+    {.family = BOX_FED, .types = HALF | COMPLEX, .rows = 2, .columns = 2, .blocks = 1},
+    {.family = BOX_FED, .types = REAL | COMPLEX, .rows = 2, .columns = 4, .blocks = 1},
+    {.family = BOX_FED, .types = REAL, .rows = 3, .columns = 3, .blocks = 1},
+    {.family = BOX_FED, .types = HALF | REAL, .rows = 4, .columns = 4, .blocks = 1},
+    {.family = BOX_FED, .types = REAL, .rows = 4, .columns = 5, .blocks = 1},
+    {.family = BOX_FED, .types = HALF, .rows = 4, .columns = 8, .blocks = 1},
 };
 
 const int box_kernel_count = COUNT_OF(box_kernels);

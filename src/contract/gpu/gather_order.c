@@ -3,6 +3,7 @@
  * mode. */
 #include "base/integer.h"
 #include "contract/gpu/gather.h"
+#include "contract/gpu/machine.h"
 #include "tensor/type.h"
 
 #include <limits.h>
@@ -16,8 +17,7 @@ typedef struct flattening {
 } flattening;
 
 static bool kernel_can_do(const brim_device *device, const problem *p) {
-    /* Only sm_90 lets the copying warps hand their registers to the others. */
-    if (device->properties.architecture != 90 || p->input_count != 2)
+    if (!gpu_runs_warp_specialized(device) || p->input_count != 2)
         return false;
     for (int i = 0; i < p->mode_count; i++)
         if (p->modes[i].stride[OPERAND_C] != p->modes[i].stride[OPERAND_D])

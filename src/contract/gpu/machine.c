@@ -8,6 +8,10 @@ double gpu_copy_rate(const brim_device *device) {
     return 0.9 * device->properties.memory_bytes_per_second;
 }
 
+bool gpu_runs_warp_specialized(const brim_device *device) {
+    return device->properties.architecture == 90;
+}
+
 bool gpu_has_fast_f64(const brim_device *device) {
     return device->properties.architecture >= 80 && device->properties.f64_slowdown <= 2;
 }

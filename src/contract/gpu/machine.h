@@ -17,6 +17,10 @@ double gpu_gemm_rate(const brim_device *device, brim_type type, bool allow_tf32)
 /* Whether its f64 tensor cores keep up with its f32 units. */
 bool gpu_has_fast_f64(const brim_device *device);
 
+/* Whether it runs the warp-specialized kernels, whose copying warps hand their registers to those
+ * that multiply. Only sm_90a has that instruction among the targets that Brim compiles for. */
+bool gpu_runs_warp_specialized(const brim_device *device);
+
 /* The time to move its bytes or to do its flops, whichever is longer. */
 double gpu_least_seconds(const brim_device *device, const problem *p);
 

@@ -176,7 +176,7 @@ static void try_own_kernels(search *s, const problem *p) {
     if (!type_is_16_bit(p->type[OPERAND_A]))
         for (int set = 1; set < 8; set++)
             try_set(s, p, set, &gather_strategy);
-    else if (small && s->request->device->properties.architecture == 90 &&
+    else if (small && gpu_runs_warp_specialized(s->request->device) &&
              gpu_products_per_element(p) >= 6)
         try_set(s, p, small, &box_fed_strategy);
 }
