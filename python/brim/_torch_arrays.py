@@ -88,12 +88,18 @@ class Torch(Library):
         return None if gpu == NO_GPU else partial(_C._cuda_getCurrentRawStream, gpu)
 
     def allocator(self, shape: Shape, dtype: DType, layout: Layout, gpu: int) -> Callable[[], Any]:
-        strides, own = dense_strides(shape, layout), TO_TORCH[dtype]
-        if gpu == NO_GPU:  # this takes a third as long. Compiled graphs call it too.
-            return partial(_C._dynamo.guards._empty_strided_cpu, shape, strides, own)
-        return partial(
-            torch.empty_strided, shape, strides, dtype=own, device=torch.device("cuda", gpu)
-        )
+        # These take a third as long as torch.empty_strided. Compiled graphs call them too.
+        quick, strides, own = _C._dynamo.guards, dense_strides(shape, layout), TO_TORCH[dtype]
+        if gpu == NO_GPU:
+            return partial(quick._empty_strided_cpu, shape, strides, own)
+        on_current_gpu, current_gpu = quick._empty_strided_cuda, _C._cuda_getDevice
+
+        def allocate() -> Any:
+            if current_gpu() == gpu:
+                return on_current_gpu(shape, strides, own)
+            return torch.empty_strided(shape, strides, dtype=own, device=torch.device("cuda", gpu))
+
+        return allocate
 
     def is_contiguous(self, array: Any, fortran: bool) -> bool:
         return _layouts.is_dense(array.shape, array.stride(), fortran)
