@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from itertools import chain, combinations
 
+import numpy as np
+
 from brim._arrays import Layout
 from brim._network import NUMPY_LETTERS, Network
 
@@ -49,6 +51,17 @@ def for_order(
     if letter == "K" and all_are_dense(True) and not all_are_dense(False) and network.keeps_order():
         return Layout(_like_column_major_inputs(network))
     return Layout(row_major)
+
+
+def overlaps_itself(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """`strides` are in elements, and not negative."""
+    modes, span = sorted((s, n) for s, n in zip(strides, shape, strict=True) if n != 1), 1
+    for stride, extent in modes:
+        if stride < span and 0 not in shape:  # the modes interleave, and may still not meet
+            offsets = sum(np.ix_(*(np.arange(n) * s for s, n in modes)))
+            return np.unique(offsets).size < np.size(offsets)
+        span += stride * (extent - 1)
+    return False
 
 
 def is_dense(shape: Sequence[int], strides: Sequence[int], fortran: bool) -> bool:

@@ -82,6 +82,15 @@ def test_an_operand_that_overlaps_out_is_saved_as_it_was():
     assert_close([out.detach(), weights.grad], [X.T @ X, X @ torch.ones(2, 2)])
 
 
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_out_may_interleave_but_not_overlap_itself(requires_grad):
+    a, b, memory = X.clone().requires_grad_(requires_grad), torch.ones(2, 3), torch.zeros(8)
+    with pytest.raises(ValueError, match="overlaps itself"):
+        brim.einsum("ij,jk", a, b, out=memory.as_strided((2, 3), (2, 1)))
+    assert not memory.any()
+    assert_close(brim.einsum("ij,jk", a, b, out=memory.as_strided((2, 3), (3, 2))), a @ b)
+
+
 @pytest.mark.parametrize(
     "watcher",
     [

@@ -223,6 +223,8 @@ def contract_by_operators(
     if shape_of(out) != shape_of(result):
         shapes = tuple(shape_of(out)), tuple(shape_of(result))
         raise ValueError("out has shape {}, but the result {}".format(*shapes))
+    if not out._has_symbolic_sizes_strides and _layouts.overlaps_itself(*example_sizes(out)):
+        raise ValueError(f"out overlaps itself: its strides are {out.stride()}")
     if adds:
         result = result + _factors.scaled(out.to(result.device, result.dtype), beta, "beta", dtype)
     return out.copy_(result)
