@@ -25,7 +25,8 @@ NO_GPU = -1
 # For a type of array, a function of (operands, out) that is true if the call may not run as it is.
 guards: dict[type, Callable[[tuple[Any, ...], Any], bool]] = {}
 
-_FEW_ELEMENTS = 4096  # are converted sooner than their repeats are found
+# Converting an array this small takes less time than finding the elements that it repeats.
+_FEW_ELEMENTS = 4096
 
 _DLPACK_HOST = (1, 3)  # kDLCPU and kDLCUDAHost
 _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
@@ -244,7 +245,7 @@ def has_own_meaning(value: object) -> bool:
     return _overrides_numpy(type(value))
 
 
-def adopt_by_protocol(value: Any, for_writing: bool) -> tuple[Any, Library] | None:
+def _adopt_by_protocol(value: Any, for_writing: bool) -> tuple[Any, Library] | None:
     if hasattr(value, "__dlpack_device__"):
         kind = int(value.__dlpack_device__()[0])
         if kind in _DLPACK_HOST:
@@ -268,13 +269,13 @@ def adopt(value: Any) -> tuple[Any, Library]:
     library = library_of(value)
     if library is not None and library is not NUMPY:
         return value, library
-    return (library is None and adopt_by_protocol(value, False)) or (np.asarray(value), NUMPY)
+    return (library is None and _adopt_by_protocol(value, False)) or (np.asarray(value), NUMPY)
 
 
 def adopt_output(value: Any) -> tuple[Any, Library]:
     """Never a copy."""
     library = library_of(value)
-    found = (value, library) if library else adopt_by_protocol(value, True)
+    found = (value, library) if library else _adopt_by_protocol(value, True)
     if found is None:
         raise TypeError(f"out must be an array, not {type(value).__name__}")
     return found

@@ -124,7 +124,7 @@ class Contraction:
         self.operands = tuple(map(self._usable, self.operands, self.libraries, self.dtypes))
 
     def _could_be_view(self) -> bool:
-        keeps_order = self.request.order in (None, "K", "k")
+        keeps_order = _layouts.allows_view(self.request.order)
         return self.network.only_rearranges() and self.out is None and keeps_order
 
     def _is_view(self) -> bool:

@@ -6,7 +6,7 @@ from brim._contraction import Recipe
 
 version: str
 
-# For each type of array that Brim reads, a function of (array, for_writing). None is ever removed.
+# For each type of array that Brim reads, a function of (array, for_writing). It only grows.
 describers: dict[type, Callable[[Any, bool], Description | None]]
 
 def is_usable(array: object, /) -> bool:
@@ -40,7 +40,8 @@ class PlanCache:
         """Contracts by the plan for this request and these layouts, and returns the output.
 
         It returns None, having written nothing, if an array or a scalar is not usable, or if `out`
-        overlaps an operand. With no planner, so it does if there is no plan or a guard says so.
+        overlaps an operand. Given no planner, it also returns None if no plan is cached or a guard
+        objects.
         """
 
     def explain(

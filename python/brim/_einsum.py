@@ -21,7 +21,7 @@ Order = Literal["C", "F", "A", "K"]
 Optimize = bool | str | Sequence[Any] | None
 
 _run = shared_cache.run
-_PATHS = (list, tuple, set, np.ndarray)  # and their steps
+_PATHS = (list, tuple, set, np.ndarray)  # the types of a path, and of each of its steps
 _REST = ((), None, None)  # the last fields of a Request, at their defaults
 
 

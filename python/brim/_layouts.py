@@ -1,4 +1,4 @@
-"""The order in memory of a new result's modes."""
+"""Layouts in memory: the order of a new result's modes, and tests of an array's strides."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain, combinations
@@ -38,11 +38,16 @@ def read_order(order: str | Layout | None) -> str | Layout:
     return (order or "K").upper()
 
 
+def allows_view(order: str | Layout | None) -> bool:
+    """Whether `order` lets a result keep its operand's strides."""
+    return order in (None, "K", "k")
+
+
 def for_order(
     order: str | Layout | None, network: Network, all_are_dense: Callable[[bool], bool]
 ) -> Layout:
-    """What NumPy's `order` means. The function says if every operand is column-major, given True,
-    or row-major."""
+    """The layout that NumPy's `order` asks for. `all_are_dense(True)` says whether every operand
+    is column-major, and `all_are_dense(False)` whether every one is row-major."""
     letter, row_major = read_order(order), tuple(range(len(network.output)))
     if isinstance(letter, Layout):
         return letter

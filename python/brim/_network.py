@@ -20,7 +20,7 @@ Labels = tuple[int, ...]
 NUMPY_LETTERS = ascii_uppercase + ascii_lowercase
 _PRIVATE_CHARACTERS = 0xE000
 
-# Of plans, which take 10 KB or more each, and of what is worked out on the way to one.
+# Entries in the cache of plans, at 10 KB or more each, and in each cache that leads up to a plan.
 CACHE_CAPACITY = 8192
 
 

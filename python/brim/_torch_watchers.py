@@ -21,7 +21,8 @@ _jit_is_tracing = _C._is_tracing
 _is_profiled = _C._autograd._profiler_enabled
 _grad_is_enabled = _C.is_grad_enabled
 
-_presumptions: list[None] = []  # of any thread: a needless operator is harmless
+# One entry for each open `presumed()` block. Threads share it: a needless operator is harmless.
+_presumptions: list[None] = []
 
 
 @contextmanager
@@ -34,10 +35,6 @@ def presumed() -> Iterator[None]:
         _presumptions.pop()
 
 
-def may_be_dual() -> bool:
-    return bool(_forward_ad._current_level >= 0 or _presumptions)
-
-
 def requires_grad(values: tuple[Any, ...]) -> bool:
     for each in values:
         if getattr(each, "requires_grad", False) is True:  # that of an fx.Proxy has no value
@@ -46,7 +43,7 @@ def requires_grad(values: tuple[Any, ...]) -> bool:
 
 
 def is_watched(values: tuple[Any, ...]) -> bool:
-    """By anything but the backward mode of autograd. `values` need not all be tensors."""
+    """Whether anything but autograd's backward mode watches. `values` need not all be tensors."""
     return bool(
         _dispatch_modes()
         or _has_torch_function(values)
@@ -86,7 +83,8 @@ def is_recorded() -> bool:
 
 
 def is_differentiated(tensors: tuple[Any, ...]) -> bool:
+    may_be_dual = bool(_forward_ad._current_level >= 0 or _presumptions)
     return requires_grad(tensors) or (
-        may_be_dual()
+        may_be_dual
         and any(_forward_ad.unpack_dual(each, level=0).tangent is not None for each in tensors)
     )

@@ -4,7 +4,7 @@
 #include "errors.h"
 #include "interrupt.h"
 
-/* To Brim a null `cuda_stream` means none, and to PyTorch and CuPy this one. */
+/* PyTorch and CuPy give CUDA's legacy default stream as 0, which Brim would read as no stream. */
 #define CU_STREAM_LEGACY ((void *)1)
 
 typedef struct prepared {

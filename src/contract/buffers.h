@@ -19,21 +19,23 @@ static inline bool data_is_given(brim_data data) {
     return data.pointer || data.buffer.record;
 }
 
+/* Offsets into a buffer are not compared. */
+static inline bool data_has_same_base(brim_data first, brim_data second) {
+    return first.pointer == second.pointer && first.buffer.record == second.buffer.record;
+}
+
 /* An addend anywhere in the output's buffer counts too. */
 static inline bool run_adds_in_place(const brim_run_options *options, brim_data output) {
     brim_data addend = options->addend;
     return run_reads_addend(options) &&
-           (!data_is_given(addend) ||
-            (addend.pointer == output.pointer && addend.buffer.record == output.buffer.record));
+           (!data_is_given(addend) || data_has_same_base(addend, output));
 }
 
 static inline bool run_overwrites_input(int input_count, const brim_data *inputs, brim_data output,
                                         const brim_run_options *options) {
     bool found = false;
     for (int i = 0; inputs && i < input_count; i++)
-        found |= inputs[i].pointer == output.pointer &&
-                 inputs[i].buffer.record == output.buffer.record &&
-                 inputs[i].offset == output.offset;
+        found |= data_has_same_base(inputs[i], output) && inputs[i].offset == output.offset;
     return found && run_reads_inputs(options);
 }
 

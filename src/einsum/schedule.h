@@ -46,8 +46,8 @@ static inline int schedule_plan_count(const schedule *self) {
     return self->input_count - 1 + (self->delivery != NULL);
 }
 
-/* Plans a network of three inputs or more, with options that have been read. It heeds
- * `listener`, not their callback. */
+/* Plans a network of three inputs or more, with options that have been read. Progress goes to
+ * `listener`, and the options' own callback is ignored. */
 brim_status schedule_create(device_set *devices, const graph *network,
                             const brim_plan_options *options, progress *listener, brim_plan **plan);
 

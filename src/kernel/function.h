@@ -16,7 +16,8 @@ typedef struct kernel_function {
     int max_threads;         /* in a block */
     int static_shared;       /* bytes */
     atomic_int best_threads; /* for forall; 0 until that is first used */
-    atomic_bool is_kept;     /* as long as the device: nobody releases it, or a graph may hold it */
+    /* A kept function lives as long as its device: it is built in, or a CUDA graph may hold it. */
+    atomic_bool is_kept;
 } kernel_function;
 
 /* Fills a zeroed function. This may be called during a capture. */

@@ -131,6 +131,11 @@ _lock = threading.Lock()
 _active: list[_Redirection] = []
 
 
+def _stop_active() -> None:
+    while _active:
+        _active.pop().stop()
+
+
 def _read_packages(packages: str | Iterable[str]) -> set[str]:
     names = {packages} if isinstance(packages, str) else set(packages)
     for name in names:
@@ -154,8 +159,7 @@ def enable(device: str | None = None, *, packages: str | Iterable[str] = ()) -> 
     if device is not None:
         brim.statistics(device)  # a wrong name fails here, and does not send every call back
     with _lock:
-        while _active:
-            _active.pop().stop()
+        _stop_active()
         _active.append(_Redirection(lib.einsum, device, names))
         _active[0].start()
 
@@ -163,5 +167,4 @@ def enable(device: str | None = None, *, packages: str | Iterable[str] = ()) -> 
 def disable() -> None:
     """Undoes `enable`, also in modules that were imported since."""
     with _lock:
-        while _active:
-            _active.pop().stop()
+        _stop_active()

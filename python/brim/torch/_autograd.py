@@ -172,7 +172,7 @@ def _autograd_kernel(keys: Any, operands: list[Any], alpha: Any, *arguments: Any
     if _C._are_functorch_transforms_active():
         with enable_single_level_autograd_function():
             return _apply(partial(_to_next_level, keys), alpha, call, *tensors)
-    if _torch_watchers.requires_grad(tensors) or _torch_watchers.is_watched(tensors):
+    if _torch_watchers.needs_operator(tensors, None):
         return _apply(partial(_below_autograd, keys), alpha, call, *tensors)
     return _below_autograd(keys, tensors, alpha, call)
 

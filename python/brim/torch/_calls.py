@@ -181,7 +181,7 @@ def _product(
         )
     if is_final and out is None and alpha == 1 and network.only_rearranges():
         keeps_values = dtype in (None, dtypes[0]) and not request.conjugate
-        if keeps_values and request.order in (None, "K", "k"):
+        if keeps_values and _layouts.allows_view(request.order):
             return LIBRARY.diagonals(tensors[0], network.inputs[0], network.output), dtypes[0]
     if is_handed_over(request, everything, dtype):
         result = by_pytorch(request, network, tensors, dtype)

@@ -1,4 +1,5 @@
-"""Is imported only while Dynamo traces, since importing Dynamo takes seconds."""
+"""What Brim tells Dynamo. This module is imported only while Dynamo traces, since importing Dynamo
+takes seconds."""
 
 from collections.abc import Callable
 from typing import Any

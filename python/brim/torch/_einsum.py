@@ -35,7 +35,8 @@ def _form(tensor: Any) -> Form:
 
 @lru_cache(maxsize=_network.CACHE_CAPACITY)
 def _prepare(fields: Any, forms: tuple[Any, ...]) -> tuple[Network, Any, Call, Layout]:
-    """Takes a Request and Forms, or plain tuples of their values. Second is the result's type."""
+    """Takes a Request and Forms, or plain tuples of their values. Returns the network, the
+    result's dtype, the operator's call and the result's layout."""
     request, known = Request._make(fields), list(map(Form._make, forms))
     assert isinstance(request.subscripts, str)
     try:
@@ -62,7 +63,7 @@ registry.impl("einsum", _autocast_kernel, "AutocastCUDA")
 
 
 def _train(key: Any, operands: tuple[Any, ...]) -> Any:
-    """What `_route` does for the usual step of eager training, sooner. Else None."""
+    """A faster `_route` for the usual step of eager training. Returns None for any other call."""
     if len(operands) < 2 or _torch_watchers.is_watched(operands):
         return None
     forms = []

@@ -167,7 +167,8 @@ _library.register_vmap(OPERATOR, _vmap, lib=registry)
 
 
 def _older_vmap(operands: list[Any], alpha: Any, *arguments: Any) -> Any:
-    """That of `jacobian(vectorize=True)` and `is_grads_batched`, which does not say its level."""
+    """The batching rule for the vmap behind `jacobian(vectorize=True)` and `is_grads_batched`.
+    That vmap does not say its level."""
     removed: Any = torch._remove_batch_dim
     is_batched, level, rest = _C._functorch.is_legacy_batchedtensor, 0, operands
     while any(map(is_batched, rest)):

@@ -81,9 +81,8 @@ static double contested_share(const blocking *plan, const int64_t *count) {
            (1 - 1 / (double)count[cut]);
 }
 
-/* Large matrix products add long blocks into D itself, as a BLAS does, since keeping D would slow
- * them.
- */
+/* Whether the plan keeps the rounding error of a long sum small. Large matrix products may add long
+ * blocks into D itself, as a BLAS does, since keeping D would slow them. */
 static bool sums_accurately(const blocking *plan, const block_shape *shape) {
     int64_t blocks = plan->schedule.sum_blocks;
     if (blocks <= MOST_RUNNING_BLOCKS)

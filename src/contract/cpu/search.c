@@ -55,8 +55,8 @@ static void resume(search *self, const candidate *wanted) {
     self->trial.choice = wanted->choice;
 }
 
-/* Packs a D that stays through a long sum, whatever was chosen. Otherwise each move that lengthens
- * the sum would have to come with that one. */
+/* Packs a D that stays through a long sum, whatever was chosen. Otherwise the search could
+ * lengthen the sum only by a move that also packs D. */
 static void pack_for_long_sum(blocking *plan) {
     if (plan->stays != SIDE_D || plan->choice.packed[SIDE_D])
         return;

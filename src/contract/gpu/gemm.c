@@ -239,9 +239,9 @@ static blas_scalar blas_scalar_of(brim_type compute, brim_scalar value) {
     return (blas_scalar){.narrow = {(float)value.real, (float)value.imag}};
 }
 
-/* The environment can lower the precision of any but a pedantic type. That is free for f32 inputs,
- * but slows f64 by a fifth. It would slow 16-bit inputs twentyfold, and they have no bits to lose.
- */
+/* Environment variables can lower the precision of any cuBLAS compute type but a pedantic one. A
+ * pedantic type is free for f32 inputs, but slows f64 by a fifth. It would slow 16-bit inputs
+ * twentyfold, and they have no bits to lose. */
 static int compute_type(const gemm_shape *shape, const blas_use *use) {
     if (type_is_double(shape->compute))
         return use->may_emulate_f64 ? CUBLAS_COMPUTE_64F_PEDANTIC : CUBLAS_COMPUTE_64F;

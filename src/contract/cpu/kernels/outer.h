@@ -18,8 +18,8 @@ enum { LINES_AT_A_PAUSE = 8, FEWEST_TERMS_BETWEEN_PAUSES = 12 };
 /* Writing a tile takes as long as this many terms. */
 enum { TERMS_OF_WRITING = 4 };
 
-/* Rounding errors grow with a sum's length, so a block with over the first of these is summed in
- * pieces of the second, or of the square root of its length. */
+/* Rounding errors grow with a sum's length, so a block of over MOST_TERMS_IN_ONE_PIECE is summed
+ * in pieces of TERMS_IN_A_PIECE, or of the square root of its length. */
 enum { MOST_TERMS_IN_ONE_PIECE = REAL_BYTES == 4 ? 256 : 512, TERMS_IN_A_PIECE = 128 };
 
 typedef struct tile {
