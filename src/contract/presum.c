@@ -2,7 +2,7 @@
 
 #include "contract/rewrite.h"
 
-static brim_status plan(const planning *request, const problem *p, step **offer) {
+static brim_status plan(const planning *request, const problem *p, solution **offer) {
     if (p->input_count < 2)
         return BRIM_OK;
     rewriting how = {.inner = *p};

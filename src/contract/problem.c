@@ -170,18 +170,6 @@ void problem_copy(const problem *from, int from_operand, const problem *to, int 
     }
 }
 
-void problem_deliver(const problem *sums, const problem *whole, problem *out) {
-    problem_copy(sums, OPERAND_D, whole, OPERAND_D, out);
-    out->compute = out->type[OPERAND_B] = whole->compute;
-    out->addend = whole->addend;
-    out->type[OPERAND_C] = whole->type[OPERAND_C];
-    out->conjugate[OPERAND_C] = whole->conjugate[OPERAND_C];
-    out->alignment[OPERAND_C] = whole->alignment[OPERAND_C];
-    for (int i = 0, kept = 0; i < whole->mode_count; i++)
-        if (whole->modes[i].role != MODE_K)
-            out->modes[kept++].stride[OPERAND_C] = whole->modes[i].stride[OPERAND_C];
-}
-
 int64_t problem_extent(const problem *p, mode_role role) {
     int64_t product = 1;
     for (int i = 0; i < p->mode_count; i++)

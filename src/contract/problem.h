@@ -56,8 +56,8 @@ typedef struct problem {
     brim_type compute;
     bool allow_tf32;
     addend_kind addend;
-    /* An input may be D exactly, and there is no K mode. A step reads each element of it before it
-     * writes that element of D, or declines. */
+    /* An input may be D exactly, and there is no K mode. A solution reads each element of it before
+     * it writes that element of D, or declines. */
     bool input_is_output;
     bool conjugate[OPERAND_D];    /* set on complex operands only */
     int alignment[OPERAND_COUNT]; /* of the element at index 0, in bytes */
@@ -93,10 +93,6 @@ void problem_pack(problem *p, int operand);
  * only the source has are summed. The result is not canonical, and conjugates nothing. */
 void problem_copy(const problem *from, int from_operand, const problem *to, int to_operand,
                   problem *copy);
-
-/* The problem of finishing `whole` from its plain sums, which are the D of `sums`: it scales them,
- * adds C and writes D. The two have the same modes. The result is not canonical. */
-void problem_deliver(const problem *sums, const problem *whole, problem *out);
 
 /* The product of the extents of one role. */
 int64_t problem_extent(const problem *p, mode_role role);

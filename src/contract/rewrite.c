@@ -2,17 +2,19 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "contract/accumulator.h"
 #include "tensor/type.h"
 
 #include <brim/pool.h>
 
-typedef struct rewrite_step {
-    step base;
-    planned moves[OPERAND_COUNT]; /* no step where an operand stays put */
-    size_t bytes[OPERAND_COUNT];
-    planned clears[2]; /* of the added terms, if any */
+typedef struct rewrite_solution {
+    solution base;
+    size_t bytes[OPERAND_COUNT]; /* of each temporary; 0 where an operand stays put */
+    planned moves[2];            /* of A and B into theirs */
+    planned clears[2];           /* of the added terms, if any */
+    accumulator output;
     planned inner;
-} rewrite_step;
+} rewrite_solution;
 
 static void pad_role(problem *core, mode_role role, int64_t padding) {
     int64_t extent = problem_extent(core, role);
@@ -43,7 +45,7 @@ void rewrite_core(const rewriting *how, problem *core) {
         core->conjugate[input] &= !moved[input];
     if (moved[OPERAND_D])
         problem_drop_addend(core);
-    /* A sum that the moves have finished is no longer the inner step's. */
+    /* A sum that the moves have finished is no longer the inner problem's. */
     for (int i = 0; i < core->mode_count; i++) {
         problem_mode *mode = &core->modes[i];
         if (mode->role == MODE_K && !mode->stride[OPERAND_A] && !mode->stride[OPERAND_B])
@@ -58,7 +60,7 @@ static size_t span_in_bytes(const problem *p, int operand) {
     return (size_t)reach.high;
 }
 
-static brim_status plan_clear(brim_device *device, const problem *core, int input, int64_t terms,
+static brim_status plan_clear(const planning *child, const problem *core, int input, int64_t terms,
                               planned *out) {
     problem added = *core, clear;
     int64_t start = 0;
@@ -71,153 +73,169 @@ static brim_status plan_clear(brim_device *device, const problem *core, int inpu
     added.alignment[input] = type_size(core->type[input]);
     problem_copy(&added, input, &added, input, &clear);
     problem_drop_inputs(&clear);
-    TRY(planned_create(device, &clear, NULL, out));
+    TRY(planner_solve(child, &clear, out));
     out->shift[OPERAND_D] += start;
     return BRIM_OK;
 }
 
-static brim_status plan_parts(rewrite_step *self, const planning *request, const problem *outer,
-                              const rewriting *how) {
-    const problem *inner = &how->inner;
+/* Adds a child's cost. Children run in turn, so the largest scratch serves them all. */
+static void count_child(rewrite_solution *self, const planned *child) {
+    if (!child->solution)
+        return;
+    self->base.seconds += child->solution->seconds;
+    if (child->solution->scratch_bytes > self->base.scratch_bytes)
+        self->base.scratch_bytes = child->solution->scratch_bytes;
+}
+
+static brim_status plan_moves(rewrite_solution *self, const planning *child, const problem *outer,
+                              const rewriting *how, const problem *core) {
+    for (int input = OPERAND_A; input <= OPERAND_B; input++) {
+        if (how->moved[input]) {
+            problem move;
+            problem_copy(outer, input, &how->inner, input, &move);
+            move.conjugate[OPERAND_A] = outer->conjugate[input];
+            TRY(planner_solve(child, &move, &self->moves[input]));
+        }
+        if (how->padding[MODE_K])
+            TRY(plan_clear(child, core, input, how->padding[MODE_K], &self->clears[input]));
+        count_child(self, &self->moves[input]);
+        count_child(self, &self->clears[input]);
+    }
+    self->output.terms = 1;
+    if (how->moved[OPERAND_D])
+        TRY(accumulator_plan(&self->output, child, outer, &how->inner));
+    count_child(self, &self->output.epilogue);
+    return BRIM_OK;
+}
+
+/* It leaves the inner problem unsolved if the whole could not fit, or beat the best offer. */
+static brim_status plan_children(rewrite_solution *self, const planning *request,
+                                 const problem *outer, const rewriting *how) {
     problem core;
     rewrite_core(how, &core);
-    brim_device *device = request->device;
-    size_t held = 0, most = 0;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        if (!how->moved[operand])
-            continue;
-        problem move;
-        if (operand == OPERAND_D) {
-            problem_deliver(inner, outer, &move);
-        } else {
-            problem_copy(outer, operand, inner, operand, &move);
-            move.conjugate[OPERAND_A] = outer->conjugate[operand];
-        }
-        TRY(planned_create(device, &move, NULL, &self->moves[operand]));
-        self->base.seconds += self->moves[operand].step->seconds;
-        self->bytes[operand] = span_in_bytes(&core, operand);
-        held += self->bytes[operand];
-        if (self->moves[operand].step->scratch_bytes > most)
-            most = self->moves[operand].step->scratch_bytes;
-    }
-    for (int input = OPERAND_A; input <= OPERAND_B && how->padding[MODE_K]; input++) {
-        TRY(plan_clear(device, &core, input, how->padding[MODE_K], &self->clears[input]));
-        self->base.seconds += self->clears[input].step->seconds;
-    }
-    /* If it cannot fit, the planner drops the offer. */
-    bool can_fit = !how->strategy && held <= request->scratch_limit;
-    TRY(planned_create_within(device, &core, how->strategy,
-                              can_fit ? request->scratch_limit - held : SIZE_MAX, &self->inner));
-    if (self->inner.step->scratch_bytes > most)
-        most = self->inner.step->scratch_bytes;
-    self->base.scratch_bytes = held + most;
-    self->base.seconds += self->inner.step->seconds;
+    size_t held = 0;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        held += self->bytes[operand] = how->moved[operand] ? span_in_bytes(&core, operand) : 0;
+    if (held > request->scratch_limit)
+        return BRIM_OK;
+    planning child = planning_for_child(request, self->base.strategy);
+    if (request->scratch_limit != SIZE_MAX)
+        child.scratch_limit = request->scratch_limit - held;
+    TRY(plan_moves(self, &child, outer, how, &core));
+    child.seconds_to_beat = request->seconds_to_beat - self->base.seconds;
+    if ((child.forced = how->strategy))
+        child.scratch_limit = SIZE_MAX;
+    if (child.seconds_to_beat > 0)
+        TRY(planner_solve(&child, &core, &self->inner));
+    count_child(self, &self->inner);
+    self->base.scratch_bytes += held;
     return BRIM_OK;
 }
 
 brim_status rewrite_offer(const strategy *owner, const planning *request, const problem *outer,
-                          const rewriting *how, step **offer) {
-    rewrite_step *self = host_calloc(1, sizeof *self);
+                          const rewriting *how, solution **offer) {
+    rewrite_solution *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
     self->base.strategy = owner;
-    brim_status status = plan_parts(self, request, outer, how);
-    if (status != BRIM_OK) {
-        rewrite_destroy(&self->base);
-        free(self);
-        return status;
-    }
-    *offer = &self->base;
-    return BRIM_OK;
+    brim_status status = plan_children(self, request, outer, how);
+    if (status == BRIM_OK && self->inner.solution)
+        *offer = &self->base;
+    else
+        solution_release(&self->base);
+    return status;
 }
 
-brim_status rewrite_prepare(step *self) {
-    rewrite_step *rewrite = (rewrite_step *)self;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        TRY(planned_prepare(&rewrite->moves[operand]));
-    for (int input = OPERAND_A; input <= OPERAND_B; input++)
+brim_status rewrite_prepare(solution *self) {
+    rewrite_solution *rewrite = (rewrite_solution *)self;
+    for (int input = OPERAND_A; input <= OPERAND_B; input++) {
+        TRY(planned_prepare(&rewrite->moves[input]));
         TRY(planned_prepare(&rewrite->clears[input]));
+    }
+    TRY(accumulator_prepare(&rewrite->output));
     return planned_prepare(&rewrite->inner);
 }
 
-brim_status rewrite_specialize(step *self) {
-    rewrite_step *rewrite = (rewrite_step *)self;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        TRY(planned_specialize(&rewrite->moves[operand]));
+brim_status rewrite_specialize(solution *self) {
+    rewrite_solution *rewrite = (rewrite_solution *)self;
+    for (int input = OPERAND_A; input <= OPERAND_B; input++)
+        TRY(planned_specialize(&rewrite->moves[input]));
+    TRY(planned_specialize(&rewrite->output.epilogue));
     return planned_specialize(&rewrite->inner);
 }
 
 /* A move that sums may be most of the work, so it reports too. It adds its share to *done. */
-static brim_status move_input(const rewrite_step *self, int input, const step_arguments *outer,
+static brim_status move_input(const rewrite_solution *self, int input, const run_arguments *outer,
                               void *to, double *done) {
     double start = *done;
-    *done += self->moves[input].step->seconds / self->base.seconds;
+    *done += self->moves[input].solution->seconds / self->base.seconds;
     progress_set_part(outer->progress, start, *done);
     TRY(planned_run(&self->moves[input],
-                    &(step_arguments){.data = {outer->data[input], NULL, NULL, to},
-                                      .alpha = {1, 0},
-                                      .stream = outer->stream,
-                                      .progress = outer->progress}));
+                    &(run_arguments){.data = {outer->data[input], NULL, NULL, to},
+                                     .alpha = {1, 0},
+                                     .stream = outer->stream,
+                                     .progress = outer->progress}));
     return outer->progress ? progress_status(outer->progress) : BRIM_OK;
 }
 
-static brim_status run_parts(const rewrite_step *self, const step_arguments *outer,
-                             void *temporaries[OPERAND_COUNT]) {
-    brim_stream *stream = outer->stream;
-    step_arguments inner = *outer;
+static brim_status move_inputs(const rewrite_solution *self, const run_arguments *outer,
+                               void *temporaries[OPERAND_COUNT], run_arguments *inner) {
     double done = 0;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        if (!self->moves[operand].step)
-            continue;
-        TRY(brim_alloc(stream->device->pool, self->bytes[operand], stream, &temporaries[operand]));
-        inner.data[operand] = temporaries[operand];
-    }
     for (int input = OPERAND_A; input <= OPERAND_B; input++) {
-        if (self->moves[input].step)
-            TRY(move_input(self, input, outer, inner.data[input], &done));
-        if (self->clears[input].step)
-            TRY(planned_copy(&self->clears[input], inner.data[input], NULL, stream));
+        if (!temporaries[input])
+            continue;
+        inner->data[input] = temporaries[input];
+        TRY(move_input(self, input, outer, temporaries[input], &done));
+        if (self->clears[input].solution)
+            TRY(planned_copy(&self->clears[input], temporaries[input], NULL, outer->stream));
     }
     progress_set_part(outer->progress, done, 1);
-    if (!self->moves[OPERAND_D].step)
-        return planned_run(&self->inner, &inner);
-
-    inner.data[OPERAND_C] = NULL;
-    inner.beta = (brim_scalar){0, 0};
-    TRY(planned_run(&self->inner, &inner));
-    step_arguments last = *outer;
-    last.alpha = (brim_scalar){1, 0};
-    return planned_deliver(&self->moves[OPERAND_D], temporaries[OPERAND_D], &last);
+    return BRIM_OK;
 }
 
-brim_status rewrite_run(const step *self, const step_arguments *arguments) {
+brim_status rewrite_run(const solution *base, const run_arguments *outer) {
+    const rewrite_solution *self = (const rewrite_solution *)base;
     void *temporaries[OPERAND_COUNT] = {0};
-    brim_stream *stream = arguments->stream;
-    brim_status status = run_parts((const rewrite_step *)self, arguments, temporaries);
+    brim_stream *stream = outer->stream;
+    brim_pool *pool = stream->device->pool;
+    brim_status status = BRIM_OK;
+    for (int operand = 0; operand < OPERAND_COUNT && status == BRIM_OK; operand++)
+        if (self->bytes[operand])
+            status = brim_alloc(pool, self->bytes[operand], stream, &temporaries[operand]);
+    void *sums = temporaries[OPERAND_D];
+    run_arguments inner = sums ? accumulator_begin_term(&self->output, sums, 0, outer) : *outer;
+    if (status == BRIM_OK)
+        status = move_inputs(self, outer, temporaries, &inner);
+    if (status == BRIM_OK)
+        status = planned_run(&self->inner, &inner);
+    if (status == BRIM_OK && sums)
+        status = accumulator_end_term(&self->output, sums, 0, outer);
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        CLEAN_UP(status, brim_free(stream->device->pool, temporaries[operand], stream));
+        CLEAN_UP(status, brim_free(pool, temporaries[operand], stream));
     return status;
 }
 
-void rewrite_describe(const step *self, text *out) {
-    const rewrite_step *rewrite = (const rewrite_step *)self;
+void rewrite_describe(const solution *self, text *out) {
+    const rewrite_solution *rewrite = (const rewrite_solution *)self;
     text_append(out, "[");
     planned_describe(&rewrite->inner, out);
     text_append(out, "]");
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        if (!rewrite->moves[operand].step)
+        if (!rewrite->bytes[operand])
             continue;
         text_append(out, ", %c through %zu bytes by [", 'A' + operand, rewrite->bytes[operand]);
-        planned_describe(&rewrite->moves[operand], out);
+        planned_describe(
+            operand <= OPERAND_B ? &rewrite->moves[operand] : &rewrite->output.epilogue, out);
         text_append(out, "]");
     }
 }
 
-void rewrite_destroy(step *self) {
-    rewrite_step *rewrite = (rewrite_step *)self;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        planned_destroy(&rewrite->moves[operand]);
-    for (int input = OPERAND_A; input <= OPERAND_B; input++)
+void rewrite_destroy(solution *self) {
+    rewrite_solution *rewrite = (rewrite_solution *)self;
+    for (int input = OPERAND_A; input <= OPERAND_B; input++) {
+        planned_destroy(&rewrite->moves[input]);
         planned_destroy(&rewrite->clears[input]);
+    }
+    accumulator_destroy(&rewrite->output);
     planned_destroy(&rewrite->inner);
 }

@@ -16,7 +16,7 @@ static const double LEAST_GAIN = 0.99;
 
 typedef struct contest {
     const tuning_request *request;
-    step_arguments arguments;
+    run_arguments arguments;
     size_t scratch_limit;
     brim_event *marks[TIMED_RUNS + 1];
     planned *best;
@@ -33,11 +33,11 @@ static brim_status time_runs(contest *self, const planned *work, double *seconds
         TRY(brim_event_record(self->marks[run], self->arguments.stream));
     }
     TRY(brim_event_elapsed(self->marks[0], self->marks[TIMED_RUNS], seconds));
-    self->predictions[self->timed++] = work->step->seconds;
+    self->predictions[self->timed++] = work->solution->seconds;
     return BRIM_OK;
 }
 
-static bool is_worth_timing(const contest *self, const step *offer) {
+static bool is_worth_timing(const contest *self, const solution *offer) {
     for (int i = 0; i < self->timed; i++)
         if (self->predictions[i] == offer->seconds)
             return false;
@@ -50,12 +50,15 @@ static brim_status try_offer(contest *self, const char *name, unsigned attempt, 
     planned offer;
     if (request->arguments->progress)
         TRY(progress_poll(request->arguments->progress, 0));
-    brim_status status = planned_attempt(self->arguments.stream->device, request->problem, name,
-                                         self->scratch_limit, attempt, &offer);
+    planning question = planning_on(NULL, self->arguments.stream->device);
+    question.forced = name;
+    question.scratch_limit = self->scratch_limit;
+    question.attempt = attempt;
+    brim_status status = planner_solve(&question, request->problem, &offer);
     if (status != BRIM_OK)
         return status == BRIM_ERROR_UNSUPPORTED ? BRIM_OK : status;
     double seconds = INFINITY;
-    if (is_worth_timing(self, offer.step) && (status = planned_prepare(&offer)) == BRIM_OK)
+    if (is_worth_timing(self, offer.solution) && (status = planned_prepare(&offer)) == BRIM_OK)
         status = time_runs(self, &offer, &seconds);
     if (status == BRIM_OK && seconds < LEAST_GAIN * self->best_seconds) {
         planned beaten = *self->best;
@@ -77,7 +80,7 @@ static brim_status hold_contest(contest *self) {
     const char *name, *forced = self->request->forced;
     double fastest[MOST_STRATEGIES] = {0};
     for (int i = 0; (name = planner_strategy_name(device, i)); i++)
-        fastest[i] = name == self->best->step->strategy->name ? self->best_seconds : INFINITY;
+        fastest[i] = name == self->best->solution->strategy->name ? self->best_seconds : INFINITY;
     for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++)
         for (int i = 0; (name = planner_strategy_name(device, i)); i++)
             if ((!forced || strcmp(forced, name) == 0) &&
@@ -88,17 +91,17 @@ static brim_status hold_contest(contest *self) {
 
 /* Room for a D that lies, and is aligned, as the true one. */
 static brim_status stand_in_for_output(contest *self, void **block) {
-    step_arguments *arguments = &self->arguments;
+    run_arguments *arguments = &self->arguments;
     footprint reach;
     problem_footprint(self->request->problem, OPERAND_D, &reach);
     brim_stream *stream = arguments->stream;
     size_t bytes = (size_t)(reach.high - reach.low) + PROBLEM_MAX_ALIGNMENT;
-    if (bytes + self->best->step->scratch_bytes > self->scratch_limit)
+    if (bytes + self->best->solution->scratch_bytes > self->scratch_limit)
         return fail(BRIM_ERROR_OUT_OF_MEMORY,
                     "the memory limit leaves %zu bytes on %s, but measuring a run in place "
                     "needs %zu",
                     self->scratch_limit, stream->device->name,
-                    bytes + self->best->step->scratch_bytes);
+                    bytes + self->best->solution->scratch_bytes);
     self->scratch_limit -= bytes;
     TRY(brim_alloc(stream->device->pool, bytes, stream, block));
     char *origin = (char *)*block - reach.low;
@@ -114,7 +117,7 @@ static brim_status measure(const tuning_request *request, planned *best) {
                     .arguments = *request->arguments,
                     .scratch_limit = request->scratch_limit,
                     .best = best,
-                    .best_prediction = best->step->seconds};
+                    .best_prediction = best->solution->seconds};
     self.arguments.progress = NULL;
     brim_stream *stream = self.arguments.stream;
     bool captured;

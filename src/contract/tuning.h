@@ -10,10 +10,10 @@ typedef struct tuning_request {
     const char *forced; /* the only strategy to try, or NULL */
     size_t scratch_limit;
     /* Those of the run that is about to start. Measuring may write to its D, unless that is C. */
-    const step_arguments *arguments;
+    const run_arguments *arguments;
 } tuning_request;
 
-/* `best` is the planner's own choice, prepared. It stays a prepared step whatever happens. */
+/* `best` is the planner's own choice, prepared. It stays a prepared solution whatever happens. */
 brim_status tune(const tuning_request *request, planned *best);
 
 #endif

@@ -2,8 +2,8 @@
 #ifndef BRIM_EINSUM_NETWORK_CALL_H
 #define BRIM_EINSUM_NETWORK_CALL_H
 
-#include "contract/buffers.h"
 #include "einsum/schedule.h"
+#include "program/buffers.h"
 
 typedef struct network_call {
     const schedule *schedule;

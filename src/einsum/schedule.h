@@ -2,8 +2,8 @@
 #ifndef BRIM_EINSUM_SCHEDULE_H
 #define BRIM_EINSUM_SCHEDULE_H
 
-#include "contract/plan.h"
 #include "einsum/slicing.h"
+#include "program/plan.h"
 
 /* One of the caller's tensors. */
 typedef struct schedule_operand {

@@ -3,7 +3,7 @@
 #ifndef BRIM_EINSUM_TREE_H
 #define BRIM_EINSUM_TREE_H
 
-#include "contract/progress.h"
+#include "base/progress.h"
 #include "einsum/graph.h"
 
 /* Far past what any run could slice. It bounds the time and memory of a search. */

@@ -1,8 +1,8 @@
 #include "kernel/cache.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/memory.h"
-#include "kernel/hash.h"
 
 enum { BUCKETS = 1024 };
 

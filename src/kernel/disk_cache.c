@@ -3,8 +3,8 @@
 #include "kernel/disk_cache.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/size.h"
-#include "kernel/hash.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "buffer/buffer.h"
-#include "contract/plan.h"
+#include "program/plan.h"
 #include "tensor/layout.h"
 #include "tensor/type.h"
 

@@ -4,10 +4,10 @@
 #include "runtime/plan_cache.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/memory.h"
-#include "contract/tiled/tiled.h"
 #include "einsum/schedule.h"
-#include "kernel/hash.h"
+#include "staging/staging.h"
 
 #include <malloc.h>
 
@@ -36,16 +36,16 @@ typedef struct plan_cache {
 } plan_cache;
 
 static size_t variant_bytes(const variant *self) {
-    size_t bytes = sizeof *self + malloc_usable_size(self->compute.step);
-    if (!self->tiled)
+    size_t bytes = sizeof *self + malloc_usable_size(self->compute.solution);
+    if (!self->staging)
         return bytes;
     for (int i = 0; i < TILING_MAX_SHAPES; i++) {
-        const tile_shape *shape = &self->tiled->shapes[i];
-        bytes += malloc_usable_size(shape->compute.step);
+        const tile_shape *shape = &self->staging->shapes[i];
+        bytes += malloc_usable_size(shape->compute.solution);
         for (int operand = 0; operand < OPERAND_COUNT; operand++)
             bytes += shape->routes[operand] ? sizeof(transfer) : 0;
     }
-    return bytes + sizeof(tiled);
+    return bytes + sizeof(staging);
 }
 
 /* An estimate: it leaves out the steps that another step delegates to. */

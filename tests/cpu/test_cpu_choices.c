@@ -25,7 +25,7 @@ typedef struct array {
 /* Its values are small integers, so that every order of summation gives the same result. */
 typedef struct subject {
     problem p;
-    step_arguments arguments;
+    run_arguments arguments;
     array arrays[OPERAND_COUNT];
     size_t d_bytes;
     char *before, *wanted; /* what D's array holds */
@@ -147,7 +147,7 @@ static void prepare(subject *self, bool adds) {
     self->arguments.beta = adds ? draw_scalar(p) : (brim_scalar){0, 0};
     self->d_bytes = (size_t)(self->arrays[OPERAND_D].count * type_size(p->type[OPERAND_D]));
     self->before = copy_of_d(self);
-    step *plain;
+    solution *plain;
     CHECK_OK(cpu_plain.plan(&(planning){0}, p, &plain));
     CHECK_OK(cpu_plain.run(plain, &self->arguments));
     free(plain);
@@ -161,7 +161,7 @@ static void release(subject *self) {
     free(self->wanted);
 }
 
-static _Noreturn void fail_blocking(const blocked_step *work, const char *fault) {
+static _Noreturn void fail_blocking(const blocked_solution *work, const char *fault) {
     text description = {0};
     problem_describe(&work->plan.p, &description);
     blocked_describe(&work->base, &description);
@@ -176,7 +176,7 @@ static __attribute__((noinline)) void litter_the_stack(void) {
 }
 
 /* Returns whether it is runnable. */
-static bool check_blocking(const subject *self, blocked_step *work) {
+static bool check_blocking(const subject *self, blocked_solution *work) {
     const int traps = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW;
     feclearexcept(traps);
     blocking_estimate(&work->plan, NULL);
@@ -242,7 +242,7 @@ static void check_random_choices(void) {
         draw_problem(&drawn.p);
         prepare(&drawn, chance(0.4));
         for (int j = 0; j < CHOICES; j++) {
-            blocked_step work;
+            blocked_solution work;
             if (draw_orders(&cpu, &drawn.p, methods[j % COUNT_OF(methods)], &work.plan)) {
                 draw_choice(&work.plan);
                 checked += check_blocking(&drawn, &work);
@@ -287,7 +287,7 @@ static void check_rare_choices(void) {
                                .mode_count = each->mode_count}};
         memcpy(known.p.modes, each->modes, sizeof each->modes);
         prepare(&known, false);
-        blocked_step work;
+        blocked_solution work;
         blocking_start(&work.plan, cpu, each->method, &known.p, 2);
         blocking_turn(&work.plan, false);
         blocking_order_within(&work.plan, SIDE_A);

@@ -1,7 +1,7 @@
 #include "gpu/choices.h"
 
-#include "contract/plan.h"
 #include "contract/target.h"
+#include "program/plan.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -15,13 +15,13 @@ static bool replace_step(test_random *random, const brim_plan *plan, const choic
     problem p;
     variant_problem(&plan->contraction.problem, &replaced->placement, &p);
     problem_normalize(&p, replaced->compute.shift);
-    step *offer = NULL;
+    solution *offer = NULL;
     for (int i = 0; i < MOST_CHOICE_DRAWS && !offer; i++)
         source->offer(random, &p, source->kernel, &offer);
     if (!offer)
         return false;
     planned_destroy(&replaced->compute);
-    replaced->compute.step = offer;
+    replaced->compute.solution = offer;
     CHECK_OK(planned_prepare(&replaced->compute));
     return true;
 }

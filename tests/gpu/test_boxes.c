@@ -56,7 +56,7 @@ static void count_features(const box_geometry *geometry, const box_choice *choic
     seen.converted += geometry->shape[OPERAND_A].vector == 0;
 }
 
-static void offer(test_random *random, const problem *p, const void *variant, step **offered) {
+static void offer(test_random *random, const problem *p, const void *variant, solution **offered) {
     const box_kernel *kernel = ((const variant_of_kernel *)variant)->kernel;
     box_problem views[2];
     box_choice choice;

@@ -37,7 +37,7 @@ static bool suits(const problem *p, const void *kernel) {
                : flat.near_batches > 1 && flat.extent[MODE_BATCH] <= 24 && rows > 4 && columns > 4;
 }
 
-static void offer(test_random *random, const problem *p, const void *kernel, step **offered) {
+static void offer(test_random *random, const problem *p, const void *kernel, solution **offered) {
     (void)kernel;
     gather_choice choice = {.swap = test_random_chance(random, 0.5),
                             .favoured = (int)test_random_between(random, 0, OPERAND_D),

@@ -1,7 +1,7 @@
 /* Plans that specialize or measure. */
-#include "contract/plan.h"
 #include "contract/target.h"
 #include "contract/trial.h"
+#include "program/plan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -85,7 +85,7 @@ static void a_plan_that_has_run_long_compiles_nothing(void) {
     prepare(&drawn, "abcd->dbac", BRIM_F16, (const int64_t[]){9, 14, 11, 23});
     CHECK_OK(plan_with(&drawn, "lanes", BRIM_TUNING_NONE, &plan));
     run_and_verify(&drawn, plan);
-    ((variant *)plan->variants)->compute.step->seconds = 3600;
+    ((variant *)plan->variants)->compute.solution->seconds = 3600;
     for (int run = 0; run < 3; run++)
         run_and_verify(&drawn, plan);
     CHECK(!is_specialized(&drawn, plan));

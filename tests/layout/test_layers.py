@@ -15,6 +15,8 @@ LAYERS = [
     "buffer",
     "kernel",
     "contract",
+    "staging",
+    "program",
     "einsum",
     "ops",
     "runtime",

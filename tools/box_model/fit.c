@@ -202,7 +202,8 @@ static void report(const char *when, const weight_array *weights) {
 static void print_sample(const weight_array *weights, const loaded_case *self, int i) {
     planned offered = {0};
     text description = {0};
-    if (sample_offer(&self->samples[i], &device, &self->header.problem, &offered.step) == BRIM_OK)
+    if (sample_offer(&self->samples[i], &device, &self->header.problem, &offered.solution) ==
+        BRIM_OK)
         planned_describe(&offered, &description);
     fprintf(stderr, "  %.0f us, predicted %.0f:", self->samples[i].seconds * 1e6,
             predict(weights, self, i) * 1e6);

@@ -16,7 +16,7 @@ static const double SECONDS_PER_CASE = 0.12;
 
 typedef struct bench {
     brim_device *device;
-    step_arguments arguments;
+    run_arguments arguments;
     brim_event *events[2];
     unsigned short random[3];
     sampled_case current;
@@ -26,7 +26,7 @@ typedef struct bench {
 
 /* The second of two runs, whose launch is hidden behind the first. */
 static brim_status time_step(bench *self, planned *work, double *seconds) {
-    step_arguments arguments = self->arguments;
+    run_arguments arguments = self->arguments;
     if (self->current.problem.input_count == 1)
         arguments.data[OPERAND_B] = NULL;
     TRY(planned_prepare(work));
@@ -64,7 +64,7 @@ static void print_step(const char *role, const planned *work, double seconds, do
     text description = {0};
     planned_describe(work, &description);
     printf("  %-8s %.2f %8.1f us (predicted %8.1f) %s\n", role, least / seconds, seconds * 1e6,
-           work->step->seconds * 1e6, description.failed ? "" : description.characters);
+           work->solution->seconds * 1e6, description.failed ? "" : description.characters);
     free(description.characters);
 }
 
@@ -91,10 +91,10 @@ static brim_status sample_kernels(bench *self, int boxes, double least, double c
         planned work = {0};
         if ((draw < 3 * FAMILIES || family_best[family] < 1.4 * best) &&
             draw_sample(self, family, next))
-            status = sample_offer(next, self->device, &self->current.problem, &work.step);
-        if (work.step && work.step->seconds < 3 * chosen_seconds &&
-            is_new(self, work.step->seconds)) {
-            self->predicted[(*count)++] = work.step->seconds;
+            status = sample_offer(next, self->device, &self->current.problem, &work.solution);
+        if (work.solution && work.solution->seconds < 3 * chosen_seconds &&
+            is_new(self, work.solution->seconds)) {
+            self->predicted[(*count)++] = work.solution->seconds;
             status = time_step(self, &work, &next->seconds);
             spent += 2 * next->seconds;
             best = fmin(best, next->seconds);
@@ -108,7 +108,7 @@ static brim_status sample_kernels(bench *self, int boxes, double least, double c
         planned_destroy(&work);
     }
     for (int family = 0; family < FAMILIES; family++) {
-        if (fastest[family].step)
+        if (fastest[family].solution)
             print_step("best", &fastest[family], family_best[family], least);
         planned_destroy(&fastest[family]);
     }
@@ -118,10 +118,12 @@ static brim_status sample_kernels(bench *self, int boxes, double least, double c
 /* A strategy that declines, or that has no hope, leaves *seconds as it was. */
 static brim_status time_strategy(bench *self, const char *name, double least, double *seconds) {
     planned work;
-    brim_status status = planned_create(self->device, &self->current.problem, name, &work);
+    planning request = planning_on(NULL, self->device);
+    request.forced = name;
+    brim_status status = planner_solve(&request, &self->current.problem, &work);
     if (status != BRIM_OK)
         return status == BRIM_ERROR_UNSUPPORTED ? BRIM_OK : status;
-    if (work.step->seconds < 2.5 * *seconds &&
+    if (work.solution->seconds < 2.5 * *seconds &&
         (status = time_step(self, &work, seconds)) == BRIM_OK)
         print_step(name ? name : "chosen", &work, *seconds, least);
     planned_destroy(&work);

@@ -23,7 +23,7 @@ typedef struct sample {
 } sample;
 
 static inline brim_status sample_offer(const sample *self, brim_device *device, const problem *p,
-                                       step **offer) {
+                                       solution **offer) {
     return self->gathers ? gather_offer(device, p, &self->tile, offer)
                          : box_offer(device, p, &self->choice, offer);
 }

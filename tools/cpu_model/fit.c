@@ -84,7 +84,7 @@ static double loss(void) {
 }
 
 static void print_timing(loaded_case *self, int i) {
-    blocked_step work = {.plan = self->plans[i]};
+    blocked_solution work = {.plan = self->plans[i]};
     text description = {0};
     blocked_describe(&work.base, &description);
     fprintf(stderr, "  %.0f us, predicted %.0f: method %d, %s\n",

@@ -106,7 +106,7 @@ static double now(void) {
 /* The blockings take turns, so that a busy spell of the host slows them alike. A short run is
  * repeated, since it finds its operands in the cache when it is timed alone. */
 static brim_status time_blockings(const machine *cpu, timed_case *self, char *memory) {
-    step_arguments arguments = {.alpha = {1, 0}};
+    run_arguments arguments = {.alpha = {1, 0}};
     for (int side = 0; side < SIDE_COUNT; side++)
         if (side == SIDE_D || side < self->problem.input_count)
             arguments.data[operand_of(side)] =
@@ -114,7 +114,7 @@ static brim_status time_blockings(const machine *cpu, timed_case *self, char *me
     double end = now() + SECONDS_A_CASE;
     for (int round = 0; round < MOST_ROUNDS && (round < FEWEST_ROUNDS || now() < end); round++) {
         for (timing *one = self->timings; one < self->timings + self->count; one++) {
-            blocked_step work;
+            blocked_solution work;
             restore_blocking(cpu, self, one, &work.plan);
             for (int run = 0; run < (one->seconds < 3e-4 ? 3 : 1); run++) {
                 double start = now();

@@ -10,23 +10,23 @@
 enum { MOST_INNER_OUTPUTS = 32 };
 
 brim_status blocked_plan(const strategy *owner, const block_method *method, const planning *request,
-                         const problem *p, step **offer) {
+                         const problem *p, solution **offer) {
     const machine *cpu;
     TRY(machine_get(&cpu));
     blocking best;
     if (!blocking_search(cpu, method, p, request->seconds_to_beat * CYCLES_A_SECOND, &best))
         return BRIM_OK;
-    blocked_step *self = host_calloc(1, sizeof *self);
+    blocked_solution *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    self->base = (step){owner, best.schedule.cycles / CYCLES_A_SECOND, 0};
+    self->base = (solution){.strategy = owner, .seconds = best.schedule.cycles / CYCLES_A_SECOND};
     self->plan = best;
     *offer = &self->base;
     return BRIM_OK;
 }
 
-void blocked_describe(const step *base, text *out) {
-    const blocking *plan = &((const blocked_step *)base)->plan;
+void blocked_describe(const solution *base, text *out) {
+    const blocking *plan = &((const blocked_solution *)base)->plan;
     const char *names = plan->swapped ? "BAD" : "ABD", *roles = plan->swapped ? "bnmk" : "bmnk";
     text_append(out, "%s, block", plan->cpu->isa->name);
     for (int i = 0; i < plan->in_tables.count; i++) {

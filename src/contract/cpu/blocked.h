@@ -5,17 +5,17 @@
 #include "contract/cpu/blocking.h"
 #include "contract/cpu/strategies.h"
 
-typedef struct blocked_step {
-    step base;
+typedef struct blocked_solution {
+    solution base;
     blocking plan;
-} blocked_step;
+} blocked_solution;
 
 extern const block_method outer_method, lanes_method, dot_method;
 
 brim_status blocked_plan(const strategy *owner, const block_method *method, const planning *request,
-                         const problem *p, step **offer);
-brim_status blocked_run(const step *base, const step_arguments *arguments);
-void blocked_describe(const step *base, text *out);
+                         const problem *p, solution **offer);
+brim_status blocked_run(const solution *base, const run_arguments *arguments);
+void blocked_describe(const solution *base, text *out);
 
 /* Lists one element for each point of `loops`. */
 void table_of_elements(table *self, const box *loops);

@@ -31,7 +31,7 @@ const block_method dot_method = {.lane_role = MODE_K,
                                  .cycles = dot_cycles,
                                  .tabulate = dot_tabulate};
 
-static brim_status dot_plan(const planning *request, const problem *p, step **offer) {
+static brim_status dot_plan(const planning *request, const problem *p, solution **offer) {
     return blocked_plan(&cpu_dot, &dot_method, request, p, offer);
 }
 

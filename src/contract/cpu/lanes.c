@@ -31,7 +31,7 @@ const block_method lanes_method = {.lane_role = MODE_BATCH,
                                    .cycles = lanes_cycles,
                                    .tabulate = lanes_tabulate};
 
-static brim_status lanes_plan(const planning *request, const problem *p, step **offer) {
+static brim_status lanes_plan(const planning *request, const problem *p, solution **offer) {
     return blocked_plan(&cpu_lanes, &lanes_method, request, p, offer);
 }
 

@@ -136,7 +136,7 @@ const block_method outer_method = {.lane_role = MODE_M,
                                    .cycles = outer_cycles,
                                    .tabulate = outer_tabulate};
 
-static brim_status outer_plan(const planning *request, const problem *p, step **offer) {
+static brim_status outer_plan(const planning *request, const problem *p, solution **offer) {
     return p->input_count == 2 ? blocked_plan(&cpu_outer, &outer_method, request, p, offer)
                                : BRIM_OK;
 }

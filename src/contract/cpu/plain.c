@@ -8,11 +8,11 @@ enum { LONGEST_RUNNING_SUM = 1024 };
 
 enum { TERMS_BETWEEN_COUNTS = 1 << 16 };
 
-typedef struct plain_step {
-    step base;
+typedef struct plain_solution {
+    solution base;
     problem p;
     int kept_count; /* D's modes, which come before the summed ones */
-} plain_step;
+} plain_solution;
 
 /* What a run has done since it last told its listener, if it has one. */
 typedef struct tally {
@@ -38,19 +38,19 @@ static position moved(position at, const problem_mode *mode, int64_t steps) {
     return at;
 }
 
-static inline brim_scalar load(const problem *p, const step_arguments *arguments, int operand,
+static inline brim_scalar load(const problem *p, const run_arguments *arguments, int operand,
                                position at) {
     return element_load(arguments->data[operand], at.offset[operand], p->type[operand],
                         p->conjugate[operand]);
 }
 
-static inline brim_scalar term(const problem *p, const step_arguments *arguments, position at) {
+static inline brim_scalar term(const problem *p, const run_arguments *arguments, position at) {
     brim_scalar a = load(p, arguments, OPERAND_A, at);
     return p->input_count == 1 ? a : scalar_product(a, load(p, arguments, OPERAND_B, at));
 }
 
 /* Over `count` indices of mode `last`, and the whole of the summed modes before it. */
-static brim_scalar sum(const plain_step *self, const step_arguments *arguments, position at,
+static brim_scalar sum(const plain_solution *self, const run_arguments *arguments, position at,
                        int last, int64_t count, tally *done) {
     if (done->cancelled)
         return (brim_scalar){0, 0};
@@ -70,7 +70,7 @@ static brim_scalar sum(const plain_step *self, const step_arguments *arguments, 
     return total;
 }
 
-static void write_element(const plain_step *self, const step_arguments *arguments, position at,
+static void write_element(const plain_solution *self, const run_arguments *arguments, position at,
                           tally *done) {
     const problem *p = &self->p;
     brim_scalar value = {0, 0};
@@ -90,7 +90,7 @@ static void write_element(const plain_step *self, const step_arguments *argument
     element_store(arguments->data[OPERAND_D], at.offset[OPERAND_D], p->type[OPERAND_D], value);
 }
 
-static void write_modes(const plain_step *self, const step_arguments *arguments, position at,
+static void write_modes(const plain_solution *self, const run_arguments *arguments, position at,
                         int count, tally *done) {
     if (count == 0) {
         write_element(self, arguments, at, done);
@@ -101,8 +101,8 @@ static void write_modes(const plain_step *self, const step_arguments *arguments,
         write_modes(self, arguments, moved(at, mode, i), count - 1, done);
 }
 
-static brim_status plain_run(const step *base, const step_arguments *arguments) {
-    const plain_step *self = (const plain_step *)base;
+static brim_status plain_run(const solution *base, const run_arguments *arguments) {
+    const plain_solution *self = (const plain_solution *)base;
     if (arguments->progress)
         progress_expect(arguments->progress,
                         problem_elements(&self->p, OPERAND_D) * problem_extent(&self->p, MODE_K));
@@ -111,7 +111,7 @@ static brim_status plain_run(const step *base, const step_arguments *arguments) 
     return BRIM_OK;
 }
 
-static brim_status plain_plan(const planning *request, const problem *p, step **offer) {
+static brim_status plain_plan(const planning *request, const problem *p, solution **offer) {
     (void)request;
     double terms = 1, outputs = 1;
     int kept_count = 0;
@@ -123,10 +123,10 @@ static brim_status plain_plan(const planning *request, const problem *p, step **
         }
     }
     double seconds = 2e-8 + 4e-9 * terms + 1e-8 * outputs;
-    plain_step *self = host_calloc(1, sizeof *self);
+    plain_solution *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    *self = (plain_step){{&cpu_plain, seconds, 0}, *p, kept_count};
+    *self = (plain_solution){{.strategy = &cpu_plain, .seconds = seconds}, *p, kept_count};
     *offer = &self->base;
     return BRIM_OK;
 }

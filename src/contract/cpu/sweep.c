@@ -287,8 +287,8 @@ static void keep_reporting(const void *shared) {
     progress_count(((const sweep *)shared)->progress, 0);
 }
 
-brim_status blocked_run(const step *base, const step_arguments *arguments) {
-    const blocking *plan = &((const blocked_step *)base)->plan;
+brim_status blocked_run(const solution *base, const run_arguments *arguments) {
+    const blocking *plan = &((const blocked_solution *)base)->plan;
     const problem *p = &plan->p;
     void *const *data = arguments->data;
     sweep self = {

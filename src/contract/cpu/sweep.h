@@ -2,8 +2,8 @@
 #ifndef BRIM_CONTRACT_CPU_SWEEP_H
 #define BRIM_CONTRACT_CPU_SWEEP_H
 
+#include "base/progress.h"
 #include "contract/cpu/blocking.h"
-#include "contract/progress.h"
 
 enum { MOST_FETCH_GROUPS = 1024 };
 

@@ -7,16 +7,16 @@
 
 enum { LONGEST_LIST = 1024 };
 
-typedef struct tiny_step {
-    step base;
+typedef struct tiny_solution {
+    solution base;
     const arithmetic_kernels *kernels;
     bool is_complex, conjugate_a, conjugate_b;
     tiny_tables tables;
     int64_t offsets[];
-} tiny_step;
+} tiny_solution;
 
-static brim_status tiny_run(const step *base, const step_arguments *arguments) {
-    const tiny_step *self = (const tiny_step *)base;
+static brim_status tiny_run(const solution *base, const run_arguments *arguments) {
+    const tiny_solution *self = (const tiny_solution *)base;
     void *const *data = arguments->data;
     kernel_operands operands = {
         data[OPERAND_A], data[OPERAND_B],  data[OPERAND_C],   data[OPERAND_D],   arguments->alpha,
@@ -25,7 +25,7 @@ static brim_status tiny_run(const step *base, const step_arguments *arguments) {
     return BRIM_OK;
 }
 
-static void list_offsets(tiny_step *self, const problem *p) {
+static void list_offsets(tiny_solution *self, const problem *p) {
     box outputs, terms;
     outputs.count = terms.count = 0;
     for (int i = 0; i < p->mode_count; i++) {
@@ -45,7 +45,7 @@ static void list_offsets(tiny_step *self, const problem *p) {
     }
 }
 
-static brim_status tiny_plan(const planning *request, const problem *p, step **offer) {
+static brim_status tiny_plan(const planning *request, const problem *p, solution **offer) {
     const machine *cpu;
     TRY(machine_get(&cpu));
     int64_t terms = problem_extent(p, MODE_K), outputs = problem_elements(p, OPERAND_D);
@@ -60,16 +60,16 @@ static brim_status tiny_plan(const planning *request, const problem *p, step **o
     if (!request->forced && seconds >= request->seconds_to_beat)
         return BRIM_OK;
 
-    tiny_step *self =
+    tiny_solution *self =
         host_calloc(1, sizeof *self + (size_t)(3 * outputs + 2 * terms) * sizeof(int64_t));
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    *self = (tiny_step){.base = {&cpu_tiny, seconds, 0},
-                        .kernels = machine_kernels(cpu, p->compute),
-                        .is_complex = is_complex,
-                        .conjugate_a = p->conjugate[OPERAND_A],
-                        .conjugate_b = p->conjugate[OPERAND_B],
-                        .tables = {.output_count = (int)outputs, .term_count = (int)terms}};
+    *self = (tiny_solution){.base = {.strategy = &cpu_tiny, .seconds = seconds},
+                            .kernels = machine_kernels(cpu, p->compute),
+                            .is_complex = is_complex,
+                            .conjugate_a = p->conjugate[OPERAND_A],
+                            .conjugate_b = p->conjugate[OPERAND_B],
+                            .tables = {.output_count = (int)outputs, .term_count = (int)terms}};
     list_offsets(self, p);
     *offer = &self->base;
     return BRIM_OK;

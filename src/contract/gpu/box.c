@@ -17,8 +17,8 @@
 /* The search gets a try for this much of the least possible run time, within limits. */
 static const double SECONDS_PER_TRY = 1e-7;
 
-typedef struct box_step {
-    step base;
+typedef struct box_solution {
+    solution base;
     brim_device *device;
     box_problem box; /* with splits, its D is the partial sums */
     box_choice choice;
@@ -27,30 +27,30 @@ typedef struct box_step {
     kernel_function *function;
     kernel_function *specialized; /* used in its place, if the plan asked for one */
     box_parameters parameters;
-} box_step;
+} box_solution;
 
 static const strategy *const strategies[BOX_FAMILY_COUNT] = {&box_lanes_strategy, &box_mma_strategy,
                                                              &box_fed_strategy};
 
-static void destroy(step *base) {
-    box_step *self = (box_step *)base;
-    planned_destroy(&self->split.join);
+static void destroy(solution *base) {
+    box_solution *self = (box_solution *)base;
+    accumulator_destroy(&self->split.sums);
     /* It can fail only as its device does, which the device's next call reports. */
     if (self->specialized)
         kernel_cache_release(self->specialized);
 }
 
 static brim_status offer_choice(brim_device *device, const box_problem *view,
-                                const box_choice *choice, step **offer) {
+                                const box_choice *choice, solution **offer) {
     box_geometry geometry;
     if (!box_measure(view, choice, &geometry))
         return BRIM_OK;
-    box_step *self = host_calloc(1, sizeof *self);
+    box_solution *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    self->base =
-        (step){strategies[choice->family], box_predict(&fitted_weights, view, choice, &geometry),
-               split_bytes(&view->problem, geometry.splits)};
+    self->base = (solution){.strategy = strategies[choice->family],
+                            .seconds = box_predict(&fitted_weights, view, choice, &geometry),
+                            .scratch_bytes = split_bytes(&view->problem, geometry.splits)};
     self->device = device;
     self->box = *view;
     self->choice = *choice;
@@ -60,7 +60,7 @@ static brim_status offer_choice(brim_device *device, const box_problem *view,
 }
 
 brim_status box_offer(brim_device *device, const problem *p, const box_choice *choice,
-                      step **offer) {
+                      solution **offer) {
     box_problem views[2];
     if (!box_views_init(views, device, p, choice->family))
         return BRIM_OK;
@@ -85,7 +85,7 @@ static bool suits(const brim_device *device, const box_problem *view, box_family
 }
 
 static brim_status plan(const planning *request, const problem *p, box_family family,
-                        step **offer) {
+                        solution **offer) {
     double least = problem_bytes(p) / gpu_copy_rate(request->device);
     if (request->seconds_to_beat < 2 * GPU_LAUNCH_SECONDS + 1.05 * least)
         return BRIM_OK;
@@ -108,26 +108,27 @@ static brim_status plan(const planning *request, const problem *p, box_family fa
     return offer_choice(request->device, &views[choice.swap], &choice, offer);
 }
 
-static brim_status plan_lanes(const planning *request, const problem *p, step **offer) {
+static brim_status plan_lanes(const planning *request, const problem *p, solution **offer) {
     return plan(request, p, BOX_LANES, offer);
 }
 
-static brim_status plan_mma(const planning *request, const problem *p, step **offer) {
+static brim_status plan_mma(const planning *request, const problem *p, solution **offer) {
     return plan(request, p, BOX_MMA, offer);
 }
 
-static brim_status plan_fed(const planning *request, const problem *p, step **offer) {
+static brim_status plan_fed(const planning *request, const problem *p, solution **offer) {
     return plan(request, p, BOX_FED, offer);
 }
 
-static brim_status prepare(step *base) {
-    box_step *self = (box_step *)base;
-    if (self->geometry.splits > 1) {
+static brim_status prepare(solution *base) {
+    box_solution *self = (box_solution *)base;
+    if (self->geometry.splits > 1 && !accumulator_is_used(&self->split.sums)) {
         problem partial;
-        TRY(split_prepare(&self->split, self->device, &self->box.problem, self->geometry.splits,
-                          &partial));
+        TRY(split_plan(&self->split, self->device, &self->box.problem, self->geometry.splits,
+                       &partial));
         box_problem_init(&self->box, self->device, &partial, self->choice.family);
     }
+    TRY(accumulator_prepare(&self->split.sums));
     box_encode(&self->box, &self->choice, &self->geometry, &self->parameters);
     char entry[KERNEL_ENTRY_CAPACITY];
     const char *source = box_kernel_entry(self->geometry.kernel, self->box.stored,
@@ -135,8 +136,8 @@ static brim_status prepare(step *base) {
     return builtin_kernel_get(self->device, source, entry, &self->function);
 }
 
-static brim_status specialize(step *base) {
-    box_step *self = (box_step *)base;
+static brim_status specialize(solution *base) {
+    box_solution *self = (box_solution *)base;
     text words = {0};
     text_append(&words, "#define BOX_FIXED_WORDS ");
     for (size_t at = 0; at < sizeof self->parameters; at += sizeof(uint64_t)) {
@@ -156,8 +157,8 @@ static brim_status specialize(step *base) {
     return status;
 }
 
-static brim_status launch(const step *base, const step_arguments *arguments) {
-    const box_step *self = (const box_step *)base;
+static brim_status launch(const solution *base, const run_arguments *arguments) {
+    const box_solution *self = (const box_solution *)base;
     box_parameters parameters = self->parameters;
     output_set_arguments(&parameters.output, arguments);
     parameters.input[self->choice.swap].data = arguments->data[OPERAND_A];
@@ -170,13 +171,13 @@ static brim_status launch(const step *base, const step_arguments *arguments) {
                                  sizeof parameters, arguments->stream);
 }
 
-static brim_status run(const step *base, const step_arguments *arguments) {
-    const box_step *self = (const box_step *)base;
+static brim_status run(const solution *base, const run_arguments *arguments) {
+    const box_solution *self = (const box_solution *)base;
     return split_run(&self->split, base, launch, arguments);
 }
 
-static void describe(const step *base, text *out) {
-    const box_step *self = (const box_step *)base;
+static void describe(const solution *base, text *out) {
+    const box_solution *self = (const box_solution *)base;
     const box_choice *choice = &self->choice;
     const box_geometry *geometry = &self->geometry;
     text_append(out, "box=");

@@ -151,6 +151,6 @@ void box_encode(const box_problem *self, const box_choice *choice, const box_geo
 
 /* Offers a step for one choice, or none if it does not fit. Tests and the model's fit use this. */
 brim_status box_offer(brim_device *device, const problem *p, const box_choice *choice,
-                      step **offer);
+                      solution **offer);
 
 #endif

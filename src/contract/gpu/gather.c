@@ -13,8 +13,8 @@
 #include <math.h>
 #include <stdio.h>
 
-typedef struct gather_step {
-    step base;
+typedef struct gather_solution {
+    solution base;
     brim_device *device;
     gather_problem flat;
     gather_choice choice;
@@ -22,11 +22,11 @@ typedef struct gather_step {
     split_sum split;
     kernel_function *function;
     gather_parameters parameters;
-} gather_step;
+} gather_solution;
 
 brim_status gather_offer(brim_device *device, const problem *p, const gather_choice *choice,
-                         step **offer) {
-    gather_step *self = host_calloc(1, sizeof *self);
+                         solution **offer) {
+    gather_solution *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
     if (!gather_flatten(&self->flat, device, p, choice->swap, choice->favoured) ||
@@ -34,16 +34,17 @@ brim_status gather_offer(brim_device *device, const problem *p, const gather_cho
         free(self);
         return BRIM_OK;
     }
-    self->base = (step){&gather_strategy,
-                        gather_predict(&fitted_weights, &self->flat, choice, &self->geometry),
-                        split_bytes(p, self->geometry.splits)};
+    self->base =
+        (solution){.strategy = &gather_strategy,
+                   .seconds = gather_predict(&fitted_weights, &self->flat, choice, &self->geometry),
+                   .scratch_bytes = split_bytes(p, self->geometry.splits)};
     self->device = device;
     self->choice = *choice;
     *offer = &self->base;
     return BRIM_OK;
 }
 
-static brim_status plan(const planning *request, const problem *p, step **offer) {
+static brim_status plan(const planning *request, const problem *p, solution **offer) {
     gather_choice choice;
     gpu_weights wrong;
     int favoured = request->attempt % 2 ? (int)(request->attempt / 2 % OPERAND_COUNT) : OPERAND_C;
@@ -61,17 +62,18 @@ void gather_kernel_entry(brim_type type, char entry[KERNEL_ENTRY_CAPACITY]) {
     snprintf(entry, KERNEL_ENTRY_CAPACITY, "gather<%s>", type_cuda_name(type));
 }
 
-static brim_status prepare(step *base) {
-    gather_step *self = (gather_step *)base;
+static brim_status prepare(solution *base) {
+    gather_solution *self = (gather_solution *)base;
     gather_problem *flat = &self->flat;
-    if (self->geometry.splits > 1) {
+    if (self->geometry.splits > 1 && !accumulator_is_used(&self->split.sums)) {
         problem partial;
-        TRY(split_prepare(&self->split, self->device, &flat->problem, self->geometry.splits,
-                          &partial));
+        TRY(split_plan(&self->split, self->device, &flat->problem, self->geometry.splits,
+                       &partial));
         for (flat_digit *each = flat->digits; each < flat->digits + flat->digit_count; each++)
             each->stride[OPERAND_D] =
                 (int)partial.modes[each->mode].stride[OPERAND_D] * each->scale;
     }
+    TRY(accumulator_prepare(&self->split.sums));
     gather_encode(flat, &self->choice, &self->geometry, &self->parameters);
     self->parameters.split_stride = (long long)self->split.bytes_each;
     char entry[KERNEL_ENTRY_CAPACITY];
@@ -79,8 +81,8 @@ static brim_status prepare(step *base) {
     return builtin_kernel_get(self->device, gather_source, entry, &self->function);
 }
 
-static brim_status launch(const step *base, const step_arguments *arguments) {
-    const gather_step *self = (const gather_step *)base;
+static brim_status launch(const solution *base, const run_arguments *arguments) {
+    const gather_solution *self = (const gather_solution *)base;
     gather_parameters parameters = self->parameters;
     output_set_arguments(&parameters.output, arguments);
     parameters.side[self->choice.swap].data = arguments->data[OPERAND_A];
@@ -90,13 +92,13 @@ static brim_status launch(const step *base, const step_arguments *arguments) {
         self->geometry.shared_bytes, &parameters, sizeof parameters, arguments->stream);
 }
 
-static brim_status run(const step *base, const step_arguments *arguments) {
-    return split_run(&((const gather_step *)base)->split, base, launch, arguments);
+static brim_status run(const solution *base, const run_arguments *arguments) {
+    return split_run(&((const gather_solution *)base)->split, base, launch, arguments);
 }
 
-static void describe(const step *base, text *out) {
+static void describe(const solution *base, text *out) {
     static const char *const patches[PATCH_COUNT] = {"terms", "lines", "mixed"};
-    const gather_step *self = (const gather_step *)base;
+    const gather_solution *self = (const gather_solution *)base;
     const gather_geometry *g = &self->geometry;
     text_append(out, "tile=%dx%d warps=%dx%d copies=%s%d,%s%d%s stages=%d jobs=%lld splits=%d",
                 g->tile_lines[0], g->tile_lines[1], g->warps[0], g->warps[1],
@@ -105,8 +107,8 @@ static void describe(const step *base, text *out) {
                 g->splits);
 }
 
-static void destroy(step *base) {
-    planned_destroy(&((gather_step *)base)->split.join);
+static void destroy(solution *base) {
+    accumulator_destroy(&((gather_solution *)base)->split.sums);
 }
 
 const strategy gather_strategy = {.name = "gather",

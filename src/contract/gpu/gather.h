@@ -99,7 +99,7 @@ double gather_search(const gpu_weights *weights, const brim_device *device, cons
 
 /* Offers a step for one choice, or none if it does not fit. Tests and the model's fit use this. */
 brim_status gather_offer(brim_device *device, const problem *p, const gather_choice *choice,
-                         step **offer);
+                         solution **offer);
 
 void gather_kernel_entry(brim_type type, char entry[KERNEL_ENTRY_CAPACITY]);
 

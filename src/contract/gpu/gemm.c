@@ -28,10 +28,10 @@ typedef struct gemm_shape {
     bool allow_tf32;
 } gemm_shape;
 
-typedef struct gemm_step {
-    step base;
+typedef struct gemm_solution {
+    solution base;
     gemm_shape shape;
-} gemm_step;
+} gemm_solution;
 
 static bool types_suit(const problem *p) {
     brim_type input = p->type[OPERAND_A], output = p->type[OPERAND_D];
@@ -199,7 +199,7 @@ brim_status gemm_is_available(brim_device *device, bool *available) {
     return status == BRIM_ERROR_UNAVAILABLE ? BRIM_OK : status;
 }
 
-static brim_status plan(const planning *request, const problem *p, step **offer) {
+static brim_status plan(const planning *request, const problem *p, solution **offer) {
     gemm_shape shape;
     size_t workspace = blas_workspace_bytes(request->device);
     if (workspace > request->scratch_limit || !match(p, &shape))
@@ -213,10 +213,11 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
         return fail_within(BRIM_ERROR_UNSUPPORTED, "strategy \"gemm\" needs cuBLAS");
     if (!available)
         return BRIM_OK;
-    gemm_step *self = host_calloc(1, sizeof *self);
+    gemm_solution *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    *self = (gemm_step){{&gemm_strategy, seconds, workspace}, shape};
+    *self = (gemm_solution){
+        {.strategy = &gemm_strategy, .seconds = seconds, .scratch_bytes = workspace}, shape};
     *offer = &self->base;
     return BRIM_OK;
 }
@@ -251,7 +252,7 @@ static int compute_type(const gemm_shape *shape, const blas_use *use) {
 }
 
 static brim_status call_gemm(const gemm_shape *shape, const blas_use *use,
-                             const step_arguments *arguments, int64_t call) {
+                             const run_arguments *arguments, int64_t call) {
     const char *a = arguments->data[shape->swap], *b = arguments->data[!shape->swap];
     char *d = arguments->data[OPERAND_D];
     bool continues_sum = false;
@@ -278,8 +279,8 @@ static brim_status call_gemm(const gemm_shape *shape, const blas_use *use,
     return blas_check(use, result, "cublasGemmStridedBatchedEx");
 }
 
-static brim_status run(const step *base, const step_arguments *arguments) {
-    const gemm_shape *shape = &((const gemm_step *)base)->shape;
+static brim_status run(const solution *base, const run_arguments *arguments) {
+    const gemm_shape *shape = &((const gemm_solution *)base)->shape;
     blas_use use;
     TRY(blas_acquire(arguments->stream, &use));
     brim_status status = BRIM_OK;
@@ -289,8 +290,8 @@ static brim_status run(const step *base, const step_arguments *arguments) {
     return status;
 }
 
-static void describe(const step *base, text *out) {
-    const gemm_shape *shape = &((const gemm_step *)base)->shape;
+static void describe(const solution *base, text *out) {
+    const gemm_shape *shape = &((const gemm_solution *)base)->shape;
     static const char operations[] = {
         [CUBLAS_OP_N] = 'N', [CUBLAS_OP_T] = 'T', [CUBLAS_OP_C] = 'C'};
     text_append(

@@ -16,7 +16,7 @@ output_parameters output_for_problem(const problem *p) {
                                .conjugate_c = p->conjugate[OPERAND_C]};
 }
 
-void output_set_arguments(output_parameters *out, const step_arguments *arguments) {
+void output_set_arguments(output_parameters *out, const run_arguments *arguments) {
     out->c = arguments->data[OPERAND_C];
     out->d = arguments->data[OPERAND_D];
     out->scaled = arguments->alpha.real != 1 || arguments->alpha.imag != 0;

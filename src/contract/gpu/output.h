@@ -15,6 +15,6 @@ fast_divisor divisor_of(int64_t value);
 output_parameters output_for_problem(const problem *p);
 
 /* The part that each run brings. */
-void output_set_arguments(output_parameters *out, const step_arguments *arguments);
+void output_set_arguments(output_parameters *out, const run_arguments *arguments);
 
 #endif

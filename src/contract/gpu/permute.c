@@ -181,7 +181,7 @@ static void try_own_kernels(search *s, const problem *p) {
         try_set(s, p, small, &box_fed_strategy);
 }
 
-static brim_status plan(const planning *request, const problem *p, step **offer) {
+static brim_status plan(const planning *request, const problem *p, solution **offer) {
     brim_device *device = request->device;
     if (p->input_count < 2)
         return BRIM_OK;

@@ -22,13 +22,13 @@ typedef struct plain_parameters {
     plain_mode modes[PLAIN_MAX_MODES];
 } plain_parameters;
 
-typedef struct plain_step {
-    step base;
+typedef struct plain_solution {
+    solution base;
     brim_device *device;
     brim_type compute;
     kernel_function *function;
     plain_parameters parameters;
-} plain_step;
+} plain_solution;
 
 static int mode_capacity(const plain_header *header) {
     return header->mode_count <= PLAIN_FEW_MODES ? PLAIN_FEW_MODES : PLAIN_MAX_MODES;
@@ -97,8 +97,8 @@ static double predict(const brim_device *device, const problem *p,
                                      1.5 * problem_bytes(p) / gpu_copy_rate(device));
 }
 
-static brim_status plan(const planning *request, const problem *p, step **offer) {
-    plain_step *self = host_calloc(1, sizeof *self);
+static brim_status plan(const planning *request, const problem *p, solution **offer) {
+    plain_solution *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
     self->device = request->device;
@@ -108,7 +108,8 @@ static brim_status plan(const planning *request, const problem *p, step **offer)
         self->parameters.header.input_type[input] = (int)p->type[input];
     fill_modes(p, &self->parameters);
     choose_lanes(&request->device->properties, &self->parameters);
-    self->base = (step){&gpu_plain_strategy, predict(request->device, p, &self->parameters), 0};
+    self->base = (solution){.strategy = &gpu_plain_strategy,
+                            .seconds = predict(request->device, p, &self->parameters)};
     *offer = &self->base;
     return BRIM_OK;
 }
@@ -118,15 +119,15 @@ void plain_kernel_entry(brim_type compute, int modes, char entry[KERNEL_ENTRY_CA
              modes);
 }
 
-static brim_status prepare(step *base) {
-    plain_step *self = (plain_step *)base;
+static brim_status prepare(solution *base) {
+    plain_solution *self = (plain_solution *)base;
     char entry[KERNEL_ENTRY_CAPACITY];
     plain_kernel_entry(self->compute, mode_capacity(&self->parameters.header), entry);
     return builtin_kernel_get(self->device, plain_source, entry, &self->function);
 }
 
-static brim_status run(const step *base, const step_arguments *arguments) {
-    const plain_step *self = (const plain_step *)base;
+static brim_status run(const solution *base, const run_arguments *arguments) {
+    const plain_solution *self = (const plain_solution *)base;
     plain_parameters parameters;
     plain_header *header = &parameters.header;
     size_t bytes =
@@ -140,8 +141,8 @@ static brim_status run(const step *base, const step_arguments *arguments) {
                                  &parameters, bytes, arguments->stream);
 }
 
-static void describe(const step *base, text *out) {
-    text_append(out, "lanes=%d", 1 << ((const plain_step *)base)->parameters.header.log_lanes);
+static void describe(const solution *base, text *out) {
+    text_append(out, "lanes=%d", 1 << ((const plain_solution *)base)->parameters.header.log_lanes);
 }
 
 const strategy gpu_plain_strategy = {

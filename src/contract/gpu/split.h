@@ -1,28 +1,28 @@
 /* A long sum with a small output is split among blocks. Each split leaves dense partial sums in a
- * temporary, and a second step adds them in a fixed order. */
+ * temporary, and the epilogue adds them in a fixed order. */
 #ifndef BRIM_CONTRACT_GPU_SPLIT_H
 #define BRIM_CONTRACT_GPU_SPLIT_H
 
-#include "contract/planner.h"
+#include "contract/accumulator.h"
 
 typedef struct split_sum {
     size_t bytes_each;
-    planned join; /* no step if the sum is not split */
+    accumulator sums; /* unused if the sum is not split */
 } split_sum;
 
-/* The temporary, which is the step's scratch. */
+/* The temporary, which is the solution's scratch. */
 size_t split_bytes(const problem *p, int64_t splits);
 
 /* What splitting adds to a kernel's own time. */
 double split_seconds(const brim_device *device, const problem *p, int64_t splits);
 
-/* Prepares the second step, and gives the problem whose D is one split's sums. */
-brim_status split_prepare(split_sum *self, brim_device *device, const problem *whole,
-                          int64_t splits, problem *partial);
+/* Plans the epilogue, and gives the problem whose D is one split's sums. */
+brim_status split_plan(split_sum *self, brim_device *device, const problem *whole, int64_t splits,
+                       problem *partial);
 
 /* Calls `launch` with D, or with the temporary and then adds its parts. */
-brim_status split_run(const split_sum *self, const step *first,
-                      brim_status (*launch)(const step *first, const step_arguments *arguments),
-                      const step_arguments *arguments);
+brim_status split_run(const split_sum *self, const solution *first,
+                      brim_status (*launch)(const solution *first, const run_arguments *arguments),
+                      const run_arguments *arguments);
 
 #endif

@@ -1,4 +1,4 @@
-#include "contract/plan.h"
+#include "program/plan.h"
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -61,7 +61,7 @@ const variant *plan_find_variant(const brim_plan *plan, const placement *where) 
     return find_among(atomic_load(&plan->variants), where);
 }
 
-brim_status plan_variant(brim_plan *plan, const placement *where, const step_arguments *arguments,
+brim_status plan_variant(brim_plan *plan, const placement *where, const run_arguments *arguments,
                          const variant **found) {
     if ((*found = plan_find_variant(plan, where)))
         return BRIM_OK;

@@ -1,8 +1,8 @@
 /* Running a call, and running it again in less memory or on the CPU if it finds too little. */
 #include "base/error.h"
-#include "contract/call.h"
 #include "contract/room.h"
 #include "device/raw_stream.h"
+#include "program/call.h"
 #include "timing/timing.h"
 
 /* The device of the call's stream. */
@@ -25,7 +25,7 @@ static progress *listener_of(plan_call *c) {
 
 static brim_status run_entered(brim_plan *plan, plan_call *c, brim_device *device) {
     brim_stream borrowed;
-    step_arguments arguments = c->arguments;
+    run_arguments arguments = c->arguments;
     arguments.stream = &device->default_stream;
     if (c->options.stream && c->options.stream->device == device) {
         arguments.stream = c->options.stream;
@@ -51,7 +51,7 @@ static brim_status run_entered(brim_plan *plan, plan_call *c, brim_device *devic
         status = progress_status(&c->listener);
     return TIMING_END(span, status, "contraction of %.3g flops by %s",
                       problem_flops(&plan->contraction.problem),
-                      variant_step(chosen)->step->strategy->name);
+                      variant_step(chosen)->solution->strategy->name);
 }
 
 static brim_status run_placed(brim_plan *plan, plan_call *c) {

@@ -1,4 +1,4 @@
-#include "contract/tiled/transfer.h"
+#include "staging/transfer.h"
 
 #include "base/error.h"
 #include "base/integer.h"
@@ -14,7 +14,7 @@ enum {
     LONG_ROW = 4096     /* for memcpy() to beat a planned copy */
 };
 
-static void find_axes(const problem *tile, int operand, const mode_list *order, transfer *self) {
+static void find_axes(const problem *tile, int operand, const mode_order *order, transfer *self) {
     self->bytes = (size_t)self->element_size;
     for (int i = 0; i < order->count; i++) {
         const problem_mode *mode = &tile->modes[order->modes[i]];
@@ -67,15 +67,16 @@ static brim_status plan_pack(brim_device *home, const problem *tile, int operand
     }
     spread.alignment[0] = (int)(alignment & -alignment);
     problem dense = spread, copy;
-    mode_list order = {.count = dense.mode_count};
+    mode_order order = {.count = dense.mode_count};
     for (int i = 0; i < order.count; i++)
         order.modes[i] = i;
-    slot_order_apply(&order, &dense, 0);
+    mode_order_apply(&order, &dense, 0);
     if (operand == OPERAND_D)
         problem_copy(&dense, 0, &spread, 0, &copy);
     else
         problem_copy(&spread, 0, &dense, 0, &copy);
-    return planned_create(home, &copy, NULL, out);
+    planning request = planning_on(NULL, home);
+    return planner_solve(&request, &copy, out);
 }
 
 bool transfer_goes_directly(const transfer *self, const brim_device *home, bool pinned) {
@@ -91,7 +92,7 @@ bool transfer_goes_directly(const transfer *self, const brim_device *home, bool 
 }
 
 brim_status transfer_plan(brim_device *home, const problem *tile, int operand,
-                          const mode_list *order, transfer *out) {
+                          const mode_order *order, transfer *out) {
     *out = (transfer){.element_size = type_size(tile->type[operand])};
     find_axes(tile, operand, order, out);
     find_chunks(out);

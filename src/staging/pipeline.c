@@ -3,8 +3,8 @@
  * that makes a slot safe to fill again. */
 #include "base/error.h"
 #include "contract/room.h"
-#include "contract/tiled/channel.h"
-#include "contract/tiled/tiled.h"
+#include "staging/channel.h"
+#include "staging/staging.h"
 #include "tensor/type.h"
 
 #include <brim/pool.h>
@@ -19,8 +19,8 @@ typedef struct position {
 } position;
 
 typedef struct pipeline {
-    const tiled *plan;
-    const step_arguments *arguments;
+    const staging *plan;
+    const run_arguments *arguments;
     brim_stream *computing;
     brim_stream *uploads, *downloads; /* our own, or NULL where nothing could overlap */
     channel channels[OPERAND_COUNT];
@@ -92,7 +92,7 @@ static brim_status find_pinned(const pipeline *self, int operand, bool *pinned) 
 }
 
 static brim_status open_channel(pipeline *self, int operand) {
-    const tiled *plan = self->plan;
+    const staging *plan = self->plan;
     channel *own = &self->channels[operand];
     own->home_stream = stream_on_device(self->arguments->stream, plan->home[operand]);
     own->carrier = own->home_stream;
@@ -106,10 +106,10 @@ static brim_status open_channel(pipeline *self, int operand) {
     else
         TRY(find_pinned(self, operand, &own->pinned));
     for (unsigned shape = 0; shape < TILING_MAX_SHAPES; shape++)
-        if (transfer_chunk_bytes(tiled_route(plan, operand, shape)) > own->buffer_bytes)
-            own->buffer_bytes = transfer_chunk_bytes(tiled_route(plan, operand, shape));
+        if (transfer_chunk_bytes(staging_route(plan, operand, shape)) > own->buffer_bytes)
+            own->buffer_bytes = transfer_chunk_bytes(staging_route(plan, operand, shape));
     for (unsigned shape = 0; shape < TILING_MAX_SHAPES; shape++)
-        TRY(channel_reserve(own, tiled_route(plan, operand, shape)));
+        TRY(channel_reserve(own, staging_route(plan, operand, shape)));
     return BRIM_OK;
 }
 
@@ -131,7 +131,7 @@ static void place_slots(pipeline *self) {
 
 /* It comes before any work, so that a lack of memory leaves D as it was. */
 static brim_status open_pipeline(pipeline *self) {
-    const tiled *plan = self->plan;
+    const staging *plan = self->plan;
     TRY(brim_alloc(plan->device->pool, (size_t)plan->tiling.bytes, self->computing, &self->block));
     place_slots(self);
     /* Earlier work may still be writing a host operand, or using the block. */
@@ -150,7 +150,7 @@ static brim_status upload(pipeline *self, int operand, const position *at) {
     if (!self->plan->home[operand] || !at->is_new[operand])
         return BRIM_OK;
     channel *own = &self->channels[operand];
-    const transfer *route = tiled_route(self->plan, operand, at->shape);
+    const transfer *route = staging_route(self->plan, operand, at->shape);
     TRY(channel_upload(own, route, at->on_device[operand], at->at_home[operand]));
     device_count_copy(self->plan->device, self->plan->home[operand], route->bytes);
     if (own->carrier == self->computing)
@@ -159,42 +159,25 @@ static brim_status upload(pipeline *self, int operand, const position *at) {
     return brim_stream_wait(self->computing, self->arrived[operand]);
 }
 
-static brim_status add_group(const pipeline *self, const position *at, char *total) {
-    bool adds = at->term >= sum_group_terms(self->plan->tiling.terms);
-    return planned_run(&self->plan->shapes[at->shape].add_group,
-                       &(step_arguments){.data = {self->sums, NULL, adds ? total : NULL, total},
-                                         .alpha = {1, 0},
-                                         .beta = {adds, 0},
-                                         .stream = self->computing});
-}
-
 static brim_status compute(const pipeline *self, const position *at) {
     const tiling *cuts = &self->plan->tiling;
     const tile_shape *shape = &self->plan->shapes[at->shape];
-    step_arguments whole = *self->arguments;
+    run_arguments whole = *self->arguments;
     whole.stream = self->computing;
     if (cuts->steps > 1)
         whole.progress = NULL;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         whole.data[operand] = at->on_device[operand];
-    step_arguments term = whole;
-    if (shape->deliver.step) {
-        term.alpha = (brim_scalar){1, 0};
-        term.beta = (brim_scalar){0, 0};
-        term.data[OPERAND_C] = NULL;
-        term.data[OPERAND_D] = self->sums;
+    if (accumulator_is_used(&shape->sums)) {
+        run_arguments term = accumulator_begin_term(&shape->sums, self->sums, at->term, &whole);
+        TRY(planned_run(&shape->compute, &term));
+        return accumulator_end_term(&shape->sums, self->sums, at->term, &whole);
     }
-    if (at->term % sum_group_terms(cuts->terms) > 0) {
-        term.beta = (brim_scalar){1, 0};
-        term.data[OPERAND_C] = term.data[OPERAND_D];
+    if (at->term > 0) {
+        whole.beta = (brim_scalar){1, 0};
+        whole.data[OPERAND_C] = whole.data[OPERAND_D];
     }
-    TRY(planned_run(&shape->compute, &term));
-    char *total = self->sums + (sum_is_long(cuts->terms) ? (size_t)cuts->sums_bytes / 2 : 0);
-    if (sum_ends_group(at->term, cuts->terms))
-        TRY(add_group(self, at, total));
-    if (!shape->deliver.step || !at->ends_output)
-        return BRIM_OK;
-    return planned_deliver(&shape->deliver, total, &whole);
+    return planned_run(&shape->compute, &whole);
 }
 
 static brim_status launch(pipeline *self, int64_t number) {
@@ -225,7 +208,7 @@ static brim_status retire(pipeline *self, int64_t number) {
     if (!at->ends_output || !self->plan->home[OPERAND_D])
         return BRIM_OK;
     TRY(channel_finish_download(output));
-    const transfer *route = tiled_route(self->plan, OPERAND_D, at->shape);
+    const transfer *route = staging_route(self->plan, OPERAND_D, at->shape);
     device_count_copy(self->plan->home[OPERAND_D], self->plan->device, route->bytes);
     return channel_start_download(output, route, at->at_home[OPERAND_D], at->on_device[OPERAND_D]);
 }
@@ -268,7 +251,7 @@ static brim_status close_pipeline(pipeline *self, brim_status status) {
     return status;
 }
 
-brim_status tiled_run(const tiled *plan, const step_arguments *arguments, bool *committed) {
+brim_status staging_run(const staging *plan, const run_arguments *arguments, bool *committed) {
     pipeline self = {.plan = plan, .arguments = arguments};
     self.computing = stream_on_device(arguments->stream, plan->device);
     /* Waiting for our events is no harm to a capture in another thread. */

@@ -1,6 +1,6 @@
 /* A quick hash of bytes, for tables and for telling a damaged file. It resists no attacker. */
-#ifndef BRIM_KERNEL_HASH_H
-#define BRIM_KERNEL_HASH_H
+#ifndef BRIM_BASE_HASH_H
+#define BRIM_BASE_HASH_H
 
 #include <stdint.h>
 #include <string.h>

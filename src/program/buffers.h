@@ -1,9 +1,9 @@
 /* Runs of a plan on buffers: each is acquired, and the run is made on pointers. Buffers that may
  * not or cannot all come to the GPU are acquired on the host, and stream from there. */
-#ifndef BRIM_CONTRACT_BUFFERS_H
-#define BRIM_CONTRACT_BUFFERS_H
+#ifndef BRIM_PROGRAM_BUFFERS_H
+#define BRIM_PROGRAM_BUFFERS_H
 
-#include "contract/plan.h"
+#include "program/plan.h"
 
 /* The operands of a plan with any number of inputs. */
 typedef struct plan_operands {

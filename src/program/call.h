@@ -1,13 +1,13 @@
 /* One call of a plan for a single contraction, on its way from the arguments to a placement. */
-#ifndef BRIM_CONTRACT_CALL_H
-#define BRIM_CONTRACT_CALL_H
+#ifndef BRIM_PROGRAM_CALL_H
+#define BRIM_PROGRAM_CALL_H
 
-#include "contract/buffers.h"
+#include "program/buffers.h"
 
 /* It starts as zeros. */
 typedef struct plan_call {
     brim_run_options options;
-    step_arguments arguments;
+    run_arguments arguments;
     placement where;
     bool has_pinned_operand;
     bool gpu_is_optional;   /* Brim chose it for host data */

@@ -1,4 +1,4 @@
-#include "contract/tiled/channel.h"
+#include "staging/channel.h"
 
 #include "base/error.h"
 #include "base/integer.h"

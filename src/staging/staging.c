@@ -1,5 +1,5 @@
 /* Chooses a tiling that leaves room for its steps' scratch, and plans each shape of tile. */
-#include "contract/tiled/tiled.h"
+#include "staging/staging.h"
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -12,12 +12,12 @@
 /* Enough for cuBLAS's workspace or the parts of a split sum. */
 static const double USUAL_SCRATCH_BYTES = 40 << 20;
 
-static const mode_list *order_of(const tiled *self, int operand) {
+static const mode_order *order_of(const staging *self, int operand) {
     return &self->order.of[operand == OPERAND_C && self->addend_shares_slots ? OPERAND_D : operand];
 }
 
 /* The whole problem as one tile sees it, with every operand where it lives. */
-static void tile_at_home(const tiled *self, const tiling *cuts, unsigned shape, problem *out) {
+static void tile_at_home(const staging *self, const tiling *cuts, unsigned shape, problem *out) {
     *out = self->p;
     for (int i = 0; i < cuts->loop_count; i++) {
         problem_mode *mode = &out->modes[cuts->loops[i]];
@@ -32,63 +32,62 @@ static void tile_at_home(const tiled *self, const tiling *cuts, unsigned shape, 
 }
 
 /* The same with the staged operands in their slots. */
-static void tile_on_device(const tiled *self, const tiling *cuts, unsigned shape, problem *out) {
+static void tile_on_device(const staging *self, const tiling *cuts, unsigned shape, problem *out) {
     tile_at_home(self, cuts, shape, out);
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         if (self->home[operand])
-            slot_order_apply(order_of(self, operand), out, operand);
+            mode_order_apply(order_of(self, operand), out, operand);
     if (out->addend == ADDEND_UNUSED)
         problem_drop_addend(out);
     else if (self->home[OPERAND_C] || self->home[OPERAND_D])
         out->addend = self->addend_shares_slots ? ADDEND_IN_PLACE : ADDEND_APART;
 }
 
-static brim_status plan_steps(const tiled *self, const tiling *cuts, unsigned shape,
+static brim_status plan_steps(const staging *self, const tiling *cuts, unsigned shape,
                               const char *forced, size_t scratch_limit, tile_shape *out) {
     problem tile;
     tile_on_device(self, cuts, shape, &tile);
+    planning request = planning_on(self->planner, self->device);
+    request.scratch_limit = scratch_limit;
     if (cuts->sums_bytes > 0) {
-        problem whole = tile, delivery;
+        const problem whole = tile;
         tile.type[OPERAND_D] = tile.compute;
-        slot_order_apply(&self->order.of_sums, &tile, OPERAND_D);
-        problem_deliver(&tile, &whole, &delivery);
-        TRY(planned_create_within(self->device, &delivery, NULL, scratch_limit, &out->deliver));
-    }
-    if (sum_is_long(cuts->terms)) {
-        problem addition;
-        problem_copy(&tile, OPERAND_D, &tile, OPERAND_D, &addition);
-        addition.addend = ADDEND_IN_PLACE;
-        TRY(planned_create_within(self->device, &addition, NULL, 0, &out->add_group));
+        mode_order_apply(&self->order.of_sums, &tile, OPERAND_D);
+        out->sums =
+            (accumulator){.terms = cuts->terms, .total_offset = (size_t)cuts->sums_bytes / 2};
+        TRY(accumulator_plan(&out->sums, &request, &whole, &tile));
     }
     if (cuts->terms > 1) {
         problem_drop_addend(&tile);
         tile.addend = ADDEND_IN_PLACE;
     }
-    return planned_create_within(self->device, &tile, forced, scratch_limit, &out->compute);
+    request.forced = forced;
+    return planner_solve(&request, &tile, &out->compute);
 }
 
 /* Finds what a full tile's best step costs within a limit on its scratch. */
-static brim_status probe(const tiled *self, const tiling *cuts, size_t scratch_limit, step *cost) {
+static brim_status probe(const staging *self, const tiling *cuts, size_t scratch_limit,
+                         solution *cost) {
     tile_shape full = {0};
     brim_status status = plan_steps(self, cuts, 0, NULL, scratch_limit, &full);
     if (status == BRIM_OK)
-        *cost = *full.compute.step;
+        *cost = *full.compute.solution;
     planned_destroy(&full.compute);
-    planned_destroy(&full.deliver);
-    planned_destroy(&full.add_group);
+    accumulator_destroy(&full.sums);
     return status;
 }
 
-static brim_status predict_closely(const tiled *self, const tiling_request *request, tiling *cuts) {
-    step cost;
+static brim_status predict_closely(const staging *self, const tiling_request *request,
+                                   tiling *cuts) {
+    solution cost;
     TRY(probe(self, cuts, request->limit - (size_t)cuts->bytes, &cost));
     cuts->seconds = tiling_predict(request, cuts, cost.seconds);
     return BRIM_OK;
 }
 
 /* A step that rearranges its tiles wants scratch in proportion, which other tiles may leave. */
-static brim_status make_room_for_scratch(tiled *self, tiling_request *request) {
-    step cost;
+static brim_status make_room_for_scratch(staging *self, tiling_request *request) {
+    solution cost;
     TRY(probe(self, &self->tiling, SIZE_MAX, &cost));
     if ((double)cost.scratch_bytes <= USUAL_SCRATCH_BYTES)
         return BRIM_OK;
@@ -106,8 +105,8 @@ static brim_status make_room_for_scratch(tiled *self, tiling_request *request) {
 
 /* Turns the slots into matrices if the steps then have less to do. Runs that are cut short travel
  * a little slower, so that is only for a problem whose steps take much of its time. */
-static brim_status choose_order(tiled *self, tiling_request *request) {
-    step given, matrices;
+static brim_status choose_order(staging *self, tiling_request *request) {
+    solution given, matrices;
     TRY(probe(self, &self->tiling, SIZE_MAX, &given));
     request->whole_seconds = given.seconds;
     if (self->p.input_count < 2 || !device_is_gpu(self->device) ||
@@ -124,7 +123,7 @@ static brim_status choose_order(tiled *self, tiling_request *request) {
     return BRIM_OK;
 }
 
-static brim_status choose_tiling(tiled *self, tiling_request *request) {
+static brim_status choose_tiling(staging *self, tiling_request *request) {
     tiling_whole(request, &self->tiling);
     if (tiling_whole_will_do(request, &self->tiling))
         return BRIM_OK;
@@ -141,7 +140,7 @@ static brim_status choose_tiling(tiled *self, tiling_request *request) {
                 request->limit, self->device->name, self->tiling.bytes);
 }
 
-static unsigned find_ragged_roles(tiled *self) {
+static unsigned find_ragged_roles(staging *self) {
     unsigned all = 0;
     for (int i = 0; i < self->p.mode_count; i++) {
         const problem_mode *mode = &self->p.modes[i];
@@ -155,7 +154,7 @@ static unsigned find_ragged_roles(tiled *self) {
     return all;
 }
 
-static brim_status plan_routes(tiled *self, unsigned shape) {
+static brim_status plan_routes(staging *self, unsigned shape) {
     problem tile;
     tile_at_home(self, &self->tiling, shape, &tile);
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
@@ -169,7 +168,7 @@ static brim_status plan_routes(tiled *self, unsigned shape) {
     return BRIM_OK;
 }
 
-static brim_status fill(tiled *self, const char *forced, size_t limit) {
+static brim_status fill(staging *self, const char *forced, size_t limit) {
     const problem *p = &self->p;
     self->addend_shares_slots =
         self->home[OPERAND_C] && self->home[OPERAND_D] && problem_is_like_output(p, OPERAND_C);
@@ -195,41 +194,43 @@ static brim_status fill(tiled *self, const char *forced, size_t limit) {
         tile_shape *own = &self->shapes[shape];
         TRY(plan_steps(self, &self->tiling, shape, forced, limit - slots, own));
         TRY(plan_routes(self, shape));
-        size_t scratch = own->compute.step->scratch_bytes;
-        if (own->deliver.step && own->deliver.step->scratch_bytes > scratch)
-            scratch = own->deliver.step->scratch_bytes;
+        size_t scratch = own->compute.solution->scratch_bytes;
+        const solution *epilogue = own->sums.epilogue.solution;
+        if (epilogue && epilogue->scratch_bytes > scratch)
+            scratch = epilogue->scratch_bytes;
         if (slots + scratch > self->peak_bytes)
             self->peak_bytes = slots + scratch;
     }
     self->tiling.seconds =
-        tiling_predict(&request, &self->tiling, self->shapes[0].compute.step->seconds);
+        tiling_predict(&request, &self->tiling, self->shapes[0].compute.solution->seconds);
     return BRIM_OK;
 }
 
-brim_status tiled_create(brim_device *device, brim_device *const home[OPERAND_COUNT],
-                         const problem *p, const char *forced, size_t limit, tiled **out) {
-    tiled *self = host_calloc(1, sizeof *self);
+brim_status staging_create(const planning *request, brim_device *const home[OPERAND_COUNT],
+                           const problem *p, staging **out) {
+    staging *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    self->device = device;
+    self->device = request->device;
+    self->planner = request->planner;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        self->home[operand] = home[operand] == device ? NULL : home[operand];
+        self->home[operand] = home[operand] == self->device ? NULL : home[operand];
     self->p = *p;
     problem_normalize(&self->p, self->shift);
     slot_order_as_given(&self->p, &self->order);
-    brim_status status = fill(self, forced, limit);
+    brim_status status = fill(self, request->forced, request->scratch_limit);
+    self->planner = NULL;
     if (status == BRIM_OK)
         *out = self;
     else
-        tiled_destroy(self);
+        staging_destroy(self);
     return status;
 }
 
-brim_status tiled_prepare(tiled *self) {
+brim_status staging_prepare(staging *self) {
     for (tile_shape *shape = self->shapes; shape < self->shapes + TILING_MAX_SHAPES; shape++) {
         TRY(planned_prepare(&shape->compute));
-        TRY(planned_prepare(&shape->deliver));
-        TRY(planned_prepare(&shape->add_group));
+        TRY(accumulator_prepare(&shape->sums));
         for (int operand = 0; operand < OPERAND_COUNT; operand++)
             if (shape->routes[operand])
                 TRY(transfer_prepare(shape->routes[operand]));
@@ -237,7 +238,7 @@ brim_status tiled_prepare(tiled *self) {
     return BRIM_OK;
 }
 
-static void describe_operand(const tiled *self, int operand, text *out) {
+static void describe_operand(const staging *self, int operand, text *out) {
     const tiling *cuts = &self->tiling;
     bool shares = operand == OPERAND_C && self->addend_shares_slots;
     const tile_slots *slots = &cuts->slots[shares ? OPERAND_D : operand];
@@ -257,7 +258,7 @@ static void describe_operand(const tiled *self, int operand, text *out) {
     text_append(out, passes == 1 ? "\n" : ", %" PRId64 " times over\n", passes);
 }
 
-void tiled_describe(const tiled *self, text *out) {
+void staging_describe(const staging *self, text *out) {
     const tiling *cuts = &self->tiling;
     text_append(out, "tiles: %" PRId64 "\n", cuts->steps);
     for (int i = cuts->loop_count - 1; i >= 0; i--)
@@ -271,13 +272,12 @@ void tiled_describe(const tiled *self, text *out) {
                     brim_type_name(self->p.compute));
 }
 
-void tiled_destroy(tiled *self) {
+void staging_destroy(staging *self) {
     if (!self)
         return;
     for (tile_shape *shape = self->shapes; shape < self->shapes + TILING_MAX_SHAPES; shape++) {
         planned_destroy(&shape->compute);
-        planned_destroy(&shape->deliver);
-        planned_destroy(&shape->add_group);
+        accumulator_destroy(&shape->sums);
         for (int operand = 0; operand < OPERAND_COUNT; operand++) {
             if (shape->routes[operand])
                 transfer_destroy(shape->routes[operand]);

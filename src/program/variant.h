@@ -1,6 +1,6 @@
 /* A plan made definite for one device, placement, alignment and memory limit. */
-#ifndef BRIM_CONTRACT_VARIANT_H
-#define BRIM_CONTRACT_VARIANT_H
+#ifndef BRIM_PROGRAM_VARIANT_H
+#define BRIM_PROGRAM_VARIANT_H
 
 #include "contract/planner.h"
 
@@ -19,7 +19,7 @@ typedef struct variant {
     struct variant *next;
     /* One of these does the work: the second if an operand is not on the device. */
     planned compute;
-    struct tiled *tiled;
+    struct staging *staging;
     /* With output_may_overlap, the work's D is a dense temporary beside the true one. */
     size_t temporary_bytes;
     planned copy_out;
@@ -54,12 +54,12 @@ brim_status variant_create(const problem *whole, const placement *where, const c
 brim_status variant_prepare(variant *self);
 /* Leaves a variant as it is unless one step on a GPU does all of its work. */
 brim_status variant_tune(variant *self, const problem *whole, brim_tuning tuning,
-                         const char *forced, const step_arguments *arguments);
+                         const char *forced, const run_arguments *arguments);
 
 /* The pointers are the operands' own. The stream is on the GPU that computes or, for the CPU, on
  * one that holds an operand; other devices use their default streams. Its context must be current.
  * *committed is set once D may have been written in a way that a second run would read. */
-brim_status variant_run(const variant *self, const step_arguments *arguments, bool *committed);
+brim_status variant_run(const variant *self, const run_arguments *arguments, bool *committed);
 
 /* The step of the whole problem, or of a full tile. */
 const planned *variant_step(const variant *self);

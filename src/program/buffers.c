@@ -1,4 +1,4 @@
-#include "contract/buffers.h"
+#include "program/buffers.h"
 
 #include "base/error.h"
 #include "base/memory.h"

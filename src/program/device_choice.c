@@ -1,7 +1,7 @@
 /* Which device computes a call. */
 #include "base/error.h"
-#include "contract/call.h"
-#include "contract/tiled/tiling.h"
+#include "program/call.h"
+#include "staging/tiling.h"
 
 /* Starting CUDA takes about this long, so shorter work on host data never looks for a GPU. */
 static const double WORTH_A_GPU_SECONDS = 0.4;

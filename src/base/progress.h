@@ -1,6 +1,6 @@
 /* Telling the caller how far a run or a search has come, and learning that it is cancelled. */
-#ifndef BRIM_CONTRACT_PROGRESS_H
-#define BRIM_CONTRACT_PROGRESS_H
+#ifndef BRIM_BASE_PROGRESS_H
+#define BRIM_BASE_PROGRESS_H
 
 #include <brim/plan.h>
 #include <pthread.h>

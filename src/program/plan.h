@@ -1,10 +1,10 @@
 /* A plan: a checked contraction, and a variant for each placement that it has met. */
-#ifndef BRIM_CONTRACT_PLAN_H
-#define BRIM_CONTRACT_PLAN_H
+#ifndef BRIM_PROGRAM_PLAN_H
+#define BRIM_PROGRAM_PLAN_H
 
 #include "contract/check.h"
-#include "contract/variant.h"
 #include "device/device_set.h"
+#include "program/variant.h"
 #include "tensor/overlap.h"
 
 #include <stdatomic.h>
@@ -97,7 +97,7 @@ brim_status plan_preview(brim_plan *plan, brim_stream *stream, const placement *
 const variant *plan_find_variant(const brim_plan *plan, const placement *where);
 
 /* Finds or makes it. `arguments` are those of the run that needs it; the CPU needs none. */
-brim_status plan_variant(brim_plan *plan, const placement *where, const step_arguments *arguments,
+brim_status plan_variant(brim_plan *plan, const placement *where, const run_arguments *arguments,
                          const variant **found);
 
 #endif

@@ -2,11 +2,11 @@
  *
  * A tile of long rows in pinned memory is copied where it lies. Any other is cut into chunks, which
  * its home packs into a ring of buffers while the chunk before is on its way. */
-#ifndef BRIM_CONTRACT_TILED_TRANSFER_H
-#define BRIM_CONTRACT_TILED_TRANSFER_H
+#ifndef BRIM_STAGING_TRANSFER_H
+#define BRIM_STAGING_TRANSFER_H
 
 #include "contract/planner.h"
-#include "contract/tiled/slot_order.h"
+#include "staging/slot_order.h"
 
 enum {
     /* Of a chunk, for each thread that packs it. With less, waking the threads costs too much. */
@@ -32,7 +32,7 @@ typedef struct transfer {
 
 /* `tile` has the tile's extents and the operand's own strides. Destroy it after a failure too. */
 brim_status transfer_plan(brim_device *home, const problem *tile, int operand,
-                          const mode_list *order, transfer *out);
+                          const mode_order *order, transfer *out);
 brim_status transfer_prepare(transfer *self);
 void transfer_destroy(transfer *self);
 

@@ -1,6 +1,6 @@
 /* Each role has a ladder of ever finer cuts. The search tries every combination of rungs, both
  * orders of the M and N loops and every choice of what to keep, on a model of the pipeline. */
-#include "contract/tiled/tiling.h"
+#include "staging/tiling.h"
 
 #include "base/integer.h"
 #include "base/workers.h"

@@ -2,20 +2,14 @@
  *
  * Packing moves contiguous runs to any place at no extra cost. So a tile can arrive as a matrix,
  * and need no rearranging on the device each time that it is used. */
-#ifndef BRIM_CONTRACT_TILED_SLOT_ORDER_H
-#define BRIM_CONTRACT_TILED_SLOT_ORDER_H
+#ifndef BRIM_STAGING_SLOT_ORDER_H
+#define BRIM_STAGING_SLOT_ORDER_H
 
-#include "contract/problem.h"
-
-/* The modes that an operand has, fastest first. */
-typedef struct mode_list {
-    int count;
-    int modes[PROBLEM_MAX_MODES];
-} mode_list;
+#include "contract/mode_order.h"
 
 typedef struct slot_order {
-    mode_list of[OPERAND_COUNT];
-    mode_list of_sums;
+    mode_order of[OPERAND_COUNT];
+    mode_order of_sums;
     bool sums_differ; /* from D, which cannot be had as a matrix */
 } slot_order;
 
@@ -24,8 +18,5 @@ void slot_order_as_given(const problem *p, slot_order *out);
 
 /* Each staged operand is a batch of matrices, if that leaves it long runs. For two inputs only. */
 void slot_order_as_matrices(const problem *p, const bool staged[OPERAND_COUNT], slot_order *out);
-
-/* Gives an operand the dense strides of an aligned slot. */
-void slot_order_apply(const mode_list *order, problem *p, int operand);
 
 #endif

@@ -1,6 +1,6 @@
 /* What a call would do, found without running it. */
 #include "base/error.h"
-#include "contract/call.h"
+#include "program/call.h"
 
 static brim_status preview(brim_plan *plan, plan_call *c, variant **out) {
     TRY(call_choose_device(plan, c));

@@ -2,8 +2,8 @@
  *
  * The steps are a nest of loops, one for each mode that is cut. The sums are innermost, so a tile
  * of D is finished before the next begins and never goes back up. */
-#ifndef BRIM_CONTRACT_TILED_TILING_H
-#define BRIM_CONTRACT_TILED_TILING_H
+#ifndef BRIM_STAGING_TILING_H
+#define BRIM_STAGING_TILING_H
 
 #include "contract/long_sum.h"
 #include "contract/problem.h"

@@ -1,5 +1,5 @@
 /* Reading a call's arguments. A tiny plan spends much of its time here, hence the `inline`s. */
-#include "contract/call.h"
+#include "program/call.h"
 
 #include "base/error.h"
 #include "base/options.h"

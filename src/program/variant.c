@@ -1,10 +1,10 @@
-#include "contract/variant.h"
+#include "program/variant.h"
 
 #include "base/error.h"
 #include "base/memory.h"
 #include "contract/room.h"
-#include "contract/tiled/tiled.h"
 #include "contract/tuning.h"
+#include "staging/staging.h"
 #include "tensor/type.h"
 
 #include <brim/pool.h>
@@ -47,7 +47,8 @@ static brim_status plan_temporary(variant *self, problem *work) {
                     "needs a temporary of %zu",
                     where->limit, where->device->name, self->temporary_bytes);
     problem_copy(work, OPERAND_D, &given, OPERAND_D, &copy);
-    return planned_create(where->home[OPERAND_D], &copy, NULL, &self->copy_out);
+    planning request = planning_on(NULL, where->home[OPERAND_D]);
+    return planner_solve(&request, &copy, &self->copy_out);
 }
 
 static brim_status plan_parts(variant *self, const problem *whole, const char *forced) {
@@ -56,15 +57,17 @@ static brim_status plan_parts(variant *self, const problem *whole, const char *f
     variant_problem(whole, where, &work);
     if (where->output_may_overlap)
         TRY(plan_temporary(self, &work));
-    size_t room = where->limit - self->peak_bytes;
+    planning request = planning_on(NULL, where->device);
+    request.forced = forced;
+    request.scratch_limit = where->limit - self->peak_bytes;
     if (placement_crosses_devices(where)) {
-        TRY(tiled_create(where->device, where->home, &work, forced, room, &self->tiled));
-        self->peak_bytes += self->tiled->peak_bytes;
-        self->seconds = self->tiled->tiling.seconds;
+        TRY(staging_create(&request, where->home, &work, &self->staging));
+        self->peak_bytes += self->staging->peak_bytes;
+        self->seconds = self->staging->tiling.seconds;
     } else {
-        TRY(planned_create_within(where->device, &work, forced, room, &self->compute));
-        self->peak_bytes += self->compute.step->scratch_bytes;
-        self->seconds = self->compute.step->seconds;
+        TRY(planner_solve(&request, &work, &self->compute));
+        self->peak_bytes += self->compute.solution->scratch_bytes;
+        self->seconds = self->compute.solution->seconds;
     }
     return BRIM_OK;
 }
@@ -86,19 +89,19 @@ brim_status variant_create(const problem *whole, const placement *where, const c
 
 brim_status variant_prepare(variant *self) {
     TRY(planned_prepare(&self->copy_out));
-    return self->tiled ? tiled_prepare(self->tiled) : planned_prepare(&self->compute);
+    return self->staging ? staging_prepare(self->staging) : planned_prepare(&self->compute);
 }
 
 brim_status variant_tune(variant *self, const problem *whole, brim_tuning tuning,
-                         const char *forced, const step_arguments *arguments) {
-    if (tuning == BRIM_TUNING_NONE || !device_is_gpu(self->placement.device) || self->tiled ||
-        self->copy_out.step)
+                         const char *forced, const run_arguments *arguments) {
+    if (tuning == BRIM_TUNING_NONE || !device_is_gpu(self->placement.device) || self->staging ||
+        self->copy_out.solution)
         return BRIM_OK;
     problem work;
     variant_problem(whole, &self->placement, &work);
     brim_status status = tune(
         &(tuning_request){tuning, &work, forced, self->placement.limit, arguments}, &self->compute);
-    self->peak_bytes = self->compute.step->scratch_bytes;
+    self->peak_bytes = self->compute.solution->scratch_bytes;
     return status;
 }
 
@@ -114,11 +117,11 @@ brim_status refuse_capture(brim_stream *stream) {
 }
 
 /* `committed` is NULL if the work does not read its D. */
-static brim_status run_work(const variant *self, const step_arguments *arguments, bool *committed) {
+static brim_status run_work(const variant *self, const run_arguments *arguments, bool *committed) {
     brim_device *device = self->placement.device;
-    if (self->tiled)
-        return tiled_run(self->tiled, arguments, committed);
-    step_arguments on_device = *arguments;
+    if (self->staging)
+        return staging_run(self->staging, arguments, committed);
+    run_arguments on_device = *arguments;
     if (arguments->stream->device != device) {
         /* Earlier work on the stream may still be writing a host operand. */
         TRY(brim_stream_synchronize(arguments->stream));
@@ -126,7 +129,7 @@ static brim_status run_work(const variant *self, const step_arguments *arguments
     }
     if (committed && arguments->progress && !device_is_gpu(device))
         TRY(progress_report(arguments->progress, 0));
-    TRY(room_commit(self->compute.step->scratch_bytes, on_device.stream, committed));
+    TRY(room_commit(self->compute.solution->scratch_bytes, on_device.stream, committed));
     return planned_run(&self->compute, &on_device);
 }
 
@@ -136,14 +139,14 @@ static brim_status copy_out(const variant *self, void *output, void *temporary,
     TRY(device_enter(stream->device, &previous));
     TRY(device_leave(stream->device, previous,
                      planned_copy(&self->copy_out, output, temporary, stream)));
-    return self->tiled ? brim_stream_synchronize(stream) : BRIM_OK;
+    return self->staging ? brim_stream_synchronize(stream) : BRIM_OK;
 }
 
-static brim_status run_through_temporary(const variant *self, const step_arguments *arguments,
+static brim_status run_through_temporary(const variant *self, const run_arguments *arguments,
                                          bool *committed) {
     brim_device *home = self->placement.home[OPERAND_D];
     brim_stream *stream = stream_on_device(arguments->stream, home);
-    step_arguments work = *arguments;
+    run_arguments work = *arguments;
     TRY(brim_alloc(home->pool, self->temporary_bytes, stream, &work.data[OPERAND_D]));
     brim_status status = run_work(self, &work, NULL);
     if (status == BRIM_OK && work.progress)
@@ -155,39 +158,39 @@ static brim_status run_through_temporary(const variant *self, const step_argumen
     return status;
 }
 
-brim_status variant_run(const variant *self, const step_arguments *arguments, bool *committed) {
-    if (self->tiled || arguments->stream->device != self->placement.device)
+brim_status variant_run(const variant *self, const run_arguments *arguments, bool *committed) {
+    if (self->staging || arguments->stream->device != self->placement.device)
         TRY(refuse_capture(arguments->stream));
-    if (self->copy_out.step)
+    if (self->copy_out.solution)
         return run_through_temporary(self, arguments, committed);
     bool in_place = self->placement.addend_is_output || self->placement.input_is_output;
     return run_work(self, arguments, in_place ? committed : NULL);
 }
 
 const planned *variant_step(const variant *self) {
-    return self->tiled ? &self->tiled->shapes[0].compute : &self->compute;
+    return self->staging ? &self->staging->shapes[0].compute : &self->compute;
 }
 
 int64_t variant_tiles(const variant *self) {
-    return self->tiled ? self->tiled->tiling.steps : 1;
+    return self->staging ? self->staging->tiling.steps : 1;
 }
 
 void variant_describe(const variant *self, text *out) {
     text_append(out, "device: %s\nstrategy: %s\nsteps: ", self->placement.device->name,
-                variant_step(self)->step->strategy->name);
+                variant_step(self)->solution->strategy->name);
     planned_describe(variant_step(self), out);
     text_append(out, "\npredicted: %.4g us\npeak memory: %zu bytes\n", self->seconds * 1e6,
                 self->peak_bytes);
-    if (self->tiled)
-        tiled_describe(self->tiled, out);
-    if (self->copy_out.step)
+    if (self->staging)
+        staging_describe(self->staging, out);
+    if (self->copy_out.solution)
         text_append(out, "temporary: D, on %s, of %zu bytes, since it may overlap an operand\n",
                     self->placement.home[OPERAND_D]->name, self->temporary_bytes);
 }
 
 void variant_destroy(variant *self) {
     planned_destroy(&self->compute);
-    tiled_destroy(self->tiled);
+    staging_destroy(self->staging);
     planned_destroy(&self->copy_out);
     free(self);
 }

@@ -1,9 +1,9 @@
 /* One staged operand's traffic during a run: the copies, and the ring that its chunks go through.
  */
-#ifndef BRIM_CONTRACT_TILED_CHANNEL_H
-#define BRIM_CONTRACT_TILED_CHANNEL_H
+#ifndef BRIM_STAGING_CHANNEL_H
+#define BRIM_STAGING_CHANNEL_H
 
-#include "contract/tiled/transfer.h"
+#include "staging/transfer.h"
 
 enum { RING_BUFFERS = 2 };
 
