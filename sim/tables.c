@@ -1,5 +1,5 @@
 /* The three tables, filled from the same lists as the real ones. */
-#include "device/tables.h"
+#include "device/api/tables.h"
 
 #include "driver/blocks.h"
 #include "driver/call.h"

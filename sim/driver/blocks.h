@@ -3,7 +3,7 @@
 #ifndef BRIM_SIM_DRIVER_BLOCKS_H
 #define BRIM_SIM_DRIVER_BLOCKS_H
 
-#include "device/tables.h"
+#include "device/api/tables.h"
 #include "driver/call.h"
 
 typedef struct block_map block_map;

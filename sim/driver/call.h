@@ -3,8 +3,8 @@
 #ifndef BRIM_SIM_DRIVER_CALL_H
 #define BRIM_SIM_DRIVER_CALL_H
 
-#include "device/cublas.h"
-#include "device/cuda.h"
+#include "device/api/cublas.h"
+#include "device/api/cuda.h"
 
 #include <brim/sim.h>
 

@@ -2,7 +2,7 @@
 #ifndef BRIM_SIM_KERNEL_COMPILE_H
 #define BRIM_SIM_KERNEL_COMPILE_H
 
-#include "device/tables.h"
+#include "device/api/tables.h"
 
 #include <stdbool.h>
 #include <stdint.h>

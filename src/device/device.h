@@ -2,7 +2,7 @@
 #ifndef BRIM_DEVICE_DEVICE_H
 #define BRIM_DEVICE_DEVICE_H
 
-#include "device/platform.h"
+#include "device/loader/platform.h"
 
 #include <brim/stream.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 #include "device/raw_stream.h"
 
 #include "base/error.h"
-#include "device/platform.h"
+#include "device/loader/platform.h"
 
 static brim_status check(const platform *owner, CUresult result, const char *call) {
     return result == CUDA_SUCCESS ? BRIM_OK

@@ -2,7 +2,7 @@
 #ifndef BRIM_DEVICE_RAW_STREAM_H
 #define BRIM_DEVICE_RAW_STREAM_H
 
-#include "device/cuda.h"
+#include "device/api/cuda.h"
 
 #include <brim/status.h>
 

@@ -1,1 +1,1 @@
-brim_embed(brim_objects kernel_prelude kernel/prelude.cuh kernel/signature.cuh)
+brim_embed(brim_objects kernel_prelude kernel/source/prelude.cuh kernel/source/signature.cuh)

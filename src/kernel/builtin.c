@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "kernel/cache.h"
-#include "kernel/launch.h"
+#include "kernel/launch/launch.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
 #define BRIM_KERNEL_FUNCTION_H
 
 #include "device/device.h"
-#include "kernel/compile.h"
-#include "kernel/signature.h"
+#include "kernel/compile/compile.h"
+#include "kernel/source/signature.h"
 
 typedef struct kernel_function {
     brim_device *device;

@@ -1,11 +1,11 @@
 /* A user's kernel: its source, and a loaded function for each set of argument types it has met. */
 #include "base/error.h"
 #include "base/memory.h"
-#include "kernel/arguments.h"
-#include "kernel/buffer_arguments.h"
 #include "kernel/cache.h"
-#include "kernel/launch.h"
-#include "kernel/source.h"
+#include "kernel/launch/arguments.h"
+#include "kernel/launch/buffer_arguments.h"
+#include "kernel/launch/launch.h"
+#include "kernel/source/source.h"
 #include "timing/timing.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "buffer/buffer.h"
-#include "kernel/buffer_arguments.h"
+#include "kernel/launch/buffer_arguments.h"
 #include "tensor/layout.h"
 #include "tensor/type.h"
 

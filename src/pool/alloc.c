@@ -1,11 +1,11 @@
 /* Allocating and freeing. The common case takes the lock, a bin and a table slot, and no more. */
 #include "base/error.h"
 #include "pool/heap.h"
-#include "pool/lane.h"
+#include "pool/inspect/record.h"
 #include "pool/poison.h"
-#include "pool/record.h"
 #include "pool/search.h"
-#include "pool/supply.h"
+#include "pool/streams/stream_cache.h"
+#include "pool/supply/supply.h"
 
 #include <stdlib.h>
 

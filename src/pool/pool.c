@@ -2,10 +2,10 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
-#include "pool/lane.h"
-#include "pool/record.h"
+#include "pool/inspect/record.h"
 #include "pool/search.h"
-#include "pool/supply.h"
+#include "pool/streams/stream_cache.h"
+#include "pool/supply/supply.h"
 
 enum { FIRST_LIVE_BITS = 8, SWEEP_INTERVAL = 16384 };
 

@@ -5,9 +5,9 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "pool/heap.h"
-#include "pool/lane.h"
-#include "pool/record.h"
-#include "pool/supply.h"
+#include "pool/inspect/record.h"
+#include "pool/streams/stream_cache.h"
+#include "pool/supply/supply.h"
 
 #include <stdio.h>
 

@@ -4,7 +4,7 @@
 #include "base/workers.h"
 #include "contract/cpu/blocked.h"
 #include "contract/cpu/cpu.h"
-#include "contract/cpu/element.h"
+#include "contract/cpu/kernels/element.h"
 #include "cpu/child.h"
 #include "support/check.h"
 

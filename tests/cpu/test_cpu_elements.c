@@ -1,5 +1,5 @@
 /* Rounding to the 16-bit types, at every value and on both sides of every tie. */
-#include "contract/cpu/element.h"
+#include "contract/cpu/kernels/element.h"
 #include "support/check.h"
 
 /* From the format's definition. The pattern after the largest number gives the next power of 2. */

@@ -1,5 +1,5 @@
 /* Prints what the loaders find, for test_loader.py, which stages libraries around it. */
-#include "device/library.h"
+#include "device/loader/library.h"
 #include "runtime/context.h"
 
 #include <dlfcn.h>

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
-OURS = [ROOT / "src" / "device" / name for name in ("cuda.h", "cublas.h", "nvrtc.h")]
+OURS = [ROOT / "src" / "device" / name for name in ("api/cuda.h", "api/cublas.h", "loader/nvrtc.h")]
 
 # Ours go in a namespace, before NVIDIA's macros can rename anything in them. Two types agree if
 # they are passed alike: the same size and class, and for pointers the same all the way down.
@@ -19,7 +19,7 @@ FRAME = """
 #include <type_traits>
 #include <brim/status.h>
 namespace ours {
-#include "device/nvrtc.h"
+#include "device/loader/nvrtc.h"
 #define NAME_THIRD(field, symbol, parameters) using type_of_##symbol = int parameters;
 #define NAME_SECOND(symbol, parameters) using type_of_##symbol = int parameters;
 CUDA_DRIVER_FUNCTIONS(NAME_THIRD) CUBLAS_FUNCTIONS(NAME_THIRD) NVRTC_FUNCTIONS(NAME_SECOND)

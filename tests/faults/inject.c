@@ -2,9 +2,9 @@
 
 #include "base/integer.h"
 #include "base/text.h"
-#include "device/platform.h"
+#include "device/loader/platform.h"
 #include "faults/ledger.h"
-#include "kernel/disk_cache.h"
+#include "kernel/compile/disk_cache.h"
 #include "support/check.h"
 
 #include <brim/sim.h>

@@ -1,10 +1,10 @@
 #include "faults/stand_in.h"
 
 #include "base/integer.h"
-#include "device/nvrtc.h"
-#include "device/platform.h"
+#include "device/loader/nvrtc.h"
+#include "device/loader/platform.h"
 #include "faults/inject.h"
-#include "kernel/compile.h"
+#include "kernel/compile/compile.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -2,9 +2,9 @@
 #include "contract/gpu/box.h"
 #include "contract/gpu/gather.h"
 #include "contract/gpu/strategies.h"
-#include "device/nvrtc.h"
+#include "device/loader/nvrtc.h"
 #include "kernel/builtin.h"
-#include "kernel/compile.h"
+#include "kernel/compile/compile.h"
 #include "support/check.h"
 
 #include "contract/gpu/plain_parameters.h"

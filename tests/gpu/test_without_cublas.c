@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "contract/target.h"
 #include "contract/trial.h"
-#include "device/platform.h"
+#include "device/loader/platform.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The disk cache, behind a compiler that is instant and whose output shows what it was given. */
 #include "fixture.h"
 
-#include "kernel/compile.h"
-#include "kernel/disk_cache.h"
+#include "kernel/compile/compile.h"
+#include "kernel/compile/disk_cache.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,7 +1,7 @@
 /* Source, names, signatures and options: what is accepted, and what a refusal says. */
 #include "fixture.h"
 
-#include "kernel/declaration.h"
+#include "kernel/source/declaration.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The real NVRTC, which needs no GPU, on all the source that Brim writes around a user's. */
 #include "fixture.h"
 
-#include "device/platform.h"
-#include "kernel/source.h"
+#include "device/loader/platform.h"
+#include "kernel/source/source.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "sim/rig.h"
 
-#include "kernel/compile.h"
+#include "kernel/compile/compile.h"
 
 #include <stdlib.h>
 #include <string.h>

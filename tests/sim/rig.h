@@ -3,7 +3,7 @@
 #define BRIM_TESTS_SIM_RIG_H
 
 #include "base/integer.h"
-#include "device/platform.h"
+#include "device/loader/platform.h"
 #include "support/check.h"
 
 #include <brim/sim.h>

@@ -1,5 +1,5 @@
 /* CUDA's built-ins and our PTX functions give the same answers on the simulator as on a GPU. */
-#include "kernel/compile.h"
+#include "kernel/compile/compile.h"
 #include "sim/rig.h"
 
 #include <math.h>

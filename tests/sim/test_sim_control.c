@@ -1,5 +1,5 @@
 /* <brim/sim.h>. */
-#include "kernel/compile.h"
+#include "kernel/compile/compile.h"
 #include "sim/rig.h"
 
 #include <stdlib.h>

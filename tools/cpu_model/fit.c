@@ -149,7 +149,7 @@ bool fit_timings(const char *path) {
                 scaling_helps(weight, 1 / factor, &lowest);
     }
     report(true);
-    printf("/* Written by `cpu_model fit`. */\n#include \"contract/cpu/weights.h\"\n\n"
+    printf("/* Written by `cpu_model fit`. */\n#include \"contract/cpu/cost/weights.h\"\n\n"
            "const blocking_weights fitted_blocking_weights = {\n");
     BLOCKING_WEIGHTS(PRINT_WEIGHT)
     printf("};\n");

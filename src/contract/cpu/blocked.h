@@ -2,7 +2,7 @@
 #ifndef BRIM_CONTRACT_CPU_BLOCKED_H
 #define BRIM_CONTRACT_CPU_BLOCKED_H
 
-#include "contract/cpu/blocking.h"
+#include "contract/cpu/blocking/blocking.h"
 #include "contract/cpu/strategies.h"
 
 typedef struct blocked_solution {

@@ -2,8 +2,8 @@
 #ifndef BRIM_CONTRACT_CPU_MACHINE_H
 #define BRIM_CONTRACT_CPU_MACHINE_H
 
+#include "contract/cpu/cost/weights.h"
 #include "contract/cpu/kernels/kernels.h"
-#include "contract/cpu/weights.h"
 #include "tensor/type.h"
 
 /* Costs are counted in cycles of a typical core. */

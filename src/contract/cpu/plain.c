@@ -1,6 +1,6 @@
 /* The definition, as nested loops on one thread in double precision. It accepts every problem. */
 #include "base/memory.h"
-#include "contract/cpu/element.h"
+#include "contract/cpu/kernels/element.h"
 #include "contract/cpu/strategies.h"
 
 /* A longer sum is taken in halves, so that its error grows with the logarithm of its length. */

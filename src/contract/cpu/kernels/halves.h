@@ -2,7 +2,7 @@
 #ifndef BRIM_CONTRACT_CPU_KERNELS_HALVES_H
 #define BRIM_CONTRACT_CPU_KERNELS_HALVES_H
 
-#include "contract/cpu/element.h"
+#include "contract/cpu/kernels/element.h"
 #include "contract/cpu/kernels/vector.h"
 
 typedef uint16_t half_vector __attribute__((vector_size(VECTOR_BYTES / 2)));

@@ -4,7 +4,7 @@
 #ifndef BRIM_CONTRACT_CPU_KERNELS_KERNELS_H
 #define BRIM_CONTRACT_CPU_KERNELS_KERNELS_H
 
-#include "contract/cpu/traffic.h"
+#include "contract/cpu/kernels/background_io.h"
 #include "tensor/type.h"
 
 #include <brim/plan.h>

@@ -3,7 +3,7 @@
 #define BRIM_CONTRACT_CPU_KERNELS_MOVES_H
 
 #include "contract/cpu/kernels/halves.h"
-#include "contract/cpu/kernels/regroup.h"
+#include "contract/cpu/kernels/interleave.h"
 
 /* The constants that a loop is specialized for. */
 typedef struct move_form {

@@ -3,7 +3,7 @@
 #ifndef BRIM_CONTRACT_CPU_KERNELS_OUTER_H
 #define BRIM_CONTRACT_CPU_KERNELS_OUTER_H
 
-#include "contract/cpu/kernels/scaling.h"
+#include "contract/cpu/kernels/epilogue.h"
 
 /* The tile's height, for 32 vector registers or for 16. */
 #if VECTOR_BYTES == 64 || defined(__aarch64__)

@@ -2,7 +2,7 @@
 #ifndef BRIM_CONTRACT_CPU_KERNELS_PRODUCTS_H
 #define BRIM_CONTRACT_CPU_KERNELS_PRODUCTS_H
 
-#include "contract/cpu/kernels/scaling.h"
+#include "contract/cpu/kernels/epilogue.h"
 
 #include <math.h>
 

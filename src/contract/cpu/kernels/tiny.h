@@ -2,7 +2,7 @@
 #ifndef BRIM_CONTRACT_CPU_KERNELS_TINY_H
 #define BRIM_CONTRACT_CPU_KERNELS_TINY_H
 
-#include "contract/cpu/element.h"
+#include "contract/cpu/kernels/element.h"
 #include "contract/cpu/kernels/vector.h"
 
 /* A longer sum is taken in double precision. */

@@ -1,0 +1,151 @@
+/* The orders of a blocking's modes: in each operand, within a block, and from block to block. */
+#include "contract/cpu/blocking/blocking.h"
+#include "contract/cpu/strategies.h"
+
+#include <math.h>
+
+enum { LONG_SUM = 1 << 18 };
+
+/* A stable sort of the modes in `mask`. */
+static void order_modes(mode_order *order, const problem *p, uint64_t mask, const double *key) {
+    order->count = 0;
+    for (int mode = 0; mode < p->mode_count; mode++) {
+        if (!(mask >> mode & 1))
+            continue;
+        int at = order->count++;
+        for (; at > 0 && key[order->mode[at - 1]] > key[mode]; at--)
+            order->mode[at] = order->mode[at - 1];
+        order->mode[at] = (uint8_t)mode;
+    }
+}
+
+/* Moves the modes in `mask` to the front, and keeps the order otherwise. */
+static void put_first(mode_order *order, uint64_t mask) {
+    mode_order old = *order;
+    int at = 0;
+    for (int wanted = 1; wanted >= 0; wanted--)
+        for (int i = 0; i < old.count; i++)
+            if ((int)(mask >> old.mode[i] & 1) == wanted)
+                order->mode[at++] = old.mode[i];
+}
+
+static uint64_t modes_in_role(const problem *p, mode_role role) {
+    uint64_t mask = 0;
+    for (int i = 0; i < p->mode_count; i++)
+        mask |= (uint64_t)(p->modes[i].role == role) << i;
+    return mask;
+}
+
+/* A stride of 0 comes last. */
+static double stride_key(const problem *p, int mode, int side) {
+    int64_t stride = p->modes[mode].stride[operand_of(side)];
+    return stride ? (double)abs_i64(stride) : INFINITY;
+}
+
+/* The mode's stride in the largest operand that has it, leaving one side out. */
+static double main_stride_key(const blocking *plan, int mode, int ignored) {
+    double key = INFINITY, largest = 0;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        if (side != ignored && plan->modes_of[side] >> mode & 1 && plan->bytes[side] > largest) {
+            largest = plan->bytes[side];
+            key = stride_key(&plan->p, mode, side);
+        }
+    }
+    return key;
+}
+
+void blocking_start(blocking *plan, const machine *cpu, const block_method *method,
+                    const problem *p, int threads) {
+    int size = type_size(p->compute);
+    *plan = (blocking){.cpu = cpu,
+                       .method = method,
+                       .p = *p,
+                       .permutes = p->input_count == 1 && problem_extent(p, MODE_K) == 1 &&
+                                   !p->conjugate[OPERAND_A],
+                       .threads = threads,
+                       .size = size,
+                       .lanes = cpu->isa->vector_bytes / size};
+    /* With no B, any mode of D will do for the lanes. */
+    for (int i = 0; p->input_count < 2 && method->lane_role == MODE_BATCH && i < p->mode_count; i++)
+        if (p->modes[i].role != MODE_K)
+            plan->p.modes[i].role = MODE_BATCH;
+}
+
+void blocking_turn(blocking *plan, bool swapped) {
+    if (swapped != plan->swapped)
+        problem_swap_inputs(&plan->p);
+    plan->swapped = swapped;
+    const problem *p = &plan->p;
+    uint64_t lane_modes = modes_in_role(p, plan->method->lane_role);
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        bool present = side == SIDE_D || side < p->input_count;
+        int operand = operand_of(side);
+        double key[PROBLEM_MAX_MODES];
+        plan->modes_of[side] = present && plan->method->has_lanes[side] ? lane_modes : 0;
+        for (int mode = 0; mode < p->mode_count; mode++) {
+            key[mode] = stride_key(p, mode, side);
+            plan->modes_of[side] |= (uint64_t)(key[mode] < INFINITY) << mode;
+        }
+        order_modes(&plan->by_stride[side], p, plan->modes_of[side], key);
+        plan->bytes[side] =
+            present ? (double)problem_elements(p, operand) * type_size(p->type[operand]) : 0;
+    }
+    double cache = (double)plan->cpu->cache_bytes;
+    double all = plan->bytes[SIDE_A] + plan->bytes[SIDE_B] + plan->bytes[SIDE_D];
+    for (int side = 0; side < SIDE_COUNT; side++)
+        plan->misses_cache[side] = plan->bytes[side] > cache / 8 && all > cache * 0.75;
+    double *least = plan->least_stride;
+    for (int mode = 0; mode < p->mode_count; mode++)
+        least[mode] = fmin(fmin(stride_key(p, mode, SIDE_A), stride_key(p, mode, SIDE_B)),
+                           stride_key(p, mode, SIDE_D));
+    order_modes(&plan->by_least_stride, p, UINT64_MAX, least);
+}
+
+/* Such a sum is split for its accuracy, which takes a packed D. */
+static bool has_long_sum(const blocking *plan) {
+    return problem_extent(&plan->p, MODE_K) > LONG_SUM && plan->bytes[SIDE_D] < SMALL_OUTPUT_BYTES;
+}
+
+void blocking_order_within(blocking *plan, int lead) {
+    const problem *p = &plan->p;
+    uint64_t lane_modes = modes_in_role(p, plan->method->lane_role);
+    double key[PROBLEM_MAX_MODES];
+    plan->lead = lead;
+    /* An input that is read one element at a time cares the most for the order of the sum. */
+    bool follows_b =
+        !plan->method->has_lanes[SIDE_B] && 8 * plan->bytes[SIDE_B] > plan->bytes[SIDE_A];
+    for (int mode = 0; mode < p->mode_count; mode++) {
+        if (lane_modes >> mode & 1)
+            key[mode] = stride_key(p, mode, lead);
+        else if (follows_b && p->modes[mode].role == MODE_K)
+            key[mode] = stride_key(p, mode, SIDE_B);
+        else
+            key[mode] = main_stride_key(plan, mode, -1);
+    }
+    order_modes(&plan->in_tables, p, UINT64_MAX, key);
+    put_first(&plan->in_tables, lane_modes);
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        mode_order *order = &plan->in_packs[side];
+        order_modes(order, p, plan->modes_of[side], key);
+        put_first(order, ~modes_in_role(p, MODE_BATCH));
+        put_first(order, plan->method->has_lanes[side] ? lane_modes : modes_in_role(p, MODE_K));
+        int operand = operand_of(side);
+        bool strided = p->modes[plan->in_tables.mode[0]].stride[operand] != 1;
+        plan->must_pack[side] =
+            plan->bytes[side] > 0 && (p->type[operand] != p->compute ||
+                                      (side == SIDE_D && (!c_is_like_d(p) || has_long_sum(plan))) ||
+                                      (plan->method->in_vectors[side] && strided));
+    }
+}
+
+void blocking_order_blocks(blocking *plan, int stays) {
+    const problem *p = &plan->p;
+    double key[PROBLEM_MAX_MODES];
+    for (int mode = 0; mode < p->mode_count; mode++)
+        key[mode] = main_stride_key(plan, mode, stays);
+    uint64_t summed = modes_in_role(p, MODE_K);
+    order_modes(&plan->of_blocks, p, UINT64_MAX, key);
+    put_first(&plan->of_blocks, ~plan->modes_of[stays]);
+    put_first(&plan->of_blocks, stays == SIDE_D ? summed : ~summed);
+    plan->stays = stays;
+}

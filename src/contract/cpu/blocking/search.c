@@ -1,0 +1,312 @@
+/* Choosing a blocking. Each arrangement of the lanes and the loops gets a guess, and the best ones
+ * are improved by descent on the cost model. The effort grows with the problem. It is counted in
+ * estimates, never in time, so that a problem always gets the same plan. */
+#include "base/workers.h"
+#include "contract/cpu/blocking/blocking.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    CYCLES_WORTH_A_THREAD = 25000,
+    CYCLES_WORTH_AN_ESTIMATE = 16000, /* of the problem's own */
+    LEAST_CYCLES_OF_A_RUN = 1500,
+    FREE_ESTIMATES = 4,
+    FEW_MODES = 7,
+    STREAMED_CACHES = 16,
+    GUESSES_AN_ORDER = SIDE_COUNT + 1,
+    MOST_CANDIDATES = 2 * 2 * GUESSES_AN_ORDER
+};
+
+/* A candidate that is this many times slower than the best is not worth improving. */
+static const double hopeless = 2.2;
+
+typedef struct candidate {
+    bool swapped;
+    int lead, stays;
+    block_choice choice;
+    double score;
+} candidate;
+
+typedef struct search {
+    blocking trial;
+    double score;
+    double best_score; /* with any method */
+    int64_t estimates;
+    int count;
+    candidate candidates[MOST_CANDIDATES];
+    packing_memo memo;
+} search;
+
+static void arrange(search *self, bool swapped, int lead) {
+    blocking *plan = &self->trial;
+    bool turns = self->count == 0 || plan->swapped != swapped;
+    if (turns)
+        blocking_turn(plan, swapped);
+    if (turns || plan->lead != lead) {
+        blocking_order_within(plan, lead);
+        memset(self->memo.key, 0, sizeof self->memo.key);
+    }
+}
+
+static void resume(search *self, const candidate *wanted) {
+    arrange(self, wanted->swapped, wanted->lead);
+    blocking_order_blocks(&self->trial, wanted->stays);
+    self->trial.choice = wanted->choice;
+}
+
+/* Packs a D that stays through a long sum, whatever was chosen. Otherwise the search could
+ * lengthen the sum only by a move that also packs D. */
+static void pack_for_long_sum(blocking *plan) {
+    if (plan->stays != SIDE_D || plan->choice.packed[SIDE_D])
+        return;
+    int64_t blocks = 1;
+    for (int mode = 0; mode < plan->p.mode_count; mode++)
+        if (plan->p.modes[mode].role == MODE_K)
+            blocks *= ceil_div(plan->p.modes[mode].extent, plan->choice.tile[mode]);
+    plan->choice.packed[SIDE_D] = blocks > MOST_RUNNING_BLOCKS;
+}
+
+static double score_trial(search *self) {
+    bool packed = self->trial.choice.packed[SIDE_D];
+    pack_for_long_sum(&self->trial);
+    blocking_estimate(&self->trial, &self->memo);
+    self->trial.choice.packed[SIDE_D] = packed;
+    self->estimates++;
+    const block_schedule *schedule = &self->trial.schedule;
+    if (schedule->runnable)
+        self->best_score = fmin(self->best_score, schedule->cycles);
+    return schedule->cycles * (schedule->runnable ? 1 : 3 * schedule->excess * schedule->excess);
+}
+
+static bool may_go_on(const search *self) {
+    return (double)self->estimates <
+           FREE_ESTIMATES + fmin(self->score, self->best_score) / CYCLES_WORTH_AN_ESTIMATE;
+}
+
+/* Whether the trial, as it now is, is the better one. */
+static bool improves(search *self) {
+    double score = score_trial(self);
+    if (score >= self->score * 0.998)
+        return false;
+    self->score = score;
+    return true;
+}
+
+static bool try_flip(search *self, bool *flag) {
+    *flag ^= true;
+    if (improves(self))
+        return true;
+    *flag ^= true;
+    return false;
+}
+
+/* A smaller D is better left in the last-level cache, for whatever reads it next. */
+static bool may_stream(const blocking *plan) {
+    return plan->bytes[SIDE_D] >= STREAMED_CACHES * (double)plan->cpu->cache_bytes;
+}
+
+static bool try_packings(search *self) {
+    blocking *plan = &self->trial;
+    block_choice *choice = &plan->choice;
+    bool improved = false;
+    for (int side = SIDE_D; side >= SIDE_A; side--)
+        if (!plan->must_pack[side] && plan->bytes[side] > 0)
+            improved |= try_flip(self, &choice->packed[side]);
+    if (plan->method->lane_role == MODE_M && !plan->must_pack[SIDE_D]) {
+        bool packed = choice->packed[SIDE_D];
+        choice->packed[SIDE_D] &= choice->follows_d;
+        if (try_flip(self, &choice->follows_d))
+            improved = true;
+        else
+            choice->packed[SIDE_D] = packed;
+    }
+    return (may_stream(plan) && try_flip(self, &choice->streams)) || improved;
+}
+
+/* All that can change, if they are few. Else for each role the outermost that can shrink, or the
+ * innermost that can grow: in each operand, and in all of them together. */
+static uint64_t modes_to_resize(const blocking *plan, bool growing) {
+    uint64_t able = 0, chosen = 0;
+    for (int mode = 0; mode < plan->p.mode_count; mode++)
+        if (plan->choice.tile[mode] != (growing ? plan->p.modes[mode].extent : 1))
+            able |= UINT64_C(1) << mode;
+    if (__builtin_popcountll(able) <= FEW_MODES)
+        return able;
+    for (int side = 0; side <= SIDE_COUNT; side++) {
+        const mode_order *order =
+            side < SIDE_COUNT ? &plan->by_stride[side] : &plan->by_least_stride;
+        bool seen[MODE_ROLE_COUNT] = {false};
+        for (int i = 0; i < order->count; i++) {
+            int mode = order->mode[growing ? i : order->count - 1 - i];
+            if (able >> mode & 1 && !seen[plan->p.modes[mode].role]) {
+                seen[plan->p.modes[mode].role] = true;
+                chosen |= UINT64_C(1) << mode;
+            }
+        }
+    }
+    return chosen;
+}
+
+/* Resizes each of the modes in turn. With `trading`, each may grow at another's expense. */
+static bool try_resizing(search *self, uint64_t modes, double factor, uint64_t trading) {
+    int64_t *tiles = self->trial.choice.tile;
+    bool improved = false;
+    for (; modes && may_go_on(self); modes &= modes - 1) {
+        int mode = __builtin_ctzll(modes);
+        int64_t old = tiles[mode];
+        tiles[mode] = blocking_resized(&self->trial, mode, factor);
+        bool better = tiles[mode] != old && improves(self);
+        for (uint64_t others = trading & ~(UINT64_C(1) << mode);
+             others && !better && tiles[mode] != old; others &= others - 1) {
+            int other = __builtin_ctzll(others);
+            int64_t before = tiles[other];
+            tiles[other] = blocking_resized(&self->trial, other, (double)old / (double)tiles[mode]);
+            better = tiles[other] != before && improves(self);
+            if (!better)
+                tiles[other] = before;
+        }
+        if (!better)
+            tiles[mode] = old;
+        improved |= better;
+    }
+    return improved;
+}
+
+/* Each round tries more kinds of moves. */
+typedef enum search_round { ROUND_PACKING, ROUND_SIZES, ROUND_TRADES, ROUND_COUNT } search_round;
+
+static void descend(search *self, search_round round) {
+    static const double factors[] = {2, 1.3, 4, 12};
+    const blocking *plan = &self->trial;
+    if (round == ROUND_PACKING) {
+        try_packings(self);
+        return;
+    }
+    for (int next = 0; next < (round == ROUND_SIZES ? 1 : COUNT_OF(factors)) && may_go_on(self);) {
+        bool improved = try_resizing(self, modes_to_resize(plan, false), 1 / factors[next], 0);
+        improved |= try_resizing(self, modes_to_resize(plan, true), factors[next],
+                                 round == ROUND_TRADES ? modes_to_resize(plan, false) : 0);
+        if (improved && may_go_on(self))
+            try_packings(self);
+        next = improved ? 0 : next + 1;
+    }
+}
+
+/* The guess knows too little of padding to be sure that its block can run. */
+static void shrink_until_runnable(search *self) {
+    blocking *plan = &self->trial;
+    for (int i = plan->by_least_stride.count - 1; i >= 0 && plan->schedule.excess > 1;) {
+        int64_t *tile = &plan->choice.tile[plan->by_least_stride.mode[i]];
+        if (*tile == 1) {
+            i--;
+        } else {
+            *tile /= 2;
+            self->score = score_trial(self);
+        }
+    }
+}
+
+static void add_guess(search *self, int stays, bool splits_sum) {
+    blocking *plan = &self->trial;
+    blocking_order_blocks(plan, stays);
+    blocking_guess(plan, splits_sum);
+    self->score = score_trial(self);
+    shrink_until_runnable(self);
+    self->candidates[self->count++] =
+        (candidate){plan->swapped, plan->lead, stays, plan->choice, self->score};
+}
+
+static void add_guesses_in_order(search *self) {
+    const blocking *plan = &self->trial;
+    add_guess(self, SIDE_D, false);
+    bool is_cut = plan->schedule.output_blocks * plan->schedule.sum_blocks > plan->threads;
+    for (int stays = SIDE_A; is_cut && stays < plan->p.input_count; stays++)
+        if (plan->modes_of[SIDE_D] & ~plan->modes_of[stays])
+            add_guess(self, stays, false);
+    double partial_bytes = plan->bytes[SIDE_D] * plan->threads;
+    if (plan->threads > 1 && plan->bytes[SIDE_D] < (double)plan->cpu->cache_bytes &&
+        partial_bytes < plan->bytes[SIDE_A] + plan->bytes[SIDE_B])
+        add_guess(self, SIDE_D, true);
+}
+
+static void add_guesses(search *self, bool swapped) {
+    const blocking *plan = &self->trial;
+    mode_order last = {0};
+    for (int lead = SIDE_D; lead >= SIDE_A; lead--) {
+        if (!plan->method->has_lanes[lead] || (lead != SIDE_D && lead >= plan->p.input_count))
+            continue;
+        arrange(self, swapped, lead);
+        const mode_order *order = &plan->in_tables;
+        if (order->count == 0 || plan->p.modes[order->mode[0]].role != plan->method->lane_role)
+            return;
+        if (last.count == 0 || memcmp(last.mode, order->mode, (size_t)last.count) != 0)
+            add_guesses_in_order(self);
+        last = *order;
+    }
+}
+
+static void sort_candidates(search *self) {
+    for (int i = 1; i < self->count; i++) {
+        for (int at = i; at > 0 && self->candidates[at - 1].score > self->candidates[at].score;
+             at--) {
+            candidate better = self->candidates[at];
+            self->candidates[at] = self->candidates[at - 1];
+            self->candidates[at - 1] = better;
+        }
+    }
+}
+
+/* A round takes the candidates from the best on, until it has had its share of the effort. */
+static void improve_candidates(search *self, search_round round) {
+    for (int i = 0; i < self->count; i++) {
+        candidate *next = &self->candidates[i];
+        double allowed = self->best_score / CYCLES_WORTH_AN_ESTIMATE;
+        if (next->score > hopeless * self->best_score ||
+            (i > 0 &&
+             (double)self->estimates > FREE_ESTIMATES + allowed * (round + 1) / ROUND_COUNT))
+            break;
+        self->score = next->score;
+        if (round > ROUND_PACKING && !may_go_on(self))
+            break;
+        resume(self, next);
+        descend(self, round);
+        next->choice = self->trial.choice;
+        next->score = self->score;
+    }
+    sort_candidates(self);
+}
+
+bool blocking_search(const machine *cpu, const block_method *method, const problem *p,
+                     double cycles_to_beat, blocking *best) {
+    int vector_bytes = cpu->isa->vector_bytes;
+    double arithmetic = problem_flops(p) * type_alignment(p->compute) / (4 * vector_bytes);
+    double least_cycles = arithmetic + problem_bytes(p) / 16;
+    int threads = (int)fmax(1, fmin(least_cycles / CYCLES_WORTH_A_THREAD, workers_count()));
+    /* Only the outer-product kernel loads less than it multiplies. */
+    double kernel_cycles = arithmetic * (method->lane_role == MODE_M ? 1 : 4);
+    if (LEAST_CYCLES_OF_A_RUN + kernel_cycles / threads >= cycles_to_beat)
+        return false;
+    search self; /* too large to clear */
+    self.best_score = cycles_to_beat;
+    self.estimates = self.count = 0;
+    blocking_start(&self.trial, cpu, method, p, threads);
+    add_guesses(&self, false);
+    /* With M in the lanes, exchanging the inputs gives other blockings. */
+    if (method->lane_role == MODE_M)
+        add_guesses(&self, true);
+    sort_candidates(&self);
+    for (search_round round = ROUND_PACKING; round < ROUND_COUNT; round++)
+        improve_candidates(&self, round);
+    for (const candidate *next = self.candidates;
+         next < self.candidates + self.count && next->score < cycles_to_beat; next++) {
+        resume(&self, next);
+        pack_for_long_sum(&self.trial);
+        blocking_estimate(&self.trial, &self.memo);
+        if (self.trial.schedule.runnable) {
+            *best = self.trial;
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,131 @@
+/* From the costs of one block to the time of a run. A block takes its kernel and its copies, or the
+ * fetching of the next block if that is longer, and the blocks are shared among the threads. */
+#include "contract/cpu/cost/estimate.h"
+
+#include <math.h>
+
+enum {
+    FOLLOWED_RUNS = 28, /* by the processor's prefetcher */
+    MOST_RANGES_A_THREAD = 16,
+    PARTIAL_BYTES_A_THREAD = 2 << 20
+};
+
+/* Past this share of the cache, pages begin to collide in its sets. Too few of the timings are
+ * there for a fit, so these come from a matrix product with blocks of rising size. */
+static const double safe_share = 0.52, collision_slowdown = 0.8;
+
+/* The processor's own prefetching is the faster when a light kernel reads a few long runs in
+ * place, side by side. The dot kernel tends to take them one after another. */
+static bool needs_fetching(const blocking *plan, const side_cost *sides, double computing,
+                           double fetching) {
+    double runs = 0;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        bool streamed = side == SIDE_D && plan->choice.streams;
+        bool spread = side == SIDE_B && plan->schedule.spreads_b;
+        if (sides[side].reuse > 1 || streamed || spread || sides[side].fetch_cycles <= fetching / 8)
+            continue;
+        if (side == SIDE_D || plan->choice.packed[side] || sides[side].run_bytes < PAGE)
+            return true;
+        runs += sides[side].runs;
+    }
+    return computing > 0.6 * fetching || runs < 2 || runs > FOLLOWED_RUNS ||
+           plan->method->lane_role == MODE_K;
+}
+
+/* How much of the second-level cache the blocks take. */
+static double filled_share(const blocking *plan, const side_cost *sides) {
+    const blocking_weights *weights = plan->cpu->weights;
+    double bytes = 0;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        const side_cost *cost = &sides[side];
+        /* One that changes often is there twice: this one, and the next. */
+        double copies = (cost->packed_bytes == 0) +
+                        (cost->reuse < 4 && plan->misses_cache[side]) * weights->next_block;
+        bytes += cost->packed_bytes +
+                 cost->own_bytes * (side == SIDE_D && plan->choice.streams ? 2 : copies);
+    }
+    return bytes / (double)plan->cpu->cache_bytes;
+}
+
+/* A sum is split when D has too few blocks for the threads, and when it is very long, to limit
+ * its rounding error. Each part needs a packed copy of all of D. */
+static int64_t count_parts(const blocking *plan, double packed_bytes) {
+    const block_schedule *schedule = &plan->schedule;
+    if (schedule->sum_blocks == 1 || plan->stays != SIDE_D || !plan->choice.packed[SIDE_D] ||
+        plan->choice.streams)
+        return 1;
+    double threads = plan->threads, blocks = (double)schedule->output_blocks;
+    double sum_blocks = (double)schedule->sum_blocks;
+    double parts = threads > 1 && blocks < 4 * threads ? threads : 1;
+    if (packed_bytes * blocks < 2 * SMALL_OUTPUT_BYTES && sum_blocks >= 64 * threads)
+        parts = threads * ceil(fmax(4, sqrt(sum_blocks) / 2 / threads));
+    double room = floor(threads * PARTIAL_BYTES_A_THREAD / (packed_bytes * blocks));
+    return (int64_t)fmax(1, fmin(fmin(parts, room), sum_blocks));
+}
+
+/* Many ranges balance the load, but each starts cold. */
+static int64_t count_ranges(const blocking *plan, double all_cycles, double cold_cycles) {
+    if (plan->threads == 1)
+        return 1;
+    double each = floor(all_cycles / plan->threads / (40 * cold_cycles));
+    int64_t tasks = plan->threads * (int64_t)fmax(1, fmin(each, MOST_RANGES_A_THREAD));
+    return min_i64(ceil_div(tasks, plan->schedule.parts), plan->schedule.output_blocks);
+}
+
+/* From the time of all blocks to that of the slowest thread, which has a whole number of output
+ * blocks, and of blocks of its part. Each task starts with `cold` cycles. */
+static void share_among_threads(blocking *plan, double all, double cold, double packed_d_bytes) {
+    const blocking_weights *weights = plan->cpu->weights;
+    block_schedule *schedule = &plan->schedule;
+    schedule->parts = count_parts(plan, packed_d_bytes);
+    schedule->ranges = count_ranges(plan, all, cold);
+    double tasks = (double)(schedule->ranges * schedule->parts);
+    double units = (double)schedule->output_blocks * (double)schedule->parts;
+    double share = ceil(units / plan->threads) / (double)schedule->output_blocks *
+                   ceil((double)schedule->sum_blocks / (double)schedule->parts) /
+                   (double)schedule->sum_blocks;
+    schedule->cycles = all * share + cold * (ceil(tasks / plan->threads) - 1) + weights->start;
+    if (plan->threads > 1)
+        schedule->cycles += weights->waking;
+    if (schedule->parts > 1)
+        schedule->cycles += units * packed_d_bytes / CACHE_LINE * weights->joined_line;
+}
+
+void estimate_time(blocking *plan, const side_cost *sides, double kernel_cycles, double fullness) {
+    const blocking_weights *weights = plan->cpu->weights;
+    block_schedule *schedule = &plan->schedule;
+    double blocks = (double)schedule->output_blocks * (double)schedule->sum_blocks;
+    double computing = kernel_cycles * fullness + weights->block;
+    /* Each thread gets a kept block for itself. */
+    double in_a_row =
+        ceil((plan->stays == SIDE_D ? blocks : (double)schedule->output_blocks) / plan->threads);
+    double fetching = 0, asking = 0, waiting = 0, cold = 0;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        const side_cost *cost = &sides[side];
+        bool kept = cost->reuse > 1;
+        if (kept) {
+            waiting += (weights->unasked * cost->fetch_cycles + cost->copy_cycles) *
+                       cost->fullness / fmin(cost->reuse, in_a_row);
+        } else {
+            computing += cost->copy_cycles * cost->fullness;
+            fetching += cost->fetch_cycles * cost->fullness;
+            asking += cost->fetched_lines * cost->fullness * weights->asking_line;
+        }
+        /* Outside the sum's loops, a range fetches anew for each block of the sum. */
+        double times = plan->stays == SIDE_D ? 1 : (double)schedule->sum_blocks;
+        cold += times * (kept ? cost->fetch_cycles + cost->copy_cycles : cost->fetch_cycles / 2);
+    }
+    schedule->block_cycles = computing / fullness;
+    schedule->fetches = blocks > 1 && needs_fetching(plan, sides, computing, fetching);
+    schedule->spares_first_level = computing > 4 * fetching;
+    if (schedule->fetches)
+        computing += asking;
+    else if (blocks > 1)
+        fetching *= weights->followed;
+    double filled = filled_share(plan, sides), crowded = fmax(0, filled - weights->cache_share);
+    computing *= 1 + collision_slowdown * fmax(0, filled - safe_share);
+    fetching *= 1 + weights->crowded_fetching * crowded;
+    double block = fmax(computing, fetching) + weights->unhidden * fmin(computing, fetching);
+    share_among_threads(plan, (block + waiting) * blocks, cold, sides[SIDE_D].packed_bytes);
+    schedule->cycles += fetching / 4;
+}

@@ -1,0 +1,110 @@
+/* Memory traffic in the background. While one block is worked on, the next one's cache lines are
+ * fetched and the last one's results are written out, a few lines at a time, so that memory and
+ * arithmetic are busy together whatever the strides. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_BACKGROUND_IO_H
+#define BRIM_CONTRACT_CPU_KERNELS_BACKGROUND_IO_H
+
+#include "base/integer.h"
+#include "contract/cpu/loop_nest.h"
+
+#include <string.h>
+
+#if defined(__AVX__)
+#include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
+/* Lines are fetched from several places in turn, which keeps more of them in flight. */
+enum { FETCH_STREAMS = 8, RATE_FRACTION_BITS = 16 };
+
+/* Runs that are fetched side by side: the bytes at 0, `step`, twice that and so on, and `last`. */
+typedef struct fetch_group {
+    int64_t start[FETCH_STREAMS], step, last;
+} fetch_group;
+
+/* Whole cache lines of results. */
+typedef struct line_run {
+    const char *from;
+    char *to, *end;
+} line_run;
+
+typedef struct traffic {
+    int64_t cycles; /* reported so far in this block */
+    const fetch_group *group, *groups_end;
+    bool spares_first_level;
+    int64_t fetch_offset;
+    int64_t fetch_due, fetch_interval; /* in cycles, for a line of each run of a group */
+    line_run run;
+    const line_run *next_run;
+    int64_t write_count, written, write_rate;
+} traffic;
+
+/* Writes a line without reading it first, and without keeping it in the cache. */
+static inline void stream_line(char *to, const char *from) {
+#if defined(__AVX512F__)
+    _mm512_stream_si512((void *)to, _mm512_loadu_si512(from));
+#elif defined(__AVX__)
+    for (int i = 0; i < CACHE_LINE; i += 32)
+        _mm256_stream_si256((void *)(to + i), _mm256_loadu_si256((const void *)(from + i)));
+#elif defined(__SSE2__)
+    for (int i = 0; i < CACHE_LINE; i += 16)
+        _mm_stream_si128((void *)(to + i), _mm_loadu_si128((const void *)(from + i)));
+#else
+    memcpy(to, from, CACHE_LINE);
+#endif
+}
+
+/* Streamed lines are not ordered with other stores until this. */
+static inline void stream_fence(void) {
+#ifdef __SSE2__
+    _mm_sfence();
+#endif
+}
+
+static inline __attribute__((always_inline)) void traffic_write_until(traffic *self, int64_t stop) {
+    int64_t written = self->written;
+    if (written >= stop)
+        return;
+    line_run run = self->run;
+    for (; written < stop; written++, run.from += CACHE_LINE, run.to += CACHE_LINE) {
+        if (run.to == run.end)
+            run = *self->next_run++;
+        stream_line(run.to, run.from);
+    }
+    self->run = run;
+    self->written = written;
+}
+
+static inline __attribute__((always_inline)) void traffic_fetch(traffic *self) {
+    const fetch_group *group = self->group;
+    int64_t offset = min_i64(self->fetch_offset, group->last);
+    if (self->spares_first_level) {
+#pragma GCC unroll 8
+        for (int i = 0; i < FETCH_STREAMS; i++)
+            __builtin_prefetch((const char *)group->start[i] + offset, 0, 2);
+    } else {
+#pragma GCC unroll 8
+        for (int i = 0; i < FETCH_STREAMS; i++)
+            __builtin_prefetch((const char *)group->start[i] + offset, 0, 3);
+    }
+    self->fetch_offset = offset + group->step;
+    self->fetch_due += self->fetch_interval;
+    if (offset == group->last) {
+        self->fetch_offset = 0;
+        if (++self->group == self->groups_end)
+            self->fetch_due = INT64_MAX;
+    }
+}
+
+/* Called before each small piece of work, with a rough figure for its length. */
+static inline __attribute__((always_inline)) void traffic_during(traffic *self, int64_t cycles) {
+    int64_t now = self->cycles += cycles;
+    while (now > self->fetch_due)
+        traffic_fetch(self);
+    if (self->written < self->write_count)
+        traffic_write_until(
+            self, min_i64(now * self->write_rate >> RATE_FRACTION_BITS, self->write_count));
+}
+
+#endif

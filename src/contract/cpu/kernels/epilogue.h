@@ -1,0 +1,62 @@
+/* What turns sums into results: conjugation, alpha and beta.
+ *
+ * Complex numbers stay interleaved. A kernel sums A times B's real part and A times B's imaginary
+ * part apart, in real arithmetic, and joins the two at the end, where conjugation is a sign. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_EPILOGUE_H
+#define BRIM_CONTRACT_CPU_KERNELS_EPILOGUE_H
+
+#include "contract/cpu/kernels/vector.h"
+
+typedef struct factor {
+    vector real_part, imaginary_part; /* the latter negated in the even lanes */
+    bool is_real;
+} factor;
+
+typedef struct scaling {
+    factor alpha, beta;
+    vector by_real_sign, by_imaginary_sign;
+    bool streams;
+} scaling;
+
+SPECIALIZED vector alternating(real even, real odd) {
+    return shuffle(splat(even), splat(odd), lane_numbers() + (lane_numbers() & 1) * LANES);
+}
+
+SPECIALIZED vector parts_swapped(vector x) {
+    return shuffle(x, x, lane_numbers() ^ 1);
+}
+
+SPECIALIZED factor factor_of(brim_scalar value) {
+    return (factor){splat((real)value.real), alternating((real)-value.imag, (real)value.imag),
+                    value.imag == 0};
+}
+
+SPECIALIZED scaling scaling_of(const kernel_operands *operands) {
+    real a_sign = operands->conjugate_a ? -1 : 1, b_sign = operands->conjugate_b ? -1 : 1;
+    return (scaling){factor_of(operands->alpha), factor_of(operands->beta), alternating(1, a_sign),
+                     alternating(-a_sign * b_sign, b_sign), operands->streams};
+}
+
+SPECIALIZED vector scaled(const factor *by, vector x, bool is_complex) {
+    if (!is_complex || by->is_real)
+        return by->real_part * x;
+    return by->real_part * x + by->imaginary_part * parts_swapped(x);
+}
+
+SPECIALIZED vector joined(const scaling *scales, vector by_real, vector by_imaginary) {
+    return scales->by_real_sign * by_real + scales->by_imaginary_sign * parts_swapped(by_imaginary);
+}
+
+/* Writes alpha * sum + beta * C to D. */
+SPECIALIZED void write_result(const scaling *scales, vector sum, const char *c, char *d,
+                              int64_t offset, int lanes, bool is_complex) {
+    vector result = scaled(&scales->alpha, sum, is_complex);
+    if (c)
+        result += scaled(&scales->beta, load_part(c + offset, lanes), is_complex);
+    if (scales->streams)
+        store_streaming(d + offset, result);
+    else
+        store_part(d + offset, result, lanes);
+}
+
+#endif

@@ -1,0 +1,81 @@
+/* Transposes between a dense array of short records, such as points in space, and one long row for
+ * each field. A few vectors in give as many out, where a square transpose would be mostly empty. */
+#ifndef BRIM_CONTRACT_CPU_KERNELS_INTERLEAVE_H
+#define BRIM_CONTRACT_CPU_KERNELS_INTERLEAVE_H
+
+#include "contract/cpu/kernels/vector.h"
+
+#if VECTOR_BYTES > 16
+
+/* Replaces the lanes of `into` whose `source`, counted through all inputs, is in input `number`. */
+SPECIALIZED vector gather_lanes(vector into, vector input, int number, index_vector source) {
+    index_vector wanted = source / LANES == number;
+#if VECTOR_BYTES == 64
+    return (vector)_mm512_mask_permutexvar_ps((__m512)into, _mm512_movepi32_mask((__m512i)wanted),
+                                              (__m512i)source, (__m512)input);
+#else
+    return (vector)_mm256_blendv_ps(
+        (__m256)into, _mm256_permutevar8x32_ps((__m256)input, (__m256i)source), (__m256)wanted);
+#endif
+}
+
+SPECIALIZED void regroup_fields(const char *from, char *to, const regrouping *shape, int fields,
+                                traffic *background) {
+    int unit = shape->unit / REAL_BYTES, side = LANES / unit;
+    int64_t record_step = (int64_t)fields * VECTOR_BYTES, steps = shape->records / side;
+    int64_t from_step = shape->to_rows ? record_step : VECTOR_BYTES;
+    int64_t to_step = shape->to_rows ? VECTOR_BYTES : record_step;
+    int64_t from_spacing = shape->to_rows ? VECTOR_BYTES : shape->row_stride;
+    int64_t to_spacing = shape->to_rows ? shape->row_stride : VECTOR_BYTES;
+    int shift = __builtin_ctz((unsigned)unit);
+    index_vector sources[MOST_FIELDS], place = lane_numbers() >> shift;
+    UNROLLED for (int out = 0; out < fields; out++) {
+        index_vector flat = place + out * side;
+        sources[out] = shape->to_rows ? place * fields + out : flat % fields * side + flat / fields;
+        sources[out] = (sources[out] << shift) + (lane_numbers() & (unit - 1));
+    }
+    traffic local = *background;
+    for (int64_t i = 0; i < steps; i++, from += from_step, to += to_step) {
+        if (i % 4 == 0)
+            traffic_during(&local, (int64_t)4 * fields * (fields + 2));
+        vector inputs[MOST_FIELDS];
+        UNROLLED for (int in = 0; in < fields; in++) {
+            inputs[in] = load(from + in * from_spacing);
+        }
+        UNROLLED for (int out = 0; out < fields; out++) {
+            vector result = splat(0);
+            UNROLLED for (int in = 0; in < fields; in++) {
+                result = gather_lanes(result, inputs[in], in, sources[out]);
+            }
+            store(to + out * to_spacing, result);
+        }
+    }
+    *background = local;
+    for (int64_t record = 0; record < shape->records % side; record++) {
+        for (int64_t field = 0; field < fields; field++) {
+            int64_t in_records = (record * fields + field) * shape->unit;
+            int64_t in_rows = field * shape->row_stride + record * shape->unit;
+            memcpy(to + (shape->to_rows ? in_rows : in_records),
+                   from + (shape->to_rows ? in_records : in_rows), (size_t)shape->unit);
+        }
+    }
+}
+
+static void regroup_kernel(const char *from, char *to, const regrouping *shape,
+                           traffic *background) {
+    if (shape->fields == 2)
+        regroup_fields(from, to, shape, 2, background);
+    else if (shape->fields == 3)
+        regroup_fields(from, to, shape, 3, background);
+    else if (shape->fields == 4)
+        regroup_fields(from, to, shape, 4, background);
+    else
+        regroup_fields(from, to, shape, MOST_FIELDS, background);
+}
+
+#define REGROUP_KERNEL regroup_kernel
+#else
+#define REGROUP_KERNEL NULL
+#endif
+
+#endif

@@ -1,0 +1,60 @@
+/* A box is a nest of loops that moves through up to three arrays at once. */
+#ifndef BRIM_CONTRACT_CPU_LOOP_NEST_H
+#define BRIM_CONTRACT_CPU_LOOP_NEST_H
+
+#include "contract/problem.h"
+
+enum { CACHE_LINE = 64, PAGE = 4096 };
+
+/* The arrays of a kernel's box, and those of a copy's. */
+enum { SIDE_A, SIDE_B, SIDE_D, SIDE_COUNT, SIDE_FROM = 0, SIDE_TO = 1 };
+
+typedef struct axis {
+    int64_t extent;
+    int64_t stride[SIDE_COUNT]; /* in bytes */
+} axis;
+
+/* The first axis is the innermost. It is large: set `count` to 0, and leave the rest. */
+typedef struct box {
+    int count;
+    axis axes[PROBLEM_MAX_MODES];
+} box;
+
+/* Adds an outer axis. It vanishes if its extent is 1, or if it continues the one before. */
+static inline void box_append(box *self, axis next) {
+    if (next.extent == 1)
+        return;
+    if (self->count > 0) {
+        axis *last = &self->axes[self->count - 1];
+        if (next.stride[0] == last->stride[0] * last->extent &&
+            next.stride[1] == last->stride[1] * last->extent &&
+            next.stride[2] == last->stride[2] * last->extent) {
+            last->extent *= next.extent;
+            return;
+        }
+    }
+    self->axes[self->count++] = next;
+}
+
+static inline int64_t box_points(const box *self) {
+    int64_t points = 1;
+    for (int i = 0; i < self->count; i++)
+        points *= self->axes[i].extent;
+    return points;
+}
+
+/* Given the first `count` entries of a table, lists the rest that these outer axes add on one
+ * side. Returns the new count. */
+int64_t box_extend_offsets(const axis *axes, int axis_count, int side, int64_t *table,
+                           int64_t count);
+
+/* Lists every point's offset on one side, and returns how many there are. */
+static inline int64_t box_offsets(const box *self, int side, int64_t *table) {
+    table[0] = 0;
+    return box_extend_offsets(self->axes, self->count, side, table, 1);
+}
+
+/* Steps `index` and `offset`, which start as zeros, to the next point. False after the last. */
+bool box_advance(const box *self, int64_t *index, int64_t offset[SIDE_COUNT]);
+
+#endif

@@ -1,0 +1,335 @@
+/* A box is copied in runs where both sides are contiguous along the same axis, by transposing in
+ * registers where they are contiguous along different ones, and else element by element. */
+#include "contract/cpu/run/copy.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LIST_LIMIT = 256, LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 5, START_CYCLES = 300 };
+
+typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_REGROUPED, COPY_UNITS } copy_method;
+
+/* Sets of axes are masks of their positions in the box. */
+typedef struct copy_route {
+    copy_method method;
+    int64_t run;             /* elements that are contiguous on both sides: they move as a unit */
+    uint64_t rest;           /* the axes outside that run */
+    uint64_t chain[2];       /* for a transpose, the axes that make a run on each side */
+    int64_t chain_length[2]; /* in units */
+    regrouping regrouped;
+    double cycles;
+} copy_route;
+
+/* Lengthens one side's chain by an axis of `route->rest`, if one continues it. */
+static bool grow_chain(const box *shape, copy_route *route, int side, int64_t unit) {
+    int64_t length = route->chain_length[side];
+    if (length > LIST_LIMIT / 2)
+        return false;
+    for (int i = 0; i < shape->count; i++) {
+        uint64_t bit = UINT64_C(1) << i;
+        if (route->rest & bit && shape->axes[i].stride[side] == length * unit) {
+            route->rest &= ~bit;
+            route->chain[side] |= bit;
+            route->chain_length[side] *= shape->axes[i].extent;
+            return true;
+        }
+    }
+    return false;
+}
+
+static copy_route transposed_route(const copy_request *request, copy_route route, double units) {
+    const int64_t unit[2] = {route.run * type_size(request->types.from),
+                             route.run * type_size(request->types.to)};
+    int64_t *length = route.chain_length;
+    route.method = COPY_TRANSPOSED;
+    length[SIDE_FROM] = length[SIDE_TO] = 1;
+    for (bool grew = true; grew;) {
+        int shorter = length[SIDE_FROM] < length[SIDE_TO] ? SIDE_FROM : SIDE_TO;
+        grew = grow_chain(&request->shape, &route, shorter, unit[shorter]) ||
+               grow_chain(&request->shape, &route, !shorter, unit[!shorter]);
+    }
+    int side = request->isa->vector_bytes / (int)max_i64(unit[SIDE_FROM], 4);
+    double squares = (double)(ceil_div(length[SIDE_FROM], side) * ceil_div(length[SIDE_TO], side));
+    double square = side * (side >= 8 && length[SIDE_FROM] <= 4 ? 3.0 : 6.0) + 4;
+    route.cycles = units * (squares * square + 30) / (double)(length[SIDE_FROM] * length[SIDE_TO]);
+    return route;
+}
+
+/* Turns a transpose into a regrouping, if it is one of two axes with short, dense records. */
+static void try_regrouping(const copy_request *request, copy_route *route, double units) {
+    if (!request->isa->moves->regroup || __builtin_popcountll(route->chain[SIDE_FROM]) != 1 ||
+        __builtin_popcountll(route->chain[SIDE_TO]) != 1)
+        return;
+    int dense = route->chain_length[SIDE_FROM] < route->chain_length[SIDE_TO] ? SIDE_FROM : SIDE_TO;
+    const axis *fields = &request->shape.axes[__builtin_ctzll(route->chain[dense])];
+    const axis *records = &request->shape.axes[__builtin_ctzll(route->chain[!dense])];
+    int unit = (int)fields->stride[dense], side = request->isa->vector_bytes / unit;
+    if (fields->extent > MOST_FIELDS || records->stride[dense] != fields->extent * unit ||
+        unit < 4 || conversion_changes(&request->types))
+        return;
+    double count = (double)fields->extent, length = (double)records->extent;
+    double cycles =
+        units * ((count + 2) / side + (40 + 5 * count * fmod(length, side)) / (count * length));
+    if (cycles < route->cycles) {
+        route->method = COPY_REGROUPED;
+        route->cycles = cycles;
+        route->regrouped = (regrouping){records->extent, fields->stride[!dense],
+                                        (int)fields->extent, unit, dense == SIDE_FROM};
+        route->chain[SIDE_FROM] = route->chain[SIDE_TO] = 0;
+    }
+}
+
+static copy_route choose_route(const copy_request *request) {
+    const box *shape = &request->shape;
+    int from_size = type_size(request->types.from), to_size = type_size(request->types.to);
+    bool converts = conversion_changes(&request->types);
+    bool in_lanes = conversion_is_in_lanes(&request->types);
+    copy_route route = {.method = COPY_UNITS, .run = 1, .rest = (UINT64_C(1) << shape->count) - 1};
+    if (shape->count > 0 && shape->axes[0].stride[SIDE_FROM] == from_size &&
+        shape->axes[0].stride[SIDE_TO] == to_size &&
+        (in_lanes || shape->axes[0].extent >= SHORTEST_CONVERTED_RUN)) {
+        route.run = shape->axes[0].extent;
+        route.rest--;
+    }
+    int64_t unit = route.run * from_size;
+    double units = (double)box_points(shape) / (double)route.run;
+    if (converts ? route.run > 1 : unit > LARGEST_UNIT || unit & (unit - 1)) {
+        int64_t vectors = ceil_div(route.run * max_i64(max_i64(from_size, to_size), 4),
+                                   request->isa->vector_bytes);
+        route.method = COPY_RUNS;
+        route.cycles = units * ((!in_lanes ? 30 : vectors > 1 ? 4 : 0) + 3 * (double)vectors);
+        return route;
+    }
+    route.cycles = units * (converts ? 4 : 1.8);
+    if (!in_lanes || unit >= request->isa->vector_bytes)
+        return route;
+    copy_route transposed = transposed_route(request, route, units);
+    try_regrouping(request, &transposed, units);
+    return transposed.cycles < route.cycles ? transposed : route;
+}
+
+/* Two steps may pay if one would go element by element. */
+static bool may_split(const copy_request *request, const copy_route *route) {
+    return request->types.from != request->types.to && request->converted_side != ONE_STEP &&
+           (!conversion_is_in_lanes(&request->types) || route->method == COPY_UNITS ||
+            route->run == 2);
+}
+
+static void sort_axes(box *shape, int side) {
+    for (int i = 1; i < shape->count; i++) {
+        axis next = shape->axes[i];
+        int at = i;
+        for (; at > 0 && abs_i64(shape->axes[at - 1].stride[side]) > abs_i64(next.stride[side]);
+             at--)
+            shape->axes[at] = shape->axes[at - 1];
+        shape->axes[at] = next;
+    }
+}
+
+/* Parts the conversion from the change of layout. */
+static void split_request(const copy_request *request, copy_request steps[2]) {
+    int own = request->converted_side;
+    brim_type middle = own == SIDE_FROM ? request->types.to : request->types.from;
+    box all;
+    all.count = request->shape.count;
+    memcpy(all.axes, request->shape.axes, (size_t)all.count * sizeof *all.axes);
+    sort_axes(&all, own);
+    /* The third side is the array in the middle. */
+    int64_t bytes = type_size(middle);
+    for (int i = 0; i < all.count; i++) {
+        all.axes[i].stride[2] = bytes;
+        bytes *= all.axes[i].extent;
+    }
+    for (int i = 0; i < 2; i++) {
+        copy_request *step = &steps[i];
+        int from = i == 0 ? SIDE_FROM : 2, to = i == 0 ? 2 : SIDE_TO;
+        step->isa = request->isa;
+        step->types.from = i == 0 ? request->types.from : middle;
+        step->types.to = i == 0 ? middle : request->types.to;
+        step->types.conjugate = request->types.conjugate && i == own;
+        step->shape.count = 0;
+        sort_axes(&all, to);
+        for (const axis *next = all.axes; next < all.axes + all.count; next++)
+            box_append(&step->shape, (axis){next->extent, {next->stride[from], next->stride[to]}});
+    }
+}
+
+/* Returns how many steps the copy takes. If it is two, they are described in `steps`. */
+static int choose_steps(const copy_request *request, copy_request steps[2], copy_route routes[2]) {
+    copy_route direct = routes[0] = choose_route(request);
+    if (!may_split(request, &direct))
+        return 1;
+    split_request(request, steps);
+    for (int i = 0; i < 2; i++)
+        routes[i] = choose_route(&steps[i]);
+    if (START_CYCLES + routes[0].cycles + routes[1].cycles < direct.cycles)
+        return 2;
+    routes[0] = direct;
+    return 1;
+}
+
+double copy_cycles(const copy_request *request, const blocking_weights *weights) {
+    copy_request steps[2];
+    copy_route routes[2];
+    double cycles = 0;
+    for (int i = choose_steps(request, steps, routes) - 1; i >= 0; i--) {
+        double factor = routes[i].method == COPY_RUNS    ? weights->copy_by_runs
+                        : routes[i].method == COPY_UNITS ? weights->copy_by_units
+                                                         : weights->copy_by_transposes;
+        cycles += weights->copy_start + factor * routes[i].cycles;
+    }
+    return cycles;
+}
+
+/* The offsets of some axes' points. The last axis may be listed in part: the list then serves
+ * again and again, `step` further on each time, until `total` points are done. */
+typedef struct repeating_list {
+    int64_t count, total;
+    int64_t step[2];
+    int64_t offset[2][LIST_LIMIT];
+} repeating_list;
+
+static void start_list(repeating_list *list) {
+    list->count = list->total = 1;
+    for (int side = SIDE_FROM; side <= SIDE_TO; side++)
+        list->step[side] = list->offset[side][0] = 0;
+}
+
+/* False if the list is full. */
+static bool list_axis(repeating_list *list, axis next) {
+    if (list->count < list->total || list->count > LIST_LIMIT / 2)
+        return false;
+    int64_t room = LIST_LIMIT / list->count;
+    list->total *= next.extent;
+    if (next.extent > room)
+        next.extent = room > 16 ? room / 16 * 16 : room;
+    for (int side = SIDE_FROM; side <= SIDE_TO; side++) {
+        box_extend_offsets(&next, 1, side, list->offset[side], list->count);
+        list->step[side] = next.extent * next.stride[side];
+    }
+    list->count *= next.extent;
+    return true;
+}
+
+static move_list list_round(const repeating_list *list, int64_t round) {
+    return (move_list){min_i64(list->count, list->total - round * list->count),
+                       list->offset[SIDE_FROM], list->offset[SIDE_TO]};
+}
+
+static void list_chain(repeating_list *list, const box *shape, uint64_t chain, int side) {
+    while (chain) {
+        int first = __builtin_ctzll(chain);
+        for (int i = first + 1; i < shape->count; i++)
+            if (chain >> i & 1 && shape->axes[i].stride[side] < shape->axes[first].stride[side])
+                first = i;
+        list_axis(list, shape->axes[first]);
+        chain &= ~(UINT64_C(1) << first);
+    }
+}
+
+static inline void move_sized(const char *from, char *to, move_list list, size_t size) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < list.count; i++)
+        memcpy(to + list.to[i], from + list.from[i], size);
+}
+
+static void move_units(const char *from, char *to, move_list list, int64_t unit) {
+    if (unit == 2)
+        move_sized(from, to, list, 2);
+    else if (unit == 4)
+        move_sized(from, to, list, 4);
+    else if (unit == 8)
+        move_sized(from, to, list, 8);
+    else
+        move_sized(from, to, list, LARGEST_UNIT);
+}
+
+/* Gathers the elements, converts them side by side, and scatters them. */
+static void convert_units(const copy_request *request, const char *from, char *to, move_list list,
+                          traffic *background) {
+    _Alignas(CACHE_LINE) char before[LIST_LIMIT * LARGEST_UNIT], after[LIST_LIMIT * LARGEST_UNIT];
+    int64_t dense[LIST_LIMIT];
+    int from_size = type_size(request->types.from), to_size = type_size(request->types.to);
+    for (int64_t i = 0; i < list.count; i++)
+        dense[i] = i * from_size;
+    move_units(from, before, (move_list){list.count, list.from, dense}, from_size);
+    request->isa->moves->copy_runs(before, after, (move_list){1, dense, dense}, list.count,
+                                   &request->types, background);
+    for (int64_t i = 0; i < list.count; i++)
+        dense[i] = i * to_size;
+    move_units(after, to, (move_list){list.count, dense, list.to}, to_size);
+}
+
+static void move_round(const copy_request *request, const copy_route *route, const char *from,
+                       char *to, move_list list, const repeating_list *columns,
+                       traffic *background) {
+    const move_kernels *moves = request->isa->moves;
+    int64_t unit = route->run * type_size(request->types.from);
+    if (route->method == COPY_TRANSPOSED) {
+        for (int64_t round = 0; round * columns->count < columns->total; round++)
+            moves->transpose(from + round * columns->step[SIDE_FROM],
+                             to + round * columns->step[SIDE_TO], list, list_round(columns, round),
+                             (int)unit, &request->types, background);
+    } else if (route->method == COPY_REGROUPED) {
+        for (int64_t i = 0; i < list.count; i++)
+            moves->regroup(from + list.from[i], to + list.to[i], &route->regrouped, background);
+    } else if (route->method == COPY_RUNS) {
+        moves->copy_runs(from, to, list, route->run, &request->types, background);
+    } else if (conversion_changes(&request->types)) {
+        traffic_during(background, list.count * 3);
+        convert_units(request, from, to, list, background);
+    } else {
+        for (int64_t done = 0; done < list.count; done += 64) {
+            move_list piece = {min_i64(list.count - done, 64), list.from + done, list.to + done};
+            traffic_during(background, piece.count * 2);
+            move_units(from, to, piece, unit);
+        }
+    }
+}
+
+static void copy_in_one_step(const copy_request *request, copy_route route, const char *from,
+                             char *to, traffic *background) {
+    const box *shape = &request->shape;
+    repeating_list list, columns;
+    start_list(&list);
+    start_list(&columns);
+    list_chain(&list, shape, route.chain[SIDE_TO], SIDE_TO);
+    list_chain(&columns, shape, route.chain[SIDE_FROM], SIDE_FROM);
+
+    /* Axes that stay within a cache line on either side go innermost, to use each line at once. */
+    box outer;
+    int64_t index[PROBLEM_MAX_MODES];
+    outer.count = 0;
+    for (int wide = 0; wide <= 1; wide++) {
+        for (int i = 0; i < shape->count; i++) {
+            axis next = shape->axes[i];
+            int64_t least = min_i64(abs_i64(next.stride[SIDE_FROM]), next.stride[SIDE_TO]);
+            if (!(route.rest >> i & 1) || (least >= CACHE_LINE) != wide)
+                continue;
+            if (route.method == COPY_TRANSPOSED || !list_axis(&list, next)) {
+                index[outer.count] = 0;
+                box_append(&outer, next);
+            }
+        }
+    }
+
+    int64_t offset[SIDE_COUNT] = {0};
+    do {
+        for (int64_t round = 0; round * list.count < list.total; round++)
+            move_round(request, &route, from + offset[SIDE_FROM] + round * list.step[SIDE_FROM],
+                       to + offset[SIDE_TO] + round * list.step[SIDE_TO], list_round(&list, round),
+                       &columns, background);
+    } while (box_advance(&outer, index, offset));
+}
+
+void copy_box(const copy_request *request, const char *from, char *to, char *spare,
+              traffic *background) {
+    copy_request steps[2];
+    copy_route routes[2];
+    if (choose_steps(request, steps, routes) == 1) {
+        copy_in_one_step(request, routes[0], from, to, background);
+    } else {
+        copy_in_one_step(&steps[0], routes[0], from, spare, background);
+        copy_in_one_step(&steps[1], routes[1], spare, to, background);
+    }
+}

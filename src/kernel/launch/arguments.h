@@ -1,0 +1,29 @@
+/* A launch's arguments: their types, the check against a kernel's parameters, and their packing. */
+#ifndef BRIM_KERNEL_LAUNCH_ARGUMENTS_H
+#define BRIM_KERNEL_LAUNCH_ARGUMENTS_H
+
+#include "kernel/function.h"
+#include "kernel/launch/pointer_check.h"
+#include "kernel/source/declaration.h"
+
+typedef struct argument_list {
+    const char *title;           /* the kernel's, for messages */
+    const declaration *declared; /* likewise */
+    const brim_arg *args;
+    int count;
+    kernel_parameter types[KERNEL_MAX_PARAMETERS];
+    void *addresses[KERNEL_MAX_PARAMETERS]; /* as cuLaunchKernel takes them */
+    int64_t
+        views[KERNEL_MAX_PARAMETER_BYTES / sizeof(int64_t)]; /* what tensors' addresses are in */
+} argument_list;
+
+/* Checks each argument by itself, and fills the rest of a list whose first four fields are set. */
+brim_status arguments_read(argument_list *list);
+
+/* Checks the count, the types and the pointers' alignment. */
+brim_status arguments_match(const argument_list *list, const kernel_function *function);
+
+/* Refuses a pointer to ordinary host memory, which would cost the whole context if it were used. */
+brim_status arguments_check_reach(const argument_list *list, brim_device *device, reach_memo *memo);
+
+#endif

@@ -1,0 +1,28 @@
+/* Launches with buffers: each is acquired, and stands in the arguments as a pointer. */
+#ifndef BRIM_KERNEL_LAUNCH_BUFFER_ARGUMENTS_H
+#define BRIM_KERNEL_LAUNCH_BUFFER_ARGUMENTS_H
+
+#include "kernel/source/declaration.h"
+
+#include <brim/kernel.h>
+
+typedef struct buffer_launch {
+    const char *title;           /* the kernel's, for messages */
+    const declaration *declared; /* likewise */
+    const brim_arg *args;
+    int count;
+    brim_stream *stream;
+    bool runs_nothing;
+    brim_status (*launch)(const void *data, const brim_arg *args, int count);
+    const void *data;
+} buffer_launch;
+
+/* False too for a list that is malformed as a whole. */
+bool arguments_have_buffers(const brim_arg *args, int count);
+
+brim_status arguments_with_buffers(const buffer_launch *call);
+
+/* A pointer to a copy of host data, through the constant cache. It is read at each launch. */
+brim_arg argument_constant(brim_arg_type element, const void *values, size_t bytes);
+
+#endif
