@@ -48,7 +48,7 @@ static brim_status evict(buffer_copy *copy) {
     buffer_record *buffer = copy->buffer;
     brim_status status = copy_is_spare(copy) ? BRIM_OK : write_back(copy);
     if (status == BRIM_OK) {
-        copy->site->device->traffic[TRAFFIC_EVICTIONS]++;
+        copy->site->device->counters[COUNTER_EVICTIONS]++;
         status = copy_drop(copy, true);
     } else {
         /* It must not stand in the way of others that can go. */

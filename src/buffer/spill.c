@@ -122,7 +122,7 @@ static brim_status move_bytes(const buffer_copy *copy, bool writing) {
                         file->directory, moved ? strerror(errno) : "the file ends early",
                         writing ? "; it stays in memory" : "");
     }
-    buffer->host->device->traffic[writing ? TRAFFIC_SPILLED : TRAFFIC_RESTORED] += buffer->bytes;
+    buffer->host->device->counters[writing ? COUNTER_SPILLED : COUNTER_RESTORED] += buffer->bytes;
     return BRIM_OK;
 }
 

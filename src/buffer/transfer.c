@@ -18,12 +18,12 @@ static brim_status queue_from_peer(const buffer_copy *to, const buffer_copy *fro
 static brim_status transfer(buffer_copy *to, buffer_copy *from) {
     size_t bytes = to->buffer->bytes;
     bool to_gpu = device_is_gpu(to->site->device), from_gpu = device_is_gpu(from->site->device);
-    buffer_site *carrier = to_gpu ? to->site : from->site;
-    brim_stream *stream = to_gpu ? carrier->inbound : carrier->outbound;
+    buffer_site *stream_owner = to_gpu ? to->site : from->site;
+    brim_stream *stream = to_gpu ? stream_owner->inbound : stream_owner->outbound;
     TRY(order_before(from, stream, false));
     TRY(order_before(to, stream, true));
     timing_span *span;
-    TRY(timing_begin(stream ? stream : &carrier->device->default_stream, &span));
+    TRY(timing_begin(stream ? stream : &stream_owner->device->default_stream, &span));
     brim_status status = BRIM_OK;
     if (!stream)
         memmove(to->pointer, from->pointer, bytes);

@@ -60,11 +60,11 @@ brim_status device_restore_capture(brim_device *device, int mode, brim_status st
 }
 
 void device_count_copy(brim_device *to, brim_device *from, size_t bytes) {
-    device_traffic route = to == from            ? TRAFFIC_WITHIN
-                           : !device_is_gpu(to)  ? TRAFFIC_DOWNLOADED
-                           : device_is_gpu(from) ? TRAFFIC_FROM_PEERS
-                                                 : TRAFFIC_UPLOADED;
-    (device_is_gpu(to) ? to : from)->traffic[route] += bytes;
+    device_counter route = to == from            ? COUNTER_WITHIN
+                           : !device_is_gpu(to)  ? COUNTER_DOWNLOADED
+                           : device_is_gpu(from) ? COUNTER_FROM_PEERS
+                                                 : COUNTER_UPLOADED;
+    (device_is_gpu(to) ? to : from)->counters[route] += bytes;
 }
 
 brim_status device_compiler(brim_device *device, const cuda_compiler **compiler) {

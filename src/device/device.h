@@ -37,16 +37,16 @@ typedef struct device_properties {
 } device_properties;
 
 /* Bytes on each route, and a count of evictions. */
-typedef enum device_traffic {
-    TRAFFIC_UPLOADED,
-    TRAFFIC_DOWNLOADED,
-    TRAFFIC_FROM_PEERS,
-    TRAFFIC_WITHIN,
-    TRAFFIC_SPILLED,
-    TRAFFIC_RESTORED,
-    TRAFFIC_EVICTIONS,
-    TRAFFIC_COUNT
-} device_traffic;
+typedef enum device_counter {
+    COUNTER_UPLOADED,
+    COUNTER_DOWNLOADED,
+    COUNTER_FROM_PEERS,
+    COUNTER_WITHIN,
+    COUNTER_SPILLED,
+    COUNTER_RESTORED,
+    COUNTER_EVICTIONS,
+    COUNTER_COUNT
+} device_counter;
 
 struct brim_device {
     char name[16];
@@ -60,7 +60,7 @@ struct brim_device {
     device_properties properties;
     brim_stream default_stream;
     brim_device *next_in_set;
-    _Atomic uint64_t traffic[TRAFFIC_COUNT];
+    _Atomic uint64_t counters[COUNTER_COUNT];
 
     /* What higher layers keep for each device. The runtime attaches and detaches them. */
     struct brim_pool *pool, *pinned_pool;

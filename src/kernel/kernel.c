@@ -23,7 +23,7 @@ struct brim_kernel {
     kernel_function *declared;   /* NULL for a generic kernel */
     _Atomic(variant *) variants; /* only grows, so a launch reads it with no lock */
     pthread_mutex_t lock;        /* held while specialising */
-    reach_memo reachable;
+    device_ranges accessible;
     kernel_source source;
 };
 
@@ -192,7 +192,7 @@ static brim_status queue(brim_kernel *kernel, kernel_function *function,
     brim_launch_config sized;
     if (!config)
         TRY(launch_config_for_all(function, n, &sized));
-    TRY(arguments_check_reach(list, kernel->device, &kernel->reachable));
+    TRY(arguments_check_pointers(list, kernel->device, &kernel->accessible));
     timing_span *span;
     TRY(timing_begin(stream, &span));
     brim_status status =

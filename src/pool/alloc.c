@@ -50,9 +50,9 @@ static brim_status refuse_pointer(const brim_pool *pool, const void *pointer) {
                     pointer, (size_t)(address - block->pointer), (void *)block->pointer);
     for (const pool_segment *segment = pool->segments; segment; segment = segment->next)
         ours |= address - segment->address < segment->size;
-    for (size_t bucket = 0; bucket < VIEW_BUCKETS; bucket++)
-        for (const pool_view *view = pool->views[bucket]; view; view = view->next)
-            ours |= address - view->address < view->size;
+    for (size_t bucket = 0; bucket < ALIAS_BUCKETS; bucket++)
+        for (const pool_alias *alias = pool->aliases[bucket]; alias; alias = alias->next)
+            ours |= address - alias->address < alias->size;
     return fail(BRIM_ERROR_ARGUMENT, "%p is not a live block of the pool of %s%s: %s", pointer,
                 POOL_NAME(pool), ours ? "it was freed already" : "it came from elsewhere");
 }
@@ -79,13 +79,14 @@ static brim_status ask_about_capture(pool_call *call) {
     return previous == device->context ? status : device_leave(device, previous, status);
 }
 
-static brim_status find_lane(pool_call *call) {
+static brim_status find_cache(pool_call *call) {
     brim_pool *pool = call->pool;
-    if (pool->lane_count > pool->lanes_before_sweep && !pool->device->fatal_error) {
+    if (pool->cache_count > pool->caches_before_sweep && !pool->device->fatal_error) {
         TRY(call_enter(call));
-        TRY(call_leave(call, call_explain(call, lanes_collect(call))));
+        TRY(call_leave(call, call_set_message(call, stream_caches_collect(call))));
     }
-    return call->capturing ? lane_of_capture(call) : lane_of_stream(call, &call->lane);
+    return call->capturing ? stream_cache_of_capture(call)
+                           : stream_cache_of_stream(call, &call->cache);
 }
 
 static inline brim_status read_call(brim_pool *pool, brim_stream *stream, pool_call *call) {
@@ -97,7 +98,8 @@ static inline brim_status read_call(brim_pool *pool, brim_stream *stream, pool_c
                     "the pool of %s%s was given a stream of %s%s; it needs one of its own device",
                     POOL_NAME(pool), stream->device->name,
                     stream->device->set == device->set ? "" : " in another context");
-    *call = (pool_call){.pool = pool, .stream = stream, .lane = &pool->idle, .home = &pool->idle};
+    *call =
+        (pool_call){.pool = pool, .stream = stream, .cache = &pool->idle, .target = &pool->idle};
     return BRIM_OK;
 }
 
@@ -111,13 +113,13 @@ static inline brim_status begin(pool_call *call) {
     pthread_mutex_lock(&pool->lock);
     if (!ordered)
         return BRIM_OK;
-    pool_lane *last = pool->lanes;
+    stream_cache *last = pool->caches;
     if (last && last->id == stream->id && last->handle == stream->handle && !last->graph &&
         !call->capturing && !stream->borrowed) {
-        call->lane = last;
+        call->cache = last;
         return BRIM_OK;
     }
-    brim_status status = find_lane(call);
+    brim_status status = find_cache(call);
     if (status != BRIM_OK)
         pool_unlock(pool);
     return status;
@@ -126,8 +128,8 @@ static inline brim_status begin(pool_call *call) {
 static inline pool_block *take_cached(const pool_call *call) {
     brim_pool *pool = call->pool;
     /* The host may write pinned memory at once, so stream order does not make that safe. */
-    bool in_order = pool->source >= SOURCE_DEVICE && call->lane->id != STREAM_ID_UNKNOWN;
-    pool_block *fit = in_order ? heap_find(call->lane, call->size, false) : NULL;
+    bool in_order = pool->source >= SOURCE_DEVICE && call->cache->id != STREAM_ID_UNKNOWN;
+    pool_block *fit = in_order ? heap_find(call->cache, call->size, false) : NULL;
     if (!fit)
         fit = heap_find(&pool->idle, call->size, false);
     if (!fit || (pool->source != SOURCE_MAPPED && !segments_suit(fit, call->size)))
@@ -138,34 +140,35 @@ static inline pool_block *take_cached(const pool_call *call) {
 static brim_status take_searched(pool_call *call, size_t bytes, pool_block **block) {
     /* A graph may be launched on any stream too, so both get only memory that is idle. */
     if (call->pool->source >= SOURCE_DEVICE && call->stream->handle && !call->capturing)
-        call->home = call->lane;
-    call->lane->references++;
+        call->target = call->cache;
+    call->cache->references++;
     call->pool->call_references++;
     brim_status status = search(call, bytes, block);
     call->pool->call_references--;
-    call->lane->references--;
+    call->cache->references--;
     return status;
 }
 
 static inline brim_status allocate(pool_call *call, size_t bytes, void **pointer) {
     brim_pool *pool = call->pool;
     if (!pool->spares)
-        TRY(heap_stock(pool, 16));
+        TRY(heap_reserve_records(pool, 16));
     pool_block *block = take_cached(call);
     if (!block) {
         pool_block *found;
         TRY(take_searched(call, bytes, &found));
         block = found;
     }
-    block->born_in = call->lane->graph ? call->lane : NULL;
-    if (block->born_in && block_add_use(block, call->lane) != BRIM_OK) {
-        block_release(pool, block, call->lane, lane_now(call->lane));
+    block->graph_cache = call->cache->graph ? call->cache : NULL;
+    if (block->graph_cache && block_add_use(block, call->cache) != BRIM_OK) {
+        block_release(pool, block, call->cache, stream_cache_now(call->cache));
         return BRIM_ERROR_OUT_OF_MEMORY;
     }
-    const pool_view *view = block->view;
-    block->pointer = view ? view->address + (block->address - view->runs[0].start) : block->address;
+    const pool_alias *alias = block->alias;
+    block->pointer =
+        alias ? alias->address + (block->address - alias->runs[0].start) : block->address;
     block->requested = bytes;
-    block->stream_id = call->lane->id;
+    block->stream_id = call->cache->id;
     block->deferred = false;
 
     brim_pool_statistics *counts = &pool->counts;
@@ -205,34 +208,34 @@ brim_status brim_alloc(brim_pool *pool, size_t bytes, brim_stream *stream, void 
 
 /* A borrowed stream can be fenced only during a call of its own. */
 static brim_status fence_borrowed(pool_call *call) {
-    pool_lane *lane = call->lane;
+    stream_cache *cache = call->cache;
     if (call->capturing || call->pool->device->fatal_error ||
-        !(lane->eager_fences || lane->fence_wanted))
+        !(cache->eager_fences || cache->fence_wanted))
         return BRIM_OK;
-    lane->eager_fences -= lane->eager_fences > 0;
+    cache->eager_fences -= cache->eager_fences > 0;
     TRY(call_enter(call));
-    return call_leave(call, call_explain(call, lane_fence(call, lane)));
+    return call_leave(call, call_set_message(call, stream_cache_fence(call, cache)));
 }
 
 /* Notes every lane that a block being freed must wait for. *alone is cleared unless the call's is
  * the only one, and may reuse it. */
 static brim_status mark_uses(pool_call *call, pool_block *block, bool *alone) {
     /* A graph may not reuse what it did not allocate: every launch reads that anew. */
-    if (call->lane->graph && block->born_in != call->lane) {
-        pool_lane *before_capture;
-        TRY(lane_of_stream(call, &before_capture));
+    if (call->cache->graph && block->graph_cache != call->cache) {
+        stream_cache *before_capture;
+        TRY(stream_cache_of_stream(call, &before_capture));
         TRY(block_add_use(block, before_capture));
     }
     /* Another library frees a graph's output on the captured stream, whichever one read it. */
-    if (block->born_in && !call->lane->graph && call->stream->borrowed) {
-        pool_lane *unknown;
-        TRY(lane_of_id(call->pool, STREAM_ID_UNKNOWN, &unknown));
+    if (block->graph_cache && !call->cache->graph && call->stream->borrowed) {
+        stream_cache *unknown;
+        TRY(stream_cache_of_id(call->pool, STREAM_ID_UNKNOWN, &unknown));
         TRY(block_add_use(block, unknown));
     }
-    TRY(block_add_use(block, call->lane));
+    TRY(block_add_use(block, call->cache));
     for (pool_mark *use = block->uses; use; use = use->next) {
-        use->epoch = lane_now(use->lane);
-        *alone &= use->lane == call->lane;
+        use->epoch = stream_cache_now(use->cache);
+        *alone &= use->cache == call->cache;
     }
     return BRIM_OK;
 }
@@ -249,49 +252,49 @@ static inline void end_life(brim_pool *pool, pool_block **link) {
         record_block(pool, ACTION_FREE_REQUESTED, block);
 }
 
-static void defer(brim_pool *pool, pool_block *block, uint64_t rescue) {
+static void defer(brim_pool *pool, pool_block *block, uint64_t needed_sync) {
     block->deferred = true;
-    block->rescue = rescue;
+    block->needed_sync = needed_sync;
     block->next = pool->deferred;
     pool->deferred = block;
 }
 
 /* Frees a block without knowing its stream's order, which needs neither the driver nor memory. */
-static brim_status strand(brim_pool *pool, void *pointer) {
+static brim_status defer_until_sync(brim_pool *pool, void *pointer) {
     pool_block **link;
     TRY(live_find(pool, pointer, &link));
     pool_block *block = *link;
     for (pool_mark *use = block->uses; use; use = use->next)
-        use->epoch = lane_now(use->lane);
+        use->epoch = stream_cache_now(use->cache);
     end_life(pool, link);
-    defer(pool, block, pool->rescues_begun + 1);
+    defer(pool, block, pool->syncs_begun + 1);
     return BRIM_OK;
 }
 
 static inline brim_status deallocate(pool_call *call, void *pointer) {
     brim_pool *pool = call->pool;
-    pool_lane *lane = call->lane;
+    stream_cache *cache = call->cache;
     pool_block **link;
     TRY(live_find(pool, pointer, &link));
     pool_block *block = *link;
     bool alone = true;
-    if (block->uses || lane->graph)
+    if (block->uses || cache->graph)
         TRY(mark_uses(call, block, &alone));
-    uint64_t epoch = lane_now(lane);
-    if (!lane->handle && lane != &pool->idle)
+    uint64_t epoch = stream_cache_now(cache);
+    if (!cache->handle && cache != &pool->idle)
         TRY(fence_borrowed(call));
 
     pool_segment *segment = block->segment;
     end_life(pool, link);
     if (!alone) {
         defer(pool, block, 0);
-    } else if (block->uses || block->view || pool->recording) {
-        block_release(pool, block, lane, epoch);
+    } else if (block->uses || block->alias || pool->recording) {
+        block_release(pool, block, cache, epoch);
     } else {
-        heap_give(pool, block, lane, epoch);
+        heap_give(pool, block, cache, epoch);
     }
     if (pool->source == SOURCE_HOST && pool->idle.cached > HOST_IDLE_LIMIT)
-        segments_shed(pool, segment);
+        segments_trim_host(pool, segment);
     return BRIM_OK;
 }
 
@@ -307,9 +310,9 @@ brim_status brim_free(brim_pool *pool, void *pointer, brim_stream *stream) {
         pthread_mutex_lock(&pool->lock);
     /* Callers take a lack of memory to mean that their work was not done, and would repeat it. */
     if (status == BRIM_ERROR_OUT_OF_MEMORY)
-        status = strand(pool, pointer);
+        status = defer_until_sync(pool, pointer);
     else if (status != BRIM_OK && status != BRIM_ERROR_ARGUMENT)
-        CLEAN_UP(status, strand(pool, pointer));
+        CLEAN_UP(status, defer_until_sync(pool, pointer));
     pthread_mutex_unlock(&pool->lock);
     return status;
 }
@@ -320,9 +323,9 @@ static brim_status declare_use(pool_call *call, void *pointer) {
     if (call->pool->source == SOURCE_HOST)
         return BRIM_OK;
     /* A stream that never frees has no other chance to fence its earlier uses. */
-    if (!call->lane->handle)
+    if (!call->cache->handle)
         TRY(fence_borrowed(call));
-    return block_add_use(*link, call->lane);
+    return block_add_use(*link, call->cache);
 }
 
 brim_status brim_pool_use_on(brim_pool *pool, void *pointer, brim_stream *stream) {

@@ -5,32 +5,32 @@
 #include "pool/state.h"
 
 /* Makes sure of `count` spare block records, so that what follows cannot fail. */
-brim_status heap_stock(brim_pool *pool, size_t count);
+brim_status heap_reserve_records(brim_pool *pool, size_t count);
 
 /* Adds a segment as one free block of `lane`. Takes a spare. */
-pool_block *heap_add_segment(brim_pool *pool, pool_segment *segment, pool_lane *lane);
+pool_block *heap_add_segment(brim_pool *pool, pool_segment *segment, stream_cache *cache);
 
 /* Forgets a segment and frees its records. Any block of it that is free must be in a valid lane. */
 void heap_remove_segment(brim_pool *pool, pool_segment *segment);
 
 /* The best fit among the first few blocks of a bin. A thorough search misses no fit. */
-pool_block *heap_find(const pool_lane *lane, size_t size, bool thorough);
+pool_block *heap_find(const stream_cache *cache, size_t size, bool thorough);
 
 /* Walks a lane's blocks by falling bin. NULL gives the first. */
-pool_block *heap_next(const pool_lane *lane, const pool_block *block);
+pool_block *heap_next(const stream_cache *cache, const pool_block *block);
 
 /* Cuts a range out of a free block, and returns it as a block that is not free. Takes a spare for
  * each side that is left over. */
 pool_block *heap_take(brim_pool *pool, pool_block *block, uintptr_t address, size_t size);
 
 /* Makes a block free, merged with its neighbours of the same lane, and returns the result. */
-pool_block *heap_give(brim_pool *pool, pool_block *block, pool_lane *lane, uint64_t epoch);
+pool_block *heap_give(brim_pool *pool, pool_block *block, stream_cache *cache, uint64_t epoch);
 
 /* Moves a free block to another lane. */
-pool_block *heap_move(brim_pool *pool, pool_block *block, pool_lane *lane, uint64_t epoch);
+pool_block *heap_move(brim_pool *pool, pool_block *block, stream_cache *cache, uint64_t epoch);
 
 /* Moves the blocks of `from` whose epoch is `through` or earlier. */
-void heap_move_all(brim_pool *pool, pool_lane *from, uint64_t through, pool_lane *to,
+void heap_move_all(brim_pool *pool, stream_cache *from, uint64_t through, stream_cache *to,
                    uint64_t epoch);
 
 static inline unsigned heap_bin(size_t size) {

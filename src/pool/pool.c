@@ -17,7 +17,7 @@ brim_status call_check(pool_call *call, CUresult result, const char *function) {
     return BRIM_ERROR_OUT_OF_MEMORY;
 }
 
-brim_status call_explain(pool_call *call, brim_status status) {
+brim_status call_set_message(pool_call *call, brim_status status) {
     if (status != BRIM_ERROR_OUT_OF_MEMORY || !call->refused)
         return status;
     return device_driver_error(call->pool->device, CUDA_ERROR_OUT_OF_MEMORY,
@@ -156,21 +156,21 @@ static brim_status pool_destroy(brim_pool *pool) {
         release_list(pool, pool->live[chain]);
 
     pool_call call = {.pool = pool};
-    brim_status status = views_destroy(&call);
+    brim_status status = aliases_destroy(&call);
     while (pool->segments)
         CLEAN_UP(status, pool->source == SOURCE_MAPPED ? pages_destroy(&call, pool->segments)
                                                        : segments_destroy(&call, pool->segments));
-    while (pool->lanes)
-        CLEAN_UP(status, lane_destroy_first(&call));
-    status = call_explain(&call, status);
+    while (pool->caches)
+        CLEAN_UP(status, stream_cache_destroy_first(&call));
+    status = call_set_message(&call, status);
     for (pool_block *block = pool->spares, *next; block; block = next) {
         next = block->next;
         free(block);
     }
     pthread_cond_destroy(&pool->call_returned);
     pthread_mutex_destroy(&pool->lock);
-    free(pool->plan);
-    free(pool->plan_blocks);
+    free(pool->stitch_runs);
+    free(pool->stitch_blocks);
     free(pool->live);
     free(pool);
     return status;
@@ -214,14 +214,14 @@ brim_pool *brim_device_pinned_pool(brim_device *device) {
 static brim_status trim(brim_pool *pool, size_t keep) {
     if (pool->counts.reserved <= keep)
         return BRIM_OK;
-    pool_call call = {.pool = pool, .lane = &pool->idle, .home = &pool->idle};
+    pool_call call = {.pool = pool, .cache = &pool->idle, .target = &pool->idle};
     TRY(call_enter(&call));
-    brim_status status = lanes_settle(&call);
+    brim_status status = stream_caches_settle(&call);
     if (status == BRIM_OK)
         status = pool->source == SOURCE_MAPPED ? pages_release(&call, keep)
                                                : segments_release(&call, keep);
     pool->high_water = max_size(pool->counts.live, min_size(pool->high_water, keep));
-    return call_leave(&call, call_explain(&call, status));
+    return call_leave(&call, call_set_message(&call, status));
 }
 
 brim_status brim_pool_trim(brim_pool *pool, size_t keep) {

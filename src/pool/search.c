@@ -12,69 +12,69 @@
 #include <stdio.h>
 
 /* What any pool may cache before it starts to economise. */
-#define ALLOWANCE (128 * MIB)
+#define FREELY_CACHED_BYTES (128 * MIB)
 
 /* Brings the idle blocks home, where they merge with what is there, and looks for a fit. */
-static pool_block *gather(pool_call *call, bool any) {
+static pool_block *merge_idle_and_find(pool_call *call, bool any) {
     brim_pool *pool = call->pool;
-    if (call->home != &pool->idle)
-        heap_move_all(pool, &pool->idle, 0, call->home, 0);
-    pool_block *fit = heap_find(call->home, call->size, true);
+    if (call->target != &pool->idle)
+        heap_move_all(pool, &pool->idle, 0, call->target, 0);
+    pool_block *fit = heap_find(call->target, call->size, true);
     return fit && (any || pool->source == SOURCE_MAPPED || segments_suit(fit, call->size)) ? fit
                                                                                            : NULL;
 }
 
 static brim_status take(pool_call *call, bool tight, pool_block **block) {
     brim_pool *pool = call->pool;
-    pool_block *fit = gather(call, tight);
+    pool_block *fit = merge_idle_and_find(call, tight);
     if (pool->source == SOURCE_MAPPED)
         return stitch_or_grow(call, tight, block);
     if (!fit) {
-        size_t peak = call_peak(call), keep = peak + peak / 4 + ALLOWANCE - call->size;
+        size_t peak = call_peak(call), keep = peak + peak / 4 + FREELY_CACHED_BYTES - call->size;
         if (pool->counts.reserved > keep) {
-            TRY(lane_poll(call, call->home));
+            TRY(stream_cache_poll(call, call->target));
             TRY(segments_release(call, keep));
         }
         TRY(segments_grow(call, &fit));
     }
-    TRY(heap_stock(pool, 1));
+    TRY(heap_reserve_records(pool, 1));
     *block = heap_take(pool, fit, fit->address, call->size);
     return BRIM_OK;
 }
 
 /* Waiting for another stream takes away the overlap that it was made for. So memory is spent first,
  * up to what two streams need to run side by side. */
-static brim_status take_at_ease(pool_call *call, pool_block **block) {
+static brim_status take_or_grow(pool_call *call, pool_block **block) {
     brim_pool *pool = call->pool;
-    bool on_stream = call->home != &pool->idle;
-    if (on_stream && !gather(call, false))
-        TRY(lanes_share(call));
-    if (!on_stream || !gather(call, false))
-        TRY(lanes_collect(call));
-    bool crowded = pool->counts.reserved + call->size > 2 * call_peak(call) + ALLOWANCE;
-    if (!gather(call, false) && (crowded || on_stream))
-        TRY(lanes_claim_fit(call, crowded));
-    if (crowded && !gather(call, false))
-        TRY(lanes_claim_all(call));
-    if (crowded && !gather(call, false) && lanes_hold_unordered(pool))
-        TRY(lanes_rescue(call));
+    bool on_stream = call->target != &pool->idle;
+    if (on_stream && !merge_idle_and_find(call, false))
+        TRY(stream_caches_share(call));
+    if (!on_stream || !merge_idle_and_find(call, false))
+        TRY(stream_caches_collect(call));
+    bool crowded = pool->counts.reserved + call->size > 2 * call_peak(call) + FREELY_CACHED_BYTES;
+    if (!merge_idle_and_find(call, false) && (crowded || on_stream))
+        TRY(stream_caches_claim_fit(call, crowded));
+    if (crowded && !merge_idle_and_find(call, false))
+        TRY(stream_caches_claim_all(call));
+    if (crowded && !merge_idle_and_find(call, false) && stream_caches_hold_unordered(pool))
+        TRY(stream_caches_sync_device(call));
     return take(call, false, block);
 }
 
 static brim_status take_one_pending(pool_call *call, pool_block **block) {
-    TRY(lanes_collect(call));
-    if (!gather(call, true))
-        TRY(lanes_claim_fit(call, true));
+    TRY(stream_caches_collect(call));
+    if (!merge_idle_and_find(call, true))
+        TRY(stream_caches_claim_fit(call, true));
     return take(call, true, block);
 }
 
 static brim_status take_all_pending(pool_call *call, pool_block **block) {
-    TRY(lanes_claim_all(call));
+    TRY(stream_caches_claim_all(call));
     return take(call, true, block);
 }
 
-static brim_status take_stranded(pool_call *call, pool_block **block) {
-    TRY(lanes_rescue(call));
+static brim_status take_after_sync(pool_call *call, pool_block **block) {
+    TRY(stream_caches_sync_device(call));
     return take_all_pending(call, block);
 }
 
@@ -82,10 +82,10 @@ static brim_status take_stranded(pool_call *call, pool_block **block) {
  * take addresses and the driver's tables. */
 static brim_status take_after_release(pool_call *call, pool_block **block) {
     bool mapped = call->pool->source == SOURCE_MAPPED;
-    if (mapped && !(call->refused && call->pool->view_pages))
+    if (mapped && !(call->refused && call->pool->alias_pages))
         return BRIM_ERROR_OUT_OF_MEMORY;
-    TRY(lanes_settle(call));
-    TRY(mapped ? views_drop_unused(call, NULL) : segments_release(call, 0));
+    TRY(stream_caches_settle(call));
+    TRY(mapped ? aliases_drop_unused(call, NULL) : segments_release(call, 0));
     return take(call, true, block);
 }
 
@@ -94,9 +94,9 @@ static brim_status take_once_more(pool_call *call, pool_block **block) {
     return call->refused ? take(call, true, block) : BRIM_ERROR_OUT_OF_MEMORY;
 }
 
-static brim_status (*const rungs[])(pool_call *, pool_block **) = {
-    take_at_ease,  take_one_pending,   take_all_pending,
-    take_stranded, take_after_release, take_once_more};
+static brim_status (*const attempts[])(pool_call *, pool_block **) = {
+    take_or_grow,    take_one_pending,   take_all_pending,
+    take_after_sync, take_after_release, take_once_more};
 
 /* Whether a call that found nothing should look again, because of what other threads did. */
 static bool has_another_chance(pool_call *call) {
@@ -109,27 +109,28 @@ static bool has_another_chance(pool_call *call) {
 }
 
 /* Leaves *block NULL if the pool lacks the memory. Any other lack of memory is a failure. */
-static brim_status climb(pool_call *call, bool again, pool_block **block) {
+static brim_status make_attempts(pool_call *call, bool again, pool_block **block) {
     brim_pool *pool = call->pool;
     brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
     unsigned failures = host_failures();
     bool retried = false;
     *block = NULL;
     TRY(call_enter(call));
-    for (int rung = again; pool->counts.live + call->size <= pool_capacity(pool); retried = true) {
-        status = rungs[rung++](call, block);
+    for (int attempt = again; pool->counts.live + call->size <= pool_capacity(pool);
+         retried = true) {
+        status = attempts[attempt++](call, block);
         if (status != BRIM_ERROR_OUT_OF_MEMORY || host_failures() != failures)
             break;
-        if (rung == COUNT_OF(rungs) && !has_another_chance(call))
+        if (attempt == COUNT_OF(attempts) && !has_another_chance(call))
             break;
-        rung = rung == COUNT_OF(rungs) ? 1 : rung;
+        attempt = attempt == COUNT_OF(attempts) ? 1 : attempt;
     }
     pool->counts.retries += !again && (retried || status == BRIM_ERROR_OUT_OF_MEMORY);
     if (status == BRIM_ERROR_OUT_OF_MEMORY && host_failures() == failures)
         status = BRIM_OK;
     status = call_leave(call, status);
     if (status != BRIM_OK && *block)
-        block_release(pool, *block, call->home, lane_now(call->home));
+        block_release(pool, *block, call->target, stream_cache_now(call->target));
     return status;
 }
 
@@ -178,9 +179,10 @@ static brim_status give_up(pool_call *call, size_t requested) {
         TRY(call_leave(call, DRIVER(pool->device, cuMemGetInfo, &available, &total)));
         snprintf(device, sizeof device, ", free on the device %s", amount_of(available).text);
     }
-    char steps[64] = "";
+    char granularity[64] = "";
     if (pool->granule && counts->limit % pool->granule)
-        snprintf(steps, sizeof steps, " (usable in steps of %s)", amount_of(pool->granule).text);
+        snprintf(granularity, sizeof granularity, " (usable in steps of %s)",
+                 amount_of(pool->granule).text);
     name_largest(pool, largest, sizeof largest);
     pool->counts.failures++;
     if (pool->recording)
@@ -189,21 +191,21 @@ static brim_status give_up(pool_call *call, size_t requested) {
               "largest live blocks: %s",
               POOL_NAME(pool), amount_of(requested).text, requested, amount_of(counts->live).text,
               amount_of(counts->reserved - counts->live).text,
-              counts->limit ? amount_of(counts->limit).text : "none", steps, device, largest);
+              counts->limit ? amount_of(counts->limit).text : "none", granularity, device, largest);
     if (call->refused && pool->source != SOURCE_HOST)
         error_set_driver_code(CUDA_ERROR_OUT_OF_MEMORY);
     return BRIM_ERROR_OUT_OF_MEMORY;
 }
 
 brim_status search(pool_call *call, size_t requested, pool_block **block) {
-    TRY(climb(call, false, block));
+    TRY(make_attempts(call, false, block));
     for (reclaim_cursor cursor = {0}; !*block;) {
         bool asked = false;
         if (call->size <= pool_capacity(call->pool))
             TRY(reclaim_next(call, requested, &cursor, &asked));
         if (!asked)
             return give_up(call, requested);
-        TRY(climb(call, true, block));
+        TRY(make_attempts(call, true, block));
     }
     return BRIM_OK;
 }

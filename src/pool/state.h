@@ -21,15 +21,15 @@ enum {
     SIZE_BITS = 48, /* every block is smaller than this */
     STEP_BITS = 4,  /* a doubling of size spans 16 bins */
     BIN_COUNT = (SIZE_BITS - ALIGNMENT_BITS - STEP_BITS + 1) << STEP_BITS,
-    VIEW_BUCKETS = 1024,
+    ALIAS_BUCKETS = 1024,
 };
 
 typedef struct pool_block pool_block;
-typedef struct pool_lane pool_lane;
+typedef struct stream_cache stream_cache;
 
 /* A point in a lane's work. It counts among the lane's references. */
 typedef struct pool_mark {
-    pool_lane *lane;
+    stream_cache *cache;
     uint64_t epoch;
     struct pool_mark *next;
 } pool_mark;
@@ -54,15 +54,15 @@ typedef struct page_run {
     uintptr_t start, end;
 } page_run;
 
-typedef struct pool_view {
+typedef struct pool_alias {
     uintptr_t address;
     size_t size, mapped; /* bytes; they differ only while it is being made or dropped */
     size_t page_count, run_count;
     bool in_use, used_lately;
     pool_mark last_use; /* no lane if there was none */
-    struct pool_view *next;
+    struct pool_alias *next;
     page_run runs[];
-} pool_view;
+} pool_alias;
 
 /* An allocation is one block, or a chain of them behind a view. Its first block speaks for it. */
 struct pool_block {
@@ -70,23 +70,23 @@ struct pool_block {
     size_t size;
     pool_block *before, *after;  /* by address, within the segment */
     pool_block *next, *previous; /* in a bin; only `next` in the live table and the other lists */
-    pool_lane *lane;             /* NULL unless it is free */
+    stream_cache *cache;         /* NULL unless it is free */
     uint64_t epoch;              /* free: the lane's work up to here may still touch it */
 
     pool_segment *segment;
     uintptr_t pointer; /* what the caller holds */
     size_t requested;
     pool_block *next_piece;
-    pool_view *view;
+    pool_alias *alias;
     pool_mark *uses; /* lanes that must pass before it is reused */
     uint64_t stream_id, serial;
-    pool_lane *born_in; /* the graph's lane, if it was allocated in a capture */
-    bool deferred;      /* freed, and waiting for its uses */
-    uint64_t rescue;    /* deferred: the wait for the whole device that it needs too, or 0 */
+    stream_cache *graph_cache; /* the graph's lane, if it was allocated in a capture */
+    bool deferred;             /* freed, and waiting for its uses */
+    uint64_t needed_sync;      /* deferred: the wait for the whole device that it needs too, or 0 */
 };
 
 /* A lane counts time in epochs. An epoch ends when a *fence*, an event, is recorded. */
-struct pool_lane {
+struct stream_cache {
     uint64_t id;     /* the stream's, or the capture's */
     CUstream handle; /* NULL while we may not use it; for a graph, only a name */
     uint64_t epoch;  /* the present one, from 1 */
@@ -101,7 +101,7 @@ struct pool_lane {
     bool seen_borrowed;
     bool ended;   /* destroyed, so that `latest` covers all of its work */
     bool awaited; /* scratch for lanes_claim_all() */
-    pool_lane *next;
+    stream_cache *next;
 
     size_t cached;         /* bytes in the bins */
     uint64_t filled_words; /* a bit for each word below that is not 0 */
@@ -126,24 +126,24 @@ struct brim_pool {
     pool_block **live; /* 2^live_bits chains, by pointer */
     pool_block *spares;
     size_t spare_count;
-    pool_lane *lanes; /* the last one used comes first */
+    stream_cache *caches; /* the last one used comes first */
     struct pool_recording *recording;
     brim_pool_statistics counts;
     size_t high_water; /* the most live bytes since the last trim, which growth is judged by */
 
-    size_t lane_count, lanes_before_sweep;
+    size_t cache_count, caches_before_sweep;
     pool_block *deferred;
-    uint64_t rescues_begun, rescues_done;
+    uint64_t syncs_begun, syncs_done;
     size_t call_references; /* to lanes, held by calls that may let go of the lock */
     int releasers;          /* calls that have let go of it to free memory */
     pool_segment *segments;
     size_t granule; /* of mapping; 0 until it is needed */
 
-    size_t view_pages, view_pages_swept; /* in all views: now, and after the last sweep */
-    size_t sweep_interval;               /* new ones between two sweeps */
-    page_run *plan; /* scratch for stitch.c, with the free block under each run */
-    pool_block **plan_blocks;
-    size_t plan_capacity;
+    size_t alias_pages, alias_pages_swept; /* in all views: now, and after the last sweep */
+    size_t sweep_interval;                 /* new ones between two sweeps */
+    page_run *stitch_runs; /* scratch for stitch.c, with the free block under each run */
+    pool_block **stitch_blocks;
+    size_t stitch_capacity;
 
     struct reclaimer *reclaimers;
     struct reclaimer_run *reclaimer_runs;
@@ -152,18 +152,18 @@ struct brim_pool {
 
     brim_pool *next_host_pool;
 
-    pool_lane idle;
-    pool_lane holes; /* addresses with no page behind them */
-    pool_view *views[VIEW_BUCKETS];
+    stream_cache idle;
+    stream_cache holes; /* addresses with no page behind them */
+    pool_alias *aliases[ALIAS_BUCKETS];
 };
 
 /* One call into the pool. */
 typedef struct pool_call {
     brim_pool *pool;
-    brim_stream *stream; /* NULL in a call that has none; with no handle for BRIM_ANY_STREAM */
-    pool_lane *lane;     /* the stream's, or its graph's; the idle one without a GPU stream */
-    pool_lane *home;     /* where a search gathers memory: `lane`, or the idle one */
-    size_t size;         /* wanted, rounded up */
+    brim_stream *stream;  /* NULL in a call that has none; with no handle for BRIM_ANY_STREAM */
+    stream_cache *cache;  /* the stream's, or its graph's; the idle one without a GPU stream */
+    stream_cache *target; /* where a search gathers memory: `lane`, or the idle one */
+    size_t size;          /* wanted, rounded up */
     bool capturing;
     bool refused;   /* the system has said that it is out of memory */
     bool overtaken; /* others have allocated or freed while it waited without the lock */
@@ -182,7 +182,7 @@ brim_status call_enter(pool_call *call);
 brim_status call_leave(pool_call *call, brim_status status);
 
 /* Gives the message that POOL_DRIVER left out to a lack of memory that will not be handled. */
-brim_status call_explain(pool_call *call, brim_status status);
+brim_status call_set_message(pool_call *call, brim_status status);
 
 /* Fails for a null pool, and for one that a fork has left unusable. */
 static inline brim_status pool_check(brim_pool *pool) {

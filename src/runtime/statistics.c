@@ -20,13 +20,13 @@ brim_status statistics_since(brim_device *device, const brim_statistics *start,
     if (!device)
         return fail(BRIM_ERROR_ARGUMENT, "the device whose statistics are wanted is null");
     kernel_counts kernels = kernel_cache_counts(device);
-    brim_statistics now = {.uploaded = device->traffic[TRAFFIC_UPLOADED] - start->uploaded,
-                           .downloaded = device->traffic[TRAFFIC_DOWNLOADED] - start->downloaded,
-                           .from_peers = device->traffic[TRAFFIC_FROM_PEERS] - start->from_peers,
-                           .within = device->traffic[TRAFFIC_WITHIN] - start->within,
-                           .spilled = device->traffic[TRAFFIC_SPILLED] - start->spilled,
-                           .restored = device->traffic[TRAFFIC_RESTORED] - start->restored,
-                           .evictions = device->traffic[TRAFFIC_EVICTIONS] - start->evictions,
+    brim_statistics now = {.uploaded = device->counters[COUNTER_UPLOADED] - start->uploaded,
+                           .downloaded = device->counters[COUNTER_DOWNLOADED] - start->downloaded,
+                           .from_peers = device->counters[COUNTER_FROM_PEERS] - start->from_peers,
+                           .within = device->counters[COUNTER_WITHIN] - start->within,
+                           .spilled = device->counters[COUNTER_SPILLED] - start->spilled,
+                           .restored = device->counters[COUNTER_RESTORED] - start->restored,
+                           .evictions = device->counters[COUNTER_EVICTIONS] - start->evictions,
                            .compiles = (uint64_t)kernels.compiled - start->compiles,
                            .cache_hits = (uint64_t)(kernels.from_disk + kernels.from_memory) -
                                          start->cache_hits};

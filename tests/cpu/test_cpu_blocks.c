@@ -16,7 +16,7 @@
 
 enum { TRIALS = 120 };
 
-static const char *const strategies[] = {"outer", "lanes", "dot", "tiny"};
+static const char *const strategies[] = {"outer", "elementwise", "dot", "tiny"};
 
 /* Phrases of the plans' descriptions, each of which some trial must meet. */
 static const char *const features[] = {"packs A", "packs B",   "packs D",       "keeps A",

@@ -107,12 +107,12 @@ static char *map_operand(const problem *p, int operand, array *out) {
     for (const problem_mode *mode = p->modes; mode < p->modes + p->mode_count; mode++)
         *(mode->stride[operand] < 0 ? &low : &high) += mode->stride[operand] * (mode->extent - 1);
     out->count = high - low + 1;
-    int64_t room = round_up(out->count * size, page);
-    out->mapped_bytes = (size_t)(room + 2 * page);
+    int64_t usable = round_up(out->count * size, page);
+    out->mapped_bytes = (size_t)(usable + 2 * page);
     out->mapping = mmap(NULL, out->mapped_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(out->mapping != MAP_FAILED);
-    CHECK_EQUAL(mprotect(out->mapping + page, (size_t)room, PROT_READ | PROT_WRITE), 0);
-    out->lowest = out->mapping + page + (chance(0.7) ? room - out->count * size : 0);
+    CHECK_EQUAL(mprotect(out->mapping + page, (size_t)usable, PROT_READ | PROT_WRITE), 0);
+    out->lowest = out->mapping + page + (chance(0.7) ? usable - out->count * size : 0);
     for (int64_t i = 0; i < out->count; i++)
         element_store(out->lowest, i, p->type[operand],
                       (brim_scalar){(double)between(-1, 1), (double)between(-1, 1)});
@@ -201,13 +201,13 @@ static bool check_blocking(const subject *self, blocked_solution *work) {
 static bool draw_orders(const machine *cpu, const problem *p, const block_method *method,
                         blocking *plan) {
     bool is_outer = method == &outer_method;
-    int lead = (int)between(SIDE_A, SIDE_D), stays = (int)between(SIDE_A, SIDE_D);
+    int lead = (int)between(SIDE_A, SIDE_D), stationary = (int)between(SIDE_A, SIDE_D);
     if (is_outer && p->input_count < 2)
         return false;
     blocking_start(plan, cpu, method, p, (int)between(1, 5));
-    blocking_turn(plan, is_outer && chance(0.5));
+    blocking_assign_inputs(plan, is_outer && chance(0.5));
     blocking_order_within(plan, method->has_lanes[lead] ? lead : SIDE_A);
-    blocking_order_blocks(plan, stays < p->input_count ? stays : SIDE_D);
+    blocking_order_blocks(plan, stationary < p->input_count ? stationary : SIDE_D);
     return plan->p.mode_count > 0 &&
            plan->p.modes[plan->in_tables.mode[0]].role == method->lane_role;
 }
@@ -215,10 +215,10 @@ static bool draw_orders(const machine *cpu, const problem *p, const block_method
 static void draw_choice(blocking *plan) {
     block_choice *choice = &plan->choice;
     for (int mode = 0; mode < plan->p.mode_count; mode++) {
-        int64_t extent = plan->p.modes[mode].extent, tile = between(1, extent);
-        choice->tile[mode] = chance(0.4)   ? extent
-                             : chance(0.3) ? min_i64(round_up(tile, 16), extent)
-                                           : tile;
+        int64_t extent = plan->p.modes[mode].extent, in_block = between(1, extent);
+        choice->extent[mode] = chance(0.4)   ? extent
+                               : chance(0.3) ? min_i64(round_up(in_block, 16), extent)
+                                             : in_block;
     }
     for (int side = 0; side < SIDE_COUNT; side++)
         choice->packed[side] = plan->must_pack[side] || (plan->bytes[side] > 0 && chance(0.4));
@@ -229,7 +229,7 @@ static void draw_choice(blocking *plan) {
 static uint64_t first_problem;
 
 static void check_random_choices(void) {
-    static const block_method *const methods[] = {&outer_method, &lanes_method, &dot_method};
+    static const block_method *const methods[] = {&outer_method, &elementwise_method, &dot_method};
     const char *scale = getenv("BRIM_TEST_SCALE");
     int count = (int)(PROBLEMS * (scale ? strtod(scale, NULL) : 1)), checked = 0;
     const machine *own;
@@ -259,14 +259,14 @@ typedef struct known_case {
     int input_count, mode_count;
     problem_mode modes[4];
     const block_method *method;
-    int stays;
+    int stationary;
     block_choice choice;
 } known_case;
 
 static void check_rare_choices(void) {
     static const known_case cases[] = {
         /* Full blocks of these windows join into one run, but those at the edge do not. */
-        {1, 2, {{5, {1}, MODE_K}, {5000, {3}, MODE_K}}, &dot_method, SIDE_D, {.tile = {3, 5000}}},
+        {1, 2, {{5, {1}, MODE_K}, {5000, {3}, MODE_K}}, &dot_method, SIDE_D, {.extent = {3, 5000}}},
         /* A task starts at an edge, where its vectors are whole, and keeps A once they are not. */
         {2,
          4,
@@ -276,7 +276,7 @@ static void check_rare_choices(void) {
           {3, {0, 3, 96, 96}, MODE_N}},
          &outer_method,
          SIDE_A,
-         {.tile = {2, 2, 8, 1}, .packed = {true}, .follows_d = true, .streams = true}}};
+         {.extent = {2, 2, 8, 1}, .packed = {true}, .follows_d = true, .streams = true}}};
     const machine *cpu;
     CHECK_OK(machine_get(&cpu));
     source = test_random_start(0);
@@ -289,9 +289,9 @@ static void check_rare_choices(void) {
         prepare(&known, false);
         blocked_solution work;
         blocking_start(&work.plan, cpu, each->method, &known.p, 2);
-        blocking_turn(&work.plan, false);
+        blocking_assign_inputs(&work.plan, false);
         blocking_order_within(&work.plan, SIDE_A);
-        blocking_order_blocks(&work.plan, each->stays);
+        blocking_order_blocks(&work.plan, each->stationary);
         work.plan.choice = each->choice;
         check_blocking(&known, &work);
         release(&known);

@@ -94,7 +94,7 @@ static void a_pattern_that_repeats_stops_remapping(void) {
 }
 
 /* Each size needs a view of its own, and the pool keeps them for two sweeps. */
-static void a_pattern_that_never_repeats_keeps_a_bounded_number_of_views(void) {
+static void a_pattern_that_never_repeats_keeps_a_bounded_number_of_aliases(void) {
     enum { COUNT = 200, INTERVAL = 500 };
     fixture f = fixture_open(POOL_USUAL, 2 * MIB * COUNT);
     f.pool->sweep_interval = INTERVAL;
@@ -106,7 +106,7 @@ static void a_pattern_that_never_repeats_keeps_a_bounded_number_of_views(void) {
         give(&f, block, NULL);
         if (pages % 4 == 0)
             CHECK_OK(brim_device_synchronize(f.device));
-        CHECK(f.pool->view_pages < 3 * INTERVAL + COUNT);
+        CHECK(f.pool->alias_pages < 3 * INTERVAL + COUNT);
     }
     CHECK(statistics(&f).remaps > 10 * (uint64_t)INTERVAL);
     fixture_close(&f);
@@ -161,6 +161,6 @@ TEST_MAIN(TEST_CASE(enough_free_in_pieces_is_enough),
           TEST_CASE(a_full_device_serves_forty_percent_from_every_other_block),
           TEST_CASE(pieces_that_start_and_end_inside_pages_spare_their_neighbours),
           TEST_CASE(a_pattern_that_repeats_stops_remapping),
-          TEST_CASE(a_pattern_that_never_repeats_keeps_a_bounded_number_of_views),
+          TEST_CASE(a_pattern_that_never_repeats_keeps_a_bounded_number_of_aliases),
           TEST_CASE(trimming_waits_for_queued_work_whichever_device_is_current),
           TEST_CASE(running_out_of_addresses_adds_a_range))

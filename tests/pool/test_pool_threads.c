@@ -179,7 +179,7 @@ static void *take_half(void *data) {
 
 static bool a_call_sleeps(brim_pool *pool) {
     CHECK_OK(pool_lock(pool));
-    bool sleeps = pool->lanes && pool->lanes->references;
+    bool sleeps = pool->caches && pool->caches->references;
     pool_unlock(pool);
     return sleeps;
 }

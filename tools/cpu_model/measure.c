@@ -14,16 +14,16 @@ enum { DRAWS = 80, FEWEST_TIMINGS = 8, FEWEST_ROUNDS = 4, MOST_ROUNDS = 12, HUGE
 static const size_t OPERAND_BYTES = (size_t)512 << 20;
 static const double SECONDS_A_CASE = 0.15, LONGEST_RANDOM_SECONDS = 0.05;
 
-const block_method *const blocked_methods[METHOD_COUNT] = {&outer_method, &lanes_method,
+const block_method *const blocked_methods[METHOD_COUNT] = {&outer_method, &elementwise_method,
                                                            &dot_method};
 static unsigned short random_state[3] = {1, 2, 3};
 
 void restore_blocking(const machine *cpu, const timed_case *from, const timing *one,
                       blocking *plan) {
     blocking_start(plan, cpu, blocked_methods[one->method], &from->problem, from->threads);
-    blocking_turn(plan, one->swapped);
+    blocking_assign_inputs(plan, one->swapped);
     blocking_order_within(plan, one->lead);
-    blocking_order_blocks(plan, one->stays);
+    blocking_order_blocks(plan, one->stationary);
     plan->choice = one->choice;
     blocking_estimate(plan, NULL);
 }
@@ -34,7 +34,7 @@ static bool search_with(const machine *cpu, timed_case *self, int method, timing
         !blocking_search(cpu, blocked_methods[method], &self->problem, INFINITY, &plan))
         return false;
     self->threads = plan.threads;
-    *found = (timing){method, plan.swapped, plan.lead, plan.stays, plan.choice, INFINITY};
+    *found = (timing){method, plan.swapped, plan.lead, plan.stationary, plan.choice, INFINITY};
     return true;
 }
 
@@ -44,7 +44,7 @@ static void mutate(const machine *cpu, const timed_case *self, timing *one) {
     int mode = (int)(nrand48(random_state) % plan.p.mode_count);
     int side = (int)(nrand48(random_state) % SIDE_COUNT);
     if (erand48(random_state) < 0.7)
-        one->choice.tile[mode] =
+        one->choice.extent[mode] =
             blocking_resized(&plan, mode, exp(3 * erand48(random_state) - 1.5));
     else if (!plan.must_pack[side] && plan.bytes[side] > 0)
         one->choice.packed[side] ^= true;
@@ -54,10 +54,10 @@ static bool is_known(const timed_case *self, const timing *one) {
     for (const timing *known = self->timings; known < self->timings + self->count; known++) {
         const block_choice *first = &known->choice, *second = &one->choice;
         if (known->method == one->method && known->swapped == one->swapped &&
-            known->lead == one->lead && known->stays == one->stays &&
+            known->lead == one->lead && known->stationary == one->stationary &&
             first->streams == second->streams && first->follows_d == second->follows_d &&
             memcmp(first->packed, second->packed, sizeof first->packed) == 0 &&
-            memcmp(first->tile, second->tile, self->problem.mode_count * sizeof(int64_t)) == 0)
+            memcmp(first->extent, second->extent, self->problem.mode_count * sizeof(int64_t)) == 0)
             return true;
     }
     return false;

@@ -13,7 +13,7 @@ enum { WEIGHT_COUNT = sizeof(blocking_weights) / sizeof(double), MOST_TIMINGS = 
 typedef struct timing {
     int method; /* among blocked_methods */
     bool swapped;
-    int lead, stays;
+    int lead, stationary;
     block_choice choice;
     double seconds;
 } timing;

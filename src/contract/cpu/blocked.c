@@ -31,15 +31,15 @@ void blocked_describe(const solution *base, text *out) {
     text_append(out, "%s, block", plan->cpu->isa->name);
     for (int i = 0; i < plan->in_tables.count; i++) {
         int mode = plan->in_tables.mode[i];
-        if (plan->choice.tile[mode] > 1)
+        if (plan->choice.extent[mode] > 1)
             text_append(out, " %c%" PRId64, roles[plan->p.modes[mode].role],
-                        plan->choice.tile[mode]);
+                        plan->choice.extent[mode]);
     }
     for (int side = 0; side < SIDE_COUNT; side++)
         if (plan->choice.packed[side])
             text_append(out, ", packs %c", names[side]);
     text_append(out, "%s%s", plan->choice.streams ? ", streams D" : "",
-                plan->schedule.fetches ? ", fetches" : "");
+                plan->schedule.prefetches ? ", prefetches" : "");
     if (plan->schedule.reloads_d)
         text_append(out, ", reloads D");
     if (plan->schedule.spreads_b)
@@ -48,19 +48,20 @@ void blocked_describe(const solution *base, text *out) {
         text_append(out, ", follows D");
     if (plan->schedule.parts > 1)
         text_append(out, ", splits the sum in %" PRId64, plan->schedule.parts);
-    text_append(out, ", keeps %c, threads %d", names[plan->stays], plan->threads);
+    text_append(out, ", keeps %c, threads %d", names[plan->stationary], plan->threads);
 }
 
-void table_of_elements(table *self, const box *loops) {
+void table_of_elements(table *self, const loop_nest *loops) {
     for (int side = 0; side < SIDE_COUNT; side++) {
         int64_t *offsets = self->offset[side];
-        self->count = box_offsets(loops, side, offsets);
+        self->count = loop_nest_offsets(loops, side, offsets);
         for (int i = 0; i < TABLE_SLACK; i++)
             offsets[self->count + i] = 0;
     }
 }
 
-void table_of_vectors(table *self, const blocking *plan, const box *lanes, const box *others) {
+void table_of_vectors(table *self, const blocking *plan, const loop_nest *lanes,
+                      const loop_nest *others) {
     bool has_run = lanes->count > 0;
     for (int side = 0; has_run && side < SIDE_COUNT; side++)
         if (plan->method->in_vectors[side] && plan->bytes[side] > 0)
@@ -80,13 +81,13 @@ void table_of_vectors(table *self, const blocking *plan, const box *lanes, const
         int64_t *offsets = self->offset[side], count = 1;
         offsets[0] = 0;
         if (others)
-            count = box_extend_offsets(others->axes, inner_count, side, offsets, count);
-        count = box_extend_offsets(&along, 1, side, offsets, count);
-        count =
-            box_extend_offsets(lanes->axes + has_run, lanes->count - has_run, side, offsets, count);
+            count = loop_nest_extend_offsets(others->axes, inner_count, side, offsets, count);
+        count = loop_nest_extend_offsets(&along, 1, side, offsets, count);
+        count = loop_nest_extend_offsets(lanes->axes + has_run, lanes->count - has_run, side,
+                                         offsets, count);
         if (others)
-            count = box_extend_offsets(others->axes + inner_count, other_count - inner_count, side,
-                                       offsets, count);
+            count = loop_nest_extend_offsets(others->axes + inner_count, other_count - inner_count,
+                                             side, offsets, count);
         self->count = count;
     }
     int parts = 1 + type_is_complex(plan->p.compute), last_lanes = (int)(run % plan->lanes) * parts;
@@ -97,9 +98,9 @@ void table_of_vectors(table *self, const blocking *plan, const box *lanes, const
             self->lanes[i] = (uint8_t)last_lanes;
 }
 
-void output_loops(const block_loops *loops, mode_role except, box *outputs) {
+void output_loops(const block_loops *loops, mode_role except, loop_nest *outputs) {
     outputs->count = 0;
     for (int role = MODE_N; role >= MODE_BATCH; role--)
         for (int i = 0; role != (int)except && i < loops->role[role].count; i++)
-            box_append(outputs, loops->role[role].axes[i]);
+            loop_nest_append(outputs, loops->role[role].axes[i]);
 }

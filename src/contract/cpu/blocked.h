@@ -10,7 +10,7 @@ typedef struct blocked_solution {
     blocking plan;
 } blocked_solution;
 
-extern const block_method outer_method, lanes_method, dot_method;
+extern const block_method outer_method, elementwise_method, dot_method;
 
 brim_status blocked_plan(const strategy *owner, const block_method *method, const planning *request,
                          const problem *p, solution **offer);
@@ -18,14 +18,15 @@ brim_status blocked_run(const solution *base, const run_arguments *arguments);
 void blocked_describe(const solution *base, text *out);
 
 /* Lists one element for each point of `loops`. */
-void table_of_elements(table *self, const box *loops);
+void table_of_elements(table *self, const loop_nest *loops);
 
 /* Lists the vectors that cover `lanes`, at each point of `others`, which may be NULL. Each is
  * contiguous on every side that the method reads or writes in vectors. */
-void table_of_vectors(table *self, const blocking *plan, const box *lanes, const box *others);
+void table_of_vectors(table *self, const blocking *plan, const loop_nest *lanes,
+                      const loop_nest *others);
 
 /* The loops of D's modes, but for those of one role. */
-void output_loops(const block_loops *loops, mode_role except, box *outputs);
+void output_loops(const block_loops *loops, mode_role except, loop_nest *outputs);
 
 /* The `cycles` of outer_method. */
 double outer_cycles(const blocking *plan, const block_shape *shape, double *entries);

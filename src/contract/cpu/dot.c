@@ -18,7 +18,7 @@ static double dot_cycles(const blocking *plan, const block_shape *shape, double 
 }
 
 static void dot_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
-    box outputs;
+    loop_nest outputs;
     output_loops(loops, MODE_K, &outputs);
     table_of_elements(&tables->outputs, &outputs);
     table_of_vectors(&tables->terms, plan, &loops->role[MODE_K], NULL);

@@ -4,19 +4,20 @@
 
 #include <math.h>
 
-static block_kernel *lanes_kernel(const arithmetic_kernels *kernels) {
-    return kernels->lanes;
+static block_kernel *elementwise_kernel(const arithmetic_kernels *kernels) {
+    return kernels->elementwise;
 }
 
-static double lanes_cycles(const blocking *plan, const block_shape *shape, double *entries) {
+static double elementwise_cycles(const blocking *plan, const block_shape *shape, double *entries) {
     double outputs = shape->vectors * shape->extent[MODE_M] * shape->extent[MODE_N];
     *entries = fmax(outputs, shape->extent[MODE_K]);
     return fmax(outputs, 2) *
-           (shape->extent[MODE_K] * product_cycles(plan) + plan->cpu->weights->lanes_output);
+           (shape->extent[MODE_K] * product_cycles(plan) + plan->cpu->weights->elementwise_output);
 }
 
-static void lanes_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
-    box others;
+static void elementwise_tabulate(const blocking *plan, const block_loops *loops,
+                                 block_tables *tables) {
+    loop_nest others;
     output_loops(loops, MODE_BATCH, &others);
     table_of_vectors(&tables->outputs, plan, &loops->role[MODE_BATCH], &others);
     table_of_elements(&tables->terms, &loops->role[MODE_K]);
@@ -24,16 +25,18 @@ static void lanes_tabulate(const blocking *plan, const block_loops *loops, block
         tables->terms.count = 0;
 }
 
-const block_method lanes_method = {.lane_role = MODE_BATCH,
-                                   .has_lanes = {true, true, true},
-                                   .in_vectors = {true, true, true},
-                                   .kernel = lanes_kernel,
-                                   .cycles = lanes_cycles,
-                                   .tabulate = lanes_tabulate};
+const block_method elementwise_method = {.lane_role = MODE_BATCH,
+                                         .has_lanes = {true, true, true},
+                                         .in_vectors = {true, true, true},
+                                         .kernel = elementwise_kernel,
+                                         .cycles = elementwise_cycles,
+                                         .tabulate = elementwise_tabulate};
 
-static brim_status lanes_plan(const planning *request, const problem *p, solution **offer) {
-    return blocked_plan(&cpu_lanes, &lanes_method, request, p, offer);
+static brim_status elementwise_plan(const planning *request, const problem *p, solution **offer) {
+    return blocked_plan(&cpu_elementwise, &elementwise_method, request, p, offer);
 }
 
-const strategy cpu_lanes = {
-    .name = "lanes", .plan = lanes_plan, .run = blocked_run, .describe = blocked_describe};
+const strategy cpu_elementwise = {.name = "elementwise",
+                                  .plan = elementwise_plan,
+                                  .run = blocked_run,
+                                  .describe = blocked_describe};

@@ -1,7 +1,7 @@
 #include "contract/cpu/loop_nest.h"
 
-int64_t box_extend_offsets(const axis *axes, int axis_count, int side, int64_t *table,
-                           int64_t count) {
+int64_t loop_nest_extend_offsets(const axis *axes, int axis_count, int side, int64_t *table,
+                                 int64_t count) {
     for (int i = 0; i < axis_count; i++) {
         /* Doubling keeps the copies long enough to vectorise. */
         int64_t total = count * axes[i].extent;
@@ -16,14 +16,14 @@ int64_t box_extend_offsets(const axis *axes, int axis_count, int side, int64_t *
     return count;
 }
 
-bool box_advance(const box *self, int64_t *index, int64_t offset[SIDE_COUNT]) {
+bool loop_nest_advance(const loop_nest *self, int64_t *index, int64_t offset[SIDE_COUNT]) {
     for (int i = 0; i < self->count; i++) {
         const axis *loop = &self->axes[i];
-        int64_t steps = index[i] + 1 < loop->extent ? 1 : -index[i];
-        index[i] += steps;
+        int64_t moved = index[i] + 1 < loop->extent ? 1 : -index[i];
+        index[i] += moved;
         for (int side = 0; side < SIDE_COUNT; side++)
-            offset[side] += steps * loop->stride[side];
-        if (steps == 1)
+            offset[side] += moved * loop->stride[side];
+        if (moved == 1)
             return true;
     }
     return false;

@@ -15,13 +15,13 @@ typedef struct axis {
 } axis;
 
 /* The first axis is the innermost. It is large: set `count` to 0, and leave the rest. */
-typedef struct box {
+typedef struct loop_nest {
     int count;
     axis axes[PROBLEM_MAX_MODES];
-} box;
+} loop_nest;
 
 /* Adds an outer axis. It vanishes if its extent is 1, or if it continues the one before. */
-static inline void box_append(box *self, axis next) {
+static inline void loop_nest_append(loop_nest *self, axis next) {
     if (next.extent == 1)
         return;
     if (self->count > 0) {
@@ -36,7 +36,7 @@ static inline void box_append(box *self, axis next) {
     self->axes[self->count++] = next;
 }
 
-static inline int64_t box_points(const box *self) {
+static inline int64_t loop_nest_points(const loop_nest *self) {
     int64_t points = 1;
     for (int i = 0; i < self->count; i++)
         points *= self->axes[i].extent;
@@ -45,16 +45,16 @@ static inline int64_t box_points(const box *self) {
 
 /* Given the first `count` entries of a table, lists the rest that these outer axes add on one
  * side. Returns the new count. */
-int64_t box_extend_offsets(const axis *axes, int axis_count, int side, int64_t *table,
-                           int64_t count);
+int64_t loop_nest_extend_offsets(const axis *axes, int axis_count, int side, int64_t *table,
+                                 int64_t count);
 
 /* Lists every point's offset on one side, and returns how many there are. */
-static inline int64_t box_offsets(const box *self, int side, int64_t *table) {
+static inline int64_t loop_nest_offsets(const loop_nest *self, int side, int64_t *table) {
     table[0] = 0;
-    return box_extend_offsets(self->axes, self->count, side, table, 1);
+    return loop_nest_extend_offsets(self->axes, self->count, side, table, 1);
 }
 
 /* Steps `index` and `offset`, which start as zeros, to the next point. False after the last. */
-bool box_advance(const box *self, int64_t *index, int64_t offset[SIDE_COUNT]);
+bool loop_nest_advance(const loop_nest *self, int64_t *index, int64_t offset[SIDE_COUNT]);
 
 #endif

@@ -9,7 +9,7 @@
 /* Costs are counted in cycles of a typical core. */
 #define CYCLES_A_SECOND 2.8e9
 
-enum { FIRST_LEVEL_BYTES = 32 << 10 };
+enum { L1_BYTES = 32 << 10 };
 
 typedef struct instruction_set {
     const char *name;

@@ -9,23 +9,23 @@ static block_kernel *outer_kernel(const arithmetic_kernels *kernels) {
     return kernels->outer;
 }
 
-static void keep_side(const box *loops, int side, box *kept) {
+static void keep_side(const loop_nest *loops, int side, loop_nest *kept) {
     kept->count = 0;
     for (int i = 0; i < loops->count; i++) {
         axis next = {.extent = loops->axes[i].extent};
         next.stride[side] = loops->axes[i].stride[side];
-        box_append(kept, next);
+        loop_nest_append(kept, next);
     }
 }
 
 /* A walk through D's contiguous runs along M. */
 typedef struct run_walk {
-    box runs;
+    loop_nest runs;
     int64_t index[PROBLEM_MAX_MODES], offset[SIDE_COUNT];
     int64_t run_lanes, lanes_done;
 } run_walk;
 
-static void start_walk(run_walk *walk, const blocking *plan, const box *rows) {
+static void start_walk(run_walk *walk, const blocking *plan, const loop_nest *rows) {
     keep_side(rows, SIDE_D, &walk->runs);
     walk->run_lanes = 1 + type_is_complex(plan->p.compute);
     walk->lanes_done = walk->offset[SIDE_A] = walk->offset[SIDE_B] = walk->offset[SIDE_D] = 0;
@@ -44,13 +44,13 @@ static segment next_segment(run_walk *walk, int first_lane, int most_lanes, int 
     walk->lanes_done += lanes;
     if (walk->lanes_done == walk->run_lanes) {
         walk->lanes_done = 0;
-        box_advance(&walk->runs, walk->index, walk->offset);
+        loop_nest_advance(&walk->runs, walk->index, walk->offset);
     }
     return piece;
 }
 
 /* Shares the vectors evenly among the panels, and cuts each where D's runs end. */
-static void list_panels(const blocking *plan, const box *rows, block_tables *tables) {
+static void list_panels(const blocking *plan, const loop_nest *rows, block_tables *tables) {
     int lane_bytes = type_alignment(plan->p.compute);
     int full = plan->cpu->isa->vector_bytes / lane_bytes;
     int vectors = (int)tables->rows.count, next = 0, segments = 0;
@@ -99,19 +99,20 @@ static void split_complex_columns(table *columns, int part_bytes) {
 }
 
 /* The sum's innermost loop makes runs of terms, which lie at equal steps. */
-static void list_runs_of_terms(const box *sum, block_tables *tables) {
+static void list_runs_of_terms(const loop_nest *sum, block_tables *tables) {
     axis first = sum->count > 0 ? sum->axes[0] : (axis){.extent = 1};
     tables->run_terms = first.extent;
     for (int side = SIDE_A; side <= SIDE_B; side++) {
         int64_t *starts = tables->terms.offset[side];
         starts[0] = 0;
-        tables->term_step[side] = first.stride[side];
-        tables->terms.count = box_extend_offsets(sum->axes + 1, sum->count - 1, side, starts, 1);
+        tables->term_stride[side] = first.stride[side];
+        tables->terms.count =
+            loop_nest_extend_offsets(sum->axes + 1, sum->count - 1, side, starts, 1);
     }
 }
 
 static void outer_tabulate(const blocking *plan, const block_loops *loops, block_tables *tables) {
-    box rows_of_a;
+    loop_nest rows_of_a;
     keep_side(&loops->role[MODE_M], SIDE_A, &rows_of_a);
     table_of_vectors(&tables->rows, plan,
                      plan->choice.follows_d ? &loops->role[MODE_M] : &rows_of_a, NULL);
@@ -124,9 +125,9 @@ static void outer_tabulate(const blocking *plan, const block_loops *loops, block
     table_of_elements(&tables->outputs, &loops->role[MODE_BATCH]);
     list_panels(plan, &loops->role[MODE_M], tables);
     /* Keep a panel in the first-level cache if one fits and the whole of A does not. */
-    int64_t vector_bytes = box_points(&loops->role[MODE_K]) * plan->cpu->isa->vector_bytes;
-    tables->panels_outside = vector_bytes * tile_vectors(plan) <= FIRST_LEVEL_BYTES &&
-                             vector_bytes * tables->rows.count > FIRST_LEVEL_BYTES;
+    int64_t vector_bytes = loop_nest_points(&loops->role[MODE_K]) * plan->cpu->isa->vector_bytes;
+    tables->panels_outside = vector_bytes * tile_vectors(plan) <= L1_BYTES &&
+                             vector_bytes * tables->rows.count > L1_BYTES;
 }
 
 const block_method outer_method = {.lane_role = MODE_M,

@@ -32,9 +32,9 @@ typedef struct position {
     int64_t offset[OPERAND_COUNT];
 } position;
 
-static position moved(position at, const problem_mode *mode, int64_t steps) {
+static position moved(position at, const problem_mode *mode, int64_t count) {
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        at.offset[operand] += steps * mode->stride[operand];
+        at.offset[operand] += count * mode->stride[operand];
     return at;
 }
 

@@ -4,9 +4,6 @@
 
 #include "contract/strategy.h"
 
-extern const strategy cpu_tiny, cpu_outer, cpu_lanes, cpu_dot, cpu_plain;
-
-/* Whether a kernel can read C with D's type and offsets. */
-bool c_is_like_d(const problem *p);
+extern const strategy cpu_tiny, cpu_outer, cpu_elementwise, cpu_dot, cpu_plain;
 
 #endif

@@ -26,22 +26,22 @@ static brim_status tiny_run(const solution *base, const run_arguments *arguments
 }
 
 static void list_offsets(tiny_solution *self, const problem *p) {
-    box outputs, terms;
+    loop_nest outputs, terms;
     outputs.count = terms.count = 0;
     for (int i = 0; i < p->mode_count; i++) {
         const int64_t *stride = p->modes[i].stride;
-        box_append(
+        loop_nest_append(
             p->modes[i].role == MODE_K ? &terms : &outputs,
             (axis){p->modes[i].extent, {stride[OPERAND_A], stride[OPERAND_B], stride[OPERAND_D]}});
     }
     int64_t *next = self->offsets;
     for (int side = SIDE_A; side <= SIDE_D; side++) {
         self->tables.output[side] = next;
-        next += box_offsets(&outputs, side, next);
+        next += loop_nest_offsets(&outputs, side, next);
     }
     for (int side = SIDE_A; side <= SIDE_B; side++) {
         self->tables.term[side] = next;
-        next += box_offsets(&terms, side, next);
+        next += loop_nest_offsets(&terms, side, next);
     }
 }
 
@@ -49,7 +49,8 @@ static brim_status tiny_plan(const planning *request, const problem *p, solution
     const machine *cpu;
     TRY(machine_get(&cpu));
     int64_t terms = problem_extent(p, MODE_K), outputs = problem_elements(p, OPERAND_D);
-    if (p->input_count == 0 || terms > LONGEST_LIST || outputs > LONGEST_LIST || !c_is_like_d(p))
+    if (p->input_count == 0 || terms > LONGEST_LIST || outputs > LONGEST_LIST ||
+        !problem_is_like_output(p, OPERAND_C) || p->conjugate[OPERAND_C])
         return BRIM_OK;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         if (p->type[operand] != p->compute)

@@ -165,18 +165,18 @@ brim_status arguments_match(const argument_list *list, const kernel_function *fu
     return BRIM_OK;
 }
 
-brim_status arguments_check_reach(const argument_list *list, brim_device *device,
-                                  reach_memo *memo) {
+brim_status arguments_check_pointers(const argument_list *list, brim_device *device,
+                                     device_ranges *known) {
     for (int i = 0; i < list->count; i++) {
         uintptr_t pointer = pointer_in(list, i);
-        if (!pointer || reach_is_known(memo, pointer))
+        if (!pointer || device_ranges_contain(known, pointer))
             continue;
-        bool reachable;
-        TRY(reach_ask(device, memo, pointer, &reachable));
+        bool accessible;
+        TRY(pointer_is_accessible(device, known, pointer, &accessible));
         /* It may mark the end of an array. */
-        if (!reachable && list->types[i].kind == KIND_POINTER)
-            TRY(reach_ask(device, memo, pointer - 1, &reachable));
-        if (!reachable)
+        if (!accessible && list->types[i].kind == KIND_POINTER)
+            TRY(pointer_is_accessible(device, known, pointer - 1, &accessible));
+        if (!accessible)
             return blame(list, i,
                          fail(BRIM_ERROR_ARGUMENT,
                               "%p is not memory that %s can reach; take it from the device's pool "

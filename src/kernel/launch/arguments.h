@@ -24,6 +24,7 @@ brim_status arguments_read(argument_list *list);
 brim_status arguments_match(const argument_list *list, const kernel_function *function);
 
 /* Refuses a pointer to ordinary host memory, which would cost the whole context if it were used. */
-brim_status arguments_check_reach(const argument_list *list, brim_device *device, reach_memo *memo);
+brim_status arguments_check_pointers(const argument_list *list, brim_device *device,
+                                     device_ranges *known);
 
 #endif

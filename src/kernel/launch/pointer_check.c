@@ -2,7 +2,8 @@
 
 #include "base/error.h"
 
-brim_status reach_ask(brim_device *device, reach_memo *memo, uintptr_t address, bool *reachable) {
+brim_status pointer_is_accessible(brim_device *device, device_ranges *known, uintptr_t address,
+                                  bool *accessible) {
     int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                         CU_POINTER_ATTRIBUTE_RANGE_SIZE};
     unsigned type = 0;
@@ -10,12 +11,12 @@ brim_status reach_ask(brim_device *device, reach_memo *memo, uintptr_t address, 
     size_t size = 0;
     void *values[] = {&type, &start, &size};
     TRY(DRIVER(device, cuPointerGetAttributes, 3, attributes, values, address));
-    *reachable = type != 0;
+    *accessible = type != 0;
     /* Pinned memory may share a page with memory that is not. */
     if (type != CU_MEMORYTYPE_DEVICE || size == 0)
         return BRIM_OK;
-    uint64_t first = start >> REACH_PAGE_BITS, last = (start + size - 1) >> REACH_PAGE_BITS;
-    memo->ranges[memo->next++ % REACH_RANGES] =
-        first << REACH_COUNT_BITS | (last - first + 1) % (1 << REACH_COUNT_BITS);
+    uint64_t first = start >> RANGE_PAGE_BITS, last = (start + size - 1) >> RANGE_PAGE_BITS;
+    known->ranges[known->next++ % KNOWN_RANGES] =
+        first << RANGE_COUNT_BITS | (last - first + 1) % (1 << RANGE_COUNT_BITS);
     return BRIM_OK;
 }

@@ -6,26 +6,27 @@
 
 #include "device/device.h"
 
-enum { REACH_RANGES = 16, REACH_PAGE_BITS = 21, REACH_COUNT_BITS = 26 };
+enum { KNOWN_RANGES = 16, RANGE_PAGE_BITS = 21, RANGE_COUNT_BITS = 26 };
 
 /* Starts as zeros. A range is one word, its first page above its count of pages, so needs no lock.
  */
-typedef struct reach_memo {
-    _Atomic uint64_t ranges[REACH_RANGES];
+typedef struct device_ranges {
+    _Atomic uint64_t ranges[KNOWN_RANGES];
     atomic_uint next;
-} reach_memo;
+} device_ranges;
 
-static inline bool reach_is_known(reach_memo *memo, uintptr_t address) {
-    for (int i = 0; i < REACH_RANGES; i++) {
-        uint64_t range = atomic_load_explicit(&memo->ranges[i], memory_order_relaxed);
-        if ((address >> REACH_PAGE_BITS) - (range >> REACH_COUNT_BITS) <
-            range % (1 << REACH_COUNT_BITS))
+static inline bool device_ranges_contain(device_ranges *known, uintptr_t address) {
+    for (int i = 0; i < KNOWN_RANGES; i++) {
+        uint64_t range = atomic_load_explicit(&known->ranges[i], memory_order_relaxed);
+        if ((address >> RANGE_PAGE_BITS) - (range >> RANGE_COUNT_BITS) <
+            range % (1 << RANGE_COUNT_BITS))
             return true;
     }
     return false;
 }
 
 /* Device, managed and pinned memory can be reached. */
-brim_status reach_ask(brim_device *device, reach_memo *memo, uintptr_t address, bool *reachable);
+brim_status pointer_is_accessible(brim_device *device, device_ranges *known, uintptr_t address,
+                                  bool *accessible);
 
 #endif

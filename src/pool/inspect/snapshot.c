@@ -70,7 +70,7 @@ static brim_status list_pieces(const brim_pool *pool, piece_list *list) {
     size_t count = 0;
     for (const pool_segment *segment = pool->segments; segment; segment = segment->next)
         for (const pool_block *block = segment->first; block; block = block->after)
-            count += !block->lane;
+            count += !block->cache;
     *list = (piece_list){host_calloc(count, sizeof(piece)), 0};
     if (!list->pieces)
         return BRIM_ERROR_OUT_OF_MEMORY;
@@ -89,7 +89,7 @@ static const pool_block *put_stretch(FILE *out, const brim_pool *pool, const pie
     put_number(out, "device", (uint64_t)pool->device->ordinal);
     put_number(out, "address", block->address);
     put_raw(out, "blocks", BEGIN_LIST);
-    for (; block && block->lane != &pool->holes; block = block->after) {
+    for (; block && block->cache != &pool->holes; block = block->after) {
         const piece *used = bsearch(&(piece){.address = block->address}, list->pieces, list->count,
                                     sizeof(piece), by_address);
         total += block->size;
@@ -148,7 +148,7 @@ static brim_status print_snapshot(const brim_pool *pool, FILE *out) {
     for (const pool_segment *segment = pool->segments; segment; segment = segment->next)
         for (const pool_block *block = segment->first; block;)
             block =
-                block->lane == &pool->holes ? block->after : put_stretch(out, pool, &list, block);
+                block->cache == &pool->holes ? block->after : put_stretch(out, pool, &list, block);
     fputs(END_LIST, out);
     free(list.pieces);
 

@@ -48,9 +48,9 @@ static brim_status find_or_add(pool_call *call) {
     TRY(DRIVER(pool->device, cuStreamGetCaptureInfo, stream, &state, &id, &graph, NULL, NULL));
     /* A spoilt capture gives no graph. */
     if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE)
-        return lane_of_stream(call, &call->lane);
-    for (call->lane = pool->lanes; call->lane; call->lane = call->lane->next)
-        if (call->lane->graph && call->lane->id == id && call->lane->handle == stream)
+        return stream_cache_of_stream(call, &call->cache);
+    for (call->cache = pool->caches; call->cache; call->cache = call->cache->next)
+        if (call->cache->graph && call->cache->id == id && call->cache->handle == stream)
             return BRIM_OK;
 
     struct graph_watch *watch = host_calloc(1, sizeof *watch);
@@ -58,17 +58,17 @@ static brim_status find_or_add(pool_call *call) {
         return BRIM_ERROR_OUT_OF_MEMORY;
     brim_status status = watch_graph(call, graph, watch);
     if (status == BRIM_OK)
-        status = lane_create(pool, id, &call->lane);
+        status = stream_cache_create(pool, id, &call->cache);
     if (status != BRIM_OK) {
         graph_forget(watch);
-        return call_explain(call, status);
+        return call_set_message(call, status);
     }
-    call->lane->graph = watch;
-    call->lane->handle = stream;
+    call->cache->graph = watch;
+    call->cache->handle = stream;
     return BRIM_OK;
 }
 
-brim_status lane_of_capture(pool_call *call) {
+brim_status stream_cache_of_capture(pool_call *call) {
     TRY(call_enter(call));
     return call_leave(call, find_or_add(call));
 }

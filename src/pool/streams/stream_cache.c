@@ -14,34 +14,34 @@ enum { EAGER_FENCES = 64 };
 
 /* What a lane that lacks a small block takes from another. Larger cuts would scatter the free
  * pages. */
-#define SHARE (2 * MIB)
+#define SHARED_BYTES (2 * MIB)
 
-brim_status lane_create(brim_pool *pool, uint64_t id, pool_lane **lane) {
-    pool_lane *made = host_calloc(1, sizeof *made);
+brim_status stream_cache_create(brim_pool *pool, uint64_t id, stream_cache **cache) {
+    stream_cache *made = host_calloc(1, sizeof *made);
     if (!made)
         return BRIM_ERROR_OUT_OF_MEMORY;
     made->id = id;
     made->epoch = 1;
     made->eager_fences = EAGER_FENCES;
-    made->next = pool->lanes;
-    pool->lanes = *lane = made;
-    pool->lane_count++;
+    made->next = pool->caches;
+    pool->caches = *cache = made;
+    pool->cache_count++;
     return BRIM_OK;
 }
 
-static brim_status lane_destroy(pool_call *call, pool_lane **link) {
-    pool_lane *lane = *link;
-    *link = lane->next;
-    call->pool->lane_count--;
-    brim_status status = lane->event ? POOL_DRIVER(call, cuEventDestroy, lane->event) : BRIM_OK;
-    if (lane->graph)
-        graph_forget(lane->graph);
-    free(lane);
+static brim_status stream_cache_destroy(pool_call *call, stream_cache **link) {
+    stream_cache *cache = *link;
+    *link = cache->next;
+    call->pool->cache_count--;
+    brim_status status = cache->event ? POOL_DRIVER(call, cuEventDestroy, cache->event) : BRIM_OK;
+    if (cache->graph)
+        graph_forget(cache->graph);
+    free(cache);
     return status;
 }
 
-brim_status lane_destroy_first(pool_call *call) {
-    return lane_destroy(call, &call->pool->lanes);
+brim_status stream_cache_destroy_first(pool_call *call) {
+    return stream_cache_destroy(call, &call->pool->caches);
 }
 
 /* A stream that was wrapped during a capture can tell its id only afterwards. */
@@ -56,28 +56,28 @@ static brim_status identify(pool_call *call, uint64_t *id) {
     return BRIM_OK;
 }
 
-brim_status lane_of_id(brim_pool *pool, uint64_t id, pool_lane **lane) {
-    pool_lane **link = &pool->lanes;
+brim_status stream_cache_of_id(brim_pool *pool, uint64_t id, stream_cache **cache) {
+    stream_cache **link = &pool->caches;
     while (*link && ((*link)->id != id || (*link)->graph))
         link = &(*link)->next;
-    pool_lane *found = *link;
+    stream_cache *found = *link;
     if (!found) {
-        TRY(lane_create(pool, id, &found));
-    } else if (found != pool->lanes) {
+        TRY(stream_cache_create(pool, id, &found));
+    } else if (found != pool->caches) {
         *link = found->next;
-        found->next = pool->lanes;
-        pool->lanes = found;
+        found->next = pool->caches;
+        pool->caches = found;
     }
-    *lane = found;
+    *cache = found;
     return BRIM_OK;
 }
 
-brim_status lane_of_stream(pool_call *call, pool_lane **lane) {
+brim_status stream_cache_of_stream(pool_call *call, stream_cache **cache) {
     const brim_stream *stream = call->stream;
     uint64_t id;
-    pool_lane *found;
+    stream_cache *found;
     TRY(identify(call, &id));
-    TRY(lane_of_id(call->pool, id, &found));
+    TRY(stream_cache_of_id(call->pool, id, &found));
     found->ended = false;
     /* The legacy stream lasts as long as the context, however its handle came. All streams of
      * unknown id share one lane, which only a wait for the whole device passes. */
@@ -85,33 +85,33 @@ brim_status lane_of_stream(pool_call *call, pool_lane **lane) {
         found->seen_borrowed = true;
     else
         found->handle = stream->handle;
-    *lane = found;
+    *cache = found;
     return BRIM_OK;
 }
 
-void mark_set(pool_mark *mark, pool_lane *lane, uint64_t epoch) {
-    if (mark->lane)
-        mark->lane->references--;
-    if (lane)
-        lane->references++;
-    mark->lane = lane;
+void mark_set(pool_mark *mark, stream_cache *cache, uint64_t epoch) {
+    if (mark->cache)
+        mark->cache->references--;
+    if (cache)
+        cache->references++;
+    mark->cache = cache;
     mark->epoch = epoch;
 }
 
-brim_status block_add_use(pool_block *block, pool_lane *lane) {
+brim_status block_add_use(pool_block *block, stream_cache *cache) {
     for (const pool_mark *use = block->uses; use; use = use->next)
-        if (use->lane == lane)
+        if (use->cache == cache)
             return BRIM_OK;
     pool_mark *use = host_calloc(1, sizeof *use);
     if (!use)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    mark_set(use, lane, 0);
+    mark_set(use, cache, 0);
     use->next = block->uses;
     block->uses = use;
     return BRIM_OK;
 }
 
-void block_release(brim_pool *pool, pool_block *block, pool_lane *lane, uint64_t epoch) {
+void block_release(brim_pool *pool, pool_block *block, stream_cache *cache, uint64_t epoch) {
     while (block->uses) {
         pool_mark *use = block->uses;
         block->uses = use->next;
@@ -120,21 +120,21 @@ void block_release(brim_pool *pool, pool_block *block, pool_lane *lane, uint64_t
     }
     if (pool->recording)
         record_block(pool, ACTION_FREE_COMPLETED, block);
-    if (block->view) {
-        block->view->in_use = false;
-        mark_set(&block->view->last_use, lane, epoch);
+    if (block->alias) {
+        block->alias->in_use = false;
+        mark_set(&block->alias->last_use, cache, epoch);
     }
     for (pool_block *next; block; block = next) {
         next = block->next_piece;
-        heap_give(pool, block, lane, epoch);
+        heap_give(pool, block, cache, epoch);
     }
 }
 
 /* The lane's stream, if this call may use it. */
-static CUstream reach(const pool_call *call, const pool_lane *lane) {
-    if (lane->graph || lane->id == STREAM_ID_UNKNOWN)
+static CUstream usable_stream(const pool_call *call, const stream_cache *cache) {
+    if (cache->graph || cache->id == STREAM_ID_UNKNOWN)
         return NULL;
-    return lane == call->lane ? call->stream->handle : lane->handle;
+    return cache == call->cache ? call->stream->handle : cache->handle;
 }
 
 /* The legacy stream counts as captured while a stream that it would wait for is. */
@@ -146,52 +146,52 @@ static brim_status is_captured(pool_call *call, CUstream stream, bool *captured)
     return implicitly ? BRIM_OK : call_check(call, result, "cuStreamIsCapturing");
 }
 
-brim_status lane_fence(pool_call *call, pool_lane *lane) {
-    if (lane->latest <= lane->fenced)
+brim_status stream_cache_fence(pool_call *call, stream_cache *cache) {
+    if (cache->latest <= cache->fenced)
         return BRIM_OK;
-    CUstream stream = reach(call, lane);
+    CUstream stream = usable_stream(call, cache);
     bool captured = false;
-    lane->fence_wanted = true;
+    cache->fence_wanted = true;
     if (stream)
         TRY(is_captured(call, stream, &captured));
     if (!stream || captured)
         return BRIM_OK;
-    if (!lane->event)
-        TRY(POOL_DRIVER(call, cuEventCreate, &lane->event, CU_EVENT_DISABLE_TIMING));
-    TRY(POOL_DRIVER(call, cuEventRecord, lane->event, stream));
+    if (!cache->event)
+        TRY(POOL_DRIVER(call, cuEventCreate, &cache->event, CU_EVENT_DISABLE_TIMING));
+    TRY(POOL_DRIVER(call, cuEventRecord, cache->event, stream));
     /* The stream's own thread may have begun a capture meanwhile, and then the event says nothing.
      */
-    lane->fenced = lane->passed;
-    if (lane != call->lane)
+    cache->fenced = cache->passed;
+    if (cache != call->cache)
         TRY(is_captured(call, stream, &captured));
     if (!captured) {
-        lane->fenced = lane->epoch++;
-        lane->fence_wanted = false;
+        cache->fenced = cache->epoch++;
+        cache->fence_wanted = false;
     }
     return BRIM_OK;
 }
 
-static brim_status query_fence(pool_call *call, pool_lane *lane) {
-    if (lane->fenced == lane->passed)
+static brim_status query_fence(pool_call *call, stream_cache *cache) {
+    if (cache->fenced == cache->passed)
         return BRIM_OK;
-    CUresult result = call->pool->device->driver->cuEventQuery(lane->event);
+    CUresult result = call->pool->device->driver->cuEventQuery(cache->event);
     if (result == CUDA_SUCCESS)
-        lane->passed = lane->fenced;
+        cache->passed = cache->fenced;
     return call_check(call, result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result, "cuEventQuery");
 }
 
-brim_status lane_poll(pool_call *call, pool_lane *lane) {
-    if (lane->graph) {
-        if (graph_is_gone(lane->graph))
-            lane->passed = lane->fenced = lane->epoch;
+brim_status stream_cache_poll(pool_call *call, stream_cache *cache) {
+    if (cache->graph) {
+        if (graph_is_gone(cache->graph))
+            cache->passed = cache->fenced = cache->epoch;
         return BRIM_OK;
     }
-    TRY(query_fence(call, lane));
+    TRY(query_fence(call, cache));
     /* A fence that kept moving would never be passed on a busy stream. */
-    if (lane->fenced != lane->passed)
+    if (cache->fenced != cache->passed)
         return BRIM_OK;
-    TRY(lane_fence(call, lane));
-    return query_fence(call, lane);
+    TRY(stream_cache_fence(call, cache));
+    return query_fence(call, cache);
 }
 
 /* Releases the deferred blocks whose uses have passed. With `ordered`, those too whose uses come
@@ -200,184 +200,186 @@ static void release_deferred(pool_call *call, bool ordered) {
     brim_pool *pool = call->pool;
     for (pool_block **link = &pool->deferred; *link;) {
         pool_block *block = *link;
-        bool passed = block->rescue <= pool->rescues_done, before = ordered && passed;
+        bool passed = block->needed_sync <= pool->syncs_done, before = ordered && passed;
         for (const pool_mark *use = block->uses; use; use = use->next) {
             if (mark_passed(use))
                 continue;
             passed = false;
-            before &=
-                use->lane == call->home || (use->lane->awaited && use->epoch <= use->lane->fenced);
+            before &= use->cache == call->target ||
+                      (use->cache->awaited && use->epoch <= use->cache->fenced);
         }
         if (!passed && !before) {
             link = &block->next;
             continue;
         }
         *link = block->next;
-        block_release(pool, block, passed ? &pool->idle : call->home,
-                      passed ? 0 : lane_now(call->home));
+        block_release(pool, block, passed ? &pool->idle : call->target,
+                      passed ? 0 : stream_cache_now(call->target));
     }
 }
 
-static bool holds_memory(const brim_pool *pool, const pool_lane *lane) {
-    return lane->cached || (lane->references && pool->deferred);
+static bool holds_memory(const brim_pool *pool, const stream_cache *cache) {
+    return cache->cached || (cache->references && pool->deferred);
 }
 
-brim_status lanes_collect(pool_call *call) {
+brim_status stream_caches_collect(pool_call *call) {
     brim_pool *pool = call->pool;
-    for (pool_lane **link = &pool->lanes; *link;) {
-        pool_lane *lane = *link;
+    for (stream_cache **link = &pool->caches; *link;) {
+        stream_cache *cache = *link;
         /* A graph's lane stays, since a second one for the same capture would cost more. */
-        bool needed = lane->references || (lane->graph && !graph_is_gone(lane->graph));
-        if (lane == call->home) {
+        bool needed = cache->references || (cache->graph && !graph_is_gone(cache->graph));
+        if (cache == call->target) {
             if (pool->deferred)
-                TRY(lane_poll(call, lane));
-        } else if (holds_memory(pool, lane)) {
-            TRY(lane_poll(call, lane));
-            heap_move_all(pool, lane, lane->passed, &pool->idle, 0);
+                TRY(stream_cache_poll(call, cache));
+        } else if (holds_memory(pool, cache)) {
+            TRY(stream_cache_poll(call, cache));
+            heap_move_all(pool, cache, cache->passed, &pool->idle, 0);
         }
-        if (lane->cached || needed || lane == call->lane)
-            link = &lane->next;
+        if (cache->cached || needed || cache == call->cache)
+            link = &cache->next;
         else
-            TRY(lane_destroy(call, link));
+            TRY(stream_cache_destroy(call, link));
     }
     release_deferred(call, false);
-    pool->lanes_before_sweep = 2 * pool->lane_count + 16;
+    pool->caches_before_sweep = 2 * pool->cache_count + 16;
     return BRIM_OK;
 }
 
-brim_status lanes_share(pool_call *call) {
+brim_status stream_caches_share(pool_call *call) {
     brim_pool *pool = call->pool;
     if (pool->deferred) {
-        for (pool_lane *lane = pool->lanes; lane; lane = lane->next)
-            if (lane->references)
-                TRY(lane_poll(call, lane));
+        for (stream_cache *cache = pool->caches; cache; cache = cache->next)
+            if (cache->references)
+                TRY(stream_cache_poll(call, cache));
         release_deferred(call, false);
         if (heap_find(&pool->idle, call->size, true))
             return BRIM_OK;
     }
-    if (call->size >= SHARE)
+    if (call->size >= SHARED_BYTES)
         return BRIM_OK;
     /* The richest lane will miss it least. */
     pool_block *block = NULL;
-    for (pool_lane *lane = pool->lanes; lane; lane = lane->next) {
-        if (lane == call->home || lane->graph || (block && lane->cached <= block->lane->cached))
+    for (stream_cache *cache = pool->caches; cache; cache = cache->next) {
+        if (cache == call->target || cache->graph ||
+            (block && cache->cached <= block->cache->cached))
             continue;
-        pool_block *fit = heap_find(lane, call->size, false);
+        pool_block *fit = heap_find(cache, call->size, false);
         block = fit ? fit : block;
     }
     if (!block || (pool->source != SOURCE_MAPPED && !segments_suit(block, call->size)))
         return BRIM_OK;
-    if (block->epoch > block->lane->passed)
-        TRY(lane_poll(call, block->lane));
-    if (block->epoch > block->lane->passed)
+    if (block->epoch > block->cache->passed)
+        TRY(stream_cache_poll(call, block->cache));
+    if (block->epoch > block->cache->passed)
         return BRIM_OK;
-    TRY(heap_stock(pool, 1));
-    size_t size = min_size(SHARE, block->size);
-    heap_give(pool, heap_take(pool, block, block->address, size), call->home, 0);
+    TRY(heap_reserve_records(pool, 1));
+    size_t size = min_size(SHARED_BYTES, block->size);
+    heap_give(pool, heap_take(pool, block, block->address, size), call->target, 0);
     return BRIM_OK;
 }
 
 static bool host_waits(const pool_call *call) {
-    return call->home == &call->pool->idle;
+    return call->target == &call->pool->idle;
 }
 
 /* Orders the call's stream after the lane's fence. */
-static brim_status await_fence(pool_call *call, pool_lane *lane) {
-    if (lane->fenced == lane->passed)
+static brim_status await_fence(pool_call *call, stream_cache *cache) {
+    if (cache->fenced == cache->passed)
         return BRIM_OK;
-    return POOL_DRIVER(call, cuStreamWaitEvent, call->stream->handle, lane->event, 0);
+    return POOL_DRIVER(call, cuStreamWaitEvent, call->stream->handle, cache->event, 0);
 }
 
-brim_status lanes_claim_fit(pool_call *call, bool from_any) {
-    for (pool_lane *lane = call->pool->lanes; lane; lane = lane->next) {
-        if (lane == call->home || lane->graph || !(from_any || lane->ended))
+brim_status stream_caches_claim_fit(pool_call *call, bool from_any) {
+    for (stream_cache *cache = call->pool->caches; cache; cache = cache->next) {
+        if (cache == call->target || cache->graph || !(from_any || cache->ended))
             continue;
-        pool_block *block = heap_find(lane, call->size, true);
-        if (block && block->epoch > lane->fenced)
-            TRY(lane_fence(call, lane));
-        if (!block || block->epoch > lane->fenced)
+        pool_block *block = heap_find(cache, call->size, true);
+        if (block && block->epoch > cache->fenced)
+            TRY(stream_cache_fence(call, cache));
+        if (!block || block->epoch > cache->fenced)
             continue;
         if (host_waits(call)) {
-            TRY(wait_for_fences(call, lane));
-            return lanes_collect(call);
+            TRY(wait_for_fences(call, cache));
+            return stream_caches_collect(call);
         }
-        TRY(await_fence(call, lane));
-        heap_move(call->pool, block, call->home, lane_now(call->home));
+        TRY(await_fence(call, cache));
+        heap_move(call->pool, block, call->target, stream_cache_now(call->target));
         break;
     }
     return BRIM_OK;
 }
 
-brim_status lanes_claim_all(pool_call *call) {
-    for (pool_lane *lane = call->pool->lanes; lane; lane = lane->next) {
-        lane->awaited = lane != call->home && !lane->graph && holds_memory(call->pool, lane);
-        if (lane->awaited)
-            TRY(lane_fence(call, lane));
-        if (lane->awaited && !host_waits(call)) {
-            TRY(await_fence(call, lane));
-            heap_move_all(call->pool, lane, lane->fenced, call->home, lane_now(call->home));
+brim_status stream_caches_claim_all(pool_call *call) {
+    for (stream_cache *cache = call->pool->caches; cache; cache = cache->next) {
+        cache->awaited = cache != call->target && !cache->graph && holds_memory(call->pool, cache);
+        if (cache->awaited)
+            TRY(stream_cache_fence(call, cache));
+        if (cache->awaited && !host_waits(call)) {
+            TRY(await_fence(call, cache));
+            heap_move_all(call->pool, cache, cache->fenced, call->target,
+                          stream_cache_now(call->target));
         }
     }
     if (host_waits(call)) {
         TRY(wait_for_fences(call, NULL));
-        return lanes_collect(call);
+        return stream_caches_collect(call);
     }
     release_deferred(call, true);
     return BRIM_OK;
 }
 
-brim_status lanes_rescue(pool_call *call) {
+brim_status stream_caches_sync_device(pool_call *call) {
     brim_pool *pool = call->pool;
     /* Waiting for the device would spoil any capture. */
-    bool stranded = false, captured = call->capturing;
+    bool needs_sync = false, captured = call->capturing;
     for (const pool_block *block = pool->deferred; block; block = block->next)
-        stranded |= block->rescue > pool->rescues_done;
-    for (pool_lane *lane = pool->lanes; lane; lane = lane->next)
-        stranded |= !lane->graph && !reach(call, lane) && holds_memory(pool, lane) &&
-                    lane->latest > lane->fenced;
-    for (pool_lane *lane = pool->lanes; lane && stranded && !captured; lane = lane->next)
-        if (reach(call, lane))
-            TRY(is_captured(call, reach(call, lane), &captured));
-    if (!stranded || captured)
+        needs_sync |= block->needed_sync > pool->syncs_done;
+    for (stream_cache *cache = pool->caches; cache; cache = cache->next)
+        needs_sync |= !cache->graph && !usable_stream(call, cache) && holds_memory(pool, cache) &&
+                      cache->latest > cache->fenced;
+    for (stream_cache *cache = pool->caches; cache && needs_sync && !captured; cache = cache->next)
+        if (usable_stream(call, cache))
+            TRY(is_captured(call, usable_stream(call, cache), &captured));
+    if (!needs_sync || captured)
         return BRIM_OK;
     TRY(wait_for_device(call));
-    return lanes_collect(call);
+    return stream_caches_collect(call);
 }
 
-bool lanes_hold_unordered(const brim_pool *pool) {
-    for (const pool_lane *lane = pool->lanes; lane; lane = lane->next)
-        if (!lane->graph && lane->id == STREAM_ID_UNKNOWN)
-            return holds_memory(pool, lane) && lane->latest > lane->fenced;
+bool stream_caches_hold_unordered(const brim_pool *pool) {
+    for (const stream_cache *cache = pool->caches; cache; cache = cache->next)
+        if (!cache->graph && cache->id == STREAM_ID_UNKNOWN)
+            return holds_memory(pool, cache) && cache->latest > cache->fenced;
     return false;
 }
 
-brim_status lanes_settle(pool_call *call) {
-    pool_lane *home = call->home;
-    call->home = &call->pool->idle;
-    brim_status status = lanes_claim_all(call);
+brim_status stream_caches_settle(pool_call *call) {
+    stream_cache *target = call->target;
+    call->target = &call->pool->idle;
+    brim_status status = stream_caches_claim_all(call);
     if (status == BRIM_OK)
-        status = lanes_rescue(call);
+        status = stream_caches_sync_device(call);
     if (status == BRIM_OK)
-        status = lanes_collect(call);
-    call->home = home;
+        status = stream_caches_collect(call);
+    call->target = target;
     return status;
 }
 
 static brim_status retire(pool_call *call) {
-    pool_lane *lane = call->pool->lanes;
-    while (lane && (lane->graph || lane->id == STREAM_ID_UNKNOWN ||
-                    (lane->id != call->stream->id && lane->handle != call->stream->handle)))
-        lane = lane->next;
-    if (!lane || call->stream->handle == CU_STREAM_LEGACY)
+    stream_cache *cache = call->pool->caches;
+    while (cache && (cache->graph || cache->id == STREAM_ID_UNKNOWN ||
+                     (cache->id != call->stream->id && cache->handle != call->stream->handle)))
+        cache = cache->next;
+    if (!cache || call->stream->handle == CU_STREAM_LEGACY)
         return BRIM_OK;
-    lane->handle = NULL;
-    if ((!lane->cached && !lane->references) || call->pool->device->fatal_error)
+    cache->handle = NULL;
+    if ((!cache->cached && !cache->references) || call->pool->device->fatal_error)
         return BRIM_OK;
-    lane_now(lane);
-    call->lane = lane;
+    stream_cache_now(cache);
+    call->cache = cache;
     TRY(call_enter(call));
-    TRY(call_leave(call, call_explain(call, lane_fence(call, lane))));
-    lane->ended = call->stream->owns_handle || !lane->seen_borrowed;
+    TRY(call_leave(call, call_set_message(call, stream_cache_fence(call, cache))));
+    cache->ended = call->stream->owns_handle || !cache->seen_borrowed;
     return BRIM_OK;
 }
 

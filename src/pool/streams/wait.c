@@ -22,27 +22,27 @@ static brim_status wait_for(pool_call *call, awaited *points, size_t count, bool
     pool->call_references -= count;
     call->overtaken |= calls != pool_calls_served(pool);
     for (size_t i = 0; i < count; i++) {
-        pool_lane *lane = points[i].mark.lane;
+        stream_cache *cache = points[i].mark.cache;
         if (result == CUDA_SUCCESS && !mark_passed(&points[i].mark))
-            lane->passed = points[i].mark.epoch;
-        if (lane->fenced < lane->passed)
-            lane->fenced = lane->passed;
+            cache->passed = points[i].mark.epoch;
+        if (cache->fenced < cache->passed)
+            cache->fenced = cache->passed;
         mark_set(&points[i].mark, NULL, 0);
     }
     pool->counts.driver_calls += whole_device ? 0 : count - 1;
     return call_check(call, result, whole_device ? "cuCtxSynchronize" : "cuEventSynchronize");
 }
 
-brim_status wait_for_fences(pool_call *call, const pool_lane *only) {
-    awaited *points = host_calloc(call->pool->lane_count, sizeof *points);
+brim_status wait_for_fences(pool_call *call, const stream_cache *only) {
+    awaited *points = host_calloc(call->pool->cache_count, sizeof *points);
     if (!points)
         return BRIM_ERROR_OUT_OF_MEMORY;
     size_t count = 0;
-    for (pool_lane *lane = call->pool->lanes; lane; lane = lane->next) {
-        if ((only ? lane != only : !lane->awaited) || lane->fenced == lane->passed)
+    for (stream_cache *cache = call->pool->caches; cache; cache = cache->next) {
+        if ((only ? cache != only : !cache->awaited) || cache->fenced == cache->passed)
             continue;
-        points[count].event = lane->event;
-        mark_set(&points[count++].mark, lane, lane->fenced);
+        points[count].event = cache->event;
+        mark_set(&points[count++].mark, cache, cache->fenced);
     }
     brim_status status = count ? wait_for(call, points, count, false) : BRIM_OK;
     free(points);
@@ -51,17 +51,17 @@ brim_status wait_for_fences(pool_call *call, const pool_lane *only) {
 
 brim_status wait_for_device(pool_call *call) {
     brim_pool *pool = call->pool;
-    awaited *points = host_calloc(pool->lane_count, sizeof *points);
+    awaited *points = host_calloc(pool->cache_count, sizeof *points);
     if (!points)
         return BRIM_ERROR_OUT_OF_MEMORY;
     size_t count = 0;
-    for (pool_lane *lane = pool->lanes; lane; lane = lane->next)
-        if (!lane->graph)
-            mark_set(&points[count++].mark, lane, lane->epoch++);
-    uint64_t rescue = ++pool->rescues_begun;
+    for (stream_cache *cache = pool->caches; cache; cache = cache->next)
+        if (!cache->graph)
+            mark_set(&points[count++].mark, cache, cache->epoch++);
+    uint64_t sync_number = ++pool->syncs_begun;
     brim_status status = wait_for(call, points, count, true);
-    if (status == BRIM_OK && pool->rescues_done < rescue)
-        pool->rescues_done = rescue;
+    if (status == BRIM_OK && pool->syncs_done < sync_number)
+        pool->syncs_done = sync_number;
     free(points);
     return status;
 }

@@ -6,7 +6,7 @@
 #include "pool/state.h"
 
 /* Waits for the fence of one lane, or with NULL for that of each lane that is `awaited`. */
-brim_status wait_for_fences(pool_call *call, const pool_lane *only);
+brim_status wait_for_fences(pool_call *call, const stream_cache *only);
 
 /* Waits for all work, which every lane but a graph's has then passed. */
 brim_status wait_for_device(pool_call *call);

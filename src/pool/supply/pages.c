@@ -52,7 +52,7 @@ static brim_status learn_granule(pool_call *call) {
 static brim_status add_segment(pool_call *call, pool_block **hole) {
     brim_pool *pool = call->pool;
     size_t bytes = align_size(2 * pool->device->properties.memory, pool->granule);
-    TRY(heap_stock(pool, 1));
+    TRY(heap_reserve_records(pool, 1));
     pool_segment *segment = host_calloc(1, sizeof *segment);
     pool_page *pages = host_calloc(bytes / pool->granule, sizeof *pages);
     CUdeviceptr address = 0;
@@ -77,7 +77,8 @@ brim_status pages_choose_hole(pool_call *call, pool_block **hole, size_t *bytes)
     *bytes = align_size(call->size, pool->granule);
     for (pool_block *next = heap_next(&pool->holes, NULL); next;
          next = heap_next(&pool->holes, next)) {
-        size_t before = next->before && next->before->lane == call->home ? next->before->size : 0;
+        size_t before =
+            next->before && next->before->cache == call->target ? next->before->size : 0;
         size_t needed = align_size(call->size - before, pool->granule);
         if (needed <= next->size && needed <= *bytes) {
             *hole = next;
@@ -143,7 +144,7 @@ brim_status pages_grow(pool_call *call, pool_block *hole, size_t bytes) {
         if (bytes > available)
             return BRIM_ERROR_OUT_OF_MEMORY;
     }
-    TRY(heap_stock(pool, 2));
+    TRY(heap_reserve_records(pool, 2));
     page_run made = {hole->segment, hole->address, hole->address};
     size_t page_size = page_size_for(call);
     brim_status status = BRIM_OK;
@@ -162,7 +163,7 @@ brim_status pages_grow(pool_call *call, pool_block *hole, size_t bytes) {
     if (status != BRIM_OK)
         return destroy_pages(call, made, status);
     pool_note_reserved(pool, made.start, bytes);
-    heap_give(pool, heap_take(pool, hole, made.start, bytes), call->home, 0);
+    heap_give(pool, heap_take(pool, hole, made.start, bytes), call->target, 0);
     return BRIM_OK;
 }
 
@@ -172,8 +173,8 @@ static brim_status release_from(pool_call *call, pool_block *block, size_t keep)
     page_run run = pages_inside(pool, block);
     if (run.end <= run.start)
         return BRIM_OK;
-    TRY(heap_stock(pool, 2));
-    TRY(views_drop_unused(call, &run));
+    TRY(heap_reserve_records(pool, 2));
+    TRY(aliases_drop_unused(call, &run));
     brim_status status = BRIM_OK;
     uintptr_t start = run.end;
     while (status == BRIM_OK && start > run.start &&
@@ -206,10 +207,10 @@ brim_status pages_release(pool_call *call, size_t keep) {
 brim_status pages_destroy(pool_call *call, pool_segment *segment) {
     brim_status status = BRIM_OK;
     for (const pool_block *block = segment->first; block; block = block->after) {
-        if (block->lane == &call->pool->holes)
+        if (block->cache == &call->pool->holes)
             continue;
         uintptr_t start = block->address;
-        while (block->after && block->after->lane != &call->pool->holes)
+        while (block->after && block->after->cache != &call->pool->holes)
             block = block->after;
         status = destroy_pages(call, (page_run){segment, start, block_end(block)}, status);
     }

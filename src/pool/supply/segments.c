@@ -44,9 +44,9 @@ brim_status segments_grow(pool_call *call, pool_block **block) {
     size_t capacity = pool_capacity(pool), reserved = pool->counts.reserved;
     if (reserved + call->size > capacity)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    size_t room = (capacity - reserved) & ~((size_t)ALIGNMENT - 1);
-    size_t bytes = min_size(align_size(call->size, SEGMENT_STEP), room);
-    TRY(heap_stock(pool, 2));
+    size_t available = (capacity - reserved) & ~((size_t)ALIGNMENT - 1);
+    size_t bytes = min_size(align_size(call->size, SEGMENT_STEP), available);
+    TRY(heap_reserve_records(pool, 2));
     pool_segment *segment = host_calloc(1, sizeof *segment);
     if (!segment)
         return BRIM_ERROR_OUT_OF_MEMORY;
@@ -57,7 +57,7 @@ brim_status segments_grow(pool_call *call, pool_block **block) {
     }
     segment->size = bytes;
     pool_note_reserved(pool, segment->address, bytes);
-    *block = heap_add_segment(pool, segment, call->home);
+    *block = heap_add_segment(pool, segment, call->target);
     return BRIM_OK;
 }
 
@@ -98,7 +98,7 @@ static brim_status release(pool_call *call, pool_segment *segment, bool locked) 
 
 static bool is_idle(const pool_segment *segment) {
     const pool_block *block = segment->first;
-    return !block->after && block->lane && block->epoch <= block->lane->passed;
+    return !block->after && block->cache && block->epoch <= block->cache->passed;
 }
 
 static pool_segment *find_idle(const brim_pool *pool) {
@@ -109,20 +109,20 @@ static pool_segment *find_idle(const brim_pool *pool) {
 }
 
 /* What was freed last is the likeliest to be wanted again, and after it the newer segments. */
-void segments_shed(brim_pool *pool, pool_segment *latest) {
+void segments_trim_host(brim_pool *pool, pool_segment *latest) {
     if (!is_idle(latest))
         return;
     if (latest->size > HOST_IDLE_LIMIT) {
         unmap_host(pool, latest);
         return;
     }
-    size_t room = HOST_IDLE_LIMIT - latest->size;
+    size_t available = HOST_IDLE_LIMIT - latest->size;
     for (pool_segment *segment = pool->segments, *next; segment; segment = next) {
         next = segment->next;
         if (segment == latest || !is_idle(segment))
             continue;
-        if (segment->size <= room)
-            room -= segment->size;
+        if (segment->size <= available)
+            available -= segment->size;
         else
             unmap_host(pool, segment);
     }

@@ -24,7 +24,7 @@ brim_status segments_release(pool_call *call, size_t keep);
 #define HOST_IDLE_LIMIT (64 * MIB)
 
 /* Brings the CPU's pool within that limit after a free in `latest`. It needs no call_enter(). */
-void segments_shed(brim_pool *pool, pool_segment *latest);
+void segments_trim_host(brim_pool *pool, pool_segment *latest);
 
 /* Frees a segment whatever it holds. */
 brim_status segments_destroy(pool_call *call, pool_segment *segment);
@@ -81,12 +81,12 @@ brim_status stitch_or_grow(pool_call *call, bool tight, pool_block **block);
 /* views.c: the second mappings, kept for when the same pages come together again. */
 
 /* A view of these runs that is not in use and that call->home may use at once. */
-brim_status views_get(pool_call *call, const page_run *runs, size_t count, pool_view **view);
+brim_status aliases_get(pool_call *call, const page_run *runs, size_t count, pool_alias **alias);
 
 /* Drops the views that no work can be using. That is so of any that shows part of `idle`, which may
  * be NULL. */
-brim_status views_drop_unused(pool_call *call, const page_run *idle);
+brim_status aliases_drop_unused(pool_call *call, const page_run *idle);
 
-brim_status views_destroy(pool_call *call);
+brim_status aliases_destroy(pool_call *call);
 
 #endif

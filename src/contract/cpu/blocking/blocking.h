@@ -26,7 +26,7 @@ typedef struct block_shape {
 
 /* The loops of a block by role, with the strides that the kernel sees. */
 typedef struct block_loops {
-    box role[MODE_ROLE_COUNT];
+    loop_nest role[MODE_ROLE_COUNT];
 } block_loops;
 
 /* What tells the blocked strategies apart. */
@@ -47,7 +47,7 @@ typedef struct mode_order {
 
 /* What the search varies, once the orders are fixed. */
 typedef struct block_choice {
-    int64_t tile[PROBLEM_MAX_MODES];
+    int64_t extent[PROBLEM_MAX_MODES];
     bool packed[SIDE_COUNT];
     bool follows_d; /* vectors end where D's runs do, even if the method does not need that */
     bool streams;   /* D is written past the cache, from the kernel or through an outbox */
@@ -60,12 +60,12 @@ typedef struct block_schedule {
     double block_cycles; /* a block's, without waiting for memory */
     double excess;       /* 1, or the factor by which a block is too big to run */
     bool runnable;
-    bool fetches;             /* or else leaves that to the processor */
-    bool spares_first_level;  /* which takes fetched lines the faster, if the kernel leaves room */
+    bool prefetches;          /* or else leaves that to the processor */
+    bool prefetches_to_l2;    /* which takes fetched lines the faster, if the kernel leaves room */
     bool reloads_d;           /* the packed D goes back to its place after each block of the sum */
     bool spreads_b;           /* so that the processor can fetch it, even if not the others */
     bool streams_from_kernel; /* with no outbox, given an aligned D */
-    int64_t outbox_bytes;
+    int64_t write_buffer_bytes;
     int64_t output_blocks, sum_blocks;
     int64_t kept_for;      /* output blocks in a row that share the kept input's, or 1 */
     int64_t ranges, parts; /* a task is one range of output blocks, over one part of the sum */
@@ -90,8 +90,9 @@ struct blocking {
     mode_order in_tables; /* within a block */
     mode_order in_packs[SIDE_COUNT];
     mode_order of_blocks;
-    int lead;  /* the side whose memory the lanes follow */
-    int stays; /* the side whose block the innermost loops keep; unless it is D, they do not sum */
+    int lead;       /* the side whose memory the lanes follow */
+    int stationary; /* the side whose block the innermost loops keep; unless it is D, they do not
+                       sum */
     block_choice choice;
     block_schedule schedule;
 };
@@ -119,9 +120,9 @@ static inline int tile_vectors(const blocking *plan) {
 /* These fill in a blocking, each after the one before. */
 void blocking_start(blocking *plan, const machine *cpu, const block_method *method,
                     const problem *p, int threads);
-void blocking_turn(blocking *plan, bool swapped);
+void blocking_assign_inputs(blocking *plan, bool swapped);
 void blocking_order_within(blocking *plan, int lead);
-void blocking_order_blocks(blocking *plan, int stays);
+void blocking_order_blocks(blocking *plan, int stationary);
 void blocking_guess(blocking *plan, bool splits_sum); /* among the threads */
 
 /* About `factor` times a mode's tile, in equal pieces that suit the register tile. */
@@ -149,10 +150,10 @@ int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *exte
                              int64_t *stride);
 
 /* Enough bytes for the packed copy of any block, and for a vector that overhangs its end. */
-int64_t blocking_pack_room(const blocking *plan, int side);
+int64_t blocking_pack_capacity(const blocking *plan, int side);
 
 /* Lays out an outbox, which has D's type, and is contiguous wherever the block is in D. */
-int64_t blocking_outbox_layout(const blocking *plan, const int64_t *extent, int64_t *stride);
+int64_t blocking_write_buffer_layout(const blocking *plan, const int64_t *extent, int64_t *stride);
 
 /* Describes the copy that packs a block of `operand`, or unpacks it if that is D. With no
  * `own_stride`, the operand has the problem's. */
@@ -164,12 +165,12 @@ void blocking_direct_copy(const blocking *plan, const int64_t *extent, const int
                           copy_request *request);
 
 /* The memory that a block of one operand covers: equal runs, the first `start` bytes from it. */
-typedef struct block_reach {
+typedef struct block_span {
     int64_t start, run_bytes;
     double run_count;
-    box runs; /* on side 0 */
-} block_reach;
+    loop_nest runs; /* on side 0 */
+} block_span;
 
-void blocking_reach(const blocking *plan, int side, const int64_t *extent, block_reach *reach);
+void blocking_span(const blocking *plan, int side, const int64_t *extent, block_span *span);
 
 #endif

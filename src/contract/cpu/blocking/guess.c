@@ -10,8 +10,8 @@ static const double guessed_cache_share = 0.6;
 
 int64_t blocking_resized(const blocking *plan, int mode, double factor) {
     const problem_mode *own = &plan->p.modes[mode];
-    int64_t tile = plan->choice.tile[mode];
-    double pieces = (double)own->extent / ((double)tile * factor);
+    int64_t in_block = plan->choice.extent[mode];
+    double pieces = (double)own->extent / ((double)in_block * factor);
     pieces = factor < 1 ? ceil(pieces - 0.25) : floor(pieces + 0.25);
     if (pieces >= (double)own->extent)
         return 1;
@@ -23,7 +23,7 @@ int64_t blocking_resized(const blocking *plan, int mode, double factor) {
     if (resized < grain && own->role == MODE_N)
         return resized;
     int64_t rounded = min_i64(round_up(resized, grain), own->extent);
-    if (factor < 1 && rounded >= tile)
+    if (factor < 1 && rounded >= in_block)
         return resized > grain ? resized / grain * grain : resized;
     return rounded;
 }
@@ -42,7 +42,7 @@ static bool fits(const growth *self) {
     const double *extent = self->extent;
     double bytes = 0;
     for (int side = 0; side < SIDE_COUNT; side++)
-        bytes += self->bytes[side] * (side != plan->stays && plan->misses_cache[side] ? 2 : 1);
+        bytes += self->bytes[side] * (side != plan->stationary && plan->misses_cache[side] ? 2 : 1);
     double entries =
         fmax(fmax(extent[MODE_BATCH], extent[MODE_K]), fmax(extent[MODE_M], 2 * extent[MODE_N]));
     if (plan->method->lane_role != MODE_M) {
@@ -61,23 +61,24 @@ static double pieces_of_work(const growth *self) {
 static void grow(growth *self, int mode, double factor) {
     blocking *plan = self->plan;
     const problem_mode *own = &plan->p.modes[mode];
-    int64_t old = plan->choice.tile[mode], tile = blocking_resized(plan, mode, factor);
+    int64_t old = plan->choice.extent[mode], in_block = blocking_resized(plan, mode, factor);
     growth grown = *self;
-    double ratio = (double)tile / (double)old;
+    double ratio = (double)in_block / (double)old;
     grown.extent[own->role] *= ratio;
     for (int side = 0; side < SIDE_COUNT; side++)
         grown.bytes[side] *= plan->modes_of[side] >> mode & 1 ? ratio : 1;
     double *blocks = own->role == MODE_K ? &grown.sum_blocks : &grown.output_blocks;
-    *blocks = *blocks / (double)ceil_div(own->extent, old) * (double)ceil_div(own->extent, tile);
+    *blocks =
+        *blocks / (double)ceil_div(own->extent, old) * (double)ceil_div(own->extent, in_block);
     double pieces = pieces_of_work(&grown);
     bool starves = plan->threads > 1 && pieces < pieces_of_work(self) &&
                    ceil(pieces / plan->threads) * plan->threads > 1.15 * pieces;
-    bool grows = tile > old && !starves && fits(&grown);
+    bool grows = in_block > old && !starves && fits(&grown);
     if (grows) {
         *self = grown;
-        plan->choice.tile[mode] = tile;
+        plan->choice.extent[mode] = in_block;
     }
-    if (!grows || tile == own->extent)
+    if (!grows || in_block == own->extent)
         self->open &= ~(UINT64_C(1) << mode);
 }
 
@@ -90,15 +91,15 @@ static int mode_of_shortest_run(const growth *self) {
         const mode_order *order = &plan->by_stride[side];
         int i = 0;
         while (i < order->count &&
-               plan->choice.tile[order->mode[i]] == plan->p.modes[order->mode[i]].extent)
+               plan->choice.extent[order->mode[i]] == plan->p.modes[order->mode[i]].extent)
             i++;
         if (i == order->count || !(self->open >> order->mode[i] & 1))
             continue;
         int mode = order->mode[i];
         double share =
             fabs((double)byte_stride(&plan->p, mode, operand_of(side))) *
-            (double)plan->choice.tile[mode] /
-            (plan->misses_cache[side] && side != plan->stays ? FAR_RUN_BYTES : NEAR_RUN_BYTES);
+            (double)plan->choice.extent[mode] /
+            (plan->misses_cache[side] && side != plan->stationary ? FAR_RUN_BYTES : NEAR_RUN_BYTES);
         if (share < least) {
             least = share;
             chosen = mode;
@@ -113,8 +114,9 @@ static int mode_most_behind(const growth *self) {
     const blocking *plan = self->plan;
     double proportion[MODE_ROLE_COUNT] = {
         [MODE_BATCH] = 1e-3, [MODE_M] = 1, [MODE_N] = 1, [MODE_K] = 1.5};
-    if (plan->stays != SIDE_D)
-        proportion[plan->stays == SIDE_A ? MODE_N : MODE_M] = plan->stays == SIDE_A ? 0.05 : 0.1;
+    if (plan->stationary != SIDE_D)
+        proportion[plan->stationary == SIDE_A ? MODE_N : MODE_M] =
+            plan->stationary == SIDE_A ? 0.05 : 0.1;
     if (plan->method->lane_role != MODE_M)
         proportion[plan->method->lane_role] = 8;
     double least = INFINITY, nearest = INFINITY;
@@ -123,7 +125,7 @@ static int mode_most_behind(const growth *self) {
         int mode = __builtin_ctzll(modes);
         mode_role role = plan->p.modes[mode].role;
         double behind = self->extent[role] / proportion[role];
-        double reach = plan->least_stride[mode] * (double)plan->choice.tile[mode];
+        double reach = plan->least_stride[mode] * (double)plan->choice.extent[mode];
         if (behind < least || (behind == least && reach < nearest)) {
             least = behind;
             nearest = reach;
@@ -167,7 +169,7 @@ void blocking_guess(blocking *plan, bool splits_sum) {
     for (int side = 0; side < SIDE_COUNT; side++)
         self.bytes[side] = plan->bytes[side] > 0 ? plan->size : 0;
     for (int mode = 0; mode < p->mode_count; mode++) {
-        plan->choice.tile[mode] = 1;
+        plan->choice.extent[mode] = 1;
         *(p->modes[mode].role == MODE_K ? &self.sum_blocks : &self.output_blocks) *=
             (double)p->modes[mode].extent;
     }
@@ -175,7 +177,7 @@ void blocking_guess(blocking *plan, bool splits_sum) {
     /* A D that has to be packed may be of a narrower type, so it cannot be left in the midst of its
      * sum. */
     grow_role_to(&self, MODE_K,
-                 plan->stays != SIDE_D && plan->must_pack[SIDE_D] ? TABLE_LIMIT : 16);
+                 plan->stationary != SIDE_D && plan->must_pack[SIDE_D] ? TABLE_LIMIT : 16);
     grow_role_to(&self, MODE_N, TILE_COLUMNS - 1);
     while (self.open) {
         int mode = mode_of_shortest_run(&self);

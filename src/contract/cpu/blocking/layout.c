@@ -26,14 +26,14 @@ int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *exte
     return round_up(bytes, CACHE_LINE);
 }
 
-int64_t blocking_pack_room(const blocking *plan, int side) {
+int64_t blocking_pack_capacity(const blocking *plan, int side) {
     /* A block at the edge may be padded where a full one is not. */
     int64_t stride[PROBLEM_MAX_MODES];
-    int64_t bytes = blocking_pack_layout(plan, side, plan->choice.tile, stride);
+    int64_t bytes = blocking_pack_layout(plan, side, plan->choice.extent, stride);
     return round_up(bytes + bytes / (ALIASING_STRIDE / CACHE_LINE), CACHE_LINE) + CACHE_LINE;
 }
 
-int64_t blocking_outbox_layout(const blocking *plan, const int64_t *extent, int64_t *stride) {
+int64_t blocking_write_buffer_layout(const blocking *plan, const int64_t *extent, int64_t *stride) {
     const mode_order *order = &plan->by_stride[SIDE_D];
     int64_t bytes = type_size(plan->p.type[OPERAND_D]);
     bool in_run = true;
@@ -66,8 +66,8 @@ void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
         int mode = order->mode[i];
         int64_t own = own_stride ? own_stride[mode] : byte_stride(p, mode, operand),
                 packed = packed_stride[mode];
-        box_append(&request->shape,
-                   (axis){extent[mode], {unpacks ? packed : own, unpacks ? own : packed}});
+        loop_nest_append(&request->shape,
+                         (axis){extent[mode], {unpacks ? packed : own, unpacks ? own : packed}});
     }
 }
 
@@ -76,31 +76,31 @@ void blocking_direct_copy(const blocking *plan, const int64_t *extent, const int
     const problem *p = &plan->p;
     request->isa = plan->cpu->isa;
     request->types = (conversion){p->type[OPERAND_A], p->type[OPERAND_D], false};
-    request->converted_side = ONE_STEP;
+    request->converted_side = ONE_PHASE;
     request->shape.count = 0;
     for (int mode = 0; mode < p->mode_count; mode++)
-        box_append(&request->shape,
-                   (axis){extent[mode], {byte_stride(p, mode, OPERAND_A), d_stride[mode]}});
+        loop_nest_append(&request->shape,
+                         (axis){extent[mode], {byte_stride(p, mode, OPERAND_A), d_stride[mode]}});
 }
 
-void blocking_reach(const blocking *plan, int side, const int64_t *extent, block_reach *reach) {
+void blocking_span(const blocking *plan, int side, const int64_t *extent, block_span *span) {
     const mode_order *order = &plan->by_stride[side];
-    reach->start = 0;
-    reach->run_bytes = type_size(plan->p.type[operand_of(side)]);
-    reach->run_count = 1;
-    reach->runs.count = 0;
+    span->start = 0;
+    span->run_bytes = type_size(plan->p.type[operand_of(side)]);
+    span->run_count = 1;
+    span->runs.count = 0;
     for (int i = 0; i < order->count; i++) {
         int mode = order->mode[i];
         int64_t stride = byte_stride(&plan->p, mode, operand_of(side));
         if (stride < 0) {
-            reach->start += stride * (extent[mode] - 1);
+            span->start += stride * (extent[mode] - 1);
             stride = -stride;
         }
-        if (stride < reach->run_bytes + CACHE_LINE) {
-            reach->run_bytes += stride * (extent[mode] - 1);
+        if (stride < span->run_bytes + CACHE_LINE) {
+            span->run_bytes += stride * (extent[mode] - 1);
         } else {
-            box_append(&reach->runs, (axis){extent[mode], {stride}});
-            reach->run_count *= (double)extent[mode];
+            loop_nest_append(&span->runs, (axis){extent[mode], {stride}});
+            span->run_count *= (double)extent[mode];
         }
     }
 }

@@ -1,6 +1,5 @@
 /* The orders of a blocking's modes: in each operand, within a block, and from block to block. */
 #include "contract/cpu/blocking/blocking.h"
-#include "contract/cpu/strategies.h"
 
 #include <math.h>
 
@@ -71,7 +70,7 @@ void blocking_start(blocking *plan, const machine *cpu, const block_method *meth
             plan->p.modes[i].role = MODE_BATCH;
 }
 
-void blocking_turn(blocking *plan, bool swapped) {
+void blocking_assign_inputs(blocking *plan, bool swapped) {
     if (swapped != plan->swapped)
         problem_swap_inputs(&plan->p);
     plan->swapped = swapped;
@@ -99,6 +98,11 @@ void blocking_turn(blocking *plan, bool swapped) {
         least[mode] = fmin(fmin(stride_key(p, mode, SIDE_A), stride_key(p, mode, SIDE_B)),
                            stride_key(p, mode, SIDE_D));
     order_modes(&plan->by_least_stride, p, UINT64_MAX, least);
+}
+
+/* A kernel reads C with D's type and offsets. Any other C is first copied into the packed D. */
+static bool kernel_can_read_c(const problem *p) {
+    return problem_is_like_output(p, OPERAND_C) && !p->conjugate[OPERAND_C];
 }
 
 /* Such a sum is split for its accuracy, which takes a packed D. */
@@ -132,20 +136,21 @@ void blocking_order_within(blocking *plan, int lead) {
         int operand = operand_of(side);
         bool strided = p->modes[plan->in_tables.mode[0]].stride[operand] != 1;
         plan->must_pack[side] =
-            plan->bytes[side] > 0 && (p->type[operand] != p->compute ||
-                                      (side == SIDE_D && (!c_is_like_d(p) || has_long_sum(plan))) ||
-                                      (plan->method->in_vectors[side] && strided));
+            plan->bytes[side] > 0 &&
+            (p->type[operand] != p->compute ||
+             (side == SIDE_D && (!kernel_can_read_c(p) || has_long_sum(plan))) ||
+             (plan->method->in_vectors[side] && strided));
     }
 }
 
-void blocking_order_blocks(blocking *plan, int stays) {
+void blocking_order_blocks(blocking *plan, int stationary) {
     const problem *p = &plan->p;
     double key[PROBLEM_MAX_MODES];
     for (int mode = 0; mode < p->mode_count; mode++)
-        key[mode] = main_stride_key(plan, mode, stays);
+        key[mode] = main_stride_key(plan, mode, stationary);
     uint64_t summed = modes_in_role(p, MODE_K);
     order_modes(&plan->of_blocks, p, UINT64_MAX, key);
-    put_first(&plan->of_blocks, ~plan->modes_of[stays]);
-    put_first(&plan->of_blocks, stays == SIDE_D ? summed : ~summed);
-    plan->stays = stays;
+    put_first(&plan->of_blocks, ~plan->modes_of[stationary]);
+    put_first(&plan->of_blocks, stationary == SIDE_D ? summed : ~summed);
+    plan->stationary = stationary;
 }

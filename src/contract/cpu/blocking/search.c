@@ -23,7 +23,7 @@ static const double hopeless = 2.2;
 
 typedef struct candidate {
     bool swapped;
-    int lead, stays;
+    int lead, stationary;
     block_choice choice;
     double score;
 } candidate;
@@ -40,10 +40,10 @@ typedef struct search {
 
 static void arrange(search *self, bool swapped, int lead) {
     blocking *plan = &self->trial;
-    bool turns = self->count == 0 || plan->swapped != swapped;
-    if (turns)
-        blocking_turn(plan, swapped);
-    if (turns || plan->lead != lead) {
+    bool reorders = self->count == 0 || plan->swapped != swapped;
+    if (reorders)
+        blocking_assign_inputs(plan, swapped);
+    if (reorders || plan->lead != lead) {
         blocking_order_within(plan, lead);
         memset(self->memo.key, 0, sizeof self->memo.key);
     }
@@ -51,19 +51,19 @@ static void arrange(search *self, bool swapped, int lead) {
 
 static void resume(search *self, const candidate *wanted) {
     arrange(self, wanted->swapped, wanted->lead);
-    blocking_order_blocks(&self->trial, wanted->stays);
+    blocking_order_blocks(&self->trial, wanted->stationary);
     self->trial.choice = wanted->choice;
 }
 
 /* Packs a D that stays through a long sum, whatever was chosen. Otherwise the search could
  * lengthen the sum only by a move that also packs D. */
 static void pack_for_long_sum(blocking *plan) {
-    if (plan->stays != SIDE_D || plan->choice.packed[SIDE_D])
+    if (plan->stationary != SIDE_D || plan->choice.packed[SIDE_D])
         return;
     int64_t blocks = 1;
     for (int mode = 0; mode < plan->p.mode_count; mode++)
         if (plan->p.modes[mode].role == MODE_K)
-            blocks *= ceil_div(plan->p.modes[mode].extent, plan->choice.tile[mode]);
+            blocks *= ceil_div(plan->p.modes[mode].extent, plan->choice.extent[mode]);
     plan->choice.packed[SIDE_D] = blocks > MOST_RUNNING_BLOCKS;
 }
 
@@ -129,7 +129,7 @@ static bool try_packings(search *self) {
 static uint64_t modes_to_resize(const blocking *plan, bool growing) {
     uint64_t able = 0, chosen = 0;
     for (int mode = 0; mode < plan->p.mode_count; mode++)
-        if (plan->choice.tile[mode] != (growing ? plan->p.modes[mode].extent : 1))
+        if (plan->choice.extent[mode] != (growing ? plan->p.modes[mode].extent : 1))
             able |= UINT64_C(1) << mode;
     if (__builtin_popcountll(able) <= FEW_MODES)
         return able;
@@ -150,24 +150,25 @@ static uint64_t modes_to_resize(const blocking *plan, bool growing) {
 
 /* Resizes each of the modes in turn. With `trading`, each may grow at another's expense. */
 static bool try_resizing(search *self, uint64_t modes, double factor, uint64_t trading) {
-    int64_t *tiles = self->trial.choice.tile;
+    int64_t *extents = self->trial.choice.extent;
     bool improved = false;
     for (; modes && may_go_on(self); modes &= modes - 1) {
         int mode = __builtin_ctzll(modes);
-        int64_t old = tiles[mode];
-        tiles[mode] = blocking_resized(&self->trial, mode, factor);
-        bool better = tiles[mode] != old && improves(self);
+        int64_t old = extents[mode];
+        extents[mode] = blocking_resized(&self->trial, mode, factor);
+        bool better = extents[mode] != old && improves(self);
         for (uint64_t others = trading & ~(UINT64_C(1) << mode);
-             others && !better && tiles[mode] != old; others &= others - 1) {
+             others && !better && extents[mode] != old; others &= others - 1) {
             int other = __builtin_ctzll(others);
-            int64_t before = tiles[other];
-            tiles[other] = blocking_resized(&self->trial, other, (double)old / (double)tiles[mode]);
-            better = tiles[other] != before && improves(self);
+            int64_t before = extents[other];
+            extents[other] =
+                blocking_resized(&self->trial, other, (double)old / (double)extents[mode]);
+            better = extents[other] != before && improves(self);
             if (!better)
-                tiles[other] = before;
+                extents[other] = before;
         }
         if (!better)
-            tiles[mode] = old;
+            extents[mode] = old;
         improved |= better;
     }
     return improved;
@@ -197,33 +198,33 @@ static void descend(search *self, search_round round) {
 static void shrink_until_runnable(search *self) {
     blocking *plan = &self->trial;
     for (int i = plan->by_least_stride.count - 1; i >= 0 && plan->schedule.excess > 1;) {
-        int64_t *tile = &plan->choice.tile[plan->by_least_stride.mode[i]];
-        if (*tile == 1) {
+        int64_t *in_block = &plan->choice.extent[plan->by_least_stride.mode[i]];
+        if (*in_block == 1) {
             i--;
         } else {
-            *tile /= 2;
+            *in_block /= 2;
             self->score = score_trial(self);
         }
     }
 }
 
-static void add_guess(search *self, int stays, bool splits_sum) {
+static void add_guess(search *self, int stationary, bool splits_sum) {
     blocking *plan = &self->trial;
-    blocking_order_blocks(plan, stays);
+    blocking_order_blocks(plan, stationary);
     blocking_guess(plan, splits_sum);
     self->score = score_trial(self);
     shrink_until_runnable(self);
     self->candidates[self->count++] =
-        (candidate){plan->swapped, plan->lead, stays, plan->choice, self->score};
+        (candidate){plan->swapped, plan->lead, stationary, plan->choice, self->score};
 }
 
 static void add_guesses_in_order(search *self) {
     const blocking *plan = &self->trial;
     add_guess(self, SIDE_D, false);
     bool is_cut = plan->schedule.output_blocks * plan->schedule.sum_blocks > plan->threads;
-    for (int stays = SIDE_A; is_cut && stays < plan->p.input_count; stays++)
-        if (plan->modes_of[SIDE_D] & ~plan->modes_of[stays])
-            add_guess(self, stays, false);
+    for (int stationary = SIDE_A; is_cut && stationary < plan->p.input_count; stationary++)
+        if (plan->modes_of[SIDE_D] & ~plan->modes_of[stationary])
+            add_guess(self, stationary, false);
     double partial_bytes = plan->bytes[SIDE_D] * plan->threads;
     if (plan->threads > 1 && plan->bytes[SIDE_D] < (double)plan->cpu->cache_bytes &&
         partial_bytes < plan->bytes[SIDE_A] + plan->bytes[SIDE_B])

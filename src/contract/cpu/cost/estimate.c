@@ -3,18 +3,19 @@
 
 #include <math.h>
 
-enum { TERMS_THAT_NEED_ROOM = 12 }; /* in the first-level cache */
+enum { TERMS_THAT_NEED_L1 = 12 }; /* in the first-level cache */
 enum { TERMS_OF_A_LONG_BLOCK = 128, MOST_LONG_BLOCKS = 256 };
 
 /* A block at the edge saves less than its share: the kernel pads it, and its runs are short. */
 static double mode_fullness(const blocking *plan, int mode, int64_t count) {
-    int64_t tile = plan->choice.tile[mode], last = plan->p.modes[mode].extent - (count - 1) * tile;
-    if (last == tile)
+    int64_t in_block = plan->choice.extent[mode],
+            last = plan->p.modes[mode].extent - (count - 1) * in_block;
+    if (last == in_block)
         return 1;
     if (mode == plan->in_tables.mode[0])
-        last = min_i64(round_up(last, plan->lanes), tile);
-    return 1 - fmin(1, plan->cpu->weights->edge_saving) * (double)(tile - last) /
-                   ((double)count * (double)tile);
+        last = min_i64(round_up(last, plan->lanes), in_block);
+    return 1 - fmin(1, plan->cpu->weights->edge_saving) * (double)(in_block - last) /
+                   ((double)count * (double)in_block);
 }
 
 static void measure_lanes(const blocking *plan, block_shape *shape) {
@@ -29,14 +30,14 @@ static void measure_lanes(const blocking *plan, block_shape *shape) {
         int mode = plan->in_tables.mode[i];
         if (plan->p.modes[mode].role != method->lane_role)
             continue;
-        int64_t tile = plan->choice.tile[mode];
+        int64_t in_block = plan->choice.extent[mode];
         for (int side = 0; side < SIDE_COUNT; side++)
             if (shape->run[side] == total &&
                 (plan->choice.packed[side] ||
                  (!is_cut && plan->p.modes[mode].stride[operand_of(side)] == total)))
-                shape->run[side] *= tile;
-        total *= tile;
-        is_cut |= tile > 1 && tile < plan->p.modes[mode].extent;
+                shape->run[side] *= in_block;
+        total *= in_block;
+        is_cut |= in_block > 1 && in_block < plan->p.modes[mode].extent;
     }
     for (int side = 0; side < SIDE_COUNT; side++)
         if (side == SIDE_D ? method->in_vectors[side] || plan->choice.follows_d
@@ -51,7 +52,7 @@ static double direct_copy_cycles(const blocking *plan) {
     for (int mode = 0; mode < plan->p.mode_count; mode++)
         stride[mode] = byte_stride(&plan->p, mode, OPERAND_D);
     copy_request request;
-    blocking_direct_copy(plan, plan->choice.tile, stride, &request);
+    blocking_direct_copy(plan, plan->choice.extent, stride, &request);
     return copy_cycles(&request, plan->cpu->weights);
 }
 
@@ -61,18 +62,18 @@ static double reshaping_rate(const blocking *plan, const int64_t *count) {
     for (int i = 0; i < plan->of_blocks.count; i++) {
         int mode = plan->of_blocks.mode[i];
         period *= (double)count[mode];
-        if (count[mode] * plan->choice.tile[mode] != plan->p.modes[mode].extent)
+        if (count[mode] * plan->choice.extent[mode] != plan->p.modes[mode].extent)
             return 2 / period;
     }
     return fmin(1, plan->threads / period);
 }
 
 /* The share of D's runs that end where another thread's begin, so that the two fight for a line. */
-static double contested_share(const blocking *plan, const int64_t *count) {
+static double false_sharing_share(const blocking *plan, const int64_t *count) {
     if (plan->threads == 1 || plan->schedule.output_blocks == 1)
         return 0;
     int cut = 0;
-    while (plan->choice.tile[cut] == plan->p.modes[cut].extent)
+    while (plan->choice.extent[cut] == plan->p.modes[cut].extent)
         cut++;
     double apart = 1;
     for (const uint8_t *mode = plan->of_blocks.mode; *mode != cut; mode++)
@@ -87,7 +88,7 @@ static bool sums_accurately(const blocking *plan, const block_shape *shape) {
     int64_t blocks = plan->schedule.sum_blocks;
     if (blocks <= MOST_RUNNING_BLOCKS)
         return true;
-    if (plan->stays == SIDE_D)
+    if (plan->stationary == SIDE_D)
         return plan->choice.packed[SIDE_D];
     return plan->method->lane_role == MODE_M && plan->bytes[SIDE_D] > SMALL_OUTPUT_BYTES &&
            shape->extent[MODE_K] >= TERMS_OF_A_LONG_BLOCK &&
@@ -103,25 +104,27 @@ void blocking_estimate(blocking *plan, packing_memo *memo) {
     schedule->output_blocks = schedule->sum_blocks = 1;
     for (int i = 0; i < plan->p.mode_count; i++) {
         const problem_mode *mode = &plan->p.modes[i];
-        int64_t tile = plan->choice.tile[i];
-        count[i] = tile == 1              ? mode->extent
-                   : tile == mode->extent ? 1
-                                          : ceil_div(mode->extent, tile);
+        int64_t in_block = plan->choice.extent[i];
+        count[i] = in_block == 1              ? mode->extent
+                   : in_block == mode->extent ? 1
+                                              : ceil_div(mode->extent, in_block);
         block_fullness *= fullness[i] = count[i] == 1 ? 1 : mode_fullness(plan, i, count[i]);
-        shape.extent[mode->role] *= (double)tile;
+        shape.extent[mode->role] *= (double)in_block;
         *(mode->role == MODE_K ? &schedule->sum_blocks : &schedule->output_blocks) *= count[i];
     }
-    bool leaves_d = plan->stays != SIDE_D && schedule->sum_blocks > 1; /* in the midst of its sum */
+    bool leaves_d =
+        plan->stationary != SIDE_D && schedule->sum_blocks > 1; /* in the midst of its sum */
     schedule->reloads_d = leaves_d && plan->choice.packed[SIDE_D];
-    side_cost sides[SIDE_COUNT];
+    operand_cost sides[SIDE_COUNT];
     double packed_bytes = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
-        sides[side] = estimate_side(plan, side, count, fullness, memo, &shape);
+        sides[side] = estimate_operand(plan, side, count, fullness, memo, &shape);
         packed_bytes += sides[side].packed_bytes;
     }
-    schedule->kept_for = plan->stays == SIDE_D ? 1
-                                               : (int64_t)fmin(sides[plan->stays].reuse,
-                                                               (double)schedule->output_blocks);
+    schedule->kept_for =
+        plan->stationary == SIDE_D
+            ? 1
+            : (int64_t)fmin(sides[plan->stationary].reuse, (double)schedule->output_blocks);
     measure_lanes(plan, &shape);
     estimate_spreading(plan, &sides[SIDE_B], &shape);
     bool suits = !plan->choice.streams || estimate_streaming(plan, &sides[SIDE_D], &shape);
@@ -134,9 +137,9 @@ void blocking_estimate(blocking *plan, packing_memo *memo) {
         kernel_cycles = direct_copy_cycles(plan);
     else
         kernel_cycles += reshaping_rate(plan, count) * entries * weights->table_entry;
-    kernel_cycles += contested_share(plan, count) * sides[SIDE_D].runs * weights->contested_run /
-                     (leaves_d ? 1 : (double)schedule->sum_blocks);
-    estimate_time(plan, sides, kernel_cycles, block_fullness);
-    if (plan->method->lane_role == MODE_M && shape.extent[MODE_K] >= TERMS_THAT_NEED_ROOM)
-        schedule->spares_first_level = true;
+    kernel_cycles += false_sharing_share(plan, count) * sides[SIDE_D].runs *
+                     weights->false_sharing_run / (leaves_d ? 1 : (double)schedule->sum_blocks);
+    estimate_schedule(plan, sides, kernel_cycles, block_fullness);
+    if (plan->method->lane_role == MODE_M && shape.extent[MODE_K] >= TERMS_THAT_NEED_L1)
+        schedule->prefetches_to_l2 = true;
 }

@@ -4,27 +4,27 @@
 #include <math.h>
 
 enum {
-    LAST_LEVEL_BYTES = 8 << 20,
+    L3_BYTES = 8 << 20,
     SATURATING_THREADS = 8, /* more of them share the same bandwidth */
     MOST_PANELS_TO_SPREAD = 2
 };
 
 /* Strides that are multiples of a power of two use only some of the cache's sets. */
-static double aliasing(const block_reach *reach, double run_lines) {
+static double aliasing(const block_span *span, double run_lines) {
     double slots = run_lines;
-    for (int i = 0; i < reach->runs.count; i++) {
-        const axis *run = &reach->runs.axes[i];
+    for (int i = 0; i < span->runs.count; i++) {
+        const axis *run = &span->runs.axes[i];
         int64_t period = PAGE >> __builtin_ctzll((uint64_t)run->stride[0] | PAGE);
         slots *= (double)min_i64(period, run->extent);
     }
-    return fmin(fmax(fmin(run_lines * reach->run_count, PAGE / (double)CACHE_LINE) / slots, 1), 8);
+    return fmin(fmax(fmin(run_lines * span->run_count, PAGE / (double)CACHE_LINE) / slots, 1), 8);
 }
 
 static packing_cost estimate_packing(const blocking *plan, int side) {
     int64_t stride[PROBLEM_MAX_MODES];
     copy_request request;
-    double bytes = (double)blocking_pack_layout(plan, side, plan->choice.tile, stride);
-    blocking_copy(plan, operand_of(side), plan->choice.tile, NULL, stride, &request);
+    double bytes = (double)blocking_pack_layout(plan, side, plan->choice.extent, stride);
+    blocking_copy(plan, operand_of(side), plan->choice.extent, NULL, stride, &request);
     return (packing_cost){copy_cycles(&request, plan->cpu->weights), bytes};
 }
 
@@ -32,7 +32,8 @@ static packing_cost recall_packing(const blocking *plan, int side, packing_memo 
     const uint64_t mixer = 0x9e3779b97f4a7c15;
     uint64_t key = ((uint64_t)side + 1) * mixer;
     for (uint64_t modes = plan->modes_of[side]; modes; modes &= modes - 1)
-        key = ((key ^ key >> 32) + (uint64_t)plan->choice.tile[__builtin_ctzll(modes)]) * mixer | 1;
+        key =
+            ((key ^ key >> 32) + (uint64_t)plan->choice.extent[__builtin_ctzll(modes)]) * mixer | 1;
     uint64_t place = key >> (64 - PACKING_MEMO_BITS);
     if (memo->key[place] != key) {
         memo->key[place] = key;
@@ -41,22 +42,22 @@ static packing_cost recall_packing(const blocking *plan, int side, packing_memo 
     return memo->cost[place];
 }
 
-static double crowd_of_threads(const blocking *plan) {
+static double bandwidth_contention(const blocking *plan) {
     return fmax(1, (double)plan->threads / SATURATING_THREADS);
 }
 
 static double line_cycles(const blocking *plan, int side) {
     const blocking_weights *weights = plan->cpu->weights;
     if (!plan->misses_cache[side])
-        return weights->near_line;
-    return plan->bytes[side] < LAST_LEVEL_BYTES ? weights->shared_line
-                                                : weights->far_line * crowd_of_threads(plan);
+        return weights->l2_line;
+    return plan->bytes[side] < L3_BYTES ? weights->l3_line
+                                        : weights->dram_line * bandwidth_contention(plan);
 }
 
-side_cost estimate_side(const blocking *plan, int side, const int64_t *count,
-                        const double *fullness, packing_memo *memo, block_shape *shape) {
+operand_cost estimate_operand(const blocking *plan, int side, const int64_t *count,
+                              const double *fullness, packing_memo *memo, block_shape *shape) {
     const blocking_weights *weights = plan->cpu->weights;
-    side_cost cost = {.reuse = 1, .fullness = 1};
+    operand_cost cost = {.reuse = 1, .fullness = 1};
     if (plan->bytes[side] == 0)
         return cost;
     for (int i = 0; i < plan->of_blocks.count; i++) {
@@ -67,26 +68,26 @@ side_cost estimate_side(const blocking *plan, int side, const int64_t *count,
     }
     for (uint64_t modes = plan->modes_of[side]; modes; modes &= modes - 1)
         cost.fullness *= fullness[__builtin_ctzll(modes)];
-    block_reach reach;
-    blocking_reach(plan, side, plan->choice.tile, &reach);
-    double run_lines = (double)reach.run_bytes / CACHE_LINE + 0.5;
-    double lines = reach.run_count * run_lines;
-    cost.fetch_cycles = (lines + reach.run_count * weights->run_start) * line_cycles(plan, side) *
+    block_span span;
+    blocking_span(plan, side, plan->choice.extent, &span);
+    double run_lines = (double)span.run_bytes / CACHE_LINE + 0.5;
+    double lines = span.run_count * run_lines;
+    cost.fetch_cycles = (lines + span.run_count * weights->run_start) * line_cycles(plan, side) *
                         (side == SIDE_D ? weights->written_line : 1);
     cost.fetched_lines = plan->misses_cache[side] ? lines : 0;
-    cost.run_bytes = reach.run_bytes;
-    cost.runs = reach.run_count;
+    cost.run_bytes = span.run_bytes;
+    cost.runs = span.run_count;
 
-    shape->aliasing[side] = aliasing(&reach, run_lines);
+    shape->aliasing[side] = aliasing(&span, run_lines);
     shape->cached_bytes[side] = cost.own_bytes = lines * CACHE_LINE * shape->aliasing[side];
     double touching =
-        lines * (weights->own_line + weights->aliased_line * (shape->aliasing[side] - 1));
+        lines * (weights->in_place_line + weights->aliased_line * (shape->aliasing[side] - 1));
     if (plan->choice.packed[side] && !plan->permutes) {
         packing_cost packing =
             memo ? recall_packing(plan, side, memo) : estimate_packing(plan, side);
         shape->cached_bytes[side] = cost.packed_bytes = packing.bytes;
         cost.copy_cycles = packing.cycles;
-        if (packing.bytes > FIRST_LEVEL_BYTES / 2.0)
+        if (packing.bytes > L1_BYTES / 2.0)
             cost.copy_cycles += packing.bytes / CACHE_LINE * weights->packed_line;
         shape->aliasing[side] = 1;
     }
@@ -99,7 +100,7 @@ side_cost estimate_side(const blocking *plan, int side, const int64_t *count,
 
 /* Whether the outer-product kernel can read B once, as a few long runs along the sum. The processor
  * then fetches them at no cost to the kernel. */
-static bool can_spread_b(const blocking *plan, const side_cost *cost, const block_shape *shape) {
+static bool can_spread_b(const blocking *plan, const operand_cost *cost, const block_shape *shape) {
     const problem *p = &plan->p;
     if (plan->method->has_lanes[SIDE_B] || plan->choice.packed[SIDE_B] || cost->reuse > 1 ||
         cost->run_bytes < PAGE / 2 || shape->extent[MODE_M] < (double)problem_extent(p, MODE_M) ||
@@ -109,7 +110,7 @@ static bool can_spread_b(const blocking *plan, const side_cost *cost, const bloc
     for (int i = 0; i < plan->in_tables.count; i++) {
         int mode = plan->in_tables.mode[i];
         if (p->modes[mode].role == MODE_K && p->modes[mode].stride[OPERAND_B] == run)
-            run *= plan->choice.tile[mode];
+            run *= plan->choice.extent[mode];
     }
     double each_column = shape->extent[MODE_K] * plan->size;
     return (double)run == shape->extent[MODE_K] &&
@@ -117,7 +118,7 @@ static bool can_spread_b(const blocking *plan, const side_cost *cost, const bloc
                 each_column * ceil(shape->extent[MODE_N] / TILE_COLUMNS)) >= PAGE / 2.0;
 }
 
-void estimate_spreading(blocking *plan, side_cost *cost, const block_shape *shape) {
+void estimate_spreading(blocking *plan, operand_cost *cost, const block_shape *shape) {
     const blocking_weights *weights = plan->cpu->weights;
     plan->schedule.spreads_b = can_spread_b(plan, cost, shape);
     if (!plan->schedule.spreads_b)
@@ -130,7 +131,7 @@ void estimate_spreading(blocking *plan, side_cost *cost, const block_shape *shap
 /* Whether the kernel writes D once, in whole cache lines. */
 static bool writes_whole_lines(const blocking *plan) {
     const problem *p = &plan->p;
-    int64_t starts = (p->modes[0].extent | plan->choice.tile[0]) * plan->size;
+    int64_t starts = (p->modes[0].extent | plan->choice.extent[0]) * plan->size;
     for (int mode = 1; mode < p->mode_count; mode++)
         starts |= byte_stride(p, mode, OPERAND_D);
     return plan->method->has_lanes[SIDE_D] && !plan->choice.packed[SIDE_D] &&
@@ -138,36 +139,39 @@ static bool writes_whole_lines(const blocking *plan) {
            p->modes[0].stride[OPERAND_D] == 1 && starts % CACHE_LINE == 0;
 }
 
-bool estimate_streaming(blocking *plan, side_cost *cost, block_shape *shape) {
+bool estimate_streaming(blocking *plan, operand_cost *cost, block_shape *shape) {
     const blocking_weights *weights = plan->cpu->weights;
     const problem *p = &plan->p;
     int64_t stride[PROBLEM_MAX_MODES], run_bytes = type_size(p->type[OPERAND_D]), starts = 0;
-    int64_t bytes = blocking_outbox_layout(plan, plan->choice.tile, stride);
+    int64_t bytes = blocking_write_buffer_layout(plan, plan->choice.extent, stride);
     double runs = 1;
     for (int mode = 0; mode < p->mode_count && p->modes[mode].role != MODE_K; mode++) {
-        int64_t own = byte_stride(p, mode, OPERAND_D), tile = plan->choice.tile[mode];
+        int64_t own = byte_stride(p, mode, OPERAND_D), in_block = plan->choice.extent[mode];
         if (runs == 1 && own == run_bytes) {
-            run_bytes *= tile;
+            run_bytes *= in_block;
         } else {
-            runs *= (double)tile;
+            runs *= (double)in_block;
             starts |= own | run_bytes;
         }
     }
     bool aligned = starts % CACHE_LINE == 0 && p->alignment[OPERAND_D] == PROBLEM_MAX_ALIGNMENT;
     double lines = runs * (double)run_bytes / CACHE_LINE;
-    cost->fetch_cycles = crowd_of_threads(plan) *
-                         (lines * weights->streamed_line +
-                          runs * (aligned ? weights->streamed_run : weights->ragged_streamed_run));
+    cost->fetch_cycles =
+        bandwidth_contention(plan) *
+        (lines * weights->streamed_line +
+         runs * (aligned ? weights->streamed_run : weights->unaligned_streamed_run));
     cost->fetched_lines = 0;
     plan->schedule.streams_from_kernel = aligned && writes_whole_lines(plan);
     cost->own_bytes = (double)bytes / 4;
     if (!plan->schedule.streams_from_kernel) {
-        cost->copy_cycles += lines * weights->outbox_line +
-                             runs * (aligned ? weights->outbox_run : weights->ragged_outbox_run);
+        cost->copy_cycles +=
+            lines * weights->buffered_line +
+            runs * (aligned ? weights->buffered_run : weights->unaligned_buffered_run);
         cost->own_bytes = (double)bytes;
     }
     shape->aliasing[SIDE_D] = 1;
     /* A block at the edge may be padded where a full one is not. */
-    plan->schedule.outbox_bytes = round_up(bytes + (int64_t)runs * 2 * CACHE_LINE, CACHE_LINE);
+    plan->schedule.write_buffer_bytes =
+        round_up(bytes + (int64_t)runs * 2 * CACHE_LINE, CACHE_LINE);
     return runs <= TABLE_LIMIT && bytes <= plan->cpu->cache_bytes;
 }

@@ -9,10 +9,11 @@ static double run_of_b(const blocking *plan) {
     double used[PROBLEM_MAX_MODES];
     for (int i = 0; i < plan->in_tables.count; i++) {
         int mode = plan->in_tables.mode[i];
-        double *left = &reached[plan->p.modes[mode].role], tile = (double)plan->choice.tile[mode];
-        used[mode] = fmax(1, fmin(tile, *left));
+        double *left = &reached[plan->p.modes[mode].role],
+               in_block = (double)plan->choice.extent[mode];
+        used[mode] = fmax(1, fmin(in_block, *left));
         if (*left > 1)
-            *left /= tile;
+            *left /= in_block;
     }
     double run = 1;
     const mode_order *order = &plan->by_stride[SIDE_B];
@@ -26,21 +27,21 @@ static double run_of_b(const blocking *plan) {
 }
 
 /* How many terms lie at equal steps in both inputs, and those steps in bytes, if in place. */
-static int64_t run_of_terms(const blocking *plan, int64_t steps[SIDE_D]) {
+static int64_t run_of_terms(const blocking *plan, int64_t strides[SIDE_D]) {
     const problem_mode *first = NULL;
     int64_t run = 1;
     for (int i = 0; i < plan->in_tables.count; i++) {
         const problem_mode *mode = &plan->p.modes[plan->in_tables.mode[i]];
-        int64_t tile = plan->choice.tile[plan->in_tables.mode[i]];
-        if (mode->role != MODE_K || tile == 1)
+        int64_t in_block = plan->choice.extent[plan->in_tables.mode[i]];
+        if (mode->role != MODE_K || in_block == 1)
             continue;
         first = first ? first : mode;
         for (int side = SIDE_A; side <= SIDE_B; side++)
-            steps[side] = abs_i64(first->stride[side]) * plan->size;
+            strides[side] = abs_i64(first->stride[side]) * plan->size;
         for (int side = SIDE_A; side <= SIDE_B; side++)
             if (!plan->choice.packed[side] && mode->stride[side] != first->stride[side] * run)
                 return run;
-        run *= tile;
+        run *= in_block;
     }
     return run;
 }
@@ -51,7 +52,7 @@ static bool rows_are_aligned(const blocking *plan, int side) {
     if (plan->choice.packed[side])
         return side == SIDE_D || !plan->choice.follows_d;
     int first = plan->in_tables.mode[0], operand = operand_of(side);
-    int64_t starts = p->modes[first].extent | plan->choice.tile[first];
+    int64_t starts = p->modes[first].extent | plan->choice.extent[first];
     for (int mode = 0; mode < p->mode_count; mode++)
         starts |= mode == first ? 0 : p->modes[mode].stride[operand];
     return (starts & (plan->lanes - 1)) == 0 && (p->alignment[operand] == PROBLEM_MAX_ALIGNMENT ||
@@ -64,9 +65,9 @@ typedef struct register_tiles {
 } register_tiles;
 
 /* From 0 to 1: how much a walk suffers from reaching many pages, which it does not prefetch in. */
-static double distance(int64_t step_bytes, double steps) {
-    double pages_a_step = fmin((double)step_bytes / PAGE, 1);
-    return pages_a_step * fmin(pages_a_step * steps / 64, 1);
+static double distance(int64_t stride_bytes, double terms) {
+    double pages_a_term = fmin((double)stride_bytes / PAGE, 1);
+    return pages_a_term * fmin(pages_a_term * terms / 64, 1);
 }
 
 /* One term of one panel, over all strips. A tile is bound by its products, by its loads, or by the
@@ -77,8 +78,7 @@ static double term_cycles(const blocking *plan, const block_shape *shape,
     const bool *packed = plan->choice.packed;
     double height = tiles->height, terms = shape->extent[MODE_K];
     double panel_bytes = height * terms * plan->cpu->isa->vector_bytes;
-    bool a_is_near =
-        panel_bytes * shape->aliasing[SIDE_A] <= FIRST_LEVEL_BYTES && tiles->strips > 1;
+    bool a_is_near = panel_bytes * shape->aliasing[SIDE_A] <= L1_BYTES && tiles->strips > 1;
     double each_vector = weights->aliased_vector * (shape->aliasing[SIDE_A] - 1);
     if (!rows_are_aligned(plan, SIDE_A))
         each_vector += a_is_near ? weights->split_near_vector : weights->split_far_vector;
@@ -86,22 +86,22 @@ static double term_cycles(const blocking *plan, const block_shape *shape,
         (shape->lane_run & (plan->lanes * tile_vectors(plan) - 1)))
         each_vector +=
             weights->scattered_vector * fmin(1, height * plan->lanes / (double)shape->lane_run);
-    int64_t steps[SIDE_D] = {0}, run = run_of_terms(plan, steps);
+    int64_t strides[SIDE_D] = {0}, run = run_of_terms(plan, strides);
     if (packed[SIDE_A])
-        steps[SIDE_A] = (int64_t)shape->vectors * plan->cpu->isa->vector_bytes;
+        strides[SIDE_A] = (int64_t)shape->vectors * plan->cpu->isa->vector_bytes;
     if (!a_is_near)
-        each_vector += weights->distant_vector * distance(steps[SIDE_A], terms);
+        each_vector += weights->distant_vector * distance(strides[SIDE_A], terms);
     double extra = weights->term + height * each_vector + weights->term_run / (double)run;
-    if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES / 2.0) {
+    if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > L1_BYTES / 2.0) {
         double b_run = fmin(run_of_b(plan), 2.0 * CACHE_LINE / plan->size);
         extra += weights->far_b_line * fmin(tiles->columns / TILE_COLUMNS, 1) / b_run +
-                 weights->distant_b_term * distance(steps[SIDE_B], terms) +
+                 weights->distant_b_term * distance(strides[SIDE_B], terms) +
                  weights->aliased_b_term * (shape->aliasing[SIDE_B] - 1);
     }
     /* B comes from the second level for each panel, unless it and a panel both fit the first. */
-    if (!packed[SIDE_B] && panel_bytes + shape->cached_bytes[SIDE_B] > FIRST_LEVEL_BYTES &&
-        steps[SIDE_B] > plan->size)
-        extra += weights->evicted_b_term * fmin((double)steps[SIDE_B] / CACHE_LINE, 1);
+    if (!packed[SIDE_B] && panel_bytes + shape->cached_bytes[SIDE_B] > L1_BYTES &&
+        strides[SIDE_B] > plan->size)
+        extra += weights->evicted_b_term * fmin((double)strides[SIDE_B] / CACHE_LINE, 1);
     double least = fmax(4, a_is_near ? 0 : height * weights->far_vector), cycles[2];
     for (int last = 0; last < 2; last++) {
         double width = last ? tiles->last_width : TILE_COLUMNS;
@@ -120,7 +120,7 @@ static double writing_cycles(const blocking *plan, const block_shape *shape,
         (shape->run[SIDE_D] & (plan->lanes - 1)) == 0 || shape->run[SIDE_D] >= shape->lane_run;
     double d_runs = extent[MODE_M] / (double)shape->run[SIDE_D];
     double segments = fmin(extent[MODE_M], shape->vectors + (regular ? 0 : d_runs));
-    bool is_near = shape->cached_bytes[SIDE_D] <= FIRST_LEVEL_BYTES;
+    bool is_near = shape->cached_bytes[SIDE_D] <= L1_BYTES;
     double adding = plan->schedule.reloads_d ? 1 : 1 - 1 / (double)plan->schedule.sum_blocks;
     double each = weights->segment + weights->aliased_segment * (shape->aliasing[SIDE_D] - 1) +
                   (is_near ? adding * weights->near_adding

@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum {
-    FOLLOWED_RUNS = 28, /* by the processor's prefetcher */
+    HARDWARE_PREFETCH_RUNS = 28, /* by the processor's prefetcher */
     MOST_RANGES_A_THREAD = 16,
     PARTIAL_BYTES_A_THREAD = 2 << 20
 };
@@ -16,8 +16,8 @@ static const double safe_share = 0.52, collision_slowdown = 0.8;
 
 /* The processor's own prefetching is the faster when a light kernel reads a few long runs in
  * place, side by side. The dot kernel tends to take them one after another. */
-static bool needs_fetching(const blocking *plan, const side_cost *sides, double computing,
-                           double fetching) {
+static bool needs_prefetching(const blocking *plan, const operand_cost *sides, double computing,
+                              double fetching) {
     double runs = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
         bool streamed = side == SIDE_D && plan->choice.streams;
@@ -28,16 +28,16 @@ static bool needs_fetching(const blocking *plan, const side_cost *sides, double 
             return true;
         runs += sides[side].runs;
     }
-    return computing > 0.6 * fetching || runs < 2 || runs > FOLLOWED_RUNS ||
+    return computing > 0.6 * fetching || runs < 2 || runs > HARDWARE_PREFETCH_RUNS ||
            plan->method->lane_role == MODE_K;
 }
 
 /* How much of the second-level cache the blocks take. */
-static double filled_share(const blocking *plan, const side_cost *sides) {
+static double filled_share(const blocking *plan, const operand_cost *sides) {
     const blocking_weights *weights = plan->cpu->weights;
     double bytes = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
-        const side_cost *cost = &sides[side];
+        const operand_cost *cost = &sides[side];
         /* One that changes often is there twice: this one, and the next. */
         double copies = (cost->packed_bytes == 0) +
                         (cost->reuse < 4 && plan->misses_cache[side]) * weights->next_block;
@@ -51,7 +51,7 @@ static double filled_share(const blocking *plan, const side_cost *sides) {
  * its rounding error. Each part needs a packed copy of all of D. */
 static int64_t count_parts(const blocking *plan, double packed_bytes) {
     const block_schedule *schedule = &plan->schedule;
-    if (schedule->sum_blocks == 1 || plan->stays != SIDE_D || !plan->choice.packed[SIDE_D] ||
+    if (schedule->sum_blocks == 1 || plan->stationary != SIDE_D || !plan->choice.packed[SIDE_D] ||
         plan->choice.streams)
         return 1;
     double threads = plan->threads, blocks = (double)schedule->output_blocks;
@@ -59,8 +59,8 @@ static int64_t count_parts(const blocking *plan, double packed_bytes) {
     double parts = threads > 1 && blocks < 4 * threads ? threads : 1;
     if (packed_bytes * blocks < 2 * SMALL_OUTPUT_BYTES && sum_blocks >= 64 * threads)
         parts = threads * ceil(fmax(4, sqrt(sum_blocks) / 2 / threads));
-    double room = floor(threads * PARTIAL_BYTES_A_THREAD / (packed_bytes * blocks));
-    return (int64_t)fmax(1, fmin(fmin(parts, room), sum_blocks));
+    double most_parts = floor(threads * PARTIAL_BYTES_A_THREAD / (packed_bytes * blocks));
+    return (int64_t)fmax(1, fmin(fmin(parts, most_parts), sum_blocks));
 }
 
 /* Many ranges balance the load, but each starts cold. */
@@ -91,37 +91,38 @@ static void share_among_threads(blocking *plan, double all, double cold, double 
         schedule->cycles += units * packed_d_bytes / CACHE_LINE * weights->joined_line;
 }
 
-void estimate_time(blocking *plan, const side_cost *sides, double kernel_cycles, double fullness) {
+void estimate_schedule(blocking *plan, const operand_cost *sides, double kernel_cycles,
+                       double fullness) {
     const blocking_weights *weights = plan->cpu->weights;
     block_schedule *schedule = &plan->schedule;
     double blocks = (double)schedule->output_blocks * (double)schedule->sum_blocks;
     double computing = kernel_cycles * fullness + weights->block;
     /* Each thread gets a kept block for itself. */
-    double in_a_row =
-        ceil((plan->stays == SIDE_D ? blocks : (double)schedule->output_blocks) / plan->threads);
-    double fetching = 0, asking = 0, waiting = 0, cold = 0;
+    double in_a_row = ceil((plan->stationary == SIDE_D ? blocks : (double)schedule->output_blocks) /
+                           plan->threads);
+    double fetching = 0, prefetching = 0, waiting = 0, cold = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
-        const side_cost *cost = &sides[side];
+        const operand_cost *cost = &sides[side];
         bool kept = cost->reuse > 1;
         if (kept) {
-            waiting += (weights->unasked * cost->fetch_cycles + cost->copy_cycles) *
+            waiting += (weights->demand_fetch * cost->fetch_cycles + cost->copy_cycles) *
                        cost->fullness / fmin(cost->reuse, in_a_row);
         } else {
             computing += cost->copy_cycles * cost->fullness;
             fetching += cost->fetch_cycles * cost->fullness;
-            asking += cost->fetched_lines * cost->fullness * weights->asking_line;
+            prefetching += cost->fetched_lines * cost->fullness * weights->prefetched_line;
         }
         /* Outside the sum's loops, a range fetches anew for each block of the sum. */
-        double times = plan->stays == SIDE_D ? 1 : (double)schedule->sum_blocks;
+        double times = plan->stationary == SIDE_D ? 1 : (double)schedule->sum_blocks;
         cold += times * (kept ? cost->fetch_cycles + cost->copy_cycles : cost->fetch_cycles / 2);
     }
     schedule->block_cycles = computing / fullness;
-    schedule->fetches = blocks > 1 && needs_fetching(plan, sides, computing, fetching);
-    schedule->spares_first_level = computing > 4 * fetching;
-    if (schedule->fetches)
-        computing += asking;
+    schedule->prefetches = blocks > 1 && needs_prefetching(plan, sides, computing, fetching);
+    schedule->prefetches_to_l2 = computing > 4 * fetching;
+    if (schedule->prefetches)
+        computing += prefetching;
     else if (blocks > 1)
-        fetching *= weights->followed;
+        fetching *= weights->hardware_prefetch;
     double filled = filled_share(plan, sides), crowded = fmax(0, filled - weights->cache_share);
     computing *= 1 + collision_slowdown * fmax(0, filled - safe_share);
     fetching *= 1 + weights->crowded_fetching * crowded;

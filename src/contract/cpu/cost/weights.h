@@ -13,24 +13,24 @@
     X(joined_line)         /* of a partial sum */ \
     X(edge_saving)         /* the share of what a short block leaves out that it saves */ \
     /* Memory. */ \
-    X(near_line)           /* from the second-level cache */ \
-    X(shared_line)         /* from the last level */ \
-    X(far_line)            /* from memory */ \
+    X(l2_line)           /* from the second-level cache */ \
+    X(l3_line)         /* from the last level */ \
+    X(dram_line)            /* from memory */ \
     X(run_start)           /* in lines: a jump costs a page walk and a DRAM row */ \
-    X(contested_run)       /* one of D's that shares a line with another thread's */ \
+    X(false_sharing_run)       /* one of D's that shares a line with another thread's */ \
     X(written_line)        /* against one that is read */ \
-    X(asking_line)         /* taken from the kernel, to fetch it */ \
+    X(prefetched_line)         /* taken from the kernel, to fetch it */ \
     X(unhidden)            /* the share of the shorter of fetching and computing */ \
-    X(unasked)             /* against a line that was asked for in time */ \
-    X(followed)            /* against that too, when the processor fetches alone */ \
+    X(demand_fetch)             /* against a line that was asked for in time */ \
+    X(hardware_prefetch)            /* against that too, when the processor fetches alone */ \
     X(spread)              /* the same for a spread operand */ \
     X(spread_run)          /* the processor takes a while to notice a run */ \
     X(streamed_line) \
     X(streamed_run) \
-    X(ragged_streamed_run) \
-    X(outbox_line) \
-    X(outbox_run) \
-    X(ragged_outbox_run) \
+    X(unaligned_streamed_run) \
+    X(buffered_line) \
+    X(buffered_run) \
+    X(unaligned_buffered_run) \
     /* The room in the second-level cache. */ \
     X(cache_share)         /* that blocks fill at no cost */ \
     X(next_block)          /* the share of its bytes that count */ \
@@ -41,7 +41,7 @@
     X(copy_by_transposes) \
     X(copy_by_units) \
     X(packed_line)         /* of a copy past the first-level cache */ \
-    X(own_line)            /* the same, in the operand */ \
+    X(in_place_line)            /* the same, in the operand */ \
     X(aliased_line)        /* more, for each step of aliasing */ \
     /* The outer-product kernel. */ \
     X(product) \
@@ -72,7 +72,7 @@
     X(single_term)         /* with one input */ \
     X(real_term) \
     X(complex_term) \
-    X(lanes_output) \
+    X(elementwise_output) \
     X(dot_output) \
     X(lone_dot)            /* more, for one that is left over from the groups */
 /* clang-format on */

@@ -7,6 +7,9 @@
 #include "contract/cpu/kernels/tiny.h"
 
 #define ARITHMETIC_KERNELS                                                                         \
-    { TILE_VECTORS, outer_kernel, lanes_kernel, dot_kernel, tiny_kernel, add_kernel, carry_kernel }
+    {                                                                                              \
+        TILE_VECTORS, outer_kernel, elementwise_kernel, dot_kernel, tiny_kernel, add_kernel,       \
+            carry_kernel                                                                           \
+    }
 
 #endif

@@ -16,12 +16,12 @@
 #endif
 
 /* Lines are fetched from several places in turn, which keeps more of them in flight. */
-enum { FETCH_STREAMS = 8, RATE_FRACTION_BITS = 16 };
+enum { PREFETCH_RUNS = 8, RATE_FRACTION_BITS = 16 };
 
 /* Runs that are fetched side by side: the bytes at 0, `step`, twice that and so on, and `last`. */
-typedef struct fetch_group {
-    int64_t start[FETCH_STREAMS], step, last;
-} fetch_group;
+typedef struct prefetch_group {
+    int64_t start[PREFETCH_RUNS], spacing, last;
+} prefetch_group;
 
 /* Whole cache lines of results. */
 typedef struct line_run {
@@ -29,16 +29,16 @@ typedef struct line_run {
     char *to, *end;
 } line_run;
 
-typedef struct traffic {
+typedef struct background_io {
     int64_t cycles; /* reported so far in this block */
-    const fetch_group *group, *groups_end;
-    bool spares_first_level;
-    int64_t fetch_offset;
-    int64_t fetch_due, fetch_interval; /* in cycles, for a line of each run of a group */
+    const prefetch_group *group, *groups_end;
+    bool prefetches_to_l2;
+    int64_t prefetch_offset;
+    int64_t prefetch_due, prefetch_interval; /* in cycles, for a line of each run of a group */
     line_run run;
     const line_run *next_run;
     int64_t write_count, written, write_rate;
-} traffic;
+} background_io;
 
 /* Writes a line without reading it first, and without keeping it in the cache. */
 static inline void stream_line(char *to, const char *from) {
@@ -62,7 +62,8 @@ static inline void stream_fence(void) {
 #endif
 }
 
-static inline __attribute__((always_inline)) void traffic_write_until(traffic *self, int64_t stop) {
+static inline __attribute__((always_inline)) void background_write_until(background_io *self,
+                                                                         int64_t stop) {
     int64_t written = self->written;
     if (written >= stop)
         return;
@@ -76,34 +77,35 @@ static inline __attribute__((always_inline)) void traffic_write_until(traffic *s
     self->written = written;
 }
 
-static inline __attribute__((always_inline)) void traffic_fetch(traffic *self) {
-    const fetch_group *group = self->group;
-    int64_t offset = min_i64(self->fetch_offset, group->last);
-    if (self->spares_first_level) {
+static inline __attribute__((always_inline)) void background_prefetch(background_io *self) {
+    const prefetch_group *group = self->group;
+    int64_t offset = min_i64(self->prefetch_offset, group->last);
+    if (self->prefetches_to_l2) {
 #pragma GCC unroll 8
-        for (int i = 0; i < FETCH_STREAMS; i++)
+        for (int i = 0; i < PREFETCH_RUNS; i++)
             __builtin_prefetch((const char *)group->start[i] + offset, 0, 2);
     } else {
 #pragma GCC unroll 8
-        for (int i = 0; i < FETCH_STREAMS; i++)
+        for (int i = 0; i < PREFETCH_RUNS; i++)
             __builtin_prefetch((const char *)group->start[i] + offset, 0, 3);
     }
-    self->fetch_offset = offset + group->step;
-    self->fetch_due += self->fetch_interval;
+    self->prefetch_offset = offset + group->spacing;
+    self->prefetch_due += self->prefetch_interval;
     if (offset == group->last) {
-        self->fetch_offset = 0;
+        self->prefetch_offset = 0;
         if (++self->group == self->groups_end)
-            self->fetch_due = INT64_MAX;
+            self->prefetch_due = INT64_MAX;
     }
 }
 
 /* Called before each small piece of work, with a rough figure for its length. */
-static inline __attribute__((always_inline)) void traffic_during(traffic *self, int64_t cycles) {
+static inline __attribute__((always_inline)) void background_advance(background_io *self,
+                                                                     int64_t cycles) {
     int64_t now = self->cycles += cycles;
-    while (now > self->fetch_due)
-        traffic_fetch(self);
+    while (now > self->prefetch_due)
+        background_prefetch(self);
     if (self->written < self->write_count)
-        traffic_write_until(
+        background_write_until(
             self, min_i64(now * self->write_rate >> RATE_FRACTION_BITS, self->write_count));
 }
 

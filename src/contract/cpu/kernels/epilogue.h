@@ -12,11 +12,11 @@ typedef struct factor {
     bool is_real;
 } factor;
 
-typedef struct scaling {
+typedef struct epilogue {
     factor alpha, beta;
     vector by_real_sign, by_imaginary_sign;
     bool streams;
-} scaling;
+} epilogue;
 
 SPECIALIZED vector alternating(real even, real odd) {
     return shuffle(splat(even), splat(odd), lane_numbers() + (lane_numbers() & 1) * LANES);
@@ -31,10 +31,10 @@ SPECIALIZED factor factor_of(brim_scalar value) {
                     value.imag == 0};
 }
 
-SPECIALIZED scaling scaling_of(const kernel_operands *operands) {
+SPECIALIZED epilogue epilogue_of(const kernel_operands *operands) {
     real a_sign = operands->conjugate_a ? -1 : 1, b_sign = operands->conjugate_b ? -1 : 1;
-    return (scaling){factor_of(operands->alpha), factor_of(operands->beta), alternating(1, a_sign),
-                     alternating(-a_sign * b_sign, b_sign), operands->streams};
+    return (epilogue){factor_of(operands->alpha), factor_of(operands->beta), alternating(1, a_sign),
+                      alternating(-a_sign * b_sign, b_sign), operands->streams};
 }
 
 SPECIALIZED vector scaled(const factor *by, vector x, bool is_complex) {
@@ -43,17 +43,17 @@ SPECIALIZED vector scaled(const factor *by, vector x, bool is_complex) {
     return by->real_part * x + by->imaginary_part * parts_swapped(x);
 }
 
-SPECIALIZED vector joined(const scaling *scales, vector by_real, vector by_imaginary) {
-    return scales->by_real_sign * by_real + scales->by_imaginary_sign * parts_swapped(by_imaginary);
+SPECIALIZED vector joined(const epilogue *finish, vector by_real, vector by_imaginary) {
+    return finish->by_real_sign * by_real + finish->by_imaginary_sign * parts_swapped(by_imaginary);
 }
 
 /* Writes alpha * sum + beta * C to D. */
-SPECIALIZED void write_result(const scaling *scales, vector sum, const char *c, char *d,
-                              int64_t offset, int lanes, bool is_complex) {
-    vector result = scaled(&scales->alpha, sum, is_complex);
+SPECIALIZED void epilogue_write(const epilogue *finish, vector sum, const char *c, char *d,
+                                int64_t offset, int lanes, bool is_complex) {
+    vector result = scaled(&finish->alpha, sum, is_complex);
     if (c)
-        result += scaled(&scales->beta, load_part(c + offset, lanes), is_complex);
-    if (scales->streams)
+        result += scaled(&finish->beta, load_part(c + offset, lanes), is_complex);
+    if (finish->streams)
         store_streaming(d + offset, result);
     else
         store_part(d + offset, result, lanes);

@@ -19,25 +19,26 @@ SPECIALIZED vector gather_lanes(vector into, vector input, int number, index_vec
 #endif
 }
 
-SPECIALIZED void regroup_fields(const char *from, char *to, const regrouping *shape, int fields,
-                                traffic *background) {
-    int unit = shape->unit / REAL_BYTES, side = LANES / unit;
-    int64_t record_step = (int64_t)fields * VECTOR_BYTES, steps = shape->records / side;
-    int64_t from_step = shape->to_rows ? record_step : VECTOR_BYTES;
-    int64_t to_step = shape->to_rows ? VECTOR_BYTES : record_step;
+SPECIALIZED void interleave_fields(const char *from, char *to, const interleaving *shape,
+                                   int fields, background_io *background) {
+    int unit = shape->unit / REAL_BYTES, per_vector = LANES / unit;
+    int64_t record_stride = (int64_t)fields * VECTOR_BYTES, rounds = shape->records / per_vector;
+    int64_t from_stride = shape->to_rows ? record_stride : VECTOR_BYTES;
+    int64_t to_stride = shape->to_rows ? VECTOR_BYTES : record_stride;
     int64_t from_spacing = shape->to_rows ? VECTOR_BYTES : shape->row_stride;
     int64_t to_spacing = shape->to_rows ? shape->row_stride : VECTOR_BYTES;
     int shift = __builtin_ctz((unsigned)unit);
     index_vector sources[MOST_FIELDS], place = lane_numbers() >> shift;
     UNROLLED for (int out = 0; out < fields; out++) {
-        index_vector flat = place + out * side;
-        sources[out] = shape->to_rows ? place * fields + out : flat % fields * side + flat / fields;
+        index_vector flat = place + out * per_vector;
+        sources[out] =
+            shape->to_rows ? place * fields + out : flat % fields * per_vector + flat / fields;
         sources[out] = (sources[out] << shift) + (lane_numbers() & (unit - 1));
     }
-    traffic local = *background;
-    for (int64_t i = 0; i < steps; i++, from += from_step, to += to_step) {
+    background_io local = *background;
+    for (int64_t i = 0; i < rounds; i++, from += from_stride, to += to_stride) {
         if (i % 4 == 0)
-            traffic_during(&local, (int64_t)4 * fields * (fields + 2));
+            background_advance(&local, (int64_t)4 * fields * (fields + 2));
         vector inputs[MOST_FIELDS];
         UNROLLED for (int in = 0; in < fields; in++) {
             inputs[in] = load(from + in * from_spacing);
@@ -51,7 +52,7 @@ SPECIALIZED void regroup_fields(const char *from, char *to, const regrouping *sh
         }
     }
     *background = local;
-    for (int64_t record = 0; record < shape->records % side; record++) {
+    for (int64_t record = 0; record < shape->records % per_vector; record++) {
         for (int64_t field = 0; field < fields; field++) {
             int64_t in_records = (record * fields + field) * shape->unit;
             int64_t in_rows = field * shape->row_stride + record * shape->unit;
@@ -61,21 +62,21 @@ SPECIALIZED void regroup_fields(const char *from, char *to, const regrouping *sh
     }
 }
 
-static void regroup_kernel(const char *from, char *to, const regrouping *shape,
-                           traffic *background) {
+static void interleave_kernel(const char *from, char *to, const interleaving *shape,
+                              background_io *background) {
     if (shape->fields == 2)
-        regroup_fields(from, to, shape, 2, background);
+        interleave_fields(from, to, shape, 2, background);
     else if (shape->fields == 3)
-        regroup_fields(from, to, shape, 3, background);
+        interleave_fields(from, to, shape, 3, background);
     else if (shape->fields == 4)
-        regroup_fields(from, to, shape, 4, background);
+        interleave_fields(from, to, shape, 4, background);
     else
-        regroup_fields(from, to, shape, MOST_FIELDS, background);
+        interleave_fields(from, to, shape, MOST_FIELDS, background);
 }
 
-#define REGROUP_KERNEL regroup_kernel
+#define INTERLEAVE_KERNEL interleave_kernel
 #else
-#define REGROUP_KERNEL NULL
+#define INTERLEAVE_KERNEL NULL
 #endif
 
 #endif

@@ -10,7 +10,7 @@
 #include <brim/plan.h>
 
 /* The slack lets a kernel read a whole tile's entries at the end of a table. */
-enum { TABLE_LIMIT = 4096, TABLE_SLACK = 8, TABLE_ROOM = TABLE_LIMIT + TABLE_SLACK };
+enum { TABLE_LIMIT = 4096, TABLE_SLACK = 8, TABLE_CAPACITY = TABLE_LIMIT + TABLE_SLACK };
 
 /* The widest register tile of the outer-product kernel, in real columns. */
 enum { TILE_COLUMNS = 6 };
@@ -21,8 +21,8 @@ enum { OUTPUT_GROUP = 4 };
 /* A list of elements or of vectors. A lane is one real number. */
 typedef struct table {
     int64_t count;
-    int64_t offset[SIDE_COUNT][TABLE_ROOM];
-    uint8_t lanes[TABLE_ROOM]; /* how many of a vector's are in use */
+    int64_t offset[SIDE_COUNT][TABLE_CAPACITY];
+    uint8_t lanes[TABLE_CAPACITY]; /* how many of a vector's are in use */
 } table;
 
 /* Lanes of a register tile that lie side by side in D. */
@@ -44,12 +44,12 @@ typedef struct block_tables {
     table terms;   /* for the outer-product kernel, the first of each run */
     /* The rest is for the outer-product kernel. */
     table rows, columns; /* in B, a complex column is listed as two real ones */
-    int64_t run_terms, term_step[SIDE_D];
+    int64_t run_terms, term_stride[SIDE_D];
     bool panels_outside;
     bool reads_padding; /* of a packed A, to the end of a vector */
     int panel_count;
-    panel panels[TABLE_ROOM];
-    segment segments[TABLE_ROOM];
+    panel panels[TABLE_CAPACITY];
+    segment segments[TABLE_CAPACITY];
 } block_tables;
 
 /* D = alpha * sum(A * B) + beta * C, all in the kernel's type. C is laid out as D. */
@@ -62,7 +62,7 @@ typedef struct kernel_operands {
 } kernel_operands;
 
 typedef void block_kernel(const block_tables *tables, const kernel_operands *operands,
-                          traffic *background);
+                          background_io *background);
 
 /* The offsets of a problem small enough to list whole, in elements. */
 typedef struct tiny_tables {
@@ -71,10 +71,10 @@ typedef struct tiny_tables {
 } tiny_tables;
 
 typedef struct arithmetic_kernels {
-    int tile_vectors;    /* the height of the outer-product kernel's register tile */
-    block_kernel *outer; /* vectors of A times single elements of B */
-    block_kernel *lanes; /* vectors of A times vectors of B, giving vectors of D */
-    block_kernel *dot;   /* the same, summed across the lanes */
+    int tile_vectors;          /* the height of the outer-product kernel's register tile */
+    block_kernel *outer;       /* vectors of A times single elements of B */
+    block_kernel *elementwise; /* vectors of A times vectors of B, giving vectors of D */
+    block_kernel *dot;         /* the same, summed across the lanes */
     void (*tiny)(const tiny_tables *tables, const kernel_operands *operands);
     /* These two take whole, aligned vectors. The second leaves its rounding error in `running`. */
     void (*add)(void *sum, const void *term, int64_t bytes);
@@ -90,11 +90,11 @@ typedef struct move_list {
 enum { MOST_FIELDS = 5 };
 
 /* A dense array of records, and a contiguous row for each of their fields. */
-typedef struct regrouping {
+typedef struct interleaving {
     int64_t records, row_stride;
     int fields, unit; /* the bytes of a field, as for a transpose */
     bool to_rows;
-} regrouping;
+} interleaving;
 
 typedef struct conversion {
     brim_type from, to;
@@ -114,13 +114,14 @@ static inline bool conversion_is_in_lanes(const conversion *self) {
 typedef struct move_kernels {
     /* Copies `count` elements at each entry. */
     void (*copy_runs)(const char *from, char *to, move_list runs, int64_t count,
-                      const conversion *types, traffic *background);
+                      const conversion *types, background_io *background);
     /* Unit j of the run at rows.from[i] becomes unit i of the run at columns.to[j]. A unit is 2, 4,
      * 8 or 16 bytes, and less than a vector. It is one element if that is converted, in lanes. */
     void (*transpose)(const char *from, char *to, move_list rows, move_list columns, int unit,
-                      const conversion *types, traffic *background);
+                      const conversion *types, background_io *background);
     /* NULL where lanes cannot be picked by a variable. */
-    void (*regroup)(const char *from, char *to, const regrouping *shape, traffic *background);
+    void (*interleave)(const char *from, char *to, const interleaving *shape,
+                       background_io *background);
 } move_kernels;
 
 extern const arithmetic_kernels portable_f32, portable_f64, avx2_f32, avx2_f64, avx512_f32,

@@ -16,13 +16,13 @@ SPECIALIZED void move_lanes(const char *from, char *to, int64_t done, int lanes,
 }
 
 SPECIALIZED void move_runs(const char *from, char *to, move_list runs, int64_t lanes,
-                           move_form form, traffic *background) {
+                           move_form form, background_io *background) {
     enum { SHORT_RUNS = 16, PIECE = 16 * LANES };
     int64_t whole = (lanes - 1) / LANES * LANES;
     int rest = (int)(lanes - whole);
     for (int64_t i = 0; whole == 0 && i < runs.count;) {
         int64_t stop = min_i64(i + SHORT_RUNS, runs.count);
-        traffic_during(background, (stop - i) * 3);
+        background_advance(background, (stop - i) * 3);
         for (; i < stop; i++)
             move_lanes(from + runs.from[i], to + runs.to[i], 0, rest, form);
     }
@@ -31,7 +31,7 @@ SPECIALIZED void move_runs(const char *from, char *to, move_list runs, int64_t l
         const char *source = from + runs.from[i];
         char *target = to + runs.to[i];
         for (int64_t done = 0; done < whole;) {
-            traffic_during(background, cycles);
+            background_advance(background, cycles);
             for (int64_t stop = min_i64(done + PIECE, whole); done < stop; done += LANES)
                 move_lanes(source, target, done, LANES, form);
         }
@@ -71,22 +71,22 @@ SPECIALIZED void transpose_part(const char *from, const int64_t *row_offsets, in
 }
 
 SPECIALIZED void transpose_units(const char *from, char *to, move_list rows, move_list columns,
-                                 int unit, move_form form, traffic *background) {
-    const int side = LANES / unit;
-    for (int64_t i = 0; i < rows.count; i += side) {
-        int height = (int)min_i64(side, rows.count - i);
+                                 int unit, move_form form, background_io *background) {
+    const int edge = LANES / unit;
+    for (int64_t i = 0; i < rows.count; i += edge) {
+        int height = (int)min_i64(edge, rows.count - i);
         char *target = to + i * unit * format_bytes(form.to);
-        for (int64_t j = 0; j < columns.count; j += side) {
-            int width = (int)min_i64(side, columns.count - j);
+        for (int64_t j = 0; j < columns.count; j += edge) {
+            int width = (int)min_i64(edge, columns.count - j);
             const char *source = from + j * unit * format_bytes(form.from);
             const int64_t *in_rows = rows.from + i, *in_columns = columns.to + j;
-            traffic_during(background, (int64_t)side * 3 + (int64_t)width * 3);
-            if (height == side && width == side)
-                transpose_part(source, in_rows, side, target, in_columns, side, unit, side, form);
-            else if (side >= 8 && height == side && width <= 4)
-                transpose_part(source, in_rows, side, target, in_columns, width, unit, 4, form);
+            background_advance(background, (int64_t)edge * 3 + (int64_t)width * 3);
+            if (height == edge && width == edge)
+                transpose_part(source, in_rows, edge, target, in_columns, edge, unit, edge, form);
+            else if (edge >= 8 && height == edge && width <= 4)
+                transpose_part(source, in_rows, edge, target, in_columns, width, unit, 4, form);
             else
-                transpose_part(source, in_rows, height, target, in_columns, width, unit, side,
+                transpose_part(source, in_rows, height, target, in_columns, width, unit, edge,
                                form);
         }
     }
@@ -94,7 +94,7 @@ SPECIALIZED void transpose_units(const char *from, char *to, move_list rows, mov
 
 /* Copies runs of `count` lanes if there are no `columns`, and else transposes single lanes. */
 SPECIALIZED void move_in_form(const char *from, char *to, move_list rows, const move_list *columns,
-                              int64_t count, move_form form, traffic *background) {
+                              int64_t count, move_form form, background_io *background) {
     if (columns)
         transpose_units(from, to, rows, *columns, 1, form, background);
     else
@@ -102,7 +102,7 @@ SPECIALIZED void move_in_form(const char *from, char *to, move_list rows, const 
 }
 
 static void move_halves(const char *from, char *to, move_list rows, const move_list *columns,
-                        int64_t count, const conversion *types, traffic *background) {
+                        int64_t count, const conversion *types, background_io *background) {
     if (types->from == types->to)
         move_in_form(from, to, rows, columns, count, (move_form){AS_BARE_HALVES, AS_BARE_HALVES},
                      background);
@@ -117,7 +117,7 @@ static void move_halves(const char *from, char *to, move_list rows, const move_l
 }
 
 static void transpose_kernel(const char *from, char *to, move_list rows, move_list columns,
-                             int unit, const conversion *types, traffic *background) {
+                             int unit, const conversion *types, background_io *background) {
     const move_form plain = {AS_FLOATS, AS_FLOATS};
     if (unit == 2 || types->from != types->to)
         move_halves(from, to, rows, &columns, 1, types, background);
@@ -131,12 +131,13 @@ static void transpose_kernel(const char *from, char *to, move_list rows, move_li
 
 static void convert_run(const void *from, void *to, int64_t count, conversion types) {
     bool parts_match = type_is_complex(types.from) == type_is_complex(types.to) && !types.conjugate;
-    int from_part = type_alignment(types.from), to_part = type_alignment(types.to);
+    bool single_or_double = !type_is_16_bit(types.from) && !type_is_16_bit(types.to);
+    bool from_double = type_is_double(types.from), to_double = type_is_double(types.to);
     int64_t parts = count << type_is_complex(types.from);
-    if (parts_match && from_part == 4 && to_part == 8) {
+    if (parts_match && single_or_double && !from_double && to_double) {
         for (int64_t i = 0; i < parts; i++)
             ((double *)to)[i] = ((const float *)from)[i];
-    } else if (parts_match && from_part == 8 && to_part == 4) {
+    } else if (parts_match && single_or_double && from_double && !to_double) {
         for (int64_t i = 0; i < parts; i++)
             ((float *)to)[i] = (float)((const double *)from)[i];
     } else if (types.from == BRIM_F64 && types.to == BRIM_C128) {
@@ -152,7 +153,7 @@ static void convert_run(const void *from, void *to, int64_t count, conversion ty
 }
 
 static void copy_runs_kernel(const char *from, char *to, move_list runs, int64_t count,
-                             const conversion *types, traffic *background) {
+                             const conversion *types, background_io *background) {
     enum { PIECE = 256 };
     int from_size = type_size(types->from), to_size = type_size(types->to);
     if (!conversion_changes(types) && count * from_size % REAL_BYTES == 0) {
@@ -167,7 +168,7 @@ static void copy_runs_kernel(const char *from, char *to, move_list runs, int64_t
     for (int64_t i = 0; i < runs.count; i++) {
         for (int64_t done = 0; done < count; done += PIECE) {
             int64_t piece = min_i64(count - done, PIECE);
-            traffic_during(background, 20 + piece / 2);
+            background_advance(background, 20 + piece / 2);
             convert_run(from + runs.from[i] + done * from_size, to + runs.to[i] + done * to_size,
                         piece, *types);
         }
@@ -175,6 +176,6 @@ static void copy_runs_kernel(const char *from, char *to, move_list runs, int64_t
 }
 
 #define MOVE_KERNELS                                                                               \
-    { copy_runs_kernel, transpose_kernel, REGROUP_KERNEL }
+    { copy_runs_kernel, transpose_kernel, INTERLEAVE_KERNEL }
 
 #endif

@@ -23,9 +23,9 @@ enum { TERMS_OF_WRITING = 4 };
 enum { MOST_TERMS_IN_ONE_PIECE = REAL_BYTES == 4 ? 256 : 512, TERMS_IN_A_PIECE = 128 };
 
 typedef struct tile {
-    scaling scales;
+    epilogue finish;
     const block_tables *tables;
-    traffic *background; /* NULL if there is none */
+    background_io *background; /* NULL if there is none */
     /* Runs of terms are cut into stretches, before some of which the tile pauses. */
     int64_t stretch_terms, stretches_between_pauses, terms_between_pauses;
     int64_t piece_terms; /* no fewer than a stretch has */
@@ -34,7 +34,7 @@ typedef struct tile {
     const panel *rows;
     int64_t first_column;
     int column_count;
-    bool is_complex, has_real_scales;
+    bool is_complex, has_real_factors;
 } tile;
 
 /* The constants that a tile's loop is specialized for, beside its size. */
@@ -53,7 +53,7 @@ SPECIALIZED void write_segments(const tile *at, const vector *sums, int64_t heig
                                 bool is_complex) {
     const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
     const segment *last = &at->tables->segments[at->rows[1].first_segment];
-    const scaling scales = at->scales;
+    const epilogue finish = at->finish;
     const char *c = at->c;
     char *d = at->d;
     int64_t column_count = at->column_count;
@@ -64,12 +64,12 @@ SPECIALIZED void write_segments(const tile *at, const vector *sums, int64_t heig
         if (!is_complex && piece.lanes == 1 && !c) {
             for (int64_t j = 0; j < column_count; j++)
                 *(real *)(d + piece.offset + columns[j]) =
-                    scales.alpha.real_part[0] * from[j * height * LANES];
+                    finish.alpha.real_part[0] * from[j * height * LANES];
             continue;
         }
         for (int64_t j = 0; j < column_count; j++)
-            write_result(&scales, load(from + j * height * LANES), c, d, piece.offset + columns[j],
-                         piece.lanes, is_complex);
+            epilogue_write(&finish, load(from + j * height * LANES), c, d,
+                           piece.offset + columns[j], piece.lanes, is_complex);
     }
 }
 
@@ -87,7 +87,7 @@ typedef enum write_mode { WRITE_STREAMING, WRITE_PLAIN, WRITE_ADDING } write_mod
 SPECIALIZED void write_vectors(const tile *at, vector sums[][TILE_VECTORS], int height, int width,
                                write_mode mode) {
     const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
-    const vector alpha = at->scales.alpha.real_part, beta = at->scales.beta.real_part;
+    const vector alpha = at->finish.alpha.real_part, beta = at->finish.beta.real_part;
     const char *c = at->c;
     char *d = at->d;
     int column_count = at->column_count;
@@ -117,11 +117,11 @@ SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int hei
     if (at->is_complex) {
         UNROLLED for (int j = 0; j < width; j += 2) {
             UNROLLED for (int i = 0; i < height; i++) {
-                sums[j / 2][i] = joined(&at->scales, sums[j][i], sums[j + 1][i]);
+                sums[j / 2][i] = joined(&at->finish, sums[j][i], sums[j + 1][i]);
             }
         }
     }
-    if (!at->rows->regular || !at->has_real_scales) {
+    if (!at->rows->regular || !at->has_real_factors) {
         /* Lanes past a segment's end are scaled too, so none may hold stray bits: those could be
          * slow, or raise an exception that the program traps. */
         vector spilled[TILE_COLUMNS * TILE_VECTORS + 1];
@@ -134,7 +134,7 @@ SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int hei
         write_spilled(at, spilled, height);
     } else if (at->c) {
         write_vectors(at, sums, height, width, WRITE_ADDING);
-    } else if (at->scales.streams) {
+    } else if (at->finish.streams) {
         write_vectors(at, sums, height, width, WRITE_STREAMING);
     } else {
         write_vectors(at, sums, height, width, WRITE_PLAIN);
@@ -171,26 +171,27 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, tile_form 
         }
     }
 
-    const int64_t a_step = tables->term_step[SIDE_A], b_step = tables->term_step[SIDE_B];
+    const int64_t a_stride = tables->term_stride[SIDE_A], b_stride = tables->term_stride[SIDE_B];
     const int64_t pause_cycles = at->terms_between_pauses * (height * width / 2);
     /* One pointer walks both lists of runs, for the loop has no register to spare. */
     const int64_t *run = (const int64_t *)tables->terms.offset, *end = run + tables->terms.count;
     int64_t until_pause = at->background ? 0 : INT64_MAX, left_in_piece = at->piece_terms;
     /* The compiler must leave these in memory. */
-    vector room[TILE_COLUMNS * TILE_VECTORS], *totals = NULL;
+    vector piece_totals[TILE_COLUMNS * TILE_VECTORS], *totals = NULL;
     do {
         const char *a = first_row + run[0];
-        int64_t in_b = run[TABLE_ROOM], left_in_run = tables->run_terms;
+        int64_t in_b = run[TABLE_CAPACITY], left_in_run = tables->run_terms;
         do {
             if (--until_pause < 0) {
-                traffic_during(at->background, pause_cycles);
+                background_advance(at->background, pause_cycles);
                 until_pause = at->stretches_between_pauses - 1;
             }
             int64_t terms = min_i64(left_in_run, at->stretch_terms);
             left_in_run -= terms;
             if (form.in_pieces && __builtin_expect((left_in_piece -= terms) < 0, 0)) {
-                end_piece(sums, (vector *)opaque((const char *)room), !totals, height, width);
-                totals = room;
+                end_piece(sums, (vector *)opaque((const char *)piece_totals), !totals, height,
+                          width);
+                totals = piece_totals;
                 left_in_piece = at->piece_terms - terms;
             }
             do {
@@ -204,8 +205,8 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, tile_form 
                         sums[j][i] += left[i] * right;
                     }
                 }
-                a += a_step;
-                in_b += b_step;
+                a += a_stride;
+                in_b += b_stride;
                 __asm__("" : "+r"(a), "+r"(in_b));
             } while (--terms);
         } while (left_in_run);
@@ -264,9 +265,9 @@ static __attribute__((noinline)) void multiply_in_pieces(const tile *at) {
 }
 
 /* About one turn of fetching falls due at each pause, which makes its branches predictable. */
-static void plan_pauses(tile *at, traffic *background) {
+static void plan_pauses(tile *at, background_io *background) {
     const block_tables *tables = at->tables;
-    int64_t cycles = min_i64(background->fetch_interval,
+    int64_t cycles = min_i64(background->prefetch_interval,
                              (LINES_AT_A_PAUSE << RATE_FRACTION_BITS) / background->write_rate);
     int64_t wanted =
         max_i64(cycles / (TILE_VECTORS * TILE_COLUMNS / 2), FEWEST_TERMS_BETWEEN_PAUSES);
@@ -290,12 +291,12 @@ static int64_t piece_terms(const block_tables *tables) {
 }
 
 static void outer_kernel(const block_tables *tables, const kernel_operands *operands,
-                         traffic *background) {
-    tile at = {.scales = scaling_of(operands),
+                         background_io *background) {
+    tile at = {.finish = epilogue_of(operands),
                .tables = tables,
                .piece_terms = piece_terms(tables),
                .is_complex = operands->is_complex,
-               .has_real_scales = operands->alpha.imag == 0 && operands->beta.imag == 0};
+               .has_real_factors = operands->alpha.imag == 0 && operands->beta.imag == 0};
     at.stretch_terms = min_i64(tables->run_terms, at.piece_terms);
     if (background->group < background->groups_end || background->write_count > 0)
         plan_pauses(&at, background);

@@ -44,13 +44,13 @@ SPECIALIZED vector folded(vector x, bool is_complex) {
 /* Sums only so many terms from `first` on, since rounding errors grow with a sum's length. */
 SPECIALIZED void add_terms(product_sum *sums, const table *terms, int64_t first, const char **a,
                            const char **b, const int *lanes, int count, product_form form,
-                           traffic *background) {
+                           background_io *background) {
     UNROLLED for (int i = 0; i < count; i++) {
         sums[i] = (product_sum){empty_sum(), empty_sum()};
     }
     for (int64_t k = first, end = min_i64(first + LONGEST_RUNNING_SUM, terms->count); k < end;) {
         int64_t stop = min_i64(k + PRODUCTS_IN_A_STRETCH / count, end);
-        traffic_during(background, (stop - k) * (count + 1) * 3);
+        background_advance(background, (stop - k) * (count + 1) * 3);
         for (; k < stop; k++) {
             UNROLLED for (int i = 0; i < count; i++) {
                 add_product(&sums[i], a[i] + terms->offset[SIDE_A][k],
@@ -62,7 +62,7 @@ SPECIALIZED void add_terms(product_sum *sums, const table *terms, int64_t first,
 }
 
 SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operands *operands,
-                                const scaling *scales, traffic *background, int64_t first,
+                                const epilogue *finish, background_io *background, int64_t first,
                                 int count, product_form form) {
     const table *outputs = &tables->outputs, *terms = &tables->terms;
     const char *a[OUTPUT_GROUP], *b[OUTPUT_GROUP];
@@ -86,28 +86,28 @@ SPECIALIZED void multiply_group(const block_tables *tables, const kernel_operand
         vector sum = sums[i].by_real;
         if (form.is_complex)
             sum =
-                form.has_b ? joined(scales, sum, sums[i].by_imaginary) : scales->by_real_sign * sum;
-        write_result(scales, form.across_lanes ? folded(sum, form.is_complex) : sum, operands->c,
-                     operands->d, outputs->offset[SIDE_D][first + i], lanes[i], form.is_complex);
+                form.has_b ? joined(finish, sum, sums[i].by_imaginary) : finish->by_real_sign * sum;
+        epilogue_write(finish, form.across_lanes ? folded(sum, form.is_complex) : sum, operands->c,
+                       operands->d, outputs->offset[SIDE_D][first + i], lanes[i], form.is_complex);
     }
 }
 
 SPECIALIZED void multiply_outputs(const block_tables *tables, const kernel_operands *given,
-                                  traffic *background, product_form form) {
+                                  background_io *background, product_form form) {
     /* Copies, which the stores to D cannot alias. */
     const kernel_operands operands = *given;
-    const scaling scales = scaling_of(given);
-    traffic lines = *background;
+    const epilogue finish = epilogue_of(given);
+    background_io lines = *background;
     int64_t done = 0, count = tables->outputs.count;
     for (; done + OUTPUT_GROUP <= count; done += OUTPUT_GROUP)
-        multiply_group(tables, &operands, &scales, &lines, done, OUTPUT_GROUP, form);
+        multiply_group(tables, &operands, &finish, &lines, done, OUTPUT_GROUP, form);
     for (; done < count; done++)
-        multiply_group(tables, &operands, &scales, &lines, done, 1, form);
+        multiply_group(tables, &operands, &finish, &lines, done, 1, form);
     *background = lines;
 }
 
 SPECIALIZED void multiply_by_form(const block_tables *tables, const kernel_operands *operands,
-                                  traffic *background, bool across_lanes) {
+                                  background_io *background, bool across_lanes) {
     if (operands->is_complex && operands->b)
         multiply_outputs(tables, operands, background, (product_form){across_lanes, true, true});
     else if (operands->is_complex)
@@ -118,13 +118,13 @@ SPECIALIZED void multiply_by_form(const block_tables *tables, const kernel_opera
         multiply_outputs(tables, operands, background, (product_form){across_lanes, false, false});
 }
 
-static void lanes_kernel(const block_tables *tables, const kernel_operands *operands,
-                         traffic *background) {
+static void elementwise_kernel(const block_tables *tables, const kernel_operands *operands,
+                               background_io *background) {
     multiply_by_form(tables, operands, background, false);
 }
 
 static void dot_kernel(const block_tables *tables, const kernel_operands *operands,
-                       traffic *background) {
+                       background_io *background) {
     multiply_by_form(tables, operands, background, true);
 }
 

@@ -1,81 +1,79 @@
 /* Listing the runs of cache lines that a block fetches and writes in the background. */
 #include "contract/cpu/run/state.h"
-#include "contract/cpu/strategies.h"
-
 #include <math.h>
 
 enum { FEW_RUNS = 64, LONG_RUN_BYTES = 2048 };
 
 /* Returns how many turns it takes to fetch them. */
-static int64_t list_lines(const sweep *self, const block *wanted, int operand, bool only_ends,
-                          workspace *space) {
+static int64_t list_lines(const run_state *self, const block *wanted, int operand, bool only_ends,
+                          thread_state *thread) {
     int side = side_of(operand);
     if (!self->data[operand] || !self->plan->misses_cache[side])
         return 0;
-    block_reach reach;
-    blocking_reach(self->plan, side, wanted->extent, &reach);
-    int64_t first = (int64_t)(intptr_t)self->data[operand] + wanted->offset[operand] + reach.start;
-    int64_t starts = first, bytes = reach.run_bytes, runs = (int64_t)reach.run_count;
-    for (int i = 0; i < reach.runs.count; i++)
-        starts |= reach.runs.axes[i].stride[0];
+    block_span span;
+    blocking_span(self->plan, side, wanted->extent, &span);
+    int64_t first = (int64_t)(intptr_t)self->data[operand] + wanted->offset[operand] + span.start;
+    int64_t starts = first, bytes = span.run_bytes, runs = (int64_t)span.run_count;
+    for (int i = 0; i < span.runs.count; i++)
+        starts |= span.runs.axes[i].stride[0];
     if (only_ends && (starts | bytes) % CACHE_LINE == 0)
         return 0;
     /* A few long runs are cut up, to fill their groups. */
     int64_t pieces = 1;
     if (!only_ends && runs < FEW_RUNS && bytes >= LONG_RUN_BYTES) {
-        pieces = FETCH_STREAMS >> __builtin_ctzll((uint64_t)runs | FETCH_STREAMS);
+        pieces = PREFETCH_RUNS >> __builtin_ctzll((uint64_t)runs | PREFETCH_RUNS);
         bytes = round_up(ceil_div(bytes, pieces), CACHE_LINE);
     }
-    fetch_group *group = space->groups + (space->background.groups_end - space->groups);
-    int64_t groups = ceil_div(runs * pieces, FETCH_STREAMS);
-    if (groups > space->groups + MOST_FETCH_GROUPS - group)
+    prefetch_group *group = thread->groups + (thread->background.groups_end - thread->groups);
+    int64_t groups = ceil_div(runs * pieces, PREFETCH_RUNS);
+    if (groups > thread->groups + MOST_PREFETCH_GROUPS - group)
         return 0;
-    int64_t *listed = space->run_starts;
+    int64_t *listed = thread->run_starts;
     for (int64_t i = 0; i < pieces; i++)
         listed[i] = first + i * bytes;
-    int64_t count = box_extend_offsets(reach.runs.axes, reach.runs.count, 0, listed, pieces);
-    for (; count % FETCH_STREAMS; count++)
+    int64_t count = loop_nest_extend_offsets(span.runs.axes, span.runs.count, 0, listed, pieces);
+    for (; count % PREFETCH_RUNS; count++)
         listed[count] = listed[count - 1];
     int64_t last = starts % CACHE_LINE ? bytes - 1 : (bytes - 1) & -CACHE_LINE;
     int64_t spacing = only_ends ? max_i64(last, 1) : CACHE_LINE;
     for (int64_t i = 0; i < groups; i++) {
-        for (int j = 0; j < FETCH_STREAMS; j++)
+        for (int j = 0; j < PREFETCH_RUNS; j++)
             group[i].start[j] = listed[j * groups + i];
-        group[i].step = spacing;
+        group[i].spacing = spacing;
         group[i].last = last;
     }
-    space->background.groups_end += groups;
+    thread->background.groups_end += groups;
     return groups * (ceil_div(last, spacing) + 1);
 }
 
 /* A kernel that writes to D itself needs it from the start. Otherwise D is written at the end of
  * its own block, and of a streamed one only the lines at the runs' ends are read. */
-static int64_t list_fetches(const sweep *self, const block *here, const block *next,
-                            bool completes_output, workspace *space) {
+static int64_t list_prefetches(const run_state *self, const block *here, const block *next,
+                               bool completes_output, thread_state *thread) {
     const blocking *plan = self->plan;
     bool streams = self->streams;
-    int64_t turns = 0;
+    int64_t rounds = 0;
     bool writes_late =
         streams || (plan->choice.packed[SIDE_D] && !self->only_copies && !plan->schedule.reloads_d);
     if (writes_late && completes_output)
-        turns += list_lines(self, here, OPERAND_D, streams, space);
-    for (int side = 0; next && plan->schedule.fetches && side < SIDE_COUNT; side++) {
+        rounds += list_lines(self, here, OPERAND_D, streams, thread);
+    for (int side = 0; next && plan->schedule.prefetches && side < SIDE_COUNT; side++) {
         if (!side_differs(plan, side, next, here) || (side == SIDE_B && plan->schedule.spreads_b))
             continue;
         if (side != SIDE_D || !writes_late)
-            turns += list_lines(self, next, operand_of(side), false, space);
-        if (side == SIDE_D && next->term == 0 && c_is_like_d(&plan->p) &&
+            rounds += list_lines(self, next, operand_of(side), false, thread);
+        if (side == SIDE_D && next->term == 0 && problem_is_like_output(&plan->p, OPERAND_C) &&
             (writes_late || self->data[OPERAND_C] != self->data[OPERAND_D]))
-            turns += list_lines(self, next, OPERAND_C, false, space);
+            rounds += list_lines(self, next, OPERAND_C, false, thread);
     }
-    return turns;
+    return rounds;
 }
 
 static double fullness(const blocking *plan, const block *here) {
     double share = 1;
     for (uint64_t modes = here->short_modes; modes; modes &= modes - 1) {
         int mode = __builtin_ctzll(modes);
-        share *= (double)here->extent[mode] / (double)plan->choice.tile[mode];
+        share *= (double)here->extent[mode] / (double)plan->choice.extent[mode];
     }
     return share;
 }
@@ -84,52 +82,53 @@ static int64_t rate(int64_t lines, double cycles) {
     return (int64_t)((double)(lines << RATE_FRACTION_BITS) / (cycles + 1)) + 1;
 }
 
-void sweep_plan_traffic(const sweep *self, const block *before, const block *here,
-                        const block *next, bool completes_output, workspace *space) {
-    traffic *background = &space->background;
+void background_start_block(const run_state *self, const block *before, const block *here,
+                            const block *next, bool completes_output, thread_state *thread) {
+    background_io *background = &thread->background;
     if (!before) {
-        space->pace[0] = space->pace[1] = self->plan->schedule.block_cycles * 0.7;
-    } else if (background->groups_end > space->groups || background->write_count > 0) {
-        space->pace[1] = space->pace[0];
-        space->pace[0] = (double)background->cycles / fullness(self->plan, before);
+        thread->pace[0] = thread->pace[1] = self->plan->schedule.block_cycles * 0.7;
+    } else if (background->groups_end > thread->groups || background->write_count > 0) {
+        thread->pace[1] = thread->pace[0];
+        thread->pace[0] = (double)background->cycles / fullness(self->plan, before);
     }
-    background->cycles = background->fetch_offset = 0;
-    background->group = background->groups_end = space->groups;
+    background->cycles = background->prefetch_offset = 0;
+    background->group = background->groups_end = thread->groups;
     background->write_count -= background->written;
     background->written = 0;
-    int64_t turns = list_fetches(self, here, next, completes_output, space);
+    int64_t rounds = list_prefetches(self, here, next, completes_output, thread);
     /* The shorter one, since a block that repacks a kept operand is no guide. */
-    double cycles = fmin(space->pace[0], space->pace[1]) * fullness(self->plan, here);
-    background->fetch_due = turns > 0 ? 0 : INT64_MAX;
-    background->fetch_interval = (int64_t)(cycles / (double)max_i64(turns, 1));
+    double cycles = fmin(thread->pace[0], thread->pace[1]) * fullness(self->plan, here);
+    background->prefetch_due = rounds > 0 ? 0 : INT64_MAX;
+    background->prefetch_interval = (int64_t)(cycles / (double)max_i64(rounds, 1));
     background->write_rate = rate(background->write_count, cycles);
 }
 
-void sweep_shape_outbox(const sweep *self, const block *here, int64_t *stride, workspace *space) {
+void write_buffer_lay_out(const run_state *self, const block *here, int64_t *stride,
+                          thread_state *thread) {
     const blocking *plan = self->plan;
     const mode_order *order = &plan->by_stride[SIDE_D];
-    blocking_outbox_layout(plan, here->extent, stride);
-    space->outbox_runs.count = 0;
-    box_append(&space->outbox_runs, (axis){type_size(plan->p.type[OPERAND_D]), {1, 1}});
+    blocking_write_buffer_layout(plan, here->extent, stride);
+    thread->buffered_runs.count = 0;
+    loop_nest_append(&thread->buffered_runs, (axis){type_size(plan->p.type[OPERAND_D]), {1, 1}});
     for (int i = 0; i < order->count; i++) {
         int mode = order->mode[i];
-        box_append(
-            &space->outbox_runs,
+        loop_nest_append(
+            &thread->buffered_runs,
             (axis){here->extent[mode], {stride[mode], byte_stride(&plan->p, mode, OPERAND_D)}});
     }
 }
 
-void sweep_post_outbox(char *d, workspace *space) {
-    traffic *background = &space->background;
-    traffic_write_until(background, background->write_count);
+void write_buffer_submit(char *d, thread_state *thread) {
+    background_io *background = &thread->background;
+    background_write_until(background, background->write_count);
     background->write_count = background->written = 0;
     background->run = (line_run){0};
-    background->next_run = space->runs;
+    background->next_run = thread->runs;
 
-    box *runs = &space->outbox_runs;
-    char *full = space->outbox[0];
+    loop_nest *runs = &thread->buffered_runs;
+    char *full = thread->write_buffer[0];
     int64_t index[PROBLEM_MAX_MODES] = {0}, offset[SIDE_COUNT] = {0}, bytes = runs->axes[0].extent;
-    line_run *listed = space->runs;
+    line_run *listed = thread->runs;
     runs->axes[0].extent = 1;
     do {
         const char *from = full + offset[SIDE_FROM];
@@ -143,13 +142,13 @@ void sweep_post_outbox(char *d, workspace *space) {
         if (lines > 0)
             *listed++ = (line_run){from + head, to + head, to + tail};
         background->write_count += lines;
-    } while (box_advance(runs, index, offset));
+    } while (loop_nest_advance(runs, index, offset));
     runs->axes[0].extent = bytes;
-    space->outbox[0] = space->outbox[1];
-    space->outbox[1] = full;
+    thread->write_buffer[0] = thread->write_buffer[1];
+    thread->write_buffer[1] = full;
 }
 
-void sweep_flush(workspace *space) {
-    traffic_write_until(&space->background, space->background.write_count);
+void background_finish(thread_state *thread) {
+    background_write_until(&thread->background, thread->background.write_count);
     stream_fence();
 }

@@ -7,7 +7,7 @@
 
 enum { LIST_LIMIT = 256, LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 5, START_CYCLES = 300 };
 
-typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_REGROUPED, COPY_UNITS } copy_method;
+typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_INTERLEAVED, COPY_UNITS } copy_method;
 
 /* Sets of axes are masks of their positions in the box. */
 typedef struct copy_route {
@@ -16,12 +16,12 @@ typedef struct copy_route {
     uint64_t rest;           /* the axes outside that run */
     uint64_t chain[2];       /* for a transpose, the axes that make a run on each side */
     int64_t chain_length[2]; /* in units */
-    regrouping regrouped;
+    interleaving interleaved;
     double cycles;
 } copy_route;
 
 /* Lengthens one side's chain by an axis of `route->rest`, if one continues it. */
-static bool grow_chain(const box *shape, copy_route *route, int side, int64_t unit) {
+static bool grow_chain(const loop_nest *shape, copy_route *route, int side, int64_t unit) {
     int64_t length = route->chain_length[side];
     if (length > LIST_LIMIT / 2)
         return false;
@@ -56,8 +56,8 @@ static copy_route transposed_route(const copy_request *request, copy_route route
 }
 
 /* Turns a transpose into a regrouping, if it is one of two axes with short, dense records. */
-static void try_regrouping(const copy_request *request, copy_route *route, double units) {
-    if (!request->isa->moves->regroup || __builtin_popcountll(route->chain[SIDE_FROM]) != 1 ||
+static void try_interleaving(const copy_request *request, copy_route *route, double units) {
+    if (!request->isa->moves->interleave || __builtin_popcountll(route->chain[SIDE_FROM]) != 1 ||
         __builtin_popcountll(route->chain[SIDE_TO]) != 1)
         return;
     int dense = route->chain_length[SIDE_FROM] < route->chain_length[SIDE_TO] ? SIDE_FROM : SIDE_TO;
@@ -71,16 +71,16 @@ static void try_regrouping(const copy_request *request, copy_route *route, doubl
     double cycles =
         units * ((count + 2) / side + (40 + 5 * count * fmod(length, side)) / (count * length));
     if (cycles < route->cycles) {
-        route->method = COPY_REGROUPED;
+        route->method = COPY_INTERLEAVED;
         route->cycles = cycles;
-        route->regrouped = (regrouping){records->extent, fields->stride[!dense],
-                                        (int)fields->extent, unit, dense == SIDE_FROM};
+        route->interleaved = (interleaving){records->extent, fields->stride[!dense],
+                                            (int)fields->extent, unit, dense == SIDE_FROM};
         route->chain[SIDE_FROM] = route->chain[SIDE_TO] = 0;
     }
 }
 
 static copy_route choose_route(const copy_request *request) {
-    const box *shape = &request->shape;
+    const loop_nest *shape = &request->shape;
     int from_size = type_size(request->types.from), to_size = type_size(request->types.to);
     bool converts = conversion_changes(&request->types);
     bool in_lanes = conversion_is_in_lanes(&request->types);
@@ -92,7 +92,7 @@ static copy_route choose_route(const copy_request *request) {
         route.rest--;
     }
     int64_t unit = route.run * from_size;
-    double units = (double)box_points(shape) / (double)route.run;
+    double units = (double)loop_nest_points(shape) / (double)route.run;
     if (converts ? route.run > 1 : unit > LARGEST_UNIT || unit & (unit - 1)) {
         int64_t vectors = ceil_div(route.run * max_i64(max_i64(from_size, to_size), 4),
                                    request->isa->vector_bytes);
@@ -104,18 +104,18 @@ static copy_route choose_route(const copy_request *request) {
     if (!in_lanes || unit >= request->isa->vector_bytes)
         return route;
     copy_route transposed = transposed_route(request, route, units);
-    try_regrouping(request, &transposed, units);
+    try_interleaving(request, &transposed, units);
     return transposed.cycles < route.cycles ? transposed : route;
 }
 
 /* Two steps may pay if one would go element by element. */
 static bool may_split(const copy_request *request, const copy_route *route) {
-    return request->types.from != request->types.to && request->converted_side != ONE_STEP &&
+    return request->types.from != request->types.to && request->converted_side != ONE_PHASE &&
            (!conversion_is_in_lanes(&request->types) || route->method == COPY_UNITS ||
             route->run == 2);
 }
 
-static void sort_axes(box *shape, int side) {
+static void sort_axes(loop_nest *shape, int side) {
     for (int i = 1; i < shape->count; i++) {
         axis next = shape->axes[i];
         int at = i;
@@ -127,10 +127,10 @@ static void sort_axes(box *shape, int side) {
 }
 
 /* Parts the conversion from the change of layout. */
-static void split_request(const copy_request *request, copy_request steps[2]) {
+static void split_request(const copy_request *request, copy_request phases[2]) {
     int own = request->converted_side;
     brim_type middle = own == SIDE_FROM ? request->types.to : request->types.from;
-    box all;
+    loop_nest all;
     all.count = request->shape.count;
     memcpy(all.axes, request->shape.axes, (size_t)all.count * sizeof *all.axes);
     sort_axes(&all, own);
@@ -141,27 +141,29 @@ static void split_request(const copy_request *request, copy_request steps[2]) {
         bytes *= all.axes[i].extent;
     }
     for (int i = 0; i < 2; i++) {
-        copy_request *step = &steps[i];
+        copy_request *phase = &phases[i];
         int from = i == 0 ? SIDE_FROM : 2, to = i == 0 ? 2 : SIDE_TO;
-        step->isa = request->isa;
-        step->types.from = i == 0 ? request->types.from : middle;
-        step->types.to = i == 0 ? middle : request->types.to;
-        step->types.conjugate = request->types.conjugate && i == own;
-        step->shape.count = 0;
+        phase->isa = request->isa;
+        phase->types.from = i == 0 ? request->types.from : middle;
+        phase->types.to = i == 0 ? middle : request->types.to;
+        phase->types.conjugate = request->types.conjugate && i == own;
+        phase->shape.count = 0;
         sort_axes(&all, to);
         for (const axis *next = all.axes; next < all.axes + all.count; next++)
-            box_append(&step->shape, (axis){next->extent, {next->stride[from], next->stride[to]}});
+            loop_nest_append(&phase->shape,
+                             (axis){next->extent, {next->stride[from], next->stride[to]}});
     }
 }
 
 /* Returns how many steps the copy takes. If it is two, they are described in `steps`. */
-static int choose_steps(const copy_request *request, copy_request steps[2], copy_route routes[2]) {
+static int choose_phases(const copy_request *request, copy_request phases[2],
+                         copy_route routes[2]) {
     copy_route direct = routes[0] = choose_route(request);
     if (!may_split(request, &direct))
         return 1;
-    split_request(request, steps);
+    split_request(request, phases);
     for (int i = 0; i < 2; i++)
-        routes[i] = choose_route(&steps[i]);
+        routes[i] = choose_route(&phases[i]);
     if (START_CYCLES + routes[0].cycles + routes[1].cycles < direct.cycles)
         return 2;
     routes[0] = direct;
@@ -169,10 +171,10 @@ static int choose_steps(const copy_request *request, copy_request steps[2], copy
 }
 
 double copy_cycles(const copy_request *request, const blocking_weights *weights) {
-    copy_request steps[2];
+    copy_request phases[2];
     copy_route routes[2];
     double cycles = 0;
-    for (int i = choose_steps(request, steps, routes) - 1; i >= 0; i--) {
+    for (int i = choose_phases(request, phases, routes) - 1; i >= 0; i--) {
         double factor = routes[i].method == COPY_RUNS    ? weights->copy_by_runs
                         : routes[i].method == COPY_UNITS ? weights->copy_by_units
                                                          : weights->copy_by_transposes;
@@ -185,27 +187,27 @@ double copy_cycles(const copy_request *request, const blocking_weights *weights)
  * again and again, `step` further on each time, until `total` points are done. */
 typedef struct repeating_list {
     int64_t count, total;
-    int64_t step[2];
+    int64_t shift[2];
     int64_t offset[2][LIST_LIMIT];
 } repeating_list;
 
 static void start_list(repeating_list *list) {
     list->count = list->total = 1;
     for (int side = SIDE_FROM; side <= SIDE_TO; side++)
-        list->step[side] = list->offset[side][0] = 0;
+        list->shift[side] = list->offset[side][0] = 0;
 }
 
 /* False if the list is full. */
 static bool list_axis(repeating_list *list, axis next) {
     if (list->count < list->total || list->count > LIST_LIMIT / 2)
         return false;
-    int64_t room = LIST_LIMIT / list->count;
+    int64_t most = LIST_LIMIT / list->count;
     list->total *= next.extent;
-    if (next.extent > room)
-        next.extent = room > 16 ? room / 16 * 16 : room;
+    if (next.extent > most)
+        next.extent = most > 16 ? most / 16 * 16 : most;
     for (int side = SIDE_FROM; side <= SIDE_TO; side++) {
-        box_extend_offsets(&next, 1, side, list->offset[side], list->count);
-        list->step[side] = next.extent * next.stride[side];
+        loop_nest_extend_offsets(&next, 1, side, list->offset[side], list->count);
+        list->shift[side] = next.extent * next.stride[side];
     }
     list->count *= next.extent;
     return true;
@@ -216,7 +218,7 @@ static move_list list_round(const repeating_list *list, int64_t round) {
                        list->offset[SIDE_FROM], list->offset[SIDE_TO]};
 }
 
-static void list_chain(repeating_list *list, const box *shape, uint64_t chain, int side) {
+static void list_chain(repeating_list *list, const loop_nest *shape, uint64_t chain, int side) {
     while (chain) {
         int first = __builtin_ctzll(chain);
         for (int i = first + 1; i < shape->count; i++)
@@ -246,7 +248,7 @@ static void move_units(const char *from, char *to, move_list list, int64_t unit)
 
 /* Gathers the elements, converts them side by side, and scatters them. */
 static void convert_units(const copy_request *request, const char *from, char *to, move_list list,
-                          traffic *background) {
+                          background_io *background) {
     _Alignas(CACHE_LINE) char before[LIST_LIMIT * LARGEST_UNIT], after[LIST_LIMIT * LARGEST_UNIT];
     int64_t dense[LIST_LIMIT];
     int from_size = type_size(request->types.from), to_size = type_size(request->types.to);
@@ -262,34 +264,35 @@ static void convert_units(const copy_request *request, const char *from, char *t
 
 static void move_round(const copy_request *request, const copy_route *route, const char *from,
                        char *to, move_list list, const repeating_list *columns,
-                       traffic *background) {
+                       background_io *background) {
     const move_kernels *moves = request->isa->moves;
     int64_t unit = route->run * type_size(request->types.from);
     if (route->method == COPY_TRANSPOSED) {
         for (int64_t round = 0; round * columns->count < columns->total; round++)
-            moves->transpose(from + round * columns->step[SIDE_FROM],
-                             to + round * columns->step[SIDE_TO], list, list_round(columns, round),
+            moves->transpose(from + round * columns->shift[SIDE_FROM],
+                             to + round * columns->shift[SIDE_TO], list, list_round(columns, round),
                              (int)unit, &request->types, background);
-    } else if (route->method == COPY_REGROUPED) {
+    } else if (route->method == COPY_INTERLEAVED) {
         for (int64_t i = 0; i < list.count; i++)
-            moves->regroup(from + list.from[i], to + list.to[i], &route->regrouped, background);
+            moves->interleave(from + list.from[i], to + list.to[i], &route->interleaved,
+                              background);
     } else if (route->method == COPY_RUNS) {
         moves->copy_runs(from, to, list, route->run, &request->types, background);
     } else if (conversion_changes(&request->types)) {
-        traffic_during(background, list.count * 3);
+        background_advance(background, list.count * 3);
         convert_units(request, from, to, list, background);
     } else {
         for (int64_t done = 0; done < list.count; done += 64) {
             move_list piece = {min_i64(list.count - done, 64), list.from + done, list.to + done};
-            traffic_during(background, piece.count * 2);
+            background_advance(background, piece.count * 2);
             move_units(from, to, piece, unit);
         }
     }
 }
 
-static void copy_in_one_step(const copy_request *request, copy_route route, const char *from,
-                             char *to, traffic *background) {
-    const box *shape = &request->shape;
+static void copy_in_one_phase(const copy_request *request, copy_route route, const char *from,
+                              char *to, background_io *background) {
+    const loop_nest *shape = &request->shape;
     repeating_list list, columns;
     start_list(&list);
     start_list(&columns);
@@ -297,7 +300,7 @@ static void copy_in_one_step(const copy_request *request, copy_route route, cons
     list_chain(&columns, shape, route.chain[SIDE_FROM], SIDE_FROM);
 
     /* Axes that stay within a cache line on either side go innermost, to use each line at once. */
-    box outer;
+    loop_nest outer;
     int64_t index[PROBLEM_MAX_MODES];
     outer.count = 0;
     for (int wide = 0; wide <= 1; wide++) {
@@ -308,7 +311,7 @@ static void copy_in_one_step(const copy_request *request, copy_route route, cons
                 continue;
             if (route.method == COPY_TRANSPOSED || !list_axis(&list, next)) {
                 index[outer.count] = 0;
-                box_append(&outer, next);
+                loop_nest_append(&outer, next);
             }
         }
     }
@@ -316,20 +319,20 @@ static void copy_in_one_step(const copy_request *request, copy_route route, cons
     int64_t offset[SIDE_COUNT] = {0};
     do {
         for (int64_t round = 0; round * list.count < list.total; round++)
-            move_round(request, &route, from + offset[SIDE_FROM] + round * list.step[SIDE_FROM],
-                       to + offset[SIDE_TO] + round * list.step[SIDE_TO], list_round(&list, round),
+            move_round(request, &route, from + offset[SIDE_FROM] + round * list.shift[SIDE_FROM],
+                       to + offset[SIDE_TO] + round * list.shift[SIDE_TO], list_round(&list, round),
                        &columns, background);
-    } while (box_advance(&outer, index, offset));
+    } while (loop_nest_advance(&outer, index, offset));
 }
 
-void copy_box(const copy_request *request, const char *from, char *to, char *spare,
-              traffic *background) {
-    copy_request steps[2];
+void copy_block(const copy_request *request, const char *from, char *to, char *conversion_buffer,
+                background_io *background) {
+    copy_request phases[2];
     copy_route routes[2];
-    if (choose_steps(request, steps, routes) == 1) {
-        copy_in_one_step(request, routes[0], from, to, background);
+    if (choose_phases(request, phases, routes) == 1) {
+        copy_in_one_phase(request, routes[0], from, to, background);
     } else {
-        copy_in_one_step(&steps[0], routes[0], from, spare, background);
-        copy_in_one_step(&steps[1], routes[1], spare, to, background);
+        copy_in_one_phase(&phases[0], routes[0], from, conversion_buffer, background);
+        copy_in_one_phase(&phases[1], routes[1], conversion_buffer, to, background);
     }
 }

@@ -5,21 +5,21 @@
 #include "base/progress.h"
 #include "contract/cpu/blocking/blocking.h"
 
-enum { MOST_FETCH_GROUPS = 1024 };
+enum { MOST_PREFETCH_GROUPS = 1024 };
 
 /* What the tasks of one run share. */
-typedef struct sweep {
+typedef struct run_state {
     const blocking *plan;
     char *data[OPERAND_COUNT];
     brim_scalar alpha, beta;
     progress *progress; /* counts blocks; may be NULL */
     bool only_copies, streams;
     int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
-    int64_t pack_bytes[SIDE_COUNT], spare_bytes;
-    int64_t total_bytes;  /* 0 unless a long sum is carried from the packed D to a total */
-    int64_t outbox_bytes; /* 0 unless D is streamed that way */
-    char *partials;       /* with a split sum, a packed D for each output block and part */
-} sweep;
+    int64_t pack_bytes[SIDE_COUNT], conversion_bytes;
+    int64_t total_bytes;        /* 0 unless a long sum is carried from the packed D to a total */
+    int64_t write_buffer_bytes; /* 0 unless D is streamed that way */
+    char *partials;             /* with a split sum, a packed D for each output block and part */
+} run_state;
 
 typedef struct block {
     int64_t output, term; /* its number among D's blocks, and within the sum */
@@ -29,21 +29,22 @@ typedef struct block {
 } block;
 
 /* One thread's state. The buffers that it points to follow it in the scratch memory. */
-typedef struct workspace {
+typedef struct thread_state {
     _Alignas(CACHE_LINE) block_tables tables;
     copy_request copies[OPERAND_COUNT];
-    char *pack[SIDE_COUNT], *total, *spare;
+    char *pack[SIDE_COUNT], *total, *conversion_buffer;
     bool cleared; /* A's pack holds no stray bits */
 
-    traffic background;
+    background_io background;
     double pace[2]; /* the cycles that the last two blocks reported, scaled to full ones */
-    fetch_group groups[MOST_FETCH_GROUPS];
-    int64_t run_starts[MOST_FETCH_GROUPS * FETCH_STREAMS];
+    prefetch_group groups[MOST_PREFETCH_GROUPS];
+    int64_t run_starts[MOST_PREFETCH_GROUPS * PREFETCH_RUNS];
     /* A streamed D is written to the first outbox, while the second drains. */
-    char *outbox[2];
-    box outbox_runs; /* from the outbox to D; the first axis is contiguous, and counts bytes */
-    line_run runs[TABLE_ROOM];
-} workspace;
+    char *write_buffer[2];
+    loop_nest
+        buffered_runs; /* from the outbox to D; the first axis is contiguous, and counts bytes */
+    line_run runs[TABLE_CAPACITY];
+} thread_state;
 
 /* `other` may be NULL. */
 static inline bool side_differs(const blocking *plan, int side, const block *one,
@@ -53,16 +54,17 @@ static inline bool side_differs(const blocking *plan, int side, const block *one
 }
 
 /* Sets the traffic that goes with a block. `before` and `next` are NULL at the task's ends. */
-void sweep_plan_traffic(const sweep *self, const block *before, const block *here,
-                        const block *next, bool completes_output, workspace *space);
+void background_start_block(const run_state *self, const block *before, const block *here,
+                            const block *next, bool completes_output, thread_state *thread);
 
 /* Lays out an outbox for a block's extents. */
-void sweep_shape_outbox(const sweep *self, const block *here, int64_t *stride, workspace *space);
+void write_buffer_lay_out(const run_state *self, const block *here, int64_t *stride,
+                          thread_state *thread);
 
 /* Starts the first outbox on its way to D, and frees the other. */
-void sweep_post_outbox(char *d, workspace *space);
+void write_buffer_submit(char *d, thread_state *thread);
 
 /* Ends a task's traffic. */
-void sweep_flush(workspace *space);
+void background_finish(thread_state *thread);
 
 #endif

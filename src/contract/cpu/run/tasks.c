@@ -10,32 +10,32 @@
 
 enum { BLOCKS_BETWEEN_CARRIES = 16 };
 
-static workspace *open_workspace(const sweep *self, void *scratch) {
-    workspace *space = scratch;
-    space->background = (traffic){.spares_first_level = self->plan->schedule.spares_first_level,
-                                  .fetch_due = INT64_MAX};
-    space->cleared = space->tables.reads_padding = false;
-    char *next = (char *)(space + 1);
+static thread_state *open_thread_state(const run_state *self, void *scratch) {
+    thread_state *thread = scratch;
+    thread->background = (background_io){.prefetches_to_l2 = self->plan->schedule.prefetches_to_l2,
+                                         .prefetch_due = INT64_MAX};
+    thread->cleared = thread->tables.reads_padding = false;
+    char *next = (char *)(thread + 1);
     for (int side = 0; side < SIDE_COUNT; side++) {
-        space->pack[side] = next;
+        thread->pack[side] = next;
         next += self->pack_bytes[side];
     }
-    space->total = next;
+    thread->total = next;
     next += self->total_bytes;
-    space->outbox[0] = next;
-    space->outbox[1] = next + self->outbox_bytes;
-    space->spare = next + 2 * self->outbox_bytes;
-    return space;
+    thread->write_buffer[0] = next;
+    thread->write_buffer[1] = next + self->write_buffer_bytes;
+    thread->conversion_buffer = next + 2 * self->write_buffer_bytes;
+    return thread;
 }
 
-static size_t workspace_bytes(const sweep *self) {
-    int64_t bytes = self->total_bytes + 2 * self->outbox_bytes + self->spare_bytes;
+static size_t thread_state_bytes(const run_state *self) {
+    int64_t bytes = self->total_bytes + 2 * self->write_buffer_bytes + self->conversion_bytes;
     for (int side = 0; side < SIDE_COUNT; side++)
         bytes += self->pack_bytes[side];
-    return sizeof(workspace) + (size_t)bytes;
+    return sizeof(thread_state) + (size_t)bytes;
 }
 
-static void locate(const sweep *self, int64_t output, int64_t term, block *found) {
+static void locate(const run_state *self, int64_t output, int64_t term, block *found) {
     const blocking *plan = self->plan;
     found->output = output;
     found->term = term;
@@ -44,13 +44,14 @@ static void locate(const sweep *self, int64_t output, int64_t term, block *found
     for (int i = 0; i < plan->of_blocks.count; i++) {
         int mode = plan->of_blocks.mode[i];
         const problem_mode *own = &plan->p.modes[mode];
-        int64_t tile = plan->choice.tile[mode], *number = own->role == MODE_K ? &term : &output;
-        found->extent[mode] = tile;
+        int64_t in_block = plan->choice.extent[mode],
+                *number = own->role == MODE_K ? &term : &output;
+        found->extent[mode] = in_block;
         if (self->count[mode] == 1)
             continue;
-        int64_t start = *number % self->count[mode] * tile;
+        int64_t start = *number % self->count[mode] * in_block;
         *number /= self->count[mode];
-        if (own->extent - start < tile) {
+        if (own->extent - start < in_block) {
             found->extent[mode] = own->extent - start;
             found->short_modes |= UINT64_C(1) << mode;
         }
@@ -60,7 +61,7 @@ static void locate(const sweep *self, int64_t output, int64_t term, block *found
 }
 
 /* Describes the copies for a block's extents, and gives the strides that the kernel will see. */
-static void lay_out(const sweep *self, const block *here, workspace *space,
+static void lay_out(const run_state *self, const block *here, thread_state *thread,
                     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES]) {
     const blocking *plan = self->plan;
     for (int side = 0; side < SIDE_COUNT; side++) {
@@ -68,24 +69,24 @@ static void lay_out(const sweep *self, const block *here, workspace *space,
         int64_t packed[PROBLEM_MAX_MODES] = {0};
         for (int mode = 0; mode < plan->p.mode_count; mode++)
             stride[side][mode] = byte_stride(&plan->p, mode, operand);
-        if (side == SIDE_D && self->outbox_bytes > 0)
-            sweep_shape_outbox(self, here, stride[side], space);
+        if (side == SIDE_D && self->write_buffer_bytes > 0)
+            write_buffer_lay_out(self, here, stride[side], thread);
         if (!plan->choice.packed[side] || self->only_copies)
             continue;
         blocking_pack_layout(plan, side, here->extent, packed);
-        blocking_copy(plan, operand, here->extent, stride[side], packed, &space->copies[operand]);
+        blocking_copy(plan, operand, here->extent, stride[side], packed, &thread->copies[operand]);
         if (side == SIDE_D && (self->data[OPERAND_C] || plan->schedule.reloads_d))
-            blocking_copy(plan, OPERAND_C, here->extent, NULL, packed, &space->copies[OPERAND_C]);
+            blocking_copy(plan, OPERAND_C, here->extent, NULL, packed, &thread->copies[OPERAND_C]);
         memcpy(stride[side], packed, (size_t)plan->p.mode_count * sizeof *packed);
     }
 }
 
-static void reshape(const sweep *self, const block *here, workspace *space) {
+static void reshape(const run_state *self, const block *here, thread_state *thread) {
     const blocking *plan = self->plan;
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
-    lay_out(self, here, space, stride);
+    lay_out(self, here, thread, stride);
     if (self->only_copies) {
-        blocking_direct_copy(plan, here->extent, stride[SIDE_D], &space->copies[OPERAND_A]);
+        blocking_direct_copy(plan, here->extent, stride[SIDE_D], &thread->copies[OPERAND_A]);
         return;
     }
     block_loops loops;
@@ -93,35 +94,36 @@ static void reshape(const sweep *self, const block *here, workspace *space) {
         loops.role[role].count = 0;
     for (int i = 0; i < plan->in_tables.count; i++) {
         int mode = plan->in_tables.mode[i];
-        box_append(&loops.role[plan->p.modes[mode].role],
-                   (axis){here->extent[mode],
-                          {stride[SIDE_A][mode], stride[SIDE_B][mode], stride[SIDE_D][mode]}});
+        loop_nest_append(
+            &loops.role[plan->p.modes[mode].role],
+            (axis){here->extent[mode],
+                   {stride[SIDE_A][mode], stride[SIDE_B][mode], stride[SIDE_D][mode]}});
     }
-    plan->method->tabulate(plan, &loops, &space->tables);
+    plan->method->tabulate(plan, &loops, &thread->tables);
 }
 
-static char *partial_sum(const sweep *self, int64_t output, int64_t part) {
+static char *partial_sum(const run_state *self, int64_t output, int64_t part) {
     return self->partials + (output * self->plan->schedule.parts + part) * self->pack_bytes[SIDE_D];
 }
 
-static char *address(const sweep *self, const block *here, int operand) {
+static char *address(const run_state *self, const block *here, int operand) {
     return self->data[operand] ? self->data[operand] + here->offset[operand] : NULL;
 }
 
-static const char *input_block(const sweep *self, int side, const block *here, const block *before,
-                               workspace *space) {
+static const char *input_block(const run_state *self, int side, const block *here,
+                               const block *before, thread_state *thread) {
     if (!self->plan->choice.packed[side])
         return address(self, here, side);
     /* Stray bits in the padding might be subnormal, and slow. */
-    bool clears = side == SIDE_A && space->tables.reads_padding && !space->cleared;
+    bool clears = side == SIDE_A && thread->tables.reads_padding && !thread->cleared;
     if (clears) {
-        memset(space->pack[side], 0, (size_t)self->pack_bytes[side]);
-        space->cleared = true;
+        memset(thread->pack[side], 0, (size_t)self->pack_bytes[side]);
+        thread->cleared = true;
     }
     if (clears || side_differs(self->plan, side, here, before))
-        copy_box(&space->copies[side], address(self, here, side), space->pack[side], space->spare,
-                 &space->background);
-    return space->pack[side];
+        copy_block(&thread->copies[side], address(self, here, side), thread->pack[side],
+                   thread->conversion_buffer, &thread->background);
+    return thread->pack[side];
 }
 
 /* A task's blocks: ranges of D's and of the sum's. */
@@ -130,21 +132,21 @@ typedef struct task_range {
 } task_range;
 
 /* After each block of a long sum, keeps its error from growing with the number of blocks. */
-static void carry(const sweep *self, const task_range *task, const block *here, char *running,
-                  workspace *space) {
+static void carry(const run_state *self, const task_range *task, const block *here, char *running,
+                  thread_state *thread) {
     const arithmetic_kernels *kernels = blocking_kernels(self->plan);
     int64_t done = here->term - task->first_term + 1;
     if (done == task->terms)
-        kernels->add(running, space->total, self->total_bytes);
+        kernels->add(running, thread->total, self->total_bytes);
     else if (done % BLOCKS_BETWEEN_CARRIES == 0)
-        kernels->carry(space->total, running, self->total_bytes);
+        kernels->carry(thread->total, running, self->total_bytes);
 }
 
-static void compute_block(const sweep *self, const task_range *task, const block *here,
-                          const block *before, char *d, workspace *space) {
+static void compute_block(const run_state *self, const task_range *task, const block *here,
+                          const block *before, char *d, thread_state *thread) {
     const blocking *plan = self->plan;
-    kernel_operands operands = {.a = input_block(self, SIDE_A, here, before, space),
-                                .b = input_block(self, SIDE_B, here, before, space),
+    kernel_operands operands = {.a = input_block(self, SIDE_A, here, before, thread),
+                                .b = input_block(self, SIDE_B, here, before, thread),
                                 .c = here->term == 0 ? address(self, here, OPERAND_C) : NULL,
                                 .d = d,
                                 .alpha = self->alpha,
@@ -152,19 +154,19 @@ static void compute_block(const sweep *self, const task_range *task, const block
                                 .is_complex = type_is_complex(plan->p.compute),
                                 .conjugate_a = plan->p.conjugate[OPERAND_A],
                                 .conjugate_b = plan->p.conjugate[OPERAND_B],
-                                .streams = self->streams && self->outbox_bytes == 0};
+                                .streams = self->streams && self->write_buffer_bytes == 0};
     if (plan->schedule.reloads_d && here->term > 0)
         operands.c = d;
     if (plan->choice.packed[SIDE_D]) {
         operands.d =
-            self->partials ? partial_sum(self, here->output, task->part) : space->pack[SIDE_D];
+            self->partials ? partial_sum(self, here->output, task->part) : thread->pack[SIDE_D];
         if (self->total_bytes > 0 && here->term == task->first_term) {
-            memset(space->total, 0, (size_t)self->total_bytes);
+            memset(thread->total, 0, (size_t)self->total_bytes);
             memset(operands.d, 0, (size_t)self->total_bytes); /* the padding is added up too */
         }
         if (operands.c) {
-            copy_box(&space->copies[OPERAND_C], operands.c, operands.d, space->spare,
-                     &space->background);
+            copy_block(&thread->copies[OPERAND_C], operands.c, operands.d,
+                       thread->conversion_buffer, &thread->background);
             operands.c = operands.d;
         }
     }
@@ -172,14 +174,14 @@ static void compute_block(const sweep *self, const task_range *task, const block
         operands.c = operands.d;
         operands.beta = (brim_scalar){1, 0};
     }
-    plan->method->kernel(blocking_kernels(plan))(&space->tables, &operands, &space->background);
+    plan->method->kernel(blocking_kernels(plan))(&thread->tables, &operands, &thread->background);
     if (self->total_bytes > 0)
-        carry(self, task, here, operands.d, space);
+        carry(self, task, here, operands.d, thread);
 }
 
-static void locate_in_task(const sweep *self, const task_range *task, int64_t number,
+static void locate_in_task(const run_state *self, const task_range *task, int64_t number,
                            block *found) {
-    if (self->plan->stays == SIDE_D)
+    if (self->plan->stationary == SIDE_D)
         locate(self, task->first_output + number / task->terms,
                task->first_term + number % task->terms, found);
     else
@@ -213,8 +215,8 @@ static task_range range_of(const blocking *plan, int64_t number) {
 }
 
 static void run_task(const void *shared, int64_t number, void *scratch) {
-    const sweep *self = shared;
-    workspace *space = open_workspace(self, scratch);
+    const run_state *self = shared;
+    thread_state *thread = open_thread_state(self, scratch);
     task_range task = range_of(self->plan, number);
     if (task.outputs == 0)
         return;
@@ -228,31 +230,32 @@ static void run_task(const void *shared, int64_t number, void *scratch) {
         if (next)
             locate_in_task(self, &task, i + 1, next);
         if (!before || before->short_modes != here->short_modes)
-            reshape(self, here, space);
+            reshape(self, here, thread);
         bool completes_output = !self->partials && here->term == task.terms - 1;
-        sweep_plan_traffic(self, before, here, next, completes_output, space);
-        char *d = self->outbox_bytes > 0 ? space->outbox[0] : address(self, here, OPERAND_D);
+        background_start_block(self, before, here, next, completes_output, thread);
+        char *d =
+            self->write_buffer_bytes > 0 ? thread->write_buffer[0] : address(self, here, OPERAND_D);
         if (self->only_copies) {
-            copy_box(&space->copies[OPERAND_A], address(self, here, OPERAND_A), d, space->spare,
-                     &space->background);
+            copy_block(&thread->copies[OPERAND_A], address(self, here, OPERAND_A), d,
+                       thread->conversion_buffer, &thread->background);
         } else {
-            compute_block(self, &task, here, before, d, space);
+            compute_block(self, &task, here, before, d, thread);
             if (self->plan->schedule.reloads_d ||
                 (completes_output && self->plan->choice.packed[SIDE_D]))
-                copy_box(&space->copies[OPERAND_D], space->pack[SIDE_D], d, space->spare,
-                         &space->background);
+                copy_block(&thread->copies[OPERAND_D], thread->pack[SIDE_D], d,
+                           thread->conversion_buffer, &thread->background);
         }
-        if (completes_output && self->outbox_bytes > 0)
-            sweep_post_outbox(address(self, here, OPERAND_D), space);
+        if (completes_output && self->write_buffer_bytes > 0)
+            write_buffer_submit(address(self, here, OPERAND_D), thread);
     }
-    sweep_flush(space);
+    background_finish(thread);
 }
 
 /* Adds up the parts of one output block, pairwise in a fixed order. */
 static void join_parts(const void *shared, int64_t output, void *scratch) {
-    const sweep *self = shared;
+    const run_state *self = shared;
     const blocking *plan = self->plan;
-    workspace *space = open_workspace(self, scratch);
+    thread_state *thread = open_thread_state(self, scratch);
     char *sum = partial_sum(self, output, 0);
     for (int64_t apart = 1; apart < plan->schedule.parts; apart *= 2)
         for (int64_t part = 0; part + apart < plan->schedule.parts; part += 2 * apart)
@@ -262,12 +265,12 @@ static void join_parts(const void *shared, int64_t output, void *scratch) {
     block here;
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
     locate(self, output, 0, &here);
-    lay_out(self, &here, space, stride);
-    copy_box(&space->copies[OPERAND_D], sum, address(self, &here, OPERAND_D), space->spare,
-             &space->background);
+    lay_out(self, &here, thread, stride);
+    copy_block(&thread->copies[OPERAND_D], sum, address(self, &here, OPERAND_D),
+               thread->conversion_buffer, &thread->background);
 }
 
-static brim_status run_split(sweep *self, workers_job *job) {
+static brim_status run_split(run_state *self, workers_job *job) {
     const block_schedule *schedule = &self->plan->schedule;
     size_t bytes = (size_t)(schedule->output_blocks * schedule->parts * self->pack_bytes[SIDE_D]);
     self->partials = host_alloc_aligned(bytes);
@@ -284,14 +287,14 @@ static brim_status run_split(sweep *self, workers_job *job) {
 }
 
 static void keep_reporting(const void *shared) {
-    progress_count(((const sweep *)shared)->progress, 0);
+    progress_count(((const run_state *)shared)->progress, 0);
 }
 
 brim_status blocked_run(const solution *base, const run_arguments *arguments) {
     const blocking *plan = &((const blocked_solution *)base)->plan;
     const problem *p = &plan->p;
     void *const *data = arguments->data;
-    sweep self = {
+    run_state self = {
         .plan = plan,
         .data = {data[plan->swapped], data[!plan->swapped], data[OPERAND_C], data[OPERAND_D]},
         /* With no inputs the kernel's sum is -0, which leaves C as it is. A D of zeros is +0. */
@@ -301,25 +304,26 @@ brim_status blocked_run(const solution *base, const run_arguments *arguments) {
     self.only_copies =
         plan->permutes && !data[OPERAND_C] && self.alpha.real == 1 && self.alpha.imag == 0;
     for (int mode = 0; mode < p->mode_count; mode++)
-        self.count[mode] = ceil_div(p->modes[mode].extent, plan->choice.tile[mode]);
+        self.count[mode] = ceil_div(p->modes[mode].extent, plan->choice.extent[mode]);
     for (int side = 0; side < SIDE_COUNT; side++)
-        self.pack_bytes[side] = plan->choice.packed[side] ? blocking_pack_room(plan, side) : 0;
+        self.pack_bytes[side] = plan->choice.packed[side] ? blocking_pack_capacity(plan, side) : 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         if (p->type[operand] != p->compute)
-            self.spare_bytes = max_i64(self.spare_bytes, self.pack_bytes[side_of(operand)]);
+            self.conversion_bytes =
+                max_i64(self.conversion_bytes, self.pack_bytes[side_of(operand)]);
     /* Where D is not packed, this is 0. */
-    if (plan->stays == SIDE_D &&
+    if (plan->stationary == SIDE_D &&
         plan->schedule.sum_blocks > plan->schedule.parts * 2 * BLOCKS_BETWEEN_CARRIES)
         self.total_bytes = self.pack_bytes[SIDE_D];
     /* Where D is read anyway, streaming it saves nothing. */
     self.streams = plan->choice.streams && !data[OPERAND_C];
     if (self.streams && (!plan->schedule.streams_from_kernel || self.only_copies ||
                          (uintptr_t)data[OPERAND_D] % CACHE_LINE))
-        self.outbox_bytes = plan->schedule.outbox_bytes;
+        self.write_buffer_bytes = plan->schedule.write_buffer_bytes;
     workers_job job = {.run = run_task,
                        .shared = &self,
                        .task_count = plan->schedule.ranges * plan->schedule.parts,
-                       .scratch_bytes = workspace_bytes(&self),
+                       .scratch_bytes = thread_state_bytes(&self),
                        .threads = plan->threads,
                        .while_waiting = self.progress ? keep_reporting : NULL};
     if (self.progress)
