@@ -254,13 +254,14 @@ def read_path(optimize: Any, input_count: int) -> Labels:
     return tuple(order) if all(len(step) == 2 for step in steps) else ()
 
 
-def search_order(network: Network, shapes: tuple[Shape, ...]) -> Labels:
+def search_order(network: Network, shapes: tuple[Shape, ...], search_effort: int = 0) -> Labels:
     """The order that a plan would find for a bound network."""
     terms, extents = (*network.inputs, network.output), network.extents(shapes)
     found = _core.network_order(
         array.array("i", map(len, terms)).tobytes(),
         array.array("q", chain(*terms)).tobytes(),
         array.array("q", (extents[label] for label in chain(*terms))).tobytes(),
+        search_effort,
     )
     return tuple(array.array("i", found))
 

@@ -5,9 +5,9 @@
 static PyObject *network_order(PyObject *Py_UNUSED(module), PyObject *args) {
     const int *ranks;
     const int64_t *labels, *extents;
-    Py_ssize_t ranks_size, labels_size, extents_size;
-    if (!PyArg_ParseTuple(args, "y#y#y#", &ranks, &ranks_size, &labels, &labels_size, &extents,
-                          &extents_size))
+    Py_ssize_t ranks_size, labels_size, extents_size, search_effort;
+    if (!PyArg_ParseTuple(args, "y#y#y#n", &ranks, &ranks_size, &labels, &labels_size, &extents,
+                          &extents_size, &search_effort))
         return NULL;
     int count = (int)(ranks_size / (Py_ssize_t)sizeof *ranks) - 1;
     Py_ssize_t modes = 0;
@@ -23,7 +23,7 @@ static PyObject *network_order(PyObject *Py_UNUSED(module), PyObject *args) {
         for (int i = 0; i <= count; labels += ranks[i], extents += ranks[i], i++)
             operands[i] = (brim_operand){{BRIM_F64, ranks[i], extents, NULL}, labels, false};
         brim_status status;
-        brim_plan_options options = {.size = sizeof options};
+        brim_plan_options options = {.size = sizeof options, .search_effort = search_effort};
         INTERRUPTIBLY(options, status = brim_network_order(count, operands, &operands[count],
                                                            &options, order));
         if (succeeded(status))

@@ -194,7 +194,7 @@ def _flops(operands: list[Any], _alpha: Any, *arguments: Any, **_: Any) -> Any:
     network = _network.bind(call.equation, shapes, True)
     extents, flops = network.extents([each.shape for each in operands]), 0
     for _numbers, step in _network.steps_of(
-        network, call.order or _network.search_order(network, shapes)
+        network, call.order or _network.search_order(network, shapes, call.search_effort)
     ):
         shared = set(step.inputs[0]) & set(step.inputs[-1])
         summed = {label for label in shared - set(step.output) if not is_one(extents[label])}
