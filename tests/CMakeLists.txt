@@ -1,5 +1,5 @@
 add_custom_target(tests)
-add_dependencies(tests box_model cpu_model)
+add_dependencies(tests gpu_model cpu_model)
 
 add_library(test_support STATIC EXCLUDE_FROM_ALL support/check.c)
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)

@@ -1,4 +1,5 @@
-// The simulator's side of each function in src/contract/gpu/ptx.cuh, which says what they do.
+// The simulator's side of each function in src/contract/gpu/device/ptx.cuh, which says what they
+// do.
 inline unsigned ptx_shared_address(const void *pointer) {
     return (unsigned)__cvta_generic_to_shared(pointer);
 }

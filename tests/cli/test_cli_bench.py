@@ -82,7 +82,8 @@ def test_the_simulator_runs_a_table(bench):
 
 @pytest.mark.parametrize("tuning", ["none", "specialize"])
 def test_tuning_reaches_the_plan(bench, tuning):
-    options = "--device", "sim", "--only", "wide", "--runs", "1", "--strategy", "lanes", "--explain"
+    options = "--device", "sim", "--only", "wide", "--runs", "1", "--explain"
+    options += "--strategy", "elementwise"
     assert ("specialized" in bench(*options, "--tuning", tuning).stdout) == (tuning != "none")
 
 

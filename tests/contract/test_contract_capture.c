@@ -80,7 +80,7 @@ static void a_graph_outlives_a_specialized_plan(void) {
     brim_operand a = trial_view(&self, TRIAL_A), d = trial_view(&self, TRIAL_D);
     brim_plan_options options = {.size = sizeof options,
                                  .device = device,
-                                 .strategy = "lanes",
+                                 .strategy = "elementwise",
                                  .tuning = BRIM_TUNING_SPECIALIZE};
     brim_plan *plan;
     CHECK_OK(brim_plan_contraction(&a, NULL, NULL, &d, &options, &plan));

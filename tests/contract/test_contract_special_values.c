@@ -93,7 +93,7 @@ static bool run(const sample *p, int strategy, const brim_tensor *inputs, const 
         char *explanation;
         CHECK_OK(brim_plan_explain(plan, data, output->data, &options, &explanation));
         *by_cublas = strstr(explanation, "gemm");
-        *is_padded = strstr(explanation, "mma") || strstr(explanation, "gather");
+        *is_padded = strstr(explanation, "mma") || strstr(explanation, "gett");
         free(explanation);
     }
     brim_plan_destroy(plan);

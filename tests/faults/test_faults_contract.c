@@ -267,7 +267,7 @@ static void a_matrix_product(void) {
 static void a_long_sum_is_split(void) {
     sweep_job(&(job){"ki,k->i",
                      {['i'] = 2, ['k'] = on_cpu() ? 1 << 18 : 1 << 12},
-                     on_cpu() ? NULL : "lanes",
+                     on_cpu() ? NULL : "elementwise",
                      .placement = ON_DEVICE,
                      .pace = on_cpu() ? PACE_QUICK : PACE_SLOWEST,
                      .telling_repeats = !on_cpu()},
@@ -350,7 +350,7 @@ static void an_einsum_of_buffers(void) {
 static void a_plan_is_specialized(void) {
     sweep_job(&(job){"ik,k->i",
                      {['i'] = 4, ['k'] = 5},
-                     "lanes",
+                     "elementwise",
                      0,
                      ON_DEVICE,
                      BRIM_TUNING_SPECIALIZE,
@@ -374,7 +374,7 @@ static void a_plan_is_measured(void) {
 static void a_permuted_product_is_captured(void) {
     sweep_job(&(job){"aib,bja->ij",
                      {['a'] = 2, ['b'] = 3, ['i'] = 4, ['j'] = 3},
-                     "permute",
+                     "ttgt",
                      0,
                      ON_DEVICE,
                      .is_captured = true},

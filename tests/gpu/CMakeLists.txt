@@ -1,6 +1,6 @@
-brim_test(boxes SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
-brim_test(gather SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
-brim_test(permute SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
+brim_test(box SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
+brim_test(gett SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
+brim_test(ttgt SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(tuning SOURCES ../contract/target.c LIBRARIES trials brim_sim DEVICES sim cuda)
 brim_test(without_cublas SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 target_link_options(test_without_cublas PRIVATE -Wl,--wrap=platform_gemm)
@@ -15,4 +15,4 @@ set_property(TEST gemm_precision.sim gemm_precision.cuda APPEND PROPERTY ENVIRON
 # Without asynchronous copies or tensor cores, as on sm_75.
 add_test(NAME oldest_gpu.sim COMMAND test_contract_random sim every_strategy_agrees_with_the_reference)
 set_tests_properties(oldest_gpu.sim PROPERTIES ENVIRONMENT
-                     "${test_environment};BRIM_SIM_ARCHITECTURE=75;BRIM_TEST_STRATEGY=lanes")
+                     "${test_environment};BRIM_SIM_ARCHITECTURE=75;BRIM_TEST_STRATEGY=elementwise")

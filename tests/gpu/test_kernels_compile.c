@@ -1,13 +1,12 @@
 /* The contraction kernels compile with the real NVRTC, which needs no GPU. */
-#include "contract/gpu/box.h"
-#include "contract/gpu/gather.h"
+#include "contract/gpu/box/box.h"
+#include "contract/gpu/gett/gett.h"
+#include "contract/gpu/plain/kernel/parameters.h"
 #include "contract/gpu/strategies.h"
 #include "device/loader/nvrtc.h"
 #include "kernel/builtin.h"
 #include "kernel/compile/compile.h"
 #include "support/check.h"
-
-#include "contract/gpu/plain_parameters.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,17 +41,17 @@ static void check_kernels(int architecture, bool sample) {
             check_compiles(plain_source, entry, architecture);
         }
         if (type >= BRIM_F32 && !sample) {
-            gather_kernel_entry(type, entry);
-            check_compiles(gather_source, entry, architecture);
+            gett_kernel_entry(type, entry);
+            check_compiles(gett_source, entry, architecture);
         }
-        box_family sampled = architecture < 80 ? BOX_LANES : (box_family)(type % BOX_FAMILY_COUNT);
+        box_kind sampled = architecture < 80 ? BOX_ELEMENTWISE : (box_kind)(type % BOX_KIND_COUNT);
         for (const box_kernel *each = box_kernels; each < box_kernels + box_kernel_count; each++) {
-            if (!box_kernel_serves(each, sample ? sampled : each->family, type))
+            if (!box_kernel_serves(each, sample ? sampled : each->kind, type))
                 continue;
             check_compiles(box_kernel_entry(each, type, 2, entry), entry, architecture);
             if (sample)
                 break;
-            if (each->family == BOX_LANES)
+            if (each->kind == BOX_ELEMENTWISE)
                 check_compiles(box_kernel_entry(each, type, 1, entry), entry, architecture);
         }
     }

@@ -52,12 +52,12 @@ static void specializing_keeps_the_bits(void) {
         const char *equation, *strategy;
         brim_type type;
         int64_t extents[5];
-    } cases[] = {{"abcd->dbac", "lanes", BRIM_F16, {9, 14, 11, 23}},
-                 {"akb,kb->ba", "lanes", BRIM_C128, {7, 301, 5}},
+    } cases[] = {{"abcd->dbac", "elementwise", BRIM_F16, {9, 14, 11, 23}},
+                 {"akb,kb->ba", "elementwise", BRIM_C128, {7, 301, 5}},
                  {"akb,bc->ca", "presum", BRIM_F32, {7, 9001, 5, 3}},
                  {"akbl,lck->bca", "mma", BRIM_F64, {13, 9, 6, 31, 10}},
                  {"akbl,lck->cab", "mma", BRIM_BF16, {13, 10, 6, 7, 19}},
-                 {"akbl,lck->bca", "fed-mma", BRIM_F32, {21, 9, 6, 31, 18}}};
+                 {"akbl,lck->bca", "mma-ws", BRIM_F32, {21, 9, 6, 31, 18}}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         trial drawn;
         brim_plan *general, *special;
@@ -83,7 +83,7 @@ static void a_plan_that_has_run_long_compiles_nothing(void) {
     trial drawn;
     brim_plan *plan;
     prepare(&drawn, "abcd->dbac", BRIM_F16, (const int64_t[]){9, 14, 11, 23});
-    CHECK_OK(plan_with(&drawn, "lanes", BRIM_TUNING_NONE, &plan));
+    CHECK_OK(plan_with(&drawn, "elementwise", BRIM_TUNING_NONE, &plan));
     run_and_verify(&drawn, plan);
     ((variant *)plan->variants)->compute.solution->seconds = 3600;
     for (int run = 0; run < 3; run++)

@@ -264,7 +264,7 @@ static void a_tuned_plan_goes_with_its_context(void) {
     open_context();
     brim_plan_options tuned = on_device;
     tuned.tuning = BRIM_TUNING_SPECIALIZE;
-    tuned.strategy = on("cpu") ? NULL : "lanes";
+    tuned.strategy = on("cpu") ? NULL : "elementwise";
     double *block;
     CHECK_OK(brim_alloc(brim_device_pool(tuned.device), sizeof values, NULL, (void **)&block));
     CHECK_OK(brim_copy(block, values, sizeof(double[8]), brim_stream_default(tuned.device)));

@@ -11,5 +11,5 @@ brim_test(sim_control LIBRARIES sim_rig DEVICES sim)
 brim_test(sim_faults LIBRARIES sim_rig DEVICES sim)
 brim_test(sim_blocks PUBLIC LIBRARIES brim_sim DEVICES sim)
 
-brim_embed(test_sim_builtins builtins_kernels ../../src/contract/gpu/ptx.cuh builtins.cu)
+brim_embed(test_sim_builtins builtins_kernels ../../src/contract/gpu/device/ptx.cuh builtins.cu)
 brim_embed(test_sim_faults faulty_kernels faults.h faults.cu)

@@ -211,7 +211,7 @@ static void a_limit_too_small_is_refused_with_its_numbers(void) {
 /* Each of these would take scratch: for cuBLAS, for the parts of a sum, or for a one-sided sum. */
 static void scratch_counts_when_all_operands_are_in_place(void) {
     const char *const equations[] = {"ik,kj->ij", "ik,ik->i", "ia,jb->ij"};
-    const char *const strategies[] = {"gemm", "lanes", "presum"};
+    const char *const strategies[] = {"gemm", "elementwise", "presum"};
     const int64_t extents[][4] = {{40, 40, 40}, {2, 300000}, {30, 30, 30, 30}};
     for (int i = 0; i < 3; i++) {
         trial self;

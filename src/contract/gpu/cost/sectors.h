@@ -1,0 +1,55 @@
+/* Arithmetic that the cost models share. They run very often, so it is inline. */
+#ifndef BRIM_CONTRACT_GPU_COST_SECTORS_H
+#define BRIM_CONTRACT_GPU_COST_SECTORS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { SECTOR = 32, LINE = 128 };
+
+static inline double larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+static inline double smaller(double a, double b) {
+    return a < b ? a : b;
+}
+
+/* How many aligned blocks of memory a run touches, on average. */
+static inline double blocks_touched(double run_bytes, int alignment, int block) {
+    if (alignment >= block)
+        return (double)(int64_t)((run_bytes + block - 1) / block);
+    return larger(1, (run_bytes + block - alignment) / block);
+}
+
+static inline double partial_sectors(double run_bytes, int alignment) {
+    double sectors = blocks_touched(run_bytes, alignment, SECTOR);
+    return smaller(sectors, 2 * (sectors - run_bytes / SECTOR));
+}
+
+/* Contiguous bytes, and the alignment of where they start. */
+typedef struct memory_run {
+    double bytes;
+    int alignment;
+} memory_run;
+
+static inline double partial_sectors_per_byte(memory_run run) {
+    return partial_sectors(run.bytes, run.alignment) / run.bytes;
+}
+
+/* The average stretch of a digit in windows of `part` of its values, which start anywhere in it
+ * unless they divide it. Adds to *starts the bits that a stretch's offset may have. */
+static inline double window_on_digit(double part, int64_t extent, int64_t stride, int64_t *starts) {
+    int64_t whole = (int64_t)part;
+    bool divides = (double)whole == part && extent % whole == 0;
+    *starts |= divides                 ? stride * whole
+               : (double)whole == part ? stride * (whole | extent)
+                                       : stride;
+    return divides ? part : part * (double)extent / (part + (double)extent - 1);
+}
+
+static inline double fourth_power(double value) {
+    return value * value * value * value;
+}
+
+#endif

@@ -1,0 +1,207 @@
+/* Flattens each role's modes into one index. Two operands share every role and may order it
+ * differently, so they take turns: the one whose short runs cost most adds a factor of its next
+ * mode. */
+#include "base/integer.h"
+#include "contract/gpu/gett/gett.h"
+#include "contract/gpu/machine.h"
+#include "tensor/type.h"
+
+#include <limits.h>
+
+typedef struct flattening {
+    gett_problem *out;
+    int order[OPERAND_COUNT][PROBLEM_MAX_MODES], rank[OPERAND_COUNT];
+    int taken[PROBLEM_MAX_MODES];
+    int last_digit[MODE_ROLE_COUNT];
+    bool overflowed;
+} flattening;
+
+static bool kernel_can_do(const brim_device *device, const problem *p) {
+    if (!gpu_runs_warp_specialized(device) || p->input_count != 2)
+        return false;
+    for (int i = 0; i < p->mode_count; i++)
+        if (p->modes[i].stride[OPERAND_C] != p->modes[i].stride[OPERAND_D])
+            return false;
+    int size = type_size(p->compute);
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        footprint reach;
+        problem_footprint(p, operand, &reach);
+        if (p->type[operand] != p->compute || p->alignment[operand] < size ||
+            (reach.high - reach.low) / size > INT_MAX)
+            return false;
+    }
+    return problem_extent(p, MODE_K) < INT_MAX / 2 && problem_elements(p, OPERAND_D) < INT_MAX / 2;
+}
+
+static void take(flattening *self, int mode, int factor) {
+    gett_problem *out = self->out;
+    const problem_mode *from = &out->problem.modes[mode];
+    int *last = &self->last_digit[from->role];
+    if (*last >= 0 && out->digits[*last].mode == mode) {
+        out->digits[*last].extent *= factor;
+    } else if (out->digit_count == GETT_MAX_DIGITS) {
+        self->overflowed = true;
+    } else {
+        *last = out->digit_count++;
+        flat_digit *digit = &out->digits[*last];
+        *digit =
+            (flat_digit){from->role, factor, out->extent[from->role], mode, self->taken[mode], {0}};
+        for (int operand = 0; operand < OPERAND_COUNT; operand++)
+            digit->stride[operand] = (int)from->stride[operand] * digit->scale;
+    }
+    self->taken[mode] *= factor;
+    out->extent[from->role] *= factor;
+}
+
+/* The first of an operand's modes that is not all taken, or -1, and the elements before it. */
+static int next_mode(const flattening *self, int operand, double *before) {
+    *before = 1;
+    for (int i = 0; i < self->rank[operand]; i++) {
+        int mode = self->order[operand][i];
+        *before *= self->taken[mode];
+        if (self->taken[mode] < self->out->problem.modes[mode].extent)
+            return mode;
+    }
+    return -1;
+}
+
+static int small_factor(int value) {
+    for (int factor = 2; factor < 32; factor++)
+        if (value % factor == 0)
+            return factor;
+    return value;
+}
+
+/* Goes on until each operand has runs of `enough` bytes, or needs a role that is past its room. */
+static void take_turns(flattening *self, const double traffic[OPERAND_COUNT],
+                       const int room[MODE_ROLE_COUNT], double enough) {
+    const problem *p = &self->out->problem;
+    for (;;) {
+        int chosen = -1;
+        double highest = 0, run;
+        for (int i = 0; i < COUNT_OF(MATRICES); i++) {
+            int mode = next_mode(self, MATRICES[i], &run);
+            if (mode >= 0 && self->out->extent[p->modes[mode].role] < room[p->modes[mode].role] &&
+                run * self->out->size < enough && traffic[MATRICES[i]] / run > highest) {
+                highest = traffic[MATRICES[i]] / run;
+                chosen = mode;
+            }
+        }
+        if (chosen < 0)
+            return;
+        take(self, chosen, small_factor((int)p->modes[chosen].extent / self->taken[chosen]));
+    }
+}
+
+static void take_rest(flattening *self, int mode) {
+    int rest = (int)self->out->problem.modes[mode].extent / self->taken[mode];
+    if (rest > 1)
+        take(self, mode, rest);
+}
+
+/* What is left follows the larger operands. */
+static void take_all(flattening *self) {
+    double bytes[OPERAND_COUNT] = {0};
+    for (int i = 0; i < COUNT_OF(MATRICES); i++)
+        bytes[MATRICES[i]] = self->out->bytes[MATRICES[i]];
+    for (int turn = 0; turn < COUNT_OF(MATRICES); turn++) {
+        int largest = OPERAND_A;
+        for (int operand = OPERAND_B; operand < OPERAND_COUNT; operand++)
+            largest = bytes[operand] > bytes[largest] ? operand : largest;
+        for (int i = 0; i < self->rank[largest]; i++)
+            take_rest(self, self->order[largest][i]);
+        bytes[largest] = 0;
+    }
+    for (int mode = 0; mode < self->out->problem.mode_count; mode++)
+        take_rest(self, mode);
+}
+
+static void sort_digits(gett_problem *self, int operand) {
+    unsigned char *order = self->order[operand];
+    self->rank[operand] = 0;
+    for (int i = 0; i < self->digit_count; i++) {
+        int64_t stride = abs_i64(self->digits[i].stride[operand]);
+        if (stride == 0)
+            continue;
+        int at = self->rank[operand]++;
+        for (; at > 0 && abs_i64(self->digits[order[at - 1]].stride[operand]) > stride; at--)
+            order[at] = order[at - 1];
+        order[at] = (unsigned char)i;
+    }
+}
+
+bool gett_problem_init(gett_problem *self, const brim_device *device, const problem *p, bool swap,
+                       int favoured) {
+    if (!kernel_can_do(device, p))
+        return false;
+    self->problem = *p;
+    if (swap)
+        problem_swap_inputs(&self->problem);
+    p = &self->problem;
+    self->device = device;
+    self->swap = swap;
+    self->size = type_size(p->compute);
+    self->digit_count = 0;
+    flattening state = {.out = self, .last_digit = {-1, -1, -1, -1}};
+    for (int role = 0; role < MODE_ROLE_COUNT; role++)
+        self->extent[role] = 1;
+    for (int mode = 0; mode < p->mode_count; mode++)
+        state.taken[mode] = 1;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        state.rank[operand] = problem_memory_order(p, operand, state.order[operand]);
+        self->bytes[operand] = (double)problem_elements(p, operand) * self->size;
+    }
+
+    /* First for one step's sectors, which come from L2 for every tile; a part of a sector is dearer
+     * to write than to read. Then for what neighbouring steps and tiles bring from DRAM. */
+    double traffic[OPERAND_COUNT] = {
+        self->bytes[OPERAND_A] * (double)ceil_div(problem_extent(p, MODE_N), 128),
+        self->bytes[OPERAND_B] * (double)ceil_div(problem_extent(p, MODE_M), 128), 0,
+        self->bytes[OPERAND_D] * 3};
+    traffic[swap && favoured <= OPERAND_B ? !favoured : favoured] *= 8;
+    take_turns(&state, traffic, (const int[]){1, 64, 32, GETT_K_STEP_TERMS}, 128);
+    take_turns(&state, self->bytes, (const int[]){16, 1024, 1024, 256}, 256);
+    self->inner_batches = self->extent[MODE_BATCH];
+    take_all(&state);
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        sort_digits(self, operand);
+    self->shifts_stores =
+        gett_run_in_window(self, OPERAND_D, (const int[]){1, 64, 1, 1}).bytes >= 32 * self->size;
+    return !state.overflowed;
+}
+
+memory_run gett_run_in_window(const gett_problem *self, int operand,
+                              const int window[MODE_ROLE_COUNT]) {
+    double run = 1;
+    int64_t next = 1, starts = 0;
+    for (int i = 0; i < self->rank[operand]; i++) {
+        const flat_digit *digit = &self->digits[self->order[operand][i]];
+        int64_t stride = abs_i64(digit->stride[operand]);
+        int seen = window[digit->role];
+        if (stride != next || seen <= digit->weight) {
+            starts |= stride;
+            next = 0;
+        } else if (seen >= digit->weight * digit->extent) {
+            run *= digit->extent;
+            next *= digit->extent;
+        } else {
+            run *= window_on_digit((double)seen / digit->weight, digit->extent, stride, &starts);
+            next = 0;
+        }
+    }
+    starts = starts * self->size | 128 | self->problem.alignment[operand] % PROBLEM_MAX_ALIGNMENT;
+    return (memory_run){run * self->size, (int)(starts & -starts)};
+}
+
+int gett_vector(const gett_problem *self, int input, mode_role role) {
+    int64_t run = 1, starts = (16 | self->problem.alignment[input]) / self->size;
+    for (int i = 0; i < self->rank[input]; i++) {
+        const flat_digit *digit = &self->digits[self->order[input][i]];
+        if (digit->role == role && digit->weight == run && digit->stride[input] == run)
+            run *= digit->extent;
+        else
+            starts |= digit->stride[input];
+    }
+    starts |= run;
+    return (int)(starts & -starts);
+}

@@ -1,0 +1,108 @@
+/* Tries the GETT kernel's tiles that could be best, then varies the winner's other choices. */
+#include "base/integer.h"
+#include "contract/gpu/gett/gett.h"
+
+#include <math.h>
+
+typedef struct search {
+    const gpu_weights *weights;
+    const gett_problem *flat;
+    gett_choice best;
+    double best_seconds;
+} search;
+
+static void try_choice(search *s, gett_choice choice) {
+    gett_geometry geometry;
+    if (!gett_geometry_init(s->flat, &choice, &geometry))
+        return;
+    double seconds = gett_predict(s->weights, s->flat, &choice, &geometry);
+    if (seconds < s->best_seconds) {
+        s->best_seconds = seconds;
+        s->best = choice;
+    }
+}
+
+/* With few tiles, the sum is split so that the jobs fill the GPU a whole number of times. */
+static void try_splits(search *s, gett_choice choice, int most_waves) {
+    const gett_problem *flat = s->flat;
+    int64_t tiles = ceil_div(flat->extent[MODE_M], INT64_C(16) * choice.fragments[0]) *
+                    ceil_div(flat->extent[MODE_N], INT64_C(8) * choice.fragments[1]) *
+                    flat->extent[MODE_BATCH];
+    int64_t processors = flat->device->properties.processors;
+    choice.splits = 0;
+    for (int waves = 1; waves <= most_waves; waves++) {
+        int splits = (int)max_i64(
+            1, min_i64(waves * processors / tiles, flat->extent[MODE_K] / (4 * GETT_K_STEP_TERMS)));
+        if (splits == choice.splits)
+            continue;
+        choice.splits = splits;
+        try_choice(s, choice);
+    }
+}
+
+/* Sizes, largest first, that load the tensor cores evenly and that no smaller one can replace. */
+static int list_fragments(const gett_problem *flat, int side, int warps, int sizes[4]) {
+    int needed = (int)ceil_div(flat->extent[MODE_M + side], side ? 8 : 16),
+        unit = warps >= 4 ? 4 : 1;
+    int most = warps * gett_most_fragments(flat, side), count = 0;
+    for (int size = most; size > 0 && count < 3; size -= unit) {
+        size = (int)round_up(ceil_div(needed, ceil_div(needed, size)), unit);
+        sizes[count++] = size;
+    }
+    return count;
+}
+
+static gett_pattern first_pattern(const gett_problem *flat, int input) {
+    return flat->rank[input] > 0 && flat->digits[flat->order[input][0]].role == MODE_K
+               ? PATTERN_ALONG_TERMS
+               : PATTERN_ALONG_LINES;
+}
+
+static void search_tiles(search *s, int favoured) {
+    gett_choice choice = {.swap = s->flat->swap,
+                          .favoured = favoured,
+                          .pattern = {first_pattern(s->flat, 0), first_pattern(s->flat, 1)},
+                          .stages = 4};
+    for (choice.row_warps = 1; choice.row_warps <= 8; choice.row_warps *= 2) {
+        int rows[4], columns[4];
+        int row_count = list_fragments(s->flat, 0, choice.row_warps, rows);
+        int column_count = list_fragments(s->flat, 1, 8 / choice.row_warps, columns);
+        for (int i = 0; i < row_count; i++) {
+            for (int j = 0; j < column_count && i + j < 3; j++) {
+                choice.fragments[0] = rows[i];
+                choice.fragments[1] = columns[j];
+                try_splits(s, choice, 2);
+            }
+        }
+    }
+    if (isinf(s->best_seconds))
+        return;
+    for (int i = 0; i < 2 * PATTERN_COUNT; i++) {
+        choice = s->best;
+        choice.pattern[i / PATTERN_COUNT] = i % PATTERN_COUNT;
+        try_choice(s, choice);
+    }
+    for (int stages = 3; stages <= RING_MAX_STAGES; stages++) {
+        choice = s->best;
+        choice.stages = stages;
+        try_choice(s, choice);
+    }
+    try_splits(s, s->best, 8);
+}
+
+double gett_search(const gpu_weights *weights, const brim_device *device, const problem *p,
+                   int favoured, gett_choice *best) {
+    double best_seconds = INFINITY;
+    for (int swap = 0; swap < 2; swap++) {
+        gett_problem flat;
+        if (!gett_problem_init(&flat, device, p, swap, favoured))
+            break;
+        search s = {.weights = weights, .flat = &flat, .best_seconds = INFINITY};
+        search_tiles(&s, favoured);
+        if (s.best_seconds < best_seconds) {
+            best_seconds = s.best_seconds;
+            *best = s.best;
+        }
+    }
+    return best_seconds;
+}

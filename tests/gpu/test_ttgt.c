@@ -1,0 +1,47 @@
+/* The matrices that the permute strategy makes for cuBLAS. */
+#include "contract/target.h"
+#include "contract/trial.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Temporaries then start as NaNs, in every type. */
+static void spoil_the_pool(void) {
+    enum { BLOCKS = 8, BYTES = 1 << 18 };
+    static char ones[BYTES];
+    memset(ones, 0xff, sizeof ones);
+    brim_pool *pool = brim_device_pool(target_device());
+    void *blocks[BLOCKS];
+    for (int i = 0; i < BLOCKS; i++) {
+        CHECK_OK(brim_alloc(pool, BYTES, NULL, &blocks[i]));
+        CHECK_OK(brim_copy(blocks[i], ones, BYTES, brim_stream_default(target_device())));
+    }
+    for (int i = 0; i < BLOCKS; i++)
+        CHECK_OK(brim_free(pool, blocks[i], NULL));
+}
+
+static void check_padded(const char *equation, brim_type type, const char *sizes) {
+    trial drawn;
+    brim_plan *plan;
+    trial_from_equation(equation, type, (const int64_t[]){7, 5, 9, 7, 5, 7, 2}, &drawn);
+    for (int which = 0; which < TRIAL_OPERANDS; which++)
+        drawn.operands[which].on_gpu = true;
+    trial_prepare(&drawn, target_device(), brim_stream_default(target_device()));
+    CHECK_OK(trial_plan(&drawn, target_device(), "ttgt", &plan));
+    spoil_the_pool();
+    CHECK_OK(trial_run(&drawn, plan));
+    const char *wrong = trial_verify(&drawn);
+    char *explanation;
+    CHECK_OK(brim_plan_explain(plan, NULL, (brim_data){0}, NULL, &explanation));
+    if (wrong || !strstr(explanation, sizes))
+        trial_fail(&drawn, plan, wrong ? wrong : "it is not padded as expected");
+    free(explanation);
+    brim_plan_destroy(plan);
+    trial_release(&drawn);
+}
+
+static void ragged_rows_are_padded_with_zeros(void) {
+    check_padded("akbl,clzdk->zbdac", BRIM_F16, "k=40");
+}
+
+TEST_MAIN(TEST_CASE(ragged_rows_are_padded_with_zeros))
