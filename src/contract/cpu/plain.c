@@ -73,21 +73,21 @@ static brim_scalar sum(const plain_solution *self, const run_arguments *argument
 static void write_element(const plain_solution *self, const run_arguments *arguments, position at,
                           tally *done) {
     const problem *p = &self->p;
-    brim_scalar value = {0, 0};
-    if (p->input_count > 0) {
+    brim_scalar total = {0, 0}, addend = {0, 0};
+    bool has_inputs = p->input_count > 0, has_c = arguments->data[OPERAND_C] != NULL;
+    if (has_inputs) {
         int last = p->mode_count - 1;
-        value = last < self->kept_count
+        total = last < self->kept_count
                     ? term(p, arguments, at)
                     : sum(self, arguments, at, last, p->modes[last].extent, done);
-        value = scalar_scaled(arguments->alpha, value);
     }
-    if (arguments->data[OPERAND_C]) {
-        brim_scalar addend = scalar_scaled(arguments->beta, load(p, arguments, OPERAND_C, at));
-        value = p->input_count > 0 ? scalar_sum(value, addend) : addend;
-    }
+    if (has_c)
+        addend = load(p, arguments, OPERAND_C, at);
     if (p->mode_count == self->kept_count)
         count_terms(done, 1);
-    element_store(arguments->data[OPERAND_D], at.offset[OPERAND_D], p->type[OPERAND_D], value);
+    element_epilogue(arguments->alpha, has_inputs ? &total : NULL, arguments->beta,
+                     has_c ? &addend : NULL, arguments->data[OPERAND_D], at.offset[OPERAND_D],
+                     p->type[OPERAND_D]);
 }
 
 static void write_modes(const plain_solution *self, const run_arguments *arguments, position at,

@@ -113,4 +113,18 @@ static inline brim_scalar scalar_scaled(brim_scalar by, brim_scalar x) {
     return by.imag == 0 ? (brim_scalar){by.real * x.real, by.real * x.imag} : scalar_product(by, x);
 }
 
+/* The epilogue of the scalar strategies: stores alpha * *sum + beta * *addend, rounded to `type`.
+ * Either term may be NULL. It is then left out rather than taken as 0, which would turn -0 to +0.
+ */
+static inline void element_epilogue(brim_scalar alpha, const brim_scalar *sum, brim_scalar beta,
+                                    const brim_scalar *addend, void *d, int64_t index,
+                                    brim_type type) {
+    brim_scalar value = sum ? scalar_scaled(alpha, *sum) : (brim_scalar){0, 0};
+    if (addend) {
+        brim_scalar scaled = scalar_scaled(beta, *addend);
+        value = sum ? scalar_sum(value, scaled) : scaled;
+    }
+    element_store(d, index, type, value);
+}
+
 #endif

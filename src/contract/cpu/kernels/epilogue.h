@@ -47,14 +47,17 @@ SPECIALIZED vector joined(const epilogue *finish, vector by_real, vector by_imag
     return finish->by_real_sign * by_real + finish->by_imaginary_sign * parts_swapped(by_imaginary);
 }
 
-/* Writes alpha * sum + beta * C to D. */
-SPECIALIZED void epilogue_write(const epilogue *finish, vector sum, const char *c, char *d,
+/* Writes the first `lanes` of alpha * sum + beta * C, at `offset` bytes into C and D. `c` is NULL
+ * if there is no C. A caller gets a loop without branches by passing constants. */
+SPECIALIZED void epilogue_write(const epilogue *self, vector sum, const char *c, char *d,
                                 int64_t offset, int lanes, bool is_complex) {
-    vector result = scaled(&finish->alpha, sum, is_complex);
+    vector result = scaled(&self->alpha, sum, is_complex);
     if (c)
-        result += scaled(&finish->beta, load_part(c + offset, lanes), is_complex);
-    if (finish->streams)
+        result += scaled(&self->beta, load_part(c + offset, lanes), is_complex);
+    if (self->streams)
         store_streaming(d + offset, result);
+    else if (__builtin_constant_p(lanes) && lanes == 1)
+        *(real *)(d + offset) = result[0]; /* a masked store can be far slower */
     else
         store_part(d + offset, result, lanes);
 }

@@ -62,9 +62,10 @@ SPECIALIZED void write_segments(const tile *at, const vector *sums, int64_t heig
         const segment piece = *next;
         const real *from = (const real *)sums + piece.first_lane;
         if (!is_complex && piece.lanes == 1 && !c) {
+            const epilogue plain = {.alpha = finish.alpha};
             for (int64_t j = 0; j < column_count; j++)
-                *(real *)(d + piece.offset + columns[j]) =
-                    finish.alpha.real_part[0] * from[j * height * LANES];
+                epilogue_write(&plain, splat(from[j * height * LANES]), NULL, d,
+                               piece.offset + columns[j], 1, false);
             continue;
         }
         for (int64_t j = 0; j < column_count; j++)
@@ -81,14 +82,13 @@ static __attribute__((noinline)) void write_spilled(const tile *at, const vector
         write_segments(at, sums, height, false);
 }
 
-typedef enum write_mode { WRITE_STREAMING, WRITE_PLAIN, WRITE_ADDING } write_mode;
-
 /* The quick way, for a regular panel with real alpha and beta. */
 SPECIALIZED void write_vectors(const tile *at, vector sums[][TILE_VECTORS], int height, int width,
-                               write_mode mode) {
+                               const char *c, bool streams) {
     const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
-    const vector alpha = at->finish.alpha.real_part, beta = at->finish.beta.real_part;
-    const char *c = at->c;
+    const epilogue finish = {.alpha.real_part = at->finish.alpha.real_part,
+                             .beta.real_part = at->finish.beta.real_part,
+                             .streams = streams};
     char *d = at->d;
     int column_count = at->column_count;
     segment rows[TILE_VECTORS];
@@ -100,15 +100,8 @@ SPECIALIZED void write_vectors(const tile *at, vector sums[][TILE_VECTORS], int 
             break;
         int64_t column = columns[j];
         UNROLLED for (int i = 0; i < height; i++) {
-            int64_t offset = column + rows[i].offset;
-            int lanes = rows[i].lanes;
-            vector result = alpha * sums[j][i];
-            if (mode == WRITE_ADDING)
-                result += beta * load_part(c + offset, lanes);
-            if (mode == WRITE_STREAMING)
-                store_streaming(d + offset, result);
-            else
-                store_part(d + offset, result, lanes);
+            epilogue_write(&finish, sums[j][i], c, d, column + rows[i].offset, rows[i].lanes,
+                           false);
         }
     }
 }
@@ -133,11 +126,11 @@ SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int hei
         }
         write_spilled(at, spilled, height);
     } else if (at->c) {
-        write_vectors(at, sums, height, width, WRITE_ADDING);
+        write_vectors(at, sums, height, width, at->c, false);
     } else if (at->finish.streams) {
-        write_vectors(at, sums, height, width, WRITE_STREAMING);
+        write_vectors(at, sums, height, width, NULL, true);
     } else {
-        write_vectors(at, sums, height, width, WRITE_PLAIN);
+        write_vectors(at, sums, height, width, NULL, false);
     }
 }
 

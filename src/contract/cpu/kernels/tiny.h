@@ -8,11 +8,19 @@
 /* A longer sum is taken in double precision. */
 enum { LONGEST_NARROW_SUM = 32 };
 
-SPECIALIZED void tiny_real(const tiny_tables *tables, const kernel_operands *operands, bool has_b) {
-    const real *a = (const real *)operands->a, *b = (const real *)operands->b;
-    const real *c = (const real *)operands->c;
-    real *d = (real *)operands->d;
-    real alpha = (real)operands->alpha.real, beta = (real)operands->beta.real;
+SPECIALIZED void tiny_write(const kernel_operands *operands, brim_scalar sum, int64_t index,
+                            brim_type type) {
+    brim_scalar alpha = operands->alpha, beta = operands->beta, addend = {0, 0};
+    if (!type_is_complex(type))
+        alpha.imag = beta.imag = 0; /* as a constant, which removes the complex arithmetic */
+    if (operands->c)
+        addend = element_load(operands->c, index, type, false);
+    element_epilogue(alpha, &sum, beta, operands->c ? &addend : NULL, operands->d, index, type);
+}
+
+SPECIALIZED void tiny_real(const tiny_tables *tables, const kernel_operands *given, bool has_b) {
+    const kernel_operands operands = *given; /* a copy, which the stores to D cannot alias */
+    const real *a = (const real *)operands.a, *b = (const real *)operands.b;
     const int64_t *in_a = tables->term[SIDE_A], *in_b = tables->term[SIDE_B];
     for (int i = 0; i < tables->output_count; i++) {
         const real *left = a + tables->output[SIDE_A][i];
@@ -27,8 +35,8 @@ SPECIALIZED void tiny_real(const tiny_tables *tables, const kernel_operands *ope
                 wide += has_b ? left[in_a[k]] * right[in_b[k]] : left[in_a[k]];
             sum = (real)wide;
         }
-        int64_t at = tables->output[SIDE_D][i];
-        d[at] = c ? alpha * sum + beta * c[at] : alpha * sum;
+        tiny_write(&operands, (brim_scalar){sum, 0}, tables->output[SIDE_D][i],
+                   REAL_BYTES == 4 ? BRIM_F32 : BRIM_F64);
     }
 }
 
@@ -50,12 +58,7 @@ static void tiny_complex(const tiny_tables *tables, const kernel_operands *opera
         brim_scalar sum = tiny_complex_term(tables, operands, type, i, 0);
         for (int k = 1; k < tables->term_count; k++)
             sum = scalar_sum(sum, tiny_complex_term(tables, operands, type, i, k));
-        sum = scalar_scaled(operands->alpha, sum);
-        int64_t at = tables->output[SIDE_D][i];
-        if (operands->c)
-            sum = scalar_sum(
-                sum, scalar_scaled(operands->beta, element_load(operands->c, at, type, false)));
-        element_store(operands->d, at, type, sum);
+        tiny_write(operands, sum, tables->output[SIDE_D][i], type);
     }
 }
 
