@@ -1,4 +1,5 @@
-/* The CPU's strategies. An early offer spares the later ones their search. */
+/* The CPU's strategies. Those that most often win come first, since a strategy that cannot beat an
+ * earlier offer skips its search. */
 #include "contract/cpu/strategies.h"
 
 const strategy *const cpu_strategies[] = {&cpu_tiny, &cpu_outer, &cpu_elementwise,

@@ -1,6 +1,8 @@
-/* The sum runs along the vectors: dot products, a matrix times a vector, and sums of one operand
- * along its contiguous modes. */
+/* The dot strategy: the sum lies along the vectors. It suits dot products, a matrix times a vector,
+ * and sums of one operand along its contiguous modes. */
 #include "contract/cpu/blocked.h"
+#include "contract/cpu/cost/estimate.h"
+#include "contract/cpu/run/tables.h"
 
 #include <math.h>
 

@@ -1,6 +1,9 @@
-/* Each lane of a vector works on its own index of the batch: element-wise products, batches of
- * tiny products, and permuting, scaling or summing one operand. */
+/* The elementwise strategy: each lane of a vector has its own index of the batch. It suits
+ * element-wise products, batches of tiny products, and permuting, scaling or summing one
+ * operand. */
 #include "contract/cpu/blocked.h"
+#include "contract/cpu/cost/estimate.h"
+#include "contract/cpu/run/tables.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-/* A box is a nest of loops that moves through up to three arrays at once. */
+/* A loop nest that moves through up to three arrays at once, each by its own strides. */
 #ifndef BRIM_CONTRACT_CPU_LOOP_NEST_H
 #define BRIM_CONTRACT_CPU_LOOP_NEST_H
 
@@ -6,7 +6,7 @@
 
 enum { CACHE_LINE = 64, PAGE = 4096 };
 
-/* The arrays of a kernel's box, and those of a copy's. */
+/* The arrays that a kernel moves through, and those that a copy does. */
 enum { SIDE_A, SIDE_B, SIDE_D, SIDE_COUNT, SIDE_FROM = 0, SIDE_TO = 1 };
 
 typedef struct axis {
@@ -14,13 +14,13 @@ typedef struct axis {
     int64_t stride[SIDE_COUNT]; /* in bytes */
 } axis;
 
-/* The first axis is the innermost. It is large: set `count` to 0, and leave the rest. */
+/* The first axis is the innermost. The struct is too large to clear: set only `count` to 0. */
 typedef struct loop_nest {
     int count;
     axis axes[PROBLEM_MAX_MODES];
 } loop_nest;
 
-/* Adds an outer axis. It vanishes if its extent is 1, or if it continues the one before. */
+/* Adds an outer axis. One of extent 1 is dropped, and one that continues the last is merged. */
 static inline void loop_nest_append(loop_nest *self, axis next) {
     if (next.extent == 1)
         return;
@@ -43,8 +43,8 @@ static inline int64_t loop_nest_points(const loop_nest *self) {
     return points;
 }
 
-/* Given the first `count` entries of a table, lists the rest that these outer axes add on one
- * side. Returns the new count. */
+/* Extends a table of `count` offsets on one side with further outer axes, and returns its new
+ * length. */
 int64_t loop_nest_extend_offsets(const axis *axes, int axis_count, int side, int64_t *table,
                                  int64_t count);
 
@@ -54,7 +54,7 @@ static inline int64_t loop_nest_offsets(const loop_nest *self, int side, int64_t
     return loop_nest_extend_offsets(self->axes, self->count, side, table, 1);
 }
 
-/* Steps `index` and `offset`, which start as zeros, to the next point. False after the last. */
+/* Moves `index` and `offset`, which start as zeros, to the next point. False after the last. */
 bool loop_nest_advance(const loop_nest *self, int64_t *index, int64_t offset[SIDE_COUNT]);
 
 #endif

@@ -6,7 +6,7 @@
 #include "contract/cpu/kernels/kernels.h"
 #include "tensor/type.h"
 
-/* Costs are counted in cycles of a typical core. */
+/* The cost model counts nominal cycles at this rate, whatever the processor's own clock. */
 #define CYCLES_A_SECOND 2.8e9
 
 enum { L1_BYTES = 32 << 10 };
@@ -20,7 +20,7 @@ typedef struct instruction_set {
 
 typedef struct machine {
     const instruction_set *isa;
-    int64_t cache_bytes; /* a core's second level, which a block must fit */
+    int64_t cache_bytes; /* of a core's L2 cache, which a block must fit */
     const blocking_weights *weights;
 } machine;
 

@@ -1,7 +1,11 @@
-/* Matrix products, batched or not, in any layout: a sum of outer products. M runs along the
- * vectors, and either input may play A. B is read one element at a time, so any strides will do,
- * and D is written in whatever pieces are contiguous. */
+/* The outer strategy: a matrix product, batched or not and in any layout, as a sum of outer
+ * products. M lies along the vectors, and either input may play A. B is read one element at a time,
+ * so any strides will do. D is written in whatever pieces are contiguous.
+ *
+ * This file builds the kernel's tables, whose words kernels/kernels.h defines. */
 #include "contract/cpu/blocked.h"
+#include "contract/cpu/cost/estimate.h"
+#include "contract/cpu/run/tables.h"
 
 #include <string.h>
 
@@ -9,6 +13,7 @@ static block_kernel *outer_kernel(const arithmetic_kernels *kernels) {
     return kernels->outer;
 }
 
+/* The same loops with one side's strides alone, so that more of them merge. */
 static void keep_side(const loop_nest *loops, int side, loop_nest *kept) {
     kept->count = 0;
     for (int i = 0; i < loops->count; i++) {
@@ -79,8 +84,8 @@ static void list_panels(const blocking *plan, const loop_nest *rows, block_table
     tables->panels[tables->panel_count] = (panel){.first_vector = next, .first_segment = segments};
 }
 
-/* Gives each tile columns that lie far apart, and the next tile those that follow them, so that
- * B is read as a few long runs side by side. */
+/* Spreads B: each register tile gets columns that lie far apart, and the next tile gets their
+ * successors. B is then read as a few long runs side by side. */
 static void spread_columns(table *columns, int width) {
     int64_t *before = columns->offset[SIDE_A], strips = ceil_div(columns->count, width);
     for (int side = SIDE_B; side <= SIDE_D; side++) {
@@ -92,13 +97,15 @@ static void spread_columns(table *columns, int width) {
     }
 }
 
+/* Lists each complex column of B as two real ones. */
 static void split_complex_columns(table *columns, int part_bytes) {
     int64_t *in_b = columns->offset[SIDE_B];
     for (int64_t i = 2 * (columns->count + 1) - 1; i >= 0; i--)
         in_b[i] = in_b[i / 2] + i % 2 * part_bytes;
 }
 
-/* The sum's innermost loop makes runs of terms, which lie at equal steps. */
+/* The sum's innermost loop needs no table, since its terms lie at a constant stride. Only the start
+ * of each such run of terms is listed. */
 static void list_runs_of_terms(const loop_nest *sum, block_tables *tables) {
     axis first = sum->count > 0 ? sum->axes[0] : (axis){.extent = 1};
     tables->run_terms = first.extent;
@@ -124,7 +131,7 @@ static void outer_tabulate(const blocking *plan, const block_loops *loops, block
     list_runs_of_terms(&loops->role[MODE_K], tables);
     table_of_elements(&tables->outputs, &loops->role[MODE_BATCH]);
     list_panels(plan, &loops->role[MODE_M], tables);
-    /* Keep a panel in the first-level cache if one fits and the whole of A does not. */
+    /* Loop over panels outermost if one panel fits in L1 and the whole block of A does not. */
     int64_t vector_bytes = loop_nest_points(&loops->role[MODE_K]) * plan->cpu->isa->vector_bytes;
     tables->panels_outside = vector_bytes * tile_vectors(plan) <= L1_BYTES &&
                              vector_bytes * tables->rows.count > L1_BYTES;

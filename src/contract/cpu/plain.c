@@ -14,7 +14,7 @@ typedef struct plain_solution {
     int kept_count; /* D's modes, which come before the summed ones */
 } plain_solution;
 
-/* What a run has done since it last told its listener, if it has one. */
+/* The terms summed since the last report of progress. */
 typedef struct tally {
     progress *listener;
     int64_t terms;
@@ -49,7 +49,7 @@ static inline brim_scalar term(const problem *p, const run_arguments *arguments,
     return p->input_count == 1 ? a : scalar_product(a, load(p, arguments, OPERAND_B, at));
 }
 
-/* Over `count` indices of mode `last`, and the whole of the summed modes before it. */
+/* Sums over `count` indices of mode `last`, and over all of the summed modes before it. */
 static brim_scalar sum(const plain_solution *self, const run_arguments *arguments, position at,
                        int last, int64_t count, tally *done) {
     if (done->cancelled)

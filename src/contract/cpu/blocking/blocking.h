@@ -1,27 +1,43 @@
-/* A blocking cuts a problem into boxes that fit the second-level cache. A kernel works on one box,
- * reading and writing each operand where it lies or through a packed copy in the compute type. */
+/* Cache blocking, which the outer, elementwise and dot strategies share.
+ *
+ * A *block* is a part of the problem, a range of each mode, that fits a core's L2 cache. A
+ * *blocking* is one way to cut a problem into blocks: their extents, their order, and how each
+ * operand is read. A kernel computes one block at a time.
+ *
+ * A *side* is one of the three arrays that a kernel sees: A, B or D. C counts as D. A side is used
+ * *in place*, or it is *packed*: copied block by block to a dense array of the compute type. A
+ * *run* is a stretch of contiguous elements.
+ *
+ * The *lane role* is the role (batch, M or K) of the modes that lie along the lanes of a vector.
+ * Those modes are ordered as they lie in the *lead* side. The block of the *stationary* side stays
+ * in the cache while the others change. An *edge* block is the last along some mode, and may be
+ * short.
+ *
+ * To *stream* D is to write it with non-temporal stores, either from the kernel or from a *write
+ * buffer* that drains during the next block. To *spread* B is to order its columns so that it is
+ * read as a few long runs, which the hardware prefetcher follows. */
 #ifndef BRIM_CONTRACT_CPU_BLOCKING_BLOCKING_H
 #define BRIM_CONTRACT_CPU_BLOCKING_BLOCKING_H
 
 #include "contract/cpu/run/copy.h"
 
-/* Many copies of a D this small cost little. */
+/* A D this small is cheap to copy for each part of a split sum. */
 enum { SMALL_OUTPUT_BYTES = 32 << 10 };
 
-/* The most blocks that are simply added into one of D. More go through a total, which needs D to
- * stay, and to be packed. */
+/* The most blocks of a sum that may be added straight into D. To stay accurate, a longer sum goes
+ * through a compensated total, which needs D to be stationary and packed. */
 enum { MOST_RUNNING_BLOCKS = 64 };
 
 typedef struct blocking blocking;
 
-/* A block, as a kernel's cost depends on it. */
+/* What the cost model needs to know of a full block. */
 typedef struct block_shape {
     double extent[MODE_ROLE_COUNT];
-    double vectors;              /* along the lane role */
-    int64_t lane_run;            /* elements that the vectors cover in a row */
-    int64_t run[SIDE_COUNT];     /* elements in a row along the lane role */
-    double aliasing[SIDE_COUNT]; /* 1, or more if the strides crowd into few sets of the cache */
-    double cached_bytes[SIDE_COUNT]; /* the room that it takes, with that factor */
+    double vectors;                  /* along the lane role */
+    int64_t lane_run;                /* consecutive elements that the vectors cover */
+    int64_t run[SIDE_COUNT];         /* contiguous elements along the lane role */
+    double aliasing[SIDE_COUNT];     /* 1, or more if the strides hit few cache sets */
+    double cached_bytes[SIDE_COUNT]; /* the cache that it takes, times `aliasing` */
 } block_shape;
 
 /* The loops of a block by role, with the strides that the kernel sees. */
@@ -31,15 +47,17 @@ typedef struct block_loops {
 
 /* What tells the blocked strategies apart. */
 typedef struct block_method {
-    mode_role lane_role;         /* the modes that run along a vector */
-    bool has_lanes[SIDE_COUNT];  /* packed with those modes first */
-    bool in_vectors[SIDE_COUNT]; /* must be contiguous along them */
+    mode_role lane_role;         /* the modes that lie along a vector */
+    bool has_lanes[SIDE_COUNT];  /* the side is packed with those modes innermost */
+    bool in_vectors[SIDE_COUNT]; /* the side must be contiguous along them */
     block_kernel *(*kernel)(const arithmetic_kernels *kernels);
-    /* Also gives the length of the longest table. */
+    /* The kernel's cycles for a full block. *entries gets the length of its longest table. */
     double (*cycles)(const blocking *plan, const block_shape *shape, double *entries);
+    /* Fills the kernel's tables for a block with these loops. */
     void (*tabulate)(const blocking *plan, const block_loops *loops, block_tables *tables);
 } block_method;
 
+/* Indices of a problem's modes, innermost first. */
 typedef struct mode_order {
     int count;
     uint8_t mode[PROBLEM_MAX_MODES];
@@ -49,25 +67,25 @@ typedef struct mode_order {
 typedef struct block_choice {
     int64_t extent[PROBLEM_MAX_MODES];
     bool packed[SIDE_COUNT];
-    bool follows_d; /* vectors end where D's runs do, even if the method does not need that */
-    bool streams;   /* D is written past the cache, from the kernel or through an outbox */
+    bool follows_d; /* vectors end where D's runs do, though the method does not need it */
+    bool streams;   /* D is streamed */
 } block_choice;
 
-/* What follows from a choice. A block is too big to run if its packs outgrow the cache, or its
- * lists the tables. */
+/* What the cost model derives from a choice. A block is too big to run if its packed copies outgrow
+ * the L2 cache, or its tables TABLE_LIMIT. */
 typedef struct block_schedule {
-    double cycles;       /* from start to finish */
-    double block_cycles; /* a block's, without waiting for memory */
+    double cycles;       /* of the whole run */
+    double block_cycles; /* of one block, less any wait for memory */
     double excess;       /* 1, or the factor by which a block is too big to run */
     bool runnable;
-    bool prefetches;          /* or else leaves that to the processor */
-    bool prefetches_to_l2;    /* which takes fetched lines the faster, if the kernel leaves room */
-    bool reloads_d;           /* the packed D goes back to its place after each block of the sum */
-    bool spreads_b;           /* so that the processor can fetch it, even if not the others */
-    bool streams_from_kernel; /* with no outbox, given an aligned D */
+    bool prefetches;          /* the next block, in software */
+    bool prefetches_to_l2;    /* rather than to L1, which a busy kernel needs for itself */
+    bool reloads_d;           /* D is unpacked and packed again between blocks of the sum */
+    bool spreads_b;           /* B is then left to the hardware prefetcher */
+    bool streams_from_kernel; /* with no write buffer, if D turns out to be aligned */
     int64_t write_buffer_bytes;
     int64_t output_blocks, sum_blocks;
-    int64_t kept_for;      /* output blocks in a row that share the kept input's, or 1 */
+    int64_t kept_for;      /* consecutive output blocks that share the stationary input, or 1 */
     int64_t ranges, parts; /* a task is one range of output blocks, over one part of the sum */
 } block_schedule;
 
@@ -75,24 +93,23 @@ struct blocking {
     const machine *cpu;
     const block_method *method;
     problem p;
-    bool swapped;  /* A and B, against the problem as it was given */
-    bool permutes; /* so a run with an alpha of 1 and no C only copies */
+    bool swapped;  /* A and B have been exchanged */
+    bool permutes; /* one input and no sum: with alpha 1 and no C, a run only copies */
     int threads;
     int size;  /* of an element of the compute type */
     int lanes; /* such elements in a vector */
     uint64_t modes_of[SIDE_COUNT];
     double bytes[SIDE_COUNT];
-    bool misses_cache[SIDE_COUNT]; /* too big to be still there from its last use */
+    bool misses_cache[SIDE_COUNT]; /* too big to stay in L2 from one use to the next */
     bool must_pack[SIDE_COUNT];
-    mode_order by_stride[SIDE_COUNT];       /* as each operand lies */
-    double least_stride[PROBLEM_MAX_MODES]; /* in any operand */
+    mode_order by_stride[SIDE_COUNT];       /* as each side lies in memory */
+    double least_stride[PROBLEM_MAX_MODES]; /* each mode's, over the sides that have it */
     mode_order by_least_stride;
     mode_order in_tables; /* within a block */
     mode_order in_packs[SIDE_COUNT];
     mode_order of_blocks;
-    int lead;       /* the side whose memory the lanes follow */
-    int stationary; /* the side whose block the innermost loops keep; unless it is D, they do not
-                       sum */
+    int lead;       /* the side whose strides order the lane role's modes */
+    int stationary; /* a side; if it is an input, the sum's blocks are the outermost loops */
     block_choice choice;
     block_schedule schedule;
 };
@@ -117,22 +134,36 @@ static inline int tile_vectors(const blocking *plan) {
     return blocking_kernels(plan)->tile_vectors;
 }
 
-/* These fill in a blocking, each after the one before. */
+/* A blocking is filled in by the next five functions, in this order. */
+
+/* Copies the problem, and notes what depends on no choice. */
 void blocking_start(blocking *plan, const machine *cpu, const block_method *method,
                     const problem *p, int threads);
-void blocking_assign_inputs(blocking *plan, bool swapped);
-void blocking_order_within(blocking *plan, int lead);
-void blocking_order_blocks(blocking *plan, int stationary);
-void blocking_guess(blocking *plan, bool splits_sum); /* among the threads */
 
-/* About `factor` times a mode's tile, in equal pieces that suit the register tile. */
+/* Decides which input plays A. Computes each side's modes, size and order in memory. */
+void blocking_assign_inputs(blocking *plan, bool swapped);
+
+/* Orders the modes within a block and in each packed copy, and finds the sides that must be
+ * packed. */
+void blocking_order_within(blocking *plan, int lead);
+
+/* Orders the loops over blocks, so that the stationary side's block changes least often. */
+void blocking_order_blocks(blocking *plan, int stationary);
+
+/* Sets plan->choice by rules of thumb. With `splits_sum`, threads may share one output's sum. */
+void blocking_guess(blocking *plan, bool splits_sum);
+
+/* A block extent for `mode` of about `factor` times the present one. It cuts the mode into near
+ * equal pieces, and suits the register tile. */
 int64_t blocking_resized(const blocking *plan, int mode, double factor);
 
-/* False if it finds no runnable blocking that takes fewer than `cycles_to_beat`. */
+/* Finds the blocking with the lowest predicted time. Returns false if it finds no runnable one that
+ * takes fewer than `cycles_to_beat`. */
 bool blocking_search(const machine *cpu, const block_method *method, const problem *p,
                      double cycles_to_beat, blocking *best);
 
-/* Recent costs of packing, which hold while the orders within a block do. Starts as zeros. */
+/* A cache of packing costs, by side and block extents. It starts as zeros, and must be cleared when
+ * the orders within a block change. */
 enum { PACKING_MEMO_BITS = 7 };
 typedef struct packing_cost {
     double cycles, bytes;
@@ -152,11 +183,12 @@ int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *exte
 /* Enough bytes for the packed copy of any block, and for a vector that overhangs its end. */
 int64_t blocking_pack_capacity(const blocking *plan, int side);
 
-/* Lays out an outbox, which has D's type, and is contiguous wherever the block is in D. */
+/* Lays out a write buffer, and returns its size. It has D's type, and is contiguous wherever the
+ * block is contiguous in D. */
 int64_t blocking_write_buffer_layout(const blocking *plan, const int64_t *extent, int64_t *stride);
 
-/* Describes the copy that packs a block of `operand`, or unpacks it if that is D. With no
- * `own_stride`, the operand has the problem's. */
+/* Describes the copy that packs a block of `operand`, or unpacks it if that is D. `own_stride`
+ * replaces the operand's strides, unless it is NULL. */
 void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
                    const int64_t *own_stride, const int64_t *packed_stride, copy_request *request);
 
@@ -164,11 +196,12 @@ void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
 void blocking_direct_copy(const blocking *plan, const int64_t *extent, const int64_t *d_stride,
                           copy_request *request);
 
-/* The memory that a block of one operand covers: equal runs, the first `start` bytes from it. */
+/* The memory that a block of one side covers, as runs of equal length. The lowest begins `start`
+ * bytes from the block's first element. Runs less than a cache line apart count as one. */
 typedef struct block_span {
     int64_t start, run_bytes;
     double run_count;
-    loop_nest runs; /* on side 0 */
+    loop_nest runs; /* their starts, in stride[0] */
 } block_span;
 
 void blocking_span(const blocking *plan, int side, const int64_t *extent, block_span *span);

@@ -1,9 +1,11 @@
-/* A first guess at the blocks, by rules of thumb. A block grows until it fills its share of the
- * cache: first to give each operand runs that memory serves well, and then in proportion. */
+/* A first guess at the block extents, by rules of thumb. A block grows from one element until it
+ * fills its share of the L2 cache: first to fill the register tile, then to give each side long
+ * enough runs, and then in set proportions between the roles. */
 #include "contract/cpu/blocking/blocking.h"
 
 #include <math.h>
 
+/* The runs wanted of a side that is in the cache, and of one that comes from memory. */
 enum { NEAR_RUN_BYTES = 64, FAR_RUN_BYTES = 512 };
 
 static const double guessed_cache_share = 0.6;
@@ -28,6 +30,7 @@ int64_t blocking_resized(const blocking *plan, int mode, double factor) {
     return rounded;
 }
 
+/* A block while it grows. */
 typedef struct growth {
     blocking *plan;
     bool splits_sum;
@@ -57,7 +60,8 @@ static double pieces_of_work(const growth *self) {
     return self->output_blocks * (self->splits_sum ? self->sum_blocks : 1);
 }
 
-/* Closes the mode instead, if the block would be too big or leave a thread idle. */
+/* Enlarges the block along one mode. If that would overfill the cache or leave a thread idle, the
+ * mode stops growing instead. */
 static void grow(growth *self, int mode, double factor) {
     blocking *plan = self->plan;
     const problem_mode *own = &plan->p.modes[mode];
@@ -82,7 +86,7 @@ static void grow(growth *self, int mode, double factor) {
         self->open &= ~(UINT64_C(1) << mode);
 }
 
-/* The mode that would lengthen the run that is the furthest from long enough, or -1. */
+/* The mode that lengthens the runs of the side that most needs it, or -1 if all are long enough. */
 static int mode_of_shortest_run(const growth *self) {
     const blocking *plan = self->plan;
     double least = 1;
@@ -108,8 +112,9 @@ static int mode_of_shortest_run(const growth *self) {
     return chosen;
 }
 
-/* The open mode whose role is the furthest behind its proportion, and that reaches the least far
- * in memory. Those that the kept side lacks matter the least, and the batch not at all. */
+/* The next mode to grow: one of the role that is furthest below its proportion, and among those the
+ * one that covers the least memory. The batch gains no reuse by growing, and a role that the
+ * stationary side lacks gains little, so their proportions are small. */
 static int mode_most_behind(const growth *self) {
     const blocking *plan = self->plan;
     double proportion[MODE_ROLE_COUNT] = {
@@ -125,17 +130,17 @@ static int mode_most_behind(const growth *self) {
         int mode = __builtin_ctzll(modes);
         mode_role role = plan->p.modes[mode].role;
         double behind = self->extent[role] / proportion[role];
-        double reach = plan->least_stride[mode] * (double)plan->choice.extent[mode];
-        if (behind < least || (behind == least && reach < nearest)) {
+        double covered = plan->least_stride[mode] * (double)plan->choice.extent[mode];
+        if (behind < least || (behind == least && covered < nearest)) {
             least = behind;
-            nearest = reach;
+            nearest = covered;
             chosen = mode;
         }
     }
     return chosen;
 }
 
-/* Fills the register tile, along the modes that come first in it. */
+/* Grows a role's modes, innermost first, until the block has `extent` of that role. */
 static void grow_role_to(growth *self, mode_role role, double extent) {
     const mode_order *order = &self->plan->in_tables;
     for (int i = 0; i < order->count && self->extent[role] < extent; i++)
@@ -174,8 +179,8 @@ void blocking_guess(blocking *plan, bool splits_sum) {
             (double)p->modes[mode].extent;
     }
     grow_role_to(&self, plan->method->lane_role, 3 * plan->lanes);
-    /* A D that has to be packed may be of a narrower type, so it cannot be left in the midst of its
-     * sum. */
+    /* A D that must be packed may have a narrower type, so partial sums cannot be stored in it.
+     * Unless it is stationary, the whole sum must then fit one block. */
     grow_role_to(&self, MODE_K,
                  plan->stationary != SIDE_D && plan->must_pack[SIDE_D] ? TABLE_LIMIT : 16);
     grow_role_to(&self, MODE_N, TILE_COLUMNS - 1);

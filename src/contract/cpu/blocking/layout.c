@@ -1,7 +1,7 @@
-/* Where a block's elements are, in an operand and in its packed copy. */
+/* Where a block's elements lie: in an operand, in its packed copy, and in a write buffer. */
 #include "contract/cpu/blocking/blocking.h"
 
-/* Rows this far apart would share too few sets of the first-level cache. */
+/* Rows that are a multiple of this apart would map to too few sets of the L1 cache. */
 enum { ALIASING_STRIDE = 512 };
 
 int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *extent,
@@ -27,7 +27,7 @@ int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *exte
 }
 
 int64_t blocking_pack_capacity(const blocking *plan, int side) {
-    /* A block at the edge may be padded where a full one is not. */
+    /* The extra is for an edge block, which may need padding where a full one does not. */
     int64_t stride[PROBLEM_MAX_MODES];
     int64_t bytes = blocking_pack_layout(plan, side, plan->choice.extent, stride);
     return round_up(bytes + bytes / (ALIASING_STRIDE / CACHE_LINE), CACHE_LINE) + CACHE_LINE;

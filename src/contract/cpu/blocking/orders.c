@@ -35,13 +35,13 @@ static uint64_t modes_in_role(const problem *p, mode_role role) {
     return mask;
 }
 
-/* A stride of 0 comes last. */
+/* A sort key: the size of the stride, with modes that the side lacks last. */
 static double stride_key(const problem *p, int mode, int side) {
     int64_t stride = p->modes[mode].stride[operand_of(side)];
     return stride ? (double)abs_i64(stride) : INFINITY;
 }
 
-/* The mode's stride in the largest operand that has it, leaving one side out. */
+/* The same key, from the largest side that has the mode, other than `ignored`. */
 static double main_stride_key(const blocking *plan, int mode, int ignored) {
     double key = INFINITY, largest = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
@@ -64,7 +64,7 @@ void blocking_start(blocking *plan, const machine *cpu, const block_method *meth
                        .threads = threads,
                        .size = size,
                        .lanes = cpu->isa->vector_bytes / size};
-    /* With no B, any mode of D will do for the lanes. */
+    /* With one input there is no M or N to tell apart, so any mode of D can lie along a vector. */
     for (int i = 0; p->input_count < 2 && method->lane_role == MODE_BATCH && i < p->mode_count; i++)
         if (p->modes[i].role != MODE_K)
             plan->p.modes[i].role = MODE_BATCH;
@@ -105,7 +105,7 @@ static bool kernel_can_read_c(const problem *p) {
     return problem_is_like_output(p, OPERAND_C) && !p->conjugate[OPERAND_C];
 }
 
-/* Such a sum is split for its accuracy, which takes a packed D. */
+/* A very long sum into a small D is split into parts for accuracy, which needs a packed D. */
 static bool has_long_sum(const blocking *plan) {
     return problem_extent(&plan->p, MODE_K) > LONG_SUM && plan->bytes[SIDE_D] < SMALL_OUTPUT_BYTES;
 }
@@ -115,7 +115,8 @@ void blocking_order_within(blocking *plan, int lead) {
     uint64_t lane_modes = modes_in_role(p, plan->method->lane_role);
     double key[PROBLEM_MAX_MODES];
     plan->lead = lead;
-    /* An input that is read one element at a time cares the most for the order of the sum. */
+    /* The outer kernel reads B one element at a time, so unless B is much the smaller input, its
+     * layout decides the order of the sum. */
     bool follows_b =
         !plan->method->has_lanes[SIDE_B] && 8 * plan->bytes[SIDE_B] > plan->bytes[SIDE_A];
     for (int mode = 0; mode < p->mode_count; mode++) {

@@ -1,6 +1,9 @@
-/* Choosing a blocking. Each arrangement of the lanes and the loops gets a guess, and the best ones
- * are improved by descent on the cost model. The effort grows with the problem. It is counted in
- * estimates, never in time, so that a problem always gets the same plan. */
+/* Choosing a blocking. A *candidate* fixes which input plays A, the lead side and the stationary
+ * side. Each candidate starts from a guess, and the best are improved by local search on the cost
+ * model.
+ *
+ * The effort grows with the problem. It is counted in calls of the model and never in time, so that
+ * a problem always gets the same blocking. */
 #include "base/workers.h"
 #include "contract/cpu/blocking/blocking.h"
 
@@ -9,7 +12,7 @@
 
 enum {
     CYCLES_WORTH_A_THREAD = 25000,
-    CYCLES_WORTH_AN_ESTIMATE = 16000, /* of the problem's own */
+    CYCLES_WORTH_AN_ESTIMATE = 16000, /* one estimate is allowed for so many cycles of the run */
     LEAST_CYCLES_OF_A_RUN = 1500,
     FREE_ESTIMATES = 4,
     FEW_MODES = 7,
@@ -28,10 +31,11 @@ typedef struct candidate {
     double score;
 } candidate;
 
+/* A score is predicted cycles, with a penalty if the blocking cannot run. */
 typedef struct search {
     blocking trial;
     double score;
-    double best_score; /* with any method */
+    double best_score; /* of any runnable blocking, or the time to beat */
     int64_t estimates;
     int count;
     candidate candidates[MOST_CANDIDATES];
@@ -55,8 +59,8 @@ static void resume(search *self, const candidate *wanted) {
     self->trial.choice = wanted->choice;
 }
 
-/* Packs a D that stays through a long sum, whatever was chosen. Otherwise the search could
- * lengthen the sum only by a move that also packs D. */
+/* Packs a stationary D if its sum has too many blocks to be accurate otherwise. The search changes
+ * one thing at a time, so it could not shrink a block along K and pack D in one move. */
 static void pack_for_long_sum(blocking *plan) {
     if (plan->stationary != SIDE_D || plan->choice.packed[SIDE_D])
         return;
@@ -84,7 +88,7 @@ static bool may_go_on(const search *self) {
            FREE_ESTIMATES + fmin(self->score, self->best_score) / CYCLES_WORTH_AN_ESTIMATE;
 }
 
-/* Whether the trial, as it now is, is the better one. */
+/* Scores the trial, and keeps the score if it is clearly better than the last one kept. */
 static bool improves(search *self) {
     double score = score_trial(self);
     if (score >= self->score * 0.998)
@@ -101,7 +105,7 @@ static bool try_flip(search *self, bool *flag) {
     return false;
 }
 
-/* A smaller D is better left in the last-level cache, for whatever reads it next. */
+/* Only a large D is streamed. A smaller one is better left in L3, for whatever reads it next. */
 static bool may_stream(const blocking *plan) {
     return plan->bytes[SIDE_D] >= STREAMED_CACHES * (double)plan->cpu->cache_bytes;
 }
@@ -124,8 +128,8 @@ static bool try_packings(search *self) {
     return (may_stream(plan) && try_flip(self, &choice->streams)) || improved;
 }
 
-/* All that can change, if they are few. Else for each role the outermost that can shrink, or the
- * innermost that can grow: in each operand, and in all of them together. */
+/* The modes worth growing or shrinking. If few can, that is all of them. Otherwise it is the
+ * innermost that can grow, or the outermost that can shrink, for each role and each side. */
 static uint64_t modes_to_resize(const blocking *plan, bool growing) {
     uint64_t able = 0, chosen = 0;
     for (int mode = 0; mode < plan->p.mode_count; mode++)
@@ -148,7 +152,8 @@ static uint64_t modes_to_resize(const blocking *plan, bool growing) {
     return chosen;
 }
 
-/* Resizes each of the modes in turn. With `trading`, each may grow at another's expense. */
+/* Resizes each of `modes` in turn, and keeps the changes that help. If one does not, it is tried
+ * again with each mode in `trading` shrunk to make up for it. */
 static bool try_resizing(search *self, uint64_t modes, double factor, uint64_t trading) {
     int64_t *extents = self->trial.choice.extent;
     bool improved = false;
@@ -194,7 +199,7 @@ static void descend(search *self, search_round round) {
     }
 }
 
-/* The guess knows too little of padding to be sure that its block can run. */
+/* The guess ignores padding, so its block may be too big to run. This halves the outer modes. */
 static void shrink_until_runnable(search *self) {
     blocking *plan = &self->trial;
     for (int i = plan->by_least_stride.count - 1; i >= 0 && plan->schedule.excess > 1;) {
@@ -258,7 +263,7 @@ static void sort_candidates(search *self) {
     }
 }
 
-/* A round takes the candidates from the best on, until it has had its share of the effort. */
+/* Improves the candidates, best first, until the round has used its share of the estimates. */
 static void improve_candidates(search *self, search_round round) {
     for (int i = 0; i < self->count; i++) {
         candidate *next = &self->candidates[i];
@@ -284,7 +289,8 @@ bool blocking_search(const machine *cpu, const block_method *method, const probl
     double arithmetic = problem_flops(p) * type_alignment(p->compute) / (4 * vector_bytes);
     double least_cycles = arithmetic + problem_bytes(p) / 16;
     int threads = (int)fmax(1, fmin(least_cycles / CYCLES_WORTH_A_THREAD, workers_count()));
-    /* Only the outer-product kernel loads less than it multiplies. */
+    /* A lower bound, which spares small problems the search. The elementwise and dot kernels are
+     * bound by their loads, at about a quarter of the peak rate. */
     double kernel_cycles = arithmetic * (method->lane_role == MODE_M ? 1 : 4);
     if (LEAST_CYCLES_OF_A_RUN + kernel_cycles / threads >= cycles_to_beat)
         return false;
@@ -293,7 +299,7 @@ bool blocking_search(const machine *cpu, const block_method *method, const probl
     self.estimates = self.count = 0;
     blocking_start(&self.trial, cpu, method, p, threads);
     add_guesses(&self, false);
-    /* With M in the lanes, exchanging the inputs gives other blockings. */
+    /* The outer kernel treats A and B differently, so it tries both assignments. */
     if (method->lane_role == MODE_M)
         add_guesses(&self, true);
     sort_candidates(&self);

@@ -1,12 +1,14 @@
-/* The cost model of a blocking: the shape of its blocks, and whether they can run. */
+/* The top of the cost model. It derives the blocks' shape and number from a choice, decides whether
+ * they can run, and adds up the costs of the sides and of the kernel. */
 #include "contract/cpu/cost/estimate.h"
 
 #include <math.h>
 
-enum { TERMS_THAT_NEED_L1 = 12 }; /* in the first-level cache */
+enum { TERMS_THAT_NEED_L1 = 12 }; /* a kernel that sums this many reuses what is in L1 */
 enum { TERMS_OF_A_LONG_BLOCK = 128, MOST_LONG_BLOCKS = 256 };
 
-/* A block at the edge saves less than its share: the kernel pads it, and its runs are short. */
+/* The average cost of a mode's `count` blocks, as a share of a full one's. An edge block saves less
+ * than its size suggests, since the kernel pads it and its runs are short. */
 static double mode_fullness(const blocking *plan, int mode, int64_t count) {
     int64_t in_block = plan->choice.extent[mode],
             last = plan->p.modes[mode].extent - (count - 1) * in_block;
@@ -18,11 +20,12 @@ static double mode_fullness(const blocking *plan, int mode, int64_t count) {
                    ((double)count * (double)in_block);
 }
 
+/* Finds each side's run along the lane role, and how many vectors cover the block. */
 static void measure_lanes(const blocking *plan, block_shape *shape) {
     const block_method *method = plan->method;
     int64_t total = 1, run = INT64_MAX;
-    /* A run in place ends with a mode that is cut. Sliding windows can seem to continue it, but do
-     * not in a block at the edge, whose tables would then be the longer. */
+    /* In place, a run ends at the first mode that the block cuts. Sliding windows can make it seem
+     * to go on, but not in an edge block, whose tables would then overflow. */
     bool is_cut = false;
     for (int side = 0; side < SIDE_COUNT; side++)
         shape->run[side] = 1;
@@ -56,7 +59,7 @@ static double direct_copy_cycles(const blocking *plan) {
     return copy_cycles(&request, plan->cpu->weights);
 }
 
-/* How often a block's shape differs from the last one's. */
+/* The share of blocks whose shape differs from the previous one's, so that tables are rebuilt. */
 static double reshaping_rate(const blocking *plan, const int64_t *count) {
     double period = 1;
     for (int i = 0; i < plan->of_blocks.count; i++) {
@@ -68,7 +71,7 @@ static double reshaping_rate(const blocking *plan, const int64_t *count) {
     return fmin(1, plan->threads / period);
 }
 
-/* The share of D's runs that end where another thread's begin, so that the two fight for a line. */
+/* The share of D's runs that end where another thread's begin, and so share a cache line. */
 static double false_sharing_share(const blocking *plan, const int64_t *count) {
     if (plan->threads == 1 || plan->schedule.output_blocks == 1)
         return 0;
@@ -82,8 +85,8 @@ static double false_sharing_share(const blocking *plan, const int64_t *count) {
            (1 - 1 / (double)count[cut]);
 }
 
-/* Whether the plan keeps the rounding error of a long sum small. Large matrix products may add long
- * blocks into D itself, as a BLAS does, since keeping D would slow them. */
+/* Whether the blocking keeps the rounding error of a long sum small. A large matrix product may add
+ * long blocks into D itself, as a BLAS does, since a stationary D would slow it. */
 static bool sums_accurately(const blocking *plan, const block_shape *shape) {
     int64_t blocks = plan->schedule.sum_blocks;
     if (blocks <= MOST_RUNNING_BLOCKS)
@@ -113,7 +116,7 @@ void blocking_estimate(blocking *plan, packing_memo *memo) {
         *(mode->role == MODE_K ? &schedule->sum_blocks : &schedule->output_blocks) *= count[i];
     }
     bool leaves_d =
-        plan->stationary != SIDE_D && schedule->sum_blocks > 1; /* in the midst of its sum */
+        plan->stationary != SIDE_D && schedule->sum_blocks > 1; /* before its sum is complete */
     schedule->reloads_d = leaves_d && plan->choice.packed[SIDE_D];
     operand_cost sides[SIDE_COUNT];
     double packed_bytes = 0;

@@ -1,15 +1,17 @@
-/* What one operand adds to the cost of a block: fetching, packing, and streaming or spreading. */
+/* What one side adds to the cost of a block: fetching it, packing it, streaming D and spreading
+ * B. */
 #include "contract/cpu/cost/estimate.h"
 
 #include <math.h>
 
 enum {
     L3_BYTES = 8 << 20,
-    SATURATING_THREADS = 8, /* more of them share the same bandwidth */
+    SATURATING_THREADS = 8, /* more threads than this add no memory bandwidth */
     MOST_PANELS_TO_SPREAD = 2
 };
 
-/* Strides that are multiples of a power of two use only some of the cache's sets. */
+/* By what factor, from 1 to 8, a block seems larger to the cache. Strides that are multiples of a
+ * power of two map to only some of its sets. */
 static double aliasing(const block_span *span, double run_lines) {
     double slots = run_lines;
     for (int i = 0; i < span->runs.count; i++) {
@@ -98,8 +100,8 @@ operand_cost estimate_operand(const blocking *plan, int side, const int64_t *cou
     return cost;
 }
 
-/* Whether the outer-product kernel can read B once, as a few long runs along the sum. The processor
- * then fetches them at no cost to the kernel. */
+/* Whether the outer kernel can read B once, as a few long runs along the sum. The hardware
+ * prefetcher then fetches them at no cost to the kernel. */
 static bool can_spread_b(const blocking *plan, const operand_cost *cost, const block_shape *shape) {
     const problem *p = &plan->p;
     if (plan->method->has_lanes[SIDE_B] || plan->choice.packed[SIDE_B] || cost->reuse > 1 ||
@@ -170,7 +172,7 @@ bool estimate_streaming(blocking *plan, operand_cost *cost, block_shape *shape) 
         cost->own_bytes = (double)bytes;
     }
     shape->aliasing[SIDE_D] = 1;
-    /* A block at the edge may be padded where a full one is not. */
+    /* The extra is for an edge block, which may need padding where a full one does not. */
     plan->schedule.write_buffer_bytes =
         round_up(bytes + (int64_t)runs * 2 * CACHE_LINE, CACHE_LINE);
     return runs <= TABLE_LIMIT && bytes <= plan->cpu->cache_bytes;

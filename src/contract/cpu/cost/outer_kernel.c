@@ -1,9 +1,10 @@
-/* What the outer-product kernel takes for a block: its terms, and the writing of its tiles. */
-#include "contract/cpu/blocked.h"
+/* The cycles that the outer kernel takes for a block: summing its terms, and writing its tiles.
+ * Here *near* data is in L1, and *far* data in L2. */
+#include "contract/cpu/cost/estimate.h"
 
 #include <math.h>
 
-/* How many neighbouring elements of B in place a tile reads within a short while. */
+/* For a B in place: how many contiguous elements a tile reads within a few dozen terms. */
 static double run_of_b(const blocking *plan) {
     double reached[MODE_ROLE_COUNT] = {[MODE_N] = TILE_COLUMNS, [MODE_K] = 32};
     double used[PROBLEM_MAX_MODES];
@@ -26,7 +27,8 @@ static double run_of_b(const blocking *plan) {
     return run;
 }
 
-/* How many terms lie at equal steps in both inputs, and those steps in bytes, if in place. */
+/* How many consecutive terms lie at a constant stride in both inputs. `strides` gets those strides
+ * in bytes, as they are in place. */
 static int64_t run_of_terms(const blocking *plan, int64_t strides[SIDE_D]) {
     const problem_mode *first = NULL;
     int64_t run = 1;
@@ -64,14 +66,14 @@ typedef struct register_tiles {
     double panels, height, columns, strips, last_width;
 } register_tiles;
 
-/* From 0 to 1: how much a walk suffers from reaching many pages, which it does not prefetch in. */
+/* From 0 to 1: the penalty of a walk that crosses many pages, where hardware prefetching stops. */
 static double distance(int64_t stride_bytes, double terms) {
     double pages_a_term = fmin((double)stride_bytes / PAGE, 1);
     return pages_a_term * fmin(pages_a_term * terms / 64, 1);
 }
 
-/* One term of one panel, over all strips. A tile is bound by its products, by its loads, or by the
- * latency of a sum. */
+/* The cycles of one term for one panel, over all strips. A tile is bound by its products, by its
+ * loads, or by the latency of an addition. */
 static double term_cycles(const blocking *plan, const block_shape *shape,
                           const register_tiles *tiles) {
     const blocking_weights *weights = plan->cpu->weights;
@@ -98,7 +100,7 @@ static double term_cycles(const blocking *plan, const block_shape *shape,
                  weights->distant_b_term * distance(strides[SIDE_B], terms) +
                  weights->aliased_b_term * (shape->aliasing[SIDE_B] - 1);
     }
-    /* B comes from the second level for each panel, unless it and a panel both fit the first. */
+    /* B is read from L2 again for each panel, unless it fits in L1 together with one. */
     if (!packed[SIDE_B] && panel_bytes + shape->cached_bytes[SIDE_B] > L1_BYTES &&
         strides[SIDE_B] > plan->size)
         extra += weights->evicted_b_term * fmin((double)strides[SIDE_B] / CACHE_LINE, 1);

@@ -1,21 +1,21 @@
-/* From the costs of one block to the time of a run. A block takes its kernel and its copies, or the
- * fetching of the next block if that is longer, and the blocks are shared among the threads. */
+/* From the costs of one block to the time of a run. A block's computing (kernel and copies) partly
+ * overlaps the fetching of the next block, and the blocks are shared among the threads. */
 #include "contract/cpu/cost/estimate.h"
 
 #include <math.h>
 
 enum {
-    HARDWARE_PREFETCH_RUNS = 28, /* by the processor's prefetcher */
+    HARDWARE_PREFETCH_RUNS = 28, /* the most that it follows at once */
     MOST_RANGES_A_THREAD = 16,
     PARTIAL_BYTES_A_THREAD = 2 << 20
 };
 
-/* Past this share of the cache, pages begin to collide in its sets. Too few of the timings are
- * there for a fit, so these come from a matrix product with blocks of rising size. */
+/* Once blocks fill this share of L2, their pages begin to collide in its sets. Too few timings are
+ * in that range for a fit, so these two come from one matrix product with ever larger blocks. */
 static const double safe_share = 0.52, collision_slowdown = 0.8;
 
-/* The processor's own prefetching is the faster when a light kernel reads a few long runs in
- * place, side by side. The dot kernel tends to take them one after another. */
+/* Whether to prefetch in software. The hardware prefetcher is faster when a light kernel reads a
+ * few long runs in place, side by side. The dot kernel tends to read them one after another. */
 static bool needs_prefetching(const blocking *plan, const operand_cost *sides, double computing,
                               double fetching) {
     double runs = 0;
@@ -32,13 +32,13 @@ static bool needs_prefetching(const blocking *plan, const operand_cost *sides, d
            plan->method->lane_role == MODE_K;
 }
 
-/* How much of the second-level cache the blocks take. */
+/* The share of the L2 cache that the blocks take. */
 static double filled_share(const blocking *plan, const operand_cost *sides) {
     const blocking_weights *weights = plan->cpu->weights;
     double bytes = 0;
     for (int side = 0; side < SIDE_COUNT; side++) {
         const operand_cost *cost = &sides[side];
-        /* One that changes often is there twice: this one, and the next. */
+        /* A side that changes often also has its next block in the cache. */
         double copies = (cost->packed_bytes == 0) +
                         (cost->reuse < 4 && plan->misses_cache[side]) * weights->next_block;
         bytes += cost->packed_bytes +
@@ -63,7 +63,8 @@ static int64_t count_parts(const blocking *plan, double packed_bytes) {
     return (int64_t)fmax(1, fmin(fmin(parts, most_parts), sum_blocks));
 }
 
-/* Many ranges balance the load, but each starts cold. */
+/* How many ranges D's blocks are cut into. More balance the load better, but each starts with a
+ * cold cache. */
 static int64_t count_ranges(const blocking *plan, double all_cycles, double cold_cycles) {
     if (plan->threads == 1)
         return 1;
@@ -72,8 +73,8 @@ static int64_t count_ranges(const blocking *plan, double all_cycles, double cold
     return min_i64(ceil_div(tasks, plan->schedule.parts), plan->schedule.output_blocks);
 }
 
-/* From the time of all blocks to that of the slowest thread, which has a whole number of output
- * blocks, and of blocks of its part. Each task starts with `cold` cycles. */
+/* Sets the tasks and the run's time, which is that of the slowest thread. `all` is the cycles of
+ * all blocks on one thread, and `cold` what a task loses at its start. */
 static void share_among_threads(blocking *plan, double all, double cold, double packed_d_bytes) {
     const blocking_weights *weights = plan->cpu->weights;
     block_schedule *schedule = &plan->schedule;
@@ -97,7 +98,7 @@ void estimate_schedule(blocking *plan, const operand_cost *sides, double kernel_
     block_schedule *schedule = &plan->schedule;
     double blocks = (double)schedule->output_blocks * (double)schedule->sum_blocks;
     double computing = kernel_cycles * fullness + weights->block;
-    /* Each thread gets a kept block for itself. */
+    /* Each thread loads a stationary block for itself, which limits its reuse. */
     double in_a_row = ceil((plan->stationary == SIDE_D ? blocks : (double)schedule->output_blocks) /
                            plan->threads);
     double fetching = 0, prefetching = 0, waiting = 0, cold = 0;
@@ -112,7 +113,7 @@ void estimate_schedule(blocking *plan, const operand_cost *sides, double kernel_
             fetching += cost->fetch_cycles * cost->fullness;
             prefetching += cost->fetched_lines * cost->fullness * weights->prefetched_line;
         }
-        /* Outside the sum's loops, a range fetches anew for each block of the sum. */
+        /* With a stationary input, a range starts cold once for each block of the sum. */
         double times = plan->stationary == SIDE_D ? 1 : (double)schedule->sum_blocks;
         cold += times * (kept ? cost->fetch_cycles + cost->copy_cycles : cost->fetch_cycles / 2);
     }

@@ -1,80 +1,84 @@
-/* The constants of the blocked strategies' cost model. Unless they are shares or factors, they are
- * cycles of a typical core. */
+/* The constants of the blocked strategies' cost model. weights.c has their fitted values.
+ *
+ * Each is in cycles, unless it is called a share or a factor. A *line* is a cache line. For the
+ * outer kernel, *near* data is in L1 and *far* data in L2, a *split* access straddles two lines,
+ * and an *aliased* cost is paid for each unit by which block_shape.aliasing exceeds 1. */
 #ifndef BRIM_CONTRACT_CPU_COST_WEIGHTS_H
 #define BRIM_CONTRACT_CPU_COST_WEIGHTS_H
 
 /* clang-format off */
 #define BLOCKING_WEIGHTS(X) \
-    /* Each block, and each call. */ \
-    X(block)               /* finding it, and listing its runs */ \
-    X(table_entry)         /* each time that the block's shape changes */ \
-    X(start) \
-    X(waking)              /* handing tasks to the workers */ \
-    X(joined_line)         /* of a partial sum */ \
-    X(edge_saving)         /* the share of what a short block leaves out that it saves */ \
+    /* Overheads. */ \
+    X(block)                   /* locating a block, and listing its runs */ \
+    X(table_entry)             /* rebuilding one, when the block's shape changes */ \
+    X(start)                   /* starting a run */ \
+    X(waking)                  /* handing tasks to the workers */ \
+    X(joined_line)             /* adding a line of one part of a split sum */ \
+    X(edge_saving)             /* share of its missing work that an edge block saves */ \
     /* Memory. */ \
-    X(l2_line)           /* from the second-level cache */ \
-    X(l3_line)         /* from the last level */ \
-    X(dram_line)            /* from memory */ \
-    X(run_start)           /* in lines: a jump costs a page walk and a DRAM row */ \
-    X(false_sharing_run)       /* one of D's that shares a line with another thread's */ \
-    X(written_line)        /* against one that is read */ \
-    X(prefetched_line)         /* taken from the kernel, to fetch it */ \
-    X(unhidden)            /* the share of the shorter of fetching and computing */ \
-    X(demand_fetch)             /* against a line that was asked for in time */ \
-    X(hardware_prefetch)            /* against that too, when the processor fetches alone */ \
-    X(spread)              /* the same for a spread operand */ \
-    X(spread_run)          /* the processor takes a while to notice a run */ \
-    X(streamed_line) \
-    X(streamed_run) \
-    X(unaligned_streamed_run) \
-    X(buffered_line) \
-    X(buffered_run) \
-    X(unaligned_buffered_run) \
-    /* The room in the second-level cache. */ \
-    X(cache_share)         /* that blocks fill at no cost */ \
-    X(next_block)          /* the share of its bytes that count */ \
-    X(crowded_fetching)    /* its slowdown for each further cache that they fill */ \
-    /* Copies, mostly as factors on copy_cycles(). */ \
-    X(copy_start) \
-    X(copy_by_runs) \
-    X(copy_by_transposes) \
-    X(copy_by_units) \
-    X(packed_line)         /* of a copy past the first-level cache */ \
-    X(in_place_line)            /* the same, in the operand */ \
-    X(aliased_line)        /* more, for each step of aliasing */ \
-    /* The outer-product kernel. */ \
-    X(product) \
-    X(load) \
-    X(term) \
-    X(far_vector)          /* the least that a vector of A takes from the second level */ \
-    X(scattered_vector) \
-    X(split_near_vector)   /* one that lies across two lines */ \
-    X(split_far_vector) \
-    X(aliased_vector) \
-    X(distant_vector)      /* if each term is in another page */ \
-    X(evicted_b_term)      /* if each term is in another line of the second level */ \
-    X(distant_b_term) \
-    X(far_b_line) \
-    X(aliased_b_term) \
-    X(term_run)            /* starting one */ \
-    X(tile) \
-    X(segment)             /* for each column */ \
-    X(far_segment)         /* more, for a D past the first-level cache */ \
-    X(split_segment) \
-    X(near_adding) \
-    X(far_adding) \
-    X(aliased_segment) \
-    X(spilled_adding) \
-    X(spilled_strip)       /* for each segment */ \
-    X(spilled_vector) \
-    /* The kernels that multiply lane by lane. */ \
-    X(single_term)         /* with one input */ \
-    X(real_term) \
-    X(complex_term) \
-    X(elementwise_output) \
-    X(dot_output) \
-    X(lone_dot)            /* more, for one that is left over from the groups */
+    X(l2_line)                 /* fetching a line from L2 */ \
+    X(l3_line)                 /* from L3 */ \
+    X(dram_line)               /* from memory */ \
+    X(run_start)               /* starting a run, counted in lines */ \
+    X(false_sharing_run)       /* a run of D that shares a line with another thread's */ \
+    X(written_line)            /* factor on fetching a line of D */ \
+    X(prefetched_line)         /* issuing a software prefetch */ \
+    X(unhidden)                /* share of the shorter of fetching and computing that adds */ \
+    X(demand_fetch)            /* factor on fetching a stationary block */ \
+    X(hardware_prefetch)       /* factor on fetching with no software prefetch */ \
+    X(spread)                  /* factor on fetching a spread B */ \
+    X(spread_run)              /* the hardware prefetcher's start on each run of it */ \
+    X(streamed_line)           /* a non-temporal store of a line */ \
+    X(streamed_run)            /* starting a streamed run of whole lines */ \
+    X(unaligned_streamed_run)  /* starting one with partial lines */ \
+    X(buffered_line)           /* passing a line through a write buffer */ \
+    X(buffered_run)            /* the same, for each run of whole lines */ \
+    X(unaligned_buffered_run)  /* the same, for each run with partial lines */ \
+    /* The capacity of L2. */ \
+    X(cache_share)             /* share of it that blocks fill at no cost */ \
+    X(next_block)              /* share of the next block's bytes that count */ \
+    X(crowded_fetching)        /* slowdown of fetching, for each further L2 filled */ \
+    /* Copies. */ \
+    X(copy_start)              /* starting a copy */ \
+    X(copy_by_runs)            /* factor on the estimate of a copy by runs */ \
+    X(copy_by_transposes)      /* of one by transposes */ \
+    X(copy_by_units)           /* of one element by element */ \
+    X(packed_line)             /* a line of a packed copy that outgrows L1 */ \
+    X(in_place_line)           /* a line of the operand that is copied */ \
+    X(aliased_line)            /* the same, aliased */ \
+    /* The outer kernel: summing. */ \
+    X(product)                 /* one vector multiply-add */ \
+    X(load)                    /* one load */ \
+    X(term)                    /* the loop's overhead for a term */ \
+    X(far_vector)              /* the least that a far vector of A takes */ \
+    X(scattered_vector)        /* extra for a vector of A that is loaded with a mask */ \
+    X(split_near_vector)       /* extra for a split one in L1 */ \
+    X(split_far_vector)        /* extra for a split one in L2 */ \
+    X(aliased_vector)          /* extra for an aliased one */ \
+    X(distant_vector)          /* extra for one in another page than the last term's */ \
+    X(evicted_b_term)          /* extra for a term of B that must come from L2 again */ \
+    X(distant_b_term)          /* extra for one in another page than the last */ \
+    X(far_b_line)              /* extra for each line of a B that outgrows L1 */ \
+    X(aliased_b_term)          /* extra for an aliased term of B */ \
+    X(term_run)                /* starting a run of terms */ \
+    X(tile)                    /* starting and ending a register tile */ \
+    /* The outer kernel: writing D. */ \
+    X(segment)                 /* storing one segment of one column */ \
+    X(far_segment)             /* extra if D's block outgrows L1 */ \
+    X(split_segment)           /* extra if it is split */ \
+    X(near_adding)             /* extra for adding to a D in L1 */ \
+    X(far_adding)              /* extra for adding to a D in L2 */ \
+    X(aliased_segment)         /* extra if D is aliased */ \
+    X(spilled_adding)          /* extra for adding from a tile that was spilled */ \
+    X(spilled_strip)           /* each segment of a spilled tile */ \
+    X(spilled_vector)          /* spilling one vector */ \
+    /* The elementwise and dot kernels. */ \
+    X(single_term)             /* a term with one input */ \
+    X(real_term)               /* a real product */ \
+    X(complex_term)            /* a complex product */ \
+    X(elementwise_output)      /* writing a vector of D */ \
+    X(dot_output)              /* adding up a vector's lanes, and writing the sum */ \
+    X(lone_dot)                /* extra share for an output that is in no full group */
 /* clang-format on */
 
 #define BLOCKING_WEIGHT_FIELD(name) double name;

@@ -1,6 +1,6 @@
-/* Memory traffic in the background. While one block is worked on, the next one's cache lines are
- * fetched and the last one's results are written out, a few lines at a time, so that memory and
- * arithmetic are busy together whatever the strides. */
+/* Memory accesses that overlap the arithmetic. While a kernel works on one block, it prefetches the
+ * next block's cache lines and streams out the previous block's results, a few lines at a time. So
+ * memory and arithmetic are busy together, whatever the strides. */
 #ifndef BRIM_CONTRACT_CPU_KERNELS_BACKGROUND_IO_H
 #define BRIM_CONTRACT_CPU_KERNELS_BACKGROUND_IO_H
 
@@ -15,10 +15,11 @@
 #include <emmintrin.h>
 #endif
 
-/* Lines are fetched from several places in turn, which keeps more of them in flight. */
+/* Lines are prefetched from several runs in turn, which keeps more of them in flight. */
 enum { PREFETCH_RUNS = 8, RATE_FRACTION_BITS = 16 };
 
-/* Runs that are fetched side by side: the bytes at 0, `step`, twice that and so on, and `last`. */
+/* Runs that are prefetched side by side, at offsets 0, `spacing`, twice that, and so on to
+ * `last`. */
 typedef struct prefetch_group {
     int64_t start[PREFETCH_RUNS], spacing, last;
 } prefetch_group;
@@ -34,7 +35,7 @@ typedef struct background_io {
     const prefetch_group *group, *groups_end;
     bool prefetches_to_l2;
     int64_t prefetch_offset;
-    int64_t prefetch_due, prefetch_interval; /* in cycles, for a line of each run of a group */
+    int64_t prefetch_due, prefetch_interval; /* in cycles; each time, one line of each run */
     line_run run;
     const line_run *next_run;
     int64_t write_count, written, write_rate;
@@ -55,7 +56,7 @@ static inline void stream_line(char *to, const char *from) {
 #endif
 }
 
-/* Streamed lines are not ordered with other stores until this. */
+/* Orders streamed lines before later stores. */
 static inline void stream_fence(void) {
 #ifdef __SSE2__
     _mm_sfence();
@@ -98,7 +99,8 @@ static inline __attribute__((always_inline)) void background_prefetch(background
     }
 }
 
-/* Called before each small piece of work, with a rough figure for its length. */
+/* Does the prefetches and writes that are due. A kernel calls it before each small piece of work,
+ * with a rough count of that work's cycles. */
 static inline __attribute__((always_inline)) void background_advance(background_io *self,
                                                                      int64_t cycles) {
     int64_t now = self->cycles += cycles;

@@ -37,12 +37,12 @@ static inline uint16_t f16_from_float(float value) {
         half = 0x7e00;
     else if (magnitude.value >= 65520.0f)
         half = 0x7c00;
-    else if (magnitude.value < 0x1p-14f) /* the last bit of 0.5 is worth one subnormal step */
+    else if (magnitude.value < 0x1p-14f) /* adding 0.5 rounds to a multiple of 2^-24 */
         half = (float_bits){.value = magnitude.value + 0.5f}.bits & 0x7ff;
     return (uint16_t)(half | ((float_bits){.value = value}.bits >> 16 & 0x8000));
 }
 
-/* Rounds to odd, after which a rounding to 16 bits is as good as a direct one. */
+/* Rounds to odd, so that a second rounding to 16 bits gives the same result as a direct one. */
 static inline float float_rounded_to_odd(double value) {
     float_bits near = {.value = (float)value};
     if (near.value != value && !isnan(value))

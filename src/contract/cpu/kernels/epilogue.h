@@ -1,7 +1,9 @@
-/* What turns sums into results: conjugation, alpha and beta.
+/* The epilogue of the vector kernels, which turns sums into results: conjugation, alpha, beta and
+ * C. It works in the compute type. A narrower D is rounded later, when it is unpacked.
  *
- * Complex numbers stay interleaved. A kernel sums A times B's real part and A times B's imaginary
- * part apart, in real arithmetic, and joins the two at the end, where conjugation is a sign. */
+ * Complex numbers stay interleaved. A kernel keeps two sums in real arithmetic: of A times B's real
+ * part, and of A times B's imaginary part. joined() combines them, and conjugation is a sign
+ * there. */
 #ifndef BRIM_CONTRACT_CPU_KERNELS_EPILOGUE_H
 #define BRIM_CONTRACT_CPU_KERNELS_EPILOGUE_H
 

@@ -8,7 +8,7 @@
 typedef uint16_t half_vector __attribute__((vector_size(VECTOR_BYTES / 2)));
 typedef uint32_t bits_vector __attribute__((vector_size(VECTOR_BYTES)));
 
-/* How the lanes lie in memory. Bare halves are only moved, and keep their bits. */
+/* How lanes are stored in memory. Bare halves are moved without conversion. */
 typedef enum lane_format { AS_FLOATS, AS_F16, AS_BF16, AS_BARE_HALVES } lane_format;
 
 SPECIALIZED int format_bytes(lane_format format) {
@@ -48,7 +48,7 @@ SPECIALIZED void store_halves(uint16_t *to, half_vector halves, int count) {
 #endif
 }
 
-/* The compiler's own conversions take these in two pieces. */
+/* These two use intrinsics, since the compiler would convert each half of the vector apart. */
 SPECIALIZED bits_vector extended(half_vector halves) {
 #if VECTOR_BYTES == 64
     return (bits_vector)_mm512_cvtepu16_epi32((__m256i)halves);

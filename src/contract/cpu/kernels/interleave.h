@@ -1,5 +1,6 @@
-/* Transposes between a dense array of short records, such as points in space, and one long row for
- * each field. A few vectors in give as many out, where a square transpose would be mostly empty. */
+/* Interleaving and de-interleaving: transposes between a dense array of short records, such as
+ * points in space, and one long row for each field. A square transpose would leave most lanes
+ * empty. */
 #ifndef BRIM_CONTRACT_CPU_KERNELS_INTERLEAVE_H
 #define BRIM_CONTRACT_CPU_KERNELS_INTERLEAVE_H
 
@@ -7,7 +8,8 @@
 
 #if VECTOR_BYTES > 16
 
-/* Replaces the lanes of `into` whose `source`, counted through all inputs, is in input `number`. */
+/* `source` has, for each lane of the result, its index in all the inputs laid end to end. This
+ * fills the lanes of `into` that come from `input`, which is number `number`. */
 SPECIALIZED vector gather_lanes(vector into, vector input, int number, index_vector source) {
     index_vector wanted = source / LANES == number;
 #if VECTOR_BYTES == 64

@@ -1,6 +1,10 @@
-/* The vector kernels. Each is written once, in a header of this folder, and compiled for every
- * instruction set and precision. They know no strides, only tables of offsets in bytes, so that
- * one kernel serves an operand where it lies and a packed copy of it alike. */
+/* The vector kernels. Each is written once, in a header of this folder, and isa/ compiles it for
+ * every instruction set and precision. They know no strides, only tables of offsets in bytes, so
+ * one kernel serves an operand in place and its packed copy alike.
+ *
+ * A *lane* is one real number of a vector, and a *term* is one index of the sum. The outer kernel
+ * keeps a *register tile* of D in registers: a few vectors along M, called a *panel*, by a few
+ * columns along N, called a *strip*. */
 #ifndef BRIM_CONTRACT_CPU_KERNELS_KERNELS_H
 #define BRIM_CONTRACT_CPU_KERNELS_KERNELS_H
 
@@ -15,14 +19,14 @@ enum { TABLE_LIMIT = 4096, TABLE_SLACK = 8, TABLE_CAPACITY = TABLE_LIMIT + TABLE
 /* The widest register tile of the outer-product kernel, in real columns. */
 enum { TILE_COLUMNS = 6 };
 
-/* The outputs that the lanes and the dot kernel work on at once. */
+/* The outputs that the elementwise and dot kernels work on at once. */
 enum { OUTPUT_GROUP = 4 };
 
-/* A list of elements or of vectors. A lane is one real number. */
+/* A list of elements or of vectors, with the offset of each in every side. */
 typedef struct table {
     int64_t count;
     int64_t offset[SIDE_COUNT][TABLE_CAPACITY];
-    uint8_t lanes[TABLE_CAPACITY]; /* how many of a vector's are in use */
+    uint8_t lanes[TABLE_CAPACITY]; /* of each vector, that are in use */
 } table;
 
 /* Lanes of a register tile that lie side by side in D. */
@@ -31,20 +35,21 @@ typedef struct segment {
     int32_t first_lane, lanes;
 } segment;
 
-/* The vectors of A that share a register tile. Each list ends where the next panel's starts. */
+/* A panel's vectors and segments. Each list ends where the next panel's starts. */
 typedef struct panel {
     int32_t first_vector, first_segment;
     bool scattered; /* the vectors are not whole and side by side in A */
     bool regular;   /* each vector is one segment */
 } panel;
 
-/* The shape of a block. */
+/* All the offsets of a block. */
 typedef struct block_tables {
     table outputs; /* for the outer-product kernel, the batch */
     table terms;   /* for the outer-product kernel, the first of each run */
     /* The rest is for the outer-product kernel. */
     table rows, columns; /* in B, a complex column is listed as two real ones */
     int64_t run_terms, term_stride[SIDE_D];
+    /* The loop over panels is outside the loop over strips. */
     bool panels_outside;
     bool reads_padding; /* of a packed A, to the end of a vector */
     int panel_count;
@@ -76,7 +81,8 @@ typedef struct arithmetic_kernels {
     block_kernel *elementwise; /* vectors of A times vectors of B, giving vectors of D */
     block_kernel *dot;         /* the same, summed across the lanes */
     void (*tiny)(const tiny_tables *tables, const kernel_operands *operands);
-    /* These two take whole, aligned vectors. The second leaves its rounding error in `running`. */
+    /* sum += term, and total += running with the rounding error left in `running`. Both take whole,
+     * aligned vectors. */
     void (*add)(void *sum, const void *term, int64_t bytes);
     void (*carry)(void *total, void *running, int64_t bytes);
 } arithmetic_kernels;
@@ -89,7 +95,7 @@ typedef struct move_list {
 
 enum { MOST_FIELDS = 5 };
 
-/* A dense array of records, and a contiguous row for each of their fields. */
+/* A copy between a dense array of records and one contiguous row for each of their fields. */
 typedef struct interleaving {
     int64_t records, row_stride;
     int fields, unit; /* the bytes of a field, as for a transpose */
@@ -105,7 +111,7 @@ static inline bool conversion_changes(const conversion *self) {
     return self->from != self->to || self->conjugate;
 }
 
-/* Whether the kernels do it on the way to or from their registers: between f32 and 16 bits. */
+/* Whether a conversion can be done in registers during a copy: none, or between f32 and 16 bits. */
 static inline bool conversion_is_in_lanes(const conversion *self) {
     return !conversion_changes(self) || (self->from == BRIM_F32 && type_is_16_bit(self->to)) ||
            (self->to == BRIM_F32 && type_is_16_bit(self->from));
@@ -116,10 +122,10 @@ typedef struct move_kernels {
     void (*copy_runs)(const char *from, char *to, move_list runs, int64_t count,
                       const conversion *types, background_io *background);
     /* Unit j of the run at rows.from[i] becomes unit i of the run at columns.to[j]. A unit is 2, 4,
-     * 8 or 16 bytes, and less than a vector. It is one element if that is converted, in lanes. */
+     * 8 or 16 bytes, and less than a vector. With a conversion, a unit is one element. */
     void (*transpose)(const char *from, char *to, move_list rows, move_list columns, int unit,
                       const conversion *types, background_io *background);
-    /* NULL where lanes cannot be picked by a variable. */
+    /* NULL if the instruction set has no shuffle by variable indices. */
     void (*interleave)(const char *from, char *to, const interleaving *shape,
                        background_io *background);
 } move_kernels;

@@ -12,7 +12,7 @@
 #define TILE_VECTORS 2
 #endif
 
-/* A tile pauses for the background traffic whenever about this many lines are due. */
+/* A tile pauses for background I/O whenever about this many lines are due. */
 enum { LINES_AT_A_PAUSE = 8, FEWEST_TERMS_BETWEEN_PAUSES = 12 };
 
 /* Writing a tile takes as long as this many terms. */
@@ -48,7 +48,8 @@ SPECIALIZED const char *opaque(const char *pointer) {
     return pointer;
 }
 
-/* The general way out of the registers: through memory, from where any lanes can be picked. */
+/* The general way to write a tile. Its sums have been spilled to memory, from where a segment can
+ * start at any lane. */
 SPECIALIZED void write_segments(const tile *at, const vector *sums, int64_t height,
                                 bool is_complex) {
     const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
@@ -82,7 +83,7 @@ static __attribute__((noinline)) void write_spilled(const tile *at, const vector
         write_segments(at, sums, height, false);
 }
 
-/* The quick way, for a regular panel with real alpha and beta. */
+/* The quick way, straight from the registers, for a regular panel with real alpha and beta. */
 SPECIALIZED void write_vectors(const tile *at, vector sums[][TILE_VECTORS], int height, int width,
                                const char *c, bool streams) {
     const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
@@ -166,10 +167,10 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, tile_form 
 
     const int64_t a_stride = tables->term_stride[SIDE_A], b_stride = tables->term_stride[SIDE_B];
     const int64_t pause_cycles = at->terms_between_pauses * (height * width / 2);
-    /* One pointer walks both lists of runs, for the loop has no register to spare. */
+    /* One pointer walks the runs' offsets in both A and B, since the loop has no spare register. */
     const int64_t *run = (const int64_t *)tables->terms.offset, *end = run + tables->terms.count;
     int64_t until_pause = at->background ? 0 : INT64_MAX, left_in_piece = at->piece_terms;
-    /* The compiler must leave these in memory. */
+    /* These are passed through opaque(), so that the compiler gives them no registers. */
     vector piece_totals[TILE_COLUMNS * TILE_VECTORS], *totals = NULL;
     do {
         const char *a = first_row + run[0];
@@ -257,7 +258,8 @@ static __attribute__((noinline)) void multiply_in_pieces(const tile *at) {
         multiply_by_height(at, (tile_form){.in_pieces = true});
 }
 
-/* About one turn of fetching falls due at each pause, which makes its branches predictable. */
+/* Spaces the pauses so that about one prefetch is due at each, which makes its branches
+ * predictable. */
 static void plan_pauses(tile *at, background_io *background) {
     const block_tables *tables = at->tables;
     int64_t cycles = min_i64(background->prefetch_interval,

@@ -1,4 +1,5 @@
-/* The kernels that multiply lane by lane. They work on a few outputs at once, to hide latency. */
+/* The elementwise and dot kernels, which multiply vectors of A and B lane by lane. They work on a
+ * few outputs at once, to hide latency. */
 #ifndef BRIM_CONTRACT_CPU_KERNELS_PRODUCTS_H
 #define BRIM_CONTRACT_CPU_KERNELS_PRODUCTS_H
 
@@ -33,7 +34,7 @@ SPECIALIZED void add_product(product_sum *sum, const char *a, const char *b, int
     }
 }
 
-/* Leaves the sum of the elements in the first. */
+/* Adds up a vector's elements, and leaves the sum in the first. */
 SPECIALIZED vector folded(vector x, bool is_complex) {
     UNROLLED for (int distance = LANES / 2; distance > is_complex; distance /= 2) {
         x += shuffle(x, x, lane_numbers() ^ distance);
@@ -41,7 +42,8 @@ SPECIALIZED vector folded(vector x, bool is_complex) {
     return x;
 }
 
-/* Sums only so many terms from `first` on, since rounding errors grow with a sum's length. */
+/* Sums at most LONGEST_RUNNING_SUM terms from `first` on, since rounding errors grow with a sum's
+ * length. */
 SPECIALIZED void add_terms(product_sum *sums, const table *terms, int64_t first, const char **a,
                            const char **b, const int *lanes, int count, product_form form,
                            background_io *background) {

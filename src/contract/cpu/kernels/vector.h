@@ -45,7 +45,7 @@ SPECIALIZED void store(void *to, vector value) {
     *(loose_vector *)to = value;
 }
 
-/* To an aligned address, past the cache where the processor has to be told. */
+/* A non-temporal store, where there is one. The address must be aligned. */
 SPECIALIZED void store_streaming(void *to, vector value) {
 #if VECTOR_BYTES == 64
     _mm512_stream_ps(to, (__m512)value);

@@ -1,10 +1,11 @@
-/* Listing the runs of cache lines that a block fetches and writes in the background. */
+/* Listing the cache lines that are prefetched and streamed out while a block is computed. */
 #include "contract/cpu/run/state.h"
 #include <math.h>
 
 enum { FEW_RUNS = 64, LONG_RUN_BYTES = 2048 };
 
-/* Returns how many turns it takes to fetch them. */
+/* Queues the lines of one operand's block for prefetching, or with `only_ends` just the first and
+ * last of each run. Returns how many calls of background_prefetch() that takes. */
 static int64_t list_lines(const run_state *self, const block *wanted, int operand, bool only_ends,
                           thread_state *thread) {
     int side = side_of(operand);
@@ -18,7 +19,7 @@ static int64_t list_lines(const run_state *self, const block *wanted, int operan
         starts |= span.runs.axes[i].stride[0];
     if (only_ends && (starts | bytes) % CACHE_LINE == 0)
         return 0;
-    /* A few long runs are cut up, to fill their groups. */
+    /* A few long runs are cut into pieces, so that each group is full. */
     int64_t pieces = 1;
     if (!only_ends && runs < FEW_RUNS && bytes >= LONG_RUN_BYTES) {
         pieces = PREFETCH_RUNS >> __builtin_ctzll((uint64_t)runs | PREFETCH_RUNS);
@@ -46,8 +47,10 @@ static int64_t list_lines(const run_state *self, const block *wanted, int operan
     return groups * (ceil_div(last, spacing) + 1);
 }
 
-/* A kernel that writes to D itself needs it from the start. Otherwise D is written at the end of
- * its own block, and of a streamed one only the lines at the runs' ends are read. */
+/* Queues the next block's inputs, and D. A D in place is needed from the start of its block, so it
+ * is prefetched a block ahead. A packed or streamed D is written at the end of its block, so it is
+ * prefetched during that one. Of a streamed D, only the partial lines at the ends of runs are
+ * read. */
 static int64_t list_prefetches(const run_state *self, const block *here, const block *next,
                                bool completes_output, thread_state *thread) {
     const blocking *plan = self->plan;
@@ -96,7 +99,8 @@ void background_start_block(const run_state *self, const block *before, const bl
     background->write_count -= background->written;
     background->written = 0;
     int64_t rounds = list_prefetches(self, here, next, completes_output, thread);
-    /* The shorter one, since a block that repacks a kept operand is no guide. */
+    /* Go by the faster of the last two blocks: one that repacked the stationary side is no
+     * guide. */
     double cycles = fmin(thread->pace[0], thread->pace[1]) * fullness(self->plan, here);
     background->prefetch_due = rounds > 0 ? 0 : INT64_MAX;
     background->prefetch_interval = (int64_t)(cycles / (double)max_i64(rounds, 1));

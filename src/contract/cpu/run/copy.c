@@ -1,4 +1,4 @@
-/* A box is copied in runs where both sides are contiguous along the same axis, by transposing in
+/* A block is copied in runs where both sides are contiguous along the same axis, by transposing in
  * registers where they are contiguous along different ones, and else element by element. */
 #include "contract/cpu/run/copy.h"
 
@@ -9,7 +9,7 @@ enum { LIST_LIMIT = 256, LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 5, START_CY
 
 typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_INTERLEAVED, COPY_UNITS } copy_method;
 
-/* Sets of axes are masks of their positions in the box. */
+/* How a copy is done. A set of axes is a bit mask of their positions in the loop nest. */
 typedef struct copy_route {
     copy_method method;
     int64_t run;             /* elements that are contiguous on both sides: they move as a unit */
@@ -55,7 +55,8 @@ static copy_route transposed_route(const copy_request *request, copy_route route
     return route;
 }
 
-/* Turns a transpose into a regrouping, if it is one of two axes with short, dense records. */
+/* Turns a transpose of two axes into an interleaving, if one side is a dense array of short records
+ * and that is faster. */
 static void try_interleaving(const copy_request *request, copy_route *route, double units) {
     if (!request->isa->moves->interleave || __builtin_popcountll(route->chain[SIDE_FROM]) != 1 ||
         __builtin_popcountll(route->chain[SIDE_TO]) != 1)
@@ -108,7 +109,7 @@ static copy_route choose_route(const copy_request *request) {
     return transposed.cycles < route.cycles ? transposed : route;
 }
 
-/* Two steps may pay if one would go element by element. */
+/* Two phases may pay if a single one would convert element by element. */
 static bool may_split(const copy_request *request, const copy_route *route) {
     return request->types.from != request->types.to && request->converted_side != ONE_PHASE &&
            (!conversion_is_in_lanes(&request->types) || route->method == COPY_UNITS ||
@@ -126,7 +127,7 @@ static void sort_axes(loop_nest *shape, int side) {
     }
 }
 
-/* Parts the conversion from the change of layout. */
+/* Separates the conversion from the change of layout. */
 static void split_request(const copy_request *request, copy_request phases[2]) {
     int own = request->converted_side;
     brim_type middle = own == SIDE_FROM ? request->types.to : request->types.from;
@@ -134,7 +135,7 @@ static void split_request(const copy_request *request, copy_request phases[2]) {
     all.count = request->shape.count;
     memcpy(all.axes, request->shape.axes, (size_t)all.count * sizeof *all.axes);
     sort_axes(&all, own);
-    /* The third side is the array in the middle. */
+    /* stride[2] is that of the dense array between the phases. */
     int64_t bytes = type_size(middle);
     for (int i = 0; i < all.count; i++) {
         all.axes[i].stride[2] = bytes;
@@ -155,7 +156,7 @@ static void split_request(const copy_request *request, copy_request phases[2]) {
     }
 }
 
-/* Returns how many steps the copy takes. If it is two, they are described in `steps`. */
+/* Returns how many phases the copy takes. If it is two, they are described in `phases`. */
 static int choose_phases(const copy_request *request, copy_request phases[2],
                          copy_route routes[2]) {
     copy_route direct = routes[0] = choose_route(request);
@@ -183,8 +184,8 @@ double copy_cycles(const copy_request *request, const blocking_weights *weights)
     return cycles;
 }
 
-/* The offsets of some axes' points. The last axis may be listed in part: the list then serves
- * again and again, `step` further on each time, until `total` points are done. */
+/* The offsets of the points of some axes. The last axis may be listed only in part. The list is
+ * then used repeatedly, `shift` bytes further on each time, until `total` points are done. */
 typedef struct repeating_list {
     int64_t count, total;
     int64_t shift[2];
@@ -197,7 +198,7 @@ static void start_list(repeating_list *list) {
         list->shift[side] = list->offset[side][0] = 0;
 }
 
-/* False if the list is full. */
+/* Adds an outer axis to the list. False if the list is full. */
 static bool list_axis(repeating_list *list, axis next) {
     if (list->count < list->total || list->count > LIST_LIMIT / 2)
         return false;

@@ -1,4 +1,4 @@
-/* Copying a box between any two layouts and types: packing, unpacking and permuting. */
+/* Copying a block between any two layouts and types: packing, unpacking and permuting. */
 #ifndef BRIM_CONTRACT_CPU_RUN_COPY_H
 #define BRIM_CONTRACT_CPU_RUN_COPY_H
 
@@ -9,17 +9,17 @@ enum { ONE_PHASE = -1 };
 typedef struct copy_request {
     const instruction_set *isa;
     conversion types;
-    /* Allows a conversion in two steps, through a dense array that has the type of the other side
-     * and the order of this one. It is SIDE_FROM, SIDE_TO or ONE_STEP. */
+    /* SIDE_FROM or SIDE_TO allows a copy in two phases: one converts that side without reordering
+     * it, and the other changes the layout. ONE_PHASE forbids that. */
     int converted_side;
     loop_nest shape; /* by rising stride on SIDE_TO, where all are positive */
 } copy_request;
 
-/* `spare` is room for that array. */
+/* `conversion_buffer` holds the dense array between two phases. */
 void copy_block(const copy_request *request, const char *from, char *to, char *conversion_buffer,
                 background_io *background);
 
-/* What that costs when both sides are in the first-level cache. */
+/* The cycles of that copy when both sides are in L1. */
 double copy_cycles(const copy_request *request, const blocking_weights *weights);
 
 #endif

@@ -1,4 +1,5 @@
-/* The state of a blocking's run, shared by sweep.c and sweep_traffic.c. */
+/* The state of a blocking's run. A *task* computes a range of D's blocks, over one *part* of the
+ * sum. tasks.c runs the tasks, and background.c plans the memory accesses that overlap them. */
 #ifndef BRIM_CONTRACT_CPU_RUN_STATE_H
 #define BRIM_CONTRACT_CPU_RUN_STATE_H
 
@@ -16,14 +17,14 @@ typedef struct run_state {
     bool only_copies, streams;
     int64_t count[PROBLEM_MAX_MODES]; /* blocks along each mode */
     int64_t pack_bytes[SIDE_COUNT], conversion_bytes;
-    int64_t total_bytes;        /* 0 unless a long sum is carried from the packed D to a total */
-    int64_t write_buffer_bytes; /* 0 unless D is streamed that way */
+    int64_t total_bytes;        /* of the compensated total of a long sum, or 0 if there is none */
+    int64_t write_buffer_bytes; /* 0 unless D is streamed through write buffers */
     char *partials;             /* with a split sum, a packed D for each output block and part */
 } run_state;
 
 typedef struct block {
-    int64_t output, term; /* its number among D's blocks, and within the sum */
-    uint64_t short_modes; /* those where it meets the edge */
+    int64_t output, term; /* its index among D's blocks, and among the sum's */
+    uint64_t short_modes; /* the modes along which it is a short edge block */
     int64_t extent[PROBLEM_MAX_MODES];
     int64_t offset[OPERAND_COUNT];
 } block;
@@ -33,38 +34,38 @@ typedef struct thread_state {
     _Alignas(CACHE_LINE) block_tables tables;
     copy_request copies[OPERAND_COUNT];
     char *pack[SIDE_COUNT], *total, *conversion_buffer;
-    bool cleared; /* A's pack holds no stray bits */
+    bool cleared; /* the padding of the packed A has been zeroed */
 
     background_io background;
-    double pace[2]; /* the cycles that the last two blocks reported, scaled to full ones */
+    double pace[2]; /* the cycles of the last two blocks, scaled to full ones */
     prefetch_group groups[MOST_PREFETCH_GROUPS];
     int64_t run_starts[MOST_PREFETCH_GROUPS * PREFETCH_RUNS];
-    /* A streamed D is written to the first outbox, while the second drains. */
+    /* A block of a streamed D is written to the first buffer, while the second drains. */
     char *write_buffer[2];
-    loop_nest
-        buffered_runs; /* from the outbox to D; the first axis is contiguous, and counts bytes */
+    loop_nest buffered_runs; /* from buffer to D; the first axis counts contiguous bytes */
     line_run runs[TABLE_CAPACITY];
 } thread_state;
 
-/* `other` may be NULL. */
+/* Whether two blocks cover different parts of a side. True if `other` is NULL. */
 static inline bool side_differs(const blocking *plan, int side, const block *one,
                                 const block *other) {
     return !other || one->offset[operand_of(side)] != other->offset[operand_of(side)] ||
            (one->short_modes ^ other->short_modes) & plan->modes_of[side];
 }
 
-/* Sets the traffic that goes with a block. `before` and `next` are NULL at the task's ends. */
+/* Plans the prefetches and the pace of the writes during `here`. `before` and `next` are its
+ * neighbours in the task, or NULL. */
 void background_start_block(const run_state *self, const block *before, const block *here,
                             const block *next, bool completes_output, thread_state *thread);
 
-/* Lays out an outbox for a block's extents. */
+/* Lays out the write buffers for a block's extents, and gives their strides. */
 void write_buffer_lay_out(const run_state *self, const block *here, int64_t *stride,
                           thread_state *thread);
 
-/* Starts the first outbox on its way to D, and frees the other. */
+/* Finishes draining the second write buffer, then swaps the two, and queues the full one for D. */
 void write_buffer_submit(char *d, thread_state *thread);
 
-/* Ends a task's traffic. */
+/* Completes a task's streaming writes. */
 void background_finish(thread_state *thread);
 
 #endif

@@ -1,5 +1,6 @@
-/* Running a blocking. Each task sweeps through its blocks: it packs what has changed, runs the
- * kernel, and meanwhile fetches the next block. Which thread runs a task changes no result. */
+/* Running a blocking. For each of its blocks, a task packs the sides that have changed, runs the
+ * kernel, and meanwhile prefetches the next block. The result does not depend on which thread runs
+ * a task. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/workers.h"
@@ -81,6 +82,7 @@ static void lay_out(const run_state *self, const block *here, thread_state *thre
     }
 }
 
+/* Rebuilds the copies and the tables, for a block whose extents differ from the last one's. */
 static void reshape(const run_state *self, const block *here, thread_state *thread) {
     const blocking *plan = self->plan;
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
@@ -114,7 +116,7 @@ static const char *input_block(const run_state *self, int side, const block *her
                                const block *before, thread_state *thread) {
     if (!self->plan->choice.packed[side])
         return address(self, here, side);
-    /* Stray bits in the padding might be subnormal, and slow. */
+    /* The kernel multiplies the padding too, where stray bits might be subnormal, and slow. */
     bool clears = side == SIDE_A && thread->tables.reads_padding && !thread->cleared;
     if (clears) {
         memset(thread->pack[side], 0, (size_t)self->pack_bytes[side]);
@@ -131,7 +133,8 @@ typedef struct task_range {
     int64_t part, first_output, outputs, first_term, terms;
 } task_range;
 
-/* After each block of a long sum, keeps its error from growing with the number of blocks. */
+/* Called after each block of a long sum. Every few blocks it moves the running sum into a
+ * compensated total, so that the error does not grow with the number of blocks. */
 static void carry(const run_state *self, const task_range *task, const block *here, char *running,
                   thread_state *thread) {
     const arithmetic_kernels *kernels = blocking_kernels(self->plan);
@@ -193,8 +196,9 @@ static int64_t share_start(int64_t total, int64_t shares, int64_t number) {
     return total / shares * number + total % shares * number / shares;
 }
 
-/* Many ranges get ever shorter, so that the threads finish together. All but the last few end where
- * the kept block changes, which is then packed only once. So a range may be empty. */
+/* The first output block of a range. When there are many ranges they get ever shorter, so that the
+ * threads finish together. All but the last few start where the stationary block changes, so that
+ * it is packed only once. A range may therefore be empty. */
 static int64_t range_start(const blocking *plan, int64_t range) {
     int64_t blocks = plan->schedule.output_blocks, ranges = plan->schedule.ranges;
     if (ranges < 3 * (int64_t)plan->threads)
@@ -297,7 +301,8 @@ brim_status blocked_run(const solution *base, const run_arguments *arguments) {
     run_state self = {
         .plan = plan,
         .data = {data[plan->swapped], data[!plan->swapped], data[OPERAND_C], data[OPERAND_D]},
-        /* With no inputs the kernel's sum is -0, which leaves C as it is. A D of zeros is +0. */
+        /* With no inputs the kernel's sum is -0. Times 1, it leaves beta * C exactly as it is, and
+         * times -1 it gives the +0 that D gets when there is no C. */
         .alpha = p->input_count > 0 ? arguments->alpha : (brim_scalar){data[OPERAND_C] ? 1 : -1, 0},
         .beta = arguments->beta,
         .progress = arguments->progress};
@@ -311,11 +316,11 @@ brim_status blocked_run(const solution *base, const run_arguments *arguments) {
         if (p->type[operand] != p->compute)
             self.conversion_bytes =
                 max_i64(self.conversion_bytes, self.pack_bytes[side_of(operand)]);
-    /* Where D is not packed, this is 0. */
+    /* A long sum into a stationary, packed D gets a compensated total. */
     if (plan->stationary == SIDE_D &&
         plan->schedule.sum_blocks > plan->schedule.parts * 2 * BLOCKS_BETWEEN_CARRIES)
         self.total_bytes = self.pack_bytes[SIDE_D];
-    /* Where D is read anyway, streaming it saves nothing. */
+    /* With a C, D's lines are usually read anyway, so streaming would save nothing. */
     self.streams = plan->choice.streams && !data[OPERAND_C];
     if (self.streams && (!plan->schedule.streams_from_kernel || self.only_copies ||
                          (uintptr_t)data[OPERAND_D] % CACHE_LINE))
