@@ -98,7 +98,7 @@ brim_status copy_provide(buffer_record *buffer, buffer_site *site, buffer_copy *
     buffers_lock();
     ring_place(made, true);
     buffers_unlock();
-    /* The memory's last owner is done with it only in the order of this stream. */
+    /* The pool's memory is safe to use only in this stream's order, so record that as a write. */
     if (on_gpu)
         status = order_after(made, site->inbound, true);
     return status;

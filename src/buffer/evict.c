@@ -1,14 +1,14 @@
-/* Making room. Stale and demoted copies go first, and then those unused for longest. */
+/* Eviction. Stale and demoted copies go first, and then the least recently used. */
 #include "base/error.h"
 #include "buffer/state.h"
 
 #include <brim/pool.h>
 
-/* The largest part of a pool that is kept clear for other allocations. */
+/* At most 1/8 of a pool's limit is kept free for other allocations. */
 enum { HEADROOM_DIVISOR = 8 };
 
-/* A hold on another device leaves a copy free to go, unless the holder may be writing to where it
- * would be written back. */
+/* Whether a hold forbids evicting this copy. One on another device does only if it writes, since a
+ * write-back could land on the holder's copy. */
 static bool is_held(const buffer_copy *copy) {
     const buffer_record *buffer = copy->buffer;
     for (int i = 0; i < buffer->hold_count; i++)
@@ -51,7 +51,7 @@ static brim_status evict(buffer_copy *copy) {
         copy->site->device->counters[COUNTER_EVICTIONS]++;
         status = copy_drop(copy, true);
     } else {
-        /* It must not stand in the way of others that can go. */
+        /* Move it to the back of the queue, so that other copies are tried next. */
         buffers_lock();
         ring_place(copy, true);
         buffers_unlock();
@@ -72,13 +72,13 @@ brim_status evict_for_pool(void *site, size_t bytes, brim_stream *stream, size_t
     buffers_unlock();
     if (!victim)
         return BRIM_OK;
-    *freed = victim->buffer->bytes + 1; /* an empty one takes room too */
+    *freed = victim->buffer->bytes + 1; /* an empty buffer has a block too */
     return evict(victim);
 }
 
 /* Work on other streams has temporaries, such as a GEMM's workspace. An upload that took the memory
- * they have just freed would have to wait for that work, and nothing would overlap. So once they
- * have had to evict, buffers leave them that much room under the limit. */
+ * that they have just freed would have to wait for that work, and nothing would overlap. So once
+ * such an allocation has had to evict, uploads leave that many bytes free under the limit. */
 brim_status evict_for_upload(buffer_site *site, size_t bytes) {
     for (;;) {
         brim_pool_statistics pool = {.size = sizeof pool};

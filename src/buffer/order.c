@@ -24,7 +24,8 @@ bool order_is_settled(const buffer_copy *copy, const brim_stream *stream, bool w
     return settled;
 }
 
-/* Clears `pending` if the use is over. Another thread's capture must not forbid the question. */
+/* Clears `pending` if the use is over. It relaxes capture, which would otherwise forbid the
+ * query. */
 static brim_status observe(copy_use *use, bool wait) {
     brim_device *device = use->device;
     CUcontext previous;
@@ -57,7 +58,7 @@ brim_status order_before(buffer_copy *copy, brim_stream *stream, bool writes) {
     if (order_is_settled(copy, stream, writes))
         return BRIM_OK;
     for (copy_use *use = copy->uses; use; use = use->next) {
-        /* A lost device touches nothing more. Only one who needs what it wrote must fail. */
+        /* A lost device accesses nothing more, so only a reader of what it wrote must fail. */
         if (!conflicts(use, stream, writes) || (writes && use->device->fatal_error))
             continue;
         brim_status status = wait_for(use, stream);
@@ -67,7 +68,7 @@ brim_status order_before(buffer_copy *copy, brim_stream *stream, bool writes) {
     return BRIM_OK;
 }
 
-/* The entry to record a use in. Those of streams that have finished are taken over. */
+/* The entry to record a use in. One whose stream has finished is reused. */
 static brim_status find_entry(buffer_copy *copy, brim_stream *stream, bool writes,
                               copy_use **entry) {
     brim_device *device = stream->device;
@@ -109,7 +110,7 @@ brim_status order_after(buffer_copy *copy, brim_stream *stream, bool writes) {
         if (status == BRIM_OK)
             status = device_leave(stream->device, previous, record(copy, stream, writes, &entry));
         if (status != BRIM_OK) {
-            /* Nobody could wait for this use later. */
+            /* With no event, nobody could wait for this use later, so wait for it now. */
             CLEAN_UP(status, brim_stream_synchronize(stream));
             return status;
         }

@@ -1,4 +1,4 @@
-/* The life of a buffer, and the lock. */
+/* Creating, querying and destroying buffers, and the lock that guards them all. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
@@ -151,7 +151,7 @@ static brim_status drop_others(buffer_record *buffer, const buffer_copy *kept, b
     return status;
 }
 
-/* Ends a claimed buffer. */
+/* Destroys a buffer that this thread has claimed. */
 static brim_status dismantle(buffer_record *buffer, bool evicted) {
     brim_status status = BRIM_OK;
     buffer_copy *on_host = copy_find(buffer, buffer->host);

@@ -1,4 +1,5 @@
-/* The disk. A context has one sparse file with no name, so even a crash leaves nothing behind. */
+/* Spilling to disk. A context has one sparse, unlinked file, so even a crash leaves nothing
+ * behind. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -9,7 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Places have sizes that are powers of two, so freed ones fit again. Holes cost nothing. */
+/* A buffer's place in the file has a power-of-two size, so that freed places fit again. The unused
+ * part is a hole, which takes no disk. */
 enum { SMALLEST_CLASS = 12, CLASSES = 61 };
 
 typedef struct free_place {

@@ -1,9 +1,11 @@
-/* A buffer is a set of copies, at most one on each device, some of which are current.
+/* A buffer is a set of *copies*, at most one on each device, some of which are *current*. A *site*
+ * is what buffers keep on one device. A thread *holds* a buffer from acquiring it until releasing
+ * it.
  *
  * One lock guards the bookkeeping of all buffers, and is never held across a call to a driver, a
- * pool or a disk. Such work is done by the one thread that has claimed the buffer. A buffer's
+ * pool or a disk. Such work is done by the one thread that has *claimed* the buffer. A buffer's
  * copies belong to that thread, and may be read under the lock while nobody has a claim. Eviction
- * passes over claimed buffers, so it never waits for one. */
+ * skips claimed buffers, so it never waits for one. */
 #ifndef BRIM_BUFFER_STATE_H
 #define BRIM_BUFFER_STATE_H
 
@@ -21,12 +23,12 @@ typedef struct copy_use {
     uint64_t stream_id;
     CUevent event;
     bool writes;
-    bool pending; /* else it is spare */
+    bool pending; /* if not, the entry may be reused */
 } copy_use;
 
 typedef struct buffer_copy {
     struct buffer_copy *next;
-    struct buffer_copy *colder, *warmer; /* in the site's ring; NULL outside it. Under the lock */
+    struct buffer_copy *colder, *warmer; /* in the site's LRU ring, or NULL; under the lock */
     buffer_record *buffer;
     buffer_site *site;
     brim_device *supplier; /* whose pool gave the memory; NULL for the caller's own */
@@ -39,7 +41,7 @@ typedef struct buffer_hold {
     pthread_t thread;
     buffer_site *site;
     bool writes;
-    const void *ender; /* stands for the call that is about to end it, or is NULL */
+    const void *ender; /* identifies the call that is about to end it, or is NULL */
 } buffer_hold;
 
 /* Records are reused and never freed, so that a stale handle can be told by its generation. */
@@ -62,15 +64,15 @@ struct buffer_site {
     brim_device *device;
     buffer_copy ring; /* ring.warmer is the first to be evicted */
 
-    /* A GPU's. Copies each way overlap with each other and with kernels, and a destroyed buffer's
-     * last uses hold up neither. */
+    /* GPUs only. Uploads, downloads and frees have a stream each, so that copies overlap each other
+     * and kernels, and neither waits for a destroyed buffer's last uses. */
     pthread_mutex_t start_lock;
     atomic_bool started;
     brim_stream *inbound, *outbound, *retiring;
-    size_t headroom; /* under the lock: what other allocations have lately evicted for */
+    size_t headroom; /* under the lock: bytes to leave free; see evict_for_upload() */
     struct constant_cache *constants;
 
-    /* The host's, under the lock. */
+    /* The host only, under the lock. */
     buffer_record *buffers;
     size_t bytes, limit;
     struct spill_file *spill;
@@ -85,7 +87,7 @@ brim_status buffer_check(brim_buffer buffer); /* with the lock held */
 /* For a buffer that this thread holds, and without the lock. */
 void buffer_claim(buffer_record *buffer);
 void buffer_unclaim(buffer_record *buffer);
-/* With `evicted`, its memory serves the next upload, as in copy_drop(). */
+/* With `evicted`, the next upload may reuse its memory, as in copy_drop(). */
 brim_status buffer_destroy(brim_buffer buffer, bool evicted);
 
 /* site.c */
@@ -106,12 +108,12 @@ brim_status order_forget(buffer_copy *copy);
 buffer_copy *copy_find(const buffer_record *buffer, const buffer_site *site);
 /* A current copy, preferably on `site`, then on the host, then on a GPU that works; or NULL. */
 buffer_copy *copy_best(const buffer_record *buffer, const buffer_site *site);
-/* A current copy on a GPU that works, else as copy_best(). */
+/* The copy on the buffer's home: a current one on a working GPU, or else as copy_best(). */
 buffer_copy *copy_home(const buffer_record *buffer);
-/* Whether the bytes would outlive this copy. */
+/* Whether this copy can be dropped without losing the buffer's contents. */
 bool copy_is_spare(const buffer_copy *copy);
 brim_status copy_provide(buffer_record *buffer, buffer_site *site, buffer_copy **copy);
-/* The memory is reused after its uses: for an eviction, by the next upload. */
+/* Frees a copy in stream order. With `evicted`, that is the order of the next upload. */
 brim_status copy_drop(buffer_copy *copy, bool evicted);
 /* With the lock held: the copy has been written, and all others are stale. */
 void copy_make_sole(buffer_copy *copy);
@@ -122,7 +124,7 @@ brim_status transfer_fetch(buffer_record *buffer, buffer_site *site, buffer_copy
 /* evict.c */
 brim_status evict_for_pool(void *site, size_t bytes, brim_stream *stream, size_t *freed);
 brim_status evict_for_upload(buffer_site *site, size_t bytes);
-/* Counts `bytes` more against the host's limit, after making what room it can. */
+/* Counts `bytes` more against the host's limit, after evicting what it can to stay under it. */
 brim_status evict_for_host(buffer_site *host, size_t bytes);
 
 /* spill.c. The buffers are claimed. */

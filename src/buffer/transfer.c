@@ -97,7 +97,7 @@ typedef struct duplication {
     bool wait;
 } duplication;
 
-/* A destination that lives nowhere yet joins its source. */
+/* Copies on the destination's home, or if it has none yet, on the source's. */
 static brim_status duplicate_claimed(const duplication *job) {
     buffer_copy *home = copy_home(job->to), *to, *from;
     if (!home || home->site->device->fatal_error)
@@ -122,7 +122,8 @@ static brim_status duplicate_held(void *data) {
                     job->from->bytes, job->to->bytes);
     if (job->to == job->from)
         return BRIM_OK;
-    /* Nobody else holds the destination, so nobody with a claim waits for it. */
+    /* Two claims cannot deadlock here: nobody else holds the destination, so no thread with a claim
+     * waits for it. */
     buffer_claim(job->to);
     buffer_claim(job->from);
     brim_status status = duplicate_claimed(job);

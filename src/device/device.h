@@ -36,7 +36,7 @@ typedef struct device_properties {
     bool can_map;                             /* has virtual-memory mapping */
 } device_properties;
 
-/* Bytes on each route, and a count of evictions. */
+/* What a device's statistics count: bytes copied by each route, and evictions. */
 typedef enum device_counter {
     COUNTER_UPLOADED,
     COUNTER_DOWNLOADED,

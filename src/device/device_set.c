@@ -224,7 +224,7 @@ brim_status device_set_count(device_set *set, const char *kind, int *count) {
                 kind);
 }
 
-/* For when the driver cannot say: a GPU's addresses are not readable from the host. */
+/* A test for when the driver cannot be asked: GPU memory is not readable from the host. */
 static bool is_unreadable(const void *pointer) {
     char byte;
     struct iovec to = {&byte, 1}, from = {(void *)pointer, 1};

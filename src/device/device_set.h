@@ -6,7 +6,7 @@
 
 typedef struct device_set device_set;
 
-/* How the layers above hear of a device's life. Its context is current in each. */
+/* Callbacks for the layers above. The device's context is current in each. */
 typedef struct device_hooks {
     brim_status (*attach)(brim_device *device);
     brim_status (*detach)(brim_device *device);

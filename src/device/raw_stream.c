@@ -16,7 +16,7 @@ static brim_status wait_in_current_context(const platform *owner, CUstream handl
         TRY(CALL(owner, cuStreamIsCapturing, handle, &capture));
     if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
         return fail(BRIM_ERROR_UNSUPPORTED, "work on host memory cannot be captured in a graph");
-    /* Waiting is no harm to the capture of another stream. */
+    /* This wait does not disturb the capture of another stream, so it may be allowed. */
     TRY(CALL(owner, cuThreadExchangeStreamCaptureMode, &mode));
     brim_status status = CALL(owner, cuStreamSynchronize, handle);
     CLEAN_UP(status, CALL(owner, cuThreadExchangeStreamCaptureMode, &mode));
@@ -54,7 +54,7 @@ static brim_status wait_on_active_gpus(const platform *owner, CUstream handle) {
 }
 
 brim_status raw_stream_wait(CUstream handle) {
-    /* The simulator comes first, since only it is safe to ask about another's handle. */
+    /* The simulator is asked first, since only it can safely be given another driver's handle. */
     for (int kind = PLATFORM_COUNT - 1; kind >= 0; kind--) {
         platform *owner = platform_get(kind);
         const cuda_driver *driver;

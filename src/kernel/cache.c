@@ -128,7 +128,8 @@ brim_status kernel_cache_add(brim_device *device, const kernel_key *key,
     return earlier ? device_release(device, unload_list, made) : BRIM_OK;
 }
 
-/* Takes out all the idle entries but the latest half, so that one wait serves many. */
+/* Unlinks the older idle entries, leaving half of the limit, so that one device sync serves
+ * many. */
 static cache_entry *take_old_entries(kernel_cache *cache) {
     cache_entry *taken = NULL;
     for (int i = 0; i < BUCKETS; i++)

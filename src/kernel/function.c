@@ -10,7 +10,7 @@ static brim_status find_in_module(kernel_function *function, const char *symbol)
                CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function->handle));
     TRY(DRIVER(device, cuFuncGetAttribute, &function->static_shared,
                CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function->handle));
-    /* Allowing all of it now spares each launch the question, and costs a small one nothing. */
+    /* Opt in to the most shared memory now, so that no launch has to. A small one loses nothing. */
     return DRIVER(device, cuFuncSetAttribute, function->handle,
                   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                   device->properties.max_shared_per_block - function->static_shared);

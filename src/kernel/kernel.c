@@ -104,8 +104,8 @@ static int leading_type(const argument_list *list) {
     return list->count ? list->types[0].type : BRIM_ARG_OPAQUE;
 }
 
-/* Holds the arguments against the specialisation that was most likely meant, to name the one at
- * fault. Being a guess, it is never launched. */
+/* Compares the arguments with the specialisation that was most likely meant, to name the one at
+ * fault. That is only a guess, so it is never launched. */
 static bool blame_one_argument(brim_kernel *kernel, const argument_list *list) {
     int type = leading_type(list);
     kernel_recipe recipe;

@@ -1,4 +1,5 @@
-/* Allocating and freeing. The common case takes the lock, a bin and a table slot, and no more. */
+/* Allocating and freeing. The common case takes the lock, a block from a bin, and a slot in the
+ * hash table of live blocks. search.c handles the rest. */
 #include "base/error.h"
 #include "pool/heap.h"
 #include "pool/inspect/record.h"
@@ -21,7 +22,7 @@ static void live_insert(brim_pool *pool, pool_block *block) {
     *chain = block;
 }
 
-/* Without the memory for a larger table, the chains only get longer. */
+/* Doubles the table of live blocks. If there is no memory for that, its chains just get longer. */
 static void live_grow(brim_pool *pool) {
     size_t chains = (size_t)1 << pool->live_bits;
     pool_block **old = pool->live, **larger = calloc(2 * chains, sizeof(pool_block *));
@@ -66,7 +67,7 @@ static inline brim_status live_find(const brim_pool *pool, const void *pointer,
     return *link ? BRIM_OK : refuse_pointer(pool, pointer);
 }
 
-/* Only the per-thread stream needs a context to be known by. */
+/* Sets call->capturing. Only the per-thread stream needs the context to be current for that. */
 static brim_status ask_about_capture(pool_call *call) {
     brim_device *device = call->pool->device;
     CUstream stream = call->stream->handle;
@@ -103,7 +104,7 @@ static inline brim_status read_call(brim_pool *pool, brim_stream *stream, pool_c
     return BRIM_OK;
 }
 
-/* Finds the call's lane. If it succeeds, the pool is locked. */
+/* Finds the call's stream cache. If it succeeds, the pool is locked. */
 static inline brim_status begin(pool_call *call) {
     brim_pool *pool = call->pool;
     const brim_stream *stream = call->stream;
@@ -127,7 +128,8 @@ static inline brim_status begin(pool_call *call) {
 
 static inline pool_block *take_cached(const pool_call *call) {
     brim_pool *pool = call->pool;
-    /* The host may write pinned memory at once, so stream order does not make that safe. */
+    /* Stream order does not protect a pending block of pinned memory, since the host may write to
+     * it at once. */
     bool in_order = pool->source >= SOURCE_DEVICE && call->cache->id != STREAM_ID_UNKNOWN;
     pool_block *fit = in_order ? heap_find(call->cache, call->size, false) : NULL;
     if (!fit)
@@ -138,7 +140,7 @@ static inline pool_block *take_cached(const pool_call *call) {
 }
 
 static brim_status take_searched(pool_call *call, size_t bytes, pool_block **block) {
-    /* A graph may be launched on any stream too, so both get only memory that is idle. */
+    /* A graph, like BRIM_ANY_STREAM, may run on any stream, so both get only idle memory. */
     if (call->pool->source >= SOURCE_DEVICE && call->stream->handle && !call->capturing)
         call->target = call->cache;
     call->cache->references++;
@@ -206,7 +208,8 @@ brim_status brim_alloc(brim_pool *pool, size_t bytes, brim_stream *stream, void 
     return status;
 }
 
-/* A borrowed stream can be fenced only during a call of its own. */
+/* Records a fence if one is due. A borrowed handle may be used only during the call that brought
+ * it, so this is the only chance. */
 static brim_status fence_borrowed(pool_call *call) {
     stream_cache *cache = call->cache;
     if (call->capturing || call->pool->device->fatal_error ||
@@ -217,16 +220,17 @@ static brim_status fence_borrowed(pool_call *call) {
     return call_leave(call, call_set_message(call, stream_cache_fence(call, cache)));
 }
 
-/* Notes every lane that a block being freed must wait for. *alone is cleared unless the call's is
- * the only one, and may reuse it. */
+/* Notes each stream cache that a block being freed must wait for. Clears *alone unless the call's
+ * own is the only one, and so may reuse the block at once. */
 static brim_status mark_uses(pool_call *call, pool_block *block, bool *alone) {
-    /* A graph may not reuse what it did not allocate: every launch reads that anew. */
+    /* A graph may not reuse a block that it did not allocate, since each launch reads it again. */
     if (call->cache->graph && block->graph_cache != call->cache) {
         stream_cache *before_capture;
         TRY(stream_cache_of_stream(call, &before_capture));
         TRY(block_add_use(block, before_capture));
     }
-    /* Another library frees a graph's output on the captured stream, whichever one read it. */
+    /* Another library frees a graph's output on the stream that was captured, whichever stream last
+     * read it. So the stream of that use is unknown. */
     if (block->graph_cache && !call->cache->graph && call->stream->borrowed) {
         stream_cache *unknown;
         TRY(stream_cache_of_id(call->pool, STREAM_ID_UNKNOWN, &unknown));
@@ -259,7 +263,8 @@ static void defer(brim_pool *pool, pool_block *block, uint64_t needed_sync) {
     pool->deferred = block;
 }
 
-/* Frees a block without knowing its stream's order, which needs neither the driver nor memory. */
+/* Frees a block when its stream's order cannot be recorded. It is reused only after the next device
+ * sync. This needs neither the driver nor memory. */
 static brim_status defer_until_sync(brim_pool *pool, void *pointer) {
     pool_block **link;
     TRY(live_find(pool, pointer, &link));
@@ -308,7 +313,8 @@ brim_status brim_free(brim_pool *pool, void *pointer, brim_stream *stream) {
         status = deallocate(&call, pointer);
     else
         pthread_mutex_lock(&pool->lock);
-    /* Callers take a lack of memory to mean that their work was not done, and would repeat it. */
+    /* A free must not fail with out-of-memory: callers would take it to mean that their work was
+     * not done, and repeat it. */
     if (status == BRIM_ERROR_OUT_OF_MEMORY)
         status = defer_until_sync(pool, pointer);
     else if (status != BRIM_OK && status != BRIM_ERROR_ARGUMENT)

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-enum { QUICK_SEARCH_BLOCKS = 8 }; /* blocks of a bin that a quick search looks at */
+enum { QUICK_SEARCH_BLOCKS = 8 }; /* of one bin */
 
 static void put_spare(brim_pool *pool, pool_block *block) {
     block->next = pool->spares;

@@ -1,4 +1,4 @@
-/* A pool's life, its lock and its controls. */
+/* Creating and destroying pools, their lock, and the calls that trim, limit and query them. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
@@ -235,7 +235,7 @@ brim_status brim_pool_set_limit(brim_pool *pool, size_t bytes) {
     TRY(pool_lock(pool));
     size_t old_limit = pool->counts.limit, old_page = pages_largest(pool);
     pool->counts.limit = bytes;
-    /* Pages made for a roomier pool would waste too much of this one. */
+    /* Pages sized for a higher limit would waste too much under this one, so release them all. */
     bool coarse = pool->source == SOURCE_MAPPED && pages_largest(pool) < old_page;
     brim_status status = trim(pool, coarse ? 0 : pool_capacity(pool));
     if (status != BRIM_OK)

@@ -10,7 +10,7 @@
 brim_status pools_attach(brim_device *device);
 brim_status pools_detach(brim_device *device);
 
-/* Frees the stream's cached blocks for other streams. */
+/* For a stream that is being destroyed: lets other streams have its cached blocks. */
 brim_status pools_retire_stream(brim_stream *stream);
 
 /* Checks every structure of the pool against the others, and names the first fault. For tests. */

@@ -24,7 +24,7 @@ static bool is_ours(const reclaimer_run *run) {
 }
 
 static const reclaimer *next_after(const brim_pool *pool, const reclaim_cursor *cursor) {
-    /* A reclaimer that allocates is not sent to the reclaimers in turn. */
+    /* An allocation made by a reclaimer does not call the reclaimers again. */
     for (const reclaimer_run *run = pool->reclaimer_runs; run; run = run->next)
         if (is_ours(run))
             return NULL;
@@ -61,7 +61,7 @@ brim_status reclaim_next(pool_call *call, size_t requested, reclaim_cursor *curs
         link = &(*link)->next;
     *link = run.next;
     pthread_cond_broadcast(&pool->call_returned);
-    /* One that only says that it freed something would be asked for ever. */
+    /* Ask it again only if it really freed a block, or a false report would loop for ever. */
     *cursor = (reclaim_cursor){entry.order, entry.serial, freed && pool->counts.frees != frees};
     return status;
 }

@@ -1,4 +1,5 @@
-/* The ladder. Each rung costs more than the last, and only a lack of memory leads to the next. */
+/* An allocation makes a series of attempts, each costlier than the last. Only out-of-memory leads
+ * to the next. If all fail, the reclaimers are called, and the attempts are repeated after each. */
 #include "pool/search.h"
 
 #include "base/error.h"
@@ -11,10 +12,12 @@
 
 #include <stdio.h>
 
-/* What any pool may cache before it starts to economise. */
+/* What a pool may cache beyond its usual share, before it prefers waiting or releasing to
+ * growing. */
 #define FREELY_CACHED_BYTES (128 * MIB)
 
-/* Brings the idle blocks home, where they merge with what is there, and looks for a fit. */
+/* Moves the idle blocks to call->target, where they merge with its own, and looks for a fit. Unless
+ * `any` is set, it refuses a block that is far too large. */
 static pool_block *merge_idle_and_find(pool_call *call, bool any) {
     brim_pool *pool = call->pool;
     if (call->target != &pool->idle)
@@ -42,8 +45,8 @@ static brim_status take(pool_call *call, bool tight, pool_block **block) {
     return BRIM_OK;
 }
 
-/* Waiting for another stream takes away the overlap that it was made for. So memory is spent first,
- * up to what two streams need to run side by side. */
+/* The first attempt. Waiting for another stream's blocks would stop the two from overlapping, so
+ * the pool grows instead, up to about twice the peak of live bytes. */
 static brim_status take_or_grow(pool_call *call, pool_block **block) {
     brim_pool *pool = call->pool;
     bool on_stream = call->target != &pool->idle;
@@ -78,8 +81,8 @@ static brim_status take_after_sync(pool_call *call, pool_block **block) {
     return take_all_pending(call, block);
 }
 
-/* Mapped pages need no release, since any that could go can be stitched as well. But their views
- * take addresses and the driver's tables. */
+/* Gives cached memory back to the system, and asks again. Idle mapped pages need no release, since
+ * they can be stitched as they are. But their aliases use up addresses and page tables. */
 static brim_status take_after_release(pool_call *call, pool_block **block) {
     bool mapped = call->pool->source == SOURCE_MAPPED;
     if (mapped && !(call->refused && call->pool->alias_pages))
@@ -89,7 +92,8 @@ static brim_status take_after_release(pool_call *call, pool_block **block) {
     return take(call, true, block);
 }
 
-/* The rung before may have been the first to ask the system, which others share. */
+/* The previous attempt may have been the first to be refused by the system, where other users may
+ * have freed memory since. */
 static brim_status take_once_more(pool_call *call, pool_block **block) {
     return call->refused ? take(call, true, block) : BRIM_ERROR_OUT_OF_MEMORY;
 }

@@ -1,10 +1,18 @@
 /* The pool's structures. One lock guards them all, and is never held while the host waits for the
  * device.
  *
- * A *segment* is a range of addresses, tiled by *blocks*. A free block belongs to a *lane*: the
- * stream that freed it, a graph that keeps it, or the idle lane, which anyone may draw on. Where
- * the device can map, a segment is backed by *pages* as needed, and a *view* maps scattered free
- * pages side by side a second time. */
+ * A *segment* is a range of addresses, tiled by *blocks*. A free block lies in a *stream cache*:
+ * that of the stream that freed it, which may reuse it at once; that of a graph that keeps it; or
+ * the *idle* cache, whose blocks no work can touch and anyone may take.
+ *
+ * A stream cache counts its stream's work in *epochs*. An epoch ends when a *fence*, an event, is
+ * recorded, and has *passed* once that event has completed. A free block is *pending* until its
+ * epoch passes. A block that other streams used too is *deferred*: it joins no cache until all of
+ * its uses have passed.
+ *
+ * Where the device can map memory, a segment is backed by *pages* as needed, and a *hole* is a part
+ * of it with none. An *alias* maps scattered free pages a second time, side by side, so that they
+ * can serve one allocation. */
 #ifndef BRIM_POOL_STATE_H
 #define BRIM_POOL_STATE_H
 
@@ -27,7 +35,7 @@ enum {
 typedef struct pool_block pool_block;
 typedef struct stream_cache stream_cache;
 
-/* A point in a lane's work. It counts among the lane's references. */
+/* A point in one stream's work. It holds a reference to that stream's cache. */
 typedef struct pool_mark {
     stream_cache *cache;
     uint64_t epoch;
@@ -59,36 +67,37 @@ typedef struct pool_alias {
     size_t size, mapped; /* bytes; they differ only while it is being made or dropped */
     size_t page_count, run_count;
     bool in_use, used_lately;
-    pool_mark last_use; /* no lane if there was none */
+    pool_mark last_use; /* its cache is NULL if there was none */
     struct pool_alias *next;
     page_run runs[];
 } pool_alias;
 
-/* An allocation is one block, or a chain of them behind a view. Its first block speaks for it. */
+/* An allocation is one block, or a chain of *pieces* behind an alias. The fields from `pointer` on
+ * are kept in its first block. */
 struct pool_block {
     uintptr_t address;
     size_t size;
     pool_block *before, *after;  /* by address, within the segment */
-    pool_block *next, *previous; /* in a bin; only `next` in the live table and the other lists */
+    pool_block *next, *previous; /* in a bin; the other lists use only `next` */
     stream_cache *cache;         /* NULL unless it is free */
-    uint64_t epoch;              /* free: the lane's work up to here may still touch it */
+    uint64_t epoch;              /* if free: work up to this epoch may still touch it */
 
     pool_segment *segment;
     uintptr_t pointer; /* what the caller holds */
     size_t requested;
     pool_block *next_piece;
     pool_alias *alias;
-    pool_mark *uses; /* lanes that must pass before it is reused */
+    pool_mark *uses; /* what must pass before it is reused */
     uint64_t stream_id, serial;
-    stream_cache *graph_cache; /* the graph's lane, if it was allocated in a capture */
+    stream_cache *graph_cache; /* the graph's, if it was allocated in a capture */
     bool deferred;             /* freed, and waiting for its uses */
-    uint64_t needed_sync;      /* deferred: the wait for the whole device that it needs too, or 0 */
+    uint64_t needed_sync;      /* if deferred: the device sync that it also waits for, or 0 */
 };
 
-/* A lane counts time in epochs. An epoch ends when a *fence*, an event, is recorded. */
+/* The free blocks of one stream or graph, and how far its work has come. */
 struct stream_cache {
     uint64_t id;     /* the stream's, or the capture's */
-    CUstream handle; /* NULL while we may not use it; for a graph, only a name */
+    CUstream handle; /* NULL unless any call may use it; for a graph, only a name */
     uint64_t epoch;  /* the present one, from 1 */
     uint64_t latest; /* the last that a block or a mark waits for */
     uint64_t fenced; /* the last that `event` covers */
@@ -96,11 +105,11 @@ struct stream_cache {
     CUevent event;
     struct graph_watch *graph; /* NULL for a stream */
     size_t references;
-    int eager_fences;  /* how many more frees through a borrowed handle record a fence unasked */
-    bool fence_wanted; /* by a call that could not reach the stream */
+    int eager_fences;  /* frees through a borrowed handle that will still record a fence */
+    bool fence_wanted; /* by a call that could not use the stream */
     bool seen_borrowed;
     bool ended;   /* destroyed, so that `latest` covers all of its work */
-    bool awaited; /* scratch for lanes_claim_all() */
+    bool awaited; /* scratch for stream_caches_claim_all() */
     stream_cache *next;
 
     size_t cached;         /* bytes in the bins */
@@ -134,21 +143,21 @@ struct brim_pool {
     size_t cache_count, caches_before_sweep;
     pool_block *deferred;
     uint64_t syncs_begun, syncs_done;
-    size_t call_references; /* to lanes, held by calls that may let go of the lock */
-    int releasers;          /* calls that have let go of it to free memory */
+    size_t call_references; /* to caches, held by calls that may unlock the pool */
+    int releasers;          /* calls that have unlocked it to free memory */
     pool_segment *segments;
     size_t granule; /* of mapping; 0 until it is needed */
 
-    size_t alias_pages, alias_pages_swept; /* in all views: now, and after the last sweep */
-    size_t sweep_interval;                 /* new ones between two sweeps */
-    page_run *stitch_runs; /* scratch for stitch.c, with the free block under each run */
+    size_t alias_pages, alias_pages_swept; /* in all aliases: now, and after the last sweep */
+    size_t sweep_interval;                 /* new alias pages between two sweeps */
+    page_run *stitch_runs;                 /* scratch for stitch.c, with the block under each run */
     pool_block **stitch_blocks;
     size_t stitch_capacity;
 
     struct reclaimer *reclaimers;
     struct reclaimer_run *reclaimer_runs;
     uint64_t reclaimers_added;
-    pthread_cond_t call_returned; /* to the lock, from a reclaimer or from freeing memory */
+    pthread_cond_t call_returned; /* signalled after a reclaimer or a release */
 
     brim_pool *next_host_pool;
 
@@ -161,12 +170,12 @@ struct brim_pool {
 typedef struct pool_call {
     brim_pool *pool;
     brim_stream *stream;  /* NULL in a call that has none; with no handle for BRIM_ANY_STREAM */
-    stream_cache *cache;  /* the stream's, or its graph's; the idle one without a GPU stream */
-    stream_cache *target; /* where a search gathers memory: `lane`, or the idle one */
+    stream_cache *cache;  /* the stream's or its graph's; idle without a GPU stream */
+    stream_cache *target; /* where a search collects blocks: `cache`, or the idle one */
     size_t size;          /* wanted, rounded up */
     bool capturing;
     bool refused;   /* the system has said that it is out of memory */
-    bool overtaken; /* others have allocated or freed while it waited without the lock */
+    bool overtaken; /* others allocated or freed while it waited unlocked */
     CUcontext previous_context;
     int previous_mode;
 } pool_call;
@@ -181,7 +190,7 @@ brim_status call_check(pool_call *call, CUresult result, const char *function);
 brim_status call_enter(pool_call *call);
 brim_status call_leave(pool_call *call, brim_status status);
 
-/* Gives the message that POOL_DRIVER left out to a lack of memory that will not be handled. */
+/* Sets the message that POOL_DRIVER left out, for an out-of-memory that will not be handled. */
 brim_status call_set_message(pool_call *call, brim_status status);
 
 /* Fails for a null pool, and for one that a fork has left unusable. */

@@ -72,7 +72,7 @@ static text begin_event(char phase, int group, const char *name) {
     return out;
 }
 
-/* It needs no new room on the disk. */
+/* Restores the file's ending after a failed write. That needs no new space on the disk. */
 static void drop_part_of_event(void) {
     size_t ending = length ? strlen(ENDING) : 0;
     if (ftruncate(descriptor, length + (off_t)ending) == 0)

@@ -173,7 +173,7 @@ brim_status timing_close_span(timing_span *span, brim_status status, const char 
         status = brim_pool_query(device->pool, &memory);
     if (status == BRIM_OK)
         status = timeline_memory(timing->group, memory.live, memory.reserved);
-    /* Callers take a lack of memory to mean that the work was not done, and would do it again. */
+    /* Out-of-memory is dropped, since callers would take it to mean that the work was not done. */
     return status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status;
 }
 

@@ -17,7 +17,8 @@ static inline brim_status timing_begin(brim_stream *stream, timing_span **span) 
     return stream->device->timing ? timing_open_span(stream, span) : BRIM_OK;
 }
 
-/* Is the operation's `status`, or else any failure to time it. The rest formats its name. */
+/* Evaluates to the operation's `status`, or if that is BRIM_OK to any failure to time it. The other
+ * arguments format the operation's name. */
 #define TIMING_END(span, status, ...)                                                              \
     ((span) ? timing_close_span((span), (status), __VA_ARGS__) : (status))
 

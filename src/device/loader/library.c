@@ -48,8 +48,7 @@ static bool find_own_folder(char folder[PATH_MAX]) {
     return dladdr1(&anchor, &info, &self, RTLD_DL_LINKMAP) && find_folder(self, folder);
 }
 
-/* The loader's words are all that tells a missing file from a broken one or a missing dependency.
- */
+/* Only dlerror()'s text tells a missing file from a broken one, or from a missing dependency. */
 static bool says_absent(const char *reason, const char *file) {
     size_t length = strlen(file);
     return strncmp(reason, file, length) == 0 && reason[length] == ':' &&

@@ -25,7 +25,7 @@ typedef struct library_search {
 /* `file` is as dlopen() takes it. */
 void library_try(library_search *search, const char *file);
 
-/* The error of a search that has met an obstacle. */
+/* Reports the failure that a search has recorded in `obstacle`. */
 brim_status library_blocked(const library_search *search, const char *title);
 
 /* Opens a library that is installed with Brim, such as "libbrim_sim.so". */

@@ -100,12 +100,13 @@ brim_status nvrtc_load(int driver_version, const cuda_compiler **compiler) {
     nvrtc.nvrtcVersion(&major, &minor);
     version = major * 100 + minor;
 
-    /* NVRTC asks for this by name alone, which in a wheel finds it only if it is loaded. */
+    /* NVRTC opens its builtins library by name alone. In a wheel that works only if it is
+     * loaded. */
     char builtins[64];
     snprintf(builtins, sizeof builtins, "libnvrtc-builtins.so.%d.%d", major, minor);
     TRY(library_open_beside(library, builtins));
 
-    /* Only the file tells one patch release from another. */
+    /* The version omits the patch release, so the identity also describes the library's file. */
     struct stat file = {0};
     stat(library_path(library), &file);
     snprintf(identity_text, sizeof identity_text, "NVRTC %d.%d (%lld bytes)", major, minor,

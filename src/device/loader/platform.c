@@ -16,7 +16,7 @@ static bool process_has_cuda(void);
 static brim_status load_cuda(platform *self) {
     static const library_symbol symbols[] = {CUDA_DRIVER_FUNCTIONS(DRIVER_SYMBOL)};
     static cuda_driver driver;
-    /* Kept, since a failing search is slow. But another library may know where to look. */
+    /* A failure is remembered, since the search is slow. But another library may yet load it. */
     static bool absent;
     library_search search = {0};
     if (!absent || process_has_cuda())
@@ -55,7 +55,7 @@ static platform platforms[PLATFORM_COUNT] = {
 
 /* What the last walk over the process's libraries saw. */
 static struct {
-    /* Held across a fork, since a child would inherit the loader's own lock in a walk. */
+    /* Held across a fork, or a child could inherit the dynamic loader's lock from a walk. */
     pthread_mutex_t lock;
     unsigned long long loads;
     bool saw_cuda;
@@ -199,7 +199,7 @@ brim_status platform_loaded_driver(platform *self, const cuda_driver **driver) {
     return BRIM_OK;
 }
 
-/* 0 where there is no driver to suit. */
+/* The driver's CUDA version, which limits the toolkit's. It is 0 if there is no driver. */
 static brim_status driver_version(const platform *self, int *version) {
     const cuda_driver *driver = self->driver;
     *version = 0;

@@ -1,5 +1,6 @@
 /* An entry is one file, named by its key's hash. It holds the whole key and a checksum, so neither
- * a collision nor damage can give wrong code. It appears by rename, so processes need no lock. */
+ * a collision nor damage can give wrong code. It is renamed into place, so processes need no
+ * lock. */
 #include "kernel/compile/disk_cache.h"
 
 #include "base/error.h"

@@ -41,7 +41,7 @@ static argument_label label(const argument_list *list, int index) {
     return declaration_label(list->declared, index, list->count);
 }
 
-/* Starts the message that has just been set with whose fault it is. */
+/* Prefixes the message that has just been set with the kernel and the argument at fault. */
 static brim_status blame(const argument_list *list, int index, brim_status status) {
     return fail_within(status, "%s, %s", list->title, label(list, index).characters);
 }
@@ -51,7 +51,7 @@ static brim_status too_many_bytes(void) {
                 KERNEL_MAX_PARAMETER_BYTES);
 }
 
-/* Lays a tensor out as a brim_view, at *used words into the list's room for them. */
+/* Lays a tensor out as a brim_view, *used words into list->views. */
 static brim_status read_tensor(argument_list *list, int index, int *used) {
     const brim_tensor *tensor = list->args[index].value.reference.address;
     const brim_layout *layout = &tensor->layout;
@@ -173,7 +173,7 @@ brim_status arguments_check_pointers(const argument_list *list, brim_device *dev
             continue;
         bool accessible;
         TRY(pointer_is_accessible(device, known, pointer, &accessible));
-        /* It may mark the end of an array. */
+        /* A pointer just past the end of an array is valid too. */
         if (!accessible && list->types[i].kind == KIND_POINTER)
             TRY(pointer_is_accessible(device, known, pointer - 1, &accessible));
         if (!accessible)

@@ -12,9 +12,8 @@ typedef struct argument_list {
     const brim_arg *args;
     int count;
     kernel_parameter types[KERNEL_MAX_PARAMETERS];
-    void *addresses[KERNEL_MAX_PARAMETERS]; /* as cuLaunchKernel takes them */
-    int64_t
-        views[KERNEL_MAX_PARAMETER_BYTES / sizeof(int64_t)]; /* what tensors' addresses are in */
+    void *addresses[KERNEL_MAX_PARAMETERS];                      /* as cuLaunchKernel takes them */
+    int64_t views[KERNEL_MAX_PARAMETER_BYTES / sizeof(int64_t)]; /* the tensors' brim_views */
 } argument_list;
 
 /* Checks each argument by itself, and fills the rest of a list whose first four fields are set. */
@@ -23,7 +22,7 @@ brim_status arguments_read(argument_list *list);
 /* Checks the count, the types and the pointers' alignment. */
 brim_status arguments_match(const argument_list *list, const kernel_function *function);
 
-/* Refuses a pointer to ordinary host memory, which would cost the whole context if it were used. */
+/* Refuses a pointer to ordinary host memory, whose use would be a fatal fault of the context. */
 brim_status arguments_check_pointers(const argument_list *list, brim_device *device,
                                      device_ranges *known);
 

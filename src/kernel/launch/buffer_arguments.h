@@ -1,4 +1,4 @@
-/* Launches with buffers: each is acquired, and stands in the arguments as a pointer. */
+/* Launches with buffer arguments: each buffer is acquired, and replaced by its pointer. */
 #ifndef BRIM_KERNEL_LAUNCH_BUFFER_ARGUMENTS_H
 #define BRIM_KERNEL_LAUNCH_BUFFER_ARGUMENTS_H
 
@@ -17,7 +17,7 @@ typedef struct buffer_launch {
     const void *data;
 } buffer_launch;
 
-/* False too for a list that is malformed as a whole. */
+/* Whether any argument is a buffer. False for a malformed list, which the launch then refuses. */
 bool arguments_have_buffers(const brim_arg *args, int count);
 
 brim_status arguments_with_buffers(const buffer_launch *call);

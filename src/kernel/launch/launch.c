@@ -84,11 +84,11 @@ brim_status launch_function(kernel_function *function, const brim_launch_config 
                   parameters, NULL);
 }
 
-/* The block size that keeps most threads on a multiprocessor; of equals, the nearest the usual. */
+/* The block size with the highest occupancy. Among equals, the one nearest to the usual size. */
 static brim_status find_best_threads(const kernel_function *function, int *best) {
     int best_resident = -1;
-    int step = (int)min_i64(WARP, function->max_threads);
-    for (int threads = step; threads <= function->max_threads; threads += step) {
+    int multiple = (int)min_i64(WARP, function->max_threads);
+    for (int threads = multiple; threads <= function->max_threads; threads += multiple) {
         int blocks;
         TRY(DRIVER(function->device, cuOccupancyMaxActiveBlocksPerMultiprocessor, &blocks,
                    function->handle, threads, 0));

@@ -12,7 +12,7 @@ brim_status pointer_is_accessible(brim_device *device, device_ranges *known, uin
     void *values[] = {&type, &start, &size};
     TRY(DRIVER(device, cuPointerGetAttributes, 3, attributes, values, address));
     *accessible = type != 0;
-    /* Pinned memory may share a page with memory that is not. */
+    /* Remember only device memory: pinned memory may share a page with ordinary host memory. */
     if (type != CU_MEMORYTYPE_DEVICE || size == 0)
         return BRIM_OK;
     uint64_t first = start >> RANGE_PAGE_BITS, last = (start + size - 1) >> RANGE_PAGE_BITS;

@@ -1,6 +1,6 @@
-/* Whether a GPU can reach an address. Asking the driver costs as much as all of a launch's other
- * checks, so the ranges of device addresses that it has named are remembered. One that has since
- * been freed can only make Brim miss a mistake; it never makes it refuse a good pointer. */
+/* Checks that a GPU can access a pointer. Asking the driver costs as much as all of a launch's
+ * other checks, so the ranges of device memory that it reports are remembered. If such a range is
+ * later freed, Brim may miss a bad pointer, but it never refuses a good one. */
 #ifndef BRIM_KERNEL_LAUNCH_POINTER_CHECK_H
 #define BRIM_KERNEL_LAUNCH_POINTER_CHECK_H
 
@@ -8,8 +8,8 @@
 
 enum { KNOWN_RANGES = 16, RANGE_PAGE_BITS = 21, RANGE_COUNT_BITS = 26 };
 
-/* Starts as zeros. A range is one word, its first page above its count of pages, so needs no lock.
- */
+/* Starts as zeros. Each range is one word, so it needs no lock: its first page in the high bits,
+ * and its count of pages in the low ones. */
 typedef struct device_ranges {
     _Atomic uint64_t ranges[KNOWN_RANGES];
     atomic_uint next;
@@ -25,7 +25,7 @@ static inline bool device_ranges_contain(device_ranges *known, uintptr_t address
     return false;
 }
 
-/* Device, managed and pinned memory can be reached. */
+/* Asks the driver, and adds to `known`. Device, managed and pinned memory are accessible. */
 brim_status pointer_is_accessible(brim_device *device, device_ranges *known, uintptr_t address,
                                   bool *accessible);
 

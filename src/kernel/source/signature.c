@@ -32,14 +32,14 @@ const char *arg_type_name(int type) {
 type_phrase parameter_phrase(kernel_parameter parameter) {
     type_phrase phrase;
     char *out = phrase.characters;
-    size_t room = sizeof phrase.characters;
+    size_t capacity = sizeof phrase.characters;
     const char *name = parameter.type == BRIM_ARG_OPAQUE ? "opaque" : arg_type_name(parameter.type);
     if (parameter.kind == KIND_STRUCT)
-        snprintf(out, room, "a struct of %u bytes", parameter.amount);
+        snprintf(out, capacity, "a struct of %u bytes", parameter.amount);
     else if (parameter.kind == KIND_TENSOR)
-        snprintf(out, room, "brim_view<%s, %u>", name, parameter.amount);
+        snprintf(out, capacity, "brim_view<%s, %u>", name, parameter.amount);
     else
-        snprintf(out, room, "%s%s", name, parameter.kind == KIND_POINTER ? " *" : "");
+        snprintf(out, capacity, "%s%s", name, parameter.kind == KIND_POINTER ? " *" : "");
     return phrase;
 }
 

@@ -14,7 +14,7 @@ enum {
     KIND_POINTER,
     KIND_TENSOR,
     KIND_STRUCT,
-    KIND_NO_MATCH, /* the one parameter of what stands in for a specialisation that there is not */
+    KIND_NO_MATCH, /* marks the stand-in for a specialisation that does not exist */
 };
 
 /* The element type of a void *, which takes any pointer. */

@@ -13,7 +13,7 @@ enum {
     MAX_NAME_BYTES = 4096,
     MAX_SIGNATURE_BYTES = 65536,
     MAX_SOURCE_BYTES = 64 << 20,
-    /* Of spellings, in the search for a specialisation. NVRTC's time grows as their square. */
+    /* Combinations of type spellings that one search tries. NVRTC's time grows as their square. */
     MAX_MIXES = 128,
 };
 
@@ -27,7 +27,7 @@ static brim_status check_length(const char *string, const char *what, size_t lim
     return BRIM_OK;
 }
 
-/* A name or a signature goes into generated source, and must not reach beyond its place there. */
+/* A name or a signature is pasted into generated source, and must not be able to alter the rest. */
 static brim_status check_fragment(const char *fragment, const char *what, const char *punctuation) {
     int depth = 0;
     for (const char *at = fragment; *at && depth >= 0; at++) {
@@ -84,7 +84,7 @@ static brim_status check_option(const char *option) {
     return BRIM_OK;
 }
 
-/* Definitions become text after the prelude, so that a -DT=float cannot reach into that. */
+/* Definitions become #defines after the prelude, so that a -DT=float cannot change the prelude. */
 static brim_status read_options(const char *const *options, kernel_source *source, text *out) {
     size_t count = 0, kept = 0;
     for (; options && options[count]; count++)
@@ -108,7 +108,7 @@ static brim_status read_options(const char *const *options, kernel_source *sourc
     return BRIM_OK;
 }
 
-/* Errs towards yes: the word anywhere after a # on its line. */
+/* Whether the text may have an #include. Any line with that word after a # counts. */
 static bool has_include(const char *source) {
     for (const char *at = source; (at = strchr(at, '#'));) {
         size_t length = strcspn(at, "\n");

@@ -15,7 +15,7 @@ typedef enum pool_action {
     ACTION_OUT_OF_MEMORY, /* its address is the bytes free on the device */
 } pool_action;
 
-/* An allocation behind a view has an event for each piece, at the piece's own address. */
+/* An allocation behind an alias has an event for each piece, at the piece's own address. */
 typedef struct pool_event {
     pool_action action;
     bool first_piece;
@@ -36,7 +36,7 @@ void record_range(brim_pool *pool, pool_action action, uintptr_t address, size_t
 
 void record_discard(brim_pool *pool);
 
-/* Has `print` describe the locked pool in memory, and then writes that to a file. */
+/* Calls `print` with the pool locked, into memory, and then writes that to a file. */
 brim_status record_export(brim_pool *pool, const char *path,
                           brim_status (*print)(const brim_pool *pool, FILE *out));
 

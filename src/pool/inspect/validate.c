@@ -1,4 +1,4 @@
-/* The validator: counts the pool's memory by segment, by lane and by allocation, and compares. */
+/* The validator: counts the pool's memory by segment, by cache and by allocation, and compares. */
 #include "base/error.h"
 #include "pool/heap.h"
 #include "pool/supply/supply.h"
@@ -69,7 +69,7 @@ static brim_status check_cache(const stream_cache *cache, tally *seen) {
     return BRIM_OK;
 }
 
-/* Each piece must appear in the view just where the one before it ends. */
+/* Each piece must appear in the alias just where the one before it ends. */
 static brim_status check_stitching(const pool_block *block) {
     const pool_alias *alias = block->alias;
     REQUIRE(alias->in_use &&

@@ -1,10 +1,10 @@
-/* A graph keeps raw addresses, so each captured stream has a lane that passes only when the graph
- * dies. A user object on the graph tells us when. */
+/* A graph keeps raw addresses, so each captured stream has a cache whose blocks stay pending until
+ * the graph is destroyed. A CUDA user object on the graph reports that. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "pool/streams/stream_cache.h"
 
-/* Shared by the lane and the user object, either of which may go first. */
+/* Shared by the cache and the user object, either of which may be destroyed first. */
 struct graph_watch {
     atomic_int holders;
 };
@@ -46,7 +46,7 @@ static brim_status find_or_add(pool_call *call) {
     unsigned long long id;
     CUgraph graph;
     TRY(DRIVER(pool->device, cuStreamGetCaptureInfo, stream, &state, &id, &graph, NULL, NULL));
-    /* A spoilt capture gives no graph. */
+    /* An invalidated capture gives no graph. */
     if (state != CU_STREAM_CAPTURE_STATUS_ACTIVE)
         return stream_cache_of_stream(call, &call->cache);
     for (call->cache = pool->caches; call->cache; call->cache = call->cache->next)

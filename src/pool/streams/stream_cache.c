@@ -7,13 +7,12 @@
 #include "pool/streams/wait.h"
 #include "pool/supply/supply.h"
 
-/* Nobody tells us when a borrowed stream dies, and an event costs as much as thirty frees. So a new
- * one fences every free, which leaves nothing stranded if its life is short, and an old one only
- * when another stream has gone without. */
+/* Brim is not told when a borrowed stream is destroyed, and after that its blocks cannot be fenced.
+ * But a fence costs as much as thirty frees. So a new stream records one at each of its first
+ * frees, in case it is short-lived, and later only when another stream has asked for one. */
 enum { EAGER_FENCES = 64 };
 
-/* What a lane that lacks a small block takes from another. Larger cuts would scatter the free
- * pages. */
+/* What a cache that lacks a small block takes from another. More would scatter the free pages. */
 #define SHARED_BYTES (2 * MIB)
 
 brim_status stream_cache_create(brim_pool *pool, uint64_t id, stream_cache **cache) {
@@ -79,8 +78,8 @@ brim_status stream_cache_of_stream(pool_call *call, stream_cache **cache) {
     TRY(identify(call, &id));
     TRY(stream_cache_of_id(call->pool, id, &found));
     found->ended = false;
-    /* The legacy stream lasts as long as the context, however its handle came. All streams of
-     * unknown id share one lane, which only a wait for the whole device passes. */
+    /* Keep the handle only if it stays valid. The legacy stream's does, even when borrowed. All
+     * streams of unknown id share one cache, whose epochs pass only at a device sync. */
     if (id == STREAM_ID_UNKNOWN || (stream->borrowed && stream->handle != CU_STREAM_LEGACY))
         found->seen_borrowed = true;
     else
@@ -130,7 +129,7 @@ void block_release(brim_pool *pool, pool_block *block, stream_cache *cache, uint
     }
 }
 
-/* The lane's stream, if this call may use it. */
+/* The cache's stream if this call may use it, and else NULL. */
 static CUstream usable_stream(const pool_call *call, const stream_cache *cache) {
     if (cache->graph || cache->id == STREAM_ID_UNKNOWN)
         return NULL;
@@ -159,8 +158,8 @@ brim_status stream_cache_fence(pool_call *call, stream_cache *cache) {
     if (!cache->event)
         TRY(POOL_DRIVER(call, cuEventCreate, &cache->event, CU_EVENT_DISABLE_TIMING));
     TRY(POOL_DRIVER(call, cuEventRecord, cache->event, stream));
-    /* The stream's own thread may have begun a capture meanwhile, and then the event says nothing.
-     */
+    /* The stream's own thread may have begun a capture meanwhile. The event is then part of the
+     * graph, and is no fence. */
     cache->fenced = cache->passed;
     if (cache != call->cache)
         TRY(is_captured(call, stream, &captured));
@@ -187,15 +186,15 @@ brim_status stream_cache_poll(pool_call *call, stream_cache *cache) {
         return BRIM_OK;
     }
     TRY(query_fence(call, cache));
-    /* A fence that kept moving would never be passed on a busy stream. */
+    /* Record no new fence before the last has passed, or on a busy stream none ever would. */
     if (cache->fenced != cache->passed)
         return BRIM_OK;
     TRY(stream_cache_fence(call, cache));
     return query_fence(call, cache);
 }
 
-/* Releases the deferred blocks whose uses have passed. With `ordered`, those too whose uses come
- * before the call's stream, which then has them. */
+/* Releases the deferred blocks whose uses have passed. With `ordered`, it also releases to
+ * call->target those whose uses the call's stream already waits for. */
 static void release_deferred(pool_call *call, bool ordered) {
     brim_pool *pool = call->pool;
     for (pool_block **link = &pool->deferred; *link;) {
@@ -226,7 +225,7 @@ brim_status stream_caches_collect(pool_call *call) {
     brim_pool *pool = call->pool;
     for (stream_cache **link = &pool->caches; *link;) {
         stream_cache *cache = *link;
-        /* A graph's lane stays, since a second one for the same capture would cost more. */
+        /* A live graph's cache stays, since making it again would add a second user object. */
         bool needed = cache->references || (cache->graph && !graph_is_gone(cache->graph));
         if (cache == call->target) {
             if (pool->deferred)
@@ -257,7 +256,7 @@ brim_status stream_caches_share(pool_call *call) {
     }
     if (call->size >= SHARED_BYTES)
         return BRIM_OK;
-    /* The richest lane will miss it least. */
+    /* Take from the cache that holds the most. */
     pool_block *block = NULL;
     for (stream_cache *cache = pool->caches; cache; cache = cache->next) {
         if (cache == call->target || cache->graph ||
@@ -282,7 +281,7 @@ static bool host_waits(const pool_call *call) {
     return call->target == &call->pool->idle;
 }
 
-/* Orders the call's stream after the lane's fence. */
+/* Makes the call's stream wait for the cache's fence. */
 static brim_status await_fence(pool_call *call, stream_cache *cache) {
     if (cache->fenced == cache->passed)
         return BRIM_OK;
@@ -330,7 +329,7 @@ brim_status stream_caches_claim_all(pool_call *call) {
 
 brim_status stream_caches_sync_device(pool_call *call) {
     brim_pool *pool = call->pool;
-    /* Waiting for the device would spoil any capture. */
+    /* Waiting for the device would invalidate any capture. */
     bool needs_sync = false, captured = call->capturing;
     for (const pool_block *block = pool->deferred; block; block = block->next)
         needs_sync |= block->needed_sync > pool->syncs_done;

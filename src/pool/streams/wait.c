@@ -3,7 +3,8 @@
 #include "base/memory.h"
 #include "pool/streams/stream_cache.h"
 
-/* The mark keeps the lane, and so its event. If that is recorded again, it only covers more. */
+/* The mark keeps the cache, and so its event, alive while the pool is unlocked. If the event is
+ * recorded again meanwhile, the wait only covers more work. */
 typedef struct awaited {
     pool_mark mark;
     CUevent event;

@@ -1,4 +1,5 @@
-/* A view outlives its allocation, since it costs no memory and much time to make. */
+/* An alias is kept after its allocation is freed, since it uses no memory and is slow to make.
+ * Those that go unused are dropped by a periodic *sweep*. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "pool/streams/stream_cache.h"
@@ -83,8 +84,8 @@ brim_status aliases_drop_unused(pool_call *call, const page_run *idle) {
     return BRIM_OK;
 }
 
-/* Drops the views that have not been used since the last sweep. The fences that this one leaves
- * will have passed by the next. */
+/* Drops the aliases that have not been used since the last sweep. Polling records fences, which
+ * will have passed by the next one. */
 static brim_status sweep(pool_call *call) {
     brim_pool *pool = call->pool;
     for (stream_cache *cache = pool->caches; cache; cache = cache->next)
@@ -115,7 +116,7 @@ static brim_status add(pool_call *call, const page_run *runs, size_t count, pool
         alias->size += runs[i].end - runs[i].start;
     brim_status status = map(call, alias);
     if (status == BRIM_ERROR_OUT_OF_MEMORY) {
-        /* That may be handled, and must not hide a failure to undo. */
+        /* Out-of-memory may be handled, so it must not hide a failure to clean up. */
         TRY(destroy(call, alias, BRIM_OK));
         return status;
     }
@@ -127,7 +128,8 @@ static brim_status add(pool_call *call, const page_run *runs, size_t count, pool
 
 brim_status aliases_get(pool_call *call, const page_run *runs, size_t count, pool_alias **alias) {
     pool_alias **bucket = bucket_of(call->pool, runs, count), *found = *bucket;
-    /* Its whole page is free in call->home, so any earlier use is over or ordered before. */
+    /* A match is safe to reuse: it maps a whole page that is free in call->target, so its last use
+     * is over, or is ordered before this one. */
     while (found &&
            (found->run_count != count || memcmp(found->runs, runs, count * sizeof *runs) != 0))
         found = found->next;

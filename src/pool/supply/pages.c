@@ -1,8 +1,8 @@
 /* Mapped memory: a long range of addresses, backed by pages where it is needed.
  *
- * The driver charges by the page whatever its size, but only a page that is wholly free can serve
- * elsewhere. So a page is as large as the request that makes it, up to a small part of the pool's
- * capacity. */
+ * The driver takes the same time for a page of any size, which favours large ones. But only a page
+ * that is wholly free can serve elsewhere, which favours small ones. So a page is as large as the
+ * request that makes it, up to a small part of the pool's capacity. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "pool/heap.h"
@@ -138,7 +138,7 @@ brim_status pages_grow(pool_call *call, pool_block *hole, size_t bytes) {
     if (pool->counts.reserved + bytes > pool_capacity(pool))
         return BRIM_ERROR_OUT_OF_MEMORY;
     if (call->refused) {
-        /* Finding out again by trial could take thousands of pages. */
+        /* Ask first, since being refused again could take thousands of pages to find out. */
         size_t available, total;
         TRY(POOL_DRIVER(call, cuMemGetInfo, &available, &total));
         if (bytes > available)
@@ -156,7 +156,7 @@ brim_status pages_grow(pool_call *call, pool_block *hole, size_t bytes) {
     if (status == BRIM_OK)
         status = pages_allow(call, made.start, bytes);
     if (status == BRIM_ERROR_OUT_OF_MEMORY) {
-        /* That may be handled, and must not hide a failure to undo. */
+        /* Out-of-memory may be handled, so it must not hide a failure to clean up. */
         TRY(destroy_pages(call, made, BRIM_OK));
         return status;
     }
@@ -195,7 +195,7 @@ static brim_status release_from(pool_call *call, pool_block *block, size_t keep)
 
 brim_status pages_release(pool_call *call, size_t keep) {
     brim_pool *pool = call->pool;
-    /* What is left of a block holds no page, so meeting it again does no harm. */
+    /* The remainder of a released block holds no whole page, so visiting it again does no harm. */
     for (pool_block *block = heap_next(&pool->idle, NULL), *next;
          block && pool->counts.reserved > keep; block = next) {
         next = heap_next(&pool->idle, block);

@@ -71,7 +71,7 @@ static void unmap_host(brim_pool *pool, pool_segment *segment) {
     munmap((void *)address, size);
 }
 
-/* The driver's free waits for the whole device, so a call that has the lock lets go of it. */
+/* The driver's free waits for the whole device, so the pool is unlocked meanwhile. */
 static brim_status release(pool_call *call, pool_segment *segment, bool locked) {
     brim_pool *pool = call->pool;
     if (pool->source == SOURCE_HOST) {
@@ -108,7 +108,8 @@ static pool_segment *find_idle(const brim_pool *pool) {
     return segment;
 }
 
-/* What was freed last is the likeliest to be wanted again, and after it the newer segments. */
+/* Keeps the segment that was freed last, as the likeliest to be wanted again, and then newer
+ * ones. */
 void segments_trim_host(brim_pool *pool, pool_segment *latest) {
     if (!is_idle(latest))
         return;
@@ -130,7 +131,7 @@ void segments_trim_host(brim_pool *pool, pool_segment *latest) {
 
 brim_status segments_release(pool_call *call, size_t keep) {
     brim_pool *pool = call->pool;
-    /* A capture cannot bear a wait for the device. */
+    /* The driver's free waits for the device, which would invalidate the capture. */
     if (call->capturing)
         return BRIM_OK;
     for (pool_segment *segment; pool->counts.reserved > keep && (segment = find_idle(pool));)

@@ -1,15 +1,15 @@
-/* When no free block is large enough, several are put together: their pages are mapped side by side
- * at a new address, and stay mapped at the old one.
+/* Stitching: when no free block is large enough, the pages of several are mapped side by side at a
+ * new address, an alias. They stay mapped at their old addresses too.
  *
  * The choice depends only on which blocks are free. So a program that repeats itself comes to the
- * same pages again, and finds their view ready. */
+ * same pages again, and finds their alias ready. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "pool/heap.h"
 #include "pool/supply/supply.h"
 
-/* Growing is cheaper than stitching, and is preferred up to this part over the peak of live bytes.
- */
+/* Growing is cheaper than stitching, so the pool may exceed the peak of live bytes by 1/64 of
+ * it. */
 enum { SLACK_DIVISOR = 64 };
 
 static brim_status add_piece(brim_pool *pool, size_t index, pool_block *block, page_run run) {
@@ -30,9 +30,9 @@ static brim_status add_piece(brim_pool *pool, size_t index, pool_block *block, p
     return BRIM_OK;
 }
 
-/* Plans the largest blocks, and then the smallest that can end the chain. Pieces meet at the edges
+/* Picks the largest blocks, and then the smallest that can end the chain. Pieces meet at the edges
  * of pages, but the first may start inside one and the last end inside one. The first holds a whole
- * page, so no two allocations can want the same view. */
+ * page, so no two allocations can want the same alias. *missing gets the bytes still lacking. */
 static brim_status choose_pieces(const pool_call *call, size_t *count, size_t *missing) {
     brim_pool *pool = call->pool;
     pool_block *last = NULL;

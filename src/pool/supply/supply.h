@@ -12,11 +12,10 @@ static inline bool segments_suit(const pool_block *block, size_t size) {
     return block->size <= 32 * MIB || block->size / 8 <= size;
 }
 
-/* Adds a segment for call->size to call->home, and returns its block, still free. */
+/* Adds a segment for call->size to call->target, and returns its block, still free. */
 brim_status segments_grow(pool_call *call, pool_block **block);
 
-/* Frees segments that are wholly idle until `keep` bytes are reserved. It may let go of the lock.
- */
+/* Frees wholly idle segments until `keep` bytes are reserved. It may unlock the pool meanwhile. */
 brim_status segments_release(pool_call *call, size_t keep);
 
 /* The most that the CPU's pool keeps in segments that are wholly free. The rest of the program
@@ -37,10 +36,11 @@ size_t pages_largest(const brim_pool *pool);
 /* The hole in which call->size fits after the least growth, which is put in *bytes. */
 brim_status pages_choose_hole(pool_call *call, pool_block **hole, size_t *bytes);
 
-/* What pages_grow() had best be given for a need of `bytes`. */
+/* Rounds a need of `bytes` up to whole pages of the preferred size, if the hole and the limit
+ * allow. */
 size_t pages_round(const pool_call *call, const pool_block *hole, size_t bytes);
 
-/* Backs the start of a hole with new pages, for call->home. */
+/* Backs the start of a hole with new pages, and gives them to call->target. */
 brim_status pages_grow(pool_call *call, pool_block *hole, size_t bytes);
 
 /* Frees pages that are wholly idle until `keep` bytes are reserved. */
@@ -74,17 +74,17 @@ page_run pages_inside(const brim_pool *pool, const pool_block *block);
 
 /* stitch.c: serving a request from several free blocks. */
 
-/* Takes call->size from call->home, growing the pool only as far as it must. Unless `tight`, it may
- * grow a little more to save work. */
+/* Takes call->size from call->target, growing the pool only as far as it must. Unless `tight`, it
+ * may grow a little more to avoid stitching. */
 brim_status stitch_or_grow(pool_call *call, bool tight, pool_block **block);
 
-/* views.c: the second mappings, kept for when the same pages come together again. */
+/* aliases.c: the second mappings, kept for when the same pages come together again. */
 
-/* A view of these runs that is not in use and that call->home may use at once. */
+/* Finds or makes an alias of these runs. It is not in use, and call->target may use it at once. */
 brim_status aliases_get(pool_call *call, const page_run *runs, size_t count, pool_alias **alias);
 
-/* Drops the views that no work can be using. That is so of any that shows part of `idle`, which may
- * be NULL. */
+/* Drops the aliases that map any of the `idle` pages, or with NULL all that no work can be
+ * using. */
 brim_status aliases_drop_unused(pool_call *call, const page_run *idle);
 
 brim_status aliases_destroy(pool_call *call);
