@@ -34,6 +34,17 @@ brim_status brim_plan_einsum(const char *equation, int input_count, const brim_l
 brim_status brim_einsum_shape(const char *equation, int input_count, const brim_layout *inputs,
                               int capacity, int *rank, int64_t *extents);
 
+/* For brim_einsum_labels(): a "..." that the output lacks is summed, and not refused. */
+enum { BRIM_EINSUM_SUM_ELLIPSIS = 1 };
+
+/* Spells an equation out as labels for brim_plan_network(): those of each input's modes in turn,
+ * and then the output's. It gives the output's rank, and writes the labels if `capacity` of them is
+ * enough, as twice the inputs' modes always is. It reads only the inputs' ranks and extents.
+ * A letter's label is its code point. The modes of "..." are negative, and end at -1. Each mode
+ * that broadcasts has a label of its own, from 0x110000 on. */
+brim_status brim_einsum_labels(const char *equation, int input_count, const brim_layout *inputs,
+                               unsigned flags, int capacity, int *output_rank, int64_t *labels);
+
 /* As brim_plan_einsum(), from integer labels and with conjugates. Nothing broadcasts: a label has
  * one extent. */
 brim_status brim_plan_network(int input_count, const brim_operand *inputs,

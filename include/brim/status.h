@@ -2,6 +2,10 @@
 #ifndef BRIM_STATUS_H
 #define BRIM_STATUS_H
 
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -25,11 +29,27 @@ typedef enum brim_status {
 } brim_status;
 
 /* Why this thread's last call failed; never NULL. Read or copy it at once: the thread's next call
- * into Brim may change it, even by succeeding, unless that is one of the four functions here. */
+ * into Brim may change it, even by succeeding, unless that is one of the functions here. */
 const char *brim_last_error(void);
 
 /* The CUresult behind that failure, or 0 if it did not come from the driver. */
 int brim_last_driver_error(void);
+
+/* A fault in an equation or in labels, for a program that words its own message. */
+typedef struct brim_error_details {
+    size_t size; /* sizeof(brim_error_details) */
+    /* The message without its quotation of the equation. With `has_label`, it has "{label}" in
+     * place of the label's name. It lasts as long as the message. */
+    const char *reason;
+    int64_t label; /* as it was given, or the code point of its letter */
+    int64_t extents[2];
+    int operands[2]; /* that have those extents, or -1. The output comes after the inputs. */
+    int position;    /* of the character at fault in the equation, from 1; or 0 */
+    bool has_label;
+} brim_error_details;
+
+/* Fills `details` if this thread's last failure was such a fault, and says whether it was. */
+bool brim_last_error_details(brim_error_details *details);
 
 /* The constant's name, such as "BRIM_ERROR_SHAPE". The string is static, and never NULL. */
 const char *brim_status_name(brim_status status);

@@ -12,8 +12,11 @@ describers: dict[type, Callable[[Any, bool], Description | None]]
 def is_usable(array: object, /) -> bool:
     """Whether the array's memory can be read as it is."""
 
-def output_rank(equation: str, shapes: tuple[tuple[int, ...], ...], /) -> int:
-    """Raises ValueError if the equation is malformed, or does not fit the shapes."""
+def einsum_labels(
+    equation: str, shapes: tuple[tuple[int, ...], ...], sums_ellipsis: bool, /
+) -> bytes:
+    """The int64 labels of brim_einsum_labels(). If the equation is malformed, or does not fit the
+    shapes, it raises a ValueError with the fields of brim_error_details as attributes."""
 
 def read_dlpack(
     capsule: object, /

@@ -2,11 +2,10 @@
 
 import array
 import operator
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, count
+from itertools import chain, count, islice
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
@@ -71,7 +70,7 @@ def bind(
     subscripts: str | Axes | Network, shapes: tuple[Shape, ...], sums_ellipsis: bool = False
 ) -> Network:
     if isinstance(subscripts, str):
-        return _part_broadcast_modes(_read_equation(subscripts, shapes, sums_ellipsis), shapes)
+        return _read_equation(subscripts, shapes, sums_ellipsis)
     return subscripts if isinstance(subscripts, Network) else bind_axes(subscripts, *shapes)
 
 
@@ -81,52 +80,23 @@ def parse(equation: str, ranks: tuple[int, ...], sums_ellipsis: bool = False) ->
     return _read_equation(equation, tuple((1,) * rank for rank in ranks), sums_ellipsis)
 
 
-def _term_labels(term: str, rank: int) -> Labels:
-    """The modes of "..." count back from -1, so that they line up from the right."""
-    before, _, after = term.partition("...")
-    return (*map(ord, before), *range(len(before) + len(after) - rank, 0), *map(ord, after))
-
-
-def _output_rank(equation: str, shapes: tuple[Shape, ...]) -> int:
-    """It also finds every fault, and names labels as the caller did."""
-    try:
-        return _core.output_rank(equation, shapes)
-    except ValueError as error:
-        if not isinstance(equation, _Sublists):
-            raise
-        fault = str(error).partition(", at character ")[0]
-    raise ValueError(re.sub("label '(.)'", lambda found: f"label {_number(found[1])}", fault))
-
-
 def _read_equation(equation: str, shapes: tuple[Shape, ...], sums_ellipsis: bool) -> Network:
-    terms, arrow, result = equation.replace(" ", "").partition("->")
-    if sums_ellipsis and arrow and "..." in terms and "." not in result:
-        _output_rank(type(equation)(f"{equation}..."), shapes)
-        output_rank = len(result)
-    else:
-        output_rank = _output_rank(equation, shapes)
-    inputs = [_term_labels(t, len(s)) for t, s in zip(terms.split(","), shapes, strict=True)]
-    if not arrow:
-        uses = Counter(terms.replace(",", "").replace(".", ""))
-        result = "..." + "".join(sorted(label for label in uses if uses[label] == 1))
-    return Network(tuple(inputs), _term_labels(result, output_rank))
+    try:
+        labels = iter(array.array("q", _core.einsum_labels(equation, shapes, sums_ellipsis)))
+    except ValueError as error:
+        if isinstance(equation, _Sublists) and hasattr(error, "reason"):
+            _reword_in_numbers(error)
+        raise
+    inputs = tuple([tuple(islice(labels, len(shape))) for shape in shapes])
+    return Network(inputs, tuple(labels))
 
 
-def _part_broadcast_modes(network: Network, shapes: tuple[Shape, ...]) -> Network:
-    inputs = network.inputs
-    modes = zip(chain(*inputs), chain(*shapes), strict=True)
-    wide = {label for label, extent in modes if extent != 1}
-    unused = count(0x110000)  # past Unicode
-    return Network(
-        tuple(
-            tuple(
-                next(unused) if extent == 1 and label in wide else label
-                for label, extent in zip(labels, shape, strict=True)
-            )
-            for labels, shape in zip(inputs, shapes, strict=True)
-        ),
-        network.output,
-    )
+def _reword_in_numbers(error: Any) -> None:
+    """The caller never saw the equation, or the letters that stand for their labels in it."""
+    error.position = None
+    if error.label is not None:
+        error.label = _number(chr(error.label))
+    error.args = (error.reason.format(label=f"label {error.label}"),)
 
 
 def spell(network: Network) -> str:

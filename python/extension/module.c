@@ -6,7 +6,7 @@
 #include "device.h"
 #include "dlpack.h"
 #include "kernel.h"
-#include "order.h"
+#include "network.h"
 #include "plan.h"
 #include "scope.h"
 
@@ -16,10 +16,9 @@ PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "brim._core", .m_size = -1};
     PyObject *module = PyModule_Create(&definition);
     if (module && !(PyModule_AddStringConstant(module, "version", brim_version()) == 0 &&
-                    arrays_add_to(module) && plans_add_to(module) && caches_add_to(module) &&
-                    devices_add_to(module) && buffers_add_to(module) && scopes_add_to(module) &&
-                    kernels_add_to(module) && allocator_add_to(module) && orders_add_to(module) &&
-                    dlpack_add_to(module)))
+                    arrays_add_to(module) && caches_add_to(module) && devices_add_to(module) &&
+                    buffers_add_to(module) && scopes_add_to(module) && kernels_add_to(module) &&
+                    allocator_add_to(module) && networks_add_to(module) && dlpack_add_to(module)))
         Py_CLEAR(module);
     return module;
 }

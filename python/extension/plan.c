@@ -175,31 +175,3 @@ bool plan_was_reused(PyObject *plan) {
     self->was_reused = false;
     return was_reused;
 }
-
-/* Checks an equation against a tuple of shapes, and gives the rank of the output. */
-static PyObject *output_rank(PyObject *Py_UNUSED(module), PyObject *args) {
-    const char *equation;
-    PyObject *shapes;
-    if (!PyArg_ParseTuple(args, "sO!", &equation, &PyTuple_Type, &shapes))
-        return NULL;
-    int count = (int)PyTuple_Size(shapes), rank = 0;
-    brim_layout *layouts = PyMem_Calloc(count, sizeof *layouts);
-    int64_t(*extents)[ARRAY_MAX_RANK] = PyMem_Calloc(count, sizeof *extents);
-    bool valid = layouts && extents;
-    if (!valid)
-        PyErr_NoMemory();
-    for (int i = 0; valid && i < count; i++) {
-        int input_rank = read_integers(PyTuple_GetItem(shapes, i), extents[i]);
-        layouts[i] = (brim_layout){BRIM_F64, input_rank, extents[i], NULL};
-        valid = input_rank >= 0;
-    }
-    valid = valid && succeeded(brim_einsum_shape(equation, count, layouts, 0, &rank, NULL));
-    PyMem_Free(layouts);
-    PyMem_Free(extents);
-    return valid ? PyLong_FromLong(rank) : NULL;
-}
-
-bool plans_add_to(PyObject *module) {
-    static PyMethodDef functions[] = {{"output_rank", output_rank, METH_VARARGS, NULL}, {0}};
-    return PyModule_AddFunctions(module, functions) == 0;
-}

@@ -16,6 +16,4 @@ PyObject *plan_explain(PyObject *plan, call *arguments);
 void plan_mark_reused(PyObject *plan);
 bool plan_was_reused(PyObject *plan);
 
-bool plans_add_to(PyObject *module);
-
 #endif

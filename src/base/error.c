@@ -10,6 +10,8 @@ enum { MESSAGE_CAPACITY = 8192 };
 static _Thread_local struct {
     char message[MESSAGE_CAPACITY];
     int driver_code;
+    brim_error_details details; /* its size is 0 if there are none */
+    char reason[256];
     int attaching;
     unsigned count;
 } last;
@@ -28,6 +30,7 @@ void error_set(const char *format, ...) {
     if (!last.attaching) {
         memcpy(last.message, message, strlen(message) + 1);
         last.driver_code = 0;
+        last.details.size = 0;
     } else if (!strstr(last.message, message)) {
         size_t used = strlen(last.message);
         snprintf(last.message + used, MESSAGE_CAPACITY - used, "; then, while cleaning up: %.1000s",
@@ -46,6 +49,31 @@ void error_prefix(const char *format, ...) {
     int code = last.driver_code;
     error_set("%s: %s", prefix, last.message);
     last.driver_code = code;
+}
+
+void error_set_details(brim_error_details details, const char *reason, const char *label_name) {
+    const char *mark = label_name ? strstr(reason, LABEL_MARK) : NULL;
+    if (mark)
+        error_set("%.*s%s%s", (int)(mark - reason), reason, label_name, mark + strlen(LABEL_MARK));
+    else
+        error_set("%s", reason);
+    if (last.attaching)
+        return;
+    snprintf(last.reason, sizeof last.reason, "%.255s", details.has_label ? reason : last.message);
+    last.details = details;
+    last.details.size = sizeof details;
+    last.details.reason = last.reason;
+}
+
+void error_append_place(int position, const char *format, ...) {
+    if (last.attaching)
+        return;
+    size_t used = strlen(last.message);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(last.message + used, MESSAGE_CAPACITY - used, format, arguments);
+    va_end(arguments);
+    last.details.position = position;
 }
 
 void error_set_driver_code(int code) {
@@ -71,6 +99,16 @@ const char *brim_last_error(void) {
 
 int brim_last_driver_error(void) {
     return last.driver_code;
+}
+
+/* It must not fail, which would replace the message. */
+bool brim_last_error_details(brim_error_details *details) {
+    if (!details || details->size <= sizeof details->size || last.details.size == 0)
+        return false;
+    size_t size = details->size;
+    memcpy(details, &last.details, size < sizeof *details ? size : sizeof *details);
+    details->size = size;
+    return true;
 }
 
 const char *brim_status_name(brim_status status) {

@@ -13,6 +13,17 @@ void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void error_prefix(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define fail_within(status, ...) (error_prefix(__VA_ARGS__), (status))
 
+/* Stands for a label's name in the reason of brim_error_details. */
+#define LABEL_MARK "{label}"
+
+/* Sets the message to `reason`, with `label_name` in place of any LABEL_MARK, and keeps the details
+ * until the next message. `label_name` may be NULL. */
+void error_set_details(brim_error_details details, const char *reason, const char *label_name);
+
+/* Appends to the message where in the caller's text its fault is. */
+void error_append_place(int position, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 /* Notes the CUresult behind the message just set. */
 void error_set_driver_code(int code);
 

@@ -18,7 +18,14 @@ void progress_start(progress *self, brim_progress callback, void *data, const bo
                        .data = data,
                        .committed = committed,
                        .caller = pthread_self(),
+                       .range_span = 1,
                        .span = 1};
+}
+
+void progress_set_range(progress *self, double start, double span) {
+    self->range_start = start;
+    self->range_span = span;
+    progress_set_part(self, 0, 1);
 }
 
 static bool must_stop(const progress *self) {
@@ -29,7 +36,7 @@ static bool must_stop(const progress *self) {
 static void call_back(progress *self, double done) {
     if (!self->callback || atomic_load(&self->cancelled))
         return;
-    self->reported = fmin(fmax(self->reported, done), 1);
+    self->reported = fmin(fmax(self->reported, self->range_start + self->range_span * done), 1);
     if (self->callback(self->data, self->reported) != 0)
         atomic_store(&self->cancelled, true);
 }
@@ -47,6 +54,8 @@ static void call_back_if_due(progress *self, double done) {
 }
 
 brim_status progress_poll(progress *self, double done) {
+    if (!self)
+        return BRIM_OK;
     call_back_if_due(self, done);
     return progress_status(self);
 }

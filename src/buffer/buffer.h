@@ -43,10 +43,14 @@ brim_status buffer_use_for(brim_data data, const footprint *bytes, brim_access a
 brim_status buffer_use_for_layout(const brim_layout *layout, brim_data data, brim_access access,
                                   brim_buffer_use *use);
 
-/* Acquires the buffers, calls `work` and releases them. If memory runs out while other operations
- * hold some, it all happens once more, alone. `repeatable` says that this may include `work`, which
- * then must change nothing when it runs out. */
-brim_status buffers_operate(brim_buffer_use *uses, int count, brim_stream *stream, bool repeatable,
+/* Acquires the buffers, calls `work` and releases them. If memory runs out, it all happens once
+ * more, while no other operation holds any. So `work` must change nothing when it runs out. */
+brim_status buffers_operate(brim_buffer_use *uses, int count, brim_stream *stream,
                             brim_status (*work)(void *data), void *data);
+
+/* One such attempt, for a caller with a retry loop of its own. *crowded says whether another,
+ * `alone`, could do better. */
+brim_status buffers_operate_once(brim_buffer_use *uses, int count, brim_stream *stream, bool alone,
+                                 brim_status (*work)(void *data), void *data, bool *crowded);
 
 #endif

@@ -296,8 +296,7 @@ static brim_status attempt(const hold_job *job, call_kind kind, bool alone, bool
         if (kind == OPERATE)
             result = status == BRIM_OK ? DONE : FAILED;
     }
-    *crowded =
-        outermost && status == BRIM_ERROR_OUT_OF_MEMORY && !(job->only_once && result == FAILED);
+    *crowded = outermost && status == BRIM_ERROR_OUT_OF_MEMORY;
 
     buffers_lock();
     if (status != BRIM_OK || kind != ACQUIRE)
@@ -321,9 +320,16 @@ brim_status holds_around(const hold_job *job) {
     return run(job, HOLD_ONLY);
 }
 
-brim_status buffers_operate(brim_buffer_use *uses, int count, brim_stream *stream, bool repeatable,
+brim_status buffers_operate(brim_buffer_use *uses, int count, brim_stream *stream,
                             brim_status (*work)(void *data), void *data) {
-    return run(&(hold_job){uses, count, stream, work, data, !repeatable}, OPERATE);
+    return run(&(hold_job){uses, count, stream, work, data}, OPERATE);
+}
+
+brim_status buffers_operate_once(brim_buffer_use *uses, int count, brim_stream *stream, bool alone,
+                                 brim_status (*work)(void *data), void *data, bool *crowded) {
+    const hold_job job = {uses, count, stream, work, data};
+    TRY(check_job(&job));
+    return attempt(&job, OPERATE, alone, crowded);
 }
 
 brim_status brim_buffers_acquire(int count, brim_buffer_use *uses, brim_stream *stream) {

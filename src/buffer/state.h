@@ -141,7 +141,6 @@ typedef struct hold_job {
     /* Runs with the buffers held, and sees to their copies itself. */
     brim_status (*work)(void *data);
     void *data;
-    bool only_once; /* the work, even if it runs out of memory */
 } hold_job;
 brim_status holds_around(const hold_job *job);
 /* With the lock held. Waits until the buffer is neither held nor claimed, and claims it. That

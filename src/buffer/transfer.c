@@ -136,7 +136,7 @@ brim_status brim_buffer_copy(brim_buffer to, brim_buffer from, bool wait) {
     brim_buffer_use uses[] = {{.buffer = to, .access = BRIM_WRITE},
                               {.buffer = from, .access = BRIM_READ}};
     duplication job = {to.record, from.record, wait};
-    return holds_around(&(hold_job){uses, 2, NULL, duplicate_held, &job, false});
+    return holds_around(&(hold_job){uses, 2, NULL, duplicate_held, &job});
 }
 
 typedef struct prefetching {
@@ -163,5 +163,5 @@ brim_status brim_buffer_prefetch(brim_buffer buffer, brim_device *device) {
         return fail(BRIM_ERROR_ARGUMENT, "the device to prefetch to is null");
     brim_buffer_use use = {.buffer = buffer, .access = BRIM_READ};
     prefetching job = {buffer.record, device->buffers};
-    return holds_around(&(hold_job){&use, 1, &device->default_stream, prefetch_held, &job, false});
+    return holds_around(&(hold_job){&use, 1, &device->default_stream, prefetch_held, &job});
 }

@@ -7,7 +7,7 @@
 
 const int MATRICES[3] = {OPERAND_A, OPERAND_B, OPERAND_D};
 
-static mode_role role_of(const problem_mode *mode) {
+mode_role problem_role_of(const problem_mode *mode) {
     if (mode->role == MODE_K)
         return MODE_K;
     if (mode->stride[OPERAND_B] == 0)
@@ -54,7 +54,7 @@ void problem_normalize(problem *p, int64_t shift[OPERAND_COUNT]) {
         problem_mode mode = p->modes[i];
         if (mode.extent == 1)
             continue;
-        mode.role = role_of(&mode);
+        mode.role = problem_role_of(&mode);
         if (leading_stride(&mode) < 0)
             reverse(p, &mode, shift);
         int at = sorted++;
@@ -86,7 +86,7 @@ void problem_swap_inputs(problem *p) {
             p->modes[i].stride[to] = old.modes[i].stride[from];
     }
     for (int i = 0; i < p->mode_count; i++)
-        p->modes[i].role = role_of(&p->modes[i]);
+        p->modes[i].role = problem_role_of(&p->modes[i]);
 }
 
 brim_type problem_compute_type(brim_type first, brim_type second) {

@@ -71,6 +71,9 @@ typedef struct problem {
  * and the alignments follow. */
 void problem_normalize(problem *p, int64_t shift[OPERAND_COUNT]);
 
+/* The role that a mode's strides give it. Its own need only tell K from the rest. */
+mode_role problem_role_of(const problem_mode *mode);
+
 /* Exchanges A and B, and so M and N, keeping the order of the modes. For two inputs only. */
 void problem_swap_inputs(problem *p);
 

@@ -35,18 +35,30 @@ static int decode(const char *text, int32_t *code) {
     return *code >= least_code[size] && *code <= 0x10ffff && !surrogate ? size : 0;
 }
 
-int equation_character_size(const equation *self, int offset) {
+static int character_size(const parsed_equation *self, int offset) {
     int32_t code;
     return decode(self->text + offset, &code);
 }
 
-void equation_point(const equation *self, int offset, const char *format, ...) {
-    char reason[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(reason, sizeof reason, format, arguments);
-    va_end(arguments);
+void equation_name_label(const parsed_equation *self, int64_t label, char *name, size_t capacity) {
+    if (label < 0) {
+        snprintf(name, capacity, "mode %d of \"...\"", (int)label + self->ellipsis_rank);
+        return;
+    }
+    const symbol *found = self->symbols;
+    while (found->code != label)
+        found++;
+    snprintf(name, capacity, "label '%.*s'", character_size(self, found->offset),
+             self->text + found->offset);
+}
 
+int equation_output_offset(const parsed_equation *self, int mode) {
+    const term *output = &self->terms[self->input_count];
+    bool follows_ellipsis = output->ellipsis != NO_ELLIPSIS && mode >= output->ellipsis;
+    return output->symbols[follows_ellipsis ? mode - self->ellipsis_rank : mode].offset;
+}
+
+void equation_quote(const parsed_equation *self, int offset) {
     const char *text = self->text;
     int before = 0, quoted_before = 0, begin = offset, end = offset;
     for (int at = offset - 1; at >= 0; at--) {
@@ -59,18 +71,28 @@ void equation_point(const equation *self, int offset, const char *format, ...) {
     for (int after = 0; after < QUOTED_CHARACTERS_EACH_SIDE; after++) {
         if ((unsigned char)text[end] < ' ' || text[end] == '\x7f')
             break;
-        end += equation_character_size(self, end);
+        end += character_size(self, end);
     }
-    error_set("%s, at character %d of the equation:\n  %.*s\n  %*s^", reason, before + 1,
-              end - begin, text + begin, quoted_before, "");
+    error_append_place(before + 1, ", at character %d of the equation:\n  %.*s\n  %*s^", before + 1,
+                       end - begin, text + begin, quoted_before, "");
 }
 
-static brim_status malformed(const equation *self, int offset, const char *reason) {
+void equation_point(const parsed_equation *self, int offset, const char *format, ...) {
+    char reason[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    error_set_details((brim_error_details){.operands = {-1, -1}}, reason, NULL);
+    equation_quote(self, offset);
+}
+
+static brim_status malformed(const parsed_equation *self, int offset, const char *reason) {
     equation_point(self, offset, "%s", reason);
     return BRIM_ERROR_ARGUMENT;
 }
 
-static term *begin_term(equation *self, int index, int offset) {
+static term *begin_term(parsed_equation *self, int index, int offset) {
     self->terms[index] = (term){.symbols = self->symbols + self->symbol_count,
                                 .ellipsis = NO_ELLIPSIS,
                                 .begin = offset,
@@ -78,7 +100,7 @@ static term *begin_term(equation *self, int index, int offset) {
     return &self->terms[index];
 }
 
-static brim_status read_symbol(equation *self, term *current, int *at) {
+static brim_status read_symbol(parsed_equation *self, term *current, int *at) {
     int32_t code;
     int size = decode(self->text + *at, &code);
     bool letter = (code >= 'a' && code <= 'z') || (code >= 'A' && code <= 'Z');
@@ -97,7 +119,7 @@ static brim_status read_symbol(equation *self, term *current, int *at) {
     return BRIM_OK;
 }
 
-static brim_status read_terms(equation *self) {
+static brim_status read_terms(parsed_equation *self) {
     term *current = begin_term(self, self->input_count++, 0);
     int at = 0;
     while (self->text[at] != '\0') {
@@ -139,7 +161,7 @@ static brim_status read_terms(equation *self) {
     return BRIM_OK;
 }
 
-brim_status equation_parse(const char *text, equation *out) {
+brim_status equation_parse(const char *text, parsed_equation *out) {
     if (!text)
         return fail(BRIM_ERROR_ARGUMENT, "the equation is null");
     size_t length = strnlen(text, BRIM_EINSUM_MAX_LENGTH + 1);
@@ -149,16 +171,16 @@ brim_status equation_parse(const char *text, equation *out) {
     size_t commas = 0;
     for (size_t i = 0; i < length; i++)
         commas += text[i] == ',';
-    *out = (equation){.text = text,
-                      .terms = host_calloc(commas + 2, sizeof(term)),
-                      .symbols = host_calloc(length, sizeof(symbol))};
+    *out = (parsed_equation){.text = text,
+                             .terms = host_calloc(commas + 2, sizeof(term)),
+                             .symbols = host_calloc(length, sizeof(symbol))};
     brim_status status = out->terms && out->symbols ? read_terms(out) : BRIM_ERROR_OUT_OF_MEMORY;
     if (status != BRIM_OK)
         equation_release(out);
     return status;
 }
 
-void equation_release(equation *self) {
+void equation_release(parsed_equation *self) {
     free(self->terms);
     free(self->symbols);
 }

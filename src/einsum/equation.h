@@ -1,4 +1,5 @@
-/* The syntax of an einsum equation, before any shapes are known. */
+/* The syntax of an einsum equation. A label's name is the code point of its symbol. The modes of
+ * "..." have negative ones, which end at -1 so that they line up from the right. */
 #ifndef BRIM_EINSUM_EQUATION_H
 #define BRIM_EINSUM_EQUATION_H
 
@@ -21,24 +22,31 @@ typedef struct term {
     int begin, end; /* in the equation's text, in bytes */
 } term;
 
-typedef struct equation {
+typedef struct parsed_equation {
     const char *text; /* borrowed */
     int input_count;
     bool has_output; /* it has "->" */
     term *terms;     /* the inputs, then the output, which is empty without "->" */
     symbol *symbols; /* of all terms, in order */
     int symbol_count;
-} equation;
+    int ellipsis_rank; /* the most modes that an input's "..." stands for, once ranks are known */
+} parsed_equation;
 
 /* On failure there is nothing to release. */
-brim_status equation_parse(const char *text, equation *out);
-void equation_release(equation *self);
+brim_status equation_parse(const char *text, parsed_equation *out);
+void equation_release(parsed_equation *self);
 
-/* Sets the message, followed by the equation with a caret under the character at `offset`. */
-void equation_point(const equation *self, int offset, const char *format, ...)
+/* Adds the equation to the thread's message, with a caret under the character at `offset`. */
+void equation_quote(const parsed_equation *self, int offset);
+
+/* Sets the message, and quotes the equation after it. */
+void equation_point(const parsed_equation *self, int offset, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* How many bytes the character at `offset` has, for printing it with "%.*s". */
-int equation_character_size(const equation *self, int offset);
+/* Where the text has the output's mode number `mode`, which is not one of "...". */
+int equation_output_offset(const parsed_equation *self, int mode);
+
+/* Writes what a message calls a label of the equation, such as "label 'k'". */
+void equation_name_label(const parsed_equation *self, int64_t label, char *name, size_t capacity);
 
 #endif

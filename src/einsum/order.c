@@ -18,17 +18,17 @@ static double draw(uint64_t *state) {
 
 /* Turns (kept * moved) * other into (kept * other) * moved, for whichever operand of the inner
  * step is cheaper to keep, unless that multiplies the two steps' cost by `tolerance` or more. */
-static brim_status rotate(tree *nodes, int parent, int side, double tolerance) {
-    TRY(tree_poll(nodes));
-    tree_node *outer = &nodes->nodes[parent];
+static brim_status rotate(tree *forest, int parent, int side, double tolerance) {
+    TRY(tree_poll(forest));
+    tree_vertex *outer = &forest->vertices[parent];
     int child = outer->children[side], other = outer->children[!side];
-    const tree_node inner = nodes->nodes[child];
+    const tree_vertex inner = forest->vertices[child];
     /* The two steps sum the same labels between them, however they are arranged. */
     double work = outer->shape.iterations * (inner.shape.iterations / inner.shape.size);
     double best = (tree_step_cost(inner.shape) + outer->shape.iterations) * tolerance;
     int kept = -1;
     for (int choice = 0; choice < 2; choice++) {
-        tree_shape shape = tree_join(nodes, inner.children[choice], other);
+        tree_shape shape = tree_join(forest, inner.children[choice], other);
         double cost = tree_step_cost(shape) + work * (shape.size / shape.iterations);
         if (cost < best && shape.rank <= TREE_MAX_RANK) {
             best = cost;
@@ -37,28 +37,28 @@ static brim_status rotate(tree *nodes, int parent, int side, double tolerance) {
     }
     if (kept < 0)
         return BRIM_OK;
-    tree_shape shape = tree_join(nodes, inner.children[kept], other);
+    tree_shape shape = tree_join(forest, inner.children[kept], other);
     outer->children[!side] = inner.children[!kept];
     outer->shape.iterations = work * (shape.size / shape.iterations);
-    return tree_set(nodes, child, inner.children[kept], other, shape);
+    return tree_set(forest, child, inner.children[kept], other, shape);
 }
 
 /* Early sweeps accept some loss, to get out of local minima. The last accepts none. `share` is
  * their part of the whole search. */
-static brim_status anneal(tree *nodes, int sweeps, double share, uint64_t *random) {
+static brim_status anneal(tree *forest, int sweeps, double share, uint64_t *random) {
     for (int sweep = 1; sweep <= sweeps; sweep++) {
         double heat = 1 - (double)sweep / sweeps;
-        for (int node = nodes->node_count - 1; node >= nodes->input_count; node--)
+        for (int vertex = forest->vertex_count - 1; vertex >= forest->input_count; vertex--)
             for (int side = 0; side < 2; side++)
-                if (nodes->nodes[node].children[side] >= nodes->input_count)
-                    TRY(rotate(nodes, node, side, 1 + heat * draw(random) * draw(random)));
-        nodes->done += share / sweeps;
+                if (forest->vertices[vertex].children[side] >= forest->input_count)
+                    TRY(rotate(forest, vertex, side, 1 + heat * draw(random) * draw(random)));
+        forest->done += share / sweeps;
     }
     return BRIM_OK;
 }
 
 typedef struct search {
-    tree *nodes;
+    tree *forest;
     int effort;
     bool tries_labels;
     uint64_t random;
@@ -67,11 +67,11 @@ typedef struct search {
 } search;
 
 static brim_status keep_if_better(search *self) {
-    double cost = tree_cost(self->nodes);
+    double cost = tree_cost(self->forest);
     if (!(cost < self->least_cost))
         return BRIM_OK;
     self->least_cost = cost;
-    return tree_write_order(self->nodes, self->order);
+    return tree_write_order(self->forest, self->order);
 }
 
 /* More effort goes in equal parts to more trees and to longer annealing. */
@@ -82,37 +82,37 @@ static int tree_count(int effort) {
 static brim_status improve(search *self) {
     TRY(keep_if_better(self));
     int trees = tree_count(self->effort);
-    TRY(anneal(self->nodes, SWEEPS_PER_EFFORT * self->effort / trees,
+    TRY(anneal(self->forest, SWEEPS_PER_EFFORT * self->effort / trees,
                1.0 / (trees + self->tries_labels), &self->random));
     return keep_if_better(self);
 }
 
 static brim_status try_pairs(search *self) {
     for (int i = 0; i < tree_count(self->effort); i++) {
-        tree_clear(self->nodes);
-        TRY(order_by_pairs(self->nodes, i == 0 ? 1 : 0.5 + 4 * draw(&self->random)));
+        tree_clear(self->forest);
+        TRY(order_by_pairs(self->forest, i == 0 ? 1 : 0.5 + 4 * draw(&self->random)));
         TRY(improve(self));
     }
     return BRIM_OK;
 }
 
 static brim_status try_labels(search *self) {
-    tree_clear(self->nodes);
-    TRY(order_by_labels(self->nodes));
-    return tree_cost(self->nodes) < self->least_cost ? improve(self) : BRIM_OK;
+    tree_clear(self->forest);
+    TRY(order_by_labels(self->forest));
+    return tree_cost(self->forest) < self->least_cost ? improve(self) : BRIM_OK;
 }
 
-static bool has_sum_of_over_two_inputs(const graph *network) {
-    for (int label = 0; label < network->label_count; label++)
-        if (network->labels[label].holders > 2 && network->labels[label].extent > 1 &&
-            !graph_keeps(network, label))
+static bool has_sum_of_over_two_inputs(const network *labelled) {
+    for (int label = 0; label < labelled->label_count; label++)
+        if (labelled->labels[label].holders > 2 && labelled->labels[label].extent > 1 &&
+            !network_keeps(labelled, label))
             return true;
     return false;
 }
 
 /* A tree that passes the limit on rank ends only its own part of the search. */
 static brim_status run_search(search *self) {
-    self->tries_labels = has_sum_of_over_two_inputs(self->nodes->graph);
+    self->tries_labels = has_sum_of_over_two_inputs(self->forest->network);
     brim_status status = try_pairs(self);
     if ((status == BRIM_OK || status == BRIM_ERROR_TOO_LARGE) && self->tries_labels)
         status = try_labels(self);
@@ -147,8 +147,8 @@ brim_status order_check_options(int input_count, const brim_plan_options *option
     return options->order ? check_order(input_count, options->order) : BRIM_OK;
 }
 
-brim_status order_choose(tree *nodes, const brim_plan_options *options, int *order) {
-    int count = nodes->input_count;
+brim_status order_choose(tree *forest, const brim_plan_options *options, int *order) {
+    int count = forest->input_count;
     if (count < 2)
         return BRIM_OK;
     if (options->order) {
@@ -158,8 +158,8 @@ brim_status order_choose(tree *nodes, const brim_plan_options *options, int *ord
     int effort = options->search_effort ? (int)options->search_effort : 1;
     if (count > ORDER_MAX_OPTIMAL_INPUTS)
         return run_search(
-            &(search){nodes, effort, .random = 1, .least_cost = INFINITY, .order = order});
-    tree_clear(nodes);
-    TRY(order_optimally(nodes));
-    return tree_write_order(nodes, order);
+            &(search){forest, effort, .random = 1, .least_cost = INFINITY, .order = order});
+    tree_clear(forest);
+    TRY(order_optimally(forest));
+    return tree_write_order(forest, order);
 }

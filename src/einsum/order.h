@@ -11,15 +11,15 @@ brim_status order_check_options(int input_count, const brim_plan_options *option
 
 /* Writes the order that checked options give, or else the best that is found, in their form. It
  * uses the tree as scratch. */
-brim_status order_choose(tree *nodes, const brim_plan_options *options, int *order);
+brim_status order_choose(tree *forest, const brim_plan_options *options, int *order);
 
 /* Each of these completes a cleared tree of two inputs or more. */
-brim_status order_optimally(tree *nodes);
+brim_status order_optimally(tree *forest);
 
 /* Always takes the step whose result, less `reward` times its operands, is smallest. */
-brim_status order_by_pairs(tree *nodes, double reward);
+brim_status order_by_pairs(tree *forest, double reward);
 
 /* Always sums the label that should leave the smallest result. */
-brim_status order_by_labels(tree *nodes);
+brim_status order_by_labels(tree *forest);
 
 #endif

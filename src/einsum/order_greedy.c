@@ -20,11 +20,11 @@ typedef struct queue {
     int count, capacity;
 } queue;
 
-typedef struct node_state {
-    int heir;         /* itself while it is live, and then a node that it went into */
-    int offered_with; /* 1 plus the last node that it was paired with */
+typedef struct vertex_state {
+    int heir;         /* itself while it is live, and then a vertex that it went into */
+    int offered_with; /* 1 plus the last vertex that it was paired with */
     int visit;        /* the last walk of a label's holders that met it */
-} node_state;
+} vertex_state;
 
 typedef struct holder_list {
     int first, count;
@@ -34,7 +34,7 @@ typedef struct holder_list {
 typedef struct greedy {
     tree *tree;
     double reward;
-    node_state *states;
+    vertex_state *states;
     holder_list *lists; /* for each label, in `holders` */
     int *holders;
     int visit;
@@ -71,22 +71,23 @@ static pair pop(queue *self) {
     return best;
 }
 
-static int live_heir(node_state *states, int node) {
-    while (states[node].heir != node) {
-        states[node].heir = states[states[node].heir].heir;
-        node = states[node].heir;
+static int live_heir(vertex_state *states, int vertex) {
+    while (states[vertex].heir != vertex) {
+        states[vertex].heir = states[states[vertex].heir].heir;
+        vertex = states[vertex].heir;
     }
-    return node;
+    return vertex;
 }
 
-static brim_status offer(greedy *self, int earlier, int node) {
-    if (earlier >= node || self->states[earlier].offered_with == node + 1)
+static brim_status offer(greedy *self, int earlier, int vertex) {
+    if (earlier >= vertex || self->states[earlier].offered_with == vertex + 1)
         return BRIM_OK;
-    self->states[earlier].offered_with = node + 1;
+    self->states[earlier].offered_with = vertex + 1;
     TRY(tree_poll(self->tree));
-    double freed = self->tree->nodes[earlier].shape.size + self->tree->nodes[node].shape.size;
-    double made = tree_join(self->tree, earlier, node).size;
-    return push(&self->pairs, (pair){made - self->reward * freed, earlier, node});
+    double freed =
+        self->tree->vertices[earlier].shape.size + self->tree->vertices[vertex].shape.size;
+    double made = tree_join(self->tree, earlier, vertex).size;
+    return push(&self->pairs, (pair){made - self->reward * freed, earlier, vertex});
 }
 
 /* Brings entry `at` of a list up to date, and gives it; or -1 at the list's end. A walk from entry
@@ -103,67 +104,67 @@ static inline int holder_at(greedy *self, holder_list *list, int at) {
     return -1;
 }
 
-/* Pairs a node with earlier ones. */
-static brim_status offer_pairs(greedy *self, int node) {
-    for (int i = 0; i < self->tree->nodes[node].shape.rank; i++) {
-        holder_list *list = &self->lists[tree_legs(self->tree, node)[i].label];
+/* Pairs a vertex with earlier ones. */
+static brim_status offer_pairs(greedy *self, int vertex) {
+    for (int i = 0; i < self->tree->vertices[vertex].shape.rank; i++) {
+        holder_list *list = &self->lists[tree_legs(self->tree, vertex)[i].label];
         self->visit++;
         for (int at = 0, holder;
              at < MAX_PARTNERS_PER_LABEL && (holder = holder_at(self, list, at)) >= 0; at++)
-            TRY(offer(self, holder, node));
+            TRY(offer(self, holder, vertex));
     }
     return BRIM_OK;
 }
 
 static brim_status take(greedy *self, int first, int second) {
-    int made = self->tree->node_count;
+    int made = self->tree->vertex_count;
     self->states[first].heir = self->states[second].heir = self->states[made].heir = made;
     return tree_add(self->tree, first, second);
 }
 
-static brim_status push_alone(greedy *self, int node) {
-    return push(&self->pairs, (pair){self->tree->nodes[node].shape.size, node, node});
+static brim_status push_alone(greedy *self, int vertex) {
+    return push(&self->pairs, (pair){self->tree->vertices[vertex].shape.size, vertex, vertex});
 }
 
-/* Multiplies the nodes that were pushed alone, smallest first, and gives their product. */
+/* Multiplies the vertices that were pushed alone, smallest first, and gives their product. */
 static brim_status join_pushed(greedy *self, int *product) {
     while (self->pairs.count > 1) {
         int first = pop(&self->pairs).first, second = pop(&self->pairs).first;
         TRY(take(self, first, second));
-        TRY(push_alone(self, self->tree->node_count - 1));
+        TRY(push_alone(self, self->tree->vertex_count - 1));
     }
     *product = pop(&self->pairs).first;
     return BRIM_OK;
 }
 
 static brim_status take_pairs(greedy *self) {
-    const tree *nodes = self->tree;
-    for (int input = 0; input < nodes->input_count; input++)
+    const tree *forest = self->tree;
+    for (int input = 0; input < forest->input_count; input++)
         TRY(offer_pairs(self, input));
-    while (self->pairs.count > 0 && nodes->node_count < 2 * nodes->input_count - 1) {
+    while (self->pairs.count > 0 && forest->vertex_count < 2 * forest->input_count - 1) {
         pair best = pop(&self->pairs);
         if (self->states[best.first].heir != best.first ||
             self->states[best.second].heir != best.second)
             continue;
         TRY(take(self, best.first, best.second));
-        TRY(offer_pairs(self, nodes->node_count - 1));
+        TRY(offer_pairs(self, forest->vertex_count - 1));
     }
     self->pairs.count = 0;
     return BRIM_OK;
 }
 
-/* Adds a node to its labels' weights, or takes it out. A weight is about the logarithm of the size
- * that summing the label would leave if its holders shared no other. */
-static void weigh(greedy *self, int node, int sign) {
-    const tree_shape *shape = &self->tree->nodes[node].shape;
+/* Adds a vertex to its labels' weights, or takes it out. A weight is about the logarithm of the
+ * size that summing the label would leave if its holders shared no other. */
+static void weigh(greedy *self, int vertex, int sign) {
+    const tree_shape *shape = &self->tree->vertices[vertex].shape;
     for (int i = 0; i < shape->rank; i++) {
-        int label = tree_legs(self->tree, node)[i].label;
+        int label = tree_legs(self->tree, vertex)[i].label;
         self->lists[label].weight += sign * ilogb(shape->size / self->tree->extents[label]);
     }
 }
 
 static brim_status offer_label(greedy *self, int label) {
-    if (graph_keeps(self->tree->graph, label))
+    if (network_keeps(self->tree->network, label))
         return BRIM_OK;
     return push(&self->labels, (pair){self->lists[label].weight, label, label});
 }
@@ -181,16 +182,16 @@ static brim_status sum_label(greedy *self, holder_list *list) {
     int product;
     TRY(join_pushed(self, &product));
     weigh(self, product, 1);
-    for (int i = 0; i < self->tree->nodes[product].shape.rank; i++)
+    for (int i = 0; i < self->tree->vertices[product].shape.rank; i++)
         TRY(offer_label(self, tree_legs(self->tree, product)[i].label));
     return BRIM_OK;
 }
 
 static brim_status take_labels(greedy *self) {
-    const tree *nodes = self->tree;
-    for (int input = 0; input < nodes->input_count; input++)
+    const tree *forest = self->tree;
+    for (int input = 0; input < forest->input_count; input++)
         weigh(self, input, 1);
-    for (int label = 0; label < nodes->graph->label_count; label++)
+    for (int label = 0; label < forest->network->label_count; label++)
         TRY(offer_label(self, label));
     while (self->labels.count > 0) {
         pair lightest = pop(&self->labels);
@@ -201,14 +202,14 @@ static brim_status take_labels(greedy *self) {
 }
 
 static void list_holders(greedy *self) {
-    const tree *nodes = self->tree;
-    for (int label = 1; label < nodes->graph->label_count; label++)
+    const tree *forest = self->tree;
+    for (int label = 1; label < forest->network->label_count; label++)
         self->lists[label].first =
-            self->lists[label - 1].first + nodes->graph->labels[label - 1].holders;
-    for (int input = 0; input < nodes->input_count; input++) {
+            self->lists[label - 1].first + forest->network->labels[label - 1].holders;
+    for (int input = 0; input < forest->input_count; input++) {
         self->states[input].heir = input;
-        for (int i = 0; i < nodes->nodes[input].shape.rank; i++) {
-            holder_list *list = &self->lists[tree_legs(nodes, input)[i].label];
+        for (int i = 0; i < forest->vertices[input].shape.rank; i++) {
+            holder_list *list = &self->lists[tree_legs(forest, input)[i].label];
             self->holders[list->first + list->count++] = input;
         }
     }
@@ -218,22 +219,22 @@ static void list_holders(greedy *self) {
 static brim_status complete(greedy *self, brim_status (*method)(greedy *self)) {
     list_holders(self);
     TRY(method(self));
-    for (int node = 0; node < self->tree->node_count; node++)
-        if (self->states[node].heir == node)
-            TRY(push_alone(self, node));
+    for (int vertex = 0; vertex < self->tree->vertex_count; vertex++)
+        if (self->states[vertex].heir == vertex)
+            TRY(push_alone(self, vertex));
     int root;
     return join_pushed(self, &root);
 }
 
-static brim_status order_by(tree *nodes, brim_status (*method)(greedy *self), double reward) {
-    const graph *network = nodes->graph;
-    greedy self = {.tree = nodes,
+static brim_status order_by(tree *forest, brim_status (*method)(greedy *self), double reward) {
+    const network *labelled = forest->network;
+    greedy self = {.tree = forest,
                    .reward = reward,
-                   .states = host_calloc(2 * (size_t)nodes->input_count, sizeof(node_state)),
-                   .lists = host_calloc(network->label_count, sizeof(holder_list)),
+                   .states = host_calloc(2 * (size_t)forest->input_count, sizeof(vertex_state)),
+                   .lists = host_calloc(labelled->label_count, sizeof(holder_list)),
                    .holders =
-                       host_calloc(network->first_mode[nodes->input_count + 1], sizeof(int))};
-    self.pairs.capacity = 4 * nodes->input_count;
+                       host_calloc(labelled->first_mode[forest->input_count + 1], sizeof(int))};
+    self.pairs.capacity = 4 * forest->input_count;
     self.pairs.heap = host_realloc(NULL, self.pairs.capacity, sizeof(pair));
     brim_status status = self.states && self.lists && self.holders && self.pairs.heap
                              ? complete(&self, method)
@@ -246,10 +247,10 @@ static brim_status order_by(tree *nodes, brim_status (*method)(greedy *self), do
     return status;
 }
 
-brim_status order_by_pairs(tree *nodes, double reward) {
-    return order_by(nodes, take_pairs, reward);
+brim_status order_by_pairs(tree *forest, double reward) {
+    return order_by(forest, take_pairs, reward);
 }
 
-brim_status order_by_labels(tree *nodes) {
-    return order_by(nodes, take_labels, 0);
+brim_status order_by_labels(tree *forest) {
+    return order_by(forest, take_labels, 0);
 }

@@ -13,18 +13,18 @@ typedef struct subset {
     double cost;
 } subset;
 
-static void find_products(const tree *nodes, unsigned *holders, subset *sets, unsigned count) {
+static void find_products(const tree *forest, unsigned *holders, subset *sets, unsigned count) {
     for (unsigned set = 0; set < count; set++)
         sets[set].confined = sets[set].summed = 1;
-    for (int input = 0; input < nodes->input_count; input++)
-        for (int i = 0; i < nodes->nodes[input].shape.rank; i++)
-            holders[tree_legs(nodes, input)[i].label] |= 1U << input;
-    for (int label = 0; label < nodes->graph->label_count; label++) {
+    for (int input = 0; input < forest->input_count; input++)
+        for (int i = 0; i < forest->vertices[input].shape.rank; i++)
+            holders[tree_legs(forest, input)[i].label] |= 1U << input;
+    for (int label = 0; label < forest->network->label_count; label++) {
         if (!holders[label])
             continue;
-        sets[holders[label]].confined *= nodes->extents[label];
-        if (!graph_keeps(nodes->graph, label))
-            sets[holders[label]].summed *= nodes->extents[label];
+        sets[holders[label]].confined *= forest->extents[label];
+        if (!network_keeps(forest->network, label))
+            sets[holders[label]].summed *= forest->extents[label];
     }
     for (unsigned bit = 1; bit < count; bit <<= 1) {
         for (unsigned set = bit; set < count; set = (set + 1) | bit) {
@@ -71,7 +71,7 @@ static double find_bound(const subset *sets, int count) {
         double touched = touched_by(sets, all, set);
         sizes[first] = touched * sets[set].per_summed;
         total += touched * sets[live[first]].per_summed * sets[live[second]].per_summed +
-                 TREE_ELEMENT_COST * sizes[first];
+                 ELEMENT_COST * sizes[first];
         live[first] = set;
         live[second] = live[count - 1];
         sizes[second] = sizes[count - 1];
@@ -111,7 +111,7 @@ static void find_costs(subset *sets, int count) {
             continue;
         }
         double touched = touched_by(sets, all, set), best = INFINITY;
-        double writing = TREE_ELEMENT_COST * touched * sets[set].per_summed;
+        double writing = ELEMENT_COST * touched * sets[set].per_summed;
         int side_count = writing > bound ? 0 : list_sides(set ^ last, worthy, before_last, sides);
         for (int i = 0; i < side_count; i++) {
             double cost = split_cost(&sets[sides[i]], &sets[set ^ sides[i]], touched);
@@ -123,12 +123,12 @@ static void find_costs(subset *sets, int count) {
     }
 }
 
-static brim_status add_steps(tree *nodes, const subset *sets, unsigned set, int *node) {
-    *node = __builtin_ctz(set);
+static brim_status add_steps(tree *forest, const subset *sets, unsigned set, int *vertex) {
+    *vertex = __builtin_ctz(set);
     unsigned rest = set & (set - 1), best_part = rest;
     if (!rest)
         return BRIM_OK;
-    double touched = touched_by(sets, (1U << nodes->input_count) - 1, set), best = INFINITY;
+    double touched = touched_by(sets, (1U << forest->input_count) - 1, set), best = INFINITY;
     for (unsigned part = rest; part; part = (part - 1) & rest) {
         double cost = split_cost(&sets[part], &sets[set ^ part], touched);
         if (cost < best) {
@@ -137,23 +137,23 @@ static brim_status add_steps(tree *nodes, const subset *sets, unsigned set, int 
         }
     }
     int first, second;
-    TRY(add_steps(nodes, sets, set ^ best_part, &first));
-    TRY(add_steps(nodes, sets, best_part, &second));
-    *node = nodes->node_count;
-    return tree_add(nodes, first, second);
+    TRY(add_steps(forest, sets, set ^ best_part, &first));
+    TRY(add_steps(forest, sets, best_part, &second));
+    *vertex = forest->vertex_count;
+    return tree_add(forest, first, second);
 }
 
 /* No product overflows, since each input has under 2^63 elements. */
-brim_status order_optimally(tree *nodes) {
-    unsigned count = 1U << nodes->input_count;
+brim_status order_optimally(tree *forest) {
+    unsigned count = 1U << forest->input_count;
     subset *sets = host_calloc(count, sizeof *sets);
-    unsigned *holders = host_calloc(nodes->graph->label_count, sizeof *holders);
+    unsigned *holders = host_calloc(forest->network->label_count, sizeof *holders);
     brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
     if (sets && holders) {
         int root;
-        find_products(nodes, holders, sets, count);
-        find_costs(sets, nodes->input_count);
-        status = add_steps(nodes, sets, count - 1, &root);
+        find_products(forest, holders, sets, count);
+        find_costs(sets, forest->input_count);
+        status = add_steps(forest, sets, count - 1, &root);
     }
     free(sets);
     free(holders);

@@ -11,12 +11,13 @@ static const double LARGEST_SIZE = 1e290;
 
 /* A label that no other operand has is no leg: the step that reads the input sums it first. */
 static void add_input(tree *self, int input) {
-    const graph *network = self->graph;
+    const network *labelled = self->network;
     leg *legs = self->legs + self->leg_count;
     tree_shape shape = {.size = 1};
-    for (int mode = 0; mode < network->inputs[input].layout.rank; mode++) {
-        int label = graph_labels_of(network, input)[mode], at = 0;
-        if (network->labels[label].extent < 2 || network->labels[label].holders < 2)
+    for (int mode = 0; mode < labelled->given.inputs[input].layout.rank; mode++) {
+        int label = network_labels_of(labelled, input)[mode], at = 0;
+        if (label == NONE || labelled->labels[label].extent < 2 ||
+            labelled->labels[label].holders < 2)
             continue;
         while (at < shape.rank && legs[at].label < label)
             at++;
@@ -27,30 +28,30 @@ static void add_input(tree *self, int input) {
         legs[at] = (leg){label, 1};
         shape.size *= self->extents[label];
     }
-    self->nodes[input] = (tree_node){.first_leg = self->leg_count, .shape = shape};
+    self->vertices[input] = (tree_vertex){.first_leg = self->leg_count, .shape = shape};
     self->leg_count += shape.rank;
 }
 
-brim_status tree_create(const graph *network, progress *listener, tree *out) {
-    int count = network->input_count;
-    out->graph = network;
+brim_status tree_create(const network *labelled, progress *listener, tree *out) {
+    int count = labelled->input_count;
+    out->network = labelled;
     out->listener = listener;
     out->done = 0;
     out->polls = 0;
-    out->input_count = out->node_count = count;
+    out->input_count = out->vertex_count = count;
     out->leg_count = 0;
-    out->leg_capacity = 4 * network->first_mode[count] + 1;
-    out->extents = host_calloc(network->label_count, sizeof *out->extents);
-    out->nodes = host_calloc(2 * (size_t)count, sizeof *out->nodes);
+    out->leg_capacity = 4 * labelled->first_mode[count] + 1;
+    out->extents = host_calloc(labelled->label_count, sizeof *out->extents);
+    out->vertices = host_calloc(2 * (size_t)count, sizeof *out->vertices);
     out->legs = host_calloc(out->leg_capacity, sizeof *out->legs);
-    if (!out->extents || !out->nodes || !out->legs)
+    if (!out->extents || !out->vertices || !out->legs)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    for (int label = 0; label < network->label_count; label++)
-        out->extents[label] = (double)network->labels[label].extent;
+    for (int label = 0; label < labelled->label_count; label++)
+        out->extents[label] = (double)labelled->labels[label].extent;
     /* An empty network has no work to order, and its inputs' ranks have no bound. */
     for (int input = 0; input < count; input++) {
-        if (network->has_empty_label)
-            out->nodes[input].shape.size = 1;
+        if (labelled->has_empty_label)
+            out->vertices[input].shape.size = 1;
         else
             add_input(out, input);
     }
@@ -60,18 +61,18 @@ brim_status tree_create(const graph *network, progress *listener, tree *out) {
 
 void tree_release(tree *self) {
     free(self->extents);
-    free(self->nodes);
+    free(self->vertices);
     free(self->legs);
 }
 
 void tree_clear(tree *self) {
-    self->node_count = self->input_count;
+    self->vertex_count = self->input_count;
     self->leg_count = self->input_leg_count;
 }
 
 tree_shape tree_join(tree *self, int first, int second) {
-    const leg *a = tree_legs(self, first), *a_end = a + self->nodes[first].shape.rank;
-    const leg *b = tree_legs(self, second), *b_end = b + self->nodes[second].shape.rank;
+    const leg *a = tree_legs(self, first), *a_end = a + self->vertices[first].shape.rank;
+    const leg *b = tree_legs(self, second), *b_end = b + self->vertices[second].shape.rank;
     leg *out = self->joined;
     double size = 1, summed = 1;
     while (a < a_end && b < b_end) {
@@ -86,7 +87,7 @@ tree_shape tree_join(tree *self, int first, int second) {
         *out = (leg){a->label, a->holders + b->holders};
         a++;
         b++;
-        if (out->holders == self->graph->labels[out->label].holders)
+        if (out->holders == self->network->labels[out->label].holders)
             summed *= self->extents[out->label];
         else
             size *= self->extents[out++->label];
@@ -100,11 +101,11 @@ tree_shape tree_join(tree *self, int first, int second) {
                         iterations < LARGEST_SIZE ? iterations : LARGEST_SIZE};
 }
 
-brim_status tree_set(tree *self, int node, int first, int second, tree_shape shape) {
+brim_status tree_set(tree *self, int vertex, int first, int second, tree_shape shape) {
     if (shape.rank > TREE_MAX_RANK)
         return fail(BRIM_ERROR_TOO_LARGE, "an intermediate has rank %d, over the limit of %d",
                     shape.rank, TREE_MAX_RANK);
-    tree_node *made = &self->nodes[node];
+    tree_vertex *made = &self->vertices[vertex];
     if (shape.rank > made->capacity) {
         int capacity = made->capacity ? 2 * shape.rank : shape.rank;
         if (self->leg_count + capacity > self->leg_capacity) {
@@ -128,8 +129,8 @@ brim_status tree_set(tree *self, int node, int first, int second, tree_shape sha
 
 brim_status tree_add(tree *self, int first, int second) {
     TRY(tree_poll(self));
-    self->nodes[self->node_count] = (tree_node){.capacity = 0};
-    return tree_set(self, self->node_count++, first, second, tree_join(self, first, second));
+    self->vertices[self->vertex_count] = (tree_vertex){.capacity = 0};
+    return tree_set(self, self->vertex_count++, first, second, tree_join(self, first, second));
 }
 
 brim_status tree_follow(tree *self, const int *order) {
@@ -141,8 +142,8 @@ brim_status tree_follow(tree *self, const int *order) {
 
 double tree_cost(const tree *self) {
     double cost = 0;
-    for (int node = self->input_count; node < self->node_count; node++)
-        cost += tree_step_cost(self->nodes[node].shape);
+    for (int vertex = self->input_count; vertex < self->vertex_count; vertex++)
+        cost += tree_step_cost(self->vertices[vertex].shape);
     return cost;
 }
 
@@ -153,11 +154,11 @@ typedef struct subtree {
     int early_child; /* 0 or 1 */
 } subtree;
 
-static void measure_subtree(const tree_node *node, subtree *all, subtree *out) {
-    const subtree *a = &all[node->children[0]], *b = &all[node->children[1]];
+static void measure_subtree(const tree_vertex *vertex, subtree *all, subtree *out) {
+    const subtree *a = &all[vertex->children[0]], *b = &all[vertex->children[1]];
     double a_early = fmax(a->peak, a->held + b->peak), b_early = fmax(b->peak, b->held + a->peak);
     out->early_child = b_early < a_early;
-    out->held = node->shape.size;
+    out->held = vertex->shape.size;
     out->peak = fmax(fmin(a_early, b_early), a->held + b->held + out->held);
     out->steps = a->steps + b->steps + 1;
 }
@@ -165,21 +166,21 @@ static void measure_subtree(const tree_node *node, subtree *all, subtree *out) {
 /* It does not recurse, since a tree can be as deep as it has inputs. */
 brim_status tree_write_order(const tree *self, int *order) {
     int inputs = self->input_count, listed = 1;
-    subtree *all = host_calloc(self->node_count, sizeof *all + sizeof(int));
+    subtree *all = host_calloc(self->vertex_count, sizeof *all + sizeof(int));
     if (!all)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    int *downwards = (int *)(all + self->node_count);
-    downwards[0] = self->node_count - 1;
+    int *downwards = (int *)(all + self->vertex_count);
+    downwards[0] = self->vertex_count - 1;
     for (int i = 0; i < listed; i++)
         for (int side = 0; side < 2; side++)
-            if (self->nodes[downwards[i]].children[side] >= inputs)
-                downwards[listed++] = self->nodes[downwards[i]].children[side];
+            if (self->vertices[downwards[i]].children[side] >= inputs)
+                downwards[listed++] = self->vertices[downwards[i]].children[side];
     for (int i = listed - 1; i >= 0; i--)
-        measure_subtree(&self->nodes[downwards[i]], all, &all[downwards[i]]);
+        measure_subtree(&self->vertices[downwards[i]], all, &all[downwards[i]]);
     all[downwards[0]].last_step = listed - 1;
     for (int i = 0; i < listed; i++) {
         const subtree *parent = &all[downwards[i]];
-        const int *children = self->nodes[downwards[i]].children;
+        const int *children = self->vertices[downwards[i]].children;
         subtree *late = &all[children[!parent->early_child]];
         late->last_step = parent->last_step - 1;
         all[children[parent->early_child]].last_step = late->last_step - late->steps;

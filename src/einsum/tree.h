@@ -1,24 +1,18 @@
 /* An order of pairwise steps, as a binary tree that knows its sizes and costs. The inputs are the
- * first nodes, and the last node is the output. */
+ * first vertices, and the last vertex is the output. */
 #ifndef BRIM_EINSUM_TREE_H
 #define BRIM_EINSUM_TREE_H
 
-#include "base/progress.h"
-#include "einsum/graph.h"
+#include "einsum/network.h"
+#include "program/passes/passes.h"
 
 /* Far past what any run could slice. It bounds the time and memory of a search. */
 enum { TREE_MAX_RANK = 900 };
 
-/* Reading the clock at every poll would slow a search down. */
-enum { TREE_POLLS_BETWEEN_REPORTS = 1024 };
-
-/* What writing an element and reading it back is taken to cost, in multiply-adds. */
-static const double TREE_ELEMENT_COST = 16;
-
-/* A label that a node shares with the rest of the network. None has an extent under 2. */
+/* A label that a vertex shares with the rest of the network. None has an extent under 2. */
 typedef struct leg {
     int label;
-    int holders; /* among the inputs under the node */
+    int holders; /* among the inputs under the vertex */
 } leg;
 
 typedef struct tree_shape {
@@ -27,17 +21,17 @@ typedef struct tree_shape {
     double iterations; /* the multiply-adds of the step that makes it */
 } tree_shape;
 
-typedef struct tree_node {
+typedef struct tree_vertex {
     int children[2];
     int first_leg, capacity; /* its legs, by rising label */
     tree_shape shape;
-} tree_node;
+} tree_vertex;
 
 typedef struct tree {
-    const graph *graph;
-    int input_count, node_count;
-    double *extents; /* of each label; slicing lowers them */
-    tree_node *nodes;
+    const network *network;
+    int input_count, vertex_count;
+    double *extents; /* of each label */
+    tree_vertex *vertices;
     leg *legs;
     int leg_count, input_leg_count, leg_capacity;
     leg joined[2 * TREE_MAX_RANK]; /* from the last tree_join() */
@@ -46,27 +40,25 @@ typedef struct tree {
     unsigned polls;
 } tree;
 
-/* Makes the inputs' nodes. Release it after a failure too. */
-brim_status tree_create(const graph *network, progress *listener, tree *out);
+/* Makes the inputs' vertices. Release it after a failure too. */
+brim_status tree_create(const network *labelled, progress *listener, tree *out);
 void tree_release(tree *self);
 
-/* Lets the listener cancel. Whatever works on a tree calls it for about each node that it visits.
- */
+/* Lets the listener cancel. Work on a tree calls it for about each vertex that it visits. */
 static inline brim_status tree_poll(tree *self) {
-    return ++self->polls % TREE_POLLS_BETWEEN_REPORTS ? BRIM_OK
-                                                      : progress_poll(self->listener, self->done);
+    return progress_poll_seldom(self->listener, &self->polls, self->done);
 }
 
-/* Drops every node but the inputs. */
+/* Drops every vertex but the inputs. */
 void tree_clear(tree *self);
 
-/* The shape of the product of two nodes. */
+/* The shape of the product of two vertices. */
 tree_shape tree_join(tree *self, int first, int second);
 
-/* Makes `node` the product that tree_join() has just measured. */
-brim_status tree_set(tree *self, int node, int first, int second, tree_shape shape);
+/* Makes `vertex` the product that tree_join() has just measured. */
+brim_status tree_set(tree *self, int vertex, int first, int second, tree_shape shape);
 
-/* Adds the product of two nodes as the last node. */
+/* Adds the product of two vertices as the last vertex. */
 brim_status tree_add(tree *self, int first, int second);
 
 /* Clears the tree and adds the steps of a valid order. */
@@ -75,12 +67,12 @@ brim_status tree_follow(tree *self, const int *order);
 /* Writes the steps of a whole tree, in the sequence that keeps the least memory live. */
 brim_status tree_write_order(const tree *self, int *order);
 
-static inline const leg *tree_legs(const tree *self, int node) {
-    return self->legs + self->nodes[node].first_leg;
+static inline const leg *tree_legs(const tree *self, int vertex) {
+    return self->legs + self->vertices[vertex].first_leg;
 }
 
 static inline double tree_step_cost(tree_shape shape) {
-    return shape.iterations + TREE_ELEMENT_COST * shape.size;
+    return shape.iterations + ELEMENT_COST * shape.size;
 }
 
 double tree_cost(const tree *self);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "buffer/buffer.h"
+#include "einsum/lower.h"
 #include "program/plan.h"
 #include "tensor/layout.h"
 #include "tensor/type.h"
@@ -66,8 +67,9 @@ static brim_status plan_copy(const averaging *job, const brim_tensor *from, cons
                              brim_plan **plan) {
     brim_operand a = {.layout = from->layout, .labels = job->labels};
     brim_operand d = {.layout = to->layout, .labels = job->labels};
-    return plan_create(job->devices, (const brim_operand *const[]){&a, NULL, NULL, &d},
-                       &(brim_plan_options){.device = job->last_home}, plan);
+    return plan_operands(job->devices,
+                         &(labelled_operands){.input_count = 1, .inputs = &a, .output = &d},
+                         &(brim_plan_options){.device = job->last_home}, plan);
 }
 
 static brim_status plan_tensor(averaging *job, int index) {

@@ -4,99 +4,175 @@
 #include "base/memory.h"
 #include "tensor/type.h"
 
-#include <string.h>
+#include <inttypes.h>
 
-static void find_footprints(brim_plan *plan) {
-    const problem *p = &plan->contraction.problem;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        problem_footprint(p, operand, &plan->footprints[operand]);
-    for (int operand = 0; operand < OPERAND_D; operand++)
-        plan->may_be_output[operand] = problem_is_like_output(p, operand) &&
-                                       (operand == OPERAND_C || problem_extent(p, MODE_K) == 1);
+/* A value's mode with that label, or NULL. */
+static const value_mode *find_mode(const program *self, int number, int label) {
+    for (int i = 0; i < self->values[number].rank; i++)
+        if (value_modes(self, number)[i].label == label)
+            return &value_modes(self, number)[i];
+    return NULL;
 }
 
-static brim_status fill(brim_plan *plan, const brim_operand *const operands[OPERAND_COUNT],
-                        const brim_plan_options *options) {
-    TRY(contraction_check(operands, options->precision, &plan->contraction));
+static bool is_like_output(const program *self, int number) {
+    int output = program_output(self);
+    for (int i = 0; i < self->values[output].rank; i++) {
+        const value_mode *wanted = &value_modes(self, output)[i];
+        const value_mode *own = find_mode(self, number, wanted->label);
+        if (!own || own->stride != wanted->stride)
+            return false;
+    }
+    return self->values[number].type == self->values[output].type;
+}
+
+static bool sums_an_input(const program *self) {
+    for (int input = 0; input < self->input_count; input++) {
+        for (int i = 0; i < self->values[input].rank; i++) {
+            const value_mode *mode = &value_modes(self, input)[i];
+            if (mode->stride && !find_mode(self, program_output(self), mode->label))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void describe_operands(brim_plan *plan) {
+    const program *source = &plan->source;
+    bool sums = sums_an_input(source);
+    for (int number = 0; number < program_given_count(source); number++) {
+        plan_operand *own = &plan->operands[number];
+        own->may_be_output =
+            (number >= source->input_count || !sums) && is_like_output(source, number);
+        footprint_start(&own->footprint, type_size(source->values[number].type));
+        for (int i = 0; i < source->values[number].rank; i++) {
+            const value_mode *mode = &value_modes(source, number)[i];
+            if (mode->stride)
+                footprint_add_mode(&own->footprint, source->labels[mode->label].extent,
+                                   mode->stride);
+        }
+    }
+}
+
+static brim_status check_output(brim_plan *plan) {
+    const program *source = &plan->source;
+    int output = program_output(source);
+    const char *name = source->input_count > 2 ? "the output" : "the output D";
+    for (int i = 0; i < source->values[output].rank; i++) {
+        const value_mode *mode = &value_modes(source, output)[i];
+        if (mode->stride == 0)
+            return fail(BRIM_ERROR_OVERLAP,
+                        "%s overlaps itself: its mode %d has extent %" PRId64 " and stride 0", name,
+                        mode->position, source->labels[mode->label].extent);
+    }
+    overlap found = overlap_with_itself(&plan->operands[output].footprint);
+    if (found == OVERLAP_YES)
+        return fail(BRIM_ERROR_OVERLAP,
+                    "%s overlaps itself: its strides give two of its elements one address", name);
+    plan->output_may_overlap_itself = found == OVERLAP_UNDECIDED;
+    return BRIM_OK;
+}
+
+static brim_status fill(brim_plan *plan, const brim_plan_options *options, progress *listener) {
     if ((unsigned)options->tuning > BRIM_TUNING_MEASURE)
         return fail(BRIM_ERROR_ARGUMENT, "tuning is %d, which is not a brim_tuning",
                     (int)options->tuning);
+    plan->device = options->device;
+    plan->memory_limit = options->memory_limit ? options->memory_limit : SIZE_MAX;
     plan->tuning = options->tuning;
-    find_footprints(plan);
-    overlap with_itself = overlap_with_itself(&plan->footprints[OPERAND_D]);
-    if (with_itself == OVERLAP_YES)
-        return fail(
-            BRIM_ERROR_OVERLAP,
-            "the output D overlaps itself: its strides give two of its elements one address");
-    plan->output_may_overlap_itself = with_itself == OVERLAP_UNDECIDED;
     if (options->strategy && !(plan->strategy = host_strdup(options->strategy)))
         return BRIM_ERROR_OUT_OF_MEMORY;
-    return BRIM_OK;
-}
-
-brim_status plan_create(device_set *devices, const brim_operand *const operands[OPERAND_COUNT],
-                        const brim_plan_options *options, brim_plan **plan) {
-    brim_plan *made = host_calloc(1, sizeof *made);
-    if (!made)
-        return BRIM_ERROR_OUT_OF_MEMORY;
-    made->devices = devices;
-    made->device = options->device;
-    made->memory_limit = options->memory_limit ? options->memory_limit : SIZE_MAX;
-    brim_status status = fill(made, operands, options);
-    if (status != BRIM_OK) {
-        brim_plan_destroy(made);
-        return status;
-    }
-    *plan = made;
-    return BRIM_OK;
-}
-
-static const variant *find_among(const variant *first, const placement *where) {
-    while (first && memcmp(&first->placement, where, sizeof *where) != 0)
-        first = first->next;
-    return first;
-}
-
-const variant *plan_find_variant(const brim_plan *plan, const placement *where) {
-    return find_among(atomic_load(&plan->variants), where);
-}
-
-brim_status plan_variant(brim_plan *plan, const placement *where, const run_arguments *arguments,
-                         const variant **found) {
-    if ((*found = plan_find_variant(plan, where)))
+    if (plan->source.node_count == 0)
         return BRIM_OK;
-    variant *made;
-    TRY(variant_create(&plan->contraction.problem, where, plan->strategy, &made));
-    brim_status status = variant_prepare(made);
-    if (status == BRIM_OK) {
-        status =
-            variant_tune(made, &plan->contraction.problem, plan->tuning, plan->strategy, arguments);
-        if (status == BRIM_ERROR_OUT_OF_MEMORY && plan->tuning_is_optional)
-            status = BRIM_OK;
+    describe_operands(plan);
+    TRY(check_output(plan));
+    return plan_variant(plan, plan->memory_limit, STAND_IN_NONE, listener, &plan->usual);
+}
+
+brim_status plan_create(device_set *devices, program *source, const brim_plan_options *options,
+                        progress *listener, brim_plan **plan) {
+    size_t bytes = sizeof(brim_plan) + program_given_count(source) * sizeof(plan_operand);
+    brim_plan *made = host_calloc(1, bytes);
+    if (!made) {
+        program_release(source);
+        return BRIM_ERROR_OUT_OF_MEMORY;
     }
-    /* Threads that race here may have measured differently, so the first one's variant stands. */
-    made->next = atomic_load(&plan->variants);
-    while (status == BRIM_OK && !(*found = find_among(made->next, where))) {
+    made->devices = devices;
+    made->source = *source;
+    made->host_bytes = bytes + program_host_bytes(source);
+    brim_status status = fill(made, options, listener);
+    if (status == BRIM_OK)
+        *plan = made;
+    else
+        brim_plan_destroy(made);
+    return status;
+}
+
+static void variant_destroy(variant *self) {
+    for (int number = 0; number < self->program.node_count; number++) {
+        for (node_instance *each = self->instances[number], *next; each; each = next) {
+            next = each->next;
+            self->program.nodes[number].kind->destroy(each);
+        }
+    }
+    program_release(&self->program);
+    free(self);
+}
+
+static variant *find_variant(variant *list, size_t limit, stand_in_place stand_in) {
+    while (list && (list->limit != limit || list->stand_in != stand_in))
+        list = list->next;
+    return list;
+}
+
+brim_status plan_variant(brim_plan *plan, size_t limit, stand_in_place stand_in, progress *listener,
+                         variant **found) {
+    if ((*found = find_variant(plan->variants, limit, stand_in)))
+        return BRIM_OK;
+    program rewritten;
+    brim_status status = program_copy(&plan->source, &rewritten);
+    if (status == BRIM_OK)
+        status = passes_run(&rewritten, &(pass_context){limit, stand_in, listener, 0});
+    size_t bytes = sizeof(variant) + rewritten.node_count * sizeof(node_instance *);
+    variant *made = status == BRIM_OK ? host_calloc(1, bytes) : NULL;
+    if (!made) {
+        program_release(&rewritten);
+        return status == BRIM_OK ? BRIM_ERROR_OUT_OF_MEMORY : status;
+    }
+    *made = (variant){plan->variants, limit, stand_in, rewritten};
+    while (!(*found = find_variant(made->next, limit, stand_in))) {
         if (atomic_compare_exchange_weak(&plan->variants, &made->next, made)) {
+            plan->host_bytes += bytes + program_host_bytes(&rewritten);
             *found = made;
             return BRIM_OK;
         }
     }
     variant_destroy(made);
-    return status;
+    return BRIM_OK;
+}
+
+const node_instance *plan_keep_instance(brim_plan *plan, variant *owner, int number,
+                                        node_instance *made) {
+    const node *of = &owner->program.nodes[number];
+    const node_instance *earlier;
+    made->next = owner->instances[number];
+    while (!(earlier = find_instance(made->next, of, &made->placement))) {
+        if (atomic_compare_exchange_weak(&owner->instances[number], &made->next, made)) {
+            plan->host_bytes += made->host_bytes;
+            return made;
+        }
+    }
+    of->kind->destroy(made);
+    return earlier;
 }
 
 void brim_plan_destroy(brim_plan *plan) {
     if (!plan)
         return;
-    if (plan->composite) {
-        plan->composite->destroy(plan);
-        return;
-    }
-    for (variant *each = atomic_load(&plan->variants), *next; each; each = next) {
+    for (variant *each = plan->variants, *next; each; each = next) {
         next = each->next;
         variant_destroy(each);
     }
+    program_release(&plan->source);
     free(plan->strategy);
     free(plan);
 }

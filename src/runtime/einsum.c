@@ -1,53 +1,54 @@
-/* The einsum entry points: an equation becomes labels, and the labels a plan. */
+/* The entry points that read an equation, and the one that plans and runs it in one call. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
-#include "einsum/binding.h"
-#include "einsum/graph.h"
+#include "einsum/subscripts.h"
 #include "runtime/context.h"
 #include "runtime/plan_cache.h"
 
 enum { FEW_INPUTS = 8 };
 
-static brim_status plan_network(const binding *bound, const brim_layout *inputs,
-                                const brim_layout *output, const brim_plan_options *options,
-                                brim_plan **plan) {
-    int count = bound->input_count;
-    brim_operand *operands = host_calloc(count, sizeof *operands);
-    if (!operands)
-        return BRIM_ERROR_OUT_OF_MEMORY;
-    for (int i = 0; i < count; i++)
-        operands[i] = (brim_operand){.layout = inputs[i], .labels = bound->labels[i]};
-    brim_operand result = {.layout = *output, .labels = bound->labels[count]};
-    brim_status status = brim_plan_network(count, operands, &result, options, plan);
-    free(operands);
-    return status;
-}
+/* Past Unicode, and so no letter's. */
+enum { FIRST_BROADCAST_LABEL = 0x110000 };
 
-brim_status brim_plan_einsum(const char *equation, int input_count, const brim_layout *inputs,
-                             const brim_layout *output, const brim_plan_options *options,
-                             brim_plan **plan) {
-    if (!output)
-        return fail(BRIM_ERROR_ARGUMENT, "the output's layout is null");
-    binding bound;
-    TRY(binding_create(equation, input_count, inputs, output, &bound));
-    brim_status status = plan_network(&bound, inputs, output, options, plan);
-    binding_release(&bound);
-    return status;
+static brim_status check_places(const int *rank, int capacity, const void *array,
+                                const char *name) {
+    if (!rank)
+        return fail(BRIM_ERROR_ARGUMENT, "the pointer for the rank is null");
+    if (capacity > 0 && !array)
+        return fail(BRIM_ERROR_ARGUMENT, "the capacity is %d, but the %s are null", capacity, name);
+    return BRIM_OK;
 }
 
 brim_status brim_einsum_shape(const char *equation, int input_count, const brim_layout *inputs,
                               int capacity, int *rank, int64_t *extents) {
-    if (!rank)
-        return fail(BRIM_ERROR_ARGUMENT, "the pointer for the rank is null");
-    if (capacity > 0 && !extents)
-        return fail(BRIM_ERROR_ARGUMENT, "the capacity is %d, but the extents are null", capacity);
-    binding bound;
-    TRY(binding_create(equation, input_count, inputs, NULL, &bound));
-    *rank = bound.output_rank;
+    subscripts spelt;
+    TRY(check_places(rank, capacity, extents, "extents"));
+    TRY(subscripts_read(equation, input_count, inputs, NULL, 0, &spelt));
+    const network *labelled = &spelt.network;
+    *rank = labelled->given.output->layout.rank;
     for (int mode = 0; mode < *rank && *rank <= capacity; mode++)
-        extents[mode] = bound.extents[bound.labels[input_count][mode]];
-    binding_release(&bound);
+        extents[mode] = labelled->labels[network_labels_of(labelled, input_count)[mode]].extent;
+    subscripts_release(&spelt);
+    return BRIM_OK;
+}
+
+brim_status brim_einsum_labels(const char *equation, int input_count, const brim_layout *inputs,
+                               unsigned flags, int capacity, int *output_rank, int64_t *labels) {
+    if (flags & ~(unsigned)BRIM_EINSUM_SUM_ELLIPSIS)
+        return fail(BRIM_ERROR_ARGUMENT, "the flags are %#x, which has an unknown one", flags);
+    subscripts spelt;
+    TRY(check_places(output_rank, capacity, labels, "labels"));
+    TRY(subscripts_read(equation, input_count, inputs, NULL, flags, &spelt));
+    const network *labelled = &spelt.network;
+    *output_rank = labelled->given.output->layout.rank;
+    int64_t unused = FIRST_BROADCAST_LABEL;
+    for (int i = 0, count = labelled->first_mode[input_count + 1]; i < count && count <= capacity;
+         i++) {
+        int label = labelled->mode_labels[i];
+        labels[i] = label == NONE ? unused++ : labelled->labels[label].name;
+    }
+    subscripts_release(&spelt);
     return BRIM_OK;
 }
 
@@ -76,7 +77,7 @@ brim_status brim_einsum(const char *equation, int input_count, const brim_tensor
                         const brim_run_options *run_options) {
     if (!inputs || !output)
         return fail(BRIM_ERROR_ARGUMENT, "the %s is null", output ? "array of inputs" : "output");
-    TRY(graph_check_input_count(input_count));
+    TRY(network_check_input_count(input_count));
     brim_plan_options options;
     TRY(options_read(&options, sizeof options, plan_options, "brim_plan_options"));
     options.size = sizeof options;

@@ -1,8 +1,9 @@
-/* The entry points that take labels. Each finds the context that a new plan belongs to. */
+/* The entry points that make plans. Each finds the context that a new plan belongs to. */
 #include "base/error.h"
 #include "base/options.h"
+#include "einsum/lower.h"
 #include "einsum/order.h"
-#include "einsum/schedule.h"
+#include "einsum/subscripts.h"
 #include "runtime/context.h"
 
 static brim_status read_request(const brim_plan_options *options, brim_plan **plan,
@@ -19,24 +20,37 @@ brim_status brim_plan_contraction(const brim_operand *a, const brim_operand *b,
     brim_plan_options read;
     device_set *devices;
     TRY(read_request(options, plan, &read, &devices));
-    return plan_create(devices, (const brim_operand *const[]){a, b, c, d}, &read, plan);
+    if (!a || !d)
+        return fail(BRIM_ERROR_ARGUMENT, "operand %s is null", a ? "D" : "A");
+    const brim_operand inputs[] = {*a, b ? *b : *a};
+    labelled_operands given = {
+        .input_count = b ? 2 : 1, .inputs = inputs, .output = d, .addend = c};
+    return plan_operands(devices, &given, &read, plan);
 }
 
 brim_status brim_plan_network(int input_count, const brim_operand *inputs,
                               const brim_operand *output, const brim_plan_options *options,
                               brim_plan **plan) {
-    if (inputs && (input_count == 1 || input_count == 2))
-        return brim_plan_contraction(inputs, input_count == 2 ? &inputs[1] : NULL, NULL, output,
-                                     options, plan);
     brim_plan_options read;
     device_set *devices;
-    graph labelled;
     TRY(read_request(options, plan, &read, &devices));
-    TRY(graph_create(input_count, inputs, output, &labelled));
-    progress listener;
-    progress_start(&listener, read.progress, read.progress_data, NULL);
-    brim_status status = schedule_create(devices, &labelled, &read, &listener, plan);
-    graph_release(&labelled);
+    labelled_operands given = {.input_count = input_count, .inputs = inputs, .output = output};
+    return plan_operands(devices, &given, &read, plan);
+}
+
+brim_status brim_plan_einsum(const char *equation, int input_count, const brim_layout *inputs,
+                             const brim_layout *output, const brim_plan_options *options,
+                             brim_plan **plan) {
+    if (!output)
+        return fail(BRIM_ERROR_ARGUMENT, "the output's layout is null");
+    subscripts spelt;
+    brim_plan_options read;
+    device_set *devices;
+    TRY(subscripts_read(equation, input_count, inputs, output, 0, &spelt));
+    brim_status status = read_request(options, plan, &read, &devices);
+    if (status == BRIM_OK)
+        status = plan_network(devices, &spelt.network, &read, plan);
+    subscripts_release(&spelt);
     return status;
 }
 
@@ -46,18 +60,19 @@ brim_status brim_network_order(int input_count, const brim_operand *inputs,
     if (!order && input_count > 1)
         return fail(BRIM_ERROR_ARGUMENT, "the place for the order is null");
     brim_plan_options read;
-    graph labelled;
-    tree nodes;
+    network labelled;
+    tree steps;
     TRY(options_read(&read, sizeof read, options, "brim_plan_options"));
-    TRY(graph_create(input_count, inputs, output, &labelled));
+    labelled_operands given = {.input_count = input_count, .inputs = inputs, .output = output};
+    TRY(network_create(&given, &labelled));
     progress listener;
     progress_start(&listener, read.progress, read.progress_data, NULL);
-    brim_status status = tree_create(&labelled, &listener, &nodes);
+    brim_status status = tree_create(&labelled, &listener, &steps);
     if (status == BRIM_OK)
         status = order_check_options(input_count, &read);
     if (status == BRIM_OK)
-        status = order_choose(&nodes, &read, order);
-    tree_release(&nodes);
-    graph_release(&labelled);
+        status = order_choose(&steps, &read, order);
+    tree_release(&steps);
+    network_release(&labelled);
     return status;
 }

@@ -6,10 +6,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
-#include "einsum/schedule.h"
-#include "staging/staging.h"
-
-#include <malloc.h>
+#include "program/plan.h"
 
 enum { WAYS = 8, PLAIN_SETS = 4096, TUNED_SETS = 64, SHORT_KEY_WORDS = 128 };
 
@@ -35,38 +32,8 @@ typedef struct plan_cache {
     plan_set plain_sets[PLAIN_SETS], tuned_sets[TUNED_SETS];
 } plan_cache;
 
-static size_t variant_bytes(const variant *self) {
-    size_t bytes = sizeof *self + malloc_usable_size(self->compute.solution);
-    if (!self->staging)
-        return bytes;
-    for (int i = 0; i < TILING_MAX_SHAPES; i++) {
-        const tile_shape *shape = &self->staging->shapes[i];
-        bytes += malloc_usable_size(shape->compute.solution);
-        for (int operand = 0; operand < OPERAND_COUNT; operand++)
-            bytes += shape->routes[operand] ? sizeof(transfer) : 0;
-    }
-    return bytes + sizeof(staging);
-}
-
-/* An estimate: it leaves out the steps that another step delegates to. */
-static size_t plan_bytes(const brim_plan *plan) {
-    if (!plan->composite) {
-        size_t bytes = sizeof *plan;
-        for (const variant *each = plan->variants; each; each = each->next)
-            bytes += variant_bytes(each);
-        return bytes;
-    }
-    const schedule *network = (const schedule *)plan;
-    size_t bytes = sizeof *network + (size_t)(network->input_count + 1) * sizeof(schedule_operand);
-    for (int i = 0; i < network->input_count - 1; i++)
-        bytes += plan_bytes(network->steps[i].plan);
-    for (const schedule *each = network->tighter; each; each = each->next)
-        bytes += plan_bytes(&each->plan);
-    return bytes + (network->delivery ? plan_bytes(network->delivery) : 0);
-}
-
 static int64_t cost_in_bytes(const kept_plan *kept) {
-    return (int64_t)(sizeof *kept + kept->key_length * sizeof *kept->key + plan_bytes(kept->plan));
+    return (int64_t)(sizeof *kept + kept->key_length * sizeof *kept->key + kept->plan->host_bytes);
 }
 
 static int64_t cost_of_one(const kept_plan *kept) {

@@ -2,7 +2,7 @@
  * brings down the last finished tile of D. It waits for the step before those two, which is all
  * that makes a slot safe to fill again. */
 #include "base/error.h"
-#include "contract/room.h"
+#include "staging/budget.h"
 #include "staging/channel.h"
 #include "staging/staging.h"
 #include "tensor/type.h"
@@ -136,7 +136,7 @@ static brim_status open_pipeline(pipeline *self) {
     place_slots(self);
     /* Earlier work may still be writing a host operand, or using the block. */
     TRY(brim_stream_synchronize(self->arguments->stream));
-    if (plan->tiling.steps > 1 && device_is_gpu(plan->device)) {
+    if (plan->tiling.tiles > 1 && device_is_gpu(plan->device)) {
         TRY(brim_stream_create(plan->device, &self->uploads));
         TRY(brim_stream_create(plan->device, &self->downloads));
     }
@@ -164,7 +164,7 @@ static brim_status compute(const pipeline *self, const position *at) {
     const tile_shape *shape = &self->plan->shapes[at->shape];
     run_arguments whole = *self->arguments;
     whole.stream = self->computing;
-    if (cuts->steps > 1)
+    if (cuts->tiles > 1)
         whole.progress = NULL;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         whole.data[operand] = at->on_device[operand];
@@ -214,7 +214,7 @@ static brim_status retire(pipeline *self, int64_t number) {
 }
 
 static brim_status run_steps(pipeline *self, bool *committed) {
-    int64_t steps = self->plan->tiling.steps;
+    int64_t steps = self->plan->tiling.tiles;
     progress *listener = self->arguments->progress;
     /* Until the first tile's sum ends, the steps may write only to slots. */
     bool sums_in_slots = self->plan->home[OPERAND_D] || self->plan->tiling.sums_bytes > 0;
@@ -229,8 +229,8 @@ static brim_status run_steps(pipeline *self, bool *committed) {
         if (listener && (number > 0 || committed))
             TRY(progress_report(listener, (double)(oldest + 1) / (double)steps));
         if (number == first_write)
-            TRY(room_commit(self->plan->peak_bytes - (size_t)self->plan->tiling.bytes,
-                            self->computing, committed));
+            TRY(budget_commit(self->plan->peak_bytes - (size_t)self->plan->tiling.bytes,
+                              self->computing, committed));
         TRY(launch(self, number));
     }
     return channel_finish_download(&self->channels[OPERAND_D]);

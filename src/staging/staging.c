@@ -238,6 +238,17 @@ brim_status staging_prepare(staging *self) {
     return BRIM_OK;
 }
 
+size_t staging_host_bytes(const staging *self) {
+    size_t bytes = sizeof *self;
+    for (const tile_shape *shape = self->shapes; shape < self->shapes + TILING_MAX_SHAPES;
+         shape++) {
+        bytes += planned_host_bytes(&shape->compute);
+        for (int operand = 0; operand < OPERAND_COUNT; operand++)
+            bytes += shape->routes[operand] ? sizeof(transfer) : 0;
+    }
+    return bytes;
+}
+
 static void describe_operand(const staging *self, int operand, text *out) {
     const tiling *cuts = &self->tiling;
     bool shares = operand == OPERAND_C && self->addend_shares_slots;
@@ -260,7 +271,7 @@ static void describe_operand(const staging *self, int operand, text *out) {
 
 void staging_describe(const staging *self, text *out) {
     const tiling *cuts = &self->tiling;
-    text_append(out, "tiles: %" PRId64 "\n", cuts->steps);
+    text_append(out, "tiles: %" PRId64 "\n", cuts->tiles);
     for (int i = cuts->loop_count - 1; i >= 0; i--)
         text_append(out, "cut: mode %d, into %" PRId64 " parts of %" PRId64 "\n", cuts->loops[i],
                     cuts->count[cuts->loops[i]], cuts->tile[cuts->loops[i]]);

@@ -36,8 +36,11 @@ brim_status staging_create(const planning *request, brim_device *const home[OPER
 brim_status staging_prepare(staging *self);
 
 /* The stream is on the GPU that computes, whose context is current, or else on an operand's. It
- * returns when D is complete. `committed` is for room_commit(). */
+ * returns when D is complete. `committed` is for budget_commit(). */
 brim_status staging_run(const staging *plan, const run_arguments *arguments, bool *committed);
+
+/* An estimate of its host memory. */
+size_t staging_host_bytes(const staging *self);
 
 /* Appends whole lines. */
 void staging_describe(const staging *self, text *out);

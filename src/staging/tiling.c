@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "base/workers.h"
 #include "contract/gpu/machine.h"
+#include "staging/parts.h"
 #include "tensor/type.h"
 
 #include <math.h>
@@ -17,7 +18,7 @@ static const double MEMORY_PRICE = 0.05;  /* taking all of the limit must gain t
 static const double MOST_STEPS = 0x1p40;
 
 /* A rung has at least a quarter more tiles than the one before, and there are under 2^63. */
-enum { MOST_RUNGS = 200, DIVISORS_TRIED = 64 };
+enum { MOST_RUNGS = 200 };
 
 double tiling_link_rate(void) {
     return fmin(LINK_RATE, LINK_RATE_OF_A_THREAD * workers_count());
@@ -80,7 +81,7 @@ double tiling_predict(const tiling_request *request, const tiling *self, double 
             mean += (a ? share[OPERAND_A] : 1 - share[OPERAND_A]) *
                     (b ? share[OPERAND_B] : 1 - share[OPERAND_B]) *
                     fmax(step_seconds, a * seconds[OPERAND_A] + b * seconds[OPERAND_B] + outputs);
-    return ends + step_seconds + (double)(self->steps - 1) * (mean + STEP_SECONDS);
+    return ends + step_seconds + (double)(self->tiles - 1) * (mean + STEP_SECONDS);
 }
 
 /* A tile runs less well than the whole: it moves more bytes for its flops, and fills fewer waves.
@@ -94,7 +95,7 @@ static double estimate_step(const tiling_request *request, const tiling *self) {
                    (self->terms > 1 ? outputs : 0);
     double idle =
         device->properties.processors * IDLE_OUTPUTS * type_size(p->type[OPERAND_D]) / outputs;
-    return request->whole_seconds / (double)self->steps * (1 + fmin(idle, 0.7)) + bytes / rate / 2;
+    return request->whole_seconds / (double)self->tiles * (1 + fmin(idle, 0.7)) + bytes / rate / 2;
 }
 
 /* Keeps an operand's tiles through at least `depth` loops, and any more that cost nothing. */
@@ -120,14 +121,14 @@ static void arrange(const tiling_request *request, tiling *self, mode_role inner
     const problem *p = request->p;
     const mode_role roles[] = {MODE_K, inner, inner == MODE_M ? MODE_N : MODE_M, MODE_BATCH};
     self->loop_count = 0;
-    self->steps = self->terms = 1;
+    self->tiles = self->terms = 1;
     int sum_loops = 0;
     for (int r = 0; r < COUNT_OF(roles); r++) {
         for (int i = 0; i < p->mode_count; i++) {
             if (p->modes[i].role != roles[r] || self->count[i] == 1)
                 continue;
             self->loops[self->loop_count++] = i;
-            self->steps *= self->count[i];
+            self->tiles *= self->count[i];
             self->terms *= roles[r] == MODE_K ? self->count[i] : 1;
             sum_loops += roles[r] == MODE_K;
         }
@@ -165,15 +166,12 @@ static int64_t finer_tile(int64_t extent, int64_t tile, bool may_be_ragged) {
     if (least >= extent)
         return 1;
     int64_t rough = ceil_div(extent, least);
-    int64_t unit = rough >= 1024 ? 128 : rough >= 128 ? 32 : rough >= 32 ? 8 : 1;
-    for (int64_t parts = least; parts < least + DIVISORS_TRIED && parts <= extent; parts++) {
-        if (may_be_ragged && parts > least + least / 3)
-            break;
-        if (extent % parts == 0 && (extent / parts % unit == 0 || !may_be_ragged))
-            return extent / parts;
-    }
+    int64_t unit = round_part_unit(rough);
     if (!may_be_ragged)
-        return 1;
+        return max_i64(equal_part(extent, least, extent, 1), 1);
+    int64_t equal = equal_part(extent, least, least + least / 3, unit);
+    if (equal)
+        return equal;
     while (ceil_div(extent, round_up(rough, unit)) < least)
         rough -= unit;
     return round_up(rough, unit);

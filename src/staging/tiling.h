@@ -38,7 +38,7 @@ typedef struct tiling {
     int64_t tile[PROBLEM_MAX_MODES], count[PROBLEM_MAX_MODES];
     int loop_count;
     int loops[PROBLEM_MAX_MODES]; /* the modes that are cut, innermost first */
-    int64_t steps;
+    int64_t tiles;
     int64_t terms; /* the steps that add to one tile of D */
     tile_slots slots[OPERAND_COUNT];
     double sums_bytes; /* 0 unless the sums are kept apart; half is a long sum's total */

@@ -1,7 +1,7 @@
 /* Contractions and einsums under every failure. */
-#include "contract/room.h"
 #include "faults/inject.h"
 #include "faults/sweep.h"
+#include "staging/budget.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -310,7 +310,7 @@ static void a_tiled_contraction(void) {
 /* It is large enough to be planned again, in smaller tiles, when memory runs out. */
 static void tiles_are_added_to_an_output_on_the_device(void) {
     sweep_job(&(job){"ik,k->i",
-                     {['i'] = 2, ['k'] = ROOM_LEAST_BYTES / 16},
+                     {['i'] = 2, ['k'] = BUDGET_LEAST_BYTES / 16},
                      "plain",
                      0,
                      OUTPUT_ON_DEVICE,

@@ -1,6 +1,7 @@
 #include "gpu/choices.h"
 
 #include "contract/target.h"
+#include "program/nodes/contraction.h"
 #include "program/plan.h"
 
 #include <pthread.h>
@@ -10,19 +11,28 @@
 
 enum { MOST_THREADS = 16, MOST_DRAWS = 100000, MOST_CHOICE_DRAWS = 40, CHOICES_EACH = 3 };
 
-static bool replace_step(test_random *random, const brim_plan *plan, const choice_source *source,
-                         variant *replaced) {
-    problem p;
-    variant_problem(&plan->contraction.problem, &replaced->placement, &p);
-    problem_normalize(&p, replaced->compute.shift);
+static contraction_instance *last_instance(const brim_plan *plan) {
+    return (contraction_instance *)plan->variants->instances[0];
+}
+
+static bool replace_solution(test_random *random, const brim_plan *plan,
+                             const choice_source *source) {
+    contraction_instance *replaced = last_instance(plan);
+    const program *whole = &plan->variants->program;
+    node_problem placed;
+    CHECK_OK(contraction_placed_problem(
+        &(node_request){.program = whole, .node = whole->nodes, .where = &replaced->base.placement},
+        &placed));
+    problem p = placed.problem;
+    problem_normalize(&p, replaced->direct.shift);
     solution *offer = NULL;
     for (int i = 0; i < MOST_CHOICE_DRAWS && !offer; i++)
         source->offer(random, &p, source->kernel, &offer);
     if (!offer)
         return false;
-    planned_destroy(&replaced->compute);
-    replaced->compute.solution = offer;
-    CHECK_OK(planned_prepare(&replaced->compute));
+    planned_destroy(&replaced->direct);
+    replaced->direct.solution = offer;
+    CHECK_OK(planned_prepare(&replaced->direct));
     return true;
 }
 
@@ -32,20 +42,27 @@ static bool check_trial(trial *self, brim_plan *plan, const choice_source *sourc
     CHECK_OK(trial_run(self, plan));
     test_random random = test_random_start(self->number);
     int checked = 0;
-    for (; checked < CHOICES_EACH && replace_step(&random, plan, source, plan->variants);
-         checked++) {
+    for (; checked < CHOICES_EACH && replace_solution(&random, plan, source); checked++) {
         trial_reset(self);
         brim_status status = trial_run(self, plan);
         const char *wrong = status == BRIM_OK ? trial_verify(self) : brim_last_error();
         if (wrong) {
             text choice = {0};
-            planned_describe(&((variant *)plan->variants)->compute, &choice);
+            planned_describe(&last_instance(plan)->direct, &choice);
             printf("with %s\n", choice.characters);
             trial_fail(self, plan, wrong);
         }
     }
     trial_release(self);
     return checked > 0;
+}
+
+static bool suits(const brim_plan *plan, const choice_source *source) {
+    node_problem whole;
+    if (!plan->usual)
+        return false;
+    CHECK_OK(contraction_problem(&plan->source, plan->source.nodes, 0, &whole));
+    return source->suits(&whole.problem, source->kernel);
 }
 
 void check_choices(int number, const choice_source *source) {
@@ -59,9 +76,7 @@ void check_choices(int number, const choice_source *source) {
         brim_plan *plan;
         trial_draw((uint64_t)number * MOST_DRAWS + (uint64_t)draw, &source->limits, &drawn);
         CHECK_OK(trial_plan(&drawn, target_device(), "plain", &plan));
-        if (!plan->contraction.output_is_empty &&
-            source->suits(&plan->contraction.problem, source->kernel) &&
-            check_trial(&drawn, plan, source, stream))
+        if (suits(plan, source) && check_trial(&drawn, plan, source, stream))
             wanted--;
         brim_plan_destroy(plan);
     }

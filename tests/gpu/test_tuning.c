@@ -1,6 +1,7 @@
 /* Plans that specialize or measure. */
 #include "contract/target.h"
 #include "contract/trial.h"
+#include "program/nodes/contraction.h"
 #include "program/plan.h"
 
 #include <stdlib.h>
@@ -85,7 +86,8 @@ static void a_plan_that_has_run_long_compiles_nothing(void) {
     prepare(&drawn, "abcd->dbac", BRIM_F16, (const int64_t[]){9, 14, 11, 23});
     CHECK_OK(plan_with(&drawn, "elementwise", BRIM_TUNING_NONE, &plan));
     run_and_verify(&drawn, plan);
-    ((variant *)plan->variants)->compute.solution->seconds = 3600;
+    contraction_instance *instance = (contraction_instance *)plan->usual->instances[0];
+    instance->base.seconds = instance->direct.solution->seconds = 3600;
     for (int run = 0; run < 3; run++)
         run_and_verify(&drawn, plan);
     CHECK(!is_specialized(&drawn, plan));
@@ -102,7 +104,7 @@ static void measuring_gives_the_right_result(void) {
         CHECK_OK(plan_with(&drawn, NULL, BRIM_TUNING_MEASURE, &plan));
         run_and_verify(&drawn, plan);
         run_and_verify(&drawn, plan);
-        CHECK(((variant *)plan->variants)->next == NULL);
+        CHECK(plan->usual->instances[0]->next == NULL);
         brim_plan_destroy(plan);
         trial_release(&drawn);
     }

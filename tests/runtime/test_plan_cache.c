@@ -1,5 +1,6 @@
 /* brim_einsum() keeps its plans. The linker sends each new one past a counter here. */
 #include "kernel/cache.h"
+#include "program/plan.h"
 #include "support/check.h"
 
 #include <brim.h>
@@ -20,14 +21,14 @@ static brim_context *context;
 static brim_plan_options on_device;
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's and the sanitizers' names
-__typeof__(brim_plan_network) __real_brim_plan_network, __wrap_brim_plan_network;
+__typeof__(plan_create) __real_plan_create, __wrap_plan_create;
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
-brim_status __wrap_brim_plan_network(int input_count, const brim_operand *inputs,
-                                     const brim_operand *output, const brim_plan_options *options,
-                                     brim_plan **plan) {
+brim_status __wrap_plan_create(device_set *devices, program *source,
+                               const brim_plan_options *options, progress *listener,
+                               brim_plan **plan) {
     plans_made++;
-    return __real_brim_plan_network(input_count, inputs, output, options, plan);
+    return __real_plan_create(devices, source, options, listener, plan);
 }
 // NOLINTEND(bugprone-reserved-identifier)
 

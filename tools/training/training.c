@@ -1,7 +1,8 @@
 #include "training.h"
 
 #include "base/error.h"
-#include "contract/check.h"
+#include "einsum/lower.h"
+#include "program/nodes/contraction.h"
 
 #include <string.h>
 
@@ -56,13 +57,20 @@ brim_status case_problem(const bench_case *from, problem *p) {
         operands[operand] =
             (brim_operand){{from->type, rank, extents[operand], NULL}, labels[operand], false};
     }
-    contraction checked;
-    const brim_operand *second = from->input_count == 2 ? &operands[1] : NULL;
-    TRY(contraction_check(
-        (const brim_operand *const[]){&operands[0], second, NULL, &operands[CASE_OUTPUT]},
-        BRIM_PRECISION_DEFAULT, &checked));
+    labelled_operands given = {
+        .input_count = from->input_count, .inputs = operands, .output = &operands[CASE_OUTPUT]};
+    network labelled;
+    program lowered;
+    node_problem found;
+    TRY(network_create(&given, &labelled));
+    brim_status status = lower_network(&labelled, &(brim_plan_options){0}, NULL, &lowered);
+    if (status == BRIM_OK)
+        status = contraction_problem(&lowered, lowered.nodes, 0, &found);
+    program_release(&lowered);
+    network_release(&labelled);
+    TRY(status);
     int64_t shift[OPERAND_COUNT];
-    *p = checked.problem;
+    *p = found.problem;
     problem_drop_addend(p);
     problem_normalize(p, shift);
     return BRIM_OK;

@@ -100,7 +100,7 @@ static brim_status resolve(resolution *self) {
         if (call->runs_nothing)
             use->access = BRIM_READ;
     }
-    return buffers_operate(self->uses, self->use_count, call->stream, true, launch_held, self);
+    return buffers_operate(self->uses, self->use_count, call->stream, launch_held, self);
 }
 
 brim_status arguments_with_buffers(const buffer_launch *call) {

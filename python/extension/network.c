@@ -1,0 +1,88 @@
+#include "network.h"
+
+#include "array.h"
+#include "interrupt.h"
+
+static PyObject *labels_as_bytes(const char *equation, int count, const brim_layout *layouts,
+                                 unsigned flags) {
+    int modes = 0, output_rank;
+    for (int i = 0; i < count; i++)
+        modes += layouts[i].rank;
+    int64_t *labels = PyMem_New(int64_t, 2 * (size_t)modes);
+    if (!labels)
+        return PyErr_NoMemory();
+    PyObject *result = NULL;
+    if (succeeded(
+            brim_einsum_labels(equation, count, layouts, flags, 2 * modes, &output_rank, labels)))
+        result = PyBytes_FromStringAndSize((char *)labels,
+                                           (Py_ssize_t)sizeof *labels * (modes + output_rank));
+    PyMem_Free(labels);
+    return result;
+}
+
+static PyObject *einsum_labels(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *equation;
+    PyObject *shapes, *result = NULL;
+    int sums_ellipsis;
+    if (!PyArg_ParseTuple(args, "sO!p", &equation, &PyTuple_Type, &shapes, &sums_ellipsis))
+        return NULL;
+    int count = (int)PyTuple_Size(shapes);
+    brim_layout *layouts = PyMem_Calloc(count, sizeof *layouts);
+    int64_t(*extents)[ARRAY_MAX_RANK] = PyMem_Calloc(count, sizeof *extents);
+    bool valid = layouts && extents;
+    if (!valid)
+        PyErr_NoMemory();
+    for (int i = 0; valid && i < count; i++) {
+        int rank = read_integers(PyTuple_GetItem(shapes, i), extents[i]);
+        layouts[i] = (brim_layout){BRIM_F64, rank, extents[i], NULL};
+        valid = rank >= 0;
+    }
+    if (valid)
+        result =
+            labels_as_bytes(equation, count, layouts, sums_ellipsis ? BRIM_EINSUM_SUM_ELLIPSIS : 0);
+    PyMem_Free(layouts);
+    PyMem_Free(extents);
+    return result;
+}
+
+static PyObject *network_order(PyObject *Py_UNUSED(module), PyObject *args) {
+    const int *ranks;
+    const int64_t *labels, *extents;
+    Py_ssize_t ranks_size, labels_size, extents_size, search_effort;
+    if (!PyArg_ParseTuple(args, "y#y#y#n", &ranks, &ranks_size, &labels, &labels_size, &extents,
+                          &extents_size, &search_effort))
+        return NULL;
+    int count = (int)(ranks_size / (Py_ssize_t)sizeof *ranks) - 1;
+    Py_ssize_t modes = 0;
+    for (int i = 0; i <= count; i++)
+        modes += (unsigned)ranks[i];
+    if (count < 1 || labels_size != extents_size || labels_size != modes * (int)sizeof *labels)
+        return PyErr_Format(PyExc_ValueError, "the ranks, labels and extents do not agree");
+
+    brim_operand *operands = PyMem_New(brim_operand, count + 1);
+    int *order = PyMem_New(int, (size_t)count * 2);
+    PyObject *result = NULL;
+    if (operands && order) {
+        for (int i = 0; i <= count; labels += ranks[i], extents += ranks[i], i++)
+            operands[i] = (brim_operand){{BRIM_F64, ranks[i], extents, NULL}, labels, false};
+        brim_status status;
+        brim_plan_options options = {.size = sizeof options, .search_effort = search_effort};
+        INTERRUPTIBLY(options, status = brim_network_order(count, operands, &operands[count],
+                                                           &options, order));
+        if (succeeded(status))
+            result = PyBytes_FromStringAndSize((char *)order,
+                                               (Py_ssize_t)sizeof *order * 2 * (count - 1));
+    } else {
+        PyErr_NoMemory();
+    }
+    PyMem_Free(operands);
+    PyMem_Free(order);
+    return result;
+}
+
+bool networks_add_to(PyObject *module) {
+    static PyMethodDef functions[] = {{"einsum_labels", einsum_labels, METH_VARARGS, NULL},
+                                      {"network_order", network_order, METH_VARARGS, NULL},
+                                      {0}};
+    return PyModule_AddFunctions(module, functions) == 0;
+}

@@ -1,0 +1,210 @@
+/* Reading a call's arguments. A tiny plan spends much of its time here, hence the `inline`s. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/options.h"
+#include "program/driver/buffers.h"
+#include "tensor/layout.h"
+#include "tensor/type.h"
+
+static inline brim_status read_scalar(const brim_scalar *given, const char *name, brim_type compute,
+                                      brim_scalar *out) {
+    if (!given)
+        return BRIM_OK;
+    if (given->imag != 0 && !type_is_complex(compute))
+        return fail(BRIM_ERROR_ARGUMENT, "%s has the imaginary part %g, but every operand is real",
+                    name, given->imag);
+    *out = *given;
+    return BRIM_OK;
+}
+
+static inline bool is_zero(brim_scalar number) {
+    return number.real == 0 && number.imag == 0;
+}
+
+static inline brim_status read_options(call *self, const brim_run_options *given) {
+    const program *source = &self->plan->source;
+    const brim_run_options *options = &self->options;
+    TRY(options_read(&self->options, sizeof self->options, given, "brim_run_options"));
+    if (options->stream && options->cuda_stream)
+        return fail(BRIM_ERROR_ARGUMENT, "give either stream or cuda_stream, not both");
+    if (options->stream && options->stream->device->set != self->plan->devices)
+        return fail(BRIM_ERROR_ARGUMENT, "the stream and the plan belong to different contexts");
+    self->alpha = (brim_scalar){1, 0};
+    self->beta = (brim_scalar){0, 0};
+    TRY(read_scalar(options->alpha, "alpha", source->compute, &self->alpha));
+    TRY(read_scalar(options->beta, "beta", source->compute, &self->beta));
+    if (!source->reads_inputs)
+        self->alpha = (brim_scalar){0, 0};
+    self->reads_inputs = !is_zero(self->alpha);
+    self->reads_addend = !is_zero(self->beta);
+    return BRIM_OK;
+}
+
+static inline bool has_buffers(const call *self) {
+    bool found = self->output.buffer.record || self->options.addend.buffer.record;
+    for (int i = 0; self->inputs && i < self->plan->source.input_count; i++)
+        found |= self->inputs[i].buffer.record != NULL;
+    return found;
+}
+
+/* Fields are set one by one, since clearing the whole struct would be much of a tiny run. */
+brim_status call_open(call *self, brim_plan *plan, const brim_data *inputs, brim_data output,
+                      const brim_run_options *options) {
+    self->plan = plan;
+    self->inputs = plan && plan->source.reads_inputs ? inputs : NULL;
+    self->output = output;
+    self->listener = NULL;
+    self->buffers = NULL;
+    self->planner = (planner){0};
+    self->lowered_limit = SIZE_MAX;
+    self->stays_on_cpu = self->committed = false;
+    self->given = self->few_bindings;
+    if (!plan)
+        return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
+    TRY(read_options(self, options));
+    if (self->options.progress) {
+        self->listener = &self->own_listener;
+        progress_start(self->listener, self->options.progress, self->options.progress_data,
+                       &self->committed);
+    }
+    int count = program_given_count(&plan->source);
+    if (count > FEW_BINDINGS && !(self->given = host_calloc(count, sizeof *self->given)))
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    return plan->usual && has_buffers(self) ? buffers_open(self) : BRIM_OK;
+}
+
+void call_close(call *self) {
+    if (self->planner.buckets)
+        planner_release(&self->planner);
+    if (self->given != self->few_bindings)
+        free(self->given);
+    if (self->buffers)
+        free(self->buffers);
+}
+
+static brim_status refuse_data(const call *self, int operand, const brim_data *data) {
+    brim_type type = self->plan->source.values[operand].type;
+    short_name name = operand_letter(self->plan->source.input_count, operand);
+    if (!data->pointer)
+        return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", name.text);
+    if (data->offset)
+        return offset_without_buffer(name.text, data->offset);
+    if ((uintptr_t)data->pointer % (uintptr_t)type_alignment(type))
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "the pointer to %s, %p, is not aligned to the %d bytes of %s", name.text,
+                    data->pointer, type_alignment(type), brim_type_name(type));
+    return fail(BRIM_ERROR_ARGUMENT, "%s has place %d, which is not a brim_place", name.text,
+                (int)data->place);
+}
+
+static brim_status refuse_overlap(const call *self, int operand) {
+    int output = program_output(&self->plan->source);
+    return fail(BRIM_ERROR_OVERLAP, "%s (at %p) overlaps %s (at %p); %s",
+                operand_letter(output, output).text, (void *)self->given[output].pointer,
+                operand_letter(output, operand).text, (void *)self->given[operand].pointer,
+                operand > output ? "it must be the output exactly, or apart from it"
+                                 : "write the result somewhere else, unless that input is the "
+                                   "output exactly and no label is summed");
+}
+
+static inline brim_status check_apart_from_output(call *self, int operand) {
+    const plan_operand *known = self->plan->operands;
+    int output = program_output(&self->plan->source);
+    binding *own = &self->given[operand];
+    if (own->pointer == self->given[output].pointer && known[operand].may_be_output) {
+        *(operand > output ? &self->addend_is_output : &self->input_is_output) = true;
+        return BRIM_OK;
+    }
+    overlap found = overlap_between(own->pointer, &known[operand].footprint,
+                                    self->given[output].pointer, &known[output].footprint);
+    if (found == OVERLAP_UNDECIDED)
+        self->has_doubtful_overlap = own->may_overlap_output = true;
+    return found == OVERLAP_YES ? refuse_overlap(self, operand) : BRIM_OK;
+}
+
+static inline __attribute__((always_inline)) brim_status bind_operand(call *self, int operand,
+                                                                      const brim_data *data) {
+    const brim_plan *plan = self->plan;
+    brim_data held;
+    if (data->buffer.record) {
+        held = buffers_held_data(self, operand);
+        data = &held;
+    }
+    uintptr_t misalignment = (uintptr_t)type_alignment(plan->source.values[operand].type) - 1;
+    if (!data->pointer || data->offset || (uintptr_t)data->pointer & misalignment ||
+        (data->place != BRIM_PLACE_UNKNOWN && data->place != BRIM_PLACE_HOST))
+        return refuse_data(self, operand, data);
+    binding *own = &self->given[operand];
+    own->pointer = data->pointer;
+    own->may_overlap_output = false;
+    if (data->place != BRIM_PLACE_HOST)
+        return device_set_examine(plan->devices, data->pointer, &own->home,
+                                  &self->has_pinned_operand);
+    own->home = device_set_cpu(plan->devices);
+    return BRIM_OK;
+}
+
+static inline bool is_given(brim_data data) {
+    return data.pointer || data.buffer.record;
+}
+
+static brim_status bind_addend(call *self) {
+    int addend = program_addend(&self->plan->source);
+    if (is_given(self->options.addend)) {
+        TRY(bind_operand(self, addend, &self->options.addend));
+        return check_apart_from_output(self, addend);
+    }
+    if (!self->plan->operands[addend].may_be_output)
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "the pointer to C is null, but beta is not 0 and C is not laid out as D");
+    self->given[addend] = self->given[program_output(&self->plan->source)];
+    self->addend_is_output = true;
+    return BRIM_OK;
+}
+
+static inline void clear_findings(call *self) {
+    self->addend_is_output = self->input_is_output = self->has_pinned_operand = false;
+    self->has_doubtful_overlap = self->plan->output_may_overlap_itself;
+}
+
+brim_status call_bind(call *self) {
+    const program *source = &self->plan->source;
+    clear_findings(self);
+    TRY(bind_operand(self, program_output(source), &self->output));
+    self->given[program_addend(source)] = (binding){0};
+    if (self->reads_addend)
+        TRY(bind_addend(self));
+    if (self->reads_inputs && !self->inputs)
+        return fail(BRIM_ERROR_ARGUMENT, "the array of inputs is null");
+    for (int input = 0; input < source->input_count; input++) {
+        if (!self->reads_inputs) {
+            self->given[input] = (binding){0};
+            continue;
+        }
+        TRY(bind_operand(self, input, &self->inputs[input]));
+        TRY(check_apart_from_output(self, input));
+    }
+    return BRIM_OK;
+}
+
+static bool is_same_data(brim_data first, brim_data second) {
+    return first.pointer == second.pointer && first.buffer.record == second.buffer.record &&
+           first.offset == second.offset;
+}
+
+void call_bind_to(call *self, brim_device *holder) {
+    const program *source = &self->plan->source;
+    int output = program_output(source), addend = program_addend(source);
+    clear_findings(self);
+    for (int input = 0; input < source->input_count; input++) {
+        self->given[input] = (binding){.home = self->reads_inputs ? holder : NULL};
+        self->input_is_output |= self->reads_inputs && self->inputs &&
+                                 self->plan->operands[input].may_be_output &&
+                                 is_same_data(self->inputs[input], self->output);
+    }
+    self->given[output] = (binding){.home = holder};
+    self->given[addend] = (binding){.home = self->reads_addend ? holder : NULL};
+    self->addend_is_output =
+        self->reads_addend && self->plan->operands[addend].may_be_output &&
+        (!is_given(self->options.addend) || is_same_data(self->options.addend, self->output));
+}

@@ -1,0 +1,94 @@
+/* One call of a plan, on its way through the driver.
+ *
+ * The call is opened once. Then each *attempt* binds the operands, chooses a device and a variant,
+ * and executes that. If memory is refused, run.c changes one thing and makes another attempt.
+ * An explanation takes the same path, but executes nothing. */
+#ifndef BRIM_PROGRAM_DRIVER_CALL_H
+#define BRIM_PROGRAM_DRIVER_CALL_H
+
+#include "program/plan.h"
+
+/* Where one of the caller's values is in this attempt. */
+typedef struct binding {
+    char *pointer;
+    brim_device *home;       /* whose memory holds it; NULL if it is not read */
+    bool may_overlap_output; /* a bounded search could not tell */
+} binding;
+
+enum { FEW_BINDINGS = 8 };
+
+typedef struct call {
+    /* From call_open(). */
+    brim_plan *plan;
+    const brim_data *inputs;
+    brim_data output;
+    brim_run_options options;
+    brim_scalar alpha, beta;
+    bool reads_inputs, reads_addend;
+    progress *listener;           /* NULL unless the caller gave a callback */
+    struct held_buffers *buffers; /* NULL unless an operand is in one */
+    planner planner;
+
+    /* What failed attempts have taught. */
+    size_t lowered_limit; /* SIZE_MAX until memory is refused */
+    bool stays_on_cpu;
+
+    /* From call_bind(). */
+    binding *given;
+    bool addend_is_output, input_is_output, has_pinned_operand, has_doubtful_overlap;
+
+    /* From call_place(). */
+    brim_device *device;
+    bool gpu_is_optional; /* Brim chose it for host data */
+    bool is_staged;       /* some operand is not on the device */
+    size_t limit;
+    variant *variant;
+
+    /* From call_execute(). */
+    size_t needed_bytes; /* of the pool, by the part of the attempt that failed; 0 if unknown */
+    bool committed;      /* it has written in place, so it cannot be tried again or cancelled */
+
+    progress own_listener;
+    binding few_bindings[FEW_BINDINGS];
+} call;
+
+/* bind.c */
+
+/* Reads and checks the options. Close the call after a failure too. */
+brim_status call_open(call *self, brim_plan *plan, const brim_data *inputs, brim_data output,
+                      const brim_run_options *options);
+void call_close(call *self);
+
+/* One of the caller's values, as it was given. It is all zeros for an addend that is the output. */
+static inline brim_data call_operand(const call *self, int operand) {
+    int input_count = self->plan->source.input_count;
+    return operand < input_count    ? self->inputs[operand]
+           : operand == input_count ? self->output
+                                    : self->options.addend;
+}
+
+/* Checks the pointers, finds where they live, and tests them for overlap. */
+brim_status call_bind(call *self);
+/* For an explanation that has no pointers: every operand is aligned, and on `holder`. */
+void call_bind_to(call *self, brim_device *holder);
+
+/* place.c */
+
+/* The device that the plan, the call's stream or the environment names, or NULL. */
+brim_status call_named_device(const call *self, brim_device **device);
+/* The GPU that holds a bound operand, the output's first; or NULL. */
+brim_device *call_gpu_with_an_operand(const call *self);
+/* Chooses the device, unless one is given, and then the limit and the variant. */
+brim_status call_place(call *self, brim_device *device);
+
+/* Whether a GPU that Brim chose for host data gives way to the CPU after this failure. */
+static inline bool gpu_may_give_way(brim_status status) {
+    return status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED;
+}
+
+/* execute.c */
+
+/* Runs every node of every slice. The stream is as in node_arguments. */
+brim_status call_execute(call *self, brim_stream *stream);
+
+#endif

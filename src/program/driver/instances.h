@@ -1,0 +1,78 @@
+/* The placement of a node in a placed call, and its instance for that. */
+#ifndef BRIM_PROGRAM_DRIVER_INSTANCES_H
+#define BRIM_PROGRAM_DRIVER_INSTANCES_H
+
+#include "program/driver/call.h"
+
+/* The bytes from one part of each cut to the next, or-ed together, in one of the caller's values.
+ */
+uintptr_t part_offset_bits(const program *whole, int number);
+
+static inline struct operand_place place_value(const call *self, const program *whole, int number) {
+    if (number >= program_given_count(whole)) {
+        bool is_stand_in = whole->values[number].kind == VALUE_STAND_IN;
+        return (struct operand_place){is_stand_in ? self->given[program_output(whole)].home
+                                                  : self->device,
+                                      PROBLEM_MAX_ALIGNMENT};
+    }
+    const binding *own = &self->given[number];
+    uintptr_t bits = (uintptr_t)own->pointer | PROBLEM_MAX_ALIGNMENT;
+    /* One instance serves all slices, so it has the alignment that they have in common. */
+    if (whole->cut_count > 0 && own->home)
+        bits |= part_offset_bits(whole, number);
+    return (struct operand_place){own->home, (int)(bits & -bits)};
+}
+
+/* `short_cuts` are those at their short part. `adds` is for a node that accumulates: its result
+ * holds earlier slices. */
+static inline void place_node(const call *self, const node *own, uint64_t short_cuts, bool adds,
+                              placement *out) {
+    const program *whole = &self->variant->program;
+    bool writes_output = own->operands[NODE_RESULT] == program_output(whole);
+    bool reads_addend = own->is_scaled ? self->reads_addend : adds;
+    bool reads_inputs = self->reads_inputs || !own->is_scaled;
+    out->device = self->device;
+    out->limit = self->limit == SIZE_MAX ? SIZE_MAX : self->limit - own->live_bytes;
+    out->short_cuts = short_cuts & own->cuts;
+    out->addend_is_result = own->is_scaled ? writes_output && self->addend_is_output : adds;
+    out->input_is_result = writes_output && self->input_is_output;
+    for (int operand = 0; operand < own->operand_count; operand++) {
+        bool is_read =
+            operand == NODE_RESULT || (operand == NODE_ADDEND ? reads_addend : reads_inputs);
+        out->operands[operand] = is_read ? place_value(self, whole, own->operands[operand])
+                                         : (struct operand_place){NULL, PROBLEM_MAX_ALIGNMENT};
+    }
+}
+
+/* The first node that the call runs. */
+static inline int call_first_node(const call *self) {
+    return self->reads_inputs ? 0 : program_scaled_node(&self->variant->program);
+}
+
+node_request call_node_request(call *self, int number, const placement *where);
+
+/* Plans, prepares and tunes an instance of node `number`, and gives it to the plan. `arguments` are
+ * those of the run that needs it. With NULL it is not tuned. */
+brim_status call_add_instance(call *self, int number, const placement *where,
+                              const node_arguments *arguments, const node_instance **added);
+
+/* Calls `visit` with the instance of each node, for full parts and then for each combination of
+ * short ones. An instance that no run has made yet is planned, but not prepared or kept. */
+typedef brim_status (*instance_visitor)(call *self, int number, const node_instance *instance,
+                                        void *data);
+brim_status call_preview(call *self, instance_visitor visit, void *data);
+
+/* What a call is predicted to take. */
+typedef struct call_cost {
+    double seconds;
+    size_t peak_bytes;
+} call_cost;
+
+/* A visitor whose `data` is a call_cost. */
+brim_status add_instance_cost(call *self, int number, const node_instance *instance, void *data);
+
+/* For a run in place. It makes the instances for short parts, and makes sure of their memory, since
+ * the run will have written some of the output by the time that it comes to them. */
+brim_status call_prepare_short_parts(call *self, brim_stream *stream);
+
+#endif

@@ -1,0 +1,170 @@
+/* Which device computes a call, under which limit, and so with which variant. */
+#include "base/error.h"
+#include "program/driver/buffers.h"
+#include "program/driver/instances.h"
+#include "staging/budget.h"
+#include "staging/tiling.h"
+#include "tensor/type.h"
+
+/* Starting CUDA takes about this long, so shorter work on host data never looks for a GPU. */
+static const double WORTH_A_GPU_SECONDS = 0.4;
+/* Less work than this never takes that long, so its time is not even predicted. */
+static const double WORTH_PREDICTING_FLOPS = 1e8;
+
+brim_status call_named_device(const call *self, brim_device **device) {
+    const brim_plan *plan = self->plan;
+    const brim_stream *stream = self->options.stream;
+    *device = plan->device || !stream ? plan->device : stream->device;
+    if (!*device)
+        return device_set_preferred(plan->devices, device);
+    if (stream && stream->device != *device && device_is_gpu(*device))
+        return fail(BRIM_ERROR_ARGUMENT, "the plan is for %s, but the stream is on %s",
+                    (*device)->name, stream->device->name);
+    return BRIM_OK;
+}
+
+brim_device *call_gpu_with_an_operand(const call *self) {
+    int output = program_output(&self->plan->source);
+    brim_device *home = self->given[output].home;
+    for (int operand = output + 1; operand >= 0 && !(home && device_is_gpu(home)); operand--)
+        home = self->given[operand].home;
+    return home && device_is_gpu(home) ? home : NULL;
+}
+
+static brim_status find_staged_operands(call *self) {
+    const program *source = &self->plan->source;
+    self->is_staged = false;
+    for (int operand = 0; operand < program_given_count(source); operand++) {
+        const brim_device *home = self->given[operand].home, *device = self->device;
+        if (!home || home == device)
+            continue;
+        self->is_staged = true;
+        if (device_is_gpu(device) && device_is_gpu(home) && home->driver != device->driver)
+            return fail(BRIM_ERROR_ARGUMENT, "%s is on %s, which %s cannot reach",
+                        operand_letter(source->input_count, operand).text, home->name,
+                        device->name);
+    }
+    return BRIM_OK;
+}
+
+/* Tiles, and temporaries that could never fit, are planned for the device's whole capacity and not
+ * for what is free. So the result's bits do not depend on the moment, and others may give way. */
+static brim_status choose_limit(call *self) {
+    size_t allowed = call_allowed_limit(self), temporaries = self->plan->usual->program.peak_bytes;
+    self->limit = self->lowered_limit < allowed ? self->lowered_limit : allowed;
+    if (!self->is_staged && temporaries == 0)
+        return BRIM_OK;
+    size_t capacity;
+    TRY(budget_capacity(self->device, &capacity));
+    if (capacity < self->limit && (self->is_staged || temporaries > temporaries_share(capacity)))
+        self->limit = capacity;
+    return BRIM_OK;
+}
+
+/* The last node writes a block after every earlier node has read its inputs. So the output needs a
+ * stand-in only if it may overlap itself or what that node reads, and a second block is unsafe. */
+static brim_status guard_against_overlap(call *self) {
+    const program *whole = &self->variant->program;
+    int output = program_output(whole);
+    for (int operand = 0; operand < program_given_count(whole); operand++)
+        if (self->given[operand].may_overlap_output && whole->slices > whole->block_slices)
+            return fail(BRIM_ERROR_OVERLAP,
+                        "the output (at %p) is written in slices, and may overlap %s (at %p)",
+                        (void *)self->given[output].pointer, operand_name(output, operand).text,
+                        (void *)self->given[operand].pointer);
+    const node *last = &whole->nodes[whole->node_count - 1];
+    bool is_needed = self->plan->output_may_overlap_itself;
+    for (int i = NODE_ADDEND; i < last->operand_count; i++)
+        is_needed |= last->operands[i] < program_given_count(whole) &&
+                     self->given[last->operands[i]].may_overlap_output;
+    if (!is_needed)
+        return BRIM_OK;
+    if (self->given[output].home != self->device)
+        return plan_variant(self->plan, self->variant->limit, STAND_IN_ELSEWHERE, self->listener,
+                            &self->variant);
+    return plan_variant(self->plan, self->limit, STAND_IN_ON_DEVICE, self->listener,
+                        &self->variant);
+}
+
+static inline brim_status place_on(call *self, brim_device *device) {
+    brim_plan *plan = self->plan;
+    self->device = device;
+    self->variant = plan->usual;
+    TRY(find_staged_operands(self));
+    TRY(choose_limit(self));
+    if (self->limit != plan->memory_limit &&
+        plan->usual->program.peak_bytes > temporaries_share(self->limit))
+        TRY(plan_variant(plan, self->limit, STAND_IN_NONE, self->listener, &self->variant));
+    return self->has_doubtful_overlap ? guard_against_overlap(self) : BRIM_OK;
+}
+
+static brim_status predict_on(call *self, brim_device *device, double *seconds) {
+    call_cost cost = {0};
+    TRY(place_on(self, device));
+    TRY(call_preview(self, add_instance_cost, &cost));
+    *seconds = cost.seconds;
+    return BRIM_OK;
+}
+
+/* Of the inputs and the output, without repeats by a stride of 0. */
+static double bytes_to_move(const program *source) {
+    double total = 0;
+    for (int number = 0; number <= program_output(source); number++) {
+        double bytes = type_size(source->values[number].type);
+        for (int i = 0; i < source->values[number].rank; i++) {
+            const value_mode *mode = &value_modes(source, number)[i];
+            bytes *= mode->stride ? (double)source->labels[mode->label].extent : 1;
+        }
+        total += bytes;
+    }
+    return total;
+}
+
+/* Chooses the first GPU if that should finish before the CPU, transfers included. */
+static brim_status compare_devices(call *self, brim_device **chosen) {
+    double cpu_seconds, gpu_seconds;
+    TRY(predict_on(self, *chosen, &cpu_seconds));
+    if (cpu_seconds < WORTH_A_GPU_SECONDS ||
+        cpu_seconds < bytes_to_move(&self->plan->source) / tiling_link_rate())
+        return BRIM_OK;
+    brim_device *gpu;
+    const cuda_compiler *compiler;
+    brim_status status = device_set_get(self->plan->devices, "auto", &gpu);
+    if (status == BRIM_OK && !device_is_gpu(gpu))
+        return BRIM_OK;
+    if (status == BRIM_OK)
+        status = device_compiler(gpu, &compiler);
+    if (status == BRIM_OK)
+        status = predict_on(self, gpu, &gpu_seconds);
+    if (status == BRIM_OK && gpu_seconds < cpu_seconds)
+        *chosen = gpu;
+    return status == BRIM_ERROR_UNAVAILABLE || gpu_may_give_way(status) ? BRIM_OK : status;
+}
+
+static brim_status choose_for_host_data(call *self, brim_device **chosen) {
+    brim_plan *plan = self->plan;
+    *chosen = self->given[program_output(&plan->source)].home;
+    if (plan->usual->program.flops < WORTH_PREDICTING_FLOPS || plan->strategy ||
+        !self->reads_inputs || self->stays_on_cpu)
+        return BRIM_OK;
+    brim_device *known = plan->device_for_host_data;
+    if (known) {
+        *chosen = known;
+    } else {
+        TRY(compare_devices(self, chosen));
+        plan->device_for_host_data = *chosen;
+    }
+    self->gpu_is_optional = device_is_gpu(*chosen);
+    return BRIM_OK;
+}
+
+brim_status call_place(call *self, brim_device *device) {
+    self->gpu_is_optional = false;
+    if (!device)
+        TRY(call_named_device(self, &device));
+    if (!device)
+        device = call_gpu_with_an_operand(self);
+    if (!device)
+        TRY(choose_for_host_data(self, &device));
+    return place_on(self, device);
+}

@@ -1,0 +1,47 @@
+/* The two passes that put a temporary between the output and the node that wrote it. */
+#include "base/error.h"
+#include "contract/long_sum.h"
+#include "program/nodes/contraction.h"
+#include "program/passes/passes.h"
+
+/* Points the last node at a new value, and adds a node that copies from there to the output. */
+static brim_status write_output_through(program *self, value_kind kind, brim_type type) {
+    int output = program_output(self), between = self->value_count;
+    TRY(program_add_value_like(self, kind, type, output));
+    node *writer = &self->nodes[self->node_count - 1];
+    writer->operands[NODE_RESULT] = between;
+    node copy = contraction_node(output, between, NONE);
+    copy.period = writer->period;
+    return program_add_node(self, &copy);
+}
+
+/* The last node adds up `terms` slices in a new temporary. The node after it is its epilogue, and
+ * takes over the scaling, the addend and the conjugation of the result. */
+static brim_status accumulate_last_node(program *self, int64_t terms) {
+    TRY(write_output_through(self, VALUE_TEMPORARY, self->compute));
+    node *epilogue = &self->nodes[self->node_count - 1], *sum = epilogue - 1;
+    epilogue->is_scaled = true;
+    epilogue->period = terms;
+    epilogue->operands[NODE_ADDEND] = sum->operands[NODE_ADDEND];
+    for (int operand = NODE_RESULT; operand <= NODE_ADDEND; operand++) {
+        epilogue->conjugate[operand] = sum->conjugate[operand];
+        sum->conjugate[operand] = false;
+    }
+    sum->is_scaled = false;
+    sum->operands[NODE_ADDEND] = sum->operands[NODE_RESULT];
+    sum->restart = terms;
+    return BRIM_OK;
+}
+
+brim_status pass_accumulate(program *self, pass_context *context) {
+    (void)context;
+    if (sum_is_long(self->block_slices))
+        TRY(accumulate_last_node(self, sum_group_terms(self->block_slices)));
+    return self->block_slices > 1 ? accumulate_last_node(self, self->block_slices) : BRIM_OK;
+}
+
+brim_status pass_add_stand_in(program *self, pass_context *context) {
+    if (context->stand_in == STAND_IN_NONE)
+        return BRIM_OK;
+    return write_output_through(self, VALUE_STAND_IN, self->values[program_output(self)].type);
+}

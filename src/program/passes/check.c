@@ -1,0 +1,46 @@
+/* The last pass. What it lets through can be planned for any placement. */
+#include "base/error.h"
+#include "program/node_kind.h"
+#include "program/passes/passes.h"
+
+static uint64_t cuts_touching(const program *self, const node *touched) {
+    uint64_t cuts = 0;
+    for (int operand = 0; operand < touched->operand_count; operand++) {
+        int number = touched->operands[operand];
+        for (int i = 0; number != NONE && i < self->values[number].rank; i++) {
+            int at = self->labels[value_modes(self, number)[i].label].cut;
+            cuts |= at == NONE ? 0 : UINT64_C(1) << at;
+        }
+    }
+    return cuts;
+}
+
+/* A cut divides the work of the nodes that it touches, and repeats that of the others. */
+static double flops_in_all_slices(const program *self, const node *counted) {
+    double flops = counted->flops;
+    for (int i = 0; i < self->cut_count; i++) {
+        const program_label *label = &self->labels[self->cuts[i].label];
+        flops = counted->cuts >> i & 1 ? flops / (double)label->width * (double)label->extent
+                                       : flops * (double)self->cuts[i].parts;
+    }
+    return flops;
+}
+
+brim_status pass_check(program *self, pass_context *context) {
+    self->flops = 0;
+    for (int number = self->node_count - 1; number >= 0; number--) {
+        node *each = &self->nodes[number];
+        TRY(pass_poll(context));
+        TRY(pass_blame(self, each, each->kind->check(self, each, &each->flops)));
+        each->cuts = cuts_touching(self, each);
+        if (each->step != NONE)
+            self->flops += flops_in_all_slices(self, each);
+    }
+    /* Slicing has fitted all the other temporaries. */
+    if (self->peak_bytes > context->limit)
+        return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                    "the memory limit leaves %zu bytes, but the output may overlap an operand, and "
+                    "so needs a temporary of %zu",
+                    context->limit, self->values[self->value_count - 1].bytes);
+    return BRIM_OK;
+}

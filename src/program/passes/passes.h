@@ -1,0 +1,55 @@
+/* A *pass* rewrites a program in place, and runs nothing. passes.c lists them in order. */
+#ifndef BRIM_PROGRAM_PASSES_PASSES_H
+#define BRIM_PROGRAM_PASSES_PASSES_H
+
+#include "base/progress.h"
+#include "program/program.h"
+
+/* What writing an element and reading it back is taken to cost, in multiply-adds. */
+static const double ELEMENT_COST = 16;
+
+/* Where a stand-in for the output is, if the output may overlap what its node reads. */
+typedef enum stand_in_place {
+    STAND_IN_NONE,
+    STAND_IN_ON_DEVICE,
+    STAND_IN_ELSEWHERE
+} stand_in_place;
+
+typedef struct pass_context {
+    size_t limit; /* on the pool of the device that computes; SIZE_MAX for none */
+    stand_in_place stand_in;
+    progress *listener; /* may be NULL */
+    unsigned polls;
+} pass_context;
+
+/* Runs them all. With BRIM_PRINT_PASSES set, it prints the program before and after each. */
+brim_status passes_run(program *self, pass_context *context);
+
+/* Cuts labels until the temporaries fit the limit. */
+brim_status pass_slice(program *self, pass_context *context);
+/* Sums a block's slices in a temporary, so that the output is still rounded once. */
+brim_status pass_accumulate(program *self, pass_context *context);
+/* Computes the output in a stand-in, and copies it from there. */
+brim_status pass_add_stand_in(program *self, pass_context *context);
+/* Gives each temporary the strides that suit its reader. */
+brim_status pass_lay_out(program *self, pass_context *context);
+/* Finds when each temporary is live, and how many bytes are live at each node. */
+brim_status pass_find_lifetimes(program *self, pass_context *context);
+/* Refuses what is too large, and counts the flops. */
+brim_status pass_check(program *self, pass_context *context);
+
+/* Lets the listener cancel. A pass calls it for about each node that it visits. */
+static inline brim_status pass_poll(pass_context *context) {
+    return progress_poll_seldom(context->listener, &context->polls, 0);
+}
+
+/* Names a node's step in the message of a failure, if the program has several. */
+brim_status pass_blame(const program *self, const node *culprit, brim_status status);
+
+/* What the temporaries aim to take of a limit. The rest is for the nodes' tiles and scratch, unless
+ * it would be too little to serve for them. */
+static inline size_t temporaries_share(size_t limit) {
+    return limit < 2048 ? limit : limit - limit / 4;
+}
+
+#endif

@@ -1,0 +1,301 @@
+/* Cuts labels until the temporaries fit the memory limit. It narrows one label at a time, always
+ * the one that adds the least work for the memory that it saves. A late cut can save more than was
+ * needed, so it then widens each again as far as fits. */
+#include "base/error.h"
+#include "base/integer.h"
+#include "base/memory.h"
+#include "contract/long_sum.h"
+#include "program/passes/passes.h"
+#include "staging/parts.h"
+#include "tensor/type.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LARGEST_FACTOR_TRIED = 4096 };
+
+/* A node is planned for each combination of full and short parts, so few cuts may have one. */
+enum { MOST_SHORT_CUTS = 4 };
+
+/* What cutting a label would touch. */
+typedef struct label_use {
+    double bytes;  /* of the temporaries that have it and are live at the peak */
+    double cost;   /* of the nodes that have it; the others are repeated for each part */
+    int last_node; /* that was seen to have it, plus 1 */
+    int holders;   /* among that node's operands */
+} label_use;
+
+typedef struct slicer {
+    program *program;
+    pass_context *context;
+    double limit;
+    label_use *uses;
+    double total_cost;
+    double peak_bytes;
+    int peak_node;
+} slicer;
+
+static bool is_summed(const program *self, int label) {
+    int output = program_output(self);
+    for (int i = 0; i < self->values[output].rank; i++)
+        if (value_modes(self, output)[i].label == label)
+            return false;
+    return true;
+}
+
+/* Makes the program's cuts agree with a label's new width. */
+static void set_width(program *self, int label, int64_t width) {
+    program_label *changed = &self->labels[label];
+    cut cuts[PROGRAM_MAX_CUTS + 1];
+    int count = self->cut_count;
+    memcpy(cuts, self->cuts, sizeof self->cuts);
+    if (changed->cut == NONE) {
+        int at = is_summed(self, label) ? 0 : count;
+        memmove(cuts + at + 1, cuts + at, (count++ - at) * sizeof *cuts);
+        cuts[at].label = label;
+    }
+    changed->width = width;
+    changed->cut = NONE;
+    self->cut_count = 0;
+    self->short_cuts = 0;
+    self->slices = self->block_slices = 1;
+    for (int i = 0; i < count; i++) {
+        program_label *each = &self->labels[cuts[i].label];
+        int64_t parts = ceil_div(each->extent, each->width);
+        if (parts == 1)
+            continue;
+        each->cut = self->cut_count++;
+        self->cuts[each->cut] = (cut){cuts[i].label, parts};
+        self->short_cuts |= (uint64_t)(each->extent % each->width != 0) << each->cut;
+        self->slices *= parts;
+        self->block_slices *= is_summed(self, cuts[i].label) ? parts : 1;
+    }
+}
+
+static bool may_have_short_part(const program *self, int label) {
+    const program_label *own = &self->labels[label];
+    return own->extent % own->width != 0 ||
+           __builtin_popcountll(self->short_cuts) < MOST_SHORT_CUTS;
+}
+
+static bool has_few_enough_slices(const program *self, int label, int64_t width) {
+    const program_label *own = &self->labels[label];
+    int64_t others = self->slices / ceil_div(own->extent, own->width);
+    return ceil_div(own->extent, width) <= (INT64_C(1) << PROGRAM_MAX_CUTS) / others;
+}
+
+/* 0 for one of the caller's values. */
+static double temporary_bytes(const program *self, int number) {
+    const program_value *own = &self->values[number];
+    return own->kind == VALUE_GIVEN ? 0 : value_elements(self, number) * type_size(own->type);
+}
+
+/* Of the temporaries that pass_accumulate() will add. */
+static double accumulator_bytes(const program *self) {
+    int count = (self->block_slices > 1) + sum_is_long(self->block_slices);
+    return count * value_elements(self, program_output(self)) * type_size(self->compute);
+}
+
+static brim_status find_peak(slicer *self) {
+    const program *p = self->program;
+    double live = 0, peak = 0;
+    self->peak_node = 0;
+    for (int number = 0; number < p->node_count; number++) {
+        const node *each = &p->nodes[number];
+        TRY(pass_poll(self->context));
+        live += temporary_bytes(p, each->operands[NODE_RESULT]);
+        if (live > peak) {
+            peak = live;
+            self->peak_node = number;
+        }
+        for (int input = NODE_FIRST_INPUT; input < each->operand_count; input++)
+            if (p->values[each->operands[input]].last_node == number)
+                live -= temporary_bytes(p, each->operands[input]);
+    }
+    self->peak_bytes = peak + accumulator_bytes(p);
+    return BRIM_OK;
+}
+
+static void add_live_bytes(slicer *self, int number, double bytes) {
+    for (int i = 0; i < self->program->values[number].rank; i++)
+        self->uses[value_modes(self->program, number)[i].label].bytes += bytes;
+}
+
+/* Lists the labels that two of a node's operands share, and counts them. A label that one input has
+ * alone is summed first, and adds little to the node's work. */
+static int shared_labels(slicer *self, int node_number, int *labels) {
+    const program *p = self->program;
+    const node *own = &p->nodes[node_number];
+    int count = 0;
+    for (int operand = 0; operand < own->operand_count; operand++) {
+        int number = own->operands[operand];
+        for (int i = 0; operand != NODE_ADDEND && i < p->values[number].rank; i++) {
+            int label = value_modes(p, number)[i].label;
+            label_use *use = &self->uses[label];
+            use->holders = use->last_node == node_number + 1 ? use->holders + 1 : 1;
+            use->last_node = node_number + 1;
+            if (use->holders == 2)
+                labels[count++] = label;
+        }
+    }
+    return count;
+}
+
+static void find_uses(slicer *self) {
+    const program *p = self->program;
+    int *labels = (int *)(self->uses + p->label_count);
+    memset(self->uses, 0, p->label_count * sizeof *self->uses);
+    add_live_bytes(self, program_output(p), accumulator_bytes(p));
+    for (int number = program_given_count(p); number < p->value_count; number++)
+        if (p->values[number].first_node <= self->peak_node &&
+            self->peak_node <= p->values[number].last_node)
+            add_live_bytes(self, number, temporary_bytes(p, number));
+    self->total_cost = 0;
+    for (int number = 0; number < p->node_count; number++) {
+        int count = shared_labels(self, number, labels);
+        double iterations = 1;
+        for (int i = 0; i < count; i++)
+            iterations *= (double)p->labels[labels[i]].width;
+        double cost = fmin(iterations, 1e290) +
+                      ELEMENT_COST * value_elements(p, p->nodes[number].operands[NODE_RESULT]);
+        for (int i = 0; i < count; i++)
+            self->uses[labels[i]].cost += cost;
+        self->total_cost += cost;
+    }
+}
+
+static int64_t least_factor(int64_t number) {
+    for (int64_t factor = 2; factor * factor <= number && factor <= LARGEST_FACTOR_TRIED; factor++)
+        if (number % factor == 0)
+            return factor;
+    return number;
+}
+
+/* The best width of at most `widest`. Equal parts need one plan fewer, and so are worth a few more.
+ */
+static int64_t width_within(int64_t extent, int64_t widest) {
+    int64_t least = ceil_div(extent, widest);
+    int64_t equal = equal_part(extent, least, least + least / 3, 1);
+    if (equal)
+        return equal;
+    int64_t even = ceil_div(extent, least), round = round_up(even, round_part_unit(even));
+    return round <= widest ? round : even;
+}
+
+typedef struct narrowing {
+    int label;
+    int64_t width;
+    double price; /* the work that it adds, over the share of the peak that it saves */
+} narrowing;
+
+static void consider(const slicer *self, int label, int64_t width, narrowing *best) {
+    const program_label *own = &self->program->labels[label];
+    const label_use *use = &self->uses[label];
+    double factor =
+        (double)ceil_div(own->extent, width) / (double)ceil_div(own->extent, own->width);
+    double saved =
+        fmin(use->bytes * (1 - (double)width / (double)own->width), self->peak_bytes - self->limit);
+    double repeated = fmax(0, 1 - use->cost / self->total_cost);
+    /* Every cut has a cost: smaller products are less efficient, and cutting a summed label also
+     * needs an accumulator. */
+    double overhead = (is_summed(self->program, label) ? 0.02 : 0.01) * log(factor);
+    double price = (log1p((factor - 1) * repeated) + overhead) / (saved / self->peak_bytes);
+    if (price < best->price)
+        *best = (narrowing){label, width, price};
+}
+
+/* Its label is NONE if no cut would save anything. */
+static narrowing best_narrowing(const slicer *self) {
+    const program *p = self->program;
+    narrowing best = {NONE, 0, INFINITY};
+    for (int label = 0; label < p->label_count; label++) {
+        const program_label *own = &p->labels[label];
+        if (self->uses[label].bytes == 0 || own->width < 2)
+            continue;
+        if (own->extent % own->width == 0)
+            consider(self, label, own->width / least_factor(own->width), &best);
+        if (may_have_short_part(p, label))
+            consider(self, label, width_within(own->extent, ceil_div(own->width, 2)), &best);
+    }
+    return best;
+}
+
+static brim_status narrow_to_fit(slicer *self) {
+    TRY(find_peak(self));
+    while (self->peak_bytes > self->limit) {
+        find_uses(self);
+        narrowing next = best_narrowing(self);
+        if (next.label == NONE)
+            return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                        "the memory limit is %zu bytes, but the intermediates need %.0f even when "
+                        "sliced",
+                        self->context->limit, self->peak_bytes);
+        if (!has_few_enough_slices(self->program, next.label, next.width))
+            return fail(BRIM_ERROR_TOO_LARGE,
+                        "fitting the memory limit of %zu bytes would take over 2^%d slices",
+                        self->context->limit, PROGRAM_MAX_CUTS);
+        set_width(self->program, next.label, next.width);
+        TRY(find_peak(self));
+    }
+    return BRIM_OK;
+}
+
+/* It leaves the label at that width. */
+static brim_status try_width(slicer *self, int label, int64_t width, bool *fits) {
+    set_width(self->program, label, width);
+    TRY(find_peak(self));
+    *fits = self->peak_bytes <= self->limit;
+    return BRIM_OK;
+}
+
+static brim_status widen(slicer *self, int label) {
+    program *p = self->program;
+    int64_t extent = p->labels[label].extent, before = p->labels[label].width;
+    bool may_be_short = may_have_short_part(p, label), fits;
+    int64_t widest = before;
+    for (int64_t too_wide = extent + 1; too_wide - widest > 1;) {
+        int64_t middle = widest + (too_wide - widest) / 2;
+        TRY(try_width(self, label, middle, &fits));
+        *(fits ? &widest : &too_wide) = middle;
+    }
+    int64_t width = may_be_short ? width_within(extent, widest) : before;
+    while (!may_be_short && width < extent && least_factor(extent / width) <= widest / width)
+        width *= least_factor(extent / width);
+    /* More parts than before may make a sum long, and so need a second accumulator. */
+    fits = has_few_enough_slices(p, label, width);
+    if (fits)
+        TRY(try_width(self, label, width, &fits));
+    if (!fits)
+        set_width(p, label, before);
+    return BRIM_OK;
+}
+
+static brim_status slice_to(slicer *self, size_t limit) {
+    program *p = self->program;
+    self->limit = (double)limit;
+    while (p->cut_count > 0)
+        set_width(p, p->cuts[0].label, p->labels[p->cuts[0].label].extent);
+    TRY(narrow_to_fit(self));
+    cut cuts[PROGRAM_MAX_CUTS];
+    memcpy(cuts, p->cuts, sizeof cuts);
+    for (int i = 0, count = p->cut_count; i < count; i++)
+        TRY(widen(self, cuts[i].label));
+    return BRIM_OK;
+}
+
+brim_status pass_slice(program *self, pass_context *context) {
+    if (context->limit == SIZE_MAX || self->value_count == program_given_count(self))
+        return BRIM_OK;
+    /* A list of labels follows the uses. */
+    slicer work = {self, context,
+                   .uses = host_calloc(self->label_count, sizeof(label_use) + sizeof(int))};
+    if (!work.uses)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    /* The temporaries take the whole limit only if they cannot be cut to their share of it. */
+    size_t share = temporaries_share(context->limit);
+    brim_status status = slice_to(&work, share);
+    if (status != BRIM_OK && status != BRIM_ERROR_CANCELLED && share < context->limit)
+        status = slice_to(&work, context->limit);
+    free(work.uses);
+    return status;
+}

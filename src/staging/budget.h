@@ -1,0 +1,24 @@
+/* How much of a device's memory a run can count on. */
+#ifndef BRIM_STAGING_BUDGET_H
+#define BRIM_STAGING_BUDGET_H
+
+#include "device/device.h"
+
+/* Brim does not cut work to fit less than this unasked: failing is kinder than crawling. */
+#define BUDGET_LEAST_BYTES ((size_t)1 << 20)
+/* With less than this, a GPU that Brim chose for host data gives way to the CPU. */
+#define BUDGET_LEAST_BY_CHOICE ((size_t)256 << 20)
+
+/* What the pool's limit and the device's size allow, whatever is in use. Runs plan for this first,
+ * so that their bits do not depend on the moment, and since others may give memory up. */
+brim_status budget_capacity(brim_device *device, size_t *bytes);
+
+/* For a run that could not get `refused` bytes: a smaller limit that is free now. It is 0 or a
+ * power of two, so that a plan meets few. False if there is none. It leaves the message alone. */
+bool budget_below(brim_device *device, size_t refused, size_t *limit);
+
+/* Comes before work that cannot be done twice, unless `committed` is NULL. It makes sure of the
+ * scratch while a lack of it can still be put right, and then sets *committed. */
+brim_status budget_commit(size_t scratch_bytes, brim_stream *stream, bool *committed);
+
+#endif
