@@ -68,7 +68,7 @@ static brim_status try_offer(contest *self, const char *name, unsigned attempt, 
     }
     *fastest = fmin(*fastest, seconds);
     planned_destroy(&offer);
-    /* One whose scratch does not fit has lost. */
+    /* An offer whose scratch is refused simply loses. */
     return status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status;
 }
 
@@ -89,7 +89,7 @@ static brim_status hold_contest(contest *self) {
     return BRIM_OK;
 }
 
-/* Room for a D that lies, and is aligned, as the true one. */
+/* Points the timed runs at a temporary that has D's strides and alignment. */
 static brim_status stand_in_for_output(contest *self, void **block) {
     run_arguments *arguments = &self->arguments;
     footprint reach;

@@ -56,18 +56,19 @@ static void describe_operands(brim_plan *plan) {
 static brim_status check_output(brim_plan *plan) {
     const program *source = &plan->source;
     int output = program_output(source);
-    const char *name = source->input_count > 2 ? "the output" : "the output D";
     for (int i = 0; i < source->values[output].rank; i++) {
         const value_mode *mode = &value_modes(source, output)[i];
         if (mode->stride == 0)
             return fail(BRIM_ERROR_OVERLAP,
-                        "%s overlaps itself: its mode %d has extent %" PRId64 " and stride 0", name,
+                        "the output D overlaps itself: its mode %d has extent %" PRId64
+                        " and stride 0",
                         mode->position, source->labels[mode->label].extent);
     }
     overlap found = overlap_with_itself(&plan->operands[output].footprint);
     if (found == OVERLAP_YES)
-        return fail(BRIM_ERROR_OVERLAP,
-                    "%s overlaps itself: its strides give two of its elements one address", name);
+        return fail(
+            BRIM_ERROR_OVERLAP,
+            "the output D overlaps itself: its strides give two of its elements one address");
     plan->output_may_overlap_itself = found == OVERLAP_UNDECIDED;
     return BRIM_OK;
 }

@@ -31,13 +31,13 @@ static brim_status find_free(brim_device *device, size_t *bytes) {
 
 bool budget_below(brim_device *device, size_t refused, size_t *limit) {
     brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
-    size_t room = SIZE_MAX;
-    CLEAN_UP(status, find_free(device, &room));
-    if (refused == 0 || room == SIZE_MAX)
+    size_t available = SIZE_MAX;
+    CLEAN_UP(status, find_free(device, &available));
+    if (refused == 0 || available == SIZE_MAX)
         return false;
-    if (room >= refused)
-        room = refused - 1;
-    *limit = room ? (size_t)1 << (63 - __builtin_clzll(room)) : 0;
+    if (available >= refused)
+        available = refused - 1;
+    *limit = available ? (size_t)1 << (63 - __builtin_clzll(available)) : 0;
     return true;
 }
 

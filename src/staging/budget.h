@@ -4,7 +4,8 @@
 
 #include "device/device.h"
 
-/* Brim does not cut work to fit less than this unasked: failing is kinder than crawling. */
+/* Unless the caller sets a limit, work is never cut to fit less than this: it would be too slow to
+ * be of use. */
 #define BUDGET_LEAST_BYTES ((size_t)1 << 20)
 /* With less than this, a GPU that Brim chose for host data gives way to the CPU. */
 #define BUDGET_LEAST_BY_CHOICE ((size_t)256 << 20)
@@ -14,11 +15,13 @@
 brim_status budget_capacity(brim_device *device, size_t *bytes);
 
 /* For a run that could not get `refused` bytes: a smaller limit that is free now. It is 0 or a
- * power of two, so that a plan meets few. False if there is none. It leaves the message alone. */
+ * power of two, so that a plan is made for few limits. False if there is none. It leaves the
+ * message alone. */
 bool budget_below(brim_device *device, size_t refused, size_t *limit);
 
-/* Comes before work that cannot be done twice, unless `committed` is NULL. It makes sure of the
- * scratch while a lack of it can still be put right, and then sets *committed. */
+/* Comes before work that cannot be done twice, unless `committed` is NULL. It allocates and frees
+ * the scratch, so that a refusal comes while a retry is still possible and the pool then has the
+ * memory. Then it sets *committed. */
 brim_status budget_commit(size_t scratch_bytes, brim_stream *stream, bool *committed);
 
 #endif

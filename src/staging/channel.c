@@ -31,11 +31,11 @@ static bool is_direct(const channel *self, const transfer *route) {
     return transfer_goes_directly(route, self->home_stream->device, self->pinned);
 }
 
-/* The ring is on the operand's GPU, or else pinned for the carrier. */
+/* The ring is on the operand's GPU, or else pinned for the copy stream. */
 static brim_pool *ring_pool(const channel *self, brim_stream **stream) {
     brim_device *home = self->home_stream->device;
-    *stream = device_is_gpu(home) ? self->home_stream : self->carrier;
-    return device_is_gpu(home) ? home->pool : self->carrier->device->pinned_pool;
+    *stream = device_is_gpu(home) ? self->home_stream : self->copy_stream;
+    return device_is_gpu(home) ? home->pool : self->copy_stream->device->pinned_pool;
 }
 
 static size_t buffer_stride(const channel *self) {
@@ -48,8 +48,8 @@ brim_status channel_reserve(channel *self, const transfer *route) {
     brim_stream *stream;
     brim_pool *pool = ring_pool(self, &stream);
     TRY(brim_alloc(pool, RING_BUFFERS * buffer_stride(self), stream, (void **)&self->ring));
-    /* The block is ready in that stream's order, but the carrier uses it too. */
-    return stream == self->carrier ? BRIM_OK : brim_stream_synchronize(stream);
+    /* The block is ready in that stream's order, but the copy stream uses it too. */
+    return stream == self->copy_stream ? BRIM_OK : brim_stream_synchronize(stream);
 }
 
 /* The offset at home of point `number` of the axes from `first` on. */
@@ -71,7 +71,7 @@ static brim_status copy_rows(const channel *self, const transfer *route, char *s
         char *spread = home + offset_of(route, one_by_one ? 1 : 2, (int64_t)number);
         char *to = upward ? slot + done : spread, *from = upward ? spread : slot + done;
         if (one_by_one) {
-            TRY(brim_copy(to, from, row, self->carrier));
+            TRY(brim_copy(to, from, row, self->copy_stream));
             continue;
         }
         size_t pitch = (size_t)route->axes[1].stride;
@@ -85,7 +85,7 @@ static brim_status copy_rows(const channel *self, const transfer *route, char *s
                               .dstPitch = upward ? row : pitch,
                               .WidthInBytes = row,
                               .Height = rows};
-        TRY(DRIVER(self->carrier->device, cuMemcpy2DAsync, &copy, self->carrier->handle));
+        TRY(DRIVER(self->copy_stream->device, cuMemcpy2DAsync, &copy, self->copy_stream->handle));
     }
     return BRIM_OK;
 }
@@ -160,8 +160,8 @@ brim_status channel_upload(channel *self, const transfer *route, char *slot, cha
         if (*copied)
             TRY(event_synchronize(*copied));
         TRY(repack(self, route, next, buffer, home, true));
-        TRY(brim_copy(slot + next.in_slot, buffer, next.bytes, self->carrier));
-        TRY(mark_stream(copied, self->carrier));
+        TRY(brim_copy(slot + next.in_slot, buffer, next.bytes, self->copy_stream));
+        TRY(mark_stream(copied, self->copy_stream));
     }
     return BRIM_OK;
 }
@@ -172,8 +172,8 @@ static brim_status fill_ring(channel *self) {
     for (int64_t *number = &self->download.queued; *number < end; ++*number) {
         chunk next = chunk_at(route, *number);
         TRY(brim_copy(buffer_of(self, *number), self->download.slot + next.in_slot, next.bytes,
-                      self->carrier));
-        TRY(mark_stream(&self->copied[*number % RING_BUFFERS], self->carrier));
+                      self->copy_stream));
+        TRY(mark_stream(&self->copied[*number % RING_BUFFERS], self->copy_stream));
     }
     return BRIM_OK;
 }
@@ -188,11 +188,11 @@ brim_status channel_start_download(channel *self, const transfer *route, char *h
                                   : fill_ring(self);
 }
 
-bool channel_has_chores(const channel *self) {
+bool channel_has_chunk_to_unpack(const channel *self) {
     return self->download.unpacked < self->download.queued;
 }
 
-brim_status channel_do_chore(channel *self) {
+brim_status channel_unpack_chunk(channel *self) {
     int64_t number = self->download.unpacked++;
     chunk next = chunk_at(self->download.route, number);
     TRY(event_synchronize(self->copied[number % RING_BUFFERS]));
@@ -204,16 +204,16 @@ brim_status channel_do_chore(channel *self) {
 brim_status channel_finish_download(channel *self) {
     if (!self->download.route)
         return BRIM_OK;
-    while (channel_has_chores(self))
-        TRY(channel_do_chore(self));
+    while (channel_has_chunk_to_unpack(self))
+        TRY(channel_unpack_chunk(self));
     self->download.route = NULL;
-    return brim_stream_synchronize(self->carrier);
+    return brim_stream_synchronize(self->copy_stream);
 }
 
 brim_status channel_close(channel *self) {
-    if (!self->carrier)
+    if (!self->copy_stream)
         return BRIM_OK;
-    brim_status status = brim_stream_synchronize(self->carrier);
+    brim_status status = brim_stream_synchronize(self->copy_stream);
     for (int i = 0; i < RING_BUFFERS; i++)
         CLEAN_UP(status, brim_event_destroy(self->copied[i]));
     brim_stream *stream;

@@ -1,4 +1,4 @@
-/* One staged operand's traffic during a run: the copies, and the ring that its chunks go through.
+/* Moves one staged operand during a run: its copies, and the ring that its chunks go through.
  */
 #ifndef BRIM_STAGING_CHANNEL_H
 #define BRIM_STAGING_CHANNEL_H
@@ -9,7 +9,7 @@ enum { RING_BUFFERS = 2 };
 
 /* The caller fills the first four fields, and zeroes the rest. */
 typedef struct channel {
-    brim_stream *carrier;     /* a GPU's, which makes the copies */
+    brim_stream *copy_stream; /* a GPU's, which makes the copies */
     brim_stream *home_stream; /* which packs */
     size_t buffer_bytes;      /* of the largest chunk */
     bool pinned;
@@ -31,21 +31,21 @@ brim_status range_is_pinned(brim_device *gpu, const void *lowest, size_t bytes, 
 /* Takes what tiles of this shape will need, so that their transfers allocate no device memory. */
 brim_status channel_reserve(channel *self, const transfer *route);
 
-/* Returns when the copies are queued on the carrier. */
+/* Returns when the copies are queued on the copy stream. */
 brim_status channel_upload(channel *self, const transfer *route, char *slot, char *home);
 
-/* The slot's contents must be ready for the carrier, and no other download under way. */
+/* The slot's contents must be ready for the copy stream, and no other download under way. */
 brim_status channel_start_download(channel *self, const transfer *route, char *home,
                                    const char *slot);
 
-/* Whether a download has chunks that wait for the host, and the call that deals with one. */
-bool channel_has_chores(const channel *self);
-brim_status channel_do_chore(channel *self);
+/* Whether a download has chunks in the ring, and the call that unpacks the oldest to its home. */
+bool channel_has_chunk_to_unpack(const channel *self);
+brim_status channel_unpack_chunk(channel *self);
 
 /* Returns when any download has reached its home. */
 brim_status channel_finish_download(channel *self);
 
-/* Waits for the carrier, and releases everything. Accepts one that is all zeros. */
+/* Waits for the copy stream, and releases everything. Accepts one that is all zeros. */
 brim_status channel_close(channel *self);
 
 /* Records an event, making it first if need be. */

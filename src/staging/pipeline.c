@@ -1,6 +1,6 @@
-/* Runs a tiling. While one step computes, the calling thread sends up the next one's tiles and
- * brings down the last finished tile of D. It waits for the step before those two, which is all
- * that makes a slot safe to fill again. */
+/* Runs a tiling. While one tile computes, the calling thread uploads the next one's operands, and
+ * downloads the last finished part of D. It waits for the tile before those two, after which that
+ * tile's slots can be filled again. */
 #include "base/error.h"
 #include "staging/budget.h"
 #include "staging/channel.h"
@@ -9,12 +9,12 @@
 
 #include <brim/pool.h>
 
-/* Where one step's tiles are. */
+/* Where one tile's operands are. */
 typedef struct position {
     unsigned shape;
-    int64_t term; /* among the steps that add to its tile of D */
+    int64_t term; /* among the tiles that add to its part of D */
     bool starts_output, ends_output;
-    bool is_new[OPERAND_COUNT]; /* no earlier step has left the tile in its slot */
+    bool is_new[OPERAND_COUNT]; /* no earlier tile has left it in its slot */
     char *at_home[OPERAND_COUNT], *on_device[OPERAND_COUNT];
 } position;
 
@@ -30,7 +30,7 @@ typedef struct pipeline {
     struct flight {
         position position;
         brim_event *computed;
-    } flights[TILING_STEPS_IN_FLIGHT];
+    } flights[TILES_IN_FLIGHT];
 } pipeline;
 
 static char *origin_of(const pipeline *self, int operand) {
@@ -95,10 +95,10 @@ static brim_status open_channel(pipeline *self, int operand) {
     const staging *plan = self->plan;
     channel *own = &self->channels[operand];
     own->home_stream = stream_on_device(self->arguments->stream, plan->home[operand]);
-    own->carrier = own->home_stream;
+    own->copy_stream = own->home_stream;
     if (device_is_gpu(plan->device)) {
         brim_stream *ours = operand == OPERAND_D ? self->downloads : self->uploads;
-        own->carrier = ours ? ours : self->computing;
+        own->copy_stream = ours ? ours : self->computing;
     }
     /* Another GPU's work may still be using the operand. */
     if (device_is_gpu(plan->home[operand]))
@@ -153,9 +153,9 @@ static brim_status upload(pipeline *self, int operand, const position *at) {
     const transfer *route = staging_route(self->plan, operand, at->shape);
     TRY(channel_upload(own, route, at->on_device[operand], at->at_home[operand]));
     device_count_copy(self->plan->device, self->plan->home[operand], route->bytes);
-    if (own->carrier == self->computing)
+    if (own->copy_stream == self->computing)
         return BRIM_OK;
-    TRY(mark_stream(&self->arrived[operand], own->carrier));
+    TRY(mark_stream(&self->arrived[operand], own->copy_stream));
     return brim_stream_wait(self->computing, self->arrived[operand]);
 }
 
@@ -181,7 +181,7 @@ static brim_status compute(const pipeline *self, const position *at) {
 }
 
 static brim_status launch(pipeline *self, int64_t number) {
-    struct flight *flight = &self->flights[number % TILING_STEPS_IN_FLIGHT];
+    struct flight *flight = &self->flights[number % TILES_IN_FLIGHT];
     const position *at = &flight->position;
     flight->position = locate(self, number);
     TRY(upload(self, OPERAND_A, at));
@@ -194,15 +194,15 @@ static brim_status launch(pipeline *self, int64_t number) {
     return mark_stream(&flight->computed, self->computing);
 }
 
-/* Waits for a step, unpacking D meanwhile, and sends down the tile if it has finished one. */
+/* Waits for a tile, unpacking D meanwhile, and downloads its part of D if that is now complete. */
 static brim_status retire(pipeline *self, int64_t number) {
-    const struct flight *flight = &self->flights[number % TILING_STEPS_IN_FLIGHT];
+    const struct flight *flight = &self->flights[number % TILES_IN_FLIGHT];
     const position *at = &flight->position;
     channel *output = &self->channels[OPERAND_D];
-    for (bool done = false; !done && channel_has_chores(output);) {
+    for (bool done = false; !done && channel_has_chunk_to_unpack(output);) {
         TRY(event_query(flight->computed, &done));
         if (!done)
-            TRY(channel_do_chore(output));
+            TRY(channel_unpack_chunk(output));
     }
     TRY(event_synchronize(flight->computed));
     if (!at->ends_output || !self->plan->home[OPERAND_D])
@@ -213,21 +213,21 @@ static brim_status retire(pipeline *self, int64_t number) {
     return channel_start_download(output, route, at->at_home[OPERAND_D], at->on_device[OPERAND_D]);
 }
 
-static brim_status run_steps(pipeline *self, bool *committed) {
-    int64_t steps = self->plan->tiling.tiles;
+static brim_status run_tiles(pipeline *self, bool *committed) {
+    int64_t tiles = self->plan->tiling.tiles;
     progress *listener = self->arguments->progress;
-    /* Until the first tile's sum ends, the steps may write only to slots. */
+    /* Until the first sum is complete, the tiles may write only to slots. */
     bool sums_in_slots = self->plan->home[OPERAND_D] || self->plan->tiling.sums_bytes > 0;
     int64_t first_write = sums_in_slots ? self->plan->tiling.terms - 1 : 0;
     TRY(open_pipeline(self));
-    for (int64_t number = 0; number < steps + TILING_STEPS_IN_FLIGHT; number++) {
-        int64_t oldest = number - TILING_STEPS_IN_FLIGHT;
+    for (int64_t number = 0; number < tiles + TILES_IN_FLIGHT; number++) {
+        int64_t oldest = number - TILES_IN_FLIGHT;
         if (oldest >= 0)
             TRY(retire(self, oldest));
-        if (number >= steps)
+        if (number >= tiles)
             continue;
         if (listener && (number > 0 || committed))
-            TRY(progress_report(listener, (double)(oldest + 1) / (double)steps));
+            TRY(progress_report(listener, (double)(oldest + 1) / (double)tiles));
         if (number == first_write)
             TRY(budget_commit(self->plan->peak_bytes - (size_t)self->plan->tiling.bytes,
                               self->computing, committed));
@@ -243,7 +243,7 @@ static brim_status close_pipeline(pipeline *self, brim_status status) {
         CLEAN_UP(status, channel_close(&self->channels[operand]));
         CLEAN_UP(status, brim_event_destroy(self->arrived[operand]));
     }
-    for (int i = 0; i < TILING_STEPS_IN_FLIGHT; i++)
+    for (int i = 0; i < TILES_IN_FLIGHT; i++)
         CLEAN_UP(status, brim_event_destroy(self->flights[i].computed));
     CLEAN_UP(status, brim_stream_destroy(self->uploads));
     CLEAN_UP(status, brim_stream_destroy(self->downloads));
@@ -258,5 +258,5 @@ brim_status staging_run(const staging *plan, const run_arguments *arguments, boo
     brim_device *gpu = arguments->stream->device;
     int mode;
     TRY(device_relax_capture(gpu, &mode));
-    return device_restore_capture(gpu, mode, close_pipeline(&self, run_steps(&self, committed)));
+    return device_restore_capture(gpu, mode, close_pipeline(&self, run_tiles(&self, committed)));
 }

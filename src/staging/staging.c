@@ -1,4 +1,4 @@
-/* Chooses a tiling that leaves room for its steps' scratch, and plans each shape of tile. */
+/* Chooses a tiling that leaves memory for its solutions' scratch, and plans each shape of tile. */
 #include "staging/staging.h"
 
 #include "base/error.h"
@@ -43,8 +43,8 @@ static void tile_on_device(const staging *self, const tiling *cuts, unsigned sha
         out->addend = self->addend_shares_slots ? ADDEND_IN_PLACE : ADDEND_APART;
 }
 
-static brim_status plan_steps(const staging *self, const tiling *cuts, unsigned shape,
-                              const char *forced, size_t scratch_limit, tile_shape *out) {
+static brim_status plan_tile(const staging *self, const tiling *cuts, unsigned shape,
+                             const char *forced, size_t scratch_limit, tile_shape *out) {
     problem tile;
     tile_on_device(self, cuts, shape, &tile);
     planning request = planning_on(self->planner, self->device);
@@ -65,11 +65,11 @@ static brim_status plan_steps(const staging *self, const tiling *cuts, unsigned 
     return planner_solve(&request, &tile, &out->compute);
 }
 
-/* Finds what a full tile's best step costs within a limit on its scratch. */
+/* Finds what a full tile's best solution costs within a limit on its scratch. */
 static brim_status probe(const staging *self, const tiling *cuts, size_t scratch_limit,
                          solution *cost) {
     tile_shape full = {0};
-    brim_status status = plan_steps(self, cuts, 0, NULL, scratch_limit, &full);
+    brim_status status = plan_tile(self, cuts, 0, NULL, scratch_limit, &full);
     if (status == BRIM_OK)
         *cost = *full.compute.solution;
     planned_destroy(&full.compute);
@@ -85,14 +85,15 @@ static brim_status predict_closely(const staging *self, const tiling_request *re
     return BRIM_OK;
 }
 
-/* A step that rearranges its tiles wants scratch in proportion, which other tiles may leave. */
-static brim_status make_room_for_scratch(staging *self, tiling_request *request) {
+/* A solution that permutes its operands needs scratch in proportion to the tile. This searches
+ * again with that much set aside, and keeps the quicker tiling. */
+static brim_status set_scratch_aside(staging *self, tiling_request *request) {
     solution cost;
     TRY(probe(self, &self->tiling, SIZE_MAX, &cost));
     if ((double)cost.scratch_bytes <= USUAL_SCRATCH_BYTES)
         return BRIM_OK;
-    double step_bytes = tiling_step_bytes(&self->p, &self->tiling);
-    request->scratch_share = ((double)cost.scratch_bytes - request->scratch_bytes) / step_bytes;
+    double operand_bytes = tiling_operand_bytes(&self->p, &self->tiling);
+    request->scratch_share = ((double)cost.scratch_bytes - request->scratch_bytes) / operand_bytes;
     tiling other;
     if (!tiling_search(request, &other))
         return BRIM_OK;
@@ -103,8 +104,8 @@ static brim_status make_room_for_scratch(staging *self, tiling_request *request)
     return BRIM_OK;
 }
 
-/* Turns the slots into matrices if the steps then have less to do. Runs that are cut short travel
- * a little slower, so that is only for a problem whose steps take much of its time. */
+/* Lays the slots out as matrices if a tile then computes faster. That shortens the contiguous runs,
+ * which slows the transfers a little, so it is only for a problem that is bound by compute. */
 static brim_status choose_order(staging *self, tiling_request *request) {
     solution given, matrices;
     TRY(probe(self, &self->tiling, SIZE_MAX, &given));
@@ -130,7 +131,7 @@ static brim_status choose_tiling(staging *self, tiling_request *request) {
     TRY(choose_order(self, request));
     request->scratch_bytes = fmin(USUAL_SCRATCH_BYTES, (double)request->limit / 4);
     if (tiling_search(request, &self->tiling))
-        return make_room_for_scratch(self, request);
+        return set_scratch_aside(self, request);
     request->scratch_bytes = 0;
     if (tiling_search(request, &self->tiling))
         return BRIM_OK;
@@ -192,7 +193,7 @@ static brim_status fill(staging *self, const char *forced, size_t limit) {
         if (shape & ~ragged)
             continue;
         tile_shape *own = &self->shapes[shape];
-        TRY(plan_steps(self, &self->tiling, shape, forced, limit - slots, own));
+        TRY(plan_tile(self, &self->tiling, shape, forced, limit - slots, own));
         TRY(plan_routes(self, shape));
         size_t scratch = own->compute.solution->scratch_bytes;
         const solution *epilogue = own->sums.epilogue.solution;

@@ -1,6 +1,6 @@
-/* A contraction with operands that are not on the device that computes. Their tiles stream through
- * slots there, and each shape of tile is planned again as a problem of its own. A small contraction
- * is one tile. */
+/* *Staging* computes a problem whose operands are not all on the device that computes. An operand's
+ * *home* is the device that holds it. Tiles stream through slots on the computing device, and each
+ * shape of tile is planned again as a problem of its own. A small contraction is one tile. */
 #ifndef BRIM_STAGING_STAGING_H
 #define BRIM_STAGING_STAGING_H
 

@@ -1,4 +1,4 @@
-/* Each role has a ladder of ever finer cuts. The search tries every combination of rungs, both
+/* Each role has a sequence of ever finer cuts. The search tries every combination of them, both
  * orders of the M and N loops and every choice of what to keep, on a model of the pipeline. */
 #include "staging/tiling.h"
 
@@ -10,15 +10,15 @@
 
 #include <math.h>
 
-static const double STEP_SECONDS = 1e-4; /* of launches, events and waking the workers */
+static const double TILE_SECONDS = 1e-4; /* of launches, events and waking the workers */
 static const double LINK_RATE = 40e9, LINK_RATE_OF_A_THREAD = 6e9, HOST_COPY_RATE = 20e9;
 static const double RUN_COST_BYTES = 256; /* a break between contiguous runs costs as much */
 static const double IDLE_OUTPUTS = 8192;  /* half of what a multiprocessor works on at once */
 static const double MEMORY_PRICE = 0.05;  /* taking all of the limit must gain this much */
-static const double MOST_STEPS = 0x1p40;
+static const double MOST_TILES = 0x1p40;
 
-/* A rung has at least a quarter more tiles than the one before, and there are under 2^63. */
-enum { MOST_RUNGS = 200 };
+/* A cut has at least a quarter more tiles than the one before, and there are under 2^63. */
+enum { MOST_CUTS = 200 };
 
 double tiling_link_rate(void) {
     return fmin(LINK_RATE, LINK_RATE_OF_A_THREAD * workers_count());
@@ -32,7 +32,7 @@ static double tile_bytes(const problem *p, const tiling *self, int operand, brim
     return bytes;
 }
 
-double tiling_step_bytes(const problem *p, const tiling *self) {
+double tiling_operand_bytes(const problem *p, const tiling *self) {
     double bytes = tile_bytes(p, self, OPERAND_D, p->type[OPERAND_D]);
     for (int input = 0; input < p->input_count; input++)
         bytes += tile_bytes(p, self, input, p->type[input]);
@@ -56,7 +56,7 @@ static double transfer_seconds(const problem *p, const tiling *self, int operand
     return bytes * (1 + RUN_COST_BYTES / run) / tiling_link_rate();
 }
 
-/* The share of the steps that need a new tile of an operand. */
+/* The share of the tiles that need a new part of an operand. */
 static double loading_share(const problem *p, const tiling *self, int operand) {
     double share = 1;
     for (int i = 0; i < self->slots[operand].depth; i++)
@@ -65,7 +65,7 @@ static double loading_share(const problem *p, const tiling *self, int operand) {
     return share;
 }
 
-double tiling_predict(const tiling_request *request, const tiling *self, double step_seconds) {
+double tiling_predict(const tiling_request *request, const tiling *self, double tile_seconds) {
     double seconds[OPERAND_COUNT] = {0}, share[OPERAND_COUNT] = {0}, ends = 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (!request->staged[operand])
@@ -73,25 +73,26 @@ double tiling_predict(const tiling_request *request, const tiling *self, double 
         ends += seconds[operand] = transfer_seconds(request->p, self, operand);
         share[operand] = loading_share(request->p, self, operand);
     }
-    /* A and B lack different modes, so they load independently. C and D have time to spare. */
+    /* A and B lack different modes, so whether one loads says nothing of the other. The transfers
+     * of C and D can be spread over several tiles. */
     double outputs = share[OPERAND_C] * seconds[OPERAND_C] + share[OPERAND_D] * seconds[OPERAND_D];
     double mean = 0;
     for (int a = 0; a <= 1; a++)
         for (int b = 0; b <= 1; b++)
             mean += (a ? share[OPERAND_A] : 1 - share[OPERAND_A]) *
                     (b ? share[OPERAND_B] : 1 - share[OPERAND_B]) *
-                    fmax(step_seconds, a * seconds[OPERAND_A] + b * seconds[OPERAND_B] + outputs);
-    return ends + step_seconds + (double)(self->tiles - 1) * (mean + STEP_SECONDS);
+                    fmax(tile_seconds, a * seconds[OPERAND_A] + b * seconds[OPERAND_B] + outputs);
+    return ends + tile_seconds + (double)(self->tiles - 1) * (mean + TILE_SECONDS);
 }
 
 /* A tile runs less well than the whole: it moves more bytes for its flops, and fills fewer waves.
  */
-static double estimate_step(const tiling_request *request, const tiling *self) {
+static double estimate_tile(const tiling_request *request, const tiling *self) {
     const problem *p = request->p;
     const brim_device *device = request->device;
     double rate = device_is_gpu(device) ? gpu_copy_rate(device) : HOST_COPY_RATE;
     double outputs = tile_bytes(p, self, OPERAND_D, p->type[OPERAND_D]);
-    double bytes = tiling_step_bytes(p, self) * (1 + 4 * request->scratch_share) +
+    double bytes = tiling_operand_bytes(p, self) * (1 + 4 * request->scratch_share) +
                    (self->terms > 1 ? outputs : 0);
     double idle =
         device->properties.processors * IDLE_OUTPUTS * type_size(p->type[OPERAND_D]) / outputs;
@@ -110,9 +111,9 @@ static void keep(const tiling_request *request, tiling *self, int operand, int d
             slots->window *= self->count[self->loops[i]];
     if (!request->staged[operand] || (operand == OPERAND_C && request->addend_shares_slots))
         return;
-    /* The steps in flight use the end of a window, so the next window can replace its start. */
+    /* The tiles in flight use the end of a window, so the next window can replace its start. */
     slots->count =
-        depth == self->loop_count ? slots->window : max_i64(slots->window, TILING_STEPS_IN_FLIGHT);
+        depth == self->loop_count ? slots->window : max_i64(slots->window, TILES_IN_FLIGHT);
     slots->bytes = aligned(tile_bytes(p, self, operand, p->type[operand]));
 }
 
@@ -157,7 +158,7 @@ void tiling_whole(const tiling_request *request, tiling *out) {
 
 bool tiling_whole_will_do(const tiling_request *request, const tiling *whole) {
     return whole->bytes <= (double)request->limit &&
-           tiling_predict(request, whole, 0) < 4 * STEP_SECONDS;
+           tiling_predict(request, whole, 0) < 4 * TILE_SECONDS;
 }
 
 /* The next smaller tile of a mode: an equal part if one is near, else a round size. */
@@ -177,31 +178,31 @@ static int64_t finer_tile(int64_t extent, int64_t tile, bool may_be_ragged) {
     return round_up(rough, unit);
 }
 
-typedef struct ladder {
+typedef struct cut_sequence {
     int count;
-    struct rung {
+    struct finer_cut {
         int mode;
         int64_t tile;
-    } rungs[MOST_RUNGS];
-} ladder;
+    } cuts[MOST_CUTS];
+} cut_sequence;
 
 /* The shortest run that cutting a mode leaves in any operand that travels. */
 static double run_left(const tiling_request *request, int mode, int64_t tile) {
-    double run = 0x1p62; /* a mode that none of them has still needs an order */
+    double run = 0x1p62; /* so that a mode which no staged operand has is ranked too */
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         if (request->staged[operand] && request->p->modes[mode].stride[operand])
             run = fmin(run, fabs((double)request->p->modes[mode].stride[operand]));
     return run * (double)tile;
 }
 
-static void build_ladder(const tiling_request *request, mode_role role, ladder *out) {
+static void list_cuts(const tiling_request *request, mode_role role, cut_sequence *out) {
     const problem *p = request->p;
     int64_t tile[PROBLEM_MAX_MODES];
     for (int i = 0; i < p->mode_count; i++)
         tile[i] = p->modes[i].extent;
     int ragged = -1;
-    for (out->count = 0; out->count < MOST_RUNGS; out->count++) {
-        struct rung best = {.mode = -1};
+    for (out->count = 0; out->count < MOST_CUTS; out->count++) {
+        struct finer_cut best = {.mode = -1};
         double best_run = 0;
         for (int i = 0; i < p->mode_count; i++) {
             if (p->modes[i].role != role || tile[i] == 1)
@@ -209,13 +210,13 @@ static void build_ladder(const tiling_request *request, mode_role role, ladder *
             int64_t finer = finer_tile(p->modes[i].extent, tile[i], ragged < 0 || ragged == i);
             double run = run_left(request, i, finer);
             if (run > best_run) {
-                best = (struct rung){i, finer};
+                best = (struct finer_cut){i, finer};
                 best_run = run;
             }
         }
         if (best.mode < 0)
             return;
-        out->rungs[out->count] = best;
+        out->cuts[out->count] = best;
         tile[best.mode] = best.tile;
         if (p->modes[best.mode].extent % best.tile != 0)
             ragged = best.mode;
@@ -226,21 +227,21 @@ static void build_ladder(const tiling_request *request, mode_role role, ladder *
 
 typedef struct search {
     const tiling_request *request;
-    ladder ladders[MODE_ROLE_COUNT];
+    cut_sequence sequences[MODE_ROLE_COUNT];
     tiling tried, *best;
     double best_score; /* infinite until one fits */
 } search;
 
 /* False if the tiling that is being tried does not fit. */
-static bool consider(search *self, double room, double step_seconds) {
+static bool consider(search *self, double available, double tile_seconds) {
     tiling *tried = &self->tried;
     add_up_bytes(tried);
-    if (tried->bytes > room) {
+    if (tried->bytes > available) {
         if (isinf(self->best_score) && tried->bytes < self->best->bytes)
             *self->best = *tried;
         return false;
     }
-    tried->seconds = tiling_predict(self->request, tried, step_seconds);
+    tried->seconds = tiling_predict(self->request, tried, tile_seconds);
     double score =
         tried->seconds * (1 + MEMORY_PRICE * tried->bytes / (double)self->request->limit);
     if (score < self->best_score) {
@@ -267,39 +268,39 @@ static bool keep_more(search *self, int input) {
 static void try_orders(search *self) {
     const tiling_request *request = self->request;
     tiling *tried = &self->tried;
-    double room = (double)request->limit - request->scratch_bytes -
-                  request->scratch_share * tiling_step_bytes(request->p, tried);
+    double available = (double)request->limit - request->scratch_bytes -
+                       request->scratch_share * tiling_operand_bytes(request->p, tried);
     for (mode_role inner = MODE_M; inner <= MODE_N; inner++) {
         arrange(request, tried, inner);
-        double step_seconds = estimate_step(request, tried);
+        double tile_seconds = estimate_tile(request, tried);
         do {
             keep(request, tried, OPERAND_B, 0);
-            if (!consider(self, room, step_seconds))
+            if (!consider(self, available, tile_seconds))
                 break;
-            while (keep_more(self, OPERAND_B) && consider(self, room, step_seconds)) {
+            while (keep_more(self, OPERAND_B) && consider(self, available, tile_seconds)) {
             }
         } while (keep_more(self, OPERAND_A));
     }
 }
 
-/* Tries each rung of one role's ladder with all those of the later roles. */
-static void descend(search *self, int role, double steps) {
+/* Tries each of one role's cuts with all those of the later roles. */
+static void descend(search *self, int role, double tiles) {
     if (role == MODE_ROLE_COUNT) {
         try_orders(self);
         return;
     }
     const problem *p = self->request->p;
-    const ladder *own = &self->ladders[role];
+    const cut_sequence *own = &self->sequences[role];
     tiling *tried = &self->tried;
-    descend(self, role + 1, steps);
-    for (const struct rung *next = own->rungs; next < own->rungs + own->count; next++) {
+    descend(self, role + 1, tiles);
+    for (const struct finer_cut *next = own->cuts; next < own->cuts + own->count; next++) {
         int64_t count = ceil_div(p->modes[next->mode].extent, next->tile);
-        steps *= (double)count / (double)tried->count[next->mode];
-        if (steps > MOST_STEPS || steps * STEP_SECONDS > self->best_score)
+        tiles *= (double)count / (double)tried->count[next->mode];
+        if (tiles > MOST_TILES || tiles * TILE_SECONDS > self->best_score)
             break;
         tried->tile[next->mode] = next->tile;
         tried->count[next->mode] = count;
-        descend(self, role + 1, steps);
+        descend(self, role + 1, tiles);
     }
     for (int i = 0; i < p->mode_count; i++) {
         if ((int)p->modes[i].role == role) {
@@ -314,7 +315,7 @@ bool tiling_search(const tiling_request *request, tiling *best) {
     tiling_whole(request, best);
     self.tried = *best;
     for (int role = 0; role < MODE_ROLE_COUNT; role++)
-        build_ladder(request, (mode_role)role, &self.ladders[role]);
+        list_cuts(request, (mode_role)role, &self.sequences[role]);
     descend(&self, 0, 1);
     return !isinf(self.best_score);
 }

@@ -1,7 +1,8 @@
-/* A tiling cuts a problem into steps, and says which tiles stay on the device between them.
+/* A *tiling* cuts a problem into tiles, and says how long each operand's part of a tile stays on
+ * the device. A *slot* is the device memory for one such part.
  *
- * The steps are a nest of loops, one for each mode that is cut. The sums are innermost, so a tile
- * of D is finished before the next begins and never goes back up. */
+ * The tiles run in a nest of loops, one for each mode that is cut. The sums are innermost, so a
+ * tile of D is finished before the next begins and never goes back up. */
 #ifndef BRIM_STAGING_TILING_H
 #define BRIM_STAGING_TILING_H
 
@@ -9,8 +10,8 @@
 #include "contract/problem.h"
 #include "device/device.h"
 
-/* A step's tiles arrive while the one before it runs, so this many steps are under way at once. */
-enum { TILING_STEPS_IN_FLIGHT = 2 };
+/* A tile's operands arrive while the tile before it runs, so this many are under way at once. */
+enum { TILES_IN_FLIGHT = 2 };
 
 /* Each role has at most one mode whose last tile is short. */
 enum { TILING_MAX_SHAPES = 1 << MODE_ROLE_COUNT };
@@ -22,8 +23,8 @@ typedef struct tiling_request {
     bool addend_shares_slots;   /* C's tiles go straight into D's slots */
     bool sums_apart;            /* a sum that is cut cannot be kept in D's tile */
     size_t limit;
-    double whole_seconds; /* to compute it all in one step */
-    /* What is set aside for a step: some bytes, and a share of those of its tiles. */
+    double whole_seconds; /* to compute it all as one tile */
+    /* What is set aside for a tile's scratch: some bytes, and a share of those of its operands. */
     double scratch_bytes, scratch_share;
 } tiling_request;
 
@@ -39,14 +40,14 @@ typedef struct tiling {
     int loop_count;
     int loops[PROBLEM_MAX_MODES]; /* the modes that are cut, innermost first */
     int64_t tiles;
-    int64_t terms; /* the steps that add to one tile of D */
+    int64_t terms; /* the tiles that add to the same elements of D */
     tile_slots slots[OPERAND_COUNT];
     double sums_bytes; /* 0 unless the sums are kept apart; half is a long sum's total */
     double bytes;      /* of the slots and the sums */
     double seconds;    /* predicted */
 } tiling;
 
-/* The tiling of one step, whether it fits or not. */
+/* The tiling of one tile, whether it fits or not. */
 void tiling_whole(const tiling_request *request, tiling *out);
 
 /* Whether no other could beat that one, which spares finding `whole_seconds`. */
@@ -55,11 +56,11 @@ bool tiling_whole_will_do(const tiling_request *request, const tiling *whole);
 /* The quickest tiling that fits. If none does, it is false and gives the smallest. */
 bool tiling_search(const tiling_request *request, tiling *best);
 
-/* The time of the whole run, given that of a full step. */
-double tiling_predict(const tiling_request *request, const tiling *self, double step_seconds);
+/* The time of the whole run, given that of a full tile. */
+double tiling_predict(const tiling_request *request, const tiling *self, double tile_seconds);
 
-/* The bytes of the tiles of A, B and D that a full step touches. */
-double tiling_step_bytes(const problem *p, const tiling *self);
+/* The bytes of A, B and D that a full tile touches. */
+double tiling_operand_bytes(const problem *p, const tiling *self);
 
 /* Bytes a second between the host and a GPU. It is that of pageable memory, so that a tiling, and
  * with it the result's bits, do not depend on what is pinned. */

@@ -92,14 +92,14 @@ static bool plans_anew(const request *given) {
     long before = plans_made;
     CHECK_OK(brim_einsum(given->equation, 3, inputs, &(brim_tensor){output, {.pointer = kept}},
                          &given->options, NULL));
-    bool planned = plans_made > before;
+    bool has_planned = plans_made > before;
     brim_plan *plan;
     CHECK_OK(brim_plan_einsum(given->equation, 3, layouts, &output, &given->options, &plan));
     CHECK_OK(brim_plan_run(plan, data, (brim_data){.pointer = fresh}, NULL));
     brim_plan_destroy(plan);
     for (int i = 0; i < 4; i++)
         CHECK(kept[i] == fresh[i]);
-    return planned;
+    return has_planned;
 }
 
 #define CHECK_IS_IN_KEY(change)                                                                    \
@@ -138,13 +138,13 @@ static void a_plan_serves_only_its_own_request(void) {
 static void a_bad_request_is_refused_beside_a_good_one(void) {
     open_context();
     double result;
-    char strategy[] = "plain";
+    char name[] = "plain";
     brim_plan_options options = on_device;
-    options.strategy = strategy;
+    options.strategy = name;
     brim_tensor input = {{BRIM_F64, 1, (int64_t[]){4}, NULL}, {.pointer = values}};
     brim_tensor sum = {{BRIM_F64, 0, NULL, NULL}, {.pointer = &result}};
     CHECK_OK(brim_einsum("i->", 1, &input, &sum, &options, NULL));
-    strategy[0] = 's';
+    name[0] = 's';
     CHECK_ERROR(brim_einsum("i->", 1, &input, &sum, &options, NULL), BRIM_ERROR_ARGUMENT, "slain");
     CHECK_ERROR(brim_einsum(NULL, 1, &input, &sum, &options, NULL), BRIM_ERROR_ARGUMENT, "null");
     input.layout.extents = NULL;

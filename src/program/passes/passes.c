@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const struct {
     const char *name;
@@ -32,7 +33,10 @@ static brim_status print_after(const char *stage, const program *self) {
 
 brim_status passes_run(program *self, pass_context *context) {
     const char *setting = getenv("BRIM_PRINT_PASSES");
-    bool prints = setting && *setting && *setting != '0';
+    bool prints = setting && strcmp(setting, "1") == 0;
+    if (setting && *setting && !prints && strcmp(setting, "0") != 0)
+        return fail(BRIM_ERROR_ARGUMENT, "BRIM_PRINT_PASSES is \"%.40s\"; set it to 0 or 1",
+                    setting);
     if (prints)
         TRY(print_after("lowering", self));
     for (int i = 0; i < COUNT_OF(PASSES); i++) {
