@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 PROBE = Path(os.environ["BRIM_BUILD"]) / "tests" / "loader_probe"
-DRIVER_HEADER = Path(__file__).parents[2] / "src" / "device" / "cuda.h"
+DRIVER_HEADER = Path(__file__).parents[2] / "src" / "device" / "api" / "cuda.h"
 
 
 def make_library(path, source="int staged;", *needed):
