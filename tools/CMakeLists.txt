@@ -6,7 +6,9 @@ add_library(training STATIC EXCLUDE_FROM_ALL training/training.c ${cli}/bench/ca
 target_include_directories(training PUBLIC training ${cli})
 target_link_libraries(training PUBLIC brim_internal)
 
-foreach(tool gpu_model cpu_model)
+add_subdirectory(cpu_model)
+
+foreach(tool gpu_model)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${tool}/*.c)
   add_executable(${tool} EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(${tool} PRIVATE training)

@@ -9,3 +9,7 @@ find_package(OpenMP COMPONENTS C)
 if(OpenMP_C_FOUND)
   target_link_libraries(test_cpu_callers PRIVATE OpenMP::OpenMP_C)
 endif()
+
+brim_test(cpu_model PUBLIC LIBRARIES cpu_model)
+target_compile_definitions(test_cpu_model PRIVATE
+                           TIMINGS_PATH="${PROJECT_SOURCE_DIR}/tools/cpu_model/timings.tsv")

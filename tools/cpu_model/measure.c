@@ -1,46 +1,44 @@
-/* Times the blockings that the search finds under many wrong models, and some near them. */
+/* The cpu_measure program, which prints a table of timings. For each random case it times the
+ * planner's own blocking, those that the search finds with randomly wrong weights, and some near
+ * them. Those are the blockings that the model must tell apart. */
 #include "base/error.h"
-#include "base/workers.h"
+#include "cases.h"
 #include "timings.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 
-enum { DRAWS = 80, FEWEST_TIMINGS = 8, FEWEST_ROUNDS = 4, MOST_ROUNDS = 12, HUGE_PAGE = 2 << 20 };
-static const size_t OPERAND_BYTES = (size_t)512 << 20;
-static const double SECONDS_A_CASE = 0.15, LONGEST_RANDOM_SECONDS = 0.05;
+enum { DRAWS = 80, FEWEST_SAMPLES = 8, FEWEST_ROUNDS = 3, MOST_ROUNDS = 12, HUGE_PAGE = 2 << 20 };
 
-const block_method *const blocked_methods[METHOD_COUNT] = {&outer_method, &elementwise_method,
-                                                           &dot_method};
-static unsigned short random_state[3] = {1, 2, 3};
+static const double SECONDS_A_CASE = 0.15, LONGEST_RUN_SECONDS = 0.05;
 
-void restore_blocking(const machine *cpu, const timed_case *from, const timing *one,
-                      blocking *plan) {
-    blocking_start(plan, cpu, blocked_methods[one->method], &from->problem, from->threads);
-    blocking_assign_inputs(plan, one->swapped);
-    blocking_order_within(plan, one->lead);
-    blocking_order_blocks(plan, one->stationary);
-    plan->choice = one->choice;
-    blocking_estimate(plan, NULL);
-}
+/* A blocking is not timed if the model expects it to be this many times slower than the best. */
+static const double SLOWEST_SAMPLE = 1.8;
 
-static bool search_with(const machine *cpu, timed_case *self, int method, timing *found) {
+static unsigned short random_state[3] = {1};
+
+/* A, B and D each have `side_bytes` of this. */
+static char *memory;
+static size_t side_bytes;
+
+static bool search_with(const blocking_weights *weights, timed_case *self, int method,
+                        sample *found) {
+    const machine cpu = {self->cpu.isa, self->cpu.cache_bytes, weights};
+    const block_method *kind = blocked_methods[method].method;
     blocking plan;
-    if ((blocked_methods[method] == &outer_method && self->problem.input_count < 2) ||
-        !blocking_search(cpu, blocked_methods[method], &self->problem, INFINITY, &plan))
+    if ((kind == &outer_method && self->problem.input_count < 2) ||
+        !blocking_search(&cpu, kind, &self->problem, INFINITY, &plan))
         return false;
     self->threads = plan.threads;
-    *found = (timing){method, plan.swapped, plan.lead, plan.stationary, plan.choice, INFINITY};
+    *found = (sample){method, plan.swapped, plan.lead, plan.stationary, plan.choice, INFINITY};
     return true;
 }
 
-static void mutate(const machine *cpu, const timed_case *self, timing *one) {
+static void mutate(const timed_case *self, sample *one) {
     blocking plan;
-    restore_blocking(cpu, self, one, &plan);
+    timed_case_blocking(self, one, &plan);
     int mode = (int)(nrand48(random_state) % plan.p.mode_count);
     int side = (int)(nrand48(random_state) % SIDE_COUNT);
     if (erand48(random_state) < 0.7)
@@ -50,8 +48,8 @@ static void mutate(const machine *cpu, const timed_case *self, timing *one) {
         one->choice.packed[side] ^= true;
 }
 
-static bool is_known(const timed_case *self, const timing *one) {
-    for (const timing *known = self->timings; known < self->timings + self->count; known++) {
+static bool is_known(const timed_case *self, const sample *one) {
+    for (const sample *known = self->samples; known < self->samples + self->count; known++) {
         const block_choice *first = &known->choice, *second = &one->choice;
         if (known->method == one->method && known->swapped == one->swapped &&
             known->lead == one->lead && known->stationary == one->stationary &&
@@ -63,38 +61,38 @@ static bool is_known(const timed_case *self, const timing *one) {
     return false;
 }
 
-static double predicted_seconds(const machine *cpu, const timed_case *self, const timing *one) {
+static double predicted_seconds(const timed_case *self, const sample *one) {
     blocking plan;
-    restore_blocking(cpu, self, one, &plan);
+    timed_case_blocking(self, one, &plan);
     return plan.schedule.runnable ? plan.schedule.cycles / CYCLES_A_SECOND : INFINITY;
 }
 
-/* Returns the predicted time of the planner's own choice. */
-static double draw_blockings(const machine *cpu, timed_case *self) {
+/* The first sample is the planner's own choice. A case that would run too long gets no others. */
+static void draw_samples(timed_case *self) {
     double best = INFINITY;
-    timing next;
+    sample next;
     for (int method = 0; method < METHOD_COUNT; method++) {
-        if (search_with(cpu, self, method, &next) && predicted_seconds(cpu, self, &next) < best) {
-            best = predicted_seconds(cpu, self, &next);
-            self->timings[0] = next;
+        if (search_with(self->cpu.weights, self, method, &next) &&
+            predicted_seconds(self, &next) < best) {
+            best = predicted_seconds(self, &next);
+            self->samples[0] = next;
             self->count = 1;
         }
     }
-    double wanted = fmin(fmax(SECONDS_A_CASE / best / 3, FEWEST_TIMINGS), MOST_TIMINGS);
-    for (int draw = 0; draw < DRAWS && self->count > 0 && self->count < wanted; draw++) {
-        weight_array wrong = {fitted_blocking_weights};
+    double wanted = fmin(fmax(SECONDS_A_CASE / best / 3, FEWEST_SAMPLES), MOST_SAMPLES);
+    for (int draw = 0; draw < DRAWS && best < LONGEST_RUN_SECONDS && self->count < wanted; draw++) {
+        weight_array wrong = {*self->cpu.weights};
         double spread = 3 * erand48(random_state);
         for (int i = 0; i < WEIGHT_COUNT; i++)
             wrong.values[i] *= exp(spread * (erand48(random_state) - erand48(random_state)));
-        int method = draw % 2 ? draw / 2 % METHOD_COUNT : self->timings[0].method;
-        if (!search_with(&(machine){cpu->isa, cpu->cache_bytes, &wrong.named}, self, method, &next))
+        int method = draw % 2 ? draw / 2 % METHOD_COUNT : self->samples[0].method;
+        if (!search_with(&wrong.named, self, method, &next))
             continue;
         for (int tries = 0; tries < 3 && is_known(self, &next); tries++)
-            mutate(cpu, self, &next);
-        if (!is_known(self, &next) && predicted_seconds(cpu, self, &next) < 1.8 * best)
-            self->timings[self->count++] = next;
+            mutate(self, &next);
+        if (!is_known(self, &next) && predicted_seconds(self, &next) < SLOWEST_SAMPLE * best)
+            self->samples[self->count++] = next;
     }
-    return best;
 }
 
 static double now(void) {
@@ -103,19 +101,19 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-/* The blockings take turns, so that a busy spell of the host slows them alike. A short run is
- * repeated, since it finds its operands in the cache when it is timed alone. */
-static brim_status time_blockings(const machine *cpu, timed_case *self, char *memory) {
+/* Keeps each sample's best time. The samples take turns, so that a busy spell of the host slows
+ * them alike. A short run is repeated at once, so that it finds its operands in the cache. */
+static brim_status time_samples(timed_case *self) {
     run_arguments arguments = {.alpha = {1, 0}};
     for (int side = 0; side < SIDE_COUNT; side++)
         if (side == SIDE_D || side < self->problem.input_count)
             arguments.data[operand_of(side)] =
-                memory + side * OPERAND_BYTES + self->problem.alignment[operand_of(side)] % 32;
+                memory + side * side_bytes + self->alignment % PROBLEM_MAX_ALIGNMENT;
     double end = now() + SECONDS_A_CASE;
     for (int round = 0; round < MOST_ROUNDS && (round < FEWEST_ROUNDS || now() < end); round++) {
-        for (timing *one = self->timings; one < self->timings + self->count; one++) {
+        for (sample *one = self->samples; one < self->samples + self->count; one++) {
             blocked_solution work;
-            restore_blocking(cpu, self, one, &work.plan);
+            timed_case_blocking(self, one, &work.plan);
             for (int run = 0; run < (one->seconds < 3e-4 ? 3 : 1); run++) {
                 double start = now();
                 TRY(blocked_run(&work.base, &arguments));
@@ -126,40 +124,65 @@ static brim_status time_blockings(const machine *cpu, timed_case *self, char *me
     return BRIM_OK;
 }
 
-static brim_status time_case(const bench_case *each, char *memory, FILE *file) {
-    const machine *cpu;
-    timed_case self = {.mark = TIMINGS_MARK};
-    TRY(machine_get(&cpu));
-    TRY(case_problem(each, &self.problem));
-    if (problem_bytes(&self.problem) >= (double)OPERAND_BYTES)
-        return BRIM_OK; /* too large to time */
-    memcpy(self.name, each->name, sizeof self.name);
+static brim_status time_case(const machine *cpu, const bench_case *shape) {
     /* malloc() aligns to 16 bytes. */
-    int alignment = erand48(random_state) < 0.6 ? 16 : PROBLEM_MAX_ALIGNMENT;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        self.problem.alignment[operand] = alignment;
-    double seconds = draw_blockings(cpu, &self);
-    if (self.count < 2 || (seconds > LONGEST_RANDOM_SECONDS && is_fitted(&self)))
+    timed_case self = {.cpu = *cpu,
+                       .shape = *shape,
+                       .alignment = erand48(random_state) < 0.6 ? 16 : PROBLEM_MAX_ALIGNMENT};
+    for (int operand = 0; operand < CASE_OPERANDS; operand++)
+        if (case_elements(shape, operand) * type_size(shape->type) + PAGE > (double)side_bytes)
+            return BRIM_OK;
+    TRY(timed_case_set_problem(&self));
+    draw_samples(&self);
+    if (self.count < 2)
         return BRIM_OK;
-    TRY(time_blockings(cpu, &self, memory));
-    fwrite(&self, sizeof self, 1, file);
+    TRY(time_samples(&self));
+    timings_print_case(&self, stdout);
     return BRIM_OK;
 }
 
-bool time_cases(const case_list *cases, const char *path) {
-    size_t bytes = SIDE_COUNT * OPERAND_BYTES;
-    char *memory = aligned_alloc(HUGE_PAGE, bytes);
-    FILE *file = memory ? fopen(path, "ab") : NULL;
-    if (!file) {
-        free(memory);
-        return complain("cannot take %zu bytes and write %s", bytes, path);
-    }
-    madvise(memory, bytes, MADV_HUGEPAGE);
-    memset(memory, 0x3f, bytes); /* an ordinary number in every type */
+/* Sizes are drawn between the two bounds, evenly in their logarithm. */
+static bool time_cases(const machine *cpu, double seconds, double least_bytes, double most_bytes) {
+    enum { CASES_A_SIZE = 4 };
     bool fine = true;
-    for (int i = 0; fine && i < cases->count; i++)
-        fine = succeeded(time_case(&cases->cases[i], memory, file));
+    for (double end = now() + seconds; fine && now() < end;) {
+        case_list cases = {0};
+        double bytes = least_bytes * pow(most_bytes / least_bytes, erand48(random_state));
+        fine = draw_cpu_cases(random_state, bytes, &cases);
+        for (int i = 0; fine && i < CASES_A_SIZE && now() < end; i++)
+            fine = succeeded(time_case(cpu, &cases.cases[i]));
+        free(cases.cases);
+    }
+    return fine;
+}
+
+int main(int argc, char **argv) {
+    int64_t seed, seconds, least, most;
+    if (argc != 5) {
+        print_error("usage: cpu_measure SEED SECONDS LEAST_KB MOST_KB");
+        return EXIT_USAGE;
+    }
+    if (!parse_integer_option("SEED", argv[1], 0, UINT16_MAX, &seed) ||
+        !parse_integer_option("SECONDS", argv[2], 1, 100000, &seconds) ||
+        !parse_integer_option("LEAST_KB", argv[3], 100, 2000000, &least) ||
+        !parse_integer_option("MOST_KB", argv[4], least, 2000000, &most))
+        return EXIT_USAGE;
+    random_state[1] = (unsigned short)seed;
+    const machine *cpu;
+    if (!succeeded(machine_get(&cpu)))
+        return EXIT_FAILURE;
+    side_bytes = (size_t)round_up(most * 1000, HUGE_PAGE);
+    memory = aligned_alloc(HUGE_PAGE, SIDE_COUNT * side_bytes);
+    if (!memory) {
+        print_error("cannot allocate %zu bytes", SIDE_COUNT * side_bytes);
+        return EXIT_FAILURE;
+    }
+    madvise(memory, SIDE_COUNT * side_bytes, MADV_HUGEPAGE);
+    memset(memory, 0x3f, SIDE_COUNT * side_bytes); /* a normal number in every type */
+    timings_print_machine(cpu, stdout);
+    bool fine = time_cases(cpu, (double)seconds, (double)least * 1e3, (double)most * 1e3);
     free(memory);
-    bool written = !ferror(file);
-    return fclose(file) == 0 && written ? fine : complain("cannot write %s", path);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        fine = complain("cannot write the timings");
+    return fine ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -29,6 +29,13 @@ static pthread_once_t detect_once = PTHREAD_ONCE_INIT;
 static machine detected;
 static char unknown_cap[32];
 
+const instruction_set *instruction_set_named(const char *name) {
+    for (int i = 0; i < COUNT_OF(instruction_sets); i++)
+        if (instruction_sets[i].f32 && strcmp(name, instruction_sets[i].name) == 0)
+            return &instruction_sets[i];
+    return NULL;
+}
+
 static int best_supported(void) {
 #ifdef __x86_64__
     __builtin_cpu_init();

@@ -24,6 +24,9 @@ typedef struct machine {
     const blocking_weights *weights;
 } machine;
 
+/* NULL unless this build has its kernels. The processor may lack it even then. */
+const instruction_set *instruction_set_named(const char *name);
+
 /* Fails if BRIM_CPU_ISA or BRIM_NUM_THREADS is malformed; *found is usable even then. */
 brim_status machine_get(const machine **found);
 
