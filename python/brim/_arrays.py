@@ -209,7 +209,7 @@ _libraries: dict[type, Library] = {}
 _describers: dict[Library, Callable[[Any, bool], Description | None]] = {}
 
 
-def _register(array_type: type, library: Library) -> None:
+def register(array_type: type, library: Library) -> None:
     if library.is_plain(array_type):
         if library.guard:
             guards[array_type] = library.guard
@@ -218,7 +218,7 @@ def _register(array_type: type, library: Library) -> None:
     _libraries[array_type] = library
 
 
-_register(np.ndarray, NUMPY)
+register(np.ndarray, NUMPY)
 
 
 def library_of(value: object) -> Library | None:
@@ -226,14 +226,14 @@ def library_of(value: object) -> Library | None:
     if library := _libraries.get(type(value)):
         return library
     if isinstance(value, np.ndarray):
-        _register(type(value), NUMPY)
+        register(type(value), NUMPY)
         return NUMPY
     for module, class_name, ours in _OTHERS:
         base = getattr(sys.modules.get(module), class_name, None)
         if base and isinstance(value, base):
             found: Library = import_module(ours).LIBRARY
-            _register(base, found)  # the type of new outputs
-            _register(type(value), found)
+            register(base, found)  # the type of new outputs
+            register(type(value), found)
             return found
     return None
 
@@ -260,7 +260,7 @@ def _adopt_by_protocol(value: Any, for_writing: bool) -> tuple[Any, Library] | N
     elif not hasattr(value, "__cuda_array_interface__"):
         return None
     foreign = import_module("brim._foreign_arrays")
-    _register(foreign.ForeignArray, foreign.LIBRARY)
+    register(foreign.ForeignArray, foreign.LIBRARY)
     return foreign.wrap(value, for_writing), foreign.LIBRARY
 
 

@@ -22,6 +22,8 @@ from brim._dtypes import DType
 _C: Any = torch._C
 _increment_version = _C._increment_version
 
+PLAIN = {torch.Tensor, torch.nn.Parameter}
+
 TO_TORCH = {
     dtype: getattr(torch, _dtypes.name(dtype))
     for dtype in _dtypes.CODES

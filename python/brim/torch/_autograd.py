@@ -1,15 +1,16 @@
-"""Derivatives of brim::einsum. Each is a call of it, and so is differentiable too."""
+"""brim::einsum for autograd: what a call saves, and which way its derivatives are computed."""
 
-from functools import lru_cache, partial
-from itertools import chain
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 
-from brim import _network, _torch_watchers, _tracing
-from brim._network import Labels, Network
-from brim._torch_arrays import LIBRARY, is_readable
+from brim import _torch_watchers, _tracing
+from brim._torch_arrays import PLAIN, is_readable
+from brim.torch import _direct, _passes, _tape
 from brim.torch._operator import (
     OPERATOR,
     Call,
@@ -19,10 +20,18 @@ from brim.torch._operator import (
     registry,
     tell_flop_counters,
 )
-from brim.torch._sizes import is_one, shape_of
+from brim.torch._sizes import forms_of
 
 _C: Any = torch._C
 _forward_ad: Any = torch.autograd.forward_ad
+_saved_tensor_hooks = _C._autograd._top_saved_tensors_default_hooks
+
+# Einsum takes this many arguments before the operands.
+_OPTIONS = 4
+_NO_GRADIENTS = (None,) * _OPTIONS
+
+# A single plan can be sliced to fit what is free, which kept intermediates cannot.
+_NO_MEMORY = (torch.OutOfMemoryError, MemoryError)
 
 
 def _run_unwatched(operands: tuple[Any, ...], alpha: complex, call: Call) -> Any:
@@ -34,124 +43,120 @@ def _run_unwatched(operands: tuple[Any, ...], alpha: complex, call: Call) -> Any
     return OPERATOR(operands, alpha, *call)
 
 
+def is_unwatched(operands: tuple[Any, ...]) -> bool:
+    """Whether at most autograd's backward mode watches."""
+    # A tensor with no storage may wrap another, which is the one that autograd knows.
+    return not _torch_watchers.is_watched(operands) and all(map(_C._has_storage, operands))
+
+
 def einsum(operands: tuple[Any, ...], alpha: complex, call: Call) -> Any:
     """Calls the operator, or with nothing watching does the same without the dispatcher."""
-    # A tensor with no storage may wrap another, which is the one that autograd knows.
-    if _torch_watchers.is_watched(operands) or not all(map(_C._has_storage, operands)):
+    if not is_unwatched(operands):
         tell_flop_counters()
         return OPERATOR(operands, alpha, *call)
     if _torch_watchers.requires_grad(operands):
-        return _apply(_run_unwatched, alpha, call, *operands)
+        return apply_unwatched(alpha, call, forms_of(operands), *operands)
     return _run_unwatched(operands, alpha, call)
 
 
-@lru_cache(maxsize=_network.CACHE_CAPACITY)
-def _backward_call(
-    call: Call, network: Network, number: int, units: Labels
-) -> tuple[Call, Labels, Labels]:
-    """The call on the upstream gradient and the other operands, the labels of its result, and the
-    operand's distinct labels. The gradient is summed over `units`, along which it broadcast."""
-    others = [i for i in range(len(network.inputs)) if i != number]
-    inputs = (network.output, *(network.inputs[i] for i in others))
-    distinct, present = tuple(dict.fromkeys(network.inputs[number])), set(chain(*inputs))
-    reached = tuple(label for label in distinct if label in present and label not in units)
-    is_conjugated = number in call.conjugate
-    flags = [is_conjugated, *((i in call.conjugate) == is_conjugated for i in others)]
-    backward = call._replace(
-        equation=_network.spell(Network(inputs, reached)),
-        conjugate=tuple(i for i, flag in enumerate(flags) if flag),
-        least_dtype=None,  # the upstream gradient has it
-        autocasts=False,
-        order=(),
-        search_effort=0,
-        tuning=None,
-    )
-    return backward, reached, distinct
-
-
-def _gradient(
-    network: Network, number: int, upstream: Any, operands: Any, forms: Any, alpha: Any, call: Call
-) -> Any:
-    (shape, dtype, device), labels = forms[number], network.inputs[number]
-    units = tuple([label for label, n in zip(labels, shape, strict=True) if is_one(n)])
-    backward, reached, distinct = _backward_call(call, network, number, units)
-    factor = alpha if number in call.conjugate else alpha.conjugate()
-    gradient = einsum((upstream, *operands[:number], *operands[number + 1 :]), factor, backward)
-    if gradient.is_complex() and not dtype.is_complex:
-        gradient = gradient.real
-    if gradient.dtype != dtype or gradient.device != device:
-        gradient = gradient.to(device, dtype)
-
-    if reached == labels and not any(map(is_one, gradient.shape)):
-        return gradient
-    # Along a label that the others lack or broadcast, the gradient is constant.
-    for mode, label in enumerate(distinct):
-        if label not in reached:
-            gradient = gradient.unsqueeze(mode)
-    gradient = gradient.expand([shape[labels.index(label)] for label in distinct])
-    if len(distinct) == len(labels):
-        return gradient
-    # Off a diagonal it is zero.
-    whole = gradient.new_zeros(shape)
-    LIBRARY.diagonals(whole, labels, distinct).copy_(gradient)
-    return whole
+def _run_and_save(ctx: Any, operands: Any, needed: Any, call: Call) -> Any:
+    """Runs the call and saves its intermediates with its operands, or else returns None."""
+    # Hooks are there to save memory. Checkpointing also needs both of its runs to save the same
+    # tensors, although only one of them may be watched.
+    if _saved_tensor_hooks(True) is not None:
+        return None
+    ctx.runner = runner = _direct.runner(call, ctx.forms, needed)
+    try:
+        done = runner.forward(operands, ctx.alpha) if runner and runner.may_save else None
+    except _NO_MEMORY:
+        return None
+    if done is None:
+        return None
+    result, workspace = done
+    ctx.save_for_backward(*operands, workspace)
+    if call.memory_limit:  # a backward pass without the runner recomputes beside the workspace
+        ctx.fields = tuple(call._replace(memory_limit=call.memory_limit - workspace.nbytes))
+    return result
 
 
 def gradients_of(
     upstream: Any, operands: Any, needed: Any, forms: Any, alpha: Any, fields: Any
 ) -> tuple[Any, ...]:
-    """`forms` has each operand's shape, type and device, and `fields` those of the Call."""
-    call = Call._make(fields)
-    network = _network.parse(call.equation, tuple([len(form[0]) for form in forms]), True)
-    return tuple(
-        _gradient(network, number, upstream, operands, forms, alpha, call) if is_needed else None
-        for number, is_needed in enumerate(needed)
-    )
+    """By calls that PyTorch can see. `fields` are those of the Call."""
+    tape = _passes.tape_for(Call._make(fields), forms, needed, [upstream])
+    products = _passes.backward(einsum, tape, upstream, operands, alpha)
+    return tuple(_passes.as_gradients(tape, products, forms))
+
+
+def _unwatched_gradients(
+    ctx: Any, upstream: Any, operands: Any, workspace: Any, needed: Any
+) -> Sequence[Any]:
+    """Straight on memory where the tensors allow it. If memory runs out, it keeps nothing."""
+    call, forms, alpha = Call._make(ctx.fields), ctx.forms, ctx.alpha
+    with suppress(*_NO_MEMORY):
+        runner = ctx.runner or _direct.runner(call, forms, needed)
+        if runner and (products := runner.backward(upstream, operands, workspace, alpha)):
+            return _passes.as_gradients(runner.tape, products, forms)
+        return gradients_of(upstream, operands, needed, forms, alpha, call)
+    tape = _tape.record(call, forms, needed, 0)
+    products = _passes.backward(einsum, tape, upstream, operands, alpha)
+    return _passes.as_gradients(tape, products, forms)
 
 
 # mypy runs both with and without PyTorch installed.
 class Einsum(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def forward(*arguments: Any) -> Any:
-        ctx, run, alpha, call, *operands = arguments
-        ctx.fields, ctx.alpha = tuple(call), alpha
-        ctx.forms = [(shape_of(each), each.dtype, each.device) for each in operands]
+        (ctx, run, alpha, call, forms), operands = arguments[:5], arguments[5:]
+        ctx.fields, ctx.alpha, ctx.forms, ctx.runner = tuple(call), alpha, forms, None
         ctx.set_materialize_grads(False)
-        # An operand is needed only for the gradients of the others.
-        needed = ctx.needs_input_grad[3:]
+        needed, saved = ctx.needs_input_grad[_OPTIONS:], operands
         count = sum(needed)
-        ctx.save_for_backward(
-            *[each if count > own else None for each, own in zip(operands, needed, strict=True)]
-        )
-        ctx.save_for_forward(*operands)
-        return run(tuple(operands), alpha, call)
+        if run is not _run_unwatched:
+            ctx.save_for_forward(*operands)
+        elif count > 1 and len(operands) > 2:
+            result = _run_and_save(ctx, operands, needed, call)
+            if result is not None:
+                return result
+        if count < 2:  # an operand is read only for the gradients of the others
+            pairs = zip(operands, needed, strict=True)
+            saved = tuple([each if count > own else None for each, own in pairs])
+        ctx.save_for_backward(*saved)
+        return run(operands, alpha, call)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:
-        (upstream,), needed = gradients, ctx.needs_input_grad[3:]
+        (upstream,), needed = gradients, ctx.needs_input_grad[_OPTIONS:]
         if upstream is None:
             return (None,) * len(ctx.needs_input_grad)
-        arguments = upstream, ctx.saved_tensors, needed, ctx.forms, ctx.alpha, ctx.fields
+        saved = ctx.saved_tensors
+        operands = saved[: len(needed)]
+        arguments = upstream, operands, needed, ctx.forms, ctx.alpha, ctx.fields
         if torch.compiler.is_dynamo_compiling():
             name = "brim.torch._autograd:gradients_of"
-            return None, None, None, *_tracing.record(name, arguments, {})
-        return None, None, None, *gradients_of(*arguments)
+            return *_NO_GRADIENTS, *_tracing.record(name, arguments, {})
+        if (
+            _torch_watchers.needs_operator((upstream, *operands), None)
+            or type(upstream) not in PLAIN
+        ):
+            return *_NO_GRADIENTS, *gradients_of(*arguments)
+        workspace = saved[-1] if len(saved) > len(needed) else None
+        return *_NO_GRADIENTS, *_unwatched_gradients(ctx, upstream, operands, workspace, needed)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
+        tangents = tangents[_OPTIONS:]
+        needed = [each is not None for each in tangents]
+        tape = _passes.tape_for(Call._make(ctx.fields), ctx.forms, needed, tangents)
         # PyTorch has turned the forward mode off, and an outer torch.func.jvp would get zeros.
         with _forward_ad._set_fwd_grad_enabled(True):
             primals = [_forward_ad.unpack_dual(each, level=0).primal for each in ctx.saved_tensors]
-            first, *rest = (
-                OPERATOR([*primals[:i], tangent, *primals[i + 1 :]], ctx.alpha, *ctx.fields)
-                for i, tangent in enumerate(tangents[3:])
-                if tangent is not None
-            )
-            return sum(rest, first)
+            return _passes.tangent(tape, primals, tangents, ctx.alpha)
 
 
-# Function.apply would enter torch.func's levels, which the dispatcher has done by now.
+# This skips Function.apply's own handling of torch.func, which the dispatcher has done already.
 _apply: Any = super(torch.autograd.Function, Einsum).apply  # type: ignore[misc, unused-ignore]
+apply_unwatched = partial(_apply, _run_unwatched)
 
 
 def _below_autograd(keys: Any, operands: tuple[Any, ...], alpha: Any, call: Call) -> Any:
@@ -160,7 +165,7 @@ def _below_autograd(keys: Any, operands: tuple[Any, ...], alpha: Any, call: Call
 
 
 def _to_next_level(keys: Any, operands: tuple[Any, ...], alpha: Any, call: Call) -> Any:
-    """A Function runs with both modes off, which would hide the call from the outer levels."""
+    """Function.forward turns autograd off, but outer transforms must see the call."""
     with torch.enable_grad(), _forward_ad._set_fwd_grad_enabled(True):
         return _below_autograd(keys, operands, alpha, call)
 
@@ -171,9 +176,9 @@ def _autograd_kernel(keys: Any, operands: list[Any], alpha: Any, *arguments: Any
     call, tensors = read_call(*arguments), tuple(operands)
     if _C._are_functorch_transforms_active():
         with enable_single_level_autograd_function():
-            return _apply(partial(_to_next_level, keys), alpha, call, *tensors)
+            return _apply(partial(_to_next_level, keys), alpha, call, forms_of(tensors), *tensors)
     if _torch_watchers.needs_operator(tensors, None):
-        return _apply(partial(_below_autograd, keys), alpha, call, *tensors)
+        return _apply(partial(_below_autograd, keys), alpha, call, forms_of(tensors), *tensors)
     return _below_autograd(keys, tensors, alpha, call)
 
 

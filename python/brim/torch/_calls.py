@@ -12,12 +12,11 @@ from brim._contraction import route_unwatched
 from brim._limits import read_count, read_size
 from brim._network import Axes, Network
 from brim._request import Request
-from brim._torch_arrays import FROM_TORCH, LIBRARY, TO_TORCH, is_readable
+from brim._torch_arrays import FROM_TORCH, LIBRARY, PLAIN, TO_TORCH, is_readable
 from brim.torch import _autograd, _factors
-from brim.torch._operator import Call
+from brim.torch._operator import Call, working_dtype
 from brim.torch._sizes import example_sizes, for_binding, shape_of
 
-PLAIN = (torch.Tensor, torch.nn.Parameter)
 _subclasses: Any = torch._subclasses
 
 
@@ -99,7 +98,7 @@ def narrowed(tensors: Sequence[Any], dtype: Any) -> tuple[Any, ...]:
 
 
 def _as_tensor(value: Any) -> Any:
-    """A guest is copied, since autograd would miss a later write to it."""
+    """A NumPy array is copied, since autograd would miss a later write to it."""
     if isinstance(value, torch.Tensor):
         return value
     if isinstance(value, _factors.SYMBOLS):
@@ -189,8 +188,7 @@ def _product(
         return _factors.scaled(result, alpha, "alpha", dtype).to(dtype), dtype
     assert dtype is not None
     _factors.require_fit(alpha, "alpha", dtype)
-    least = torch.float64 if request.precision == "f64" else torch.float32
-    working = dtype if is_final else torch.promote_types(dtype, least)
+    working = dtype if is_final else working_dtype(dtype, request.precision)
     tensors = narrowed(tensors, dtype)
     forms, dtypes = tuple(map(example_sizes, tensors)), tuple([each.dtype for each in tensors])
     call, layout = _prepare(request, network, forms, dtypes, working)
@@ -238,7 +236,7 @@ def contract(
     out: Any,
     cache: _core.PlanCache,
 ) -> Any:
-    """For a call that is watched, or has a tensor that Brim cannot read as it is."""
+    """For a call that PyTorch watches, or with a tensor that Brim cannot read in place."""
     if out is None:
         return contract_by_operators(request, operands, alpha, beta, None)
     values = (*operands, out, alpha, beta)

@@ -1,4 +1,4 @@
-"""An einsum with the arguments and the habits of PyTorch's."""
+"""An einsum that takes the arguments of PyTorch's, and gives its types and layouts."""
 
 from functools import lru_cache
 from typing import Any
@@ -11,16 +11,15 @@ from brim._contraction import Contraction
 from brim._limits import Size
 from brim._network import EinsumError, Network
 from brim._request import Conjugate, Precision, Request
-from brim._torch_arrays import COMPUTED, LIBRARY, is_readable
+from brim._torch_arrays import COMPUTED, LIBRARY, PLAIN, is_readable
 from brim.torch import _autograd, _calls, _habits
 from brim.torch._habits import Form
 from brim.torch._operator import OPERATOR, Call, read_call, registry
-from brim.torch._sizes import example_sizes
+from brim.torch._sizes import example_sizes, forms_of
 
 _C: Any = torch._C
 _is_compiling = torch.compiler.is_dynamo_compiling
 _may_autocast = _C._is_any_autocast_enabled
-_has_storage = _C._has_storage
 _requires_grad = _torch_watchers.requires_grad
 
 _cache = _core.PlanCache(_network.CACHE_CAPACITY, _arrays.guards)
@@ -34,17 +33,17 @@ def _form(tensor: Any) -> Form:
 
 
 @lru_cache(maxsize=_network.CACHE_CAPACITY)
-def _prepare(fields: Any, forms: tuple[Any, ...]) -> tuple[Network, Any, Call, Layout]:
-    """Takes a Request and Forms, or plain tuples of their values. Returns the network, the
-    result's dtype, the operator's call and the result's layout."""
-    request, known = Request._make(fields), list(map(Form._make, forms))
+def _prepare(fields: Any, forms: tuple[Form, ...]) -> tuple[Network, Any, Call, Layout]:
+    """Takes a Request, or a plain tuple of its values. Returns the network, the result's dtype,
+    the operator's call and the result's layout."""
+    request = Request._make(fields)
     assert isinstance(request.subscripts, str)
     try:
-        network = _calls.read_equation(request.subscripts, [each.shape for each in known], True)
+        network = _calls.read_equation(request.subscripts, [each.shape for each in forms], True)
     except ValueError as error:
         raise EinsumError(*error.args) from None
-    dtype, layout = _habits.of_result(network, known)
-    call = _calls.call_for(request, network, [each.dtype for each in known], dtype, layout)
+    dtype, layout = _habits.of_result(network, forms)
+    call = _calls.call_for(request, network, [each.dtype for each in forms], dtype, layout)
     return network, dtype, call._replace(autocasts=True), layout
 
 
@@ -62,20 +61,27 @@ registry.impl("einsum", _autocast_kernel, "AutocastCPU")
 registry.impl("einsum", _autocast_kernel, "AutocastCUDA")
 
 
-def _train(key: Any, operands: tuple[Any, ...]) -> Any:
-    """A faster `_route` for the usual step of eager training. Returns None for any other call."""
-    if len(operands) < 2 or _torch_watchers.is_watched(operands):
+@lru_cache(maxsize=_network.CACHE_CAPACITY)
+def _prepare_training(key: Any, forms: tuple[Any, ...]) -> tuple[Call, Layout] | None:
+    """None unless Brim computes with these forms, which are those of `_sizes.forms_of`."""
+    if not all(dtype in COMPUTED and device.type in ("cpu", "cuda") for *_, dtype, device in forms):
         return None
-    forms = []
-    for each in operands:
-        if type(each) not in _calls.PLAIN or each.dtype not in COMPUTED or not _has_storage(each):
-            return None
-        is_cuda = each.is_cuda
-        if not (is_cuda or each.is_cpu):
-            return None
-        forms.append((each.shape, each.stride(), each.dtype, None, is_cuda))
-    _, _, call, layout = _prepare(key, tuple(forms))
-    return _calls.permuted(_autograd.einsum(operands, 1, call), layout)
+    habits = tuple([Form(f[0], f[1], f[2], None, f[3].type == "cuda") for f in forms])
+    return _prepare(key, habits)[2:]
+
+
+def _train(key: Any, operands: tuple[Any, ...]) -> Any:
+    """Skips the checks of `_route` for the usual step of eager training, by remembering their
+    outcome. Returns None for any other call."""
+    if len(operands) < 2 or not PLAIN.issuperset(map(type, operands)):
+        return None
+    if not _autograd.is_unwatched(operands):
+        return None
+    forms = forms_of(operands)
+    if (prepared := _prepare_training(key, forms)) is None:
+        return None
+    call, layout = prepared
+    return _calls.permuted(_autograd.apply_unwatched(1, call, forms, *operands), layout)
 
 
 def _route(request: Request, operands: tuple[Any, ...]) -> Any:

@@ -4,7 +4,7 @@ Exported programs store calls of it, so an argument may only be added, at the en
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
@@ -47,9 +47,9 @@ class Call(NamedTuple):
     search_effort: int = 0
     tuning: Any = None
 
-    def dtype(self, operands: Sequence[Any]) -> Any:
-        """It follows the operands, so that a recorded model can be moved to another type."""
-        dtypes = {each.dtype for each in operands}
+    def dtype(self, of_operands: Iterable[Any]) -> Any:
+        """The result's. It follows the operands', so a recorded model can move to another type."""
+        dtypes = set(of_operands)
         if self.least_dtype:
             dtypes.add(getattr(torch, self.least_dtype))
         dtype = reduce(torch.promote_types, dtypes)
@@ -73,6 +73,11 @@ class Call(NamedTuple):
         )
 
 
+def working_dtype(dtype: Any, precision: Any) -> Any:
+    """The type of the sums and intermediates of a result of `dtype`."""
+    return torch.promote_types(dtype, torch.float64 if precision == "f64" else torch.float32)
+
+
 def read_call(
     equation: str, least_dtype: str | None, autocasts: bool, conjugate: Any, order: Any, *rest: Any
 ) -> Call:
@@ -80,7 +85,7 @@ def read_call(
     return Call(equation, least_dtype, autocasts, tuple(conjugate or ()), tuple(order or ()), *rest)
 
 
-# With no guards: whatever watches has seen the call by now.
+# This cache has no guards, since autograd and tracers have seen a call before it gets here.
 cache = _core.PlanCache(_network.CACHE_CAPACITY, {})
 
 
@@ -89,7 +94,8 @@ def compute(operands: tuple[Any, ...], alpha: complex, call: Call) -> Any:
     if result is not None:
         return result
     try:
-        contraction = Contraction(call.request(call.dtype(operands)), operands, None)
+        dtype = call.dtype(each.dtype for each in operands)
+        contraction = Contraction(call.request(dtype), operands, None)
     except ValueError as error:
         raise EinsumError(*error.args) from None
     return contraction.run(cache, alpha, 0, call)
@@ -138,9 +144,8 @@ def _fake(operands: list[Any], _alpha: complex, *arguments: Any) -> Any:
     if len(devices) > 1:
         raise EinsumError(f"the tensors are on {sorted(map(str, devices))}; move them to one")
     shape = [extents[label] for label in network.output]
-    return torch.empty(
-        shape, dtype=call.dtype(operands), device=devices.pop() if devices else "cpu"
-    )
+    dtype = call.dtype(each.dtype for each in operands)
+    return torch.empty(shape, dtype=dtype, device=devices.pop() if devices else "cpu")
 
 
 _library.register_fake(OPERATOR, _fake, lib=registry)
