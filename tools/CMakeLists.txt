@@ -7,9 +7,4 @@ target_include_directories(training PUBLIC training ${cli})
 target_link_libraries(training PUBLIC brim_internal)
 
 add_subdirectory(cpu_model)
-
-foreach(tool gpu_model)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${tool}/*.c)
-  add_executable(${tool} EXCLUDE_FROM_ALL ${sources})
-  target_link_libraries(${tool} PRIVATE training)
-endforeach()
+add_subdirectory(gpu_model)

@@ -9,45 +9,47 @@
 
 typedef struct rewrite_solution {
     solution base;
-    size_t bytes[OPERAND_COUNT]; /* of each temporary; 0 where an operand stays put */
-    planned moves[2];            /* of A and B into theirs */
-    planned clears[2];           /* of the added terms, if any */
+    size_t bytes[OPERAND_COUNT]; /* of each temporary; 0 for an operand that is not moved */
+    planned moves[2];            /* of A and B into their temporaries */
+    planned clears[2];           /* of the terms that padding adds, if any */
     accumulator output;
     planned inner;
 } rewrite_solution;
 
-static void pad_role(problem *core, mode_role role, int64_t padding) {
-    int64_t extent = problem_extent(core, role);
+/* Merges a role's modes into one, which is `padding` longer. */
+static void pad_role(problem *padded, mode_role role, int64_t padding) {
+    int64_t extent = problem_extent(padded, role);
     problem_mode *first = NULL;
     int operand = role == MODE_N ? OPERAND_B : OPERAND_A, kept = 0;
-    for (int i = 0; i < core->mode_count; i++) {
-        const problem_mode mode = core->modes[i];
+    for (int i = 0; i < padded->mode_count; i++) {
+        const problem_mode mode = padded->modes[i];
         if (mode.role != role) {
-            core->modes[kept++] = mode;
+            padded->modes[kept++] = mode;
             continue;
         }
         if (!first)
-            *(first = &core->modes[kept++]) = mode;
+            *(first = &padded->modes[kept++]) = mode;
         else if (mode.stride[operand] < first->stride[operand])
             *first = mode;
         first->extent = extent + padding;
     }
-    core->mode_count = kept;
+    padded->mode_count = kept;
 }
 
-void rewrite_core(const rewriting *how, problem *core) {
+/* What the inner solution computes. The result is not canonical. */
+static void padded_inner_problem(const rewriting *how, problem *padded) {
     const bool *moved = how->moved;
-    *core = how->inner;
+    *padded = how->inner;
     for (int role = 0; role < MODE_ROLE_COUNT; role++)
         if (how->padding[role])
-            pad_role(core, role, how->padding[role]);
+            pad_role(padded, role, how->padding[role]);
     for (int input = OPERAND_A; input <= OPERAND_B; input++)
-        core->conjugate[input] &= !moved[input];
+        padded->conjugate[input] &= !moved[input];
     if (moved[OPERAND_D])
-        problem_drop_addend(core);
-    /* A sum that the moves have finished is no longer the inner problem's. */
-    for (int i = 0; i < core->mode_count; i++) {
-        problem_mode *mode = &core->modes[i];
+        problem_drop_addend(padded);
+    /* A summed mode that neither temporary has was summed by a move. */
+    for (int i = 0; i < padded->mode_count; i++) {
+        problem_mode *mode = &padded->modes[i];
         if (mode->role == MODE_K && !mode->stride[OPERAND_A] && !mode->stride[OPERAND_B])
             mode->extent = 1;
     }
@@ -60,17 +62,18 @@ static size_t span_in_bytes(const problem *p, int operand) {
     return (size_t)reach.high;
 }
 
-static brim_status plan_clear(const planning *child, const problem *core, int input, int64_t terms,
-                              planned *out) {
-    problem added = *core, clear;
+/* Plans the zeroing of an input's last `terms` terms. */
+static brim_status plan_clear(const planning *child, const problem *padded, int input,
+                              int64_t terms, planned *out) {
+    problem added = *padded, clear;
     int64_t start = 0;
     for (problem_mode *mode = added.modes; mode < added.modes + added.mode_count; mode++) {
         if (mode->role == MODE_K) {
-            start = (mode->extent - terms) * mode->stride[input] * type_size(core->type[input]);
+            start = (mode->extent - terms) * mode->stride[input] * type_size(padded->type[input]);
             mode->extent = terms;
         }
     }
-    added.alignment[input] = type_size(core->type[input]);
+    added.alignment[input] = type_size(padded->type[input]);
     problem_copy(&added, input, &added, input, &clear);
     problem_drop_inputs(&clear);
     TRY(planner_solve(child, &clear, out));
@@ -88,7 +91,7 @@ static void count_child(rewrite_solution *self, const planned *child) {
 }
 
 static brim_status plan_moves(rewrite_solution *self, const planning *child, const problem *outer,
-                              const rewriting *how, const problem *core) {
+                              const rewriting *how, const problem *padded) {
     for (int input = OPERAND_A; input <= OPERAND_B; input++) {
         if (how->moved[input]) {
             problem move;
@@ -97,7 +100,7 @@ static brim_status plan_moves(rewrite_solution *self, const planning *child, con
             TRY(planner_solve(child, &move, &self->moves[input]));
         }
         if (how->padding[MODE_K])
-            TRY(plan_clear(child, core, input, how->padding[MODE_K], &self->clears[input]));
+            TRY(plan_clear(child, padded, input, how->padding[MODE_K], &self->clears[input]));
         count_child(self, &self->moves[input]);
         count_child(self, &self->clears[input]);
     }
@@ -108,42 +111,69 @@ static brim_status plan_moves(rewrite_solution *self, const planning *child, con
     return BRIM_OK;
 }
 
-/* It leaves the inner problem unsolved if the whole could not fit, or beat the best offer. */
-static brim_status plan_children(rewrite_solution *self, const planning *request,
-                                 const problem *outer, const rewriting *how) {
-    problem core;
-    rewrite_core(how, &core);
-    size_t held = 0;
+/* Fills in each temporary's size, and returns their sum. */
+static size_t size_temporaries(const rewriting *how, const problem *padded,
+                               size_t bytes[OPERAND_COUNT]) {
+    size_t total = 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        held += self->bytes[operand] = how->moved[operand] ? span_in_bytes(&core, operand) : 0;
-    if (held > request->scratch_limit)
-        return BRIM_OK;
-    planning child = planning_for_child(request, self->base.strategy);
-    if (request->scratch_limit != SIZE_MAX)
-        child.scratch_limit = request->scratch_limit - held;
-    TRY(plan_moves(self, &child, outer, how, &core));
-    child.seconds_to_beat = request->seconds_to_beat - self->base.seconds;
-    if ((child.forced = how->strategy))
-        child.scratch_limit = SIZE_MAX;
-    if (child.seconds_to_beat > 0)
-        TRY(planner_solve(&child, &core, &self->inner));
-    count_child(self, &self->inner);
-    self->base.scratch_bytes += held;
-    return BRIM_OK;
+        total += bytes[operand] = how->moved[operand] ? span_in_bytes(padded, operand) : 0;
+    return total;
 }
 
-brim_status rewrite_offer(const strategy *owner, const planning *request, const problem *outer,
-                          const rewriting *how, solution **offer) {
+/* The children may use the scratch that the temporaries leave. */
+static planning child_request(const strategy *owner, const planning *request,
+                              size_t temporary_bytes) {
+    planning child = planning_for_child(request, owner);
+    if (request->scratch_limit != SIZE_MAX)
+        child.scratch_limit = request->scratch_limit - temporary_bytes;
+    return child;
+}
+
+brim_status rewrite_solve_inner(const strategy *owner, const planning *request,
+                                const rewriting *how, double seconds_to_beat, planned *inner) {
+    problem padded;
+    padded_inner_problem(how, &padded);
+    size_t bytes[OPERAND_COUNT], total = size_temporaries(how, &padded, bytes);
+    inner->solution = NULL;
+    if (total > request->scratch_limit)
+        return BRIM_OK;
+    planning child = child_request(owner, request, total);
+    child.seconds_to_beat = seconds_to_beat;
+    child.attempt = request->attempt;
+    return planner_solve(&child, &padded, inner);
+}
+
+brim_status rewrite_offer_solved(const strategy *owner, const planning *request,
+                                 const problem *outer, const rewriting *how, planned *inner,
+                                 solution **offer) {
     rewrite_solution *self = host_calloc(1, sizeof *self);
-    if (!self)
+    if (!self) {
+        planned_destroy(inner);
         return BRIM_ERROR_OUT_OF_MEMORY;
+    }
     self->base.strategy = owner;
-    brim_status status = plan_children(self, request, outer, how);
-    if (status == BRIM_OK && self->inner.solution)
+    self->inner = *inner;
+    inner->solution = NULL;
+    problem padded;
+    padded_inner_problem(how, &padded);
+    size_t total = size_temporaries(how, &padded, self->bytes);
+    const planning child = child_request(owner, request, total);
+    brim_status status = plan_moves(self, &child, outer, how, &padded);
+    count_child(self, &self->inner);
+    self->base.scratch_bytes += total;
+    if (status == BRIM_OK)
         *offer = &self->base;
     else
         solution_release(&self->base);
     return status;
+}
+
+brim_status rewrite_offer(const strategy *owner, const planning *request, const problem *outer,
+                          const rewriting *how, solution **offer) {
+    planned inner;
+    TRY(rewrite_solve_inner(owner, request, how, request->seconds_to_beat, &inner));
+    return inner.solution ? rewrite_offer_solved(owner, request, outer, how, &inner, offer)
+                          : BRIM_OK;
 }
 
 brim_status rewrite_prepare(solution *self) {
@@ -164,7 +194,8 @@ brim_status rewrite_specialize(solution *self) {
     return planned_specialize(&rewrite->inner);
 }
 
-/* A move that sums may be most of the work, so it reports too. It adds its share to *done. */
+/* A move that sums may be most of the work, so it reports progress. It adds its share of the
+ * predicted time to *done. */
 static brim_status move_input(const rewrite_solution *self, int input, const run_arguments *outer,
                               void *to, double *done) {
     double start = *done;

@@ -1,29 +1,36 @@
-/* A solution that passes some operands through temporaries: it copies or sums inputs into them, has
- * an inner problem solved, and copies the result out. Strategies that delegate so fill one in. */
+/* A solution that passes some operands through temporaries. It *moves* inputs into them, by a copy
+ * or a sum, solves the *inner* problem there, and moves the result out. TTGT and presum are such
+ * strategies: each fills in a `rewriting`, and is the *owner* of the solution. */
 #ifndef BRIM_CONTRACT_REWRITE_H
 #define BRIM_CONTRACT_REWRITE_H
 
 #include "contract/planner.h"
 
 typedef struct rewriting {
-    /* A moved input is conjugated on its way, and a moved D is added to C on its way. */
+    /* Moving an input also conjugates it, and moving D also scales it and adds C. */
     bool moved[OPERAND_COUNT];
     /* The problem with the same modes, in which each moved operand is a temporary. */
     problem inner;
-    /* Indices to add to a role that only moved operands have, and that they lay out as one mode,
-     * with room after it. Added terms are zeros; added rows and columns are thrown away. */
+    /* Indices to add to a role. Every operand with that role must be moved, and lay its modes out
+     * as one, with a gap after them. Added terms are zeros; added rows and columns are dropped. */
     int64_t padding[MODE_ROLE_COUNT];
-    const char *strategy; /* the inner problem's, or NULL for the best */
 } rewriting;
 
-/* It declines unless the whole fits the request's limit, and beats its time. */
+/* Has the planner solve the inner problem and the moves. It declines if the temporaries exceed the
+ * request's limit, or if the inner problem alone cannot beat its time. The request's attempt is
+ * passed on to the inner problem. */
 brim_status rewrite_offer(const strategy *owner, const planning *request, const problem *outer,
                           const rewriting *how, solution **offer);
 
-/* What is left for the inner problem. It is not canonical. */
-void rewrite_core(const rewriting *how, problem *core);
+/* The two halves of rewrite_offer(), for an owner that compares several rewritings. The first
+ * leaves inner->solution NULL to decline. The second takes that solution over, whatever happens. */
+brim_status rewrite_solve_inner(const strategy *owner, const planning *request,
+                                const rewriting *how, double seconds_to_beat, planned *inner);
+brim_status rewrite_offer_solved(const strategy *owner, const planning *request,
+                                 const problem *outer, const rewriting *how, planned *inner,
+                                 solution **offer);
 
-/* The owner's other functions. */
+/* The rest of the owner's strategy. */
 brim_status rewrite_prepare(solution *self);
 brim_status rewrite_run(const solution *self, const run_arguments *arguments);
 void rewrite_describe(const solution *self, text *out);

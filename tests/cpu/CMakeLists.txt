@@ -10,6 +10,6 @@ if(OpenMP_C_FOUND)
   target_link_libraries(test_cpu_callers PRIVATE OpenMP::OpenMP_C)
 endif()
 
-brim_test(cpu_model PUBLIC LIBRARIES cpu_model)
+brim_test(cpu_model PUBLIC SOURCES ../support/model_accuracy.c LIBRARIES cpu_model)
 target_compile_definitions(test_cpu_model PRIVATE
                            TIMINGS_PATH="${PROJECT_SOURCE_DIR}/tools/cpu_model/timings.tsv")

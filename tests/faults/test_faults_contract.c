@@ -370,7 +370,18 @@ static void a_plan_is_measured(void) {
               NULL, "cuEventElapsedTime");
 }
 
-/* The first run, which compiles, starts cuBLAS and takes temporaries. */
+/* The first run, which starts cuBLAS and takes its workspace. */
+static void a_matrix_product_is_captured(void) {
+    sweep_job(&(job){"ik,kj->ij",
+                     {['i'] = 4, ['j'] = 3, ['k'] = 5},
+                     "gemm",
+                     0,
+                     ON_DEVICE,
+                     .is_captured = true},
+              NULL, "cuGraphRetainUserObject");
+}
+
+/* The first run, which compiles and takes temporaries. */
 static void a_permuted_product_is_captured(void) {
     sweep_job(&(job){"aib,bja->ij",
                      {['a'] = 2, ['b'] = 3, ['i'] = 4, ['j'] = 3},
@@ -387,4 +398,5 @@ TEST_MAIN(TEST_CASE(a_contraction_of_host_data), TEST_CASE(a_contraction_through
           TEST_CASE(tiles_are_added_to_an_output_on_the_device),
           TEST_CASE(an_einsum_of_many_operands), TEST_CASE(a_contraction_of_buffers),
           TEST_CASE(an_einsum_of_buffers), TEST_CASE(a_plan_is_specialized),
-          TEST_CASE(a_plan_is_measured), TEST_CASE(a_permuted_product_is_captured))
+          TEST_CASE(a_plan_is_measured), TEST_CASE(a_matrix_product_is_captured),
+          TEST_CASE(a_permuted_product_is_captured))

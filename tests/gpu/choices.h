@@ -8,7 +8,7 @@
 typedef struct choice_source {
     /* Asked before any data is made. */
     bool (*suits)(const problem *p, const void *kernel);
-    /* Offers a step for one random choice, or none if that does not fit. */
+    /* Offers a solution for one random choice, or none if that does not fit. */
     void (*offer)(test_random *random, const problem *p, const void *kernel, solution **offer);
     const void *kernel;
     trial_limits limits;

@@ -16,7 +16,7 @@ static struct {
 
 typedef struct wanted {
     brim_type type;
-    enum { MANY_STEPS, MANY_TILES, NEAR_BATCHES } shape;
+    enum { MANY_K_STEPS, MANY_TILES, INNER_BATCHES } shape;
 } wanted;
 
 static bool suits(const problem *p, const void *kernel) {
@@ -28,10 +28,10 @@ static bool suits(const problem *p, const void *kernel) {
     int64_t shift[OPERAND_COUNT];
     problem_normalize(&aligned, shift);
     if (p->compute != want->type ||
-        !gett_problem_init(&flat, target_device(), &aligned, false, OPERAND_C))
+        !gett_problem_init(&flat, target_device(), &aligned, false, GETT_FAVOUR_NONE))
         return false;
     int rows = flat.extent[MODE_M], columns = flat.extent[MODE_N];
-    return want->shape == MANY_STEPS ? flat.extent[MODE_K] > 32 && rows * columns > 16
+    return want->shape == MANY_K_STEPS ? flat.extent[MODE_K] > 32 && rows * columns > 16
            : want->shape == MANY_TILES
                ? rows > 16 && columns > 16
                : flat.inner_batches > 1 && flat.extent[MODE_BATCH] <= 24 && rows > 4 && columns > 4;
@@ -88,7 +88,7 @@ static void the_kernel_is_right_for_any_tile(void) {
     check_in_parallel(TYPES * SHAPES, check_part);
     printf(
         "  %d choices: %d that lap the ring, %d of several jobs, %d split, %d in strips, %d with "
-        "near batches, %d factored, %d and %d with vectors\n",
+        "inner batches, %d factored, %d and %d with vectors\n",
         seen.choices, seen.laps, seen.several_jobs, seen.splits, seen.strips, seen.inner_batches,
         seen.factored, seen.vectors[PATTERN_ALONG_TERMS], seen.vectors[PATTERN_ALONG_LINES]);
     CHECK(seen.laps && seen.several_jobs && seen.splits && seen.strips && seen.inner_batches &&

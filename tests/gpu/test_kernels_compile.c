@@ -1,8 +1,8 @@
 /* The contraction kernels compile with the real NVRTC, which needs no GPU. */
 #include "contract/gpu/box/box.h"
 #include "contract/gpu/gett/gett.h"
-#include "contract/gpu/plain/kernel/parameters.h"
-#include "contract/gpu/strategies.h"
+
+#include "contract/gpu/plain/plain.h"
 #include "device/loader/nvrtc.h"
 #include "kernel/builtin.h"
 #include "kernel/compile/compile.h"
@@ -32,18 +32,16 @@ static void check_compiles(const char *source, const char *entry, int architectu
     free(whole);
 }
 
-/* With `sample`, each type gets one variant, and the families take turns. */
+/* With `sample`, each type gets one box kernel, and the kinds take turns. */
 static void check_kernels(int architecture, bool sample) {
     char entry[KERNEL_ENTRY_CAPACITY];
     for (brim_type type = BRIM_F16; type <= BRIM_C128; type++) {
         for (int many = 0; type >= (sample ? BRIM_C128 : BRIM_F32) && many <= !sample; many++) {
-            plain_kernel_entry(type, many ? PLAIN_MAX_MODES : PLAIN_FEW_MODES, entry);
-            check_compiles(plain_source, entry, architecture);
+            int modes = many ? PLAIN_MAX_MODES : PLAIN_FEW_MODES;
+            check_compiles(plain_kernel_entry(type, modes, entry), entry, architecture);
         }
-        if (type >= BRIM_F32 && !sample) {
-            gett_kernel_entry(type, entry);
-            check_compiles(gett_source, entry, architecture);
-        }
+        if (type >= BRIM_F32 && !sample)
+            check_compiles(gett_kernel_entry(type, entry), entry, architecture);
         box_kind sampled = architecture < 80 ? BOX_ELEMENTWISE : (box_kind)(type % BOX_KIND_COUNT);
         for (const box_kernel *each = box_kernels; each < box_kernels + box_kernel_count; each++) {
             if (!box_kernel_serves(each, sample ? sampled : each->kind, type))

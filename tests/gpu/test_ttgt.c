@@ -1,6 +1,7 @@
-/* The matrices that the permute strategy makes for cuBLAS. */
+/* The matrices that TTGT makes for cuBLAS. */
 #include "contract/target.h"
 #include "contract/trial.h"
+#include "device/device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +21,11 @@ static void spoil_the_pool(void) {
         CHECK_OK(brim_free(pool, blocks[i], NULL));
 }
 
+/* With a very slow clock even a small product is heavy, so the planner gives it to cuBLAS. */
 static void check_padded(const char *equation, brim_type type, const char *sizes) {
+    device_properties *gpu = &target_device()->properties;
+    const double clock_hz = gpu->clock_hz;
+    gpu->clock_hz /= 1e6;
     trial drawn;
     brim_plan *plan;
     trial_from_equation(equation, type, (const int64_t[]){7, 5, 9, 7, 5, 7, 2}, &drawn);
@@ -38,10 +43,17 @@ static void check_padded(const char *equation, brim_type type, const char *sizes
     free(explanation);
     brim_plan_destroy(plan);
     trial_release(&drawn);
+    gpu->clock_hz = clock_hz;
 }
 
 static void ragged_rows_are_padded_with_zeros(void) {
     check_padded("akbl,clzdk->zbdac", BRIM_F16, "k=40");
 }
 
-TEST_MAIN(TEST_CASE(ragged_rows_are_padded_with_zeros))
+static void the_matrices_suit_cublas_in_every_type(void) {
+    for (brim_type type = BRIM_F16; type <= BRIM_C128; type++)
+        check_padded("akbl,clzdk->zbdac", type, "ttgt [gemm");
+}
+
+TEST_MAIN(TEST_CASE(ragged_rows_are_padded_with_zeros),
+          TEST_CASE(the_matrices_suit_cublas_in_every_type))

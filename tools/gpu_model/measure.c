@@ -1,193 +1,231 @@
-/* Times the boxes that the search finds under many wrong models, which covers the plausible ones.
- */
+/* `gpu_measure FOLDER SEED` times the GPU's kernels on random cases, and writes the tables that
+ * sample.h describes. A case's samples are what the searches find with randomly perturbed weights,
+ * since those are the choices that a model has to tell apart. */
 #include "base/error.h"
-#include "contract/gpu/machine.h"
+#include "base/integer.h"
+#include "contract/gpu/gemm.h"
 #include "contract/planner.h"
-#include "samples.h"
+#include "sample.h"
+#include "training.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { TRIES = 500, PATTERN_HALVES = 1 << 20 };
-static const size_t OPERAND_BYTES = (size_t)4 << 30;
-static const double SECONDS_PER_CASE = 0.12;
+enum { MOST_SAMPLES = 28, TIMED_RUNS = 2, PATTERN_HALVES = 1 << 20 };
+static const size_t OPERAND_BYTES = (size_t)2 << 30;
+static const double SECONDS_PER_CASE = 0.1;
+/* A sample is skipped if it is predicted to be this much slower than the planner's choice. A kind
+ * is dropped if its first few samples were all measured to be this much slower than the best. */
+static const double HOPELESS_PREDICTION = 3, HOPELESS_TIME = 1.4;
 
-typedef struct bench {
+static const struct case_group {
+    bool (*draw)(int count, uint32_t seed, double scale, case_list *cases);
+    int count;
+    double scale;
+    int samples; /* for each case, at most */
+} GROUPS[] = {{.draw = draw_training_cases, .count = 420, .scale = 0.5, .samples = MOST_SAMPLES},
+              {.draw = draw_training_cases, .count = 90, .scale = 0.05, .samples = 12},
+              {.draw = draw_matrix_products, .count = 600, .scale = 0.5, .samples = 6}};
+
+typedef struct recorder {
     brim_device *device;
     run_arguments arguments;
-    brim_event *events[2];
+    brim_event *marks[TIMED_RUNS + 1];
     unsigned short random[3];
-    sampled_case current;
-    sample samples[MOST_SAMPLES];
-    double predicted[MOST_SAMPLES];
-} bench;
+    FILE *timings;
+    case_list timed; /* the cases that have samples */
+} recorder;
 
-/* The second of two runs, whose launch is hidden behind the first. */
-static brim_status time_step(bench *self, planned *work, double *seconds) {
+/* The fastest of a few runs, after one that warms the caches and hides the next launch. */
+static brim_status time_solution(recorder *self, const problem *p, planned *work, double *seconds) {
     run_arguments arguments = self->arguments;
-    if (self->current.problem.input_count == 1)
+    if (p->input_count == 1)
         arguments.data[OPERAND_B] = NULL;
     TRY(planned_prepare(work));
-    for (int run = 0; run < 2; run++) {
+    for (int run = 0; run <= TIMED_RUNS; run++) {
         TRY(planned_run(work, &arguments));
-        TRY(brim_event_record(self->events[run], arguments.stream));
+        TRY(brim_event_record(self->marks[run], arguments.stream));
     }
-    return brim_event_elapsed(self->events[0], self->events[1], seconds);
-}
-
-/* The last family is the GETT kernel. Returns false if nothing fits. */
-static bool draw_sample(bench *self, int family, sample *out) {
-    const problem *p = &self->current.problem;
-    gpu_weights wrong;
-    weights_for_attempt(1 + (unsigned)nrand48(self->random), &wrong);
-    *out = (sample){.gathers = family == BOX_KIND_COUNT};
-    if (!out->gathers) {
-        box_problem orientations[2];
-        return box_orientations_init(orientations, self->device, p, family) &&
-               !isinf(box_search(&wrong, orientations, family, TRIES,
-                                 (unsigned)nrand48(self->random), &out->choice));
+    *seconds = INFINITY;
+    for (int run = 0; run < TIMED_RUNS; run++) {
+        double elapsed;
+        TRY(brim_event_elapsed(self->marks[run], self->marks[run + 1], &elapsed));
+        *seconds = fmin(*seconds, elapsed);
     }
-    int favoured =
-        erand48(self->random) < 0.5 ? OPERAND_C : (int)(nrand48(self->random) % OPERAND_COUNT);
-    if (isinf(gett_search(&wrong, self->device, p, favoured, &out->tile)))
-        return false;
-    if (erand48(self->random) < 0.3)
-        out->tile.pattern[nrand48(self->random) % 2] = nrand48(self->random) % PATTERN_COUNT;
-    if (erand48(self->random) < 0.3)
-        out->tile.stages = 2 + (int)(nrand48(self->random) % 5);
-    return true;
+    return BRIM_OK;
 }
 
-static void print_step(const char *role, const planned *work, double seconds, double least) {
-    text description = {0};
-    planned_describe(work, &description);
-    printf("  %-8s %.2f %8.1f us (predicted %8.1f) %s\n", role, least / seconds, seconds * 1e6,
-           work->solution->seconds * 1e6, description.failed ? "" : description.characters);
-    free(description.characters);
+static brim_status draw_box(recorder *self, const problem *p, const box_weights *weights,
+                            sample *out, solution **offer) {
+    box_problem orientations[2];
+    const box_search_request search = {.weights = weights,
+                                       .kind = (box_kind)out->kind,
+                                       .tries = BOX_MOST_TRIES,
+                                       .seed = (unsigned)nrand48(self->random),
+                                       .seconds_to_beat = INFINITY};
+    if (!box_orientations_init(orientations, self->device, p, search.kind) ||
+        isinf(box_search(&search, orientations, &out->box)))
+        return BRIM_OK;
+    return box_offer(self->device, p, &out->box, offer);
 }
 
-/* Two samples with the same prediction are the same. */
-static bool is_new(const bench *self, double predicted) {
-    for (int i = 0; i < self->current.sample_count; i++)
-        if (self->predicted[i] == predicted)
-            return false;
-    return true;
-}
-
-/* A family is dropped once its best is far behind. */
-static brim_status sample_kernels(bench *self, int boxes, double least, double chosen_seconds) {
-    enum { FAMILIES = BOX_KIND_COUNT + 1 };
-    double family_best[FAMILIES] = {INFINITY, INFINITY, INFINITY, INFINITY}, best = INFINITY,
-           spent = 0;
-    planned fastest[FAMILIES] = {{0}};
-    brim_status status = BRIM_OK;
-    for (int draw = 0; draw < 4 * boxes && status == BRIM_OK; draw++) {
-        int family = draw % FAMILIES, *count = &self->current.sample_count;
-        sample *next = &self->samples[*count];
-        if (*count == boxes || spent > SECONDS_PER_CASE)
-            break;
-        planned work = {0};
-        if ((draw < 3 * FAMILIES || family_best[family] < 1.4 * best) &&
-            draw_sample(self, family, next))
-            status = sample_offer(next, self->device, &self->current.problem, &work.solution);
-        if (work.solution && work.solution->seconds < 3 * chosen_seconds &&
-            is_new(self, work.solution->seconds)) {
-            self->predicted[(*count)++] = work.solution->seconds;
-            status = time_step(self, &work, &next->seconds);
-            spent += 2 * next->seconds;
-            best = fmin(best, next->seconds);
-            if (next->seconds < family_best[family]) {
-                family_best[family] = next->seconds;
-                planned beaten = fastest[family];
-                fastest[family] = work;
-                work = beaten;
-            }
-        }
-        planned_destroy(&work);
+/* GETT's search has few choices, so with `varies` some of them are drawn outright. */
+static brim_status draw_gett(recorder *self, const problem *p, const gett_weights *weights,
+                             bool varies, sample *out, solution **offer) {
+    int favoured = GETT_FAVOUR_NONE;
+    if (varies && erand48(self->random) < 0.5)
+        favoured = (int)(nrand48(self->random) % OPERAND_COUNT);
+    if (isinf(gett_search(weights, self->device, p, favoured, &out->gett)))
+        return BRIM_OK;
+    if (varies && erand48(self->random) < 0.3) {
+        long side = nrand48(self->random) % 2;
+        out->gett.pattern[side] = nrand48(self->random) % PATTERN_COUNT;
     }
-    for (int family = 0; family < FAMILIES; family++) {
-        if (fastest[family].solution)
-            print_step("best", &fastest[family], family_best[family], least);
-        planned_destroy(&fastest[family]);
-    }
-    return status;
+    if (varies && erand48(self->random) < 0.3)
+        out->gett.stages = 2 + (int)(nrand48(self->random) % 5);
+    return gett_offer(self->device, p, &out->gett, offer);
 }
 
-/* A strategy that declines, or that has no hope, leaves *seconds as it was. */
-static brim_status time_strategy(bench *self, const char *name, double least, double *seconds) {
-    planned work;
+/* Fills in a choice for out->kind. Round 0 has the fitted weights. It may leave no solution. */
+static brim_status draw_sample(recorder *self, const problem *p, int round, sample *out,
+                               planned *work) {
+    gpu_weights perturbed;
+    const gpu_weights *weights =
+        gpu_weights_for_attempt(round ? 1 + (unsigned)nrand48(self->random) : 0, &perturbed);
+    if (out->kind == SAMPLE_GETT)
+        return draw_gett(self, p, &weights->gett, round > 0, out, &work->solution);
+    if (out->kind != SAMPLE_GEMM)
+        return draw_box(self, p, &weights->box, out, &work->solution);
     planning request = planning_on(NULL, self->device);
-    request.forced = name;
-    brim_status status = planner_solve(&request, &self->current.problem, &work);
-    if (status != BRIM_OK)
-        return status == BRIM_ERROR_UNSUPPORTED ? BRIM_OK : status;
-    if (work.solution->seconds < 2.5 * *seconds &&
-        (status = time_step(self, &work, seconds)) == BRIM_OK)
-        print_step(name ? name : "chosen", &work, *seconds, least);
+    request.forced = "gemm";
+    bool is_gemm = !isinf(gemm_predict(weights, self->device, p));
+    return round == 0 && is_gemm ? planner_solve(&request, p, work) : BRIM_OK;
+}
+
+/* One case's samples so far. */
+typedef struct tally {
+    int count;
+    double predictions[MOST_SAMPLES], slowest_wanted;
+    double fastest_of_kind[SAMPLE_KIND_COUNT], fastest, spent;
+} tally;
+
+/* Two samples with the same prediction are taken to be the same. cuBLAS is always timed. */
+static bool is_worth_timing(const tally *seen, int kind, double predicted) {
+    for (int i = 0; i < seen->count; i++)
+        if (seen->predictions[i] == predicted)
+            return false;
+    return kind == SAMPLE_GEMM || predicted < seen->slowest_wanted;
+}
+
+static brim_status try_sample(recorder *self, const problem *p, int kind, int round, tally *seen) {
+    sample next = {.case_number = self->timed.count, .kind = kind};
+    planned work = {0};
+    brim_status status = draw_sample(self, p, round, &next, &work);
+    if (work.solution && is_worth_timing(seen, kind, work.solution->seconds) &&
+        (status = time_solution(self, p, &work, &next.seconds)) == BRIM_OK) {
+        sample_print(&next, self->timings);
+        seen->predictions[seen->count++] = work.solution->seconds;
+        seen->fastest_of_kind[kind] = fmin(seen->fastest_of_kind[kind], next.seconds);
+        seen->fastest = fmin(seen->fastest, next.seconds);
+        seen->spent += (TIMED_RUNS + 1) * next.seconds;
+    }
     planned_destroy(&work);
     return status;
 }
 
-static brim_status measure_case(bench *self, const bench_case *each, int boxes) {
-    self->current = (sampled_case){.sample_count = 0};
-    memcpy(self->current.name, each->name, sizeof each->name);
-    const problem *p = &self->current.problem;
-    TRY(case_problem(each, &self->current.problem));
-    if (problem_bytes(p) > (double)OPERAND_BYTES)
-        return fail(BRIM_ERROR_TOO_LARGE, "%s has over %zu bytes", each->name, OPERAND_BYTES);
-    double least = fmax(problem_bytes(p) / gpu_copy_rate(self->device),
-                        problem_flops(p) / gpu_gemm_rate(self->device, each->type, false));
-    case_print(each, stdout);
-    double chosen = INFINITY;
-    TRY(time_strategy(self, NULL, least, &chosen));
-    for (const char *const *name = (const char *const[]){"gemm", "ttgt", "plain", NULL}; *name;
-         name++) {
-        double seconds = chosen;
-        TRY(time_strategy(self, *name, least, &seconds));
-    }
-    return sample_kernels(self, boxes, least, chosen);
+/* A case that is too large for the operands gets no samples. */
+static brim_status measure_case(recorder *self, const bench_case *each, int most, tally *seen) {
+    problem p;
+    planned chosen;
+    TRY(case_problem(each, &p));
+    if (problem_bytes(&p) > (double)OPERAND_BYTES)
+        return BRIM_OK;
+    const planning request = planning_on(NULL, self->device);
+    TRY(planner_solve(&request, &p, &chosen));
+    *seen = (tally){.slowest_wanted = HOPELESS_PREDICTION * chosen.solution->seconds,
+                    .fastest = INFINITY};
+    planned_destroy(&chosen);
+    for (int kind = 0; kind < SAMPLE_KIND_COUNT; kind++)
+        seen->fastest_of_kind[kind] = INFINITY;
+    for (int round = 0; round < most && seen->spent < SECONDS_PER_CASE; round++)
+        for (int kind = 0; kind < SAMPLE_KIND_COUNT && seen->count < most; kind++)
+            if (round < 3 || seen->fastest_of_kind[kind] < HOPELESS_TIME * seen->fastest)
+                TRY(try_sample(self, &p, kind, round, seen));
+    return BRIM_OK;
 }
 
-/* Halves near 1 with random signs and fractions make ordinary numbers of every type. */
-static brim_status make_operands(bench *self) {
+static bool measure_group(recorder *self, const struct case_group *group, uint32_t seed) {
+    case_list drawn = {0};
+    bool fine = group->draw(group->count, seed, group->scale, &drawn);
+    for (int i = 0; fine && i < drawn.count; i++) {
+        tally seen = {0};
+        bench_case *each = &drawn.cases[i];
+        snprintf(each->name, sizeof each->name, "%d", self->timed.count);
+        fine = succeeded(measure_case(self, each, group->samples, &seen)) &&
+               (seen.count == 0 || case_list_add(&self->timed, each));
+    }
+    free(drawn.cases);
+    return fine;
+}
+
+/* 16-bit words near 1, with random signs and fractions, make ordinary numbers of every type. */
+static brim_status make_operands(recorder *self) {
     static uint16_t pattern[PATTERN_HALVES];
     for (int i = 0; i < PATTERN_HALVES; i++)
         pattern[i] = (uint16_t)(0x3c00 | (nrand48(self->random) & 0x83ff));
-    brim_stream *stream = self->arguments.stream;
-    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        if (operand == OPERAND_C)
-            continue;
-        TRY(brim_alloc(self->device->pool, OPERAND_BYTES, stream, &self->arguments.data[operand]));
-        char *data = self->arguments.data[operand];
-        TRY(brim_copy(data, pattern, sizeof pattern, stream));
+    brim_stream *stream = self->arguments.stream = brim_stream_default(self->device);
+    for (int i = 0; i < COUNT_OF(MATRICES); i++) {
+        void **operand = &self->arguments.data[MATRICES[i]];
+        TRY(brim_alloc(self->device->pool, OPERAND_BYTES, stream, operand));
+        TRY(brim_copy(*operand, pattern, sizeof pattern, stream));
         for (size_t filled = sizeof pattern; filled < OPERAND_BYTES; filled *= 2)
-            TRY(brim_copy(data + filled, data, filled, stream));
+            TRY(brim_copy((char *)*operand + filled, *operand, filled, stream));
     }
-    for (int i = 0; i < 2; i++)
-        TRY(brim_event_create(self->device, &self->events[i]));
+    for (int run = 0; run <= TIMED_RUNS; run++)
+        TRY(brim_event_create(self->device, &self->marks[run]));
     return brim_stream_synchronize(stream);
 }
 
-bool measure_cases(const case_list *cases, int boxes, const char *path) {
-    static bench self = {.arguments.alpha = {1, 0}, .random = {1, 2, 3}};
-    CUcontext previous;
-    if (!succeeded(brim_device_get(NULL, "cuda", &self.device)) ||
-        !succeeded(device_enter(self.device, &previous)))
-        return false;
-    self.arguments.stream = brim_stream_default(self.device);
-    FILE *file = fopen(path, "wb");
+static FILE *create_table(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "w");
     if (!file)
-        return complain("cannot write %s", path);
-    bool fine = succeeded(make_operands(&self));
-    fwrite(&self.device->properties, sizeof self.device->properties, 1, file);
-    for (int i = 0; fine && i < cases->count; i++) {
-        fine = succeeded(measure_case(&self, &cases->cases[i], boxes));
-        fwrite(&self.current, sizeof self.current, 1, file);
-        fwrite(self.samples, sizeof(sample), (size_t)self.current.sample_count, file);
-        fflush(NULL);
-    }
+        print_error("cannot write %s: %s", path, strerror(errno));
+    return file;
+}
+
+static bool close_table(FILE *file) {
     bool written = !ferror(file);
-    return fclose(file) == 0 && written ? fine : complain("cannot write %s", path);
+    return (fclose(file) == 0 && written) || complain("cannot write a table: %s", strerror(errno));
+}
+
+static bool measure(recorder *self, const char *folder, uint32_t seed) {
+    CUcontext previous;
+    if (!succeeded(brim_device_get(NULL, "cuda", &self->device)) ||
+        !succeeded(device_enter(self->device, &previous)) || !succeeded(make_operands(self)) ||
+        !(self->timings = create_table(folder, "timings.tsv")))
+        return false;
+    timings_print_opening(&self->device->properties, self->timings);
+    bool fine = true;
+    for (int i = 0; fine && i < COUNT_OF(GROUPS); i++)
+        fine = measure_group(self, &GROUPS[i], seed * COUNT_OF(GROUPS) + i);
+    fine &= close_table(self->timings);
+    FILE *cases = create_table(folder, "cases.tsv");
+    if (cases)
+        case_list_print(&self->timed, cases);
+    return cases && close_table(cases) && fine;
+}
+
+int main(int argc, char **argv) {
+    static recorder self = {.arguments.alpha = {1, 0}, .random = {1, 2, 3}};
+    int64_t seed;
+    if (argc != 3 || !parse_integer_option("SEED", argv[2], 0, INT32_MAX, &seed)) {
+        print_error("usage: gpu_measure FOLDER SEED");
+        return EXIT_USAGE;
+    }
+    return !measure(&self, argv[1], (uint32_t)seed);
 }

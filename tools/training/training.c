@@ -1,12 +1,16 @@
 #include "training.h"
 
 #include "base/error.h"
+#include "base/integer.h"
 #include "einsum/lower.h"
 #include "program/nodes/contraction.h"
 
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* Random extents are seldom aligned, and real ones often are. */
+/* Random extents are seldom multiples of 4 or 8, and real ones often are. The cases cycle through
+ * the six types, so this takes every third cycle. */
 static void align_every_third(case_list *cases) {
     for (int i = 0; i < cases->count; i++) {
         for (int letter = 0; i / 6 % 3 == 0 && letter < LETTER_CODES; letter++) {
@@ -18,8 +22,18 @@ static void align_every_third(case_list *cases) {
     }
 }
 
-/* Every fourth random case also lends its largest tensor to a permutation. */
-static bool add_permutations(case_list *cases) {
+static void shuffle(char *labels, unsigned short *state) {
+    for (long i = (long)strlen(labels) - 1; i > 0; i--) {
+        long other = nrand48(state) % (i + 1);
+        char label = labels[i];
+        labels[i] = labels[other];
+        labels[other] = label;
+    }
+}
+
+/* Adds a permutation of the largest tensor of every fourth case. */
+static bool add_permutations(uint32_t seed, case_list *cases) {
+    unsigned short state[3] = {1, (unsigned short)seed, (unsigned short)(seed >> 16)};
     for (int i = 0, count = cases->count; i < count; i += 4) {
         bench_case copy = cases->cases[i + i / 4 % 2 < count ? i + i / 4 % 2 : i];
         int largest = 0;
@@ -29,9 +43,12 @@ static bool add_permutations(case_list *cases) {
         char *from = copy.labels[0], *to = copy.labels[CASE_OUTPUT];
         memmove(from, copy.labels[largest], CASE_MAX_RANK + 1);
         memcpy(to, from, CASE_MAX_RANK + 1);
-        strfry(to);
+        shuffle(to, state);
         copy.labels[1][0] = '\0';
         copy.input_count = 1;
+        for (int letter = 1; letter < LETTER_CODES; letter++)
+            if (!strchr(from, letter))
+                copy.extents[letter] = 0;
         strncat(copy.name, "_permuted", CASE_MAX_NAME - strlen(copy.name));
         if (!case_list_add(cases, &copy))
             return false;
@@ -42,7 +59,39 @@ static bool add_permutations(case_list *cases) {
 bool draw_training_cases(int count, uint32_t seed, double scale, case_list *cases) {
     bool fine = draw_cases(count, seed, scale, cases);
     align_every_third(cases);
-    return fine && add_permutations(cases);
+    return fine && add_permutations(seed, cases);
+}
+
+static void draw_matrix_product(unsigned short *state, bench_case *out) {
+    static const char *const orders[CASE_OPERANDS][2] = {{"mk", "km"}, {"kn", "nk"}, {"mn", "nm"}};
+    static const int multiples[] = {1, 8, 8, 64};
+    bool is_batched = erand48(state) < 0.3;
+    int multiple = multiples[nrand48(state) % COUNT_OF(multiples)];
+    for (int operand = 0; operand < CASE_OPERANDS; operand++)
+        snprintf(out->labels[operand], sizeof out->labels[operand], "%s%s", is_batched ? "b" : "",
+                 orders[operand][nrand48(state) % 2]);
+    out->extents['b'] = is_batched ? (int64_t)(2 * pow(2000, erand48(state))) : 0;
+    /* Each side is from 8 to 32,768, or in a fifth of the draws up to a million. */
+    for (const char *label = "mnk"; *label; label++) {
+        double range = erand48(state) < 0.2 ? 1 << 17 : 1 << 12;
+        out->extents[(unsigned char)*label] =
+            round_up((int64_t)(8 * pow(range, erand48(state))), multiple);
+    }
+}
+
+bool draw_matrix_products(int count, uint32_t seed, double scale, case_list *cases) {
+    unsigned short state[3] = {2, (unsigned short)seed, (unsigned short)(seed >> 16)};
+    for (int i = 0; i < count; i++) {
+        bench_case next = {.type = BRIM_F16 + i % (BRIM_C128 - BRIM_F16 + 1), .input_count = 2};
+        snprintf(next.name, sizeof next.name, "random_matrices%d", i);
+        do
+            draw_matrix_product(state, &next);
+        while (case_bytes(&next) < 4e7 * scale || case_bytes(&next) > 2e9 * scale ||
+               case_flops(&next) > 1e12 * scale);
+        if (!case_list_add(cases, &next))
+            return false;
+    }
+    return true;
 }
 
 brim_status case_problem(const bench_case *from, problem *p) {

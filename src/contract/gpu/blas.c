@@ -62,7 +62,7 @@ brim_status blas_check(const blas_use *use, int result, const char *call) {
                 result);
 }
 
-/* It allocates, which a capture in any thread would otherwise forbid. */
+/* cublasCreate() allocates, which a graph capture in any thread would otherwise forbid. */
 static brim_status create_handle(struct blas *blas, blas_use *use) {
     brim_device *device = use->stream->device;
     int mode;

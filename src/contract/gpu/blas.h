@@ -13,17 +13,17 @@ typedef struct blas_use {
     cublasHandle_t handle;
     brim_stream *stream;
     void *workspace;
-    bool may_emulate_f64; /* the environment has asked cuBLAS to, at some time */
+    bool may_emulate_f64; /* CUBLAS_EMULATE_DOUBLE_PRECISION has been seen set */
 } blas_use;
 
-/* Takes the handle for this thread, on a stream whose context is current. */
+/* Locks the handle, and gives it a workspace and the stream, whose context must be current. */
 brim_status blas_acquire(brim_stream *stream, blas_use *use);
 brim_status blas_release(blas_use *use);
 
 /* Turns what a cuBLAS call returned into a status. */
 brim_status blas_check(const blas_use *use, int result, const char *call);
 
-/* What each use takes from the pool. */
+/* The workspace that each blas_acquire() takes from the device's pool. */
 size_t blas_workspace_bytes(const brim_device *device);
 
 #endif

@@ -11,7 +11,7 @@ fast_divisor divisor_of(int64_t value) {
 epilogue_parameters epilogue_for_problem(const problem *p) {
     return (epilogue_parameters){.type_c = (unsigned char)p->type[OPERAND_C],
                                  .type_d = (unsigned char)p->type[OPERAND_D],
-                                 .conjugate_b = p->conjugate[OPERAND_A] != p->conjugate[OPERAND_B],
+
                                  .conjugate_sum = p->conjugate[OPERAND_A],
                                  .conjugate_c = p->conjugate[OPERAND_C]};
 }
@@ -25,7 +25,7 @@ void epilogue_set_arguments(epilogue_parameters *out, const run_arguments *argum
     out->beta[0] = arguments->beta.real;
     out->beta[1] = arguments->beta.imag;
     for (int part = 0; part < 2; part++) {
-        out->narrow_alpha[part] = (float)out->alpha[part];
-        out->narrow_beta[part] = (float)out->beta[part];
+        out->alpha_f32[part] = (float)out->alpha[part];
+        out->beta_f32[part] = (float)out->beta[part];
     }
 }

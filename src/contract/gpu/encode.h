@@ -1,4 +1,4 @@
-/* Filling in what every kernel's argument has. */
+/* Filling in the parts that every kernel's argument has. */
 #ifndef BRIM_CONTRACT_GPU_ENCODE_H
 #define BRIM_CONTRACT_GPU_ENCODE_H
 
@@ -6,15 +6,21 @@
 #include "contract/gpu/device/parameters.h"
 #include "contract/strategy.h"
 
+/* The bytes for a kernel's entry, such as "gett<float>". */
 enum { KERNEL_ENTRY_CAPACITY = 64 };
 
 /* For a value from 1 to 2^31. */
 fast_divisor divisor_of(int64_t value);
 
-/* The part that a problem fixes. */
+/* What the problem fixes, apart from `has_kernel_type`. */
 epilogue_parameters epilogue_for_problem(const problem *p);
 
-/* The part that each run brings. */
+/* What each run brings: C, D, alpha and beta. */
 void epilogue_set_arguments(epilogue_parameters *out, const run_arguments *arguments);
+
+/* Whether a main loop conjugates B. The epilogue then conjugates the sum if A is conjugated. */
+static inline bool main_loop_conjugates_b(const problem *p) {
+    return p->conjugate[OPERAND_A] != p->conjugate[OPERAND_B];
+}
 
 #endif

@@ -17,11 +17,11 @@ enum { MOST_CALLS = 64, MOST_LOOPS = 6 };
 
 /* In cuBLAS's terms: D is column-major, m by n. A mode that is missing has extent 1. */
 typedef struct gemm_shape {
-    bool swap;
+    bool swap; /* the inputs are exchanged, so that D is contiguous along m */
     problem_mode m, n, k, batch;
     int operation[2];
     int64_t leading[OPERAND_COUNT];
-    problem_mode loops[MOST_LOOPS]; /* one call for each index */
+    problem_mode loops[MOST_LOOPS]; /* the other modes: one call for each of their indices */
     int loop_count;
     int64_t calls;
     brim_type input_type, output_type, compute;
@@ -34,17 +34,17 @@ typedef struct gemm_solution {
 } gemm_solution;
 
 static bool types_suit(const problem *p) {
-    brim_type input = p->type[OPERAND_A], output = p->type[OPERAND_D];
+    brim_type input = gpu_common_input_type(p), output = p->type[OPERAND_D];
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         if (p->alignment[operand] < type_size(p->type[operand]))
             return false;
-    return p->input_count == 2 && p->type[OPERAND_B] == input &&
-           problem_compute_type(input, input) == p->compute &&
+    return p->input_count == 2 && p->type[OPERAND_A] == input && p->type[OPERAND_B] == input &&
            (output == input || output == p->compute) && p->addend != ADDEND_APART &&
            !p->conjugate[OPERAND_C] && !p->input_is_output;
 }
 
-/* Takes out the mode of a role that has stride 1 in some operand, or else its largest. */
+/* Removes and returns the mode that cuBLAS gets for a role: one with stride 1 in some operand, or
+ * else the largest. Any mode of D can serve as the batch. */
 static problem_mode take_mode(problem *p, mode_role role) {
     int best = -1;
     double best_score = 0;
@@ -120,27 +120,26 @@ static bool match(const problem *given, gemm_shape *out) {
            match_input(&p, OPERAND_B, &out->k, &out->n, out);
 }
 
-/* How cuBLAS behaves for a type, from its timings on random GEMMs on an H100. */
-typedef struct habits {
-    int tile;
-    double half_tile; /* the slowdown of the narrower tiles that it has for a short side */
-    double ramp;      /* a tile's start and end cost as much as this many terms */
-    double scale;
-    /* The slowdowns where rows are not multiples of 16 and of 128 bytes. */
-    double ragged_rows, rows_off_lines;
-} habits;
-
-static const habits HABITS[] = {
-    [BRIM_F16] = {128, 1.43, 40, 1, 6, 1.15}, [BRIM_BF16] = {128, 1.43, 40, 1, 6, 1.15},
-    [BRIM_F32] = {64, 1.24, 26, 1.08, 1, 1},  [BRIM_F64] = {64, 1.21, 43, 0.94, 1.35, 1.06},
-    [BRIM_C64] = {64, 1.07, 16, 0.95, 1, 1},  [BRIM_C128] = {64, 1.05, 40, 1.1, 1, 1}};
-
-int gemm_row_multiple(brim_type type) {
-    return HABITS[type].ragged_rows > 1 ? 16 / type_size(type) : 1;
+static const gemm_weights *weights_of_type(const gpu_weights *weights, brim_type type) {
+    return type_is_16_bit(type) ? &weights->gemm_16_bit
+           : type == BRIM_F32   ? &weights->gemm_f32
+           : type == BRIM_F64   ? &weights->gemm_f64
+           : type == BRIM_C64   ? &weights->gemm_c64
+                                : &weights->gemm_c128;
 }
 
-/* Its quick kernels need rows that both start and end on 16 bytes. */
-static double alignment_slowdown(const problem *p, const gemm_shape *shape) {
+/* The side of cuBLAS's usual tile of D. */
+static int tile_side(brim_type type) {
+    return type_is_16_bit(type) ? 128 : 64;
+}
+
+/* Its kernels for f32 and c64 do not use the tensor cores, and take any rows. */
+int gemm_row_multiple(brim_type type) {
+    return type_is_16_bit(type) || type_is_double(type) ? 16 / type_size(type) : 1;
+}
+
+/* cuBLAS's fast kernels need rows that both start and end on 16 bytes. */
+static double alignment_slowdown(const gemm_weights *w, const problem *p, const gemm_shape *shape) {
     const int64_t rows[OPERAND_COUNT] = {
         (shape->operation[OPERAND_A] == CUBLAS_OP_N ? shape->m : shape->k).extent,
         (shape->operation[OPERAND_B] == CUBLAS_OP_N ? shape->k : shape->n).extent, 0,
@@ -154,49 +153,44 @@ static double alignment_slowdown(const problem *p, const gemm_shape *shape) {
                   (shape->leading[operand] | shape->batch.stride[operand]) * size;
         ends |= rows[operand] * size;
     }
-    const habits *habit = &HABITS[shape->input_type];
-    return (starts | ends) % 16 ? habit->ragged_rows : starts % 128 ? habit->rows_off_lines : 1;
+
+    return (starts | ends) % 16 ? w->ragged_rows : starts % 128 ? w->unaligned_rows : 1;
 }
 
-static double padded_side(const habits *habit, int64_t extent) {
-    return fmin((double)round_up(extent, habit->tile),
-                habit->half_tile * (double)round_up(extent, habit->tile / 2));
+/* The extent that cuBLAS pays for, in whole tiles or in slower half tiles. */
+static double padded_side(const gemm_weights *w, int tile, int64_t extent) {
+    return fmin((double)round_up(extent, tile), w->half_tile * (double)round_up(extent, tile / 2));
 }
 
-static double predict(const brim_device *device, const problem *p, const gemm_shape *shape) {
-    const habits *habit = &HABITS[shape->input_type];
+static double predict(const gpu_weights *weights, const brim_device *device, const problem *p,
+                      const gemm_shape *shape) {
+    const gemm_weights *w = weights_of_type(weights, shape->input_type);
+    int tile = tile_side(shape->input_type);
     double m = (double)shape->m.extent, n = (double)shape->n.extent, k = (double)shape->k.extent;
-    double batch = (double)shape->batch.extent, slowdown = alignment_slowdown(p, shape);
+    double batch = (double)shape->batch.extent, slowdown = alignment_slowdown(w, p, shape);
     double outputs =
-        padded_side(habit, shape->m.extent) * padded_side(habit, shape->n.extent) * batch;
-    /* The last wave of tiles is partly idle, though a lone product splits its sum to fill it. */
-    double wave = (double)device->properties.processors * habit->tile * habit->tile;
+        padded_side(w, tile, shape->m.extent) * padded_side(w, tile, shape->n.extent) * batch;
+    /* The last wave of tiles is partly idle, though an unbatched GEMM fills it by split-K. */
+    double wave = (double)device->properties.processors * tile * tile;
     double paid =
         outputs < wave && batch == 1 ? fmin(wave, 1.2 * outputs) : fmax(wave, outputs + wave / 2);
-    double flops = (type_is_complex(shape->compute) ? 8 : 2) * paid * (k + habit->ramp) *
-                   habit->scale * slowdown;
+    double flops =
+        (type_is_complex(shape->compute) ? 8 : 2) * paid * (k + w->ramp) * w->scale * slowdown;
     double inputs = m * (shape->batch.stride[OPERAND_A] ? batch : 1) +
                     n * (shape->batch.stride[OPERAND_B] ? batch : 1);
     double bytes = (1.1 * batch * m * n * type_size(shape->output_type) +
                     k * inputs * type_size(shape->input_type)) *
                    fmin(slowdown, 1 + slowdown / 6);
     double computing = flops / gpu_gemm_rate(device, shape->input_type, shape->allow_tf32);
-    double moving = bytes / gpu_copy_rate(device);
+    double moving = w->dram * bytes / gpu_copy_rate(device);
     double seconds = cbrt(computing * computing * computing + moving * moving * moving);
     /* The extra launch stands for cuBLAS's own time on the host. */
     return GPU_LAUNCH_SECONDS + (double)shape->calls * (2 * GPU_LAUNCH_SECONDS + seconds);
 }
 
-double gemm_predict(const brim_device *device, const problem *p) {
+double gemm_predict(const gpu_weights *weights, const brim_device *device, const problem *p) {
     gemm_shape shape;
-    return match(p, &shape) ? predict(device, p, &shape) : INFINITY;
-}
-
-brim_status gemm_is_available(brim_device *device, bool *available) {
-    const cuda_gemm *gemm;
-    brim_status status = device_gemm(device, &gemm);
-    *available = status == BRIM_OK;
-    return status == BRIM_ERROR_UNAVAILABLE ? BRIM_OK : status;
+    return match(p, &shape) ? predict(weights, device, p, &shape) : INFINITY;
 }
 
 static brim_status plan(const planning *request, const problem *p, solution **offer) {
@@ -204,15 +198,15 @@ static brim_status plan(const planning *request, const problem *p, solution **of
     size_t workspace = blas_workspace_bytes(request->device);
     if (workspace > request->scratch_limit || !match(p, &shape))
         return BRIM_OK;
-    double seconds = predict(request->device, p, &shape);
+    double seconds = predict(&gpu_fitted_weights, request->device, p, &shape);
     if (seconds >= request->seconds_to_beat)
         return BRIM_OK;
-    bool available;
-    TRY(gemm_is_available(request->device, &available));
-    if (!available && request->forced)
+    const cuda_gemm *gemm;
+    brim_status loaded = device_gemm(request->device, &gemm);
+    if (loaded == BRIM_ERROR_UNAVAILABLE && request->forced)
         return fail_within(BRIM_ERROR_UNSUPPORTED, "strategy \"gemm\" needs cuBLAS");
-    if (!available)
-        return BRIM_OK;
+    if (loaded != BRIM_OK)
+        return loaded == BRIM_ERROR_UNAVAILABLE ? BRIM_OK : loaded;
     gemm_solution *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;

@@ -16,7 +16,7 @@ bool gpu_has_fast_f64(const brim_device *device) {
     return device->properties.architecture >= 80 && device->properties.f64_slowdown <= 2;
 }
 
-/* For one multiprocessor. Only sm_90's are measured; the rest follow the published unit counts. */
+/* For one SM. Only sm_90's are measured; the rest follow the published unit counts. */
 static double flops_per_cycle(const brim_device *device, brim_type type, bool allow_tf32) {
     int architecture = device->properties.architecture;
     double f32 = architecture <= 80 ? 128 : 256;
@@ -33,12 +33,15 @@ double gpu_gemm_rate(const brim_device *device, brim_type type, bool allow_tf32)
     return flops_per_cycle(device, type, allow_tf32) * gpu->processors * gpu->clock_hz;
 }
 
-double gpu_least_seconds(const brim_device *device, const problem *p) {
+brim_type gpu_common_input_type(const problem *p) {
     brim_type first = p->type[OPERAND_A];
-    bool narrow = p->type[OPERAND_B] == first && problem_compute_type(first, first) == p->compute;
+    bool alike = p->input_count < 2 || p->type[OPERAND_B] == first;
+    return alike && problem_compute_type(first, first) == p->compute ? first : p->compute;
+}
+
+double gpu_least_seconds(const brim_device *device, const problem *p) {
     return fmax(problem_bytes(p) / gpu_copy_rate(device),
-                problem_flops(p) /
-                    gpu_gemm_rate(device, narrow ? first : p->compute, p->allow_tf32));
+                problem_flops(p) / gpu_gemm_rate(device, gpu_common_input_type(p), p->allow_tf32));
 }
 
 bool gpu_is_small(const problem *p) {

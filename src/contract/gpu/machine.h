@@ -5,29 +5,33 @@
 #include "contract/problem.h"
 #include "device/device.h"
 
-/* What a kernel takes however little it does. */
+/* The least time that a kernel takes. */
 #define GPU_LAUNCH_SECONDS 3e-6
 
-/* Bytes read plus written by a large copy. */
+/* The bytes that a large copy reads plus writes in a second. */
 double gpu_copy_rate(const brim_device *device);
 
-/* Real flops of a large GEMM whose inputs have this type. */
+/* The real flops in a second of a large GEMM whose inputs have this type. */
 double gpu_gemm_rate(const brim_device *device, brim_type type, bool allow_tf32);
 
 /* Whether its f64 tensor cores keep up with its f32 units. */
 bool gpu_has_fast_f64(const brim_device *device);
 
-/* Whether it runs the warp-specialized kernels, whose copying warps hand their registers to those
- * that multiply. Only sm_90a has that instruction among the targets that Brim compiles for. */
+/* Whether it runs the warp-specialized kernels, whose producer warps hand their registers to the
+ * consumers. Of the targets that Brim compiles for, only sm_90a has that instruction. */
 bool gpu_runs_warp_specialized(const brim_device *device);
 
-/* The time to move its bytes or to do its flops, whichever is longer. */
+/* The type in which the inputs are multiplied: their own if they share one that is summed in
+ * `compute`, and else `compute`. */
+brim_type gpu_common_input_type(const problem *p);
+
+/* The time to move a problem's bytes or to do its flops, whichever is longer. */
 double gpu_least_seconds(const brim_device *device, const problem *p);
 
-/* Whether a problem is too quick to repay more than one search. */
+/* Whether a problem runs so briefly that a second search would cost more than it could gain. */
 bool gpu_is_small(const problem *p);
 
-/* How often each element that is read or written is used, on average. */
+/* The arithmetic intensity: multiply-adds for each element that is read or written. */
 double gpu_products_per_element(const problem *p);
 
 #endif

@@ -32,17 +32,17 @@ brim_status split_k_plan(split_k *self, brim_device *device, const problem *whol
     return accumulator_plan(&self->sums, &request, whole, partial);
 }
 
-brim_status split_k_run(const split_k *self, const solution *first,
-                        brim_status (*launch)(const solution *first,
+brim_status split_k_run(const split_k *self, const solution *owner,
+                        brim_status (*launch)(const solution *owner,
                                               const run_arguments *arguments),
                         const run_arguments *arguments) {
     if (!accumulator_is_used(&self->sums))
-        return launch(first, arguments);
+        return launch(owner, arguments);
     brim_stream *stream = arguments->stream;
     void *partial;
-    TRY(brim_alloc(stream->device->pool, first->scratch_bytes, stream, &partial));
+    TRY(brim_alloc(stream->device->pool, owner->scratch_bytes, stream, &partial));
     run_arguments splits = accumulator_begin_term(&self->sums, partial, 0, arguments);
-    brim_status status = launch(first, &splits);
+    brim_status status = launch(owner, &splits);
     if (status == BRIM_OK)
         status = accumulator_end_term(&self->sums, partial, 0, arguments);
     CLEAN_UP(status, brim_free(stream->device->pool, partial, stream));

@@ -1,28 +1,29 @@
-/* A long sum with a small output is split among blocks. Each split leaves dense partial sums in a
- * temporary, and the epilogue adds them in a fixed order. */
+/* Split-K: a long sum with a small output is divided among blocks, to fill the GPU. Each *split*
+ * writes dense partial sums to a temporary. A second kernel adds them in a fixed order and runs the
+ * epilogue, so there are no atomics. */
 #ifndef BRIM_CONTRACT_GPU_SPLIT_K_H
 #define BRIM_CONTRACT_GPU_SPLIT_K_H
 
 #include "contract/accumulator.h"
 
 typedef struct split_k {
-    size_t bytes_each;
-    accumulator sums; /* unused if the sum is not split */
+    size_t bytes_each; /* of one split's partial sums */
+    accumulator sums;  /* unused if the sum is not split */
 } split_k;
 
-/* The temporary, which is the solution's scratch. */
+/* The size of the temporary, which is the solution's scratch. 0 for one split. */
 size_t split_k_bytes(const problem *p, int64_t splits);
 
-/* What splitting adds to a kernel's own time. */
+/* The time that the second kernel adds. 0 for one split. */
 double split_k_seconds(const brim_device *device, const problem *p, int64_t splits);
 
-/* Plans the epilogue, and gives the problem whose D is one split's sums. */
+/* Plans the second kernel. `partial` gets the problem whose D is one split's partial sums. */
 brim_status split_k_plan(split_k *self, brim_device *device, const problem *whole, int64_t splits,
                          problem *partial);
 
-/* Calls `launch` with D, or with the temporary and then adds its parts. */
-brim_status split_k_run(const split_k *self, const solution *first,
-                        brim_status (*launch)(const solution *first,
+/* Calls `launch` on D itself, or on the temporary followed by the second kernel. */
+brim_status split_k_run(const split_k *self, const solution *owner,
+                        brim_status (*launch)(const solution *owner,
                                               const run_arguments *arguments),
                         const run_arguments *arguments);
 

@@ -1,6 +1,7 @@
 #include "contract/gpu/strategies.h"
 
-/* The two that need cuBLAS come last, so that it is loaded only when one of them wins. */
+/* Each is told the best time so far, so those with a quick search come before those with a slow
+ * one. The two that may use cuBLAS come last, so that it is loaded only when it beats the rest. */
 const strategy *const gpu_strategies[] = {&gpu_plain_strategy,
                                           &gett_strategy,
                                           &box_elementwise_strategy,

@@ -1,13 +1,12 @@
-/* Copies the fewest operands into matrices, so that the problem is a GEMM or suits our own
- * kernels. It pays when there are many flops for each byte that it copies. */
+/* TTGT (transpose, transpose, GEMM, transpose): copies some operands into batches of matrices, and
+ * has the planner solve the product of those. It pays when there are many flops for each byte that
+ * it copies, or when a small operand's order hinders the kernel that reads a large one. */
 #include "base/error.h"
 #include "base/integer.h"
-#include "contract/gpu/blas.h"
-#include "contract/gpu/box/box.h"
 #include "contract/gpu/gemm.h"
-#include "contract/gpu/gett/gett.h"
 #include "contract/gpu/machine.h"
 #include "contract/gpu/strategies.h"
+#include "contract/mode_order.h"
 #include "contract/rewrite.h"
 #include "tensor/type.h"
 
@@ -16,19 +15,29 @@
 /* The temporaries may take this share of the GPU's memory. */
 static const double MEMORY_SHARE = 0.25;
 
-/* The two roles that make each matrix. */
+/* An operand is always moved if that takes under this share of the time to copy them all. */
+static const double CHEAP_MOVE_SHARE = 0.1;
+
+/* A set of operands to move has a bit for each of MATRICES. */
+enum { SET_COUNT = 8 };
+
+/* The two roles that make each operand's matrices. */
 static const mode_role SIDES[OPERAND_COUNT][2] = {
     [OPERAND_A] = {MODE_M, MODE_K}, [OPERAND_B] = {MODE_K, MODE_N}, [OPERAND_D] = {MODE_M, MODE_N}};
 
-/* The operand whose order a role's modes keep: one that stays put, and else the largest. */
+static bool has_role(int operand, mode_role role) {
+    return role == MODE_BATCH || SIDES[operand][0] == role || SIDES[operand][1] == role;
+}
+
+/* The operand whose order a role's modes keep: the largest that is not moved, or else the largest.
+ */
 static int leader_of(const problem *p, const bool moved[OPERAND_COUNT], mode_role role) {
     int leader = OPERAND_D;
     double best = -1;
     for (int i = 0; i < COUNT_OF(MATRICES); i++) {
         int operand = MATRICES[i];
         double score = (double)problem_elements(p, operand) + (moved[operand] ? 0 : 0x1p64);
-        if ((role == MODE_BATCH || SIDES[operand][0] == role || SIDES[operand][1] == role) &&
-            score > best) {
+        if (has_role(operand, role) && score > best) {
             leader = operand;
             best = score;
         }
@@ -36,36 +45,19 @@ static int leader_of(const problem *p, const bool moved[OPERAND_COUNT], mode_rol
     return leader;
 }
 
-/* Lays a role's modes out densely from `stride` on, and returns the stride after them. */
-static int64_t lay_out_role(const problem *p, const bool moved[OPERAND_COUNT], mode_role role,
-                            int operand, int64_t stride, problem *inner) {
-    int order[PROBLEM_MAX_MODES], leader = leader_of(p, moved, role);
-    int count = problem_memory_order(p, leader, order);
-    for (int i = 0; i < p->mode_count; i++)
-        if (!p->modes[i].stride[leader])
-            order[count++] = i;
-    for (int i = 0; i < count; i++) {
-        if (p->modes[order[i]].role == role) {
-            inner->modes[order[i]].stride[operand] = stride;
-            stride *= p->modes[order[i]].extent;
-        }
-    }
-    return stride;
-}
-
 static bool can_pad(const bool moved[OPERAND_COUNT], mode_role role) {
     for (int i = 0; i < COUNT_OF(MATRICES); i++)
-        if (!moved[MATRICES[i]] && (SIDES[MATRICES[i]][0] == role || SIDES[MATRICES[i]][1] == role))
+        if (!moved[MATRICES[i]] && has_role(MATRICES[i], role))
             return false;
     return true;
 }
 
-/* The side that holds the operand's fastest mode stays inside, which makes the copy cheaper, unless
- * only the other can be aligned as cuBLAS needs. Sets the padding that this takes. */
-static int choose_inner_side(const problem *p, int operand, rewriting *how) {
-    int order[PROBLEM_MAX_MODES];
-    int fastest =
-        problem_memory_order(p, operand, order) && p->modes[order[0]].role == SIDES[operand][1];
+/* Chooses which of SIDES[operand] is contiguous, and sets the padding that aligns it for cuBLAS.
+ * The side with the operand's fastest mode makes the cheaper copy, so it wins unless only the other
+ * can be aligned. */
+static int choose_contiguous_side(const problem *p, int operand, rewriting *how) {
+    const mode_order order = mode_order_of(p, operand);
+    int fastest = order.count > 0 && p->modes[order.modes[0]].role == SIDES[operand][1];
     for (int turn = 0; turn < 2; turn++) {
         mode_role role = SIDES[operand][fastest ^ turn];
         int64_t extent = problem_extent(p, role);
@@ -78,33 +70,51 @@ static int choose_inner_side(const problem *p, int operand, rewriting *how) {
     return fastest;
 }
 
-/* Long rows start on cache lines. */
-static void lay_out_matrix(const problem *p, int operand, int inner_side, rewriting *how) {
+/* A matrix has every mode of its roles, so an input's copy repeats it along those that it lacks. */
+static mode_order matrix_order(const problem *p, int operand, const mode_role roles[3],
+                               const bool moved[OPERAND_COUNT]) {
+    problem repeated = *p;
+    for (problem_mode *mode = repeated.modes; mode < repeated.modes + p->mode_count; mode++)
+        for (int input = OPERAND_A; input <= OPERAND_B; input++)
+            if (!mode->stride[input] && has_role(input, mode->role))
+                mode->stride[input] = INT64_MAX; /* so that it is slowest */
+    int leaders[MODE_ROLE_COUNT];
+    for (int role = 0; role < MODE_ROLE_COUNT; role++)
+        leaders[role] = leader_of(p, moved, (mode_role)role);
+    return mode_order_as_matrices(&repeated, operand, roles, 3, leaders);
+}
+
+/* Rows and matrices start on 16 bytes, and long ones on cache lines. */
+static void lay_out_matrices(const problem *p, int operand, int contiguous_side, rewriting *how) {
+    const mode_role roles[] = {SIDES[operand][contiguous_side], SIDES[operand][!contiguous_side],
+                               MODE_BATCH};
+    const mode_order order = matrix_order(p, operand, roles, how->moved);
     int64_t stride = 1, size = type_size(how->inner.type[operand]);
-    for (int turn = 0; turn < 2; turn++) {
-        mode_role role = SIDES[operand][inner_side ^ turn];
-        stride = lay_out_role(p, how->moved, role, operand, stride, &how->inner) +
-                 how->padding[role] * stride;
+    for (int i = 0, next = 0; i < COUNT_OF(roles); i++) {
+        int64_t padding = how->padding[roles[i]] * stride;
+        for (; next < order.count && p->modes[order.modes[next]].role == roles[i]; next++) {
+            how->inner.modes[order.modes[next]].stride[operand] = stride;
+            stride *= p->modes[order.modes[next]].extent;
+        }
+        stride += padding;
         stride = round_up(stride, (stride * size >= 1024 ? 128 : 16) / size);
     }
-    lay_out_role(p, how->moved, MODE_BATCH, operand, stride, &how->inner);
     how->inner.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
 }
 
-/* `set` has a bit for each of MATRICES. Returns the moves' seconds; infinity if they don't fit. */
+/* Fills in `how` for a set of operands. Returns an estimate of the moves' seconds, which saves
+ * planning those of the sets that lose; or infinity if the temporaries do not fit. */
 static double lay_out(const planning *request, const problem *p, int set, rewriting *how) {
     const brim_device *device = request->device;
     *how = (rewriting){.moved = {set & 1, set & 2, false, set & 4}, .inner = *p};
-    brim_type input = p->type[OPERAND_A];
-    if (p->type[OPERAND_B] != input || problem_compute_type(input, input) != p->compute)
-        input = p->compute;
-    /* A 16-bit result that is still to be added to must not be rounded yet. */
+    brim_type input = gpu_common_input_type(p);
+    /* A 16-bit result that C is still to be added to must not be rounded yet. */
     brim_type output =
         p->addend == ADDEND_UNUSED && p->type[OPERAND_D] == input ? input : p->compute;
-    double room = fmin(MEMORY_SHARE * (double)device->properties.memory,
-                       (double)request->scratch_limit - (double)blas_workspace_bytes(device));
+    double bytes_left =
+        fmin(MEMORY_SHARE * (double)device->properties.memory, (double)request->scratch_limit);
     double seconds = 0;
-    int inner_sides[OPERAND_COUNT] = {0};
+    int contiguous_sides[OPERAND_COUNT] = {0};
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (!how->moved[operand])
             continue;
@@ -112,104 +122,82 @@ static double lay_out(const planning *request, const problem *p, int set, rewrit
         double bytes = size * (double)problem_extent(p, MODE_BATCH) *
                        (double)problem_extent(p, SIDES[operand][0]) *
                        (double)problem_extent(p, SIDES[operand][1]);
-        if ((room -= bytes) < 0)
+        if ((bytes_left -= bytes) < 0)
             return INFINITY;
-        inner_sides[operand] = choose_inner_side(p, operand, how);
+        contiguous_sides[operand] = choose_contiguous_side(p, operand, how);
         bytes += (double)problem_elements(p, operand) * type_size(p->type[operand]);
         seconds += GPU_LAUNCH_SECONDS + (1.1 + 0.7 / size) * bytes / gpu_copy_rate(device);
     }
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         if (how->moved[operand])
-            lay_out_matrix(p, operand, inner_sides[operand], how);
+            lay_out_matrices(p, operand, contiguous_sides[operand], how);
     return seconds + (how->padding[MODE_K] ? 2 * GPU_LAUNCH_SECONDS : 0);
 }
 
 typedef struct search {
-    const planning *request;
-    double least_seconds, best_seconds;
-    int best_set;
-    const strategy *best_inner;
+    planning request;
+    double least_seconds; /* that any solution of the product is likely to take */
+    double best_seconds;
+    rewriting best;
+    planned product; /* the solution of best.inner */
 } search;
 
-static double predict_inner(brim_device *device, const problem *core, const strategy *inner) {
-    gett_choice tile;
-    box_problem orientations[2];
-    box_choice box;
-    if (inner == &gemm_strategy)
-        return gemm_predict(device, core);
-    if (inner == &gett_strategy)
-        return gett_search(&fitted_weights, device, core, OPERAND_C, &tile);
-    if (!box_orientations_init(orientations, device, core, BOX_MMA_WS))
-        return INFINITY;
-    return box_search(&fitted_weights, orientations, BOX_MMA_WS, BOX_MOST_TRIES, 0, &box);
-}
-
-static void try_set(search *s, const problem *p, int set, const strategy *inner) {
-    /* Each other attempt has one set, for cuBLAS or for our own kernels. */
-    unsigned attempt = s->request->attempt;
-    if (attempt && (attempt % 8 != (unsigned)set || attempt / 8 % 2 != (inner != &gemm_strategy)))
-        return;
+static brim_status try_set(search *s, const problem *p, int set) {
     rewriting how;
-    double seconds = lay_out(s->request, p, set, &how);
-    if (seconds + s->least_seconds * (inner == &gemm_strategy ? 1 : 1.2) >= s->best_seconds)
-        return;
-    problem core;
-    int64_t shift[OPERAND_COUNT];
-    rewrite_core(&how, &core);
-    problem_normalize(&core, shift);
-    seconds += predict_inner(s->request->device, &core, inner);
-    if (seconds < s->best_seconds) {
-        s->best_seconds = seconds;
-        s->best_set = set;
-        s->best_inner = inner;
-    }
+    double moving = lay_out(&s->request, p, set, &how);
+    if (moving + s->least_seconds >= s->best_seconds)
+        return BRIM_OK;
+    planned product;
+    TRY(rewrite_solve_inner(&ttgt_strategy, &s->request, &how, s->best_seconds - moving, &product));
+    if (!product.solution)
+        return BRIM_OK;
+    planned_destroy(&s->product);
+    s->product = product;
+    s->best = how;
+    s->best_seconds = moving + product.solution->seconds;
+    return BRIM_OK;
 }
 
-/* The GETT kernel has no 16-bit form. A box takes long to find, so only one set is tried: moving
- * the small operands frees the box to suit the large one. */
-static void try_own_kernels(search *s, const problem *p) {
-    int small = 0;
-    for (int i = 0; i < COUNT_OF(MATRICES); i++)
-        small |= ((double)problem_elements(p, MATRICES[i]) * type_size(p->type[MATRICES[i]]) <
-                  problem_bytes(p) / 6)
-                 << i;
-    if (!type_is_16_bit(p->type[OPERAND_A]))
-        for (int set = 1; set < 8; set++)
-            try_set(s, p, set, &gett_strategy);
-    else if (small && gpu_runs_warp_specialized(s->request->device) &&
-             gpu_products_per_element(p) >= 6)
-        try_set(s, p, small, &box_mma_ws_strategy);
+/* Each set costs a search for its product. A cheap move loses little even if it is needless, so
+ * only the sets that have every cheap move are tried. */
+static brim_status try_sets(search *s, const problem *p) {
+    double cheap_seconds = CHEAP_MOVE_SHARE * problem_bytes(p) / gpu_copy_rate(s->request.device);
+    int cheap = 0;
+    for (int set = 1; set < SET_COUNT; set *= 2) {
+        rewriting how;
+        if (lay_out(&s->request, p, set, &how) < cheap_seconds)
+            cheap |= set;
+    }
+    for (int set = 1; set < SET_COUNT; set++)
+        if ((set & cheap) == cheap)
+            TRY(try_set(s, p, set));
+    return BRIM_OK;
 }
 
 static brim_status plan(const planning *request, const problem *p, solution **offer) {
-    brim_device *device = request->device;
+    const brim_device *device = request->device;
     if (p->input_count < 2)
         return BRIM_OK;
-    search s = {.request = request,
-                .least_seconds = gpu_least_seconds(device, p),
-                .best_seconds = request->seconds_to_beat};
+    double least_seconds = gpu_least_seconds(device, p);
     /* It takes four launches or more, and planning it takes as long again. */
-    if (8 * GPU_LAUNCH_SECONDS + s.least_seconds >= s.best_seconds)
+    if (8 * GPU_LAUNCH_SECONDS + least_seconds >= request->seconds_to_beat)
         return BRIM_OK;
+    /* A product can reach the rate of arithmetic, but seldom comes near the rate of a copy. */
+    search s = {.request = *request,
+                .least_seconds =
+                    fmax(least_seconds, 1.2 * problem_bytes(p) / gpu_copy_rate(device)),
+                .best_seconds = request->seconds_to_beat};
     /* cuBLAS's speed jumps with the layout, so a GEMM is rearranged only for a clear gain. */
     if (!request->forced)
-        s.best_seconds = fmin(s.best_seconds, 0.8 * gemm_predict(device, p));
-    const search before = s;
-    for (int set = 1; set < 8; set++)
-        try_set(&s, p, set, &gemm_strategy);
-    bool available = false;
-    if (s.best_set)
-        TRY(gemm_is_available(device, &available));
-    if (!available)
-        s = before;
-    if (!gpu_is_small(p))
-        try_own_kernels(&s, p);
-    if (!s.best_set)
-        return BRIM_OK;
-    rewriting how;
-    lay_out(request, p, s.best_set, &how);
-    how.strategy = s.best_inner->name;
-    return rewrite_offer(&ttgt_strategy, request, p, &how, offer);
+        s.best_seconds = fmin(s.best_seconds, 0.8 * gemm_predict(&gpu_fitted_weights, device, p));
+    /* An attempt's number names one set, and an attempt for the product. */
+    int set = (int)(request->attempt % SET_COUNT);
+    s.request.attempt /= SET_COUNT;
+    brim_status status = set ? try_set(&s, p, set) : try_sets(&s, p);
+    if (status == BRIM_OK && s.product.solution)
+        status = rewrite_offer_solved(&ttgt_strategy, request, p, &s.best, &s.product, offer);
+    planned_destroy(&s.product);
+    return status;
 }
 
 const strategy ttgt_strategy = {.name = "ttgt", .plan = plan, REWRITE_STRATEGY_CALLS};

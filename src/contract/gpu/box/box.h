@@ -1,5 +1,22 @@
-/* Planning for the box kernels (see box_parameters.h). A choice is what the search varies; its
- * geometry follows from it; the cost model reads the geometry; and the winner is encoded. */
+/* Planning for the box kernels, which contract any layout without a permuted copy.
+ *
+ * A *box* is a tile with an extent in every mode, so it cuts a box out of each of A, B and D. A
+ * block copies the inputs' boxes to shared memory, each in its own memory order, multiplies there,
+ * and writes D's box in D's order.
+ *
+ *   grid mode    a mode with more than one box
+ *   k step       one box of the summed modes; a *term* is one of its summed indices
+ *   job          one box of D, summed over the k steps of one split (see split_k.h)
+ *   stage        shared memory for the inputs' boxes of one k step
+ *   run          elements of an operand's box that are contiguous in global memory
+ *   thread map   which thread moves which elements of a box, and in which *iteration*
+ *   shifted      a thread map that moves aligned 16-byte *chunks* although the runs are unaligned:
+ *                each run has the same misalignment in shared memory as in global memory
+ *   warp tile    the fragments of 16 x 8 sums that one warp of an mma kernel holds at a time
+ *   orientation  the problem as it is, or with A and B exchanged
+ *
+ * The search varies a box_choice. A box_geometry follows from the choice, the cost model reads the
+ * geometry, and the winner is encoded as the kernel's argument. */
 #ifndef BRIM_CONTRACT_GPU_BOX_BOX_H
 #define BRIM_CONTRACT_GPU_BOX_BOX_H
 
@@ -8,14 +25,18 @@
 #include "contract/gpu/encode.h"
 #include "tensor/type.h"
 
+/* Each kind is one strategy. WS is warp-specialized. */
 typedef enum box_kind { BOX_ELEMENTWISE, BOX_MMA, BOX_MMA_WS, BOX_KIND_COUNT } box_kind;
 
-/* One compiled variant, for a few stored types. */
+/* kernels.c */
+
+/* One set of template arguments, compiled for each of a few types. */
 typedef struct box_kernel {
     box_kind kind;
-    unsigned types;    /* a bit for each brim_type */
-    int rows, columns; /* a warp's fragments; for lanes, `rows` is a thread's outputs at once */
-    int blocks;        /* of BOX_MAX_THREADS, that its registers let one multiprocessor hold */
+    unsigned types; /* a bit for each brim_type that it may store in shared memory */
+    /* The fragments of a warp tile. For BOX_ELEMENTWISE, `rows` is a thread's outputs at once. */
+    int rows, columns;
+    int blocks; /* how many blocks of BOX_MAX_THREADS its registers let an SM hold */
 } box_kernel;
 
 extern const box_kernel box_kernels[];
@@ -25,26 +46,29 @@ static inline bool box_kernel_serves(const box_kernel *kernel, box_kind kind, br
     return kernel->kind == kind && (kernel->types >> stored & 1);
 }
 
-/* The kernel's source and its entry. */
+/* Writes the kernel's entry, and returns its source. */
 const char *box_kernel_entry(const box_kernel *kernel, brim_type stored, int input_count,
                              char entry[KERNEL_ENTRY_CAPACITY]);
 
-/* A problem, with what every box of it needs to know. */
+/* problem.c */
+
+/* A problem, with the facts about it that do not depend on the box. */
 typedef struct box_problem {
     problem problem;
     const brim_device *device;
-    brim_type stored;                                                 /* in shared memory */
-    int order[OPERAND_COUNT][PROBLEM_MAX_MODES], rank[OPERAND_COUNT]; /* problem_memory_order() */
+    brim_type stored; /* the inputs' type in shared memory */
+    /* From problem_memory_order(). */
+    int order[OPERAND_COUNT][PROBLEM_MAX_MODES], rank[OPERAND_COUNT];
     double bytes[OPERAND_COUNT];
-    bool addend_like_output; /* in type and strides */
-    bool output_is_native;   /* as in epilogue_parameters */
+    bool addend_like_output;     /* C has D's type and strides */
+    bool output_has_kernel_type; /* C and D have the type `stored`, and are aligned to its size */
 } box_problem;
 
-/* False if the kind cannot do it. */
+/* False if that kind of kernel cannot do the problem. */
 bool box_problem_init(box_problem *self, const brim_device *device, const problem *p,
                       box_kind kind);
 
-/* The same for the problem as it is, and with its inputs exchanged. */
+/* The same for both orientations. BOX_ELEMENTWISE has only the first. */
 bool box_orientations_init(box_problem orientations[2], const brim_device *device, const problem *p,
                            box_kind kind);
 
@@ -52,85 +76,92 @@ static inline bool box_is_aligned(const problem *p, int operand, int elements) {
     return p->alignment[operand] >= elements * type_size(p->type[operand]);
 }
 
-/* As ceil_div(), in the 32 bits that the search divides quicker. */
+/* As ceil_div(), in 32 bits, which makes the search faster. */
 static inline int box_divide_up(int value, int divisor) {
     return (value + divisor - 1) / divisor;
 }
 
 typedef struct box_choice {
     box_kind kind;
-    int tile[PROBLEM_MAX_MODES]; /* the box's extents */
-    int fragments;               /* a number in box_kernels, or 0 for those that fit best */
-    int threads;                 /* that compute */
+    int tile[PROBLEM_MAX_MODES]; /* the box's extent in each mode */
+    int kernel_index;            /* in box_kernels, or 0 for the kernel that fits best */
+    int threads;                 /* that compute, so without any producers */
     int stages;
-    int jobs_per_block; /* 0 for as many blocks as the GPU holds at once */
+    int jobs_per_block; /* 0 for persistent blocks, as many as the GPU holds at once */
     int split_waves;    /* split the sum until the jobs fill the GPU this many times; 0 for never */
-    bool direct;        /* store D from the fragments, without staging */
-    bool packed;        /* stage D's finished elements, and write them with a shifted walk */
-    bool shifted;       /* copy the inputs with shifted walks, where that widens the copies */
-    bool swap;          /* the choice is for the problem with A and B exchanged */
+    /* How an mma kernel stores D; with neither, it is buffered. See kernel/store_mma.cuh. */
+    bool direct, packed;
+    bool shifted; /* use shifted thread maps for the inputs, where that makes the copies wider */
+    bool swap;    /* the orientation */
 } box_choice;
 
-/* How threads cover some digits: all of those before `split`, and `piece` of that one. */
-typedef struct box_cover {
-    int split, piece;
-    int threads, iterations;
-} box_cover;
+/* shape.c */
 
-box_cover box_cover_digits(const int *extents, int count, int threads);
+/* How a thread map divides some digits. The threads span the first `whole_digits`, and `piece`
+ * values of the next one. The iterations span the rest. */
+typedef struct box_partition {
+    int whole_digits, piece;
+    int threads, iterations;
+} box_partition;
+
+/* `threads` is the most that it may use. */
+box_partition box_partition_digits(const int *extents, int count, int threads);
 
 /* One operand's box. */
 typedef struct box_shape {
     int elements;
-    int64_t run_bytes; /* contiguous in global memory */
+    int64_t run_bytes;
     int run_alignment; /* bytes, up to 128 */
-    /* Inputs: a copy moves `vector` elements, or converts one if that is 0. The first `group` modes
-     * in memory order count as one digit, and have no padding among them in shared memory. */
-    int vector, group;
-    int chunks;   /* in a run, for a shifted walk; else 0 */
-    int reserved; /* elements of shared memory, with room for padding */
-    bool resident;
-    box_cover cover;
+    /* A copy moves `vector` elements, or converts one element if that is 0. A vector may span the
+     * first `vector_modes` modes in memory order, so these count as one digit, and have no padding
+     * between them in shared memory. */
+    int vector, vector_modes;
+    int chunks;          /* in a run, if the thread map is shifted; else 0 */
+    int reserved;        /* elements of shared memory, padding included */
+    bool is_loaded_once; /* the box is the whole operand */
+    box_partition partition;
 } box_shape;
 
 /* Fills in all but `elements`, which it reads. */
 void box_shape_init(const box_problem *self, const box_choice *choice, int operand,
                     box_shape *shape);
 
-/* Where each thing starts in shared memory. */
-typedef struct box_shared_map {
-    unsigned walk_table[OPERAND_COUNT]; /* C's is for its own offsets, or 0 */
-    unsigned job_table, term_table, row_table, column_table, batch_table;
-    unsigned scratch; /* for joining sums, or for staging; or 0 */
-    unsigned buffer[2], stage_bytes[2];
-    unsigned total;
-} box_shared_map;
+/* The size in shared memory of an element of an input's box, or of D's in the output buffer. */
+int box_shared_element_size(const box_problem *self, const box_choice *choice, int operand);
 
-typedef struct box_geometry {
-    const box_kernel *kernel;
-    int extent[MODE_ROLE_COUNT];
-    box_shape shape[OPERAND_COUNT];   /* not C's */
-    int64_t count[PROBLEM_MAX_MODES]; /* boxes along each mode */
-    int grid[BOX_MAX_GRID_MODES];     /* the modes with several: D's, fastest first, then K's */
-    int output_grid_modes, grid_modes;
-    int64_t output_boxes, steps, k_steps_per_split, splits, blocks, jobs_per_block;
-    int resident_blocks; /* on one multiprocessor */
-    int term_leader;     /* the input whose memory order the terms follow */
-    /* Lanes: the sum's first digit, and the threads along it and along the rest. */
-    int run_length, run_threads, runs_at_once;
-    /* Tensor cores. */
-    int row_units, column_units, units;
-    bool paired_columns;
-    box_shared_map shared;
-} box_geometry;
-
-/* The bytes of an element of an input's box, or of a staged D's. */
-int box_held_size(const box_problem *self, const box_choice *choice, int operand);
-
-/* The least stride from `stride` on that keeps a mode's runs shifted as in global memory. */
+/* The least stride from `stride` on that misaligns a mode's runs as they are in global memory. */
 static inline int box_shifted_stride(int stride, int64_t global_stride, int vector) {
     return stride + (int)((global_stride - stride) & (vector - 1));
 }
+
+/* geometry.c */
+
+/* Byte offsets in shared memory. */
+typedef struct box_shared_layout {
+    unsigned map_table[OPERAND_COUNT]; /* C's is 0 if C is laid out as D */
+    unsigned job_table, term_table, row_table, column_table, batch_table;
+    unsigned scratch; /* the join buffer or the output buffer; 0 if there is none */
+    unsigned buffer[2], stage_bytes[2];
+    unsigned total;
+} box_shared_layout;
+
+typedef struct box_geometry {
+    const box_kernel *kernel;
+    int extent[MODE_ROLE_COUNT];      /* of the box, over all the modes of each role */
+    box_shape shape[OPERAND_COUNT];   /* not C's */
+    int64_t count[PROBLEM_MAX_MODES]; /* boxes along each mode */
+    int grid[BOX_MAX_GRID_MODES];     /* D's grid modes, fastest first, then the summed ones */
+    int output_grid_modes, grid_modes;
+    int64_t output_boxes, k_steps, k_steps_per_split, splits, blocks, jobs_per_block;
+    int resident_blocks; /* on one SM */
+    int term_leader;     /* the input whose memory order the terms follow */
+    /* For the elementwise kernel: see box_elementwise_parameters. */
+    int inner_terms, inner_threads, outer_threads;
+    /* For the mma kernels: see box_warp_tiles. */
+    int tiles_along_rows, tiles_along_columns, warp_tiles;
+    bool paired_columns;
+    box_shared_layout shared;
+} box_geometry;
 
 /* False if the choice does not fit the kernels or the GPU. */
 bool box_geometry_init(const box_problem *self, const box_choice *choice, box_geometry *out);
@@ -140,25 +171,38 @@ bool box_geometry_init(const box_problem *self, const box_choice *choice, box_ge
 int box_flat_modes(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
                    mode_role role, int modes[PROBLEM_MAX_MODES]);
 
-/* Each mode's stride, in elements, in the shared-memory box of an input or of a staged D. */
+/* padding.c: each mode's stride in shared memory, in elements, for an input or a buffered D. */
 void box_pad(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
              int operand, int stride[PROBLEM_MAX_MODES]);
 
-/* Everything but the pointers and scalars. With splits, D is their dense partial sums. */
+/* encode.c: all of the argument but the pointers and scalars. With split-K, the problem's D must be
+ * one split's partial sums. */
 void box_encode(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
                 box_parameters *out);
 
-double box_predict(const gpu_weights *weights, const box_problem *self, const box_choice *choice,
+/* cost.c: the predicted seconds. */
+double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,
                    const box_geometry *geometry);
+
+/* search.c */
 
 enum { BOX_MOST_TRIES = 500 };
 
-/* The search is the same every time for one seed, and looks at about `tries` boxes. Returns the
- * seconds, or infinity if none fits. */
-double box_search(const gpu_weights *weights, const box_problem orientations[2], box_kind kind,
-                  int tries, unsigned seed, box_choice *best);
+typedef struct box_search_request {
+    const box_weights *weights;
+    box_kind kind;
+    int tries; /* about so many boxes are predicted */
+    unsigned seed;
+    /* The search gives up once it is too far from `seconds_to_beat`, which may be infinite. */
+    double seconds_to_beat, least_seconds;
+} box_search_request;
 
-/* Offers a step for one choice, or none if it does not fit. Tests and the model's fit use this. */
+/* Returns the best choice's seconds, or infinity if no box fits. It is deterministic. */
+double box_search(const box_search_request *request, const box_problem orientations[2],
+                  box_choice *best);
+
+/* strategy.c: offers a solution for one choice, or none if that does not fit. It is for the tests
+ * and for timing the model's samples. */
 brim_status box_offer(brim_device *device, const problem *p, const box_choice *choice,
                       solution **offer);
 

@@ -1,10 +1,11 @@
-/* The variants that are ever compiled. No shape gets one of its own. */
+/* The box kernels that are ever compiled. A shape gets one of its own only by specializing. */
 #include "base/integer.h"
 #include "contract/gpu/box/box.h"
-#include "contract/gpu/strategies.h"
 #include "tensor/type.h"
 
 #include <stdio.h>
+
+extern const char box_elementwise_source[], box_mma_source[]; /* see build.cmake */
 
 /* Sets of stored types. */
 enum {

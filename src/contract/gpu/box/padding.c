@@ -9,11 +9,14 @@
 
 enum { WARP = 32, BANK_BYTES = 128, MAX_SAMPLES = 3, MAX_BOX_MODES = 16 };
 
+/* A few of the accesses that a warp makes to one box: each lane's coordinate in each mode. */
 typedef struct accesses {
     int modes[MAX_BOX_MODES], mode_count; /* those of the operand's box, in its order */
     int element_size;
-    /* The first digit that may be padded. For a shifted walk, its vector and a run's room. */
-    int after_run, shifted_vector, run_room;
+    /* The first of `modes` whose stride may be padded. */
+    int after_run;
+    /* For a shifted thread map: the elements in a chunk, and in all the chunks of a run. */
+    int shifted_vector, run_elements;
     int64_t global_stride[MAX_BOX_MODES];
     int sample_count;
     unsigned short coordinate[MAX_SAMPLES][WARP][MAX_BOX_MODES];
@@ -41,24 +44,24 @@ static void sample_elementwise(accesses *self, const box_problem *box, const box
         if (choice->tile[i] > 1)
             outputs.modes[outputs.count++] = i;
     terms.count = box_flat_modes(box, choice, geometry, MODE_K, terms.modes);
-    int output_threads = geometry->shape[OPERAND_D].cover.threads;
-    int busy = output_threads * geometry->run_threads * geometry->runs_at_once;
+    int output_threads = geometry->shape[OPERAND_D].partition.threads;
+    int busy = output_threads * geometry->inner_threads * geometry->outer_threads;
     self->sample_count = (int)min_i64(self->sample_count, ceil_div(busy, WARP));
     for (int thread = 0; thread < self->sample_count * WARP && thread < busy; thread++) {
         unsigned short *coordinate = self->coordinate[thread / WARP][thread % WARP];
         int part = thread / output_threads;
         set_coordinates(self, choice, &outputs, thread % output_threads, coordinate);
         set_coordinates(self, choice, &terms,
-                        part % geometry->run_threads +
-                            part / geometry->run_threads * geometry->run_length,
+                        part % geometry->inner_threads +
+                            part / geometry->inner_threads * geometry->inner_terms,
                         coordinate);
     }
 }
 
-/* A lane's group of four picks a row of A or D, or a column of B; its place in the group picks a
- * term, or a column of D. */
-static void sample_fragments(accesses *self, const box_problem *box, const box_choice *choice,
-                             const box_geometry *geometry, int operand) {
+/* In an mma, lane / 4 picks a row of A or D, or a column of B. lane % 4 picks a term, or a column
+ * of D. */
+static void sample_mma(accesses *self, const box_problem *box, const box_choice *choice,
+                       const box_geometry *geometry, int operand) {
     flat_index outer, inner;
     outer.count =
         box_flat_modes(box, choice, geometry, operand == OPERAND_B ? MODE_N : MODE_M, outer.modes);
@@ -79,7 +82,8 @@ static void sample_fragments(accesses *self, const box_problem *box, const box_c
     }
 }
 
-/* Wide accesses go a half or a quarter of a warp at a time. */
+/* The wavefronts, or passes through the banks, that the accesses take. Those of 8 or 16 bytes are
+ * served a half or a quarter of a warp at a time. */
 static int count_wavefronts(const accesses *self, const int *stride) {
     int word_bytes = (int)max_i64(4, self->element_size), banks = BANK_BYTES / word_bytes;
     int total = 0;
@@ -108,7 +112,7 @@ static int pack_after(const accesses *self, const box_choice *choice, int from, 
     for (int j = from + 1; j < self->mode_count; j++) {
         stride[j] = stride[j - 1] * choice->tile[self->modes[j - 1]];
         if (self->shifted_vector && j >= self->after_run)
-            stride[j] = box_shifted_stride(j == self->after_run ? self->run_room : stride[j],
+            stride[j] = box_shifted_stride(j == self->after_run ? self->run_elements : stride[j],
                                            self->global_stride[j], self->shifted_vector);
     }
     int last = self->mode_count - 1;
@@ -145,11 +149,11 @@ static void pad_stride(const accesses *self, const box_choice *choice, const box
 void box_pad(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
              int operand, int stride[PROBLEM_MAX_MODES]) {
     const box_shape *shape = &geometry->shape[operand];
-    accesses seen = {.element_size = box_held_size(self, choice, operand),
+    accesses seen = {.element_size = box_shared_element_size(self, choice, operand),
                      .shifted_vector = shape->chunks ? shape->vector : 0,
                      .after_run = 1,
                      .sample_count = gpu_is_small(&self->problem) ? 1 : MAX_SAMPLES,
-                     .run_room = shape->chunks * shape->vector};
+                     .run_elements = shape->chunks * shape->vector};
 
     for (int i = 0; i < self->rank[operand]; i++) {
         int mode = self->order[operand][i];
@@ -157,7 +161,7 @@ void box_pad(const box_problem *self, const box_choice *choice, const box_geomet
             seen.global_stride[seen.mode_count] = self->problem.modes[mode].stride[operand];
             seen.modes[seen.mode_count++] = mode;
         }
-        if (i < shape->group && seen.mode_count > 0)
+        if (i < shape->vector_modes && seen.mode_count > 0)
             seen.after_run = seen.mode_count;
     }
     memset(stride, 0, PROBLEM_MAX_MODES * sizeof *stride);
@@ -166,7 +170,7 @@ void box_pad(const box_problem *self, const box_choice *choice, const box_geomet
     if (choice->kind == BOX_ELEMENTWISE)
         sample_elementwise(&seen, self, choice, geometry);
     else
-        sample_fragments(&seen, self, choice, geometry, operand);
+        sample_mma(&seen, self, choice, geometry, operand);
 
     int strides[MAX_BOX_MODES] = {1};
     pack_after(&seen, choice, 0, strides);

@@ -1,4 +1,5 @@
-/* Finds a good box: grow one from a single element, then anneal it with seeded random moves. */
+/* Finds a good box. It grows a few small boxes greedily, and then improves the best of them by
+ * simulated annealing with a fixed seed. */
 #include "base/integer.h"
 #include "contract/gpu/box/box.h"
 #include "tensor/type.h"
@@ -8,7 +9,7 @@
 enum { MAX_TILE = 16384 };
 
 typedef struct search {
-    const gpu_weights *weights;
+    const box_search_request *request;
     const box_problem *orientations;
     uint64_t random;
     int tries_left;
@@ -21,14 +22,15 @@ static int draw(search *s, int count) {
     return (int)((s->random >> 32) * (uint64_t)count >> 32);
 }
 
-/* Direct stores to a large output's ragged rows, in several passes, are predicted well on average
- * but can take twice as long. Shunning them a little costs nothing on average. */
+/* A factor against a choice whose time varies widely. Direct stores to a large D with unaligned
+ * rows, and several warp tiles a warp, are predicted well on average but can take twice as long. */
 static double risk_premium(const box_problem *box, const box_choice *choice,
                            const box_geometry *geometry) {
     bool ragged =
         (choice->tile[0] * type_size(box->stored) | geometry->shape[OPERAND_D].run_alignment) % 32;
     bool large = 2 * box->bytes[OPERAND_D] > box->bytes[OPERAND_A] + box->bytes[OPERAND_B];
-    return choice->direct && ragged && large && geometry->units > choice->threads / 32 ? 1.2 : 1;
+    return choice->direct && ragged && large && geometry->warp_tiles > choice->threads / 32 ? 1.2
+                                                                                            : 1;
 }
 
 static double try_choice(search *s, const box_choice *choice) {
@@ -37,8 +39,8 @@ static double try_choice(search *s, const box_choice *choice) {
     s->tries_left--;
     if (!box_geometry_init(box, choice, &geometry))
         return INFINITY;
-    double seconds =
-        box_predict(s->weights, box, choice, &geometry) * risk_premium(box, choice, &geometry);
+    double seconds = box_predict(s->request->weights, box, choice, &geometry) *
+                     risk_premium(box, choice, &geometry);
     if (seconds < s->best_seconds) {
         s->best_seconds = seconds;
         s->best = *choice;
@@ -63,7 +65,8 @@ static int doubled(const search *s, const box_choice *choice, int mode) {
                     : even_tile(extent_of(s, mode), INT64_C(2) * tile, 8);
 }
 
-/* Only the first few unfinished modes of each operand are worth doubling. */
+/* The modes that are worth doubling: in each operand and role, the fastest that the box does not
+ * yet span. */
 static uint64_t growing_modes(const search *s, const box_choice *choice) {
     const box_problem *box = &s->orientations[0];
     uint64_t modes = 0;
@@ -86,32 +89,33 @@ static uint64_t growing_modes(const search *s, const box_choice *choice) {
 static void widen_output(const search *s, box_choice *choice, int side) {
     const box_problem *box = &s->orientations[0];
     for (int input = OPERAND_A; input <= OPERAND_B; input++) {
-        int64_t room = type_is_complex(box->stored) ? side * 2 / 3 : side;
-        for (int i = 0; i < box->rank[input] && room > 1; i++) {
+        int64_t wanted = type_is_complex(box->stored) ? side * 2 / 3 : side;
+        for (int i = 0; i < box->rank[input] && wanted > 1; i++) {
             int mode = box->order[input][i];
             if (box->problem.modes[mode].role != (input == OPERAND_A ? MODE_M : MODE_N))
                 continue;
-            choice->tile[mode] = even_tile(extent_of(s, mode), room, 4);
-            room /= choice->tile[mode];
+            choice->tile[mode] = even_tile(extent_of(s, mode), wanted, 4);
+            wanted /= choice->tile[mode];
         }
     }
 }
 
-/* Gives every operand a short run, which saves half of the doublings. */
+/* Gives every operand a run of about 8 elements, which saves half of the doublings. */
 static void start_with_runs(const search *s, box_choice *choice) {
     const box_problem *box = &s->orientations[0];
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        int64_t room = 8;
-        for (int i = 0; operand != OPERAND_C && i < box->rank[operand] && room > 1; i++) {
+        int64_t wanted = 8;
+        for (int i = 0; operand != OPERAND_C && i < box->rank[operand] && wanted > 1; i++) {
             int mode = box->order[operand][i];
             choice->tile[mode] =
-                (int)max_i64(choice->tile[mode], even_tile(extent_of(s, mode), room, 4));
-            room /= choice->tile[mode];
+                (int)max_i64(choice->tile[mode], even_tile(extent_of(s, mode), wanted, 4));
+            wanted /= choice->tile[mode];
         }
     }
 }
 
-/* A box that does not fit is so small that there are too many, and grows wherever it can. */
+/* Doubles the mode that gains most, until none gains. A box that does not fit is taken to be too
+ * small, since that makes too many boxes, and grows in any mode. */
 static double grow(search *s, box_choice *choice) {
     double seconds = try_choice(s, choice);
     for (int doublings = 0; doublings < 40; doublings++) {
@@ -147,7 +151,7 @@ static double resize(search *s, box_choice *choice, int mode, double factor) {
     return (double)tile / old;
 }
 
-/* A mode that can grow or shrink, of the given role if there is one; or -1. */
+/* Draws a mode that can grow, or shrink, or returns -1. It has the role, unless that is -1. */
 static int draw_mode(search *s, const box_choice *choice, bool growing, int role, int other_than) {
     const problem *p = &s->orientations[0].problem;
     int modes[PROBLEM_MAX_MODES], count = 0;
@@ -158,6 +162,7 @@ static int draw_mode(search *s, const box_choice *choice, bool growing, int role
     return count ? modes[draw(s, count)] : -1;
 }
 
+/* Resizes one mode, and usually another in the opposite direction. */
 static void change_tiles(search *s, box_choice *choice) {
     static const double factors[] = {1.15, 1.33, 1.5, 2, 2, 2, 3, 4, 8};
     bool growing = draw(s, 3) > 0;
@@ -204,9 +209,21 @@ static void change_option(search *s, box_choice *choice) {
     }
 }
 
-/* Takes a worse box too, by a margin that shrinks to nothing. */
+/* Whether the tries that are left are unlikely to beat the request's time. `gain` is how much a
+ * whole search may still shrink the excess over the least time. It is larger for 16-bit boxes,
+ * whose speed jumps with their alignment. */
+static bool is_hopeless(const search *s) {
+    const box_search_request *request = s->request;
+    double gain = type_is_16_bit(s->orientations[0].stored) ? 1.2 : 0.2;
+    double share_left = s->tries_left > 0 ? (double)s->tries_left / request->tries : 0;
+    return !isinf(s->best_seconds) &&
+           s->best_seconds - request->least_seconds >
+               (request->seconds_to_beat - request->least_seconds) * (1 + gain * share_left);
+}
+
+/* Accepts a worse box too, within a margin that shrinks to 0 as the tries run out. */
 static void anneal(search *s, box_choice choice, double seconds, int tries) {
-    for (int left = tries; left > 0; left--) {
+    for (int left = tries; left > 0 && !is_hopeless(s); left--) {
         box_choice moved = choice;
         int kind = draw(s, 8);
         if (kind < 3)
@@ -222,21 +239,23 @@ static void anneal(search *s, box_choice choice, double seconds, int tries) {
     }
 }
 
-double box_search(const gpu_weights *weights, const box_problem orientations[2], box_kind kind,
-                  int tries, unsigned seed, box_choice *best) {
-    search s = {.weights = weights,
+double box_search(const box_search_request *request, const box_problem orientations[2],
+                  box_choice *best) {
+    box_kind kind = request->kind;
+    int tries = request->tries;
+    search s = {.request = request,
                 .orientations = orientations,
-                .random = seed,
+                .random = request->seed,
                 .tries_left = tries,
                 .best_seconds = INFINITY};
     const problem *p = &orientations[0].problem;
     bool output_starts_with_m = p->mode_count > 0 && p->modes[0].role == MODE_M;
-    bool can_be_direct = kind != BOX_ELEMENTWISE && orientations[0].output_is_native &&
+    bool can_be_direct = kind != BOX_ELEMENTWISE && orientations[0].output_has_kernel_type &&
                          orientations[0].addend_like_output;
-    /* The tensor cores have several starts, while tries last: each way round, from one element or
-     * from a wide output, and staged. */
+    /* The mma kernels have five starts, of which the search makes as many as half of its tries pay
+     * for: short runs and a wide output in each orientation, and one with buffered stores. */
     for (int start = 0; start < (kind == BOX_ELEMENTWISE ? 1 : 5); start++) {
-        if (start > 0 && s.tries_left < tries / 2 && !isinf(s.best_seconds))
+        if ((start > 0 && s.tries_left < tries / 2 && !isinf(s.best_seconds)) || is_hopeless(&s))
             break;
         box_choice choice = {.kind = kind,
                              .threads = BOX_MAX_THREADS,

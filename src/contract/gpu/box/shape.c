@@ -2,23 +2,25 @@
 #include "base/integer.h"
 #include "contract/gpu/box/box.h"
 
-box_cover box_cover_digits(const int *extents, int count, int threads) {
-    box_cover cover = {.piece = 1, .threads = 1, .iterations = 1};
-    while (cover.split < count && cover.threads * extents[cover.split] <= threads)
-        cover.threads *= extents[cover.split++];
-    if (cover.split == count)
-        return cover;
-    cover.iterations = box_divide_up(extents[cover.split], threads / cover.threads);
-    cover.piece = box_divide_up(extents[cover.split], cover.iterations);
-    cover.threads *= cover.piece;
-    for (int i = cover.split + 1; i < count; i++)
-        cover.iterations *= extents[i];
-    return cover;
+box_partition box_partition_digits(const int *extents, int count, int threads) {
+    box_partition partition = {.piece = 1, .threads = 1, .iterations = 1};
+    while (partition.whole_digits < count &&
+           partition.threads * extents[partition.whole_digits] <= threads)
+        partition.threads *= extents[partition.whole_digits++];
+    if (partition.whole_digits == count)
+        return partition;
+    partition.iterations =
+        box_divide_up(extents[partition.whole_digits], threads / partition.threads);
+    partition.piece = box_divide_up(extents[partition.whole_digits], partition.iterations);
+    partition.threads *= partition.piece;
+    for (int i = partition.whole_digits + 1; i < count; i++)
+        partition.iterations *= extents[i];
+    return partition;
 }
 
 /* Finds the contiguous run, and returns how many modes it spans. */
-static int measure_run(const box_problem *self, const box_choice *choice, int operand,
-                       box_shape *shape) {
+static int find_run(const box_problem *self, const box_choice *choice, int operand,
+                    box_shape *shape) {
     const problem *p = &self->problem;
     int64_t run = 1, starts = 0, size = type_size(p->type[operand]);
     int spanned = 0;
@@ -40,12 +42,12 @@ static int measure_run(const box_problem *self, const box_choice *choice, int op
     return spanned;
 }
 
-/* The widest copy that is aligned, and that neither a box's edge nor the tensor's cuts. */
+/* Chooses the widest aligned copy that never straddles the edge of a box or of the tensor. */
 static void choose_vector(const box_problem *self, const box_choice *choice, int input, int spanned,
                           box_shape *shape) {
     const problem *p = &self->problem;
     int size = type_size(self->stored);
-    shape->group = self->rank[input] > 0;
+    shape->vector_modes = self->rank[input] > 0;
     shape->vector = p->type[input] == self->stored && box_is_aligned(p, input, 1);
     if (!shape->vector)
         return;
@@ -59,18 +61,18 @@ static void choose_vector(const box_problem *self, const box_choice *choice, int
             if ((tile * stride | mode->extent * stride) & (vector - 1))
                 continue;
             shape->vector = vector;
-            shape->group = i + 1;
+            shape->vector_modes = i + 1;
             return;
         }
     }
 }
 
-int box_held_size(const box_problem *self, const box_choice *choice, int operand) {
+int box_shared_element_size(const box_problem *self, const box_choice *choice, int operand) {
     return type_size(operand == OPERAND_D && !choice->packed ? self->problem.compute
                                                              : self->stored);
 }
 
-/* Makes the walk a shifted one, over the whole run, if that takes fewer copies. */
+/* Makes the thread map shifted, if that saves at least a third of the copies. */
 static void try_shifting(const box_problem *self, int operand, int spanned, box_shape *shape) {
     int size = type_size(self->stored);
     int chunks = (int)ceil_div(shape->run_bytes + 16 - min_i64(16, shape->run_alignment), 16);
@@ -80,12 +82,13 @@ static void try_shifting(const box_problem *self, int operand, int spanned, box_
         if (self->problem.modes[self->order[operand][i]].stride[operand] < 0)
             return;
     shape->vector = 16 / size;
-    shape->group = spanned;
+    shape->vector_modes = spanned;
     shape->chunks = chunks;
 }
 
-/* Rows of a few sectors get room for up to 48 bytes of padding each. */
-static int room_with_padding(int elements, int row_elements, int size) {
+/* The elements to reserve before the padding is known: up to 48 bytes for each long row, and an
+ * eighth more for short rows. */
+static int size_with_padding(int elements, int row_elements, int size) {
     int row_bytes = row_elements * size;
     int padding = row_elements == elements ? 0
                   : row_bytes < 64
@@ -97,23 +100,23 @@ static int room_with_padding(int elements, int row_elements, int size) {
 void box_shape_init(const box_problem *self, const box_choice *choice, int operand,
                     box_shape *shape) {
     const problem *p = &self->problem;
-    int spanned = measure_run(self, choice, operand, shape);
+    int spanned = find_run(self, choice, operand, shape);
     shape->vector = 1;
     shape->chunks = 0;
-    shape->group = self->rank[operand] > 0;
+    shape->vector_modes = self->rank[operand] > 0;
     if (operand != OPERAND_D)
         choose_vector(self, choice, operand, spanned, shape);
     if (operand == OPERAND_D
-            ? choice->packed && self->output_is_native && p->addend == ADDEND_UNUSED
+            ? choice->packed && self->output_has_kernel_type && p->addend == ADDEND_UNUSED
             : choice->shifted && self->device->properties.architecture >= 80)
         try_shifting(self, operand, spanned, shape);
     int digits[PROBLEM_MAX_MODES], count = 1, shifted_size = shape->chunks * shape->vector;
     digits[0] = 1;
-    shape->resident = true;
+    shape->is_loaded_once = true;
     for (int i = 0; i < self->rank[operand]; i++) {
         int mode = self->order[operand][i], tile = choice->tile[mode];
-        shape->resident &= tile == p->modes[mode].extent;
-        if (i < shape->group || digits[0] == 1) {
+        shape->is_loaded_once &= tile == p->modes[mode].extent;
+        if (i < shape->vector_modes || digits[0] == 1) {
             digits[0] *= tile;
         } else if (tile > 1) {
             digits[count++] = tile;
@@ -123,8 +126,8 @@ void box_shape_init(const box_problem *self, const box_choice *choice, int opera
                     box_shifted_stride(shifted_size, p->modes[mode].stride[operand], shape->vector);
         }
     }
-    int size = box_held_size(self, choice, operand);
-    shape->reserved = room_with_padding(shape->elements, digits[0], size);
+    int size = box_shared_element_size(self, choice, operand);
+    shape->reserved = size_with_padding(shape->elements, digits[0], size);
     if (shape->chunks)
         shape->reserved =
             (int)max_i64(shape->reserved, round_up(shifted_size + shape->vector, shape->vector));
@@ -132,5 +135,6 @@ void box_shape_init(const box_problem *self, const box_choice *choice, int opera
                 : shape->vector > 1 ? digits[0] / shape->vector
                                     : digits[0];
     bool is_ws = choice->kind == BOX_MMA_WS && operand != OPERAND_D;
-    shape->cover = box_cover_digits(digits, count, is_ws ? PRODUCER_THREADS : choice->threads);
+    shape->partition =
+        box_partition_digits(digits, count, is_ws ? PRODUCER_THREADS : choice->threads);
 }

@@ -1,4 +1,4 @@
-/* The three box strategies. */
+/* The strategies that run the box kernels: one for each box_kind. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "contract/gpu/box/box.h"
@@ -14,18 +14,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The search gets a try for this much of the least possible run time, within limits. */
+/* The search gets one try for each so many seconds of the problem's least possible run time. */
 static const double SECONDS_PER_TRY = 1e-7;
 
 typedef struct box_solution {
     solution base;
     brim_device *device;
-    box_problem box; /* with splits, its D is the partial sums */
+    box_problem box; /* with split-K, its D becomes the partial sums in prepare() */
     box_choice choice;
     box_geometry geometry;
     split_k split;
     kernel_function *function;
-    kernel_function *specialized; /* used in its place, if the plan asked for one */
+    kernel_function *specialized; /* replaces `function`, if the plan asked for it */
     box_parameters parameters;
 } box_solution;
 
@@ -35,7 +35,7 @@ static const strategy *const strategies[BOX_KIND_COUNT] = {&box_elementwise_stra
 static void destroy(solution *base) {
     box_solution *self = (box_solution *)base;
     accumulator_destroy(&self->split.sums);
-    /* It can fail only as its device does, which the device's next call reports. */
+    /* This fails only if the device has failed, which the device's next call reports. */
     if (self->specialized)
         kernel_cache_release(self->specialized);
 }
@@ -49,7 +49,7 @@ static brim_status offer_choice(brim_device *device, const box_problem *box,
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
     self->base = (solution){.strategy = strategies[choice->kind],
-                            .seconds = box_predict(&fitted_weights, box, choice, &geometry),
+                            .seconds = box_predict(&gpu_fitted_weights.box, box, choice, &geometry),
                             .scratch_bytes = split_k_bytes(&box->problem, geometry.splits)};
     self->device = device;
     self->box = *box;
@@ -67,21 +67,23 @@ brim_status box_offer(brim_device *device, const problem *p, const box_choice *c
     return offer_choice(device, &orientations[choice->swap], choice, offer);
 }
 
-/* Rules out a kind without a search, where it has no hope. */
-static bool suits(const brim_device *device, const box_problem *box, box_kind kind) {
+/* Whether a kind of kernel could win, and so is worth a search. */
+static bool suits(const planning *request, const box_problem *box, box_kind kind) {
+    const brim_device *device = request->device;
     const problem *p = &box->problem;
     bool has_tensor_cores = device->properties.architecture >= 80 &&
                             (type_is_16_bit(box->stored) || gpu_has_fast_f64(device));
     double products = gpu_products_per_element(p);
     bool has_choice = has_tensor_cores && p->input_count == 2;
-    /* A small problem cannot repay more than one search. */
+    /* A small problem gets only one search. */
     if (!has_choice || gpu_is_small(p))
         return kind == (has_choice && products > 1.5 ? BOX_MMA : BOX_ELEMENTWISE);
     if (kind == BOX_ELEMENTWISE)
         return products < 6;
-    if (kind == BOX_MMA)
-        return products > 0.5 && (products < 60 || !gpu_runs_warp_specialized(device));
-    return products > 0.5 && gpu_runs_warp_specialized(device);
+    /* A parent may ask about many children, so each gets only one of the two mma searches. */
+    if (kind == BOX_MMA && gpu_runs_warp_specialized(device))
+        return products > 0.5 && products < 60 && !request->ancestors;
+    return products > 0.5 && (kind == BOX_MMA || gpu_runs_warp_specialized(device));
 }
 
 static brim_status plan(const planning *request, const problem *p, box_kind kind,
@@ -91,15 +93,23 @@ static brim_status plan(const planning *request, const problem *p, box_kind kind
         return BRIM_OK;
     box_problem orientations[2];
     if (!box_orientations_init(orientations, request->device, p, kind) ||
-        !(request->forced || suits(request->device, &orientations[0], kind)))
+        !(request->forced || suits(request, &orientations[0], kind)))
         return BRIM_OK;
     least = fmax(least,
                  problem_flops(p) / gpu_gemm_rate(request->device, orientations[0].stored, false));
     box_choice choice;
-    int tries = (int)fmin(least / SECONDS_PER_TRY, BOX_MOST_TRIES);
-    gpu_weights wrong;
-    if (box_search(weights_for_attempt(request->attempt, &wrong), orientations, kind, tries,
-                   request->attempt, &choice) >= request->seconds_to_beat)
+    gpu_weights perturbed;
+    const box_search_request search = {
+        .weights = &gpu_weights_for_attempt(request->attempt, &perturbed)->box,
+        .kind = kind,
+        .tries = (int)fmin(least / SECONDS_PER_TRY, BOX_MOST_TRIES),
+        .seed = request->attempt,
+        .least_seconds = least,
+
+        /* Giving up early sometimes misses the best box, but a parent may ask about many children.
+         */
+        .seconds_to_beat = request->ancestors ? request->seconds_to_beat : INFINITY};
+    if (box_search(&search, orientations, &choice) >= request->seconds_to_beat)
         return BRIM_OK;
 
     box_geometry geometry;
@@ -141,7 +151,7 @@ static brim_status prepare(solution *base) {
 static brim_status specialize(solution *base) {
     box_solution *self = (box_solution *)base;
     text words = {0};
-    text_append(&words, "#define BOX_FIXED_WORDS ");
+    text_append(&words, "#define BOX_SPECIALIZED_WORDS ");
     for (size_t at = 0; at < sizeof self->parameters; at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, (const char *)&self->parameters + at, sizeof word);
@@ -162,9 +172,9 @@ static brim_status specialize(solution *base) {
 static brim_status launch(const solution *base, const run_arguments *arguments) {
     const box_solution *self = (const box_solution *)base;
     box_parameters parameters = self->parameters;
-    epilogue_set_arguments(&parameters.output, arguments);
-    parameters.input[self->choice.swap].data = arguments->data[OPERAND_A];
-    parameters.input[!self->choice.swap].data = arguments->data[OPERAND_B];
+    epilogue_set_arguments(&parameters.epilogue, arguments);
+    parameters.main_loop.input[self->choice.swap].data = arguments->data[OPERAND_A];
+    parameters.main_loop.input[!self->choice.swap].data = arguments->data[OPERAND_B];
     int threads = self->choice.threads + (self->choice.kind == BOX_MMA_WS ? PRODUCER_THREADS : 0);
     kernel_function *specialized = self->specialized;
     return builtin_kernel_launch(specialized ? specialized : self->function, self->geometry.blocks,
@@ -188,7 +198,7 @@ static void describe(const solution *base, text *out) {
         text_append(out, " fragments=%dx%d %s%s", geometry->kernel->rows, geometry->kernel->columns,
                     choice->direct   ? "direct"
                     : choice->packed ? "packed"
-                                     : "staged",
+                                     : "buffered",
                     choice->swap ? " swapped" : "");
     if (geometry->shape[OPERAND_A].chunks ||
         (self->box.problem.input_count == 2 && geometry->shape[OPERAND_B].chunks))

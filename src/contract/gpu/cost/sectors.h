@@ -1,12 +1,14 @@
-/* Arithmetic that the cost models share. They run very often, so it is inline. */
+/* Arithmetic that the cost models share, mostly on how contiguous runs of bytes fall on sectors and
+ * cache lines. The searches call it very often, so it is inline. */
 #ifndef BRIM_CONTRACT_GPU_COST_SECTORS_H
 #define BRIM_CONTRACT_GPU_COST_SECTORS_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { SECTOR = 32, LINE = 128 };
+enum { SECTOR = 32, CACHE_LINE = 128 };
 
+/* Unlike fmax() and fmin(), these compile to one instruction. */
 static inline double larger(double a, double b) {
     return a > b ? a : b;
 }
@@ -15,13 +17,14 @@ static inline double smaller(double a, double b) {
     return a < b ? a : b;
 }
 
-/* How many aligned blocks of memory a run touches, on average. */
+/* How many aligned pieces of `block` bytes a run touches, on average. */
 static inline double blocks_touched(double run_bytes, int alignment, int block) {
     if (alignment >= block)
         return (double)(int64_t)((run_bytes + block - 1) / block);
     return larger(1, (run_bytes + block - alignment) / block);
 }
 
+/* How many of its sectors a run covers only in part, on average. */
 static inline double partial_sectors(double run_bytes, int alignment) {
     double sectors = blocks_touched(run_bytes, alignment, SECTOR);
     return smaller(sectors, 2 * (sectors - run_bytes / SECTOR));
@@ -37,8 +40,9 @@ static inline double partial_sectors_per_byte(memory_run run) {
     return partial_sectors(run.bytes, run.alignment) / run.bytes;
 }
 
-/* The average stretch of a digit in windows of `part` of its values, which start anywhere in it
- * unless they divide it. Adds to *starts the bits that a stretch's offset may have. */
+/* A flat index is cut into windows that each span `part` values of one of its digits. Unless `part`
+ * divides the extent, some windows wrap around and so fall into two runs. Returns a run's average
+ * length, and sets in *starts the bits that a run's offset may have. */
 static inline double window_on_digit(double part, int64_t extent, int64_t stride, int64_t *starts) {
     int64_t whole = (int64_t)part;
     bool divides = (double)whole == part && extent % whole == 0;

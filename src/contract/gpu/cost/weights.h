@@ -1,51 +1,175 @@
-/* The constants of the kernels' cost models. */
+/* The fitted constants of the GPU's cost models. All are positive. docs/gpu.md says how to fit them
+ * again. A new one needs a line here, and its first guess in tools/gpu_model/prior.txt.
+ *
+ * A *partial sector* is a 32-byte sector of which a store writes only a part, which L2 must merge.
+ * A *narrow copy* moves under 16 bytes, and so passes through L1. */
 #ifndef BRIM_CONTRACT_GPU_COST_WEIGHTS_H
 #define BRIM_CONTRACT_GPU_COST_WEIGHTS_H
 
-/* box_cost.c and gett_cost.c say what each one weighs. */
 // clang-format off
-#define GPU_WEIGHTS(X) \
-    X(dram) X(dram_write) X(dram_read_run) X(dram_unaligned_read) X(dram_write_run) \
-    X(dram_unaligned_write) X(dram_narrow_copy) X(dram_far_run) X(dram_drifting_write) \
-    X(dram_spread) X(dram_pages) \
-    X(l2_read) X(l2_write) X(l2_partial_write) X(l2_partial_chunk) X(l2_partial_direct) \
-    X(l2_write_piece) X(l2_read_run) X(l2_partial_unit) X(l2_partial_pass) X(l2_odd_rows) \
-    X(partial_rows) X(partial_columns) X(partial_small) X(partial_walk) X(partial_unit) \
-    X(partial_box) X(partial_narrow) \
-    X(issue_step) X(issue_grid_mode) X(issue_copy) X(issue_load) X(issue_term) X(issue_run) \
-    X(issue_output) X(issue_unit) X(issue_fragment_read) X(issue_fragment_store) X(issue_block) \
-    X(issue_table) X(issue_shifted) X(issue_packed) X(issue_partial_chunk) \
-    X(issue_fragment_stage) X(issue_job) X(issue_half_read) \
-    X(shared_copy) X(shared_copy_run) X(shared_narrow_copy) X(shared_read) X(shared_store_piece) \
-    X(shared_staged) X(shared_crowded_copy) \
-    X(tensor) X(tensor_half) X(tensor_widen) \
-    X(wait_memory) X(wait_step) X(wait_grid_mode) X(wait_copy) X(wait_load) X(wait_term) \
-    X(wait_run) X(wait_output) X(wait_join) X(wait_unit) X(wait_terms) X(wait_product) \
+#define BOX_WEIGHTS(X) \
+    /* Bytes that cross the memory bus. */ \
+    X(dram)                  /* a factor on all of them */ \
+    X(dram_write)            /* a factor on those written */ \
+    X(dram_read_run)         /* added for each run that is read */ \
+    X(dram_unaligned_read)   /* and more if it does not start a cache line */ \
+    X(dram_write_run)        /* added for each run that is written */ \
+    X(dram_unaligned_write)  /* and more if it has partial sectors */ \
+    X(dram_narrow_copy)      /* the extra share for narrow copies */ \
+    X(dram_far_run)          /* added for a run whose continuation is moved much later */ \
+    X(dram_drifting_write)   /* for partial sectors, if blocks do many jobs and drift apart */ \
+    X(dram_spread)           /* the extra share if blocks work far from each other */ \
+    X(dram_pages)            /* the extra share for the root of the pages that a box touches */ \
+    /* An SM's cycles of L2 bandwidth. */ \
+    X(l2_read)               /* for a byte */ \
+    X(l2_write)              /* for a byte */ \
+    X(l2_partial_write)      /* for a partial sector that is stored through the thread map */ \
+    X(l2_partial_chunk)      /* for a store that writes a part of a packed chunk */ \
+    X(l2_partial_direct)     /* for a partial sector that is stored directly */ \
+    X(l2_write_piece)        /* for each contiguous piece of a store instruction */ \
+    X(l2_read_run)           /* for each run that is read */ \
+    X(l2_partial_warp_tile)  /* for a sector that two warp tiles share */ \
+    X(l2_partial_pass)       /* the extra share if a warp has several warp tiles */ \
+    X(l2_odd_rows)           /* for a cache line of direct stores whose rows are unaligned */ \
+    /* An SM's cycles of L2's merging, for each partial sector. */ \
+    X(partial_rows)          /* direct stores, where D is contiguous along the rows */ \
+    X(partial_columns)       /* or along the columns */ \
+    X(partial_small)         /* direct stores of aligned pieces that are under a sector */ \
+    X(partial_thread_map)    /* stores through the thread map */ \
+    X(partial_warp_tile)     /* at the edge of a warp tile */ \
+    X(partial_box)           /* at the edge of a box */ \
+    X(partial_narrow)        /* direct stores of elements that are under 8 bytes */ \
+    /* An SM's issue cycles, for one warp. */ \
+    X(issue_k_step)          /* for each k step */ \
+    X(issue_grid_mode)       /* and for each summed grid mode in it */ \
+    X(issue_copy)            /* for an asynchronous copy */ \
+    X(issue_load)            /* for a copy through registers */ \
+    X(issue_term)            /* elementwise: for a read of a term */ \
+    X(issue_outer_term)      /* elementwise: for a round of the outer loop over terms */ \
+    X(issue_output)          /* for an iteration of D's thread map */ \
+    X(issue_warp_tile)       /* for each warp tile in a k step */ \
+    X(issue_fragment_read)   /* for a read that feeds an f64 mma */ \
+    X(issue_fragment_store)  /* for a direct store */ \
+    X(issue_block)           /* for starting a block */ \
+    X(issue_table)           /* for 32 entries of a table */ \
+    X(issue_shifted)         /* for a shifted copy */ \
+    X(issue_packed)          /* for a packed chunk */ \
+    X(issue_partial_chunk)   /* and for each size of store that its ends need */ \
+    X(issue_fragment_buffer) /* for a store to the output buffer */ \
+    X(issue_job)             /* for each job */ \
+    X(issue_16_bit_read)     /* for a read that feeds a 16-bit mma */ \
+    /* An SM's cycles of shared memory and L1. */ \
+    X(shared_copy)           /* for 128 bytes that are copied in */ \
+    X(shared_copy_run)       /* for a cache line that those touch */ \
+    X(shared_narrow_copy)    /* for a warp's narrow copy */ \
+    X(shared_read)           /* for a wavefront of the main loop's reads */ \
+    X(shared_store_piece)    /* for each contiguous piece of a store to D */ \
+    X(shared_output_buffer)  /* for 128 bytes that pass through the output buffer */ \
+    X(shared_crowded_copy)   /* for a warp's narrow copy, when shared memory leaves no L1 */ \
+    /* An SM's cycles of the tensor cores. */ \
+    X(tensor)                /* for an f64 mma */ \
+    X(tensor_16_bit)         /* for a 16-bit mma */ \
+    X(tensor_convert)        /* for converting a read from f32 to f64 */ \
+    /* One block's latency in cycles. Most are for the same events as the issue_* weights. */ \
+    X(wait_memory)           /* of a read from global memory */ \
+    X(wait_k_step) X(wait_grid_mode) X(wait_copy) X(wait_load) X(wait_term) X(wait_outer_term) \
+    X(wait_output) \
+    X(wait_join)             /* for joining the sums that threads share */ \
+    X(wait_warp_tile) \
+    X(wait_k_group)          /* for finding a k group's terms */ \
+    X(wait_product)          /* for an f64 mma */ \
     X(wait_fragment_read) X(wait_fragment_store) X(wait_block) X(wait_table) X(wait_packed) \
-    X(wait_fragment_stage) X(wait_job) X(wait_half_product) \
-    X(ws_shifted) X(ws_step) X(ws_copy) X(ws_product) X(ws_output) X(ws_block) X(ws_scale) \
-    X(move_effort) X(elementwise_scale) X(mma_scale) X(first_step) X(last_block) X(idle_share) \
-    X(spread) X(mma_one_job) \
-    X(gett_product) X(gett_widen) X(gett_step) X(gett_read) X(gett_copy) \
-    X(gett_narrow_copy) X(gett_crowded_copy) X(gett_line) X(gett_narrow_line) \
-    X(gett_sector) X(gett_narrow_sector) X(gett_l2_sector) X(gett_l2_line) \
-    X(gett_issue) X(gett_copying_step) X(gett_latency) X(gett_overlap) X(gett_job) \
-    X(gett_job_digit) X(gett_store) X(gett_store_sector) X(gett_store_line) \
-    X(gett_store_partial) X(gett_store_shared) X(gett_dram_read) X(gett_dram_write) \
-    X(gett_dram_run) X(gett_start) X(gett_partial) X(gett_partial_small) \
-    X(gett_partial_tile)
+    X(wait_fragment_buffer) X(wait_job) \
+    X(wait_16_bit_product)   /* a factor on wait_product */ \
+    /* The warp-specialized kernel's latencies, in place of the wait_* weights. */ \
+    X(ws_shifted) X(ws_k_step) X(ws_copy) X(ws_product) \
+    X(ws_output)             /* a factor on the latency of stores */ \
+    X(ws_block) \
+    /* Factors, and extra shares of the whole time. */ \
+    X(ws_scale)              /* for the warp-specialized kernel */ \
+    X(permute_effort)        /* on the cost of an output that needs no arithmetic */ \
+    X(elementwise_scale)     /* for the elementwise kernel */ \
+    X(mma_scale)             /* for the mma kernel, if a block has several jobs */ \
+    X(first_k_step)          /* for the first loads, which nothing overlaps */ \
+    X(last_block)            /* for the last blocks, which run alone */ \
+    X(idle_share)            /* for the SMs that the last wave leaves idle */ \
+    X(spread)                /* if blocks work far from each other */ \
+    X(mma_one_job)           /* for the mma kernel, if a block has one job */
+
+#define GETT_WEIGHTS(X) \
+    /* An SM's cycles in one k step: of the tensor cores, */ \
+    X(product)               /* for an mma on the busiest one */ \
+    X(convert)               /* for converting a read from f32 to f64 */ \
+    X(k_step)                /* fixed */ \
+    /* of shared memory and L1, */ \
+    X(read)                  /* for a warp's read of 4 bytes a lane */ \
+    X(copy) X(narrow_copy)   /* for a warp's copy */ \
+    X(crowded_copy)          /* and more for a narrow one, when shared memory leaves no L1 */ \
+    X(cache_line) X(narrow_cache_line) X(sector) X(narrow_sector) /* for each that it touches */ \
+    /* of L2, */ \
+    X(l2_sector) X(l2_cache_line) \
+    /* and of the producer warps. */ \
+    X(issue)                 /* for a warp's copy */ \
+    X(producer_k_step)       /* fixed */ \
+    X(latency)               /* of a read from global memory */ \
+    X(overlap)               /* the share of a stage that is added to those that hide it */ \
+    /* The consumers' cycles between jobs. */ \
+    X(job)                   /* fixed */ \
+    X(job_digit)             /* for each digit that they decode */ \
+    X(store)                 /* for a warp's store */ \
+    X(store_sector) X(store_cache_line) X(store_partial) /* for each that it touches */ \
+    X(store_shared)          /* for a sector that two tiles share */ \
+    /* Bytes that cross the memory bus. */ \
+    X(dram_read) X(dram_write) /* factors */ \
+    X(dram_run)              /* added for each run */ \
+    /* Cycles for the kernel to start. */ \
+    X(start) \
+    /* An SM's cycles of L2's merging, for each partial sector. */ \
+    X(partial)               /* of a store instruction */ \
+    X(partial_small)         /* the same, for aligned pieces that are under a sector */ \
+    X(partial_tile)          /* at the edge of a tile */
+
+/* cuBLAS, for one input type. */
+#define GEMM_WEIGHTS(X) \
+    X(half_tile)             /* the slowdown of the narrower tiles that it has for a short side */ \
+    X(ramp)                  /* a tile's start and end take as long as this many terms */ \
+    X(scale)                 /* a factor on the time of the arithmetic */ \
+    X(dram)                  /* a factor on the time of moving the bytes */ \
+    X(ragged_rows)           /* the slowdown if rows do not start and end on 16 bytes */ \
+    X(unaligned_rows)        /* or else, if they do not start on cache lines */
 // clang-format on
 
-#define GPU_WEIGHT_FIELD(name) double name;
+#define WEIGHT_FIELD(name) double name;
+
+typedef struct box_weights {
+    BOX_WEIGHTS(WEIGHT_FIELD)
+} box_weights;
+
+typedef struct gett_weights {
+    GETT_WEIGHTS(WEIGHT_FIELD)
+} gett_weights;
+
+typedef struct gemm_weights {
+    GEMM_WEIGHTS(WEIGHT_FIELD)
+} gemm_weights;
 
 typedef struct gpu_weights {
-    GPU_WEIGHTS(GPU_WEIGHT_FIELD)
+    box_weights box;
+    gett_weights gett;
+    gemm_weights gemm_16_bit, gemm_f32, gemm_f64, gemm_c64, gemm_c128;
 } gpu_weights;
 
-/* Fitted on an H100 by tools/gpu_model. */
-extern const gpu_weights fitted_weights;
+enum { GPU_WEIGHT_COUNT = sizeof(gpu_weights) / sizeof(double) };
 
-/* The fitted weights for attempt 0. For any other, fills `out` with wrong ones and returns it. */
-const gpu_weights *weights_for_attempt(unsigned attempt, gpu_weights *out);
+typedef union gpu_weight_array {
+    gpu_weights named;
+    double values[GPU_WEIGHT_COUNT];
+} gpu_weight_array;
+
+extern const gpu_weights gpu_fitted_weights;
+
+/* The fitted weights for attempt 0. For any other attempt it fills `perturbed` with randomly scaled
+ * ones and returns that, so that a search finds a different, plausible solution. */
+const gpu_weights *gpu_weights_for_attempt(unsigned attempt, gpu_weights *perturbed);
 
 #endif

@@ -1,4 +1,4 @@
-// A block's shared memory, and the values that its warps hold.
+// A block's shared memory, warp-uniform values, and fast division.
 #ifndef BRIM_CONTRACT_GPU_DEVICE_BLOCK_CUH
 #define BRIM_CONTRACT_GPU_DEVICE_BLOCK_CUH
 
@@ -11,17 +11,18 @@ template <class T> __device__ inline T *shared_at(unsigned offset) {
     return (T *)(block_shared + offset);
 }
 
-// A value that a warp's lanes agree on, held in a register. The compiler would otherwise read a
-// parameter again at each use, and treat a value from memory as if lanes could differ.
-template <class T> __device__ inline T held(T value) {
+// Takes a value that is the same in all of a warp's lanes, and keeps it in a register. Otherwise
+// the compiler reloads a parameter at each use, and assumes that a value from memory may diverge.
+template <class T> __device__ inline T warp_uniform(T value) {
     if constexpr (Element<T>::is_complex)
-        return {held(value.real), held(value.imag)};
+        return {warp_uniform(value.real), warp_uniform(value.imag)};
     else
         return __shfl_sync(~0u, value, 0);
 }
 
-template <class T> __device__ inline T *held_pointer(T *pointer) {
-    pointer = (T *)held((unsigned long long)pointer);
+// The same for a pointer to global memory.
+template <class T> __device__ inline T *warp_uniform_pointer(T *pointer) {
+    pointer = (T *)warp_uniform((unsigned long long)pointer);
 #ifndef BRIM_SIM
     __builtin_assume(__isGlobal(pointer));
 #endif

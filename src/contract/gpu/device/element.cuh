@@ -2,12 +2,10 @@
 #ifndef BRIM_CONTRACT_GPU_DEVICE_ELEMENT_CUH
 #define BRIM_CONTRACT_GPU_DEVICE_ELEMENT_CUH
 
-#include "contract/gpu/device/epilogue_parameters.h"
-
 // Unlike C's complex types, aligned to its size, so that it moves in one instruction.
 template <class Real> struct alignas(2 * sizeof(Real)) Complex { Real real, imag; };
 
-// For a stored type: the type that it is summed in, and that type's parts.
+// `Stored` is a type in memory, `Value` the type that it is summed in, and `Real` a part of that.
 template <class Stored> struct Element {
     using Value = Stored;
     using Real = Stored;
@@ -51,7 +49,7 @@ template <class Real> __device__ inline Real imag_part(Complex<Real> value) {
     return value.imag;
 }
 
-// On the sign bit, to keep it off the floating-point units.
+// These flip the sign bit with integer instructions, which leaves the floating-point units free.
 __device__ inline float negate_if(float value, bool negate) {
     return __uint_as_float(__float_as_uint(value) ^ (unsigned(negate) << 31));
 }
@@ -82,8 +80,8 @@ __device__ inline Complex<Real> multiply_add(Complex<Real> a, Complex<Real> b, C
             multiply_add(a.imag, b.real, multiply_add(a.real, b.imag, sum.imag))};
 }
 
-// As multiply_add(), but a real factor scales each part alone, so that an infinite one does not
-// spoil the other.
+// As multiply_add(), but a `by` with no imaginary part scales each part of x alone. Otherwise an
+// infinity in one part would make the other a NaN.
 template <class Value> __device__ inline Value scale_add(Value by, Value x, Value sum) {
     if constexpr (Element<Value>::is_complex) {
         sum = {multiply_add(by.real, x.real, sum.real), multiply_add(by.real, x.imag, sum.imag)};
@@ -96,7 +94,7 @@ template <class Value> __device__ inline Value scale_add(Value by, Value x, Valu
     }
 }
 
-// These two need only the alignment that C gives the type.
+// These two convert from and to any `type`. A complex element need only be aligned as its parts.
 template <class Value> __device__ inline Value load_any(const char *from, int type) {
     const float *narrow = (const float *)from;
     const double *wide = (const double *)from;
@@ -129,53 +127,6 @@ template <class Value> __device__ inline void store_any(char *to, int type, Valu
         ((float *)to)[1] = float(imag_part(value));
     else if (type == TYPE_C128)
         ((double *)to)[1] = imag_part(value);
-}
-
-template <class Value>
-__device__ inline Value scalar(const double (&wide)[2], const float (&narrow)[2]) {
-    if constexpr (sizeof(typename Element<Value>::Real) == sizeof(double))
-        return make_value<Value>(wide[0], wide[1]);
-    else
-        return make_value<Value>(narrow[0], narrow[1]);
-}
-
-template <class Value> __device__ inline Value alpha_of(const epilogue_parameters &out) {
-    return scalar<Value>(out.alpha, out.narrow_alpha);
-}
-
-// Turns a sum into alpha * A * B.
-template <class Value> struct Scaling {
-    Value alpha;
-    bool conjugate, scaled;
-
-    __device__ Scaling(const epilogue_parameters &out, Value value)
-        : alpha(value), conjugate(out.conjugate_sum), scaled(out.scaled) {}
-
-    __device__ explicit Scaling(const epilogue_parameters &out)
-        : Scaling(out, alpha_of<Value>(out)) {}
-
-    __device__ Value operator()(Value sum) const {
-        sum = conjugate_if(sum, conjugate);
-        if (Element<Value>::is_complex && !scaled)
-            return sum;
-        return scale_add(alpha, sum, empty_sum<Value>());
-    }
-};
-
-template <class Value>
-__device__ inline Value plus_beta_times(const epilogue_parameters &out, Value scaled, Value c) {
-    return scale_add(scalar<Value>(out.beta, out.narrow_beta), conjugate_if(c, out.conjugate_c),
-                     scaled);
-}
-
-// Writes one element of D from its sum, whatever the types of C and D. Offsets are in bytes.
-template <class Value>
-__device__ inline void finish_any(const epilogue_parameters &out, long long c_offset,
-                                  long long d_offset, Value sum) {
-    Value result = Scaling<Value>(out)(sum);
-    if (out.c)
-        result = plus_beta_times(out, result, load_any<Value>(out.c + c_offset, out.type_c));
-    store_any(out.d + d_offset, out.type_d, result);
 }
 
 #endif

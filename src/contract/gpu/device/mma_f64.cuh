@@ -1,5 +1,8 @@
-// Products on the f64 tensor cores. f32 and c64 are widened as they are read: where this is used,
-// those cores are as fast as the f32 units, and need a fraction of their reads of shared memory.
+// Products on the f64 tensor cores. A *fragment* is the 16 x 8 sums of one mma instruction, and a
+// *k group* is the 4 terms that it adds.
+//
+// f32 and c64 are converted to f64 as they are read. On the GPUs where this is used, the f64 tensor
+// cores are as fast as the f32 units, and need far fewer reads of shared memory.
 #ifndef BRIM_CONTRACT_GPU_DEVICE_MMA_F64_CUH
 #define BRIM_CONTRACT_GPU_DEVICE_MMA_F64_CUH
 
@@ -8,7 +11,8 @@
 
 #if __CUDA_ARCH__ >= 800
 
-// A tensor core takes c128's parts in registers that one 16-byte read cannot fill.
+// The mma instruction wants the two parts of a c128 in registers that are not adjacent, so two
+// 8-byte reads are cheaper than one of 16 bytes and the moves after it.
 template <class Stored> __device__ inline Stored read_by_parts(const Stored *from) {
     if constexpr (sizeof(Stored) == 16)
         return {((const volatile double *)from)[0], ((const volatile double *)from)[1]};
@@ -16,30 +20,43 @@ template <class Stored> __device__ inline Stored read_by_parts(const Stored *fro
         return *from;
 }
 
-// A lane's part of ROWS fragments of A: every eighth row, in SLICES slices of 4 terms. A real type
-// takes one or two slices at once, and a complex type one.
-template <class Stored, int ROWS, int SLICES> struct Widened {
+// A lane's share of a warp's fragments: two rows and two columns of each.
+template <class Stored, int ROW_FRAGMENTS, int COLUMN_FRAGMENTS> struct F64Sums {
     static constexpr int PARTS = Element<Stored>::is_complex ? 2 : 1;
-    static_assert(PARTS * SLICES <= 2);
-    double a[ROWS][PARTS * SLICES][2];
+    static constexpr int ROWS = ROW_FRAGMENTS, COLUMNS = COLUMN_FRAGMENTS;
+    double parts[PARTS][ROWS][COLUMNS][4];
 
-    __device__ void set(int row, int slice, Stored value) {
-        a[row / 2][slice][row % 2] = real_part(value);
+    // By the lane's own rows and columns: i < 2 * ROWS, and j < 2 * COLUMNS.
+    __device__ Stored get(int i, int j) const {
+        const int at = 2 * (i % 2) + j % 2;
+        return make_value<Stored>(parts[0][i / 2][j / 2][at], parts[PARTS - 1][i / 2][j / 2][at]);
+    }
+};
+
+// A lane's share of A for ROWS fragments. A real type takes one or two k groups at once, and a
+// complex type takes one.
+template <class Stored, int ROWS, int K_GROUPS> struct F64Rows {
+    static constexpr int PARTS = Element<Stored>::is_complex ? 2 : 1;
+    static_assert(PARTS * K_GROUPS <= 2);
+    double a[ROWS][PARTS * K_GROUPS][2];
+
+    __device__ void set(int row, int k_group, Stored value) {
+        a[row / 2][k_group][row % 2] = real_part(value);
         if constexpr (PARTS == 2)
             a[row / 2][1][row % 2] = value.imag;
     }
 
-    // Adds to one column of fragments.
-    template <int ALL_ROWS, int COLUMNS>
-    __device__ void add_products(const Stored (&b)[SLICES], bool conjugate,
-                                 double (&sums)[PARTS][ALL_ROWS][COLUMNS][4], int column) const {
+    // Adds these rows times `b`, or its conjugate, to one column of an F64Sums' fragments.
+    template <class Sums>
+    __device__ void add_products(const Stored (&b)[K_GROUPS], bool conjugate, Sums &sums,
+                                 int column) const {
         auto add = [&](int part, double first, double second) {
 #pragma unroll
             for (int i = 0; i < ROWS; i++) {
-                if constexpr (PARTS * SLICES == 2)
-                    ptx_mma_f64_twice(sums[part][i][column], a[i], first, second);
+                if constexpr (PARTS * K_GROUPS == 2)
+                    ptx_mma_f64_twice(sums.parts[part][i][column], a[i], first, second);
                 else
-                    ptx_mma_f64(sums[part][i][column], a[i][0], first);
+                    ptx_mma_f64(sums.parts[part][i][column], a[i][0], first);
             }
         };
         if constexpr (PARTS == 2) {
@@ -47,7 +64,7 @@ template <class Stored, int ROWS, int SLICES> struct Widened {
             add(0, real, negate_if(imag, !conjugate));
             add(1, negate_if(imag, conjugate), real);
         } else {
-            add(0, b[0], b[SLICES - 1]);
+            add(0, b[0], b[K_GROUPS - 1]);
         }
     }
 };

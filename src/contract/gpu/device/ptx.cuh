@@ -90,7 +90,7 @@ __device__ inline void ptx_mma_f64(double (&d)[4], const double (&a)[2], double 
 #endif
 }
 
-// 16 x 8 x 8: two of those, with half of the traffic to the sums' registers.
+// 16 x 8 x 8: two of those, which read and write the registers of d only once.
 __device__ inline void ptx_mma_f64_twice(double (&d)[4], const double (&a)[2][2], double first_b,
                                          double second_b) {
 #if __CUDA_ARCH__ >= 900

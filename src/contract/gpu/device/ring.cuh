@@ -1,62 +1,63 @@
-// Stages of shared memory that some warps fill and others empty, with two barriers each.
+// The circular buffer of a warp-specialized kernel. Producers fill its stages of shared memory, and
+// consumers empty them. Each stage has an mbarrier for each direction.
 #ifndef BRIM_CONTRACT_GPU_DEVICE_RING_CUH
 #define BRIM_CONTRACT_GPU_DEVICE_RING_CUH
 
 #include "contract/gpu/device/block.cuh"
 #include "contract/gpu/device/ptx.cuh"
 
-struct Stage {
-    unsigned long long filled, emptied;
-    unsigned long long notes[2];
+struct StageHeader {
+    unsigned long long full_barrier, empty_barrier;
+    unsigned long long message[2]; // from the producers to the consumers, as the kernel likes
 };
-static_assert(sizeof(Stage) == RING_STAGE_BYTES);
+static_assert(sizeof(StageHeader) == RING_STAGE_BYTES);
 
 #if __CUDA_ARCH__ >= 800
 
-// One thread's place in the ring.
+// One thread's position in the ring. `phase` counts how often it has gone around.
 struct Ring {
-    unsigned stage = 0, lap = 0;
-    const unsigned start = held(ptx_shared_address(block_shared));
+    unsigned stage = 0, phase = 0;
+    const unsigned start = warp_uniform(ptx_shared_address(block_shared));
 
     // A stage is full after `arrivals`. The block must synchronize before it uses the ring.
     static __device__ void build(unsigned stages, int arrivals) {
         const Ring mine = {threadIdx.x};
         if (threadIdx.x < stages) {
-            ptx_barrier_init(mine.filled(), arrivals);
-            ptx_barrier_init(mine.emptied(), CONSUMER_THREADS / 32);
+            ptx_barrier_init(mine.full_barrier(), arrivals);
+            ptx_barrier_init(mine.empty_barrier(), CONSUMER_THREADS / 32);
         }
     }
 
-    __device__ unsigned filled() const {
+    __device__ unsigned full_barrier() const {
         return start + stage * RING_STAGE_BYTES;
     }
 
-    __device__ unsigned emptied() const {
-        return filled() + unsigned(sizeof(Stage::filled));
+    __device__ unsigned empty_barrier() const {
+        return full_barrier() + unsigned(sizeof(StageHeader::full_barrier));
     }
 
     __device__ void wait_until_empty() const {
-        if (lap)
-            ptx_barrier_wait(emptied(), ~lap & 1);
+        if (phase)
+            ptx_barrier_wait(empty_barrier(), ~phase & 1);
     }
 
     __device__ void wait_until_full() const {
-        ptx_barrier_wait(filled(), lap & 1);
+        ptx_barrier_wait(full_barrier(), phase & 1);
     }
 
-    // Every computing warp calls this. Where the warp is converged, __syncwarp() compiles to
-    // nothing, so racecheck reports the other lanes' reads as racing with the next copies.
+    // Every consumer warp calls this after each stage. In a converged warp __syncwarp() compiles to
+    // nothing, so racecheck wrongly reports the other lanes' reads as racing with the next copies.
     __device__ void release(unsigned stages) {
         __syncwarp();
         if (threadIdx.x % 32 == 0)
-            ptx_barrier_arrive(emptied());
+            ptx_barrier_arrive(empty_barrier());
         advance(stages);
     }
 
     __device__ void advance(unsigned stages) {
         if (++stage == stages) {
             stage = 0;
-            lap++;
+            phase++;
         }
     }
 };

@@ -1,5 +1,19 @@
-/* Planning for the GETT kernel (see gett_parameters.h). As with the boxes, a choice is what the
- * search varies, its geometry follows from it, and the cost model reads the geometry. */
+/* Planning for the GETT kernel ("GEMM-like tensor-tensor"), which runs any layout as a GEMM.
+ *
+ * The modes of each role are flattened into one index: M makes the *rows*, N the *columns*, and K
+ * the *terms*. The kernel gathers tiles of those from wherever their elements lie. Unlike a box, a
+ * tile wastes nothing on extents that it does not divide, so it wins where arithmetic is the limit.
+ *
+ *   side      0 for A and the rows, 1 for B and the columns
+ *   line      a row or a column, according to the side
+ *   digit     a mode, or a factor of one, within its role's flat index
+ *   k step    GETT_K_STEP_TERMS terms, which fill one stage of the ring
+ *   job       one tile of D, summed over one split (see split_k.h)
+ *   strip     a few columns of tiles, whose jobs run together so that they share inputs in L2
+ *   window    the first so many indices of each role
+ *
+ * The search varies a gett_choice. A gett_geometry follows from the choice, the cost model reads
+ * the geometry, and the winner is encoded as the kernel's argument. */
 #ifndef BRIM_CONTRACT_GPU_GETT_GETT_H
 #define BRIM_CONTRACT_GPU_GETT_GETT_H
 
@@ -8,24 +22,31 @@
 #include "contract/gpu/encode.h"
 #include "contract/gpu/gett/kernel/parameters.h"
 
-/* A mode, or a factor of one, as a digit of its role's flat index. */
+/* kernels.c */
+
+/* Writes the kernel's entry, and returns its source. */
+const char *gett_kernel_entry(brim_type type, char entry[KERNEL_ENTRY_CAPACITY]);
+
+/* problem.c */
+
 typedef struct flat_digit {
     mode_role role;
     int extent;
-    int weight; /* in the flat index: the product of the role's earlier extents */
-    int mode, scale;
+    int flat_stride; /* in its role's index: the product of the earlier digits' extents */
+    int mode, scale; /* it counts that mode's indices in multiples of `scale` */
     int stride[OPERAND_COUNT];
 } flat_digit;
 
-/* A problem with its roles flattened. M makes the rows, and N the columns. */
+/* A problem with its roles flattened. */
 typedef struct gett_problem {
     problem problem;
     const brim_device *device;
     bool swap; /* the inputs were exchanged */
     int size;  /* of an element */
     int extent[MODE_ROLE_COUNT];
-    int inner_batches;  /* the first so many batch entries share some operand's sectors */
-    bool shifts_stores; /* onto whole sectors, which helps if a warp's rows are contiguous in D */
+    /* Each so many batch entries in a row share some operand's sectors, and so run together. */
+    int inner_batches;
+    bool aligns_to_sectors; /* a warp's rows are contiguous in D; see kernel/store.cuh */
     double bytes[OPERAND_COUNT];
     int digit_count;
     flat_digit digits[GETT_MAX_DIGITS];
@@ -34,19 +55,21 @@ typedef struct gett_problem {
     int rank[OPERAND_COUNT];
 } gett_problem;
 
-/* Orders each role's digits so that a tile has long runs in all operands, most of all in `favoured`
- * if that is not OPERAND_C. False if the kernel cannot do the problem. */
+enum { GETT_FAVOUR_NONE = OPERAND_C };
+
+/* Orders each role's digits so that a tile has long contiguous runs in every operand, and most of
+ * all in the operand `favoured`. False if the kernel cannot do the problem. */
 bool gett_problem_init(gett_problem *self, const brim_device *device, const problem *p, bool swap,
                        int favoured);
 
-/* An operand's contiguous bytes among the first so many indices of each role. */
+/* An operand's contiguous bytes within a window. */
 memory_run gett_run_in_window(const gett_problem *self, int operand,
                               const int window[MODE_ROLE_COUNT]);
 
-/* The most elements, along a role, that one aligned copy of up to 16 bytes can bring. */
+/* The most elements along a role that one aligned copy of up to 16 bytes can move. */
 int gett_vector(const gett_problem *self, int input, mode_role role);
 
-/* Where a warp's 32 copies lie. */
+/* How a producer warp's 32 copies lie in a tile. */
 typedef enum gett_pattern {
     PATTERN_ALONG_TERMS,
     PATTERN_ALONG_LINES,
@@ -57,13 +80,15 @@ typedef enum gett_pattern {
 typedef struct gett_choice {
     bool swap;
     int favoured;
-    int row_warps;    /* 1, 2, 4 or 8; the rest go along the columns */
-    int fragments[2]; /* a tile's, of 16 rows and of 8 columns */
+    int row_warps;    /* 1, 2, 4 or 8; the rest of the consumers go along the columns */
+    int fragments[2]; /* in a tile: of 16 rows, and of 8 columns */
     gett_pattern pattern[2];
     int stages;              /* at most */
     int splits;              /* at most */
     int strip_width, blocks; /* at most; 0 for what suits the GPU */
 } gett_choice;
+
+/* geometry.c */
 
 typedef struct gett_geometry {
     int warps[2], tile_lines[2], tiles[2];
@@ -76,30 +101,34 @@ typedef struct gett_geometry {
     unsigned table[2], buffer[2], stage_bytes, shared_bytes;
 } gett_geometry;
 
-/* A warp's fragments along one side, at most. */
+/* The most fragments that a warp can have along one side. */
 int gett_most_fragments(const gett_problem *self, int side);
 
 /* False if the choice does not fit the kernel or the GPU. */
 bool gett_geometry_init(const gett_problem *self, const gett_choice *choice, gett_geometry *out);
 
-/* The indices of each role that a pattern covers. */
-void gett_pattern_window(int input, gett_pattern pattern, int vector, int window[MODE_ROLE_COUNT]);
+/* The window that one warp's copies cover. */
+void gett_pattern_window(int side, gett_pattern pattern, int vector, int window[MODE_ROLE_COUNT]);
 
-/* Everything but the pointers and scalars. */
+static inline mode_role gett_line_role(int side) {
+    return side ? MODE_N : MODE_M;
+}
+
+/* encode.c: all of the argument but the pointers, the scalars and `split_stride`. */
 void gett_encode(const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry,
                  gett_parameters *out);
 
-double gett_predict(const gpu_weights *weights, const gett_problem *self, const gett_choice *choice,
-                    const gett_geometry *geometry);
+/* cost.c: the predicted seconds. */
+double gett_predict(const gett_weights *weights, const gett_problem *self,
+                    const gett_choice *choice, const gett_geometry *geometry);
 
-/* Returns the best choice's seconds, or infinity if the kernel cannot do the problem. */
-double gett_search(const gpu_weights *weights, const brim_device *device, const problem *p,
+/* search.c: returns the best choice's seconds, or infinity if the kernel cannot do the problem. */
+double gett_search(const gett_weights *weights, const brim_device *device, const problem *p,
                    int favoured, gett_choice *best);
 
-/* Offers a step for one choice, or none if it does not fit. Tests and the model's fit use this. */
+/* strategy.c: offers a solution for one choice, or none if that does not fit. It is for the tests
+ * and for timing the model's samples. */
 brim_status gett_offer(brim_device *device, const problem *p, const gett_choice *choice,
                        solution **offer);
-
-void gett_kernel_entry(brim_type type, char entry[KERNEL_ENTRY_CAPACITY]);
 
 #endif

@@ -1,6 +1,6 @@
-/* Flattens each role's modes into one index. Two operands share every role and may order it
- * differently, so they take turns: the one whose short runs cost most adds a factor of its next
- * mode. */
+/* Flattens each role's modes into one index. Two operands share each role, and may want its modes
+ * in different orders. So they take turns: the operand that loses most by its short runs appends a
+ * factor of its next mode, in its own memory order, as a digit. */
 #include "base/integer.h"
 #include "contract/gpu/gett/gett.h"
 #include "contract/gpu/machine.h"
@@ -11,17 +11,15 @@
 typedef struct flattening {
     gett_problem *out;
     int order[OPERAND_COUNT][PROBLEM_MAX_MODES], rank[OPERAND_COUNT];
-    int taken[PROBLEM_MAX_MODES];
+    int taken[PROBLEM_MAX_MODES]; /* the product of each mode's factors so far */
     int last_digit[MODE_ROLE_COUNT];
     bool overflowed;
 } flattening;
 
 static bool kernel_can_do(const brim_device *device, const problem *p) {
-    if (!gpu_runs_warp_specialized(device) || p->input_count != 2)
+    if (!gpu_runs_warp_specialized(device) || p->input_count != 2 ||
+        !problem_is_like_output(p, OPERAND_C))
         return false;
-    for (int i = 0; i < p->mode_count; i++)
-        if (p->modes[i].stride[OPERAND_C] != p->modes[i].stride[OPERAND_D])
-            return false;
     int size = type_size(p->compute);
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         footprint reach;
@@ -33,6 +31,7 @@ static bool kernel_can_do(const brim_device *device, const problem *p) {
     return problem_extent(p, MODE_K) < INT_MAX / 2 && problem_elements(p, OPERAND_D) < INT_MAX / 2;
 }
 
+/* Appends a factor of a mode to its role's index. */
 static void take(flattening *self, int mode, int factor) {
     gett_problem *out = self->out;
     const problem_mode *from = &out->problem.modes[mode];
@@ -53,7 +52,8 @@ static void take(flattening *self, int mode, int factor) {
     out->extent[from->role] *= factor;
 }
 
-/* The first of an operand's modes that is not all taken, or -1, and the elements before it. */
+/* Returns an operand's fastest mode that is not wholly taken, or -1. *before gets the length of the
+ * run that the operand has so far. */
 static int next_mode(const flattening *self, int operand, double *before) {
     *before = 1;
     for (int i = 0; i < self->rank[operand]; i++) {
@@ -72,18 +72,19 @@ static int small_factor(int value) {
     return value;
 }
 
-/* Goes on until each operand has runs of `enough` bytes, or needs a role that is past its room. */
-static void take_turns(flattening *self, const double traffic[OPERAND_COUNT],
-                       const int room[MODE_ROLE_COUNT], double enough) {
+/* Goes on until each operand has runs of `enough` bytes, or its next mode has a role whose index
+ * has reached `limit`. */
+static void take_turns(flattening *self, const double importance[OPERAND_COUNT],
+                       const int limit[MODE_ROLE_COUNT], double enough) {
     const problem *p = &self->out->problem;
     for (;;) {
         int chosen = -1;
         double highest = 0, run;
         for (int i = 0; i < COUNT_OF(MATRICES); i++) {
             int mode = next_mode(self, MATRICES[i], &run);
-            if (mode >= 0 && self->out->extent[p->modes[mode].role] < room[p->modes[mode].role] &&
-                run * self->out->size < enough && traffic[MATRICES[i]] / run > highest) {
-                highest = traffic[MATRICES[i]] / run;
+            if (mode >= 0 && self->out->extent[p->modes[mode].role] < limit[p->modes[mode].role] &&
+                run * self->out->size < enough && importance[MATRICES[i]] / run > highest) {
+                highest = importance[MATRICES[i]] / run;
                 chosen = mode;
             }
         }
@@ -99,7 +100,7 @@ static void take_rest(flattening *self, int mode) {
         take(self, mode, rest);
 }
 
-/* What is left follows the larger operands. */
+/* Appends what is left of every mode, in the memory order of the largest operand that has it. */
 static void take_all(flattening *self) {
     double bytes[OPERAND_COUNT] = {0};
     for (int i = 0; i < COUNT_OF(MATRICES); i++)
@@ -152,20 +153,21 @@ bool gett_problem_init(gett_problem *self, const brim_device *device, const prob
         self->bytes[operand] = (double)problem_elements(p, operand) * self->size;
     }
 
-    /* First for one step's sectors, which come from L2 for every tile; a part of a sector is dearer
-     * to write than to read. Then for what neighbouring steps and tiles bring from DRAM. */
-    double traffic[OPERAND_COUNT] = {
+    /* The first turns fill the sectors of one k step, by the bytes that each operand moves through
+     * L2. D counts thrice, since a partial sector costs more to write than to read. The second
+     * turns lengthen the runs that neighbouring k steps and tiles read from DRAM. */
+    double importance[OPERAND_COUNT] = {
         self->bytes[OPERAND_A] * (double)ceil_div(problem_extent(p, MODE_N), 128),
         self->bytes[OPERAND_B] * (double)ceil_div(problem_extent(p, MODE_M), 128), 0,
         self->bytes[OPERAND_D] * 3};
-    traffic[swap && favoured <= OPERAND_B ? !favoured : favoured] *= 8;
-    take_turns(&state, traffic, (const int[]){1, 64, 32, GETT_K_STEP_TERMS}, 128);
+    importance[swap && favoured <= OPERAND_B ? !favoured : favoured] *= 8;
+    take_turns(&state, importance, (const int[]){1, 64, 32, GETT_K_STEP_TERMS}, 128);
     take_turns(&state, self->bytes, (const int[]){16, 1024, 1024, 256}, 256);
     self->inner_batches = self->extent[MODE_BATCH];
     take_all(&state);
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         sort_digits(self, operand);
-    self->shifts_stores =
+    self->aligns_to_sectors =
         gett_run_in_window(self, OPERAND_D, (const int[]){1, 64, 1, 1}).bytes >= 32 * self->size;
     return !state.overflowed;
 }
@@ -178,14 +180,15 @@ memory_run gett_run_in_window(const gett_problem *self, int operand,
         const flat_digit *digit = &self->digits[self->order[operand][i]];
         int64_t stride = abs_i64(digit->stride[operand]);
         int seen = window[digit->role];
-        if (stride != next || seen <= digit->weight) {
+        if (stride != next || seen <= digit->flat_stride) {
             starts |= stride;
             next = 0;
-        } else if (seen >= digit->weight * digit->extent) {
+        } else if (seen >= digit->flat_stride * digit->extent) {
             run *= digit->extent;
             next *= digit->extent;
         } else {
-            run *= window_on_digit((double)seen / digit->weight, digit->extent, stride, &starts);
+            run *=
+                window_on_digit((double)seen / digit->flat_stride, digit->extent, stride, &starts);
             next = 0;
         }
     }
@@ -197,7 +200,7 @@ int gett_vector(const gett_problem *self, int input, mode_role role) {
     int64_t run = 1, starts = (16 | self->problem.alignment[input]) / self->size;
     for (int i = 0; i < self->rank[input]; i++) {
         const flat_digit *digit = &self->digits[self->order[input][i]];
-        if (digit->role == role && digit->weight == run && digit->stride[input] == run)
+        if (digit->role == role && digit->flat_stride == run && digit->stride[input] == run)
             run *= digit->extent;
         else
             starts |= digit->stride[input];

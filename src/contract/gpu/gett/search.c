@@ -5,7 +5,7 @@
 #include <math.h>
 
 typedef struct search {
-    const gpu_weights *weights;
+    const gett_weights *weights;
     const gett_problem *flat;
     gett_choice best;
     double best_seconds;
@@ -40,7 +40,8 @@ static void try_splits(search *s, gett_choice choice, int most_waves) {
     }
 }
 
-/* Sizes, largest first, that load the tensor cores evenly and that no smaller one can replace. */
+/* Lists up to three sizes of tile along a side, in fragments, largest first. Each loads the four
+ * tensor cores evenly, and is the smallest that needs its number of tiles. */
 static int list_fragments(const gett_problem *flat, int side, int warps, int sizes[4]) {
     int needed = (int)ceil_div(flat->extent[MODE_M + side], side ? 8 : 16),
         unit = warps >= 4 ? 4 : 1;
@@ -90,7 +91,7 @@ static void search_tiles(search *s, int favoured) {
     try_splits(s, s->best, 8);
 }
 
-double gett_search(const gpu_weights *weights, const brim_device *device, const problem *p,
+double gett_search(const gett_weights *weights, const brim_device *device, const problem *p,
                    int favoured, gett_choice *best) {
     double best_seconds = INFINITY;
     for (int swap = 0; swap < 2; swap++) {

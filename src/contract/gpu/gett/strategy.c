@@ -1,5 +1,4 @@
-/* The strategy that runs any layout as a GEMM, by gathering its tiles. Unlike a box, a tile wastes
- * nothing on modes that it does not divide, so this wins where arithmetic bounds the time. */
+/* The strategy that runs the GETT kernel. */
 #include "contract/gpu/gett/gett.h"
 
 #include "base/error.h"
@@ -11,7 +10,6 @@
 #include "tensor/type.h"
 
 #include <math.h>
-#include <stdio.h>
 
 typedef struct gett_solution {
     solution base;
@@ -34,10 +32,10 @@ brim_status gett_offer(brim_device *device, const problem *p, const gett_choice 
         free(self);
         return BRIM_OK;
     }
-    self->base =
-        (solution){.strategy = &gett_strategy,
-                   .seconds = gett_predict(&fitted_weights, &self->flat, choice, &self->geometry),
-                   .scratch_bytes = split_k_bytes(p, self->geometry.splits)};
+    self->base = (solution){
+        .strategy = &gett_strategy,
+        .seconds = gett_predict(&gpu_fitted_weights.gett, &self->flat, choice, &self->geometry),
+        .scratch_bytes = split_k_bytes(p, self->geometry.splits)};
     self->device = device;
     self->choice = *choice;
     *offer = &self->base;
@@ -46,20 +44,17 @@ brim_status gett_offer(brim_device *device, const problem *p, const gett_choice 
 
 static brim_status plan(const planning *request, const problem *p, solution **offer) {
     gett_choice choice;
-    gpu_weights wrong;
-    int favoured = request->attempt % 2 ? (int)(request->attempt / 2 % OPERAND_COUNT) : OPERAND_C;
+    gpu_weights perturbed;
+    int favoured =
+        request->attempt % 2 ? (int)(request->attempt / 2 % OPERAND_COUNT) : GETT_FAVOUR_NONE;
     if (!request->forced && (gpu_is_small(p) || gpu_products_per_element(p) < 4))
         return BRIM_OK;
-    if (gett_search(weights_for_attempt(request->attempt, &wrong), request->device, p, favoured,
-                    &choice) >= request->seconds_to_beat)
+    if (gett_search(&gpu_weights_for_attempt(request->attempt, &perturbed)->gett, request->device,
+                    p, favoured, &choice) >= request->seconds_to_beat)
         return BRIM_OK;
     if (split_k_bytes(p, choice.splits) > request->scratch_limit)
         choice.splits = 1;
     return gett_offer(request->device, p, &choice, offer);
-}
-
-void gett_kernel_entry(brim_type type, char entry[KERNEL_ENTRY_CAPACITY]) {
-    snprintf(entry, KERNEL_ENTRY_CAPACITY, "gett<%s>", type_cuda_name(type));
 }
 
 static brim_status prepare(solution *base) {
@@ -75,18 +70,18 @@ static brim_status prepare(solution *base) {
     }
     TRY(accumulator_prepare(&self->split.sums));
     gett_encode(flat, &self->choice, &self->geometry, &self->parameters);
-    self->parameters.split_stride = (long long)self->split.bytes_each;
+    self->parameters.scheduler.split_stride = (long long)self->split.bytes_each;
     char entry[KERNEL_ENTRY_CAPACITY];
-    gett_kernel_entry(flat->problem.compute, entry);
-    return builtin_kernel_get(self->device, gett_source, entry, &self->function);
+    const char *source = gett_kernel_entry(flat->problem.compute, entry);
+    return builtin_kernel_get(self->device, source, entry, &self->function);
 }
 
 static brim_status launch(const solution *base, const run_arguments *arguments) {
     const gett_solution *self = (const gett_solution *)base;
     gett_parameters parameters = self->parameters;
-    epilogue_set_arguments(&parameters.output, arguments);
-    parameters.side[self->choice.swap].data = arguments->data[OPERAND_A];
-    parameters.side[!self->choice.swap].data = arguments->data[OPERAND_B];
+    epilogue_set_arguments(&parameters.epilogue, arguments);
+    parameters.main_loop.input[self->choice.swap].data = arguments->data[OPERAND_A];
+    parameters.main_loop.input[!self->choice.swap].data = arguments->data[OPERAND_B];
     return builtin_kernel_launch(self->function, self->geometry.blocks,
                                  CONSUMER_THREADS + PRODUCER_THREADS, self->geometry.shared_bytes,
                                  &parameters, sizeof parameters, arguments->stream);

@@ -1,11 +1,12 @@
-/* The strategy that accepts everything. It plans at once and has a short argument, so it also wins
- * the problems that are too small for anything but the launch to matter. */
+/* The strategy that accepts everything. It needs no search and has a short argument, so it also
+ * wins the problems that are so small that only the launch matters. */
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
-#include "contract/gpu/encode.h"
+
+#include "contract/gpu/cost/sectors.h"
 #include "contract/gpu/machine.h"
-#include "contract/gpu/plain/kernel/parameters.h"
+#include "contract/gpu/plain/plain.h"
 #include "contract/gpu/strategies.h"
 #include "kernel/builtin.h"
 #include "tensor/type.h"
@@ -14,7 +15,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SECTOR_BYTES = 32, MAX_BLOCKS = 1 << 20 };
+extern const char plain_source[]; /* see build.cmake */
+
+enum { MAX_BLOCKS = 1 << 20 };
 
 typedef struct plain_parameters {
     plain_header header;
@@ -30,7 +33,8 @@ typedef struct plain_solution {
 } plain_solution;
 
 static int mode_capacity(const plain_header *header) {
-    return header->mode_count <= PLAIN_FEW_MODES ? PLAIN_FEW_MODES : PLAIN_MAX_MODES;
+    int modes = header->scheduler.output_modes + header->main_loop.summed_modes;
+    return modes <= PLAIN_FEW_MODES ? PLAIN_FEW_MODES : PLAIN_MAX_MODES;
 }
 
 static void fill_modes(const problem *p, plain_parameters *out) {
@@ -40,51 +44,58 @@ static void fill_modes(const problem *p, plain_parameters *out) {
         for (int operand = 0; operand < OPERAND_COUNT; operand++)
             out->modes[i].stride[operand] =
                 p->modes[i].stride[operand] * type_size(p->type[operand]);
-        header->output_modes += p->modes[i].role != MODE_K;
+        header->scheduler.output_modes += p->modes[i].role != MODE_K;
     }
-    header->mode_count = p->mode_count;
-    if (header->output_modes == p->mode_count)
-        out->modes[header->mode_count++].extent = 1;
+    header->main_loop.summed_modes = p->mode_count - header->scheduler.output_modes;
+    if (header->main_loop.summed_modes == 0) {
+        out->modes[p->mode_count].extent = 1;
+        header->main_loop.summed_modes = 1;
+    }
     int64_t terms = problem_extent(p, MODE_K);
-    header->runs = (unsigned long long)terms / out->modes[header->output_modes].extent;
-    header->outputs = (unsigned long long)problem_elements(p, OPERAND_D);
+    header->main_loop.outer_terms =
+        (unsigned long long)terms / out->modes[header->scheduler.output_modes].extent;
+    header->scheduler.outputs = (unsigned long long)problem_elements(p, OPERAND_D);
 }
 
-/* Shares each sum among lanes until the GPU is full. */
+/* Shares each sum among more of a warp's lanes until the GPU is half full. */
 static void choose_lanes(const device_properties *gpu, plain_parameters *out) {
     plain_header *header = &out->header;
-    unsigned long long run = out->modes[header->output_modes].extent;
-    double room = 0.5 * gpu->processors * gpu->max_threads_per_processor / (double)header->outputs;
-    while (header->log_lanes < 5 && (2 << header->log_lanes) <= room &&
-           (4u << header->log_lanes) <= run * header->runs)
-        header->log_lanes++;
-    while (header->log_run_lanes < header->log_lanes && (2u << header->log_run_lanes) <= run)
-        header->log_run_lanes++;
+    unsigned long long inner = out->modes[header->scheduler.output_modes].extent;
+    double most_lanes =
+        0.5 * gpu->processors * gpu->max_threads_per_processor / (double)header->scheduler.outputs;
+    while (header->scheduler.log_lanes < 5 && (2 << header->scheduler.log_lanes) <= most_lanes &&
+           (4u << header->scheduler.log_lanes) <= inner * header->main_loop.outer_terms)
+        header->scheduler.log_lanes++;
+    while (header->main_loop.log_inner_lanes < header->scheduler.log_lanes &&
+           (2u << header->main_loop.log_inner_lanes) <= inner)
+        header->main_loop.log_inner_lanes++;
 }
 
 /* The sectors that a warp touches when it reads one term from an input. */
 static double sectors_per_read(const plain_parameters *parameters, int input, int element_size) {
     const plain_header *header = &parameters->header;
-    double lanes = 32 >> header->log_lanes, distinct = 1, contiguous = element_size;
-    for (int i = -1; i < header->output_modes; i++) {
-        const plain_mode *mode = &parameters->modes[i < 0 ? header->output_modes : i];
-        double taken = i < 0 ? 1 << header->log_lanes : fmin(lanes, (double)mode->extent);
+    double lanes = 32 >> header->scheduler.log_lanes, distinct = 1, contiguous = element_size;
+    for (int i = -1; i < header->scheduler.output_modes; i++) {
+        const plain_mode *mode = &parameters->modes[i < 0 ? header->scheduler.output_modes : i];
+        double taken = i < 0 ? 1 << header->scheduler.log_lanes : fmin(lanes, (double)mode->extent);
         lanes /= i < 0 ? 1 : taken;
         distinct *= mode->stride[input] ? taken : 1;
         contiguous *= fabs((double)mode->stride[input]) == contiguous ? taken : 1;
     }
-    return distinct * element_size / fmin(contiguous, SECTOR_BYTES);
+    return distinct * element_size / fmin(contiguous, SECTOR);
 }
 
 static double predict(const brim_device *device, const problem *p,
                       const plain_parameters *parameters) {
     const device_properties *gpu = &device->properties;
     const plain_header *header = &parameters->header;
-    double lanes = 1 << header->log_lanes, threads = (double)header->outputs * lanes;
+    double lanes = 1 << header->scheduler.log_lanes,
+           threads = (double)header->scheduler.outputs * lanes;
     double terms = ceil((double)problem_extent(p, MODE_K) / lanes);
-    double runs = fmin(terms, ceil((double)header->runs * (1 << header->log_run_lanes) / lanes));
+    double outer_rounds = fmin(terms, ceil((double)header->main_loop.outer_terms *
+                                           (1 << header->main_loop.log_inner_lanes) / lanes));
     double divisions =
-        header->output_modes + runs * (header->mode_count - header->output_modes - 1);
+        header->scheduler.output_modes + outer_rounds * (header->main_loop.summed_modes - 1);
     double sectors = 0;
     for (int input = 0; input < p->input_count; input++)
         sectors += terms * sectors_per_read(parameters, input, type_size(p->type[input]));
@@ -102,9 +113,10 @@ static brim_status plan(const planning *request, const problem *p, solution **of
         return BRIM_ERROR_OUT_OF_MEMORY;
     self->device = request->device;
     self->compute = p->compute;
-    self->parameters.header.output = epilogue_for_problem(p);
+    self->parameters.header.epilogue = epilogue_for_problem(p);
+    self->parameters.header.main_loop.conjugate_b = main_loop_conjugates_b(p);
     for (int input = OPERAND_A; input <= OPERAND_B; input++)
-        self->parameters.header.input_type[input] = (int)p->type[input];
+        self->parameters.header.main_loop.input_type[input] = (int)p->type[input];
     fill_modes(p, &self->parameters);
     choose_lanes(&request->device->properties, &self->parameters);
     self->base = (solution){.strategy = &gpu_plain_strategy,
@@ -113,16 +125,18 @@ static brim_status plan(const planning *request, const problem *p, solution **of
     return BRIM_OK;
 }
 
-void plain_kernel_entry(brim_type compute, int modes, char entry[KERNEL_ENTRY_CAPACITY]) {
+const char *plain_kernel_entry(brim_type compute, int modes, char entry[KERNEL_ENTRY_CAPACITY]) {
     snprintf(entry, KERNEL_ENTRY_CAPACITY, "contract_plain<%s, %d>", type_cuda_name(compute),
              modes);
+    return plain_source;
 }
 
 static brim_status prepare(solution *base) {
     plain_solution *self = (plain_solution *)base;
     char entry[KERNEL_ENTRY_CAPACITY];
-    plain_kernel_entry(self->compute, mode_capacity(&self->parameters.header), entry);
-    return builtin_kernel_get(self->device, plain_source, entry, &self->function);
+    const char *source =
+        plain_kernel_entry(self->compute, mode_capacity(&self->parameters.header), entry);
+    return builtin_kernel_get(self->device, source, entry, &self->function);
 }
 
 static brim_status run(const solution *base, const run_arguments *arguments) {
@@ -132,16 +146,18 @@ static brim_status run(const solution *base, const run_arguments *arguments) {
     size_t bytes =
         sizeof *header + (size_t)mode_capacity(&self->parameters.header) * sizeof(plain_mode);
     memcpy(&parameters, &self->parameters, bytes);
-    epilogue_set_arguments(&header->output, arguments);
-    header->input[OPERAND_A] = arguments->data[OPERAND_A];
-    header->input[OPERAND_B] = arguments->data[OPERAND_B];
-    int64_t blocks = ceil_div((int64_t)header->outputs, PLAIN_THREADS >> header->log_lanes);
+    epilogue_set_arguments(&header->epilogue, arguments);
+    header->main_loop.input[OPERAND_A] = arguments->data[OPERAND_A];
+    header->main_loop.input[OPERAND_B] = arguments->data[OPERAND_B];
+    int64_t blocks =
+        ceil_div((int64_t)header->scheduler.outputs, PLAIN_THREADS >> header->scheduler.log_lanes);
     return builtin_kernel_launch(self->function, min_i64(blocks, MAX_BLOCKS), PLAIN_THREADS, 0,
                                  &parameters, bytes, arguments->stream);
 }
 
 static void describe(const solution *base, text *out) {
-    text_append(out, "lanes=%d", 1 << ((const plain_solution *)base)->parameters.header.log_lanes);
+    text_append(out, "lanes=%d",
+                1 << ((const plain_solution *)base)->parameters.header.scheduler.log_lanes);
 }
 
 const strategy gpu_plain_strategy = {

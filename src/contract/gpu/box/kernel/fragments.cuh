@@ -1,4 +1,4 @@
-// A warp's ROWS x COLUMNS fragments of 16 x 8 sums, on the tensor cores.
+// A warp tile's sums, and the tensor-core instructions that add one k group of TERMS terms to them.
 #ifndef BRIM_CONTRACT_GPU_BOX_KERNEL_FRAGMENTS_CUH
 #define BRIM_CONTRACT_GPU_BOX_KERNEL_FRAGMENTS_CUH
 
@@ -8,26 +8,22 @@
 // Where a lane's rows start in A's box and its columns in B's, in bytes.
 template <int ROWS, int COLUMNS> struct FragmentStarts { unsigned row[ROWS][2], column[COLUMNS]; };
 
-template <class Stored, int ROWS, int COLUMNS, bool HALF = sizeof(Stored) == 2> struct Fragments {
+template <class Stored, int ROWS, int COLUMNS, bool IS_16_BIT = sizeof(Stored) == 2>
+struct Fragments : F64Sums<Stored, ROWS, COLUMNS> {
     static constexpr unsigned TERMS = 4;
-    static constexpr int PARTS = Element<Stored>::is_complex ? 2 : 1;
-    double sums[PARTS][ROWS][COLUMNS][4];
 
-    __device__ Stored get(int row, int column, int index) const {
-        return make_value<Stored>(sums[0][row][column][index], sums[PARTS - 1][row][column][index]);
-    }
-
-    // Where this lane's terms of a slice are.
-    static __device__ Term find(const box_parameters &p, Term buffers, unsigned slice) {
-        return buffers + shared_at<Term>(p.term_table)[TERMS * slice + threadIdx.x % 4];
+    // Where this lane's term of a k group is.
+    static __device__ InputOffsets find(const box_main_loop_parameters &p, InputOffsets buffers,
+                                        unsigned k_group) {
+        return buffers + shared_at<InputOffsets>(p.term_table)[TERMS * k_group + threadIdx.x % 4];
     }
 
     // With RAGGED, the terms past the box's last count as zeros.
     template <bool RAGGED>
-    __device__ void multiply(const box_parameters &p, const FragmentStarts<ROWS, COLUMNS> &starts,
-                             Term term) {
+    __device__ void multiply(const box_main_loop_parameters &p,
+                             const FragmentStarts<ROWS, COLUMNS> &starts, InputOffsets term) {
         const bool past_end = RAGGED && threadIdx.x % 4 >= p.terms % TERMS;
-        Widened<Stored, ROWS, 1> rows;
+        F64Rows<Stored, ROWS, 1> rows;
 #pragma unroll
         for (int i = 0; i < 2 * ROWS; i++)
             rows.set(i, 0,
@@ -37,29 +33,30 @@ template <class Stored, int ROWS, int COLUMNS, bool HALF = sizeof(Stored) == 2> 
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++)
             rows.add_products({past_end ? Stored{} : *shared_at<Stored>(starts.column[j] + term.b)},
-                              p.output.conjugate_b, sums, j);
+                              p.conjugate_b, *this, j);
     }
 };
 
-__device__ inline void multiply_halves(brim_f16, float (&d)[4], const unsigned (&a)[4],
-                                       const unsigned (&b)[2]) {
+__device__ inline void mma_16_bit(brim_f16, float (&d)[4], const unsigned (&a)[4],
+                                  const unsigned (&b)[2]) {
     ptx_mma_f16(d, a, b);
 }
-__device__ inline void multiply_halves(brim_bf16, float (&d)[4], const unsigned (&a)[4],
-                                       const unsigned (&b)[2]) {
+__device__ inline void mma_16_bit(brim_bf16, float (&d)[4], const unsigned (&a)[4],
+                                  const unsigned (&b)[2]) {
     ptx_mma_bf16(d, a, b);
 }
 
 template <class Stored, int ROWS, int COLUMNS> struct Fragments<Stored, ROWS, COLUMNS, true> {
     static constexpr unsigned TERMS = 16;
-    float sums[1][ROWS][COLUMNS][4];
+    float sums[ROWS][COLUMNS][4];
 
     struct alignas(16) TermPair {
-        Term low, high;
+        InputOffsets low, high;
     };
 
-    __device__ float get(int row, int column, int index) const {
-        return sums[0][row][column][index];
+    // As F64Sums::get().
+    __device__ float get(int i, int j) const {
+        return sums[i / 2][j / 2][2 * (i % 2) + j % 2];
     }
 
     // A lane's two pairs of terms, and the bits of each that are inside the box.
@@ -100,9 +97,10 @@ template <class Stored, int ROWS, int COLUMNS> struct Fragments<Stored, ROWS, CO
         }
     }
 
-    static __device__ LaneTerms find(const box_parameters &p, Term buffers, unsigned slice) {
+    static __device__ LaneTerms find(const box_main_loop_parameters &p, InputOffsets buffers,
+                                     unsigned k_group) {
         const TermPair *pairs =
-            shared_at<TermPair>(p.term_table) + TERMS / 2 * slice + threadIdx.x % 4;
+            shared_at<TermPair>(p.term_table) + TERMS / 2 * k_group + threadIdx.x % 4;
         const TermPair first = pairs[0], second = pairs[4];
         return {{{buffers + first.low, buffers + first.high},
                  {buffers + second.low, buffers + second.high}},
@@ -110,25 +108,25 @@ template <class Stored, int ROWS, int COLUMNS> struct Fragments<Stored, ROWS, CO
     }
 
     template <bool RAGGED>
-    __device__ void multiply(const box_parameters &p, const FragmentStarts<ROWS, COLUMNS> &starts,
-                             LaneTerms terms) {
+    __device__ void multiply(const box_main_loop_parameters &p,
+                             const FragmentStarts<ROWS, COLUMNS> &starts, LaneTerms terms) {
         unsigned a[ROWS][4], b[COLUMNS][2];
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const unsigned k = 8 * half + 2 * (threadIdx.x % 4), end = p.terms % TERMS;
             terms.kept[half] = !RAGGED || k + 1 < end ? ~0u : k < end ? 0xffff : 0;
         }
-        if (p.mma.paired_terms[0])
+        if (p.paired_terms[0])
             read_rows<true>(starts, terms, a);
         else
             read_rows<false>(starts, terms, a);
-        if (p.mma.paired_terms[1])
+        if (p.paired_terms[1])
             read_columns<true>(starts, terms, b);
         else
             read_columns<false>(starts, terms, b);
 #pragma unroll
         for (int i = 0; i < ROWS * COLUMNS; i++)
-            multiply_halves(Stored{}, sums[0][i % ROWS][i / ROWS], a[i % ROWS], b[i / ROWS]);
+            mma_16_bit(Stored{}, sums[i % ROWS][i / ROWS], a[i % ROWS], b[i / ROWS]);
     }
 };
 

@@ -1,27 +1,27 @@
-// Bringing the boxes of A and B to shared memory, each in its own order, some steps ahead.
+// Copying the boxes of A and B to shared memory, each in its own memory order.
 #ifndef BRIM_CONTRACT_GPU_BOX_KERNEL_LOADER_CUH
 #define BRIM_CONTRACT_GPU_BOX_KERNEL_LOADER_CUH
 
-#include "contract/gpu/box/kernel/index.cuh"
+#include "contract/gpu/box/kernel/scheduler.cuh"
 #include "contract/gpu/device/ring.cuh"
 
 // One thread's share of copying one box. Elements outside the tensor become zeros.
-template <class Stored> struct Copy {
-    const box_walk &walk;
+template <class Stored> struct BoxCopy {
+    const box_thread_map &map;
     const char *from;
     bool whole_chunks; // a shifted box that needs no zeros after its runs, and may read past them
     unsigned to, edge, edge_mask, iterations;
 
-    __device__ unsigned target(const Place &place) const {
-        return to + place.shared * unsigned(sizeof(Stored));
+    __device__ unsigned target(const Position &at) const {
+        return to + at.shared * unsigned(sizeof(Stored));
     }
 
-    __device__ bool wanted(const Place &place) const {
-        return !((place.edge + edge) & edge_mask);
+    __device__ bool wanted(const Position &at) const {
+        return !((at.edge + edge) & edge_mask);
     }
 
-    // Through registers, with several loads in flight.
-    template <class Piece, class Load> __device__ void by_loads(Load load) const {
+    // Several loads are in flight before the first is stored.
+    template <class Piece, class Load> __device__ void through_registers(Load load) const {
         constexpr int AT_ONCE = sizeof(Piece) <= 4 ? 8 : 2;
 #pragma unroll 1
         for (unsigned first = 0; first < iterations; first += AT_ONCE) {
@@ -29,10 +29,10 @@ template <class Stored> struct Copy {
             unsigned targets[AT_ONCE];
 #pragma unroll
             for (int i = 0; i < AT_ONCE; i++) {
-                const Place place = read_place(walk.table, min(first + i, iterations - 1));
-                targets[i] = target(place);
-                if (wanted(place))
-                    pieces[i] = load(from + place.global);
+                const Position at = read_position(map.table, min(first + i, iterations - 1));
+                targets[i] = target(at);
+                if (wanted(at))
+                    pieces[i] = load(from + at.global);
             }
 #pragma unroll
             for (int i = 0; i < AT_ONCE; i++)
@@ -41,19 +41,20 @@ template <class Stored> struct Copy {
     }
 
 #if __CUDA_ARCH__ >= 800
-    // A copy that follows a read of shared memory stalls, so the places are read a few at a time.
+    // A cp.async that follows a read of shared memory stalls, so positions are read in batches.
     template <class Start> __device__ void asynchronously(Start start_copy) const {
         const unsigned base = ptx_shared_address(block_shared);
 #pragma unroll 1
         for (unsigned first = 0; first < iterations; first += BOX_COPIES_AT_ONCE) {
-            Place places[BOX_COPIES_AT_ONCE];
+            Position positions[BOX_COPIES_AT_ONCE];
 #pragma unroll
             for (int i = 0; i < BOX_COPIES_AT_ONCE; i++)
-                places[i] = read_place(walk.table, first + i);
+                positions[i] = read_position(map.table, first + i);
 #pragma unroll
             for (int i = 0; i < BOX_COPIES_AT_ONCE; i++)
                 if (i == 0 || first + i < iterations)
-                    start_copy(base + target(places[i]), from + places[i].global, places[i]);
+                    start_copy(base + target(positions[i]), from + positions[i].global,
+                               positions[i]);
         }
     }
 
@@ -63,197 +64,101 @@ template <class Stored> struct Copy {
 
     __device__ void shifted() const {
         if (whole_chunks)
-            asynchronously([&](unsigned into, const char *source, const Place &place) {
-                ptx_copy_async<16>(into & ~15u, chunk_of(source), wanted(place));
+            asynchronously([&](unsigned into, const char *source, const Position &at) {
+                ptx_copy_async<16>(into & ~15u, chunk_of(source), wanted(at));
             });
         else
-            asynchronously([&](unsigned into, const char *source, const Place &place) {
-                const int end = chunk_end<Stored>(walk, source, place.edge + edge);
+            asynchronously([&](unsigned into, const char *source, const Position &at) {
+                const int end = chunk_end<Stored>(map, source, at.edge + edge);
                 ptx_copy_prefix_async(into & ~15u, chunk_of(source), max(0, min(end, 16)));
             });
     }
 #endif
 
-    template <int BYTES> __device__ void unchanged() const {
+    template <int BYTES> __device__ void aligned() const {
 #if __CUDA_ARCH__ >= 800
         if constexpr (BYTES >= 4)
-            asynchronously([&](unsigned into, const char *source, const Place &place) {
-                ptx_copy_async<BYTES>(into, source, wanted(place));
+            asynchronously([&](unsigned into, const char *source, const Position &at) {
+                ptx_copy_async<BYTES>(into, source, wanted(at));
             });
         else
 #endif
-            by_loads<Chunk<BYTES>>([](const char *at) { return *(const Chunk<BYTES> *)at; });
+            through_registers<Bytes<BYTES>>(
+                [](const char *source) { return *(const Bytes<BYTES> *)source; });
     }
 
-    __device__ void run(const box_input &input) const {
+    __device__ void start(const box_input &input) const {
 #if __CUDA_ARCH__ >= 800
-        if (sizeof(Stored) < 16 && walk.run_mask)
+        if (sizeof(Stored) < 16 && map.run_mask)
             return shifted();
 #endif
         if (input.copy_bytes == 16)
-            unchanged<16>();
+            aligned<16>();
         else if (sizeof(Stored) <= 8 && input.copy_bytes == 8)
-            unchanged<8>();
+            aligned<8>();
         else if (sizeof(Stored) <= 4 && input.copy_bytes == 4)
-            unchanged<4>();
+            aligned<4>();
         else if constexpr (sizeof(Stored) == 2)
-            unchanged<2>();
+            aligned<2>();
         else
-            by_loads<Stored>([&](const char *at) { return load_any<Stored>(at, input.type); });
+            through_registers<Stored>(
+                [&](const char *source) { return load_any<Stored>(source, input.type); });
     }
 };
 
-// Where a stage's boxes start.
-__device__ inline Term &stage_buffers(unsigned stage) {
-    return *(Term *)shared_at<Stage>(0)[stage].notes;
+// Where a stage's boxes start. The loader writes it in the stage's header, since a shifted box
+// starts at another offset in each k step.
+__device__ inline InputOffsets &stage_buffers(unsigned stage) {
+    return *(InputOffsets *)shared_at<StageHeader>(0)[stage].message;
 }
 
-// Goes through a block's steps ahead of those who compute, and starts each one's copies.
-template <class Stored, int INPUTS> struct Feeder {
-    Place mine[INPUTS];
-    unsigned thread, job = 0, step = 0; // within the job
+// One thread's part in loading a block's k steps, in turn.
+template <class Stored, int INPUTS> struct Loader {
+    Position mine[INPUTS];
+    unsigned thread;
+    KStepIterator k_steps;
 
     static __device__ void build_tables(const box_parameters &p) {
-        build_job_table<false>(p, Team(0));
+        build_job_table<false>(p.scheduler, TableShare(0));
 #pragma unroll
         for (int i = 0; i < INPUTS; i++) {
-            const box_walk &walk = p.input[i].walk;
-            build_table(p, Team(1 + i), walk.table, walk.iteration_index, walk.iterations);
+            const box_thread_map &map = p.main_loop.input[i].map;
+            build_table(p, TableShare(1 + i), map.table, map.iteration_index, map.iterations);
         }
     }
 
-    __device__ Feeder(const box_parameters &p, unsigned number) : thread(number) {
+    __device__ Loader(const box_parameters &p, unsigned number) : thread(number) {
 #pragma unroll
         for (int i = 0; i < INPUTS; i++)
-            mine[i] = decode(p, p.input[i].walk.thread_index, thread);
+            mine[i] = decode(p, p.main_loop.input[i].map.thread_index, thread);
     }
 
-    __device__ bool has_started() const {
-        return job | step;
-    }
-
-    __device__ bool has_more(const box_parameters &p) const {
-        return job < count_jobs(p);
-    }
-
-    __device__ void feed(const box_parameters &p, unsigned stage) {
-        Corner corner = job_at(p, job).inputs;
-        const unsigned number = job_at(p, job).first_step + step, end = job_at(p, job).end_step;
-        move_corner<0>(p, p.output_grid_modes, p.grid_modes, number, corner);
-        unsigned buffers[2] = {};
+    // Starts the copies of the next k step.
+    __device__ void load(const box_parameters &p, unsigned stage) {
+        k_steps.next(p.scheduler, [&](const Origin &origin) {
+            unsigned buffers[2] = {};
 #pragma unroll
-        for (int i = 0; i < INPUTS; i++) {
-            const box_input &input = p.input[i];
-            const char *start = held_pointer(input.data + corner.offset[i]);
-            const unsigned edge_mask = held(input.walk.edge_mask);
-            buffers[i] = input.buffer + stage * input.stage_bytes +
-                         (input.walk.run_mask ? unsigned((uintptr_t)start & 15) : 0);
-            if (input.stage_bytes || !has_started())
-                Copy<Stored>{input.walk,
-                             start + mine[i].global,
-                             corner.offset[i] < input.inner_end &&
-                                 !(corner.edge[i] & input.walk.run_mask),
-                             buffers[i] + mine[i].shared * unsigned(sizeof(Stored)),
-                             corner.edge[i] + mine[i].edge,
-                             edge_mask,
-                             iterations_of(input.walk, thread)}
-                    .run(input);
-        }
-        if (thread == 0)
-            stage_buffers(stage) = {buffers[0], buffers[1]};
-        job += number + 1 == end;
-        step = number + 1 == end ? 0 : step + 1;
-    }
-};
-
-// Every thread copies and computes. Other blocks on the multiprocessor fill the gaps.
-template <class Stored, int INPUTS> struct SharedPipeline {
-    Feeder<Stored, INPUTS> feeder;
-    unsigned stage = 0;
-
-    __device__ explicit SharedPipeline(const box_parameters &p) : feeder(p, threadIdx.x) {
-        feeder.build_tables(p);
-        __syncthreads();
-    }
-
-    // Waits for the next step's boxes. The first call runs `meanwhile` under their latency.
-    template <class Work> __device__ Term acquire(const box_parameters &p, Work meanwhile) {
-        const bool first = !feeder.has_started();
-        if (!first && feeder.has_more(p))
-            __syncthreads();
-#pragma unroll 1
-        for (unsigned unfilled = first ? p.stages : 1; unfilled; unfilled--) {
-            if (feeder.has_more(p))
-                feeder.feed(p, stage);
-#if __CUDA_ARCH__ >= 800
-            ptx_copy_commit();
-#endif
-            stage = stage + 1 == p.stages ? 0 : stage + 1;
-        }
-        if (first)
-            meanwhile();
-#if __CUDA_ARCH__ >= 800
-        if (p.stages == 1)
-            ptx_copy_wait<0>();
-        else if (p.stages == 2)
-            ptx_copy_wait<1>();
-        else
-            ptx_copy_wait<2>();
-#endif
-        __syncthreads();
-        return stage_buffers(stage);
-    }
-
-    __device__ void release(const box_parameters &) {}
-
-    __device__ void synchronize() const {
-        __syncthreads();
-    }
-};
-
-#if __CUDA_ARCH__ >= 800
-
-// Eight warps copy and eight compute.
-struct SplitPipeline {
-    Ring ring;
-
-    // The extra arrival follows the first thread's note of where the buffers are.
-    static __device__ void build_barriers(const box_parameters &p) {
-        Ring::build(p.stages, PRODUCER_THREADS + 1);
-    }
-
-    template <class Stored> __device__ void feed_all(const box_parameters &p, unsigned thread) {
-        Feeder<Stored, 2> feeder(p, thread);
-        const bool all_async = p.input[0].copy_bytes >= 4 && p.input[1].copy_bytes >= 4;
-        for (; feeder.has_more(p); ring.advance(p.stages)) {
-            ring.wait_until_empty();
-            feeder.feed(p, ring.stage);
-            if (thread == 0)
-                ptx_barrier_arrive(ring.filled());
-            if (all_async) {
-                ptx_barrier_arrive_after_copies(ring.filled());
-            } else {
-                wait_for_copies();
-                ptx_barrier_arrive(ring.filled());
+            for (int i = 0; i < INPUTS; i++) {
+                const box_input &input = p.main_loop.input[i];
+                const char *start = warp_uniform_pointer(input.data + origin.offset[i]);
+                const unsigned edge_mask = warp_uniform(input.map.edge_mask);
+                buffers[i] = input.buffer + stage * input.stage_bytes +
+                             (input.map.run_mask ? unsigned((uintptr_t)start & 15) : 0);
+                if (input.stage_bytes || !k_steps.has_started())
+                    BoxCopy<Stored>{input.map,
+                                    start + mine[i].global,
+                                    origin.offset[i] < input.whole_chunks_end &&
+                                        !(origin.edge[i] & input.map.run_mask),
+                                    buffers[i] + mine[i].shared * unsigned(sizeof(Stored)),
+                                    origin.edge[i] + mine[i].edge,
+                                    edge_mask,
+                                    iterations_of(input.map, thread)}
+                        .start(input);
             }
-        }
-        wait_for_copies();
-    }
-
-    template <class Work> __device__ Term acquire(const box_parameters &, Work) {
-        ring.wait_until_full();
-        return stage_buffers(ring.stage);
-    }
-
-    __device__ void release(const box_parameters &p) {
-        ring.release(p.stages);
-    }
-
-    __device__ void synchronize() const {
-        ptx_sync_group(1, BOX_MAX_THREADS);
+            if (thread == 0)
+                stage_buffers(stage) = {buffers[0], buffers[1]};
+        });
     }
 };
-
-#endif
 
 #endif

@@ -1,16 +1,15 @@
-/* The box kernels' argument. C and the kernels both read this file.
+/* The box kernels' argument. The host and the kernels both read this; box.h defines the words.
  *
- * A box has an extent in every mode, and so cuts a box out of each operand. Every address is a sum
- * over the digits of some index, so a block builds its own small tables from the digits here, and a
- * plan keeps nothing in device memory.
+ * Every address is a sum over the digits of some index. Each block builds small tables of addresses
+ * in shared memory from the digits here, so a plan keeps nothing in device memory. A field named
+ * `table` or `buffer` is a byte offset in shared memory.
  *
- * An "edge" word packs an element's coordinates in the modes whose last box is ragged, each under a
- * guard bit. A box adds what makes the coordinates past the tensor's end carry into those bits.
+ * An *edge word* tests an element against the tensor's bounds with one addition. For each mode
+ * whose last box is ragged, it has the element's coordinate under a guard bit. The last box adds
+ * just enough that the coordinates past the tensor's end carry into that bit.
  *
- * A "shifted" walk moves aligned 16-byte chunks although the operand's contiguous runs are not
- * aligned: each run lies in shared memory just as far past a multiple of 16 as in global memory.
- * The lowest field of its edge word is a position in the run, to which a ragged box adds what it
- * lacks. */
+ * In a shifted thread map, the lowest field of the edge word is instead a position in the run, and
+ * a ragged box adds the number of elements that its runs lack. */
 #ifndef BRIM_CONTRACT_GPU_BOX_KERNEL_PARAMETERS_H
 #define BRIM_CONTRACT_GPU_BOX_KERNEL_PARAMETERS_H
 
@@ -22,14 +21,14 @@ enum {
     BOX_MAX_GRID_MODES = 24,
     BOX_MAX_JOBS = 64, /* of one block */
     BOX_JOB_BYTES = 64,
-    BOX_COPIES_AT_ONCE = 4,   /* a walk's table has room for a multiple of this */
+    BOX_COPIES_AT_ONCE = 4,   /* an input's table is padded to a multiple of this */
     BOX_MAX_ELEMENTS = 65535, /* of one operand in shared memory, padding included */
     BOX_MAX_THREADS = CONSUMER_THREADS,
     BOX_OUTPUTS_AT_ONCE = 4, /* for each thread */
-    BOX_EDGE_BITS = 30,      /* the two above mark the rows and columns that pad a fragment */
+    BOX_EDGE_BITS = 30,      /* bits 30 and 31 mark the rows and columns that pad a fragment */
 };
 
-/* One digit of an index under 2^16, and what a step in it adds. */
+/* One digit of an index under 2^16, with its strides. */
 typedef struct box_digit {
     long long global; /* bytes */
     long long addend; /* bytes in C */
@@ -38,80 +37,91 @@ typedef struct box_digit {
     unsigned extent, reciprocal; /* 2^32 / extent, rounded up */
 } box_digit;
 
-/* How a block visits one operand's box: each element is a thread's place plus an iteration's. */
-typedef struct box_walk {
+/* An element's position is its thread's, which is in registers, plus its iteration's. */
+typedef struct box_thread_map {
     digit_range thread_index, iteration_index;
     unsigned threads, iterations;
     /* Threads from `tail_threads` on stop after `short_iterations`. */
     unsigned tail_threads, short_iterations;
-    unsigned edge_mask;
-    unsigned run_mask, run_elements; /* 0 unless shifted */
-    unsigned table;                  /* where the iterations' places are in shared memory */
-} box_walk;
-
-typedef struct box_input {
-    const char *data;
-    /* A shifted box that starts before this offset stays in the tensor with whole chunks. */
-    long long inner_end;
-    box_walk walk;
-    unsigned copy_bytes; /* for each element of the walk; 0 to convert from `type` */
-    int type;
-    unsigned buffer, stage_bytes; /* stage_bytes is 0 for an input that is copied only once */
-} box_input;
+    unsigned edge_mask;              /* the guard bits */
+    unsigned run_mask, run_elements; /* run_mask is 0 unless the map is shifted */
+    unsigned table;                  /* of the iterations' positions */
+} box_thread_map;
 
 /* A mode with more than one box. */
 typedef struct box_grid_mode {
     long long stride[4]; /* bytes from box to box, in A, B, C and D */
     fast_divisor count;
-    unsigned last_edge[3]; /* what the last box adds, in A, B and D */
+    unsigned last_edge[3]; /* what the last box adds to the edge words of A, B and D */
 } box_grid_mode;
 
-/* Threads each sum whole elements of D, or share a few. */
+typedef struct box_scheduler_parameters {
+    /* The first `full_blocks` blocks do `jobs_per_block` jobs, and the rest do `short_jobs`. */
+    unsigned jobs_per_block, full_blocks, short_jobs;
+    unsigned block_stride, job_stride; /* job j of block b is b * block_stride + j * job_stride */
+    unsigned job_table;
+    fast_divisor output_boxes;
+    unsigned k_steps, k_steps_per_split;
+    long long split_stride; /* bytes from one split's partial sums to the next */
+    int output_grid_modes, grid_modes;
+    box_grid_mode grid[BOX_MAX_GRID_MODES]; /* D's, then the summed ones */
+} box_scheduler_parameters;
+
+typedef struct box_input {
+    const char *data;
+    /* A shifted box that starts before this offset can read whole chunks within the tensor. */
+    long long whole_chunks_end;
+    box_thread_map map;
+    unsigned copy_bytes; /* of each copy; 0 to convert single elements from `type` */
+    int type;
+    unsigned buffer, stage_bytes; /* stage_bytes is 0 for an input that is loaded only once */
+} box_input;
+
+/* If D's box has fewer elements than the block has threads, `sum_threads` of them share each sum:
+ * `inner_threads` along the box's first summed mode, times `outer_threads` along the others. */
 typedef struct box_elementwise_parameters {
-    fast_divisor output_threads, run_threads;
-    unsigned sum_threads, runs_at_once; /* sum_threads is run_threads * runs_at_once */
-    unsigned run_length, run_stride[2]; /* the sum's first digit; strides in bytes */
-    unsigned scratch;                   /* shared memory for joining threads' sums */
+    fast_divisor output_threads, inner_threads;
+    unsigned sum_threads, outer_threads;
+    unsigned inner_terms, inner_stride[2]; /* bytes in the boxes of A and B */
+    unsigned join_buffer;                  /* where those threads add up their sums */
 } box_elementwise_parameters;
 
-/* Warps each multiply "units": a few fragments' worth of rows and columns, in one batch entry. */
-typedef struct box_mma_parameters {
-    digit_range row_index, column_index, batch_index;
-    unsigned rows, columns, batches;
-    fast_divisor row_units, column_units;
-    unsigned units;
-    unsigned row_table, column_table, batch_table;
-    /* Where D's box is gathered before it is written, or 0 to store from registers. With staging,
-     * the rows', columns' and batches' `global` counts bytes there. */
-    unsigned staging;
-    unsigned packed;          /* staging holds finished elements, for a shifted walk */
-    unsigned paired_columns;  /* columns 2j and 2j + 1 are one aligned vector in D */
-    unsigned paired_terms[2]; /* 16-bit terms 2k and 2k + 1 are one aligned word */
-} box_mma_parameters;
-
-typedef struct box_parameters {
-    epilogue_parameters output;
+typedef struct box_main_loop_parameters {
     box_input input[2];
-    box_walk output_walk;
-    unsigned addend_table; /* C's offsets for output_walk's iterations; 0 if they are D's */
-
-    /* The terms within a box; for lanes, without the first digit. */
+    unsigned stages;
+    /* The terms of one k step. The elementwise kernel leaves the first summed mode out of these. */
     digit_range term_index;
     unsigned terms, term_table;
+    unsigned conjugate_b;
+    unsigned paired_terms[2]; /* an input's 16-bit terms 2k and 2k + 1 are one aligned word */
+    box_elementwise_parameters elementwise;
+} box_main_loop_parameters;
 
-    /* A job is one box of D, for one split of the sum. Its steps go through the sum's boxes. */
-    unsigned jobs_per_block, full_blocks, short_jobs; /* the blocks after the full ones do fewer */
-    unsigned job_table;
-    unsigned block_stride, job_stride; /* a block starts at its number times block_stride */
-    fast_divisor output_boxes;
-    unsigned steps, k_steps_per_split;
-    long long split_stride; /* bytes in D */
-    int output_grid_modes, grid_modes;
-    unsigned stages;
+/* How the mma kernels divide D's box into warp tiles. The main loop and the store both need it. */
+typedef struct box_warp_tiles {
+    digit_range row_index, column_index, batch_index;
+    unsigned rows, columns, batches;
+    fast_divisor along_rows, along_columns;
+    unsigned count;
+    unsigned row_table, column_table, batch_table;
+    unsigned paired_columns; /* columns 2j and 2j + 1 are one aligned vector in D */
+} box_warp_tiles;
 
-    box_elementwise_parameters lanes;
-    box_mma_parameters mma;
-    box_grid_mode grid[BOX_MAX_GRID_MODES]; /* D's, then the summed ones */
+typedef struct box_store_parameters {
+    box_thread_map map;    /* over D's box */
+    unsigned addend_table; /* the offsets in C of the map's iterations; 0 if they are D's */
+    /* Where an mma kernel collects D's box, or 0 for direct stores. If it is set, the `global`
+     * strides of the warp tiles' digits count bytes in this buffer. */
+    unsigned output_buffer;
+    unsigned packed; /* the buffer holds rounded results, and the map is shifted */
+} box_store_parameters;
+
+typedef struct box_parameters {
+    epilogue_parameters epilogue;
+    box_store_parameters store;
+    box_warp_tiles warp_tiles;
+    box_main_loop_parameters main_loop;
+    box_scheduler_parameters scheduler;
     box_digit digits[BOX_MAX_DIGITS];
 } box_parameters;
 

@@ -1,4 +1,4 @@
-// Where the GETT kernel finds things: in the tensors, in shared memory and among its jobs.
+// Turning flat indices into offsets in the tensors and into addresses in shared memory.
 #ifndef BRIM_CONTRACT_GPU_GETT_KERNEL_INDEX_CUH
 #define BRIM_CONTRACT_GPU_GETT_KERNEL_INDEX_CUH
 
@@ -10,9 +10,10 @@ struct Offsets {
     int in[3]; // A, B and D
 };
 
+// Adds the offsets of several indices, which it overwrites, in one pass over the digits.
 template <int COUNT>
-__device__ inline void decode(const gett_parameters &p, digit_range digits,
-                              unsigned (&indices)[COUNT], Offsets (&sums)[COUNT]) {
+__device__ inline void decode(const gett_indices &p, digit_range digits, unsigned (&indices)[COUNT],
+                              Offsets (&sums)[COUNT]) {
 #pragma unroll 1
     for (int d = digits.first; d < digits.first + digits.count; d++) {
 #pragma unroll
@@ -25,44 +26,23 @@ __device__ inline void decode(const gett_parameters &p, digit_range digits,
     }
 }
 
-__device__ inline Offsets decode(const gett_parameters &p, digit_range digits, unsigned index) {
+__device__ inline Offsets decode(const gett_indices &p, digit_range digits, unsigned index) {
     unsigned indices[1] = {index};
     Offsets sums[1] = {};
     decode(p, digits, indices, sums);
     return sums[0];
 }
 
-template <class Stored> constexpr unsigned SLICE_BYTES = GETT_K_GROUP_BYTES(sizeof(Stored));
+template <class Stored> constexpr unsigned K_GROUP_BYTES = GETT_K_GROUP_BYTES(sizeof(Stored));
 template <class Stored> constexpr unsigned PANEL_BYTES = GETT_PANEL_BYTES(sizeof(Stored));
 
-// An element's address in the first stage.
+// The address of an element of a tile, in the first stage.
 template <class Stored>
-__device__ inline unsigned place_of(const gett_side &side, unsigned line, unsigned term) {
-    return ptx_shared_address(block_shared) + side.buffer + line / 16 * PANEL_BYTES<Stored> +
-           term / 4 * SLICE_BYTES<Stored> + line % 16 * side.line_pitch +
-           term % 4 * side.term_pitch;
+__device__ inline unsigned shared_address_of(const gett_input &input, unsigned line,
+                                             unsigned term) {
+    return ptx_shared_address(block_shared) + input.buffer + line / 16 * PANEL_BYTES<Stored> +
+           term / 4 * K_GROUP_BYTES<Stored> + line % 16 * input.line_pitch +
+           term % 4 * input.term_pitch;
 }
-
-struct Job {
-    unsigned first_line[2], lines[2];
-    unsigned batch, split, first_term, end_term;
-
-    __device__ Job(const gett_parameters &p, unsigned number) {
-        const unsigned near = take_digit(number, p.inner_batches);
-        unsigned strip = take_digit(number, p.tiles);
-        batch = take_digit(number, p.outer_batches) * p.inner_batches.value + near;
-        split = number;
-        unsigned tile[2] = {take_digit(strip, p.strip_tiles)};
-        tile[1] = take_digit(tile[0], strip == p.last_strip ? p.last_strip_width : p.strip_width) +
-                  strip * p.strip_width.value;
-#pragma unroll
-        for (int i = 0; i < 2; i++) {
-            first_line[i] = tile[i] * p.side[i].tile_lines;
-            lines[i] = min(p.side[i].tile_lines, p.side[i].lines - first_line[i]);
-        }
-        first_term = split * p.terms_per_split;
-        end_term = min(p.terms, first_term + p.terms_per_split);
-    }
-};
 
 #endif

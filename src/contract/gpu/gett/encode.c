@@ -1,0 +1,99 @@
+/* Writes a chosen tile as the GETT kernel's argument. */
+#include "base/integer.h"
+#include "contract/gpu/gett/gett.h"
+
+#include <string.h>
+
+_Static_assert(sizeof(gett_parameters) <= 4096, "a kernel's argument must fit every GPU");
+
+static digit_range encode_index(const gett_problem *self, mode_role role, int *used,
+                                gett_indices *out) {
+    digit_range range = {.first = *used};
+    for (const flat_digit *each = self->digits; each < self->digits + self->digit_count; each++)
+        if (each->role == role)
+            out->digits[range.first + range.count++] = (gett_digit){
+                divisor_of(each->extent),
+                {each->stride[OPERAND_A], each->stride[OPERAND_B], each->stride[OPERAND_D]}};
+    *used += range.count;
+    return range;
+}
+
+static void encode_indices(const gett_problem *self, gett_indices *out) {
+    int used = 0;
+    for (int side = 0; side < 2; side++)
+        out->line[side] = encode_index(self, gett_line_role(side), &used, out);
+    out->term = encode_index(self, MODE_K, &used, out);
+    out->batch = encode_index(self, MODE_BATCH, &used, out);
+}
+
+static void encode_scheduler(const gett_problem *self, const gett_geometry *geometry,
+                             gett_scheduler_parameters *out) {
+    int64_t width = geometry->strip_width, last_strip = (geometry->tiles[1] - 1) / width;
+    out->jobs = (unsigned)geometry->jobs;
+    for (int side = 0; side < 2; side++) {
+        out->lines[side] = (unsigned)self->extent[gett_line_role(side)];
+        out->tile_lines[side] = (unsigned)geometry->tile_lines[side];
+    }
+    out->terms = (unsigned)self->extent[MODE_K];
+    out->terms_per_split = (unsigned)geometry->terms_per_split;
+    out->inner_batches = divisor_of(self->inner_batches);
+    out->outer_batches = divisor_of(self->extent[MODE_BATCH] / self->inner_batches);
+    out->tiles = divisor_of((int64_t)geometry->tiles[0] * geometry->tiles[1]);
+    out->strip_tiles = divisor_of(geometry->tiles[0] * width);
+    out->strip_width = divisor_of(width);
+    out->last_strip = (unsigned)last_strip;
+    out->last_strip_width = divisor_of(geometry->tiles[1] - last_strip * width);
+}
+
+/* Warps w and w + 4 share a tensor core. Numbering the warps along the side that has more of them
+ * first pairs one that has an extra fragment with one that has none. */
+static gett_warp_layout warp_layout(const gett_choice *choice, const gett_geometry *geometry,
+                                    int side) {
+    int first_side = geometry->warps[1] > geometry->warps[0], warps = geometry->warps[side];
+    return (gett_warp_layout){.shift =
+                                  side == first_side ? 0 : ceil_log2(geometry->warps[first_side]),
+                              .mask = (unsigned)warps - 1,
+                              .fragments_each = (unsigned)(choice->fragments[side] / warps),
+                              .warps_with_more = (unsigned)(choice->fragments[side] % warps)};
+}
+
+static void encode_copies(gett_pattern pattern, int vector, unsigned size, gett_input *out) {
+    out->copy_bytes = (unsigned)vector * size;
+    *(pattern == PATTERN_ALONG_LINES ? &out->line_vector_log : &out->term_vector_log) =
+        ceil_log2(vector);
+    out->term_bits = ceil_log2(GETT_K_STEP_TERMS) - out->term_vector_log;
+    out->early_term_bits = pattern == PATTERN_ALONG_TERMS ? out->term_bits
+                           : pattern == PATTERN_MIXED     ? 2
+                                                          : 0;
+    out->early_line_bits = pattern == PATTERN_MIXED ? 3 : 4;
+    /* The padding puts the 8 lines and 4 terms that a warp reads at once in different banks. */
+    out->line_pitch = pattern == PATTERN_ALONG_LINES ? size : 4 * size;
+    out->term_pitch = pattern == PATTERN_ALONG_LINES ? GETT_PANEL_LINES * size + 32 : size;
+}
+
+static void encode_main_loop(const gett_problem *self, const gett_choice *choice,
+                             const gett_geometry *geometry, gett_main_loop_parameters *out) {
+    for (int side = 0; side < 2; side++) {
+        gett_input *input = &out->input[side];
+        encode_copies(choice->pattern[side], geometry->vector[side], (unsigned)self->size, input);
+        input->buffer = geometry->buffer[side];
+        input->table = geometry->table[side];
+        input->table_entries = (unsigned)geometry->table_entries[side];
+    }
+    out->stages = (unsigned)geometry->stages;
+    out->stage_bytes = geometry->stage_bytes;
+    out->conjugate_b = main_loop_conjugates_b(&self->problem);
+}
+
+void gett_encode(const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry,
+                 gett_parameters *out) {
+    memset(out, 0, sizeof *out);
+    encode_indices(self, &out->indices);
+    encode_scheduler(self, geometry, &out->scheduler);
+    encode_main_loop(self, choice, geometry, &out->main_loop);
+    for (int side = 0; side < 2; side++)
+        out->warps[side] = warp_layout(choice, geometry, side);
+    out->store.aligns_to_sectors = self->aligns_to_sectors;
+    out->epilogue = epilogue_for_problem(&self->problem);
+    out->epilogue.has_kernel_type = true;
+}

@@ -1,0 +1,41 @@
+// The part of a tile that one consumer warp sums, and the registers that hold it.
+#ifndef BRIM_CONTRACT_GPU_GETT_KERNEL_WARP_TILE_CUH
+#define BRIM_CONTRACT_GPU_GETT_KERNEL_WARP_TILE_CUH
+
+#include "contract/gpu/device/mma_f64.cuh"
+#include "contract/gpu/gett/kernel/scheduler.cuh"
+
+// A warp's lines along one side, counted from the tile's first. A short tile may leave it none.
+struct LineRange {
+    unsigned first, count;
+
+    __device__ LineRange(const gett_warp_layout &p, unsigned warp, unsigned tile_lines,
+                         unsigned fragment_lines) {
+        const unsigned number = warp >> p.shift & p.mask;
+        first = (number * p.fragments_each + min(number, p.warps_with_more)) * fragment_lines;
+        const unsigned most = (p.fragments_each + (number < p.warps_with_more)) * fragment_lines;
+        count = min(most, max(tile_lines, first) - first);
+    }
+};
+
+struct WarpTile {
+    LineRange rows, columns;
+
+    __device__ WarpTile(const gett_parameters &p, const Job &job, unsigned warp)
+        : rows(p.warps[0], warp, job.lines[0], 16), columns(p.warps[1], warp, job.lines[1], 8) {}
+
+    __device__ bool is_empty() const {
+        return !rows.count || !columns.count;
+    }
+};
+
+template <class Stored>
+using WarpSums = F64Sums<Stored, GETT_ROW_FRAGMENTS(Element<Stored>::is_complex),
+                         GETT_COLUMN_FRAGMENTS(Element<Stored>::is_complex)>;
+
+// Which of a fragment's columns is a lane's first or second.
+template <class Stored> __device__ inline unsigned column_of(unsigned lane, unsigned second) {
+    return second ? SECOND_COLUMN(lane, sizeof(Stored)) : lane % 4;
+}
+
+#endif

@@ -1,0 +1,12 @@
+/* The GETT kernels that are ever compiled: one for each type. */
+#include "contract/gpu/gett/gett.h"
+#include "tensor/type.h"
+
+#include <stdio.h>
+
+extern const char gett_source[]; /* see build.cmake */
+
+const char *gett_kernel_entry(brim_type type, char entry[KERNEL_ENTRY_CAPACITY]) {
+    snprintf(entry, KERNEL_ENTRY_CAPACITY, "gett<%s>", type_cuda_name(type));
+    return gett_source;
+}

@@ -1,0 +1,12 @@
+/* The checked-in timings must load, and the checked-in weights must predict them as docs/gpu.md
+ * says. If a change to a model breaks that, fit it again. */
+#include "support/check.h"
+#include "support/model_accuracy.h"
+
+static const double STATED_MEDIAN_ERROR = 0.075, STATED_SPEED_OF_PICKS = 0.95;
+
+static void the_weights_predict_the_timings(void) {
+    check_model_accuracy(TIMINGS_FOLDER, STATED_MEDIAN_ERROR, STATED_SPEED_OF_PICKS);
+}
+
+TEST_MAIN(TEST_CASE(the_weights_predict_the_timings))

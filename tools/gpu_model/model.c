@@ -1,0 +1,148 @@
+/* The GPU's cost models, as ../cost_models/model.h asks. model_load() takes the timings' folder. */
+#include "cost_models/model.h"
+
+#include "base/integer.h"
+#include "contract/gpu/gemm.h"
+#include "lines.h"
+#include "sample.h"
+#include "training.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* All of these are kept, since a fit predicts every sample some thousands of times. */
+typedef struct loaded_case {
+    problem problem;
+    box_problem box[2];                  /* by `swap` */
+    gett_problem gett[2][OPERAND_COUNT]; /* by `swap` and `favoured` */
+} loaded_case;
+
+typedef struct loaded_sample {
+    sample given;
+    union {
+        box_geometry box;
+        gett_geometry gett;
+    } geometry;
+} loaded_sample;
+
+static brim_device device;
+static loaded_case *cases;
+static loaded_sample *samples;
+static int case_count, sample_count, sample_capacity;
+
+static bool load_cases(const char *path) {
+    case_list list = {0};
+    bool fine = read_case_table(path, &list) && (cases = allocate(list.count, sizeof *cases));
+    for (; fine && case_count < list.count; case_count++)
+        fine = succeeded(case_problem(&list.cases[case_count], &cases[case_count].problem));
+    free(list.cases);
+    return fine;
+}
+
+/* False if the strategy does not take the sample's choice. */
+static bool find_geometry(loaded_sample *self) {
+    loaded_case *own = &cases[self->given.case_number];
+    const problem *p = &own->problem;
+    if (self->given.kind == SAMPLE_GEMM)
+        return !isinf(gemm_predict(&gpu_fitted_weights, &device, p));
+    if (self->given.kind == SAMPLE_GETT) {
+        const gett_choice *choice = &self->given.gett;
+        gett_problem *flat = &own->gett[choice->swap][choice->favoured];
+        return gett_problem_init(flat, &device, p, choice->swap, choice->favoured) &&
+               gett_geometry_init(flat, choice, &self->geometry.gett);
+    }
+    const box_choice *choice = &self->given.box;
+    for (int i = 0; i < p->mode_count; i++)
+        if (choice->tile[i] < 1 || choice->tile[i] > p->modes[i].extent)
+            return false;
+    return box_orientations_init(own->box, &device, p, choice->kind) &&
+           box_geometry_init(&own->box[choice->swap], choice, &self->geometry.box);
+}
+
+static void add_sample(lines *reader, const char *line) {
+    if (sample_count == sample_capacity) {
+        loaded_sample *grown = reallocarray(samples, 2 * sample_capacity + 1024, sizeof *grown);
+        if (!grown) {
+            lines_fail(reader, "out of memory");
+            return;
+        }
+        samples = grown;
+        sample_capacity = 2 * sample_capacity + 1024;
+    }
+    loaded_sample *next = &samples[sample_count];
+    const int *number = &next->given.case_number;
+    int previous = sample_count ? next[-1].given.case_number : -1;
+    if (!sample_parse(line, &next->given))
+        lines_fail(reader, "this is not a sample");
+    else if (*number < 0 || *number < previous || *number > previous + 1 || *number >= case_count)
+        lines_fail(reader, "case %d is out of order, or not in cases.tsv", *number);
+    else if (!find_geometry(next))
+        lines_fail(reader, "the kernels do not take this choice; measure again");
+    else
+        sample_count++;
+}
+
+int model_load(const char *path) {
+    char file[PATH_MAX];
+    lines reader;
+    snprintf(file, sizeof file, "%s/cases.tsv", path);
+    if (!load_cases(file))
+        return -1;
+    snprintf(file, sizeof file, "%s/timings.tsv", path);
+    if (!lines_open(&reader, file))
+        return -1;
+    const char *line = lines_next(&reader);
+    if (!line || !timings_parse_device(line, &device.properties))
+        lines_fail(&reader, "this does not describe a GPU");
+    while ((line = lines_next(&reader)))
+        add_sample(&reader, line);
+    return lines_close(&reader) ? sample_count : -1;
+}
+
+void model_samples(int *case_numbers, double *seconds) {
+    for (int i = 0; i < sample_count; i++) {
+        case_numbers[i] = samples[i].given.case_number;
+        seconds[i] = samples[i].given.seconds;
+    }
+}
+
+#define BOX_NAME(name) "box." #name,
+#define GETT_NAME(name) "gett." #name,
+#define GEMM_16_BIT_NAME(name) "gemm_16_bit." #name,
+#define GEMM_F32_NAME(name) "gemm_f32." #name,
+#define GEMM_F64_NAME(name) "gemm_f64." #name,
+#define GEMM_C64_NAME(name) "gemm_c64." #name,
+#define GEMM_C128_NAME(name) "gemm_c128." #name,
+
+const char *model_weight_name(int index) {
+    // clang-format off
+    static const char *const names[] = {
+        BOX_WEIGHTS(BOX_NAME) GETT_WEIGHTS(GETT_NAME) GEMM_WEIGHTS(GEMM_16_BIT_NAME)
+        GEMM_WEIGHTS(GEMM_F32_NAME) GEMM_WEIGHTS(GEMM_F64_NAME) GEMM_WEIGHTS(GEMM_C64_NAME)
+        GEMM_WEIGHTS(GEMM_C128_NAME)};
+    // clang-format on
+    _Static_assert(COUNT_OF(names) == GPU_WEIGHT_COUNT, "every weight has a name, in order");
+    return index < GPU_WEIGHT_COUNT ? names[index] : NULL;
+}
+
+static double predict(const gpu_weights *weights, const loaded_sample *self) {
+    const loaded_case *own = &cases[self->given.case_number];
+    const box_choice *box = &self->given.box;
+    const gett_choice *gett = &self->given.gett;
+    if (self->given.kind == SAMPLE_GEMM)
+        return gemm_predict(weights, &device, &own->problem);
+    if (self->given.kind == SAMPLE_GETT)
+        return gett_predict(&weights->gett, &own->gett[gett->swap][gett->favoured], gett,
+                            &self->geometry.gett);
+    return box_predict(&weights->box, &own->box[box->swap], box, &self->geometry.box);
+}
+
+void model_predict(const double *weights, double *seconds) {
+    gpu_weight_array used = {gpu_fitted_weights};
+    if (weights)
+        memcpy(used.values, weights, sizeof used.values);
+    for (int i = 0; i < sample_count; i++)
+        seconds[i] = predict(&used.named, &samples[i]);
+}

@@ -1,0 +1,106 @@
+#include "sample.h"
+
+#include "contract/gpu/strategies.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const strategy *const STRATEGIES[SAMPLE_KIND_COUNT] = {[BOX_ELEMENTWISE] =
+                                                                  &box_elementwise_strategy,
+                                                              [BOX_MMA] = &box_mma_strategy,
+                                                              [BOX_MMA_WS] = &box_mma_ws_strategy,
+                                                              [SAMPLE_GETT] = &gett_strategy,
+                                                              [SAMPLE_GEMM] = &gemm_strategy};
+
+void timings_print_opening(const device_properties *gpu, FILE *out) {
+    fputs("# Written by `tools/cost_models/fit_gpu.py --measure`. The first line has the GPU's\n"
+          "# architecture, SMs, shared memory for a block and an SM, L2, clock, bandwidth, f64\n"
+          "# slowdown and name. Each other has a case's number in cases.tsv, microseconds, the\n"
+          "# strategy, and its choice:\n"
+          "#   box kernels  threads stages jobs_per_block split_waves flags tile, where the flags\n"
+          "#                are direct, packed, shifted and swap\n"
+          "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n",
+          out);
+    fprintf(out, "%d %d %d %d %d %.6g %.6g %d %s\n", gpu->architecture, gpu->processors,
+            gpu->max_shared_per_block, gpu->shared_per_processor, gpu->l2_bytes, gpu->clock_hz,
+            gpu->memory_bytes_per_second, gpu->f64_slowdown, gpu->model);
+}
+
+bool timings_parse_device(const char *line, device_properties *gpu) {
+    return sscanf(line, "%d %d %d %d %d %lf %lf %d %127[^\n]", &gpu->architecture, &gpu->processors,
+                  &gpu->max_shared_per_block, &gpu->shared_per_processor, &gpu->l2_bytes,
+                  &gpu->clock_hz, &gpu->memory_bytes_per_second, &gpu->f64_slowdown,
+                  gpu->model) == 9 &&
+           gpu->processors > 0;
+}
+
+void sample_print(const sample *self, FILE *out) {
+    const box_choice *box = &self->box;
+    const gett_choice *gett = &self->gett;
+    fprintf(out, "%d\t%.4g\t%s", self->case_number, self->seconds * 1e6,
+            STRATEGIES[self->kind]->name);
+    if (self->kind == SAMPLE_GETT) {
+        fprintf(out, "\t%d %d %d %d %d %d %d %d %d", gett->swap, gett->favoured, gett->row_warps,
+                gett->fragments[0], gett->fragments[1], gett->pattern[0], gett->pattern[1],
+                gett->stages, gett->splits);
+    } else if (self->kind != SAMPLE_GEMM) {
+        fprintf(out, "\t%d %d %d %d %d%d%d%d", box->threads, box->stages, box->jobs_per_block,
+                box->split_waves, box->direct, box->packed, box->shifted, box->swap);
+        for (int i = 0; i < PROBLEM_MAX_MODES && box->tile[i]; i++)
+            fprintf(out, "%c%d", i ? 'x' : ' ', box->tile[i]);
+    }
+    fputc('\n', out);
+}
+
+static bool parse_box(const char *words, box_choice *out) {
+    char flags[5];
+    int used;
+    if (sscanf(words, "%d %d %d %d %4[01]%n", &out->threads, &out->stages, &out->jobs_per_block,
+               &out->split_waves, flags, &used) != 5 ||
+        strlen(flags) != 4)
+        return false;
+    out->direct = flags[0] == '1';
+    out->packed = flags[1] == '1';
+    out->shifted = flags[2] == '1';
+    out->swap = flags[3] == '1';
+    words += used;
+    for (int i = 0; i < PROBLEM_MAX_MODES && *words == (i ? 'x' : ' '); i++) {
+        char *end;
+        out->tile[i] = (int)strtol(words + 1, &end, 10);
+        words = end;
+    }
+    return !*words && out->threads >= 32 && out->stages > 0 &&
+           !(out->swap && out->kind == BOX_ELEMENTWISE);
+}
+
+static bool parse_gett(const char *words, gett_choice *out) {
+    unsigned swap, favoured, patterns[2];
+    if (sscanf(words, "%u %u %d %d %d %u %u %d %d", &swap, &favoured, &out->row_warps,
+               &out->fragments[0], &out->fragments[1], &patterns[0], &patterns[1], &out->stages,
+               &out->splits) != 9)
+        return false;
+    out->swap = swap;
+    out->favoured = (int)favoured;
+    out->pattern[0] = patterns[0];
+    out->pattern[1] = patterns[1];
+    return favoured < OPERAND_COUNT && patterns[0] < PATTERN_COUNT && patterns[1] < PATTERN_COUNT &&
+           out->row_warps > 0 && out->fragments[0] > 0 && out->fragments[1] > 0 && out->splits > 0;
+}
+
+bool sample_parse(const char *line, sample *out) {
+    char name[32];
+    int used;
+    *out = (sample){0};
+    if (sscanf(line, "%d %lf %31s%n", &out->case_number, &out->seconds, name, &used) != 3 ||
+        !(out->seconds > 0))
+        return false;
+    out->seconds *= 1e-6;
+    while (out->kind < SAMPLE_KIND_COUNT && strcmp(name, STRATEGIES[out->kind]->name) != 0)
+        out->kind++;
+    if (out->kind < BOX_KIND_COUNT) {
+        out->box.kind = (box_kind)out->kind;
+        return parse_box(line + used, &out->box);
+    }
+    return out->kind == SAMPLE_GETT ? parse_gett(line + used, &out->gett)
+                                    : out->kind == SAMPLE_GEMM;
+}

@@ -1,0 +1,30 @@
+/* The GPU's timings, as two tables in one folder. cases.tsv has the contractions, in the form that
+ * `brim bench` reads. timings.tsv has a line for the GPU, and then one for each *sample*: one way
+ * to compute one case, with its measured time. */
+#ifndef BRIM_TOOLS_GPU_MODEL_SAMPLE_H
+#define BRIM_TOOLS_GPU_MODEL_SAMPLE_H
+
+#include "contract/gpu/box/box.h"
+#include "contract/gpu/gett/gett.h"
+
+#include <stdio.h>
+
+/* The strategies that have a fitted model. The first few are the values of box_kind. */
+enum { SAMPLE_GETT = BOX_KIND_COUNT, SAMPLE_GEMM, SAMPLE_KIND_COUNT };
+
+typedef struct sample {
+    int case_number; /* from 0 */
+    double seconds;
+    int kind;
+    box_choice box;   /* for a box_kind */
+    gett_choice gett; /* for SAMPLE_GETT */
+} sample;
+
+/* The comments that open timings.tsv, and the GPU's line. */
+void timings_print_opening(const device_properties *gpu, FILE *out);
+bool timings_parse_device(const char *line, device_properties *gpu);
+
+void sample_print(const sample *self, FILE *out);
+bool sample_parse(const char *line, sample *out);
+
+#endif
