@@ -32,7 +32,7 @@ brim_status rewrite_offer_solved(const strategy *owner, const planning *request,
 
 /* The rest of the owner's strategy. */
 brim_status rewrite_prepare(solution *self);
-brim_status rewrite_run(const solution *self, const run_arguments *arguments);
+brim_status rewrite_run(const solution *base, const run_arguments *outer);
 void rewrite_describe(const solution *self, text *out);
 void rewrite_destroy(solution *self);
 brim_status rewrite_specialize(solution *self);

@@ -28,22 +28,23 @@ typedef struct loaded_sample {
 } loaded_sample;
 
 static brim_device device;
-static loaded_case *cases;
+static loaded_case *loaded_cases;
 static loaded_sample *samples;
 static int case_count, sample_count, sample_capacity;
 
 static bool load_cases(const char *path) {
     case_list list = {0};
-    bool fine = read_case_table(path, &list) && (cases = allocate(list.count, sizeof *cases));
+    bool fine =
+        read_case_table(path, &list) && (loaded_cases = allocate(list.count, sizeof *loaded_cases));
     for (; fine && case_count < list.count; case_count++)
-        fine = succeeded(case_problem(&list.cases[case_count], &cases[case_count].problem));
+        fine = succeeded(case_problem(&list.cases[case_count], &loaded_cases[case_count].problem));
     free(list.cases);
     return fine;
 }
 
 /* False if the strategy does not take the sample's choice. */
 static bool find_geometry(loaded_sample *self) {
-    loaded_case *own = &cases[self->given.case_number];
+    loaded_case *own = &loaded_cases[self->given.case_number];
     const problem *p = &own->problem;
     if (self->given.kind == SAMPLE_GEMM)
         return !isinf(gemm_predict(&gpu_fitted_weights, &device, p));
@@ -101,9 +102,9 @@ int model_load(const char *path) {
     return lines_close(&reader) ? sample_count : -1;
 }
 
-void model_samples(int *case_numbers, double *seconds) {
+void model_samples(int *cases, double *seconds) {
     for (int i = 0; i < sample_count; i++) {
-        case_numbers[i] = samples[i].given.case_number;
+        cases[i] = samples[i].given.case_number;
         seconds[i] = samples[i].given.seconds;
     }
 }
@@ -128,7 +129,7 @@ const char *model_weight_name(int index) {
 }
 
 static double predict(const gpu_weights *weights, const loaded_sample *self) {
-    const loaded_case *own = &cases[self->given.case_number];
+    const loaded_case *own = &loaded_cases[self->given.case_number];
     const box_choice *box = &self->given.box;
     const gett_choice *gett = &self->given.gett;
     if (self->given.kind == SAMPLE_GEMM)
