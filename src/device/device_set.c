@@ -274,6 +274,13 @@ brim_status device_set_examine(device_set *set, const void *pointer, brim_device
     return BRIM_OK;
 }
 
+bool process_has_only_host_memory(void) {
+    for (int kind = 0; kind < PLATFORM_COUNT; kind++)
+        if (platform_is_in_process(platform_get(kind)))
+            return false;
+    return true;
+}
+
 brim_status device_set_current(device_set *set, brim_device **device) {
     *device = NULL;
     for (int kind = 0; kind < PLATFORM_COUNT && !*device; kind++) {

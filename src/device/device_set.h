@@ -39,6 +39,9 @@ brim_status device_set_locate(device_set *set, const void *pointer, brim_device 
 brim_status device_set_examine(device_set *set, const void *pointer, brim_device **device,
                                bool *pinned);
 
+/* True if no driver is loaded, so that device_set_locate() would give the CPU for every pointer. */
+bool process_has_only_host_memory(void);
+
 /* The GPU whose primary context is current on this thread, or NULL. It starts nothing either. */
 brim_status device_set_current(device_set *set, brim_device **device);
 

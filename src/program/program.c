@@ -27,13 +27,30 @@ int program_scaled_node(const program *self) {
     return number;
 }
 
-static brim_status allocate_arrays(program *self) {
-    self->labels = host_calloc(self->label_count, sizeof *self->labels);
-    self->values = host_calloc(self->value_capacity, sizeof *self->values);
-    self->modes = host_calloc(self->mode_capacity, sizeof *self->modes);
-    self->nodes = host_calloc(self->node_capacity, sizeof *self->nodes);
-    bool has_all = self->labels && self->values && self->modes && self->nodes;
-    return has_all ? BRIM_OK : BRIM_ERROR_OUT_OF_MEMORY;
+size_t program_host_bytes(const program *self) {
+    return self->label_count * sizeof *self->labels + self->value_capacity * sizeof *self->values +
+           self->mode_capacity * sizeof *self->modes + self->node_capacity * sizeof *self->nodes;
+}
+
+/* Gives a program a new block of its capacities, with its four arrays copied into that. */
+static brim_status move_to_new_block(program *self) {
+    program_label *labels = host_calloc(1, program_host_bytes(self));
+    if (!labels)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    program_value *values = (program_value *)(labels + self->label_count);
+    value_mode *modes = (value_mode *)(values + self->value_capacity);
+    node *nodes = (node *)(modes + self->mode_capacity);
+    if (self->labels) {
+        memcpy(labels, self->labels, self->label_count * sizeof *labels);
+        memcpy(values, self->values, self->value_count * sizeof *values);
+        memcpy(modes, self->modes, self->mode_count * sizeof *modes);
+        memcpy(nodes, self->nodes, self->node_count * sizeof *nodes);
+    }
+    self->labels = labels;
+    self->values = values;
+    self->modes = modes;
+    self->nodes = nodes;
+    return BRIM_OK;
 }
 
 brim_status program_start(program *self, int label_count, int value_count, int mode_count,
@@ -44,54 +61,44 @@ brim_status program_start(program *self, int label_count, int value_count, int m
                       .node_capacity = node_count,
                       .slices = 1,
                       .block_slices = 1};
-    return allocate_arrays(self);
+    return move_to_new_block(self);
 }
 
 brim_status program_copy(const program *from, program *to) {
     *to = *from;
-    TRY(allocate_arrays(to));
-    memcpy(to->labels, from->labels, from->label_count * sizeof *to->labels);
-    memcpy(to->values, from->values, from->value_count * sizeof *to->values);
-    memcpy(to->modes, from->modes, from->mode_count * sizeof *to->modes);
-    memcpy(to->nodes, from->nodes, from->node_count * sizeof *to->nodes);
-    return BRIM_OK;
+    brim_status status = move_to_new_block(to);
+    if (status != BRIM_OK)
+        to->labels = NULL;
+    return status;
 }
 
 void program_release(program *self) {
     free(self->labels);
-    free(self->values);
-    free(self->modes);
-    free(self->nodes);
-    *self = (program){0};
+    self->labels = NULL;
 }
 
-size_t program_host_bytes(const program *self) {
-    return self->label_count * sizeof *self->labels + self->value_capacity * sizeof *self->values +
-           self->mode_capacity * sizeof *self->modes + self->node_capacity * sizeof *self->nodes;
-}
-
-/* The array, with room for one more element, or NULL. */
-static void *with_room(void *array, int count, int *capacity, size_t size) {
+/* Makes room for one more in the array that has this count and capacity. */
+static brim_status make_room(program *self, int count, int *capacity) {
     if (count < *capacity)
-        return array;
-    void *larger = host_realloc(array, 2 * (size_t)count + 1, size);
-    if (larger)
-        *capacity = 2 * count + 1;
-    return larger;
+        return BRIM_OK;
+    void *old = self->labels;
+    *capacity = 2 * count + 1;
+    brim_status status = move_to_new_block(self);
+    if (status == BRIM_OK)
+        free(old);
+    else
+        *capacity = count;
+    return status;
 }
 
 brim_status program_add_value(program *self, value_kind kind, brim_type type) {
-    program_value *values =
-        with_room(self->values, self->value_count, &self->value_capacity, sizeof *values);
-    if (!values)
-        return BRIM_ERROR_OUT_OF_MEMORY;
-    self->values = values;
-    values[self->value_count++] = (program_value){kind, type, .first_mode = self->mode_count};
+    TRY(make_room(self, self->value_count, &self->value_capacity));
+    self->values[self->value_count++] = (program_value){kind, type, .first_mode = self->mode_count};
     return BRIM_OK;
 }
 
 brim_status program_add_mode(program *self, value_mode mode) {
-    program_value *last = &self->values[self->value_count - 1];
+    const program_value *last = &self->values[self->value_count - 1];
     /* Only the caller's values repeat a label, and their ranks are small. */
     for (int i = last->first_mode; i < self->mode_count && last->kind == VALUE_GIVEN; i++) {
         if (self->modes[i].label == mode.label) {
@@ -99,13 +106,9 @@ brim_status program_add_mode(program *self, value_mode mode) {
             return BRIM_OK;
         }
     }
-    value_mode *modes =
-        with_room(self->modes, self->mode_count, &self->mode_capacity, sizeof *modes);
-    if (!modes)
-        return BRIM_ERROR_OUT_OF_MEMORY;
-    self->modes = modes;
-    modes[self->mode_count++] = mode;
-    last->rank++;
+    TRY(make_room(self, self->mode_count, &self->mode_capacity));
+    self->modes[self->mode_count++] = mode;
+    self->values[self->value_count - 1].rank++;
     return BRIM_OK;
 }
 
@@ -119,11 +122,8 @@ brim_status program_add_value_like(program *self, value_kind kind, brim_type typ
 }
 
 brim_status program_add_node(program *self, const node *added) {
-    node *nodes = with_room(self->nodes, self->node_count, &self->node_capacity, sizeof *nodes);
-    if (!nodes)
-        return BRIM_ERROR_OUT_OF_MEMORY;
-    self->nodes = nodes;
-    nodes[self->node_count++] = *added;
+    TRY(make_room(self, self->node_count, &self->node_capacity));
+    self->nodes[self->node_count++] = *added;
     return BRIM_OK;
 }
 

@@ -80,7 +80,7 @@ typedef struct program {
     brim_type compute; /* of sums and temporaries */
     brim_precision precision;
 
-    program_label *labels;
+    program_label *labels; /* starts the block that holds the next three arrays too */
     program_value *values;
     value_mode *modes;
     node *nodes; /* none if the output is empty */

@@ -121,6 +121,55 @@ static void shapes_that_disagree_are_named(void) {
                 "output has rank 2", "rank 1");
 }
 
+static brim_error_details details_of(const char *equation, const char *shapes) {
+    brim_error_details details = {.size = sizeof details};
+    CHECK(try_shapes(equation, shapes) != BRIM_OK && brim_last_error_details(&details));
+    return details;
+}
+
+static void a_fault_comes_with_its_details(void) {
+    brim_error_details found = details_of("iβ,βk", "23,45");
+    CHECK(found.has_label && found.label == 0x3b2 && found.position == 0);
+    CHECK(found.operands[0] == 0 && found.operands[1] == 1);
+    CHECK(found.extents[0] == 3 && found.extents[1] == 4);
+    CHECK(strcmp(found.reason, "{label} has extent 3 in input 0 but 4 in input 1") == 0);
+    found = details_of("β...j->...jz", "2345");
+    CHECK(found.has_label && found.label == 'z' && found.position == 12);
+    CHECK(found.operands[0] == 1 && found.operands[1] == -1);
+    found = details_of("...,...", "23,4");
+    CHECK(!found.has_label && strcmp(found.reason, brim_last_error()) == 0);
+    found = details_of("i{", "23");
+    CHECK(!found.has_label && found.position == 2 && found.operands[0] == -1);
+    CHECK(strcmp(found.reason, "'{' is not a label (use letters)") == 0);
+
+    /* An older program's struct is filled no further than its size. */
+    found = (brim_error_details){.size = offsetof(brim_error_details, label), .position = -5};
+    CHECK(brim_last_error_details(&found) && found.reason && found.position == -5);
+    CHECK(!brim_last_error_details(NULL));
+    CHECK(try_shapes("ij,jk", "23") != BRIM_OK && !brim_last_error_details(&found));
+}
+
+static void an_equation_is_spelt_out_as_labels(void) {
+    brim_layout inputs[] = {{.rank = 4, .extents = (int64_t[]){5, 1, 2, 3}},
+                            {.rank = 3, .extents = (int64_t[]){3, 4, 1}}};
+    int64_t labels[14] = {0};
+    int rank;
+    CHECK_OK(brim_einsum_labels("...ij,j...a", 2, inputs, 0, 10, &rank, labels));
+    CHECK(rank == 4 && labels[0] == 0);
+    CHECK_OK(brim_einsum_labels("...ij,j...a", 2, inputs, 0, 11, &rank, labels));
+    const int64_t expected[] = {-2, 0x110000, 'i', 'j', 'j', -1, 'a', -2, -1, 'a', 'i'};
+    CHECK(memcmp(labels, expected, sizeof expected) == 0);
+    CHECK_ERROR(brim_einsum_labels("...ij,j...a->i", 2, inputs, 0, 14, &rank, labels),
+                BRIM_ERROR_SHAPE, "output lacks");
+    CHECK_OK(brim_einsum_labels("...ij,j...a->i", 2, inputs, BRIM_EINSUM_SUM_ELLIPSIS, 14, &rank,
+                                labels));
+    CHECK(rank == 1 && labels[7] == 'i');
+    CHECK_ERROR(brim_einsum_labels("i", 1, inputs, 2, 0, &rank, NULL), BRIM_ERROR_ARGUMENT,
+                "flags");
+    CHECK_ERROR(brim_einsum_labels("i", 1, inputs, 0, 1, &rank, NULL), BRIM_ERROR_ARGUMENT,
+                "labels are null");
+}
+
 static void null_arguments_are_refused(void) {
     brim_layout layout = {BRIM_F64, 1, (int64_t[]){2}, NULL},
                 no_extents = {BRIM_F64, 1, NULL, NULL};
@@ -222,7 +271,8 @@ static void later_refusals_name_modes_and_steps(void) {
 }
 
 TEST_MAIN(TEST_CASE(shapes_follow_numpy), TEST_CASE(a_malformed_equation_is_pointed_at),
-          TEST_CASE(shapes_that_disagree_are_named), TEST_CASE(null_arguments_are_refused),
+          TEST_CASE(shapes_that_disagree_are_named), TEST_CASE(a_fault_comes_with_its_details),
+          TEST_CASE(an_equation_is_spelt_out_as_labels), TEST_CASE(null_arguments_are_refused),
           TEST_CASE(every_call_refuses_at_the_same_limits),
           TEST_CASE(later_refusals_name_modes_and_steps),
           TEST_CASE(the_longest_equation_is_read_and_a_longer_one_refused))

@@ -21,6 +21,7 @@ typedef struct job {
     bool is_captured;
     flow_pace pace;
     int telling_repeats;
+    const int *order;
     const char *explained; /* words in the plan, if it is the kind that is meant; may be NULL */
 } job;
 
@@ -194,9 +195,12 @@ static brim_status contract(trial *self) {
     TRY(trial_open(self));
     if (!own->stream)
         TRY(brim_stream_create(self->device, &own->stream));
-    brim_plan_options options = {sizeof options, .device = self->device,
-                                 .strategy = wanted->strategy, .memory_limit = wanted->memory_limit,
-                                 .tuning = wanted->tuning};
+    brim_plan_options options = {sizeof options,
+                                 .device = self->device,
+                                 .strategy = wanted->strategy,
+                                 .memory_limit = wanted->memory_limit,
+                                 .tuning = wanted->tuning,
+                                 .order = wanted->order};
     if (!own->plan)
         TRY(brim_plan_einsum(wanted->equation, all.input_count, all.layouts,
                              &all.layouts[all.input_count], &options, &own->plan));
@@ -281,6 +285,18 @@ static void a_sliced_einsum(void) {
                      .memory_limit = 48,
                      .placement = ON_DEVICE,
                      .explained = "sliced:"},
+              "mmap", "cuLaunchKernel");
+}
+
+/* It adds in place, so the short part must be planned before the full one is written. */
+static void a_sliced_einsum_with_a_short_part(void) {
+    sweep_job(&(job){"ab,bc,c->a",
+                     {['a'] = 3, ['b'] = 1, ['c'] = 1},
+                     .strategy = "plain",
+                     .memory_limit = 16,
+                     .order = (const int[]){0, 1, 3, 2},
+                     .placement = ON_DEVICE,
+                     .explained = "the last of 1"},
               "mmap", "cuLaunchKernel");
 }
 
@@ -394,8 +410,8 @@ static void a_permuted_product_is_captured(void) {
 
 TEST_MAIN(TEST_CASE(a_contraction_of_host_data), TEST_CASE(a_contraction_through_temporaries),
           TEST_CASE(a_matrix_product), TEST_CASE(a_long_sum_is_split), TEST_CASE(a_sliced_einsum),
-          TEST_CASE(a_sliced_einsum_of_host_data), TEST_CASE(a_tiled_contraction),
-          TEST_CASE(tiles_are_added_to_an_output_on_the_device),
+          TEST_CASE(a_sliced_einsum_with_a_short_part), TEST_CASE(a_sliced_einsum_of_host_data),
+          TEST_CASE(a_tiled_contraction), TEST_CASE(tiles_are_added_to_an_output_on_the_device),
           TEST_CASE(an_einsum_of_many_operands), TEST_CASE(a_contraction_of_buffers),
           TEST_CASE(an_einsum_of_buffers), TEST_CASE(a_plan_is_specialized),
           TEST_CASE(a_plan_is_measured), TEST_CASE(a_matrix_product_is_captured),

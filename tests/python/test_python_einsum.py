@@ -428,6 +428,20 @@ def test_no_message_gives_a_letter_as_a_number(operands):
         brim.einsum(equation, *operands, out=SELF_OVERLAPPING)
 
 
+def test_a_fault_in_labels_has_its_details_as_attributes():
+    def details(*arguments):
+        with pytest.raises(ValueError) as caught:
+            brim.einsum(*arguments)
+        error = pickle.loads(pickle.dumps(caught.value))
+        return error.label, error.operands, error.extents, error.position
+
+    assert details("ij,jk", A, A) == (ord("j"), (0, 1), (3, 2), None)
+    assert details(A, [0, 900], A, [900, 2]) == (900, (0, 1), (3, 2), None)
+    assert details("ij->iz", A) == (ord("z"), (1,), (), 6)
+    assert details("i1", A) == (None, (), (), 2)
+    assert details(A, [0]) == (None, (), (), None)
+
+
 def test_a_product_that_overflows_is_blamed_on_a_mode():
     vast = np.broadcast_to(1.0, (1 << 20, 1 << 20))
     with pytest.raises(ValueError, match=r"overflows 2\^63 at mode \d of"):

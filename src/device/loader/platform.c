@@ -190,10 +190,14 @@ static bool process_has_cuda(void) {
     return saw_cuda;
 }
 
+/* Any library may have loaded CUDA, but only Brim gives out simulated memory. */
+bool platform_is_in_process(const platform *self) {
+    return self->driver || (self == &platforms[PLATFORM_CUDA] && process_has_cuda());
+}
+
 brim_status platform_loaded_driver(platform *self, const cuda_driver **driver) {
     *driver = NULL;
-    /* Any library may have loaded CUDA, but only Brim gives out simulated memory. */
-    if (!self->driver && self == &platforms[PLATFORM_CUDA] && process_has_cuda())
+    if (!self->driver && platform_is_in_process(self))
         TRY(load_locked(self, load_driver));
     *driver = self->driver;
     return BRIM_OK;

@@ -31,6 +31,8 @@ brim_status platform_start(platform *self, int *count);
 
 /* The driver if something in this process has loaded it, and else NULL. */
 brim_status platform_loaded_driver(platform *self, const cuda_driver **driver);
+/* Whether that would find one. It loads nothing. */
+bool platform_is_in_process(const platform *self);
 
 /* Each loads its library on first need, and tries again after a failure. */
 brim_status platform_compiler(platform *self, const cuda_compiler **compiler);

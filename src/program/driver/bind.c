@@ -137,7 +137,9 @@ static inline __attribute__((always_inline)) brim_status bind_operand(call *self
     binding *own = &self->given[operand];
     own->pointer = data->pointer;
     own->may_overlap_output = false;
-    if (data->place != BRIM_PLACE_HOST)
+    if (data->place != BRIM_PLACE_HOST && self->memory == MEMORY_UNKNOWN)
+        self->memory = process_has_only_host_memory() ? MEMORY_ALL_HOST : MEMORY_MIXED;
+    if (data->place != BRIM_PLACE_HOST && self->memory == MEMORY_MIXED)
         return device_set_examine(plan->devices, data->pointer, &own->home,
                                   &self->has_pinned_operand);
     own->home = device_set_cpu(plan->devices);
@@ -164,6 +166,7 @@ static brim_status bind_addend(call *self) {
 
 static inline void clear_findings(call *self) {
     self->addend_is_output = self->input_is_output = self->has_pinned_operand = false;
+    self->memory = MEMORY_UNKNOWN;
     self->has_doubtful_overlap = self->plan->output_may_overlap_itself;
 }
 

@@ -35,6 +35,7 @@ typedef struct call {
 
     /* From call_bind(). */
     binding *given;
+    enum { MEMORY_UNKNOWN, MEMORY_ALL_HOST, MEMORY_MIXED } memory; /* in the whole process */
     bool addend_is_output, input_is_output, has_pinned_operand, has_doubtful_overlap;
 
     /* From call_place(). */

@@ -226,7 +226,7 @@ brim_status call_execute(call *self, brim_stream *stream) {
     int first = program_given_count(whole), count = whole->value_count - first;
     if (count > 0) {
         run.temporaries = count > FEW_TEMPORARIES ? host_calloc(count, sizeof *few)
-                                                  : memset((void *)few, 0, sizeof few);
+                                                  : memset((void *)few, 0, count * sizeof *few);
         if (!run.temporaries)
             return BRIM_ERROR_OUT_OF_MEMORY;
     }
