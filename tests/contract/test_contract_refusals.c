@@ -230,7 +230,7 @@ static void blocks_of_one_matrix_may_be_multiplied(void) {
 
 /* Conway and Guy's numbers have distinct subset sums, and lie too close for a short search to show
  * it. As strides, they make a D that does not overlap itself, but not provably so. */
-static void an_undecided_overlap_goes_through_a_temporary(void) {
+static void check_undecided_overlap(bool output_on_gpu) {
     enum { RANK = 15 };
     int64_t extents[RANK], sequence[RANK + 1] = {0, 1};
     for (int n = 1; n < RANK; n++)
@@ -246,7 +246,7 @@ static void an_undecided_overlap_goes_through_a_temporary(void) {
     self.in_place = true;
     self.beta.real = 2;
     for (int which = 0; which < TRIAL_OPERANDS; which++)
-        self.operands[which].on_gpu = !target_is("cpu");
+        self.operands[which].on_gpu = !target_is("cpu") && (output_on_gpu || which < TRIAL_C);
     trial_prepare(&self, target_device(), brim_stream_default(target_device()));
     brim_plan *plan;
     char *explanation;
@@ -259,6 +259,11 @@ static void an_undecided_overlap_goes_through_a_temporary(void) {
     free(explanation);
     brim_plan_destroy(plan);
     trial_release(&self);
+}
+
+static void an_undecided_overlap_goes_through_a_temporary(void) {
+    check_undecided_overlap(true);
+    check_undecided_overlap(false);
 }
 
 static void a_host_operand_is_refused_in_a_capture(void) {

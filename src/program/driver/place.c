@@ -138,7 +138,10 @@ static brim_status compare_devices(call *self, brim_device **chosen) {
         status = predict_on(self, gpu, &gpu_seconds);
     if (status == BRIM_OK && gpu_seconds < cpu_seconds)
         *chosen = gpu;
-    return status == BRIM_ERROR_UNAVAILABLE || gpu_may_give_way(status) ? BRIM_OK : status;
+    /* The last two come from slices, which the CPU does not need. */
+    bool is_unfit = status == BRIM_ERROR_UNAVAILABLE || status == BRIM_ERROR_TOO_LARGE ||
+                    status == BRIM_ERROR_OVERLAP;
+    return is_unfit || gpu_may_give_way(status) ? BRIM_OK : status;
 }
 
 static brim_status choose_for_host_data(call *self, brim_device **chosen) {
