@@ -22,7 +22,7 @@ static bool output_is_empty(const network *labelled) {
     return false;
 }
 
-/* An operand that is never read or written gets no modes, since nothing bounds their count. */
+/* An operand that is never read or written gets no modes. It may have more than a problem can. */
 static brim_status add_given_value(const network *labelled, int operand, bool is_used,
                                    program *out) {
     const brim_layout *layout = &network_operand(labelled, operand)->layout;
@@ -36,18 +36,13 @@ static brim_status add_given_value(const network *labelled, int operand, bool is
     return BRIM_OK;
 }
 
-/* Where the program has an operand of the order, or NONE. */
-static int value_of(const network *labelled, int operand) {
-    return operand < labelled->input_count ? operand : operand + 2;
-}
-
 /* `result` is a temporary, or the output if this is the last step. */
 static brim_status add_step(const network *labelled, int result, const int operands[2],
                             program *out) {
-    node step =
-        contraction_node(result, value_of(labelled, operands[0]), value_of(labelled, operands[1]));
+    node step = contraction_node(result, value_of_order_operand(out, operands[0]),
+                                 value_of_order_operand(out, operands[1]));
     step.step = out->node_count;
-    /* The strategy is for a network's products, and need not be able to do without them. */
+    /* A strategy that is forced on a network may be unable to scale an addend alone. */
     step.takes_strategy = out->reads_inputs || labelled->input_count <= 2;
     for (int side = 0; side < 2; side++)
         if (operands[side] != NONE && operands[side] < labelled->input_count)

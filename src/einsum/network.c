@@ -207,13 +207,18 @@ static brim_status number_output(network *self, const label_table *table) {
     return BRIM_OK;
 }
 
-/* A label that is repeated counts once for each mode. An extent of 0 excuses any size, in the
- * output if it is there and in the inputs if it is anywhere. */
-static brim_status check_element_count(const network *self, int operand) {
+/* A label that is repeated counts once. An extent of 0 excuses any size, in the output if it is
+ * there and in the inputs if it is anywhere. */
+static brim_status check_element_count(const network *self, int operand, const label_table *table) {
     const brim_layout *layout = &network_operand(self, operand)->layout;
     int64_t elements = 1;
+    int counted = NONE - 1 - operand; /* marks a label's last use, and is no operand's number */
     bool overflows = false, is_excused = self->has_empty_label && operand < self->input_count;
     for (int mode = 0; mode < layout->rank; mode++) {
+        int label = network_labels_of(self, operand)[mode];
+        if (label == NONE || table->last_uses[label].operand == counted)
+            continue;
+        table->last_uses[label].operand = counted;
         is_excused |= layout->extents[mode] == 0;
         overflows |= __builtin_mul_overflow(elements, layout->extents[mode], &elements);
     }
@@ -229,7 +234,7 @@ static brim_status number_labels(network *self, const label_table *table) {
     count_holders(self);
     TRY(number_output(self, table));
     for (int operand = 0; operand <= self->input_count && !self->given.are_shapes; operand++)
-        TRY(check_element_count(self, operand));
+        TRY(check_element_count(self, operand, table));
     return BRIM_OK;
 }
 

@@ -25,11 +25,14 @@ static bool is_like_output(const program *self, int number) {
     return self->values[number].type == self->values[output].type;
 }
 
+/* One node only scales by a sum along which nothing varies. Among several, a temporary gives such a
+ * label a stride, and the sum is then a real one. */
 static bool sums_an_input(const program *self) {
     for (int input = 0; input < self->input_count; input++) {
         for (int i = 0; i < self->values[input].rank; i++) {
             const value_mode *mode = &value_modes(self, input)[i];
-            if (mode->stride && !find_mode(self, program_output(self), mode->label))
+            if ((mode->stride || self->node_count > 1) &&
+                !find_mode(self, program_output(self), mode->label))
                 return true;
         }
     }

@@ -38,7 +38,7 @@ static void print_node(const node *self, int number, text *out) {
     if (self->period > 1)
         text_append(out, ", every %" PRId64 " slices", self->period);
     if (node_accumulates(self))
-        text_append(out, ", afresh every %" PRId64 " slices", self->restart);
+        text_append(out, ", from zero every %" PRId64 " slices", self->restart);
     text_append(out, "\n");
 }
 

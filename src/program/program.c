@@ -20,6 +20,15 @@ int64_t label_width(const program *self, int label, uint64_t short_cuts) {
     return is_short ? own->extent % own->width : own->width;
 }
 
+bool node_ends_lifetime(const program *self, int number, int input) {
+    const int *operands = self->nodes[number].operands;
+    for (int earlier = NODE_FIRST_INPUT; earlier < input; earlier++)
+        if (operands[earlier] == operands[input])
+            return false;
+    const program_value *read = &self->values[operands[input]];
+    return read->kind != VALUE_GIVEN && read->last_node == number;
+}
+
 int program_scaled_node(const program *self) {
     int number = self->node_count - 1;
     while (!self->nodes[number].is_scaled)
@@ -60,7 +69,8 @@ brim_status program_start(program *self, int label_count, int value_count, int m
                       .mode_capacity = mode_count,
                       .node_capacity = node_count,
                       .slices = 1,
-                      .block_slices = 1};
+                      .block_slices = 1,
+                      .stand_in = NONE};
     return move_to_new_block(self);
 }
 

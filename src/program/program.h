@@ -48,7 +48,8 @@ typedef struct program_value {
     int first_node, last_node; /* its lifetime, from pass_find_lifetimes() */
 } program_value;
 
-/* A node computes result = alpha * f(inputs) + beta * addend. */
+/* A node computes result = alpha * f(inputs) + beta * addend. The *addend* is C of one contraction.
+ */
 enum { NODE_RESULT, NODE_ADDEND, NODE_FIRST_INPUT, NODE_MAX_OPERANDS = 16 };
 
 typedef struct node {
@@ -60,7 +61,7 @@ typedef struct node {
     bool is_scaled;      /* it takes the caller's alpha and beta; any other has 1 and 0 */
     bool takes_strategy; /* a strategy that the caller forces applies to it */
     /* It runs after every `period` slices of a block, and after the last. If its addend is its
-     * result, it adds to that, and starts afresh every `restart` slices. */
+     * result, it adds to that, but overwrites it once in every `restart` slices. */
     int64_t period, restart;
 
     uint64_t cuts;     /* a bit for each cut that touches it, from pass_check() */
@@ -94,6 +95,7 @@ typedef struct program {
 
     double flops;      /* of all steps in all slices, from pass_check() */
     size_t peak_bytes; /* the most of any node's live_bytes */
+    int stand_in;      /* the value of that kind, or NONE */
 } program;
 
 static inline int program_output(const program *self) {
@@ -106,6 +108,17 @@ static inline int program_addend(const program *self) {
 
 static inline int program_given_count(const program *self) {
     return self->input_count + 2;
+}
+
+/* An order numbers the inputs, and then the result of each step. These convert to and from that. */
+static inline int value_of_order_operand(const program *self, int operand) {
+    return operand < self->input_count ? operand
+                                       : operand - self->input_count + program_given_count(self);
+}
+
+static inline int order_operand_of_value(const program *self, int number) {
+    return number < self->input_count ? number
+                                      : number - program_given_count(self) + self->input_count;
 }
 
 static inline value_mode *value_modes(const program *self, int number) {
@@ -122,7 +135,10 @@ static inline bool node_accumulates(const node *self) {
     return self->operands[NODE_ADDEND] == self->operands[NODE_RESULT];
 }
 
-/* The node that takes the caller's alpha and beta. Only those after it run if alpha is 0. */
+/* Whether this input is a node's first use of a temporary that no later node reads. */
+bool node_ends_lifetime(const program *self, int number, int input);
+
+/* The node that takes the caller's alpha and beta. If alpha is 0, a run starts there. */
 int program_scaled_node(const program *self);
 
 /* Starts a program with no values or nodes, whose labels the caller then fills in. The counts are

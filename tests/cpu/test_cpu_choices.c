@@ -148,7 +148,7 @@ static void prepare(subject *self, bool adds) {
     self->d_bytes = (size_t)(self->arrays[OPERAND_D].count * type_size(p->type[OPERAND_D]));
     self->before = copy_of_d(self);
     solution *plain;
-    CHECK_OK(cpu_plain.plan(&(planning){0}, p, &plain));
+    CHECK_OK(cpu_plain.plan(&(planning){.seconds_to_beat = INFINITY}, p, &plain));
     CHECK_OK(cpu_plain.run(plain, &self->arguments));
     free(plain);
     self->wanted = copy_of_d(self);

@@ -54,7 +54,7 @@ static void a_cut_sum_gets_an_accumulator_and_an_epilogue(void) {
                   "  %6: f64[], temporary of 8 bytes, live in nodes 0 to 2\n"
                   "  cut i0: 2 parts of 3, the last of 2\n"
                   "  node 0: %5 = contraction(%0, %1)\n"
-                  "  node 1: %6 += contraction(%5, %2), afresh every 2 slices\n"
+                  "  node 1: %6 += contraction(%5, %2), from zero every 2 slices\n"
                   "  node 2: %3 = alpha * contraction(%6) + beta * %4, every 2 slices\n");
     CHECK_EQUAL(plan->source.cut_count, 0);
     brim_plan_destroy(plan);
@@ -72,6 +72,85 @@ static void few_cuts_have_a_short_part(void) {
                                   &scalar, &options, &plan));
         const program *sliced = &plan->usual->program;
         CHECK(sliced->peak_bytes <= limit && __builtin_popcountll(sliced->short_cuts) <= 4);
+        brim_plan_destroy(plan);
+    }
+}
+
+/* Only the whole of a summed label saves its accumulator, which a search by halves would miss. */
+static void no_cut_is_kept_that_could_go(void) {
+    for (int trial = 0; trial < 400; trial++) {
+        test_random random = test_random_start(trial);
+        int64_t n[8];
+        for (int i = 0; i < 8; i++)
+            n[i] = test_random_between(&random, 2, 40);
+        brim_layout inputs[] = {{BRIM_F32, 3, (int64_t[]){n[0], n[4], n[5]}, NULL},
+                                {BRIM_F32, 3, (int64_t[]){n[3], n[4], n[6]}, NULL},
+                                {BRIM_F32, 4, (int64_t[]){n[1], n[5], n[0], n[4]}, NULL},
+                                {BRIM_F32, 2, (int64_t[]){n[2], n[1]}, NULL}};
+        brim_layout output = {BRIM_F32, 3, (int64_t[]){n[2], n[3], n[6]}, NULL};
+        size_t limit = (size_t)256 << test_random_between(&random, 0, 8);
+        brim_plan *plan;
+        CHECK_OK(brim_plan_einsum(
+            "aef,deg,bfae,cb->cdg", 4, inputs, &output,
+            &(brim_plan_options){sizeof(brim_plan_options), .memory_limit = limit}, &plan));
+        const program *sliced = &plan->usual->program;
+        CHECK(sliced->peak_bytes <= limit);
+        /* Widening one cut can free memory for another, so only an ample margin is a fault. */
+        int removable = 0;
+        for (int i = 0; i < sliced->cut_count; i++) {
+            program wider;
+            CHECK_OK(program_copy(&plan->source, &wider));
+            for (int other = 0; other < sliced->cut_count; other++) {
+                int label = sliced->cuts[other].label;
+                wider.labels[label].width =
+                    other == i ? wider.labels[label].extent : sliced->labels[label].width;
+            }
+            wider.block_slices = 1;
+            for (int other = 0; other < sliced->cut_count; other++)
+                if (other != i && !(sliced->nodes[sliced->node_count - 1].cuts >> other & 1))
+                    wider.block_slices *= sliced->cuts[other].parts;
+            pass_context context = {.limit = SIZE_MAX};
+            CHECK_OK(pass_accumulate(&wider, &context));
+            CHECK_OK(pass_lay_out(&wider, &context));
+            CHECK_OK(pass_find_lifetimes(&wider, &context));
+            removable += wider.peak_bytes <= temporaries_share(limit) / 2;
+            program_release(&wider);
+        }
+        CHECK_EQUAL(removable, 0);
+        brim_plan_destroy(plan);
+    }
+}
+
+static void a_diagonal_counts_its_label_once(void) {
+    int64_t extents[] = {3000000, 3000000, 3000000};
+    brim_layout cube = {BRIM_F64, 3, extents, (int64_t[]){1, 0, 0}},
+                vector = {BRIM_F64, 1, extents, NULL};
+    brim_plan *plan;
+    CHECK_OK(brim_plan_einsum("iii->i", 1, &cube, &vector, NULL, &plan));
+    brim_plan_destroy(plan);
+}
+
+/* The temporary varies along k although no input does, so the last step would sum in place. */
+static void a_network_that_sums_a_constant_label_is_not_run_in_place(void) {
+    double x[3] = {1, 2, 3}, y[3] = {1, 1, 1};
+    brim_layout repeated = {BRIM_F64, 2, (int64_t[]){3, 5}, (int64_t[]){1, 0}};
+    brim_tensor inputs[] = {
+        {repeated, {.pointer = x}}, {repeated, {.pointer = y}}, {repeated, {.pointer = y}}};
+    brim_tensor output = {{BRIM_F64, 1, repeated.extents, NULL}, {.pointer = x}};
+    CHECK_ERROR(brim_einsum("ik,ik,ik->i", 3, inputs, &output, NULL, NULL), BRIM_ERROR_OVERLAP,
+                "input 0");
+    CHECK_OK(brim_einsum("ik,ik->i", 2, inputs, &output, NULL, NULL));
+    CHECK(x[0] == 5 && x[1] == 10 && x[2] == 15);
+}
+
+static void a_stand_in_is_sliced_to_the_limit_too(void) {
+    brim_plan *plan;
+    variant *guarded;
+    for (size_t limit = 256; limit < 1 << 16; limit *= 2) {
+        CHECK_OK(plan_squares("ij,jk,kl->il", 3, 2, 50, (brim_plan_options){.memory_limit = limit},
+                              &plan));
+        CHECK_OK(plan_variant(plan, limit, STAND_IN_ON_DEVICE, NULL, &guarded));
+        CHECK(guarded->program.stand_in != NONE && guarded->program.peak_bytes <= limit);
         brim_plan_destroy(plan);
     }
 }
@@ -163,6 +242,9 @@ static void an_answer_serves_only_its_own_question(void) {
 
 TEST_MAIN(TEST_CASE(one_contraction_is_one_node),
           TEST_CASE(a_cut_sum_gets_an_accumulator_and_an_epilogue),
-          TEST_CASE(few_cuts_have_a_short_part), TEST_CASE(the_setting_prints_every_pass),
-          TEST_CASE(equal_steps_share_one_solution),
+          TEST_CASE(few_cuts_have_a_short_part), TEST_CASE(no_cut_is_kept_that_could_go),
+          TEST_CASE(a_diagonal_counts_its_label_once),
+          TEST_CASE(a_network_that_sums_a_constant_label_is_not_run_in_place),
+          TEST_CASE(a_stand_in_is_sliced_to_the_limit_too),
+          TEST_CASE(the_setting_prints_every_pass), TEST_CASE(equal_steps_share_one_solution),
           TEST_CASE(an_answer_serves_only_its_own_question))

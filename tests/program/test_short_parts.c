@@ -175,6 +175,37 @@ static void random_chains_of_primes_match_a_loop(void) {
     CHECK(with_short_parts > trials / 8);
 }
 
-TEST_MAIN(TEST_CASE(a_prime_extent_takes_as_few_slices_as_a_round_one),
+/* The CPU's "outer" takes these products at full width, and declines a part that is 1 wide. */
+static void a_declined_short_part_leaves_the_output(void) {
+    if (!target_is("cpu"))
+        return; /* the strategy is the CPU's */
+    brim_tensor a = target_series(DENSE(BRIM_F64, 11), 1, 1),
+                d = target_series(DENSE(BRIM_F64, 13, 9, 11), 1, 0);
+    brim_tensor b = target_series(DENSE(BRIM_F64, 11, 9, 13), 1, 1),
+                c = target_series(DENSE(BRIM_F64, 9, 13), 1, 1);
+    static double ones[13 * 9 * 11];
+    target_copy(ones, d.data.pointer, sizeof ones);
+    int refusals = 0;
+    for (size_t limit = 64; limit < sizeof ones; limit += 24) {
+        brim_plan_options options = target_options(-1);
+        options.strategy = "outer";
+        options.memory_limit = limit;
+        target_copy(d.data.pointer, ones, sizeof ones);
+        brim_status status =
+            brim_einsum("d,dca,ca->acd", 3, (brim_tensor[]){a, b, c}, &d, &options, NULL);
+        CHECK(status == BRIM_OK || status == BRIM_ERROR_UNSUPPORTED);
+        if (status != BRIM_OK)
+            CHECK_HOLDS(d, ones);
+        refusals += status != BRIM_OK;
+    }
+    CHECK(refusals > 0);
+    target_free(a.data.pointer);
+    target_free(b.data.pointer);
+    target_free(c.data.pointer);
+    target_free(d.data.pointer);
+}
+
+TEST_MAIN(TEST_CASE(a_declined_short_part_leaves_the_output),
+          TEST_CASE(a_prime_extent_takes_as_few_slices_as_a_round_one),
           TEST_CASE(a_long_sum_may_end_in_a_short_part),
           TEST_CASE(random_chains_of_primes_match_a_loop))

@@ -112,7 +112,6 @@ static brim_status plain_run(const solution *base, const run_arguments *argument
 }
 
 static brim_status plain_plan(const planning *request, const problem *p, solution **offer) {
-    (void)request;
     double terms = 1, outputs = 1;
     int kept_count = 0;
     for (int i = 0; i < p->mode_count; i++) {
@@ -123,6 +122,8 @@ static brim_status plain_plan(const planning *request, const problem *p, solutio
         }
     }
     double seconds = 2e-8 + 4e-9 * terms + 1e-8 * outputs;
+    if (seconds >= request->seconds_to_beat)
+        return BRIM_OK;
     plain_solution *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;

@@ -98,10 +98,10 @@ static brim_status refuse_data(const call *self, int operand, const brim_data *d
 }
 
 static brim_status refuse_overlap(const call *self, int operand) {
-    int output = program_output(&self->plan->source);
+    int input_count = self->plan->source.input_count, output = program_output(&self->plan->source);
     return fail(BRIM_ERROR_OVERLAP, "%s (at %p) overlaps %s (at %p); %s",
-                operand_letter(output, output).text, (void *)self->given[output].pointer,
-                operand_letter(output, operand).text, (void *)self->given[operand].pointer,
+                operand_letter(input_count, output).text, (void *)self->given[output].pointer,
+                operand_letter(input_count, operand).text, (void *)self->given[operand].pointer,
                 operand > output ? "it must be the output exactly, or apart from it"
                                  : "write the result somewhere else, unless that input is the "
                                    "output exactly and no label is summed");
@@ -118,7 +118,7 @@ static inline brim_status check_apart_from_output(call *self, int operand) {
     overlap found = overlap_between(own->pointer, &known[operand].footprint,
                                     self->given[output].pointer, &known[output].footprint);
     if (found == OVERLAP_UNDECIDED)
-        self->has_doubtful_overlap = own->may_overlap_output = true;
+        self->operand_may_overlap_output = own->may_overlap_output = true;
     return found == OVERLAP_YES ? refuse_overlap(self, operand) : BRIM_OK;
 }
 
@@ -167,7 +167,7 @@ static brim_status bind_addend(call *self) {
 static inline void clear_findings(call *self) {
     self->addend_is_output = self->input_is_output = self->has_pinned_operand = false;
     self->memory = MEMORY_UNKNOWN;
-    self->has_doubtful_overlap = self->plan->output_may_overlap_itself;
+    self->operand_may_overlap_output = false;
 }
 
 brim_status call_bind(call *self) {

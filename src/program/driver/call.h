@@ -35,8 +35,13 @@ typedef struct call {
 
     /* From call_bind(). */
     binding *given;
-    enum { MEMORY_UNKNOWN, MEMORY_ALL_HOST, MEMORY_MIXED } memory; /* in the whole process */
-    bool addend_is_output, input_is_output, has_pinned_operand, has_doubtful_overlap;
+    enum {
+        MEMORY_UNKNOWN,
+        MEMORY_ALL_HOST,
+        MEMORY_MIXED
+    } memory; /* whether any pointer can be a GPU's */
+    bool addend_is_output, input_is_output, has_pinned_operand;
+    bool operand_may_overlap_output;
 
     /* From call_place(). */
     brim_device *device;
@@ -46,8 +51,9 @@ typedef struct call {
     variant *variant;
 
     /* From call_execute(). */
-    size_t needed_bytes; /* of the pool, by the part of the attempt that failed; 0 if unknown */
-    bool committed;      /* it has written in place, so it cannot be tried again or cancelled */
+    size_t
+        needed_bytes; /* the most of the pool that the attempt has asked for; 0 before it starts */
+    bool committed;   /* it has written in place, so it cannot be tried again or cancelled */
 
     progress own_listener;
     binding few_bindings[FEW_BINDINGS];
@@ -82,9 +88,11 @@ brim_device *call_gpu_with_an_operand(const call *self);
 /* Chooses the device, unless one is given, and then the limit and the variant. */
 brim_status call_place(call *self, brim_device *device);
 
-/* Whether a GPU that Brim chose for host data gives way to the CPU after this failure. */
+/* Whether a GPU that Brim chose for host data gives way to the CPU after this failure. Slices that
+ * only the GPU needs may be too many, or may overlap an input. */
 static inline bool gpu_may_give_way(brim_status status) {
-    return status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED;
+    return status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_FORKED ||
+           status == BRIM_ERROR_TOO_LARGE || status == BRIM_ERROR_OVERLAP;
 }
 
 /* execute.c */

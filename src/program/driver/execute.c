@@ -87,11 +87,9 @@ static brim_status release(const execution *self, int number) {
 
 static brim_status release_dead_inputs(const execution *self, int node_number) {
     const node *own = &self->program->nodes[node_number];
-    for (int input = NODE_FIRST_INPUT; input < own->operand_count; input++) {
-        int number = own->operands[input];
-        if (temporary_of(self, number) && self->program->values[number].last_node == node_number)
-            TRY(release(self, number));
-    }
+    for (int input = NODE_FIRST_INPUT; input < own->operand_count; input++)
+        if (node_ends_lifetime(self->program, node_number, input))
+            TRY(release(self, own->operands[input]));
     return BRIM_OK;
 }
 
@@ -115,7 +113,7 @@ static brim_status report_before(execution *self, int number) {
 
 /* Whether a write to the output would spoil what a second attempt has to read. */
 static inline bool writes_in_place(const call *self) {
-    return self->addend_is_output || self->input_is_output || self->has_doubtful_overlap;
+    return self->addend_is_output || self->input_is_output || self->operand_may_overlap_output;
 }
 
 static inline void set_arguments(const execution *self, const node *own, const placement *where,
@@ -210,7 +208,7 @@ brim_status call_execute(call *self, brim_stream *stream) {
     self->needed_bytes = whole->peak_bytes;
     if (self->is_staged || stream->device != self->device)
         TRY(wait_for_earlier_work(self, stream));
-    if (whole->short_cuts && writes_in_place(self))
+    if (whole->short_cuts && (writes_in_place(self) || self->plan->strategy))
         TRY(call_prepare_short_parts(self, stream));
 
     execution run; /* `parts` is large, and is set for each slice */

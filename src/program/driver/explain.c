@@ -12,17 +12,12 @@ typedef struct findings {
     text before, after; /* the totals */
 } findings;
 
-/* Operands are numbered as in an order: the inputs, and then the result of each step. */
-static int number_in_order(const program *whole, int value_number) {
-    return value_number < whole->input_count ? value_number : value_number - 2;
-}
-
 static void describe_step(const program *whole, const node *own, const node_instance *instance,
                           text *out) {
     text_append(out, "step %d: ", own->step);
     for (int input = NODE_FIRST_INPUT; input < own->operand_count; input++)
         text_append(out, input > NODE_FIRST_INPUT ? " * %d" : "%d",
-                    number_in_order(whole, own->operands[input]));
+                    order_operand_of_value(whole, own->operands[input]));
     text_append(out, " -> %d, %.4g flops, %.0f elements, ", whole->input_count + own->step,
                 own->flops, value_elements(whole, own->operands[NODE_RESULT]));
     if (instance->tiles > 1)
@@ -85,7 +80,7 @@ static void describe_whole(const call *self, const findings *parts, text *out) {
     if (self->variant->stand_in != STAND_IN_NONE)
         text_append(out, "temporary: D, on %s, of %zu bytes, since it may overlap an operand\n",
                     self->given[program_output(whole)].home->name,
-                    whole->values[whole->value_count - 1].bytes);
+                    whole->values[whole->stand_in].bytes);
     text_append(out, "%s",
                 parts->after.characters ? parts->after.characters
                                         : "steps: none, since alpha is 0\n");

@@ -43,7 +43,9 @@ static brim_status plan_instance(const node_request *request, node_instance **ma
 
 static brim_status tune_instance(const call *self, const node_request *request,
                                  const node_arguments *arguments, node_instance *made) {
-    node_arguments heard = *arguments;
+    if (!arguments && self->plan->tuning == BRIM_TUNING_MEASURE)
+        return BRIM_OK;
+    node_arguments heard = arguments ? *arguments : (node_arguments){0};
     heard.progress = self->listener;
     brim_status status = request->node->kind->tune(made, request, self->plan->tuning, &heard);
     /* Slices can leave a node too little memory to measure in, under any limit. */
@@ -57,7 +59,7 @@ brim_status call_add_instance(call *self, int number, const placement *where,
     node_instance *made;
     TRY(plan_instance(&request, &made));
     brim_status status = request.node->kind->prepare(made);
-    if (status == BRIM_OK && arguments && is_tuned(self) && request.node->step != NONE)
+    if (status == BRIM_OK && is_tuned(self) && request.node->step != NONE)
         status = tune_instance(self, &request, arguments, made);
     if (status == BRIM_OK)
         *added = plan_keep_instance(self->plan, self->variant, number, made);
@@ -114,9 +116,10 @@ brim_status add_instance_cost(call *self, int number, const node_instance *insta
     const node *own = &whole->nodes[number];
     call_cost *cost = data;
     cost->seconds += instance->seconds * count_runs(whole, own, instance->placement.short_cuts);
-    size_t held = instance->peak_bytes + (self->reads_inputs ? own->live_bytes : 0);
+    size_t held = self->reads_inputs ? own->live_bytes : 0;
+    held += instance->placement.device == self->device ? instance->peak_bytes : 0;
     if (!self->reads_inputs && self->variant->stand_in == STAND_IN_ON_DEVICE)
-        held += whole->values[whole->value_count - 1].bytes;
+        held += whole->values[whole->stand_in].bytes;
     if (held > cost->peak_bytes)
         cost->peak_bytes = held;
     return BRIM_OK;

@@ -33,6 +33,12 @@ static inline void place_node(const call *self, const node *own, uint64_t short_
     bool reads_inputs = self->reads_inputs || !own->is_scaled;
     out->device = self->device;
     out->limit = self->limit == SIZE_MAX ? SIZE_MAX : self->limit - own->live_bytes;
+    /* A stand-in on the host is copied to the output there, and not through the GPU. */
+    if (writes_output && self->variant->stand_in == STAND_IN_ELSEWHERE &&
+        !device_is_gpu(self->given[program_output(whole)].home)) {
+        out->device = self->given[program_output(whole)].home;
+        out->limit = SIZE_MAX;
+    }
     out->short_cuts = short_cuts & own->cuts;
     out->addend_is_result = own->is_scaled ? writes_output && self->addend_is_output : adds;
     out->input_is_result = writes_output && self->input_is_output;
@@ -52,7 +58,7 @@ static inline int call_first_node(const call *self) {
 node_request call_node_request(call *self, int number, const placement *where);
 
 /* Plans, prepares and tunes an instance of node `number`, and gives it to the plan. `arguments` are
- * those of the run that needs it. With NULL it is not tuned. */
+ * those of the run that needs it. With NULL it is not measured. */
 brim_status call_add_instance(call *self, int number, const placement *where,
                               const node_arguments *arguments, const node_instance **added);
 
@@ -71,8 +77,9 @@ typedef struct call_cost {
 /* A visitor whose `data` is a call_cost. */
 brim_status add_instance_cost(call *self, int number, const node_instance *instance, void *data);
 
-/* For a run in place. It makes the instances for short parts, and makes sure of their memory, since
- * the run will have written some of the output by the time that it comes to them. */
+/* Makes the instances for short parts, and makes sure of their memory. A run has written some of
+ * the output by the time that it comes to them. That is too late to be refused memory in place, or
+ * to find that a forced strategy declines. */
 brim_status call_prepare_short_parts(call *self, brim_stream *stream);
 
 #endif

@@ -24,11 +24,12 @@ brim_status call_named_device(const call *self, brim_device **device) {
 }
 
 brim_device *call_gpu_with_an_operand(const call *self) {
-    int output = program_output(&self->plan->source);
-    brim_device *home = self->given[output].home;
-    for (int operand = output + 1; operand >= 0 && !(home && device_is_gpu(home)); operand--)
-        home = self->given[operand].home;
-    return home && device_is_gpu(home) ? home : NULL;
+    int count = program_given_count(&self->plan->source),
+        operand = program_output(&self->plan->source);
+    for (int seen = 0; seen < count; seen++, operand = operand + 1 < count ? operand + 1 : 0)
+        if (self->given[operand].home && device_is_gpu(self->given[operand].home))
+            return self->given[operand].home;
+    return NULL;
 }
 
 static brim_status find_staged_operands(call *self) {
@@ -61,29 +62,44 @@ static brim_status choose_limit(call *self) {
     return BRIM_OK;
 }
 
-/* The last node writes a block after every earlier node has read its inputs. So the output needs a
- * stand-in only if it may overlap itself or what that node reads, and a second block is unsafe. */
-static brim_status guard_against_overlap(call *self) {
+/* The last node writes after every earlier one has read its inputs. So the output needs a stand-in
+ * only if it may overlap itself, or something that the last node reads. */
+static bool needs_stand_in(const call *self) {
     const program *whole = &self->variant->program;
-    int output = program_output(whole);
-    for (int operand = 0; operand < program_given_count(whole); operand++)
-        if (self->given[operand].may_overlap_output && whole->slices > whole->block_slices)
-            return fail(BRIM_ERROR_OVERLAP,
-                        "the output (at %p) is written in slices, and may overlap %s (at %p)",
-                        (void *)self->given[output].pointer, operand_name(output, operand).text,
-                        (void *)self->given[operand].pointer);
     const node *last = &whole->nodes[whole->node_count - 1];
     bool is_needed = self->plan->output_may_overlap_itself;
     for (int i = NODE_ADDEND; i < last->operand_count; i++)
         is_needed |= last->operands[i] < program_given_count(whole) &&
                      self->given[last->operands[i]].may_overlap_output;
-    if (!is_needed)
-        return BRIM_OK;
-    if (self->given[output].home != self->device)
-        return plan_variant(self->plan, self->variant->limit, STAND_IN_ELSEWHERE, self->listener,
-                            &self->variant);
-    return plan_variant(self->plan, self->limit, STAND_IN_ON_DEVICE, self->listener,
-                        &self->variant);
+    return is_needed;
+}
+
+static brim_status guard_against_overlap(call *self) {
+    const program *source = &self->plan->source;
+    const binding *output = &self->given[program_output(source)];
+    if (needs_stand_in(self) && output->home == self->device)
+        TRY(plan_variant(self->plan, self->limit, STAND_IN_ON_DEVICE, self->listener,
+                         &self->variant));
+    else if (needs_stand_in(self))
+        TRY(plan_variant(self->plan, self->variant->limit, STAND_IN_ELSEWHERE, self->listener,
+                         &self->variant));
+    /* A second block would read its inputs after the first has been written. */
+    bool has_blocks = self->variant->program.slices > self->variant->program.block_slices;
+    for (int operand = 0; operand < program_given_count(source) && has_blocks; operand++)
+        if (self->given[operand].may_overlap_output)
+            return fail(BRIM_ERROR_OVERLAP,
+                        "the output (at %p) is written in slices, and may overlap %s (at %p)",
+                        (void *)output->pointer, operand_name(source->input_count, operand).text,
+                        (void *)self->given[operand].pointer);
+    return BRIM_OK;
+}
+
+/* A retry with very little memory only takes the scratch away, and leaves the temporaries whole. */
+static bool usual_variant_fits(const call *self) {
+    bool drops_scratch = self->limit == self->lowered_limit && self->limit < BUDGET_LEAST_BYTES;
+    size_t share = drops_scratch ? self->limit : temporaries_share(self->limit);
+    return self->limit == self->plan->memory_limit ||
+           self->plan->usual->program.peak_bytes <= share;
 }
 
 static inline brim_status place_on(call *self, brim_device *device) {
@@ -92,10 +108,10 @@ static inline brim_status place_on(call *self, brim_device *device) {
     self->variant = plan->usual;
     TRY(find_staged_operands(self));
     TRY(choose_limit(self));
-    if (self->limit != plan->memory_limit &&
-        plan->usual->program.peak_bytes > temporaries_share(self->limit))
+    if (!usual_variant_fits(self))
         TRY(plan_variant(plan, self->limit, STAND_IN_NONE, self->listener, &self->variant));
-    return self->has_doubtful_overlap ? guard_against_overlap(self) : BRIM_OK;
+    bool may_overlap = self->operand_may_overlap_output || plan->output_may_overlap_itself;
+    return may_overlap ? guard_against_overlap(self) : BRIM_OK;
 }
 
 static brim_status predict_on(call *self, brim_device *device, double *seconds) {
@@ -138,10 +154,7 @@ static brim_status compare_devices(call *self, brim_device **chosen) {
         status = predict_on(self, gpu, &gpu_seconds);
     if (status == BRIM_OK && gpu_seconds < cpu_seconds)
         *chosen = gpu;
-    /* The last two come from slices, which the CPU does not need. */
-    bool is_unfit = status == BRIM_ERROR_UNAVAILABLE || status == BRIM_ERROR_TOO_LARGE ||
-                    status == BRIM_ERROR_OVERLAP;
-    return is_unfit || gpu_may_give_way(status) ? BRIM_OK : status;
+    return status == BRIM_ERROR_UNAVAILABLE || gpu_may_give_way(status) ? BRIM_OK : status;
 }
 
 static brim_status choose_for_host_data(call *self, brim_device **chosen) {

@@ -57,29 +57,31 @@ static brim_status attempt(void *data) {
     return device_leave(device, previous, status);
 }
 
+/* Below the least limit, no work is cut finer. Small temporaries may still fit as they are, with
+ * solutions that take no scratch; a forced strategy has no others. */
+static bool may_do_without_scratch(const call *self) {
+    size_t temporaries = self->variant->program.peak_bytes;
+    return !self->is_staged && !self->plan->strategy && temporaries < BUDGET_LEAST_BYTES &&
+           temporaries < self->needed_bytes;
+}
+
 /* Lowers the limit to what is free. False if no lower one is worth trying. */
 static bool lower_limit(call *self) {
-    if (self->needed_bytes == 0)
+    bool can_be_cut = self->is_staged || self->plan->usual->program.peak_bytes > 0;
+    size_t lower, least = self->gpu_is_optional ? BUDGET_LEAST_BY_CHOICE : BUDGET_LEAST_BYTES;
+    if (self->needed_bytes == 0 || (self->plan->strategy && !can_be_cut) ||
+        !budget_below(self->device, self->needed_bytes, &lower) ||
+        (lower < least && !may_do_without_scratch(self)))
         return false;
-    size_t temporaries = self->variant->program.peak_bytes, lower;
-    bool cuts_work = self->is_staged || self->plan->usual->program.peak_bytes > 0;
-    if ((self->plan->strategy && !cuts_work) ||
-        !budget_below(self->device, self->needed_bytes, &lower))
-        return false;
-    size_t least = self->gpu_is_optional ? BUDGET_LEAST_BY_CHOICE : BUDGET_LEAST_BYTES;
-    if (cuts_work && lower < least) {
-        /* Small temporaries may still fit as they are, with solutions that take no scratch. */
-        if (self->is_staged || self->plan->strategy || temporaries >= least ||
-            temporaries >= self->needed_bytes)
-            return false;
-        lower = lower > temporaries ? lower : temporaries;
-    }
-    self->lowered_limit = lower;
+    size_t temporaries = lower < least ? self->variant->program.peak_bytes : 0;
+    self->lowered_limit = lower > temporaries ? lower : temporaries;
     return true;
 }
 
-/* Changes the first thing that may help after a failure, and starts those before it afresh. False
- * if nothing is left to change. */
+/* Changes one thing after a failure, or is false. The remedies are a lower limit, the CPU for a GPU
+ * that Brim chose, holding the buffers while no other operation holds any, and holding them on the
+ * host. They advance as the digits of a counter do: each resets those before it, and the last never
+ * resets. */
 static bool fall_back(call *self, brim_status status) {
     held_buffers *held = self->buffers;
     if (status == BRIM_ERROR_OUT_OF_MEMORY && lower_limit(self))
@@ -105,6 +107,7 @@ brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data ou
     if (status == BRIM_OK && plan->usual) {
         do {
             self.needed_bytes = 0;
+            self.is_staged = false;
             self.gpu_is_optional = false;
             status = self.buffers ? buffers_hold(&self, attempt) : attempt(&self);
         } while (status != BRIM_OK && !self.committed && fall_back(&self, status));

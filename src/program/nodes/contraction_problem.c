@@ -137,8 +137,9 @@ brim_status contraction_check(const program *whole, const node *self, double *fl
     return BRIM_OK;
 }
 
-/* A batch of matrices, whose summed modes follow the other input and the rest the result. An input
- * that sums nothing follows the result throughout. */
+/* The input is laid out as a batch of matrices. Its summed modes take the order that they have in
+ * the other input, and the rest the order that they have in the result. If it sums nothing, all of
+ * its modes take the result's order. */
 brim_status contraction_order_input(const program *whole, const node *self, int input,
                                     int labels[PROBLEM_MAX_MODES], int *count) {
     static const mode_role roles[] = {MODE_K, MODE_M, MODE_N, MODE_BATCH};

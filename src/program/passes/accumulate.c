@@ -43,5 +43,6 @@ brim_status pass_accumulate(program *self, pass_context *context) {
 brim_status pass_add_stand_in(program *self, pass_context *context) {
     if (context->stand_in == STAND_IN_NONE)
         return BRIM_OK;
+    self->stand_in = self->value_count;
     return write_output_through(self, VALUE_STAND_IN, self->values[program_output(self)].type);
 }

@@ -36,11 +36,12 @@ brim_status pass_check(program *self, pass_context *context) {
         if (each->step != NONE)
             self->flops += flops_in_all_slices(self, each);
     }
-    /* Slicing has fitted all the other temporaries. */
+    /* Only a program of one node, which is never sliced, can be over the limit here. */
     if (self->peak_bytes > context->limit)
-        return fail(BRIM_ERROR_OUT_OF_MEMORY,
-                    "the memory limit leaves %zu bytes, but the output may overlap an operand, and "
-                    "so needs a temporary of %zu",
-                    context->limit, self->values[self->value_count - 1].bytes);
+        return fail(
+            BRIM_ERROR_OUT_OF_MEMORY,
+            "the memory limit leaves %zu bytes, but D may overlap an operand, and so needs a "
+            "temporary of %zu",
+            context->limit, self->peak_bytes);
     return BRIM_OK;
 }

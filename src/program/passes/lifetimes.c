@@ -36,7 +36,7 @@ brim_status pass_find_lifetimes(program *self, pass_context *context) {
         if (each->live_bytes > self->peak_bytes)
             self->peak_bytes = each->live_bytes;
         for (int input = NODE_FIRST_INPUT; input < each->operand_count; input++)
-            if (self->values[each->operands[input]].last_node == number)
+            if (node_ends_lifetime(self, number, input))
                 live -= bytes_on_device(&self->values[each->operands[input]], context);
     }
     return BRIM_OK;

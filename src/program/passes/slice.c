@@ -1,6 +1,9 @@
 /* Cuts labels until the temporaries fit the memory limit. It narrows one label at a time, always
  * the one that adds the least work for the memory that it saves. A late cut can save more than was
- * needed, so it then widens each again as far as fits. */
+ * needed, so it then widens each again as far as fits.
+ *
+ * It takes every node to be a product of its inputs. Only then may a summed label be cut, with each
+ * slice adding its share to the output. */
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
@@ -13,6 +16,9 @@
 #include <string.h>
 
 enum { LARGEST_FACTOR_TRIED = 4096 };
+
+/* What starting a node is taken to cost, in multiply-adds. */
+static const double NODE_COST = 1e4;
 
 /* A node is planned for each combination of full and short parts, so few cuts may have one. */
 enum { MOST_SHORT_CUTS = 4 };
@@ -29,7 +35,9 @@ typedef struct slicer {
     program *program;
     pass_context *context;
     double limit;
+    bool allows_short_parts;
     label_use *uses;
+    int *node_labels; /* room for the labels of one node */
     double total_cost;
     double peak_bytes;
     int peak_node;
@@ -72,10 +80,11 @@ static void set_width(program *self, int label, int64_t width) {
     }
 }
 
-static bool may_have_short_part(const program *self, int label) {
-    const program_label *own = &self->labels[label];
-    return own->extent % own->width != 0 ||
-           __builtin_popcountll(self->short_cuts) < MOST_SHORT_CUTS;
+static bool may_have_short_part(const slicer *self, int label) {
+    const program_label *own = &self->program->labels[label];
+    return self->allows_short_parts &&
+           (own->extent % own->width != 0 ||
+            __builtin_popcountll(self->program->short_cuts) < MOST_SHORT_CUTS);
 }
 
 static bool has_few_enough_slices(const program *self, int label, int64_t width) {
@@ -90,10 +99,14 @@ static double temporary_bytes(const program *self, int number) {
     return own->kind == VALUE_GIVEN ? 0 : value_elements(self, number) * type_size(own->type);
 }
 
-/* Of the temporaries that pass_accumulate() will add. */
-static double accumulator_bytes(const program *self) {
-    int count = (self->block_slices > 1) + sum_is_long(self->block_slices);
-    return count * value_elements(self, program_output(self)) * type_size(self->compute);
+/* Of the accumulators and the stand-in, which later passes add. Each holds a block of the output.
+ */
+static double output_block_bytes(const slicer *self) {
+    const program *p = self->program;
+    int size = ((p->block_slices > 1) + sum_is_long(p->block_slices)) * type_size(p->compute);
+    if (self->context->stand_in == STAND_IN_ON_DEVICE)
+        size += type_size(p->values[program_output(p)].type);
+    return size * value_elements(p, program_output(p));
 }
 
 static brim_status find_peak(slicer *self) {
@@ -109,10 +122,10 @@ static brim_status find_peak(slicer *self) {
             self->peak_node = number;
         }
         for (int input = NODE_FIRST_INPUT; input < each->operand_count; input++)
-            if (p->values[each->operands[input]].last_node == number)
+            if (node_ends_lifetime(p, number, input))
                 live -= temporary_bytes(p, each->operands[input]);
     }
-    self->peak_bytes = peak + accumulator_bytes(p);
+    self->peak_bytes = peak + output_block_bytes(self);
     return BRIM_OK;
 }
 
@@ -143,9 +156,9 @@ static int shared_labels(slicer *self, int node_number, int *labels) {
 
 static void find_uses(slicer *self) {
     const program *p = self->program;
-    int *labels = (int *)(self->uses + p->label_count);
+    int *labels = self->node_labels;
     memset(self->uses, 0, p->label_count * sizeof *self->uses);
-    add_live_bytes(self, program_output(p), accumulator_bytes(p));
+    add_live_bytes(self, program_output(p), output_block_bytes(self));
     for (int number = program_given_count(p); number < p->value_count; number++)
         if (p->values[number].first_node <= self->peak_node &&
             self->peak_node <= p->values[number].last_node)
@@ -171,7 +184,8 @@ static int64_t least_factor(int64_t number) {
     return number;
 }
 
-/* The best width of at most `widest`. Equal parts need one plan fewer, and so are worth a few more.
+/* The best width of at most `widest`. Equal parts need no second instance of each node, so
+ * up to a third more of them are preferred to parts with a short one.
  */
 static int64_t width_within(int64_t extent, int64_t widest) {
     int64_t least = ceil_div(extent, widest);
@@ -214,7 +228,7 @@ static narrowing best_narrowing(const slicer *self) {
             continue;
         if (own->extent % own->width == 0)
             consider(self, label, own->width / least_factor(own->width), &best);
-        if (may_have_short_part(p, label))
+        if (may_have_short_part(self, label))
             consider(self, label, width_within(own->extent, ceil_div(own->width, 2)), &best);
     }
     return best;
@@ -251,7 +265,11 @@ static brim_status try_width(slicer *self, int label, int64_t width, bool *fits)
 static brim_status widen(slicer *self, int label) {
     program *p = self->program;
     int64_t extent = p->labels[label].extent, before = p->labels[label].width;
-    bool may_be_short = may_have_short_part(p, label), fits;
+    bool may_be_short = may_have_short_part(self, label), fits;
+    /* The whole extent needs no accumulator, and so may fit where a part of it does not. */
+    TRY(try_width(self, label, extent, &fits));
+    if (fits)
+        return BRIM_OK;
     int64_t widest = before;
     for (int64_t too_wide = extent + 1; too_wide - widest > 1;) {
         int64_t middle = widest + (too_wide - widest) / 2;
@@ -270,32 +288,78 @@ static brim_status widen(slicer *self, int label) {
     return BRIM_OK;
 }
 
-static brim_status slice_to(slicer *self, size_t limit) {
-    program *p = self->program;
-    self->limit = (double)limit;
-    while (p->cut_count > 0)
-        set_width(p, p->cuts[0].label, p->labels[p->cuts[0].label].extent);
+static void remove_cuts(program *self) {
+    while (self->cut_count > 0)
+        set_width(self, self->cuts[0].label, self->labels[self->cuts[0].label].extent);
+}
+
+/* One choice of cuts, and what running all of its slices should cost. */
+typedef struct slicing {
+    int count;
+    struct {
+        int label;
+        int64_t width;
+    } cuts[PROGRAM_MAX_CUTS];
+    double cost;
+} slicing;
+
+/* Every slice reads its nodes' inputs again, which is what makes thin slices slow. */
+static slicing present_slicing(slicer *self) {
+    const program *p = self->program;
+    slicing found = {.count = p->cut_count};
+    for (int i = 0; i < p->cut_count; i++) {
+        found.cuts[i].label = p->cuts[i].label;
+        found.cuts[i].width = p->labels[p->cuts[i].label].width;
+    }
+    find_uses(self);
+    found.cost = self->total_cost + NODE_COST * p->node_count;
+    for (const node *each = p->nodes; each < p->nodes + p->node_count; each++)
+        for (int input = NODE_FIRST_INPUT; input < each->operand_count; input++)
+            found.cost += ELEMENT_COST * value_elements(p, each->operands[input]);
+    found.cost *= (double)p->slices;
+    return found;
+}
+
+static brim_status search(slicer *self, bool allows_short_parts, slicing *found) {
+    self->allows_short_parts = allows_short_parts;
+    remove_cuts(self->program);
     TRY(narrow_to_fit(self));
-    cut cuts[PROGRAM_MAX_CUTS];
-    memcpy(cuts, p->cuts, sizeof cuts);
-    for (int i = 0, count = p->cut_count; i < count; i++)
-        TRY(widen(self, cuts[i].label));
+    *found = present_slicing(self);
+    for (int i = 0; i < found->count; i++)
+        TRY(widen(self, found->cuts[i].label));
+    *found = present_slicing(self);
+    return BRIM_OK;
+}
+
+/* A greedy search can go astray with more choices, so it runs both with and without short parts. */
+static brim_status slice_to(slicer *self, size_t limit) {
+    slicing equal, any;
+    self->limit = (double)limit;
+    brim_status with_equal = search(self, false, &equal);
+    if (with_equal == BRIM_ERROR_CANCELLED || (with_equal == BRIM_OK && equal.count == 0))
+        return with_equal;
+    brim_status status = search(self, true, &any);
+    if (status == BRIM_ERROR_CANCELLED || with_equal != BRIM_OK ||
+        (status == BRIM_OK && any.cost < equal.cost))
+        return status;
+    remove_cuts(self->program);
+    for (int i = 0; i < equal.count; i++)
+        set_width(self->program, equal.cuts[i].label, equal.cuts[i].width);
     return BRIM_OK;
 }
 
 brim_status pass_slice(program *self, pass_context *context) {
     if (context->limit == SIZE_MAX || self->value_count == program_given_count(self))
         return BRIM_OK;
-    /* A list of labels follows the uses. */
-    slicer work = {self, context,
-                   .uses = host_calloc(self->label_count, sizeof(label_use) + sizeof(int))};
-    if (!work.uses)
-        return BRIM_ERROR_OUT_OF_MEMORY;
+    slicer work = {self, context, .uses = host_calloc(self->label_count, sizeof *work.uses),
+                   .node_labels = host_calloc(self->label_count, sizeof *work.node_labels)};
     /* The temporaries take the whole limit only if they cannot be cut to their share of it. */
     size_t share = temporaries_share(context->limit);
-    brim_status status = slice_to(&work, share);
-    if (status != BRIM_OK && status != BRIM_ERROR_CANCELLED && share < context->limit)
+    bool has_memory = work.uses && work.node_labels;
+    brim_status status = has_memory ? slice_to(&work, share) : BRIM_ERROR_OUT_OF_MEMORY;
+    if (has_memory && status != BRIM_OK && status != BRIM_ERROR_CANCELLED && share < context->limit)
         status = slice_to(&work, context->limit);
     free(work.uses);
+    free(work.node_labels);
     return status;
 }
