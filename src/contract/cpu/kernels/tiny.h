@@ -18,7 +18,8 @@ SPECIALIZED void tiny_write(const kernel_operands *operands, brim_scalar sum, in
     element_epilogue(alpha, &sum, beta, operands->c ? &addend : NULL, operands->d, index, type);
 }
 
-SPECIALIZED void tiny_real(const tiny_tables *tables, const kernel_operands *given, bool has_b) {
+SPECIALIZED void tiny_outputs(const tiny_tables *tables, const kernel_operands *given, bool has_b,
+                              int term_count) {
     const kernel_operands operands = *given; /* a copy, which the stores to D cannot alias */
     const real *a = (const real *)operands.a, *b = (const real *)operands.b;
     const int64_t *in_a = tables->term[SIDE_A], *in_b = tables->term[SIDE_B];
@@ -26,18 +27,26 @@ SPECIALIZED void tiny_real(const tiny_tables *tables, const kernel_operands *giv
         const real *left = a + tables->output[SIDE_A][i];
         const real *right = has_b ? b + tables->output[SIDE_B][i] : left;
         real sum = has_b ? *left * *right : *left;
-        if (tables->term_count <= LONGEST_NARROW_SUM) {
-            for (int k = 1; k < tables->term_count; k++)
+        if (term_count <= LONGEST_NARROW_SUM) {
+            for (int k = 1; k < term_count; k++)
                 sum += has_b ? left[in_a[k]] * right[in_b[k]] : left[in_a[k]];
         } else {
             double wide = sum;
-            for (int k = 1; k < tables->term_count; k++)
+            for (int k = 1; k < term_count; k++)
                 wide += has_b ? left[in_a[k]] * right[in_b[k]] : left[in_a[k]];
             sum = (real)wide;
         }
         tiny_write(&operands, (brim_scalar){sum, 0}, tables->output[SIDE_D][i],
                    REAL_BYTES == 4 ? BRIM_F32 : BRIM_F64);
     }
+}
+
+/* With nothing to sum, the tests on the sum's length would be much of each element's time. */
+SPECIALIZED void tiny_real(const tiny_tables *tables, const kernel_operands *given, bool has_b) {
+    if (tables->term_count == 1)
+        tiny_outputs(tables, given, has_b, 1);
+    else
+        tiny_outputs(tables, given, has_b, tables->term_count);
 }
 
 static inline brim_scalar tiny_complex_term(const tiny_tables *tables,
