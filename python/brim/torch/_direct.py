@@ -1,11 +1,13 @@
 """Runs a tape straight on memory, when PyTorch neither watches nor records it.
 
 The kept intermediates lie in two workspaces. The forward pass may save the first, which is no
-larger than the operands. The backward pass recomputes whatever was not saved.
+larger than the operands. The backward pass recomputes whatever was not saved, and has a third for
+their gradients.
 """
 
 import math
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -39,7 +41,6 @@ class _Step(NamedTuple):
     inputs: Labels
     result: int
     factor: int
-    last_reads: Labels
     layout: tuple[Any, ...]  # the fields of the result's Region, after the pointer
     allocate: Callable[[], Any]
     dtype: Any  # which the inputs are widened to
@@ -53,8 +54,8 @@ def _dense(shape: Shape, dtype: Any, gpu: int) -> tuple[tuple[Any, ...], Callabl
 
 
 def _step(product: Product, gpu: int) -> _Step:
-    call, inputs, result, factor, shape, dtype, last_reads = product
-    return _Step(call, inputs, result, factor, last_reads, *_dense(shape, dtype, gpu), dtype)
+    call, inputs, result, factor, shape, dtype, _ = product
+    return _Step(call, inputs, result, factor, *_dense(shape, dtype, gpu), dtype)
 
 
 def _regions(tensors: Sequence[Any], dtypes: Sequence[Any]) -> list[Any] | None:
@@ -124,6 +125,25 @@ class _Workspace:
         return saved
 
 
+def _place_gradients(tape: Tape, operand_count: int) -> tuple[dict[int, int], int]:
+    """The offset of each intermediate's gradient in a workspace, by slot, and the size of that. A
+    place is used again, for a gradient of the same size, after its last read."""
+    offsets: dict[int, int] = {}
+    sizes: dict[int, int] = {}
+    vacant: defaultdict[int, list[int]] = defaultdict(list)
+    total = 0
+    for product in tape.backward:
+        if product.result >= len(tape.varies) + operand_count:
+            size = sizes[product.result] = _tape.padded_size(product.shape, product.dtype)
+            if not vacant[size]:
+                vacant[size].append(total)
+                total += size
+            offsets[product.result] = vacant[size].pop()
+        for slot in sizes.keys() & product.last_reads:
+            vacant[sizes[slot]].append(offsets[slot])
+    return offsets, total
+
+
 def _worth_saving(call: Call, forms: tuple[Form, ...], sizes: list[int]) -> int:
     """How many of the first kept intermediates, which have `sizes` in bytes, to save."""
     device, allowance = forms[0][3], sum(map(_stored_bytes, forms))
@@ -150,7 +170,9 @@ class Runner:
         self._dtypes, self._result_dtype = [form[2] for form in forms], last.dtype
         # The result may be narrower than the intermediates that it is computed from.
         self._last = _step(last, gpu)._replace(dtype=tape.forward[0].dtype)
-        self._backward = [_step(each, gpu) for each in tape.backward]
+        offsets, size = _place_gradients(tape, len(forms))
+        self._backward = [(_step(each, gpu), offsets.get(each.result)) for each in tape.backward]
+        self._allocate_gradients = _dense((size,), torch.uint8, gpu)[1] if size else None
 
     def forward(self, operands: Sequence[Any], alpha: complex) -> tuple[Any, Any] | None:
         """The result and the workspace to save, or None to leave the call to a single plan."""
@@ -175,12 +197,18 @@ class Runner:
         of_upstream, count = slots.pop(), len(self.tape.varies)
         _alive = self._saved.restore(slots, workspace), self._rest.restore(slots, None)
         slots += [*[None] * count, of_upstream]
-        tensors, factors = [None] * len(slots), _tape.factors(alpha)
-        for step in self._backward:
-            tensors[step.result] = _contract_into_new(step, slots, factors[step.factor])
-            for slot in step.last_reads:
-                tensors[slot] = None
-        return tensors[count : count + len(operands)]
+        gradients = self._allocate_gradients() if self._allocate_gradients else None
+        start = 0 if gradients is None else gradients.data_ptr()
+        products, factors = [None] * len(operands), _tape.factors(alpha)
+        for step, offset in self._backward:
+            if offset is None:
+                products[step.result - count] = _contract_into_new(
+                    step, slots, factors[step.factor]
+                )
+            else:
+                slots[step.result] = _region((start + offset, *step.layout))
+                _contract(step, slots, factors[step.factor])
+        return products
 
 
 @lru_cache(maxsize=_network.CACHE_CAPACITY)
