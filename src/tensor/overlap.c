@@ -99,21 +99,11 @@ overlap overlap_with_itself(const footprint *self) {
 }
 
 /* Counts up from the first's lowest byte and down from the second's highest, until they meet. */
-static overlap search_between(const footprint *first, const footprint *second, int64_t distance) {
+overlap overlap_search_between(const footprint *first, const footprint *second, int64_t distance) {
     equation e = {.slack = first->element_size + second->element_size - 2, .budget = SEARCH_BUDGET};
     for (int i = 0; i < first->mode_count; i++)
         add_term(&e, first->modes[i].stride, first->modes[i].last);
     for (int i = 0; i < second->mode_count; i++)
         add_term(&e, second->modes[i].stride, second->modes[i].last);
     return solve(&e, distance);
-}
-
-overlap overlap_between(const void *first_pointer, const footprint *first,
-                        const void *second_pointer, const footprint *second) {
-    uintptr_t first_low = (uintptr_t)first_pointer + (uintptr_t)first->low;
-    uintptr_t second_last = (uintptr_t)second_pointer + (uintptr_t)second->high - 1;
-    uintptr_t distance = second_last - first_low;
-    if (distance >= (uintptr_t)(first->high - first->low + second->high - second->low - 1))
-        return OVERLAP_NO;
-    return search_between(first, second, (int64_t)distance);
 }

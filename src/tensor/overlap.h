@@ -25,7 +25,19 @@ void footprint_start(footprint *self, int element_size);
 void footprint_add_mode(footprint *self, int64_t extent, int64_t stride);
 
 overlap overlap_with_itself(const footprint *self);
-overlap overlap_between(const void *first_pointer, const footprint *first,
-                        const void *second_pointer, const footprint *second);
+
+/* For ranges that meet. `distance` is from the first's lowest byte to the second's highest. */
+overlap overlap_search_between(const footprint *first, const footprint *second, int64_t distance);
+
+/* Every run asks this of each operand, and most lie far apart. */
+static inline overlap overlap_between(const void *first_pointer, const footprint *first,
+                                      const void *second_pointer, const footprint *second) {
+    uintptr_t first_low = (uintptr_t)first_pointer + (uintptr_t)first->low;
+    uintptr_t second_last = (uintptr_t)second_pointer + (uintptr_t)second->high - 1;
+    uintptr_t distance = second_last - first_low;
+    if (distance >= (uintptr_t)(first->high - first->low + second->high - second->low - 1))
+        return OVERLAP_NO;
+    return overlap_search_between(first, second, (int64_t)distance);
+}
 
 #endif
