@@ -1,11 +1,16 @@
 # This folder also builds by itself, against an installed Brim.
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   cmake_minimum_required(VERSION 3.20)
-  project(brim_examples LANGUAGES C)
+  project(brim_examples LANGUAGES C CXX)
   find_package(brim 0.1 REQUIRED)
   if(TARGET brim::fortran)
     enable_language(Fortran)
   endif()
+
+  # Brim's own build needs no C++ compiler, so it leaves this one out.
+  add_executable(axpy axpy.cpp)
+  target_compile_features(axpy PRIVATE cxx_std_17)
+  target_link_libraries(axpy PRIVATE brim::brim)
 endif()
 
 foreach(name demo kernel solver)

@@ -19,54 +19,75 @@ static brim_tensor tensor(int rank, brim_buffer buffer) {
     return (brim_tensor){{BRIM_F64, rank, extents, NULL}, {.buffer = buffer}};
 }
 
-/* output = alpha * equation(inputs) + beta * output */
-static brim_status compute(brim_scope *scope, const char *equation, int count,
-                           const brim_tensor *inputs, double alpha, double beta,
-                           brim_tensor output) {
-    brim_run_options options = {sizeof options, &(brim_scalar){alpha, 0}, &(brim_scalar){beta, 0},
-                                .stream = brim_scope_stream(scope)};
+/* output = alpha * equation(inputs) + beta * output, on the device of the thread's scope. */
+static brim_status compute(const char *equation, int count, const brim_tensor *inputs, double alpha,
+                           double beta, brim_tensor output) {
+    brim_run_options options = {sizeof options, .alpha = &(brim_scalar){alpha, 0},
+                                .beta = &(brim_scalar){beta, 0}};
     return brim_einsum(equation, count, inputs, &output, NULL, &options);
 }
 
 /* y = alpha * x + beta * y */
-static brim_status mix(brim_scope *scope, double alpha, brim_buffer x, double beta, brim_buffer y) {
-    return compute(scope, "i->i", 1, (brim_tensor[]){tensor(1, x)}, alpha, beta, tensor(1, y));
+static brim_status mix(double alpha, brim_buffer x, double beta, brim_buffer y) {
+    return compute("i->i", 1, (brim_tensor[]){tensor(1, x)}, alpha, beta, tensor(1, y));
 }
 
-static brim_status dot(brim_scope *scope, brim_buffer x, brim_buffer y, brim_buffer scratch,
-                       double *result) {
+/* It is called inside a cycle, whose end destroys the buffer. */
+static brim_status dot(brim_buffer x, brim_buffer y, double *result) {
+    brim_buffer product;
     double *value;
-    TRY(compute(scope, "i,i->", 2, (brim_tensor[]){tensor(1, x), tensor(1, y)}, 1, 0,
-                tensor(0, scratch)));
-    TRY(brim_buffer_acquire(scratch, BRIM_READ, NULL, (void **)&value));
+    TRY(brim_buffer_create(NULL, sizeof *value, &product));
+    TRY(compute("i,i->", 2, (brim_tensor[]){tensor(1, x), tensor(1, y)}, 1, 0, tensor(0, product)));
+    TRY(brim_buffer_acquire(product, BRIM_READ, NULL, (void **)&value));
     *result = *value;
-    return brim_buffer_release(scratch, NULL);
+    return brim_buffer_release(product, NULL);
+}
+
+typedef struct solver {
+    brim_buffer a, x, residual, direction;
+    double error; /* the residual's square */
+} solver;
+
+/* One cycle of the workspace, from which its temporaries come. */
+static brim_status step(solver *self) {
+    brim_buffer image;
+    double last_error, curvature;
+    TRY(brim_buffer_create(NULL, N * sizeof(double), &image));
+    TRY(compute("ij,j->i", 2, (brim_tensor[]){tensor(2, self->a), tensor(1, self->direction)}, 1, 0,
+                tensor(1, image)));
+    TRY(dot(self->residual, self->residual, &last_error));
+    TRY(dot(self->direction, image, &curvature));
+    TRY(mix(last_error / curvature, self->direction, 1, self->x));
+    TRY(mix(-last_error / curvature, image, 1, self->residual));
+    TRY(dot(self->residual, self->residual, &self->error));
+    return mix(1, self->residual, self->error / last_error, self->direction);
+}
+
+static brim_status iterate(solver *self, brim_workspace *workspace, int *steps) {
+    for (*steps = 0; self->error > 1e-22; ++*steps) {
+        brim_scope *cycle;
+        if (*steps == MOST_STEPS)
+            return brim_fail(BRIM_ERROR_ARGUMENT, "the solver did not converge");
+        TRY(brim_workspace_begin(workspace, &cycle));
+        TRY(brim_scope_end(cycle, step(self)));
+    }
+    return BRIM_OK;
 }
 
 static brim_status solve(brim_scope *scope, brim_buffer a, brim_buffer b, brim_buffer *x,
                          int *steps) {
-    brim_buffer residual, direction, image, scratch;
     TRY(brim_scope_buffer(scope, N * sizeof(double), x));
     TRY(brim_scope_output(scope, *x));
-    TRY(brim_scope_buffer(scope, N * sizeof(double), &residual));
-    TRY(brim_scope_buffer(scope, N * sizeof(double), &direction));
-    TRY(brim_scope_buffer(scope, N * sizeof(double), &image));
-    TRY(brim_scope_buffer(scope, sizeof(double), &scratch));
-    TRY(brim_buffer_copy(residual, b, false));
-    TRY(brim_buffer_copy(direction, b, false));
-    double error, last_error, curvature;
-    TRY(dot(scope, residual, residual, scratch, &error));
-    for (*steps = 0; *steps < MOST_STEPS && error > 1e-22; ++*steps) {
-        TRY(compute(scope, "ij,j->i", 2, (brim_tensor[]){tensor(2, a), tensor(1, direction)}, 1, 0,
-                    tensor(1, image)));
-        TRY(dot(scope, direction, image, scratch, &curvature));
-        TRY(mix(scope, error / curvature, direction, 1, *x));
-        TRY(mix(scope, -error / curvature, image, 1, residual));
-        last_error = error;
-        TRY(dot(scope, residual, residual, scratch, &error));
-        TRY(mix(scope, 1, residual, error / last_error, direction));
-    }
-    return BRIM_OK;
+    solver self = {.a = a, .x = *x, .error = INFINITY};
+    TRY(brim_scope_buffer(scope, N * sizeof(double), &self.residual));
+    TRY(brim_scope_buffer(scope, N * sizeof(double), &self.direction));
+    TRY(brim_buffer_copy(self.residual, b, false));
+    TRY(brim_buffer_copy(self.direction, b, false));
+    brim_workspace *workspace;
+    TRY(brim_workspace_create(brim_scope_device(scope), 0, &workspace));
+    brim_status status = iterate(&self, workspace, steps);
+    brim_status destroyed = brim_workspace_destroy(workspace);
+    return status != BRIM_OK ? status : destroyed;
 }
 
 /* Sets *worst to the largest error against the solution that b was made from. */

@@ -31,5 +31,6 @@
 #include <brim/status.h>
 #include <brim/stream.h>
 #include <brim/tensor.h>
+#include <brim/workspace.h>
 
 #endif

@@ -12,7 +12,8 @@
 extern "C" {
 #endif
 
-/* Reads as zeros, and takes no memory until it is used. It goes with its context at the latest. */
+/* Reads as zeros, and takes no memory until it is used. It goes with its context at the latest.
+ * Inside a workspace's cycle, it goes with that. */
 brim_status brim_buffer_create(brim_context *context, size_t bytes, brim_buffer *buffer);
 
 /* A buffer whose host copy is the caller's `memory`, which must outlive it. It reads as that
@@ -35,7 +36,9 @@ typedef struct brim_buffer_use {
 /* Holds all of the buffers or none, for work queued on `stream` from now on. A null stream means
  * the host, and only then does this wait for the bytes. A buffer has many readers or one writer:
  * the call waits for another thread's release, and fails if the obstacle is this thread's own.
- * The stream is of the buffers' context. A buffer that is named twice is held once. */
+ * The stream is of the buffers' context. A buffer that is named twice is held once.
+ * A launch or a contraction refuses to write through a pointer that is held only for reading. A
+ * launch on a pointer that is held on the host returns when its kernel is done. */
 brim_status brim_buffers_acquire(int count, brim_buffer_use *uses, brim_stream *stream);
 
 /* Ends an acquisition once its work is queued, and does not wait for that. Pass the same stream, or
@@ -48,8 +51,12 @@ brim_status brim_buffer_acquire(brim_buffer buffer, brim_access access, brim_str
 brim_status brim_buffer_release(brim_buffer buffer, brim_stream *stream);
 
 /* Copies a buffer into another of its size and context, straight from where the one lives to where
- * the other does. Later uses see the copy in any case; with `wait` it is complete on return. */
+ * the other does. One that lives nowhere yet gets the bytes on the device of the thread's scope, if
+ * it has one. Later uses see the copy in any case; with `wait` it is complete on return. */
 brim_status brim_buffer_copy(brim_buffer to, brim_buffer from, bool wait);
+
+/* A new buffer of the same context, as from brim_buffer_create(), with a copy of the bytes. */
+brim_status brim_buffer_duplicate(brim_buffer from, brim_buffer *to);
 
 /* Starts to bring the bytes to a device of the context, beside the work that is queued there. */
 brim_status brim_buffer_prefetch(brim_buffer buffer, brim_device *device);

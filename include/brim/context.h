@@ -15,9 +15,10 @@ typedef struct brim_context brim_context;
 /* Starts no device and no thread. */
 brim_status brim_context_create(brim_context **context);
 
-/* Waits for the context's devices, destroys its buffers and frees all of its pools' memory. First
- * end its scopes, and destroy its plans, kernels, streams, events and captured graphs: they must
- * not outlive it. The context is gone even when this fails. NULL does nothing. */
+/* Waits for the context's devices, destroys its buffers and frees all of its pools' memory. Its
+ * scopes, workspaces, plans, kernels, streams, events and graphs may be ended or destroyed
+ * afterwards, in any order, but any other use of them is an error. The context is gone even when
+ * this fails. NULL does nothing. */
 brim_status brim_context_destroy(brim_context *context);
 
 #ifdef __cplusplus

@@ -79,7 +79,8 @@ brim_arg brim_arg_tensor(const brim_tensor *tensor);
  * kernel must write every element of the tensor; the rest of the buffer is kept. */
 brim_arg brim_arg_tensor_access(const brim_tensor *tensor, brim_access access);
 
-/* A buffer, for a pointer parameter. The launch acquires and releases it. */
+/* A buffer, for a pointer parameter. The launch acquires and releases it. Here and for a tensor in
+ * a buffer, BRIM_READ needs a parameter whose elements are const. */
 brim_arg brim_arg_buffer(brim_arg_type element, brim_buffer buffer, brim_access access);
 
 /* A struct passed by value, of which only the size is checked. The argument borrows *value, which
@@ -119,9 +120,10 @@ typedef struct brim_launch_config {
 } brim_launch_config;
 
 /* Checks the configuration and the arguments, and queues the kernel on a stream of its device.
- * No argument is converted: an int is not a float, nor an int64_t. A null stream is the device's
- * default one. The memory that arguments point to must stay valid until the kernel has run.
- * A fault in the kernel is returned by a later call, such as brim_stream_synchronize(). */
+ * No argument is converted: an int is not a float, nor an int64_t. A null stream is that of the
+ * thread's scope if that is on the kernel's device, and else the default one. The memory that
+ * arguments point to must stay valid until the kernel has run. A fault in the kernel is returned by
+ * a later call, such as brim_stream_synchronize(). */
 brim_status brim_launch(brim_kernel *kernel, const brim_launch_config *config, int arg_count,
                         const brim_arg *args, brim_stream *stream);
 
@@ -132,6 +134,10 @@ brim_status brim_forall(brim_kernel *kernel, int64_t n, int arg_count, const bri
 
 #ifdef __cplusplus
 }
+#endif
+
+#if defined(__cplusplus) && __cplusplus >= 201703L
+#include <brim/cxx.hpp>
 #endif
 
 #endif

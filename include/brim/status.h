@@ -35,6 +35,11 @@ const char *brim_last_error(void);
 /* The CUresult behind that failure, or 0 if it did not come from the driver. */
 int brim_last_driver_error(void);
 
+/* For a failure of the program's own: copies the text as this thread's message, and returns
+ * `status`. So `return brim_fail(BRIM_ERROR_IO, "no such file");` gives brim_scope_end() a message
+ * to report. */
+brim_status brim_fail(brim_status status, const char *message);
+
 /* A fault in an equation or in labels, for a program that words its own message. */
 typedef struct brim_error_details {
     size_t size; /* sizeof(brim_error_details) */

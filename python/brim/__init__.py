@@ -3,9 +3,10 @@
 import typing as _typing
 
 from brim import _backend, _core, _nvidia
-from brim._buffers import Buffer, Scope, set_host_limit
+from brim._buffers import Buffer, set_host_limit
 from brim._einsum import Plan, einsum, plan, tensordot, transpose
 from brim._kernels import Kernel
+from brim._scopes import Scope, Workspace, get_device, set_device
 from brim._statistics import start_timing, statistics, timings
 
 __all__ = [
@@ -13,8 +14,11 @@ __all__ = [
     "Kernel",
     "Plan",
     "Scope",
+    "Workspace",
     "einsum",
+    "get_device",
     "plan",
+    "set_device",
     "set_host_limit",
     "start_timing",
     "statistics",

@@ -1,13 +1,11 @@
-"""Buffers, the scopes that own them, and the bound on their host memory."""
+"""Buffers, and the bound on their host memory."""
 
 import math
 import os
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import TracebackType
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -68,6 +66,13 @@ class Buffer:
             whole[...] = given
         _core.buffer_write(self._handle, np.ascontiguousarray(whole))
 
+    def copy(self) -> "Buffer":
+        """A new buffer with the same elements. They do not pass through the host."""
+        made = Buffer.__new__(Buffer)
+        made._shape, made._dtype = self._shape, self._dtype
+        made._handle = _core.buffer_duplicate(self._handle)
+        return made
+
     def prefetch(self, device: str) -> None:
         """Starts to bring the elements to a device."""
         _core.buffer_prefetch(self._handle, device)
@@ -89,7 +94,9 @@ class Buffer:
         return f"<brim.Buffer of shape {self._shape} and type {self._dtype}>"
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a buffer cannot be pickled or copied; use the array from read()")
+        raise TypeError(
+            "a buffer cannot be pickled or copied so; use copy(), or the array from read()"
+        )
 
 
 class _Buffers(Library):
@@ -142,89 +149,3 @@ def set_host_limit(limit: Size, directory: str | os.PathLike[str] | None = None)
     """
     path = None if directory is None else os.fsencode(directory)
     _core.set_host_limit(read_size(limit, "limit"), path)
-
-
-class Scope:
-    """A unit of work for a `with` block: it leases a device, owns buffers, and ends cleanly.
-
-    A kind of device alone, "cuda" or "sim", means the next of them in turn. An exclusive lease
-    waits for the other scopes on its device, and makes them wait. One thread uses a scope, once.
-    """
-
-    def __init__(
-        self, device: str | None = None, *, exclusive: bool = False, parent: "Scope | None" = None
-    ) -> None:
-        self._wanted, self._exclusive, self._parent = device, exclusive, parent
-        self._handle: object = None
-        self._thread = threading.current_thread()
-        self._device: str | None = None
-        self._open_children = 0
-        self._statistics: dict[str, int] = {}
-
-    def _require_own_thread(self) -> None:
-        if threading.current_thread() is not self._thread:
-            raise RuntimeError("a scope belongs to the thread that made it")
-
-    def _open_handle(self) -> object:
-        self._require_own_thread()
-        if self._handle is None:
-            raise RuntimeError("the scope is not open; use it inside its `with` block")
-        return self._handle
-
-    def __enter__(self) -> Self:
-        self._require_own_thread()
-        if self._device is not None:
-            raise RuntimeError("a scope can be entered only once")
-        parent = self._parent and self._parent._open_handle()
-        self._handle, self._device = _core.scope_begin(self._wanted, self._exclusive, parent)
-        self._at_start = _core.counts(self._device)
-        if self._parent:
-            self._parent._open_children += 1
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        handle = self._open_handle()
-        if self._open_children:
-            raise RuntimeError("a scope cannot end while one nested in it is open")
-        self._handle = None
-        try:
-            _core.scope_end(handle)
-        except Exception as later:
-            if error is None:
-                raise
-            error.add_note(f"Ending the scope failed too: {later}")
-        finally:
-            if self._parent:
-                self._parent._open_children -= 1
-            now = _core.counts(self._device)
-            self._statistics = {name: now[name] - self._at_start[name] for name in now}
-
-    @property
-    def device(self) -> str:
-        """The device that was leased, to pass to `einsum` or `Kernel`."""
-        if self._device is None:
-            raise RuntimeError("the scope has no device until it is entered")
-        return self._device
-
-    @property
-    def statistics(self) -> dict[str, int]:
-        """By how much the device's counts rose during the scope. It is empty until the end."""
-        return self._statistics
-
-    def buffer(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Buffer:
-        """A new buffer, which the end of the scope closes."""
-        buffer = Buffer.__new__(Buffer)
-        buffer._handle = _core.scope_buffer(self._open_handle(), buffer._lay_out(shape, dtype))
-        return buffer
-
-    def output(self, buffer: Buffer) -> Buffer:
-        """Has the end bring a buffer to the host, and keep it for the parent or the caller."""
-        if not isinstance(buffer, Buffer):
-            raise TypeError(f"an output must be a brim.Buffer, not {type(buffer).__name__}")
-        _core.scope_output(self._open_handle(), buffer._handle)
-        return buffer

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from brim import _arrays, _core, _tracing
+from brim import _arrays, _core, _scopes, _tracing
 from brim._arrays import NO_GPU, NUMPY, Library, Shape
 from brim._buffers import LIBRARY as BUFFERS
 from brim._dtypes import CODES
@@ -35,6 +35,7 @@ class Kernel:
     Launch it as `kernel[grid, block](...)`, `kernel[grid, block, shared_bytes](...)` or
     `kernel.forall(n)(...)`. With a `signature`, such as "int n, float *x", it is compiled at once,
     and otherwise at its first launch with each set of types. `compiler_options` are NVRTC's.
+    The device is by default the GPU of the scope that it is made in.
     """
 
     def __init__(
@@ -49,6 +50,8 @@ class Kernel:
         if isinstance(compiler_options, str):
             example = compiler_options.split()
             raise TypeError(f"compiler_options is a sequence of strings, such as {example}")
+        if device is None and _scopes.innermost_device() != "cpu":
+            device = _scopes.innermost_device()
         self._name = name
         self._handle, self._device = _core.kernel_create(
             source, name, signature, tuple(compiler_options), device

@@ -44,6 +44,15 @@ static PyObject *create(PyObject *Py_UNUSED(module), PyObject *args) {
     return succeeded(status) ? buffer_to_capsule(buffer) : NULL;
 }
 
+static PyObject *duplicate(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    brim_buffer from, to;
+    if (!buffer_from_capsule(capsule, &from))
+        return NULL;
+    brim_status status;
+    WITHOUT_GIL(status = brim_buffer_duplicate(from, &to));
+    return succeeded(status) ? buffer_to_capsule(to) : NULL;
+}
+
 static PyObject *apply(brim_status (*function)(brim_buffer), PyObject *capsule) {
     brim_buffer buffer;
     if (!buffer_from_capsule(capsule, &buffer))
@@ -141,6 +150,7 @@ static PyObject *set_host_limit(PyObject *Py_UNUSED(module), PyObject *args) {
 
 bool buffers_add_to(PyObject *module) {
     static PyMethodDef functions[] = {{"buffer_create", create, METH_VARARGS, NULL},
+                                      {"buffer_duplicate", duplicate, METH_O, NULL},
                                       {"buffer_destroy", destroy, METH_O, NULL},
                                       {"buffer_demote", demote, METH_O, NULL},
                                       {"buffer_read", read_into, METH_VARARGS, NULL},

@@ -13,8 +13,8 @@ typedef struct prepared {
     PyObject *current_stream; /* gives a CUstream as an int; or None */
     PyObject *note_write;     /* is called with a caller's output before a run; or None */
     int gives_scalar;         /* a new output is indexed with (), as NumPy does at rank 0 */
-    int is_brief;             /* a run is over before another thread could use the GIL */
-    bool has_run;             /* the first run also chooses a strategy, which is not brief */
+    int is_brief; /* a run is over before another thread could use the GIL, on the CPU */
+    bool has_run; /* the first run also chooses a strategy, which is not brief */
     bool was_reused;
 } prepared;
 
@@ -135,7 +135,7 @@ PyObject *plan_run(PyObject *plan, call *arguments) {
         return NULL;
     brim_data output = arguments->data[arguments->input_count];
     brim_status status;
-    if (self->is_brief && self->has_run)
+    if (self->is_brief && self->has_run && !brim_scope_current())
         status = brim_plan_run(self->plan, arguments->data, output, &options);
     else
         INTERRUPTIBLY(options,

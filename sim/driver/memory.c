@@ -138,10 +138,12 @@ CUresult region_add(const region *shape) {
     regions = grown;
     void *start = (void *)shape->addresses.start;
     size_t bytes = span_chunks(shape->addresses);
-    bool mapped = shape->storage ? mmap(start, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, file,
-                                        shape->storage->offset) != MAP_FAILED
-                                 : mprotect(start, bytes, PROT_READ | PROT_WRITE) == 0;
-    if (!mapped)
+    /* Pinned memory is shared too, as the driver's is: a forked child sees later writes to it. */
+    void *mapped = shape->storage ? mmap(start, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, file,
+                                         shape->storage->offset)
+                                  : mmap(start, bytes, PROT_READ | PROT_WRITE,
+                                         MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    if (mapped == MAP_FAILED)
         return REFUSE(CUDA_ERROR_OUT_OF_MEMORY, "the host cannot map %zu bytes: %m", bytes);
     if (shape->storage)
         shape->storage->references++;

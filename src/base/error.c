@@ -9,6 +9,7 @@ enum { MESSAGE_CAPACITY = 8192 };
 
 static _Thread_local struct {
     char message[MESSAGE_CAPACITY];
+    brim_status status;
     int driver_code;
     brim_error_details details; /* its size is 0 if there are none */
     char reason[256];
@@ -51,7 +52,8 @@ void error_prefix(const char *format, ...) {
     last.driver_code = code;
 }
 
-void error_set_details(brim_error_details details, const char *reason, const char *label_name) {
+void error_set_details(brim_status status, brim_error_details details, const char *reason,
+                       const char *label_name) {
     const char *mark = label_name ? strstr(reason, LABEL_MARK) : NULL;
     if (mark)
         error_set("%.*s%s%s", (int)(mark - reason), reason, label_name, mark + strlen(LABEL_MARK));
@@ -60,6 +62,7 @@ void error_set_details(brim_error_details details, const char *reason, const cha
     if (last.attaching)
         return;
     snprintf(last.reason, sizeof last.reason, "%.255s", details.has_label ? reason : last.message);
+    last.status = status;
     last.details = details;
     last.details.size = sizeof details;
     last.details.reason = last.reason;
@@ -74,6 +77,20 @@ void error_append_place(int position, const char *format, ...) {
     vsnprintf(last.message + used, MESSAGE_CAPACITY - used, format, arguments);
     va_end(arguments);
     last.details.position = position;
+}
+
+void error_set_status(brim_status status) {
+    if (!last.attaching)
+        last.status = status;
+}
+
+brim_status error_status(void) {
+    return last.status;
+}
+
+brim_status brim_fail(brim_status status, const char *message) {
+    return status == BRIM_OK ? BRIM_OK
+                             : fail(status, "%s", message ? message : brim_status_name(status));
 }
 
 void error_set_driver_code(int code) {

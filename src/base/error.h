@@ -7,7 +7,12 @@
 void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Sets the message and is `status`. A macro, so that analysers see the value. */
-#define fail(status, ...) (error_set(__VA_ARGS__), (status))
+#define fail(status, ...) (error_set(__VA_ARGS__), error_set_status(status), (status))
+
+/* The status that the message came with. It is BRIM_OK once later work has succeeded, which makes
+ * the message stale. error_set() alone keeps it, for rewording a message. */
+void error_set_status(brim_status status);
+brim_status error_status(void);
 
 /* Puts words before the message of a failure that is being passed on, and keeps its CUresult. */
 void error_prefix(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -18,7 +23,8 @@ void error_prefix(const char *format, ...) __attribute__((format(printf, 1, 2)))
 
 /* Sets the message to `reason`, with `label_name` in place of any LABEL_MARK, and keeps the details
  * until the next message. `label_name` may be NULL. */
-void error_set_details(brim_error_details details, const char *reason, const char *label_name);
+void error_set_details(brim_status status, brim_error_details details, const char *reason,
+                       const char *label_name);
 
 /* Appends to the message where in the caller's text its fault is. */
 void error_append_place(int position, const char *format, ...)

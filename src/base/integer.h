@@ -2,6 +2,7 @@
 #ifndef BRIM_BASE_INTEGER_H
 #define BRIM_BASE_INTEGER_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -11,6 +12,18 @@ static inline int64_t min_i64(int64_t a, int64_t b) {
 }
 
 static inline int64_t max_i64(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline size_t align_size(size_t bytes, size_t power_of_two) {
+    return (bytes + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+static inline size_t min_size(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t max_size(size_t a, size_t b) {
     return a > b ? a : b;
 }
 

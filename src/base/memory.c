@@ -15,8 +15,8 @@ unsigned host_failures(void) {
 static void *reported(void *block, size_t count, size_t size) {
     failures += !block;
     if (!block)
-        error_set("the host is out of memory: %.0f bytes were asked for",
-                  (double)count * (double)size);
+        (void)fail(BRIM_ERROR_OUT_OF_MEMORY, "the host is out of memory: %.0f bytes were asked for",
+                   (double)count * (double)size);
     return block;
 }
 

@@ -30,6 +30,26 @@ bool buffer_exists(brim_buffer buffer);
 brim_status buffers_measure(const brim_buffer_use *uses, int count, const brim_device *device,
                             size_t *total, size_t *missing);
 
+/* `home` is as in brim_buffer_state. `evicted_from` is the GPU that last evicted it, or NULL. */
+brim_status buffer_whereabouts(brim_buffer buffer, brim_device **home, brim_device **evicted_from);
+
+/* Evicts the buffer's copy on a GPU, unless it has none that could be evicted now. */
+brim_status buffer_evict(brim_buffer buffer, brim_device *gpu);
+
+/* Reserves `memory`, which is safe to use in the stream's order, for the buffer's copy on the
+ * stream's device. With NULL it gives up a reservation that no copy has used. */
+void buffer_place_in_arena(brim_buffer buffer, void *memory, brim_stream *stream);
+
+/* Moves the buffer's bytes out of any arena, without waiting on the host. */
+brim_status buffer_leave_arena(brim_buffer buffer);
+
+/* The terms on which the program holds the buffer that a raw pointer points into. All false if
+ * none. */
+typedef struct buffer_loan {
+    bool is_read_only, is_on_host;
+} buffer_loan;
+buffer_loan buffer_loan_at(const void *pointer);
+
 /* Fails as acquiring the buffer for writing would, where that fails rather than waits. */
 brim_status buffer_check_writable(brim_buffer buffer);
 

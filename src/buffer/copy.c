@@ -37,6 +37,10 @@ buffer_copy *copy_home(const buffer_record *buffer) {
     return copy_best(buffer, NULL);
 }
 
+bool copy_is_inherited(const buffer_copy *copy) {
+    return copy->supplier && device_is_inherited(copy->supplier);
+}
+
 bool copy_is_spare(const buffer_copy *copy) {
     bool spare = !copy->current || copy->buffer->on_disk;
     for (const buffer_copy *other = copy->buffer->copies; other; other = other->next)
@@ -66,7 +70,10 @@ static void uncount(buffer_site *host, size_t bytes) {
 /* Once the context has a GPU, host copies are pinned: only then do transfers overlap with work. */
 static brim_status allocate_on_host(buffer_copy *copy) {
     brim_device *cpu = copy->site->device, *gpu = device_set_any_gpu(cpu->set);
-    TRY(evict_for_host(copy->site, copy->buffer->bytes));
+    const buffer_record *buffer = copy->buffer;
+    /* A full disk must not keep the program from bytes that it has already. */
+    bool is_for_reading = !buffer->is_being_evicted && (buffer->on_disk || copy_best(buffer, NULL));
+    TRY(evict_for_host(copy->site, buffer->bytes, is_for_reading));
     brim_status status = gpu ? take_from(copy, gpu) : BRIM_ERROR_OUT_OF_MEMORY;
     if (status == BRIM_ERROR_OUT_OF_MEMORY || status == BRIM_ERROR_DEVICE_LOST)
         status = take_from(copy, cpu);
@@ -75,13 +82,35 @@ static brim_status allocate_on_host(buffer_copy *copy) {
     return status;
 }
 
+static brim_status provide_in_arena(buffer_record *buffer, buffer_site *site, buffer_copy **copy) {
+    bool on_gpu = device_is_gpu(site->device);
+    if (on_gpu)
+        TRY(site_start(site));
+    buffer_copy *made = host_calloc(1, sizeof *made);
+    if (!made)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    *made = (buffer_copy){.next = buffer->copies,
+                          .buffer = buffer,
+                          .site = site,
+                          .is_in_arena = true,
+                          .arena_stream = on_gpu ? buffer->arena_stream : NULL,
+                          .pointer = buffer->arena_memory};
+    brim_status status = on_gpu ? order_start_in_arena(made) : BRIM_OK;
+    if (status == BRIM_OK)
+        *copy = buffer->copies = made;
+    else
+        free(made);
+    return status;
+}
+
 brim_status copy_provide(buffer_record *buffer, buffer_site *site, buffer_copy **copy) {
     *copy = copy_find(buffer, site);
-    if (*copy) {
-        /* A forked child does not get pinned memory. */
-        brim_device *supplier = (*copy)->supplier;
-        return supplier && device_is_inherited(supplier) ? device_usable(supplier) : BRIM_OK;
-    }
+    if (*copy && site == buffer->host)
+        return fork_adopt(*copy);
+    if (*copy)
+        return copy_is_inherited(*copy) ? device_usable((*copy)->supplier) : BRIM_OK;
+    if (buffer->arena_memory && buffer->arena_stream->device == site->device)
+        return provide_in_arena(buffer, site, copy);
     bool on_gpu = device_is_gpu(site->device);
     if (on_gpu)
         TRY(evict_for_upload(site, buffer->bytes));
@@ -107,7 +136,7 @@ brim_status copy_provide(buffer_record *buffer, buffer_site *site, buffer_copy *
 static brim_status give_back(buffer_copy *copy, bool evicted) {
     brim_device *supplier = copy->supplier;
     bool on_gpu = device_is_gpu(copy->site->device);
-    brim_stream *stream = NULL;
+    brim_stream *stream = works(copy->site->device) ? copy->arena_stream : NULL;
     if (supplier && works(supplier) && (on_gpu || !evicted))
         stream = evicted ? supplier->buffers->inbound : supplier->buffers->retiring;
     brim_status status = order_before(copy, stream, true);
@@ -131,6 +160,7 @@ brim_status copy_drop(buffer_copy *copy, bool evicted) {
     buffers_lock();
     ring_remove(copy);
     buffers_unlock();
+    fork_snapshot_release(copy);
     brim_status status = give_back(copy, evicted);
     if (copy->supplier && !device_is_gpu(copy->site->device))
         uncount(copy->site, copy->buffer->bytes);

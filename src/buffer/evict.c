@@ -18,10 +18,11 @@ static bool is_held(const buffer_copy *copy) {
 }
 
 /* With the lock held. Claims the buffer of the copy that it finds. */
-static buffer_copy *choose(buffer_site *site, const brim_device *supplier) {
+static buffer_copy *choose(buffer_site *site, const brim_device *supplier, bool only_spare) {
     for (buffer_copy *copy = site->ring.warmer; copy != &site->ring; copy = copy->warmer) {
         buffer_record *buffer = copy->buffer;
-        if (buffer->claimed || is_held(copy) || (supplier && copy->supplier != supplier))
+        if (buffer->claimed || is_held(copy) || (supplier && copy->supplier != supplier) ||
+            (only_spare && !copy_is_spare(copy)))
             continue;
         buffer->claimed = true;
         return copy;
@@ -39,6 +40,7 @@ static brim_status write_back(buffer_copy *copy) {
         buffers_unlock();
         return BRIM_OK;
     }
+    TRY(fork_adopt(copy));
     TRY(order_before(copy, NULL, false));
     return spill_write(copy);
 }
@@ -46,8 +48,12 @@ static brim_status write_back(buffer_copy *copy) {
 /* Ends the claim. After a failure to write back, the copy is as it was. */
 static brim_status evict(buffer_copy *copy) {
     buffer_record *buffer = copy->buffer;
+    buffer->is_being_evicted = true;
     brim_status status = copy_is_spare(copy) ? BRIM_OK : write_back(copy);
+    buffer->is_being_evicted = false;
     if (status == BRIM_OK) {
+        if (copy->site != buffer->host)
+            buffer->evicted_from = copy->site->device;
         copy->site->device->counters[COUNTER_EVICTIONS]++;
         status = copy_drop(copy, true);
     } else {
@@ -68,7 +74,7 @@ brim_status evict_for_pool(void *site, size_t bytes, brim_stream *stream, size_t
     if (stream != self->inbound)
         self->headroom = bytes > self->headroom / 2 ? bytes : self->headroom / 2;
     bool has_outlet = device_is_gpu(self->device) || self->spill;
-    buffer_copy *victim = has_outlet && !captured ? choose(self, self->device) : NULL;
+    buffer_copy *victim = has_outlet && !captured ? choose(self, self->device, false) : NULL;
     buffers_unlock();
     if (!victim)
         return BRIM_OK;
@@ -87,7 +93,7 @@ brim_status evict_for_upload(buffer_site *site, size_t bytes) {
         buffers_lock();
         size_t headroom = site->headroom < most ? site->headroom : most;
         bool crowds = headroom && bytes <= pool.limit && pool.live + bytes + headroom > pool.limit;
-        buffer_copy *victim = crowds ? choose(site, NULL) : NULL;
+        buffer_copy *victim = crowds ? choose(site, NULL, false) : NULL;
         buffers_unlock();
         if (!victim)
             return BRIM_OK;
@@ -95,16 +101,30 @@ brim_status evict_for_upload(buffer_site *site, size_t bytes) {
     }
 }
 
-brim_status evict_for_host(buffer_site *host, size_t bytes) {
-    for (;;) {
+brim_status evict_for_host(buffer_site *host, size_t bytes, bool must_succeed) {
+    for (bool disk_refuses = false;;) {
         buffers_lock();
         bool over = host->limit && host->bytes + bytes > host->limit;
-        buffer_copy *victim = over ? choose(host, NULL) : NULL;
+        buffer_copy *victim = over ? choose(host, NULL, disk_refuses) : NULL;
         if (!victim)
             host->bytes += bytes;
         buffers_unlock();
         if (!victim)
             return BRIM_OK;
-        TRY(evict(victim));
+        brim_status status = evict(victim);
+        if (must_succeed && !disk_refuses &&
+            (status == BRIM_ERROR_IO || status == BRIM_ERROR_FORKED))
+            disk_refuses = true;
+        else
+            TRY(status);
     }
+}
+
+brim_status buffer_evict(brim_buffer buffer, brim_device *gpu) {
+    TRY(buffers_lock_at_rest(buffer));
+    buffer_copy *copy = copy_find(buffer.record, gpu->buffers);
+    bool can_go = copy && copy->supplier && !is_held(copy);
+    buffer.record->claimed = can_go;
+    buffers_unlock();
+    return can_go ? evict(copy) : BRIM_OK;
 }

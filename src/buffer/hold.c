@@ -154,11 +154,10 @@ static bool take_holds(const hold_job *job) {
         buffer_site *site = site_of(buffer, job->stream);
         if (buffer->gathered)
             buffer->holds[buffer->hold_count++] =
-                (buffer_hold){pthread_self(), site, buffer->gathered & BRIM_WRITE, NULL};
+                (buffer_hold){pthread_self(), site, buffer->gathered & BRIM_WRITE, NULL, NULL};
         buffer->gathered = 0;
         const buffer_copy *copy = copy_find(buffer, site);
-        bool resident = copy && copy->current &&
-                        !(copy->supplier && device_is_inherited(copy->supplier)) &&
+        bool resident = copy && copy->current && !copy_is_inherited(copy) &&
                         order_is_settled(copy, on_gpu(job->stream), use->access & BRIM_WRITE);
         use->pointer = resident ? copy->pointer : NULL;
         ready &= resident;
@@ -217,6 +216,7 @@ static brim_status end_hold(buffer_record *buffer, buffer_site *site, brim_strea
                     site->device->name);
     bool writes = buffer->holds[index].writes;
     buffer->holds[index] = buffer->holds[--buffer->hold_count];
+    loans_update(buffer);
     buffer_copy *copy = result == UNTOUCHED ? NULL : copy_find(buffer, site);
     brim_status status = BRIM_OK;
     if (copy && stream) {
@@ -263,6 +263,10 @@ static brim_status end_holds(const brim_buffer_use *uses, int count, brim_stream
 static void hand_over(const hold_job *job) {
     for (int i = 0; i < job->count; i++) {
         buffer_record *buffer = job->uses[i].buffer.record;
+        int index = find_hold(buffer, site_of(buffer, job->stream), NULL);
+        if (index >= 0)
+            buffer->holds[index].lent = job->uses[i].pointer;
+        loans_update(buffer);
         if (!(job->uses[i].access & BRIM_WRITE))
             continue;
         while (buffer->claimed)
@@ -313,7 +317,11 @@ static brim_status run(const hold_job *job, call_kind kind) {
     bool crowded = false;
     TRY(check_job(job));
     brim_status status = attempt(job, kind, false, &crowded);
-    return crowded ? attempt(job, kind, true, &crowded) : status;
+    if (crowded)
+        status = attempt(job, kind, true, &crowded);
+    if (status == BRIM_OK)
+        error_set_status(BRIM_OK);
+    return status;
 }
 
 brim_status holds_around(const hold_job *job) {

@@ -9,7 +9,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static buffer_record *spare_records;
+static buffer_record *all_records, *spare_records;
 
 void buffers_lock(void) {
     pthread_mutex_lock(&lock);
@@ -27,13 +27,19 @@ void buffers_wake(void) {
     pthread_cond_broadcast(&changed);
 }
 
+static void prepare_to_fork(void) {
+    buffers_lock();
+    for (buffer_record *buffer = all_records; buffer; buffer = buffer->next_made)
+        fork_prepare(buffer);
+}
+
 static void resume_in_child(void) {
     pthread_cond_init(&changed, NULL);
     buffers_unlock();
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(buffers_lock, buffers_unlock, resume_in_child);
+    pthread_atfork(prepare_to_fork, buffers_unlock, resume_in_child);
 }
 
 static bool is_live(brim_buffer buffer) {
@@ -46,7 +52,7 @@ brim_status buffer_check(brim_buffer buffer) {
     if (!is_live(buffer))
         return fail(BRIM_ERROR_ARGUMENT,
                     "the buffer is gone: it or its context was destroyed, or its scope ended "
-                    "without naming it as an output");
+                    "without naming it as an output, as a workspace's does after each cycle");
     return BRIM_OK;
 }
 
@@ -72,8 +78,7 @@ void buffer_unclaim(buffer_record *buffer) {
     buffers_unlock();
 }
 
-/* If this succeeds, the lock is held and nobody has a claim. */
-static brim_status lock_at_rest(brim_buffer buffer) {
+brim_status buffers_lock_at_rest(brim_buffer buffer) {
     buffers_lock();
     while (is_live(buffer) && buffer.record->claimed)
         buffers_wait();
@@ -127,10 +132,16 @@ brim_status buffer_create(device_set *devices, void *memory, size_t bytes, brim_
         free(wrapped);
         return BRIM_ERROR_OUT_OF_MEMORY;
     }
+    if (made != spare_records) {
+        made->next_made = all_records;
+        all_records = made;
+    }
     spare_records = made->next;
     made->bytes = bytes;
     made->copies = wrapped;
     made->disk_offset = -1;
+    made->evicted_from = NULL;
+    made->arena_memory = NULL;
     if (wrapped)
         *wrapped = (buffer_copy){.buffer = made, .site = host, .pointer = memory, .current = true};
     enlist(made, host);
@@ -155,7 +166,7 @@ static brim_status drop_others(buffer_record *buffer, const buffer_copy *kept, b
 static brim_status dismantle(buffer_record *buffer, bool evicted) {
     brim_status status = BRIM_OK;
     buffer_copy *on_host = copy_find(buffer, buffer->host);
-    if (on_host && !on_host->supplier) {
+    if (on_host && !on_host->supplier && !on_host->is_in_arena) {
         status = transfer_fetch(buffer, buffer->host, &on_host);
         if (status == BRIM_OK)
             status = order_before(on_host, NULL, false);
@@ -166,6 +177,7 @@ static brim_status dismantle(buffer_record *buffer, bool evicted) {
     buffer->generation++;
     buffer->claimed = false;
     buffer->hold_count = 0;
+    loans_update(buffer);
     buffer->next = spare_records;
     spare_records = buffer;
     buffers_wake();
@@ -173,14 +185,14 @@ static brim_status dismantle(buffer_record *buffer, bool evicted) {
     return status;
 }
 
-static brim_status seize(brim_buffer buffer) {
+brim_status buffer_seize(brim_buffer buffer) {
     buffers_lock();
     brim_status status = hold_seize(buffer);
     buffers_unlock();
     return status;
 }
 
-static brim_status end_seizure(brim_status status) {
+brim_status buffer_end_seizure(brim_status status) {
     buffers_lock();
     hold_end_call();
     buffers_unlock();
@@ -188,8 +200,8 @@ static brim_status end_seizure(brim_status status) {
 }
 
 brim_status buffer_destroy(brim_buffer buffer, bool evicted) {
-    TRY(seize(buffer));
-    return end_seizure(dismantle(buffer.record, evicted));
+    TRY(buffer_seize(buffer));
+    return buffer_end_seizure(dismantle(buffer.record, evicted));
 }
 
 brim_status brim_buffer_destroy(brim_buffer buffer) {
@@ -209,6 +221,8 @@ brim_status buffers_destroy_all(device_set *devices) {
 
 static brim_status move_claimed(buffer_record *buffer, buffer_site *host) {
     buffer_copy *old = NULL, *kept = NULL;
+    TRY(arena_leave_claimed(buffer));
+    buffer->evicted_from = NULL;
     if (buffer->on_disk || copy_home(buffer)) {
         TRY(transfer_fetch(buffer, buffer->host, &old));
         TRY(order_before(old, NULL, false));
@@ -233,15 +247,15 @@ static brim_status move_claimed(buffer_record *buffer, buffer_site *host) {
 }
 
 brim_status buffer_move(brim_buffer buffer, device_set *devices) {
-    TRY(seize(buffer));
+    TRY(buffer_seize(buffer));
     buffer_site *host = device_set_cpu(devices)->buffers;
     brim_status status = buffer.record->host == host ? BRIM_OK : move_claimed(buffer.record, host);
     buffer_unclaim(buffer.record);
-    return end_seizure(status);
+    return buffer_end_seizure(status);
 }
 
 brim_status buffer_devices(brim_buffer buffer, device_set **devices) {
-    TRY(lock_at_rest(buffer));
+    TRY(buffers_lock_at_rest(buffer));
     *devices = buffer.record->host->device->set;
     buffers_unlock();
     return BRIM_OK;
@@ -255,7 +269,7 @@ static int by_record(const void *left, const void *right) {
 
 static brim_status add_bytes(brim_buffer buffer, const brim_device *device, size_t *total,
                              size_t *missing) {
-    TRY(lock_at_rest(buffer));
+    TRY(buffers_lock_at_rest(buffer));
     const buffer_copy *copy = copy_find(buffer.record, device->buffers);
     *total += buffer.record->bytes;
     *missing += copy && copy->current ? 0 : buffer.record->bytes;
@@ -280,8 +294,18 @@ brim_status buffers_measure(const brim_buffer_use *uses, int count, const brim_d
     return status;
 }
 
+brim_status buffer_whereabouts(brim_buffer buffer, brim_device **home, brim_device **evicted_from) {
+    TRY(buffers_lock_at_rest(buffer));
+    const buffer_record *record = buffer.record;
+    const buffer_copy *copy = copy_home(record);
+    *home = copy ? copy->site->device : NULL;
+    *evicted_from = record->evicted_from;
+    buffers_unlock();
+    return BRIM_OK;
+}
+
 brim_status brim_buffer_demote(brim_buffer buffer) {
-    TRY(lock_at_rest(buffer));
+    TRY(buffers_lock_at_rest(buffer));
     for (buffer_copy *copy = buffer.record->copies; copy; copy = copy->next)
         ring_place(copy, false);
     buffers_unlock();
@@ -289,7 +313,7 @@ brim_status brim_buffer_demote(brim_buffer buffer) {
 }
 
 brim_status brim_buffer_query(brim_buffer buffer, brim_buffer_state *state) {
-    TRY(lock_at_rest(buffer));
+    TRY(buffers_lock_at_rest(buffer));
     const buffer_record *record = buffer.record;
     const buffer_copy *home = copy_home(record);
     brim_buffer_state found = {.bytes = record->bytes,

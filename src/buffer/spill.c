@@ -86,7 +86,7 @@ brim_status buffers_set_host_limit(device_set *devices, size_t bytes, const char
     }
     buffers_unlock();
     if (status == BRIM_OK)
-        return evict_for_host(host, 0);
+        return evict_for_host(host, 0, false);
     spill_close(file);
     return status;
 }

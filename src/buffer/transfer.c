@@ -1,9 +1,15 @@
-/* Moving bytes between copies, each time by the direct route. */
+/* Moving bytes between copies, each time directly. */
 #include "base/error.h"
 #include "buffer/state.h"
+#include "device/route.h"
 #include "timing/timing.h"
 
 #include <string.h>
+
+/* The stream that fills a copy, or NULL for one on the host. */
+static brim_stream *filling_stream(const buffer_copy *to) {
+    return to->arena_stream ? to->arena_stream : to->site->inbound;
+}
 
 static brim_status queue_from_peer(const buffer_copy *to, const buffer_copy *from) {
     brim_device *device = to->site->device;
@@ -12,14 +18,14 @@ static brim_status queue_from_peer(const buffer_copy *to, const buffer_copy *fro
     return device_leave(device, previous,
                         DRIVER(device, cuMemcpyPeerAsync, (CUdeviceptr)to->pointer, device->context,
                                (CUdeviceptr)from->pointer, from->site->device->context,
-                               to->buffer->bytes, to->site->inbound->handle));
+                               to->buffer->bytes, filling_stream(to)->handle));
 }
 
-static brim_status transfer(buffer_copy *to, buffer_copy *from) {
+brim_status transfer_copy(buffer_copy *to, buffer_copy *from) {
     size_t bytes = to->buffer->bytes;
     bool to_gpu = device_is_gpu(to->site->device), from_gpu = device_is_gpu(from->site->device);
     buffer_site *stream_owner = to_gpu ? to->site : from->site;
-    brim_stream *stream = to_gpu ? stream_owner->inbound : stream_owner->outbound;
+    brim_stream *stream = to_gpu ? filling_stream(to) : stream_owner->outbound;
     TRY(order_before(from, stream, false));
     TRY(order_before(to, stream, true));
     timing_span *span;
@@ -42,7 +48,7 @@ static brim_status transfer(buffer_copy *to, buffer_copy *from) {
 
 static brim_status transfer_zeros(buffer_copy *to) {
     brim_device *device = to->site->device;
-    brim_stream *stream = to->site->inbound;
+    brim_stream *stream = filling_stream(to);
     TRY(order_before(to, stream, true));
     if (stream) {
         CUcontext previous;
@@ -72,6 +78,8 @@ static brim_status transfer_source(buffer_record *buffer, buffer_site *site, buf
         return restore(buffer, source);
     if (!device)
         return BRIM_OK;
+    if (!device_is_gpu(device))
+        return fork_adopt(*source);
     brim_status status = device_usable(device);
     if (status != BRIM_OK)
         return fail_within(status, "the buffer's bytes were lost with %s", device->name);
@@ -87,7 +95,7 @@ brim_status transfer_fetch(buffer_record *buffer, buffer_site *site, buffer_copy
     if (!source->current)
         TRY(transfer_source(buffer, site, &source));
     if (source != *copy)
-        TRY(source ? transfer(*copy, source) : transfer_zeros(*copy));
+        TRY(source ? transfer_copy(*copy, source) : transfer_zeros(*copy));
     (*copy)->current = true;
     return BRIM_OK;
 }
@@ -97,15 +105,28 @@ typedef struct duplication {
     bool wait;
 } duplication;
 
-/* Copies on the destination's home, or if it has none yet, on the source's. */
+/* The destination's home. If it has none yet, the device of the thread's scope, or else the
+ * source's home. */
+static buffer_site *choose_site(const duplication *job, bool heeds_scope) {
+    const buffer_copy *home = copy_home(job->to);
+    if (home && !home->site->device->fatal_error)
+        return home->site;
+    const brim_stream *routed = heeds_scope ? route_stream() : NULL;
+    if (routed && routed->device->set == job->to->host->device->set && !routed->device->fatal_error)
+        return routed->device->buffers;
+    home = copy_home(job->from);
+    return home && !home->site->device->fatal_error ? home->site : job->to->host;
+}
+
 static brim_status duplicate_claimed(const duplication *job) {
-    buffer_copy *home = copy_home(job->to), *to, *from;
-    if (!home || home->site->device->fatal_error)
-        home = copy_home(job->from);
-    buffer_site *site = home && !home->site->device->fatal_error ? home->site : job->to->host;
+    buffer_copy *to, *from;
+    buffer_site *site = choose_site(job, true), *usual = choose_site(job, false);
+    brim_status status = copy_provide(job->to, site, &to);
+    if (status == BRIM_ERROR_OUT_OF_MEMORY && site != usual)
+        status = copy_provide(job->to, site = usual, &to);
+    TRY(status);
     TRY(transfer_source(job->from, site, &from));
-    TRY(copy_provide(job->to, site, &to));
-    TRY(from ? transfer(to, from) : transfer_zeros(to));
+    TRY(from ? transfer_copy(to, from) : transfer_zeros(to));
     buffers_lock();
     copy_make_sole(to);
     buffers_unlock();

@@ -3,9 +3,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "contract/accumulator.h"
+#include "pool/arena.h"
 #include "tensor/type.h"
-
-#include <brim/pool.h>
 
 typedef struct rewrite_solution {
     solution base;
@@ -228,11 +227,10 @@ brim_status rewrite_run(const solution *base, const run_arguments *outer) {
     const rewrite_solution *self = (const rewrite_solution *)base;
     void *temporaries[OPERAND_COUNT] = {0};
     brim_stream *stream = outer->stream;
-    brim_pool *pool = stream->device->pool;
     brim_status status = BRIM_OK;
     for (int operand = 0; operand < OPERAND_COUNT && status == BRIM_OK; operand++)
         if (self->bytes[operand])
-            status = brim_alloc(pool, self->bytes[operand], stream, &temporaries[operand]);
+            status = scratch_alloc(stream, self->bytes[operand], &temporaries[operand]);
     void *sums = temporaries[OPERAND_D];
     run_arguments inner = sums ? accumulator_begin_term(&self->output, sums, 0, outer) : *outer;
     if (status == BRIM_OK)
@@ -242,7 +240,7 @@ brim_status rewrite_run(const solution *base, const run_arguments *outer) {
     if (status == BRIM_OK && sums)
         status = accumulator_end_term(&self->output, sums, 0, outer);
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        CLEAN_UP(status, brim_free(pool, temporaries[operand], stream));
+        CLEAN_UP(status, scratch_free(stream, temporaries[operand]));
     return status;
 }
 

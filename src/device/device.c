@@ -1,6 +1,10 @@
 #include "device/device.h"
 
 #include "base/error.h"
+#include "device/device_set.h"
+#include "device/route.h"
+
+_Thread_local work_route thread_route;
 
 brim_status device_driver_error(brim_device *device, CUresult result, const char *call) {
     brim_status status = platform_driver_error(device->platform, device->name, result, call);
@@ -11,6 +15,8 @@ brim_status device_driver_error(brim_device *device, CUresult result, const char
 }
 
 brim_status device_usable(brim_device *device) {
+    if (device->is_closed)
+        return device_set_check_open(device->set);
     if (device_is_inherited(device))
         return platform_fork_error(device->platform);
     return device_check(device, device->fatal_error, "an earlier call");

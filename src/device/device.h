@@ -54,6 +54,7 @@ struct brim_device {
     platform *platform;        /* NULL on the CPU */
     const cuda_driver *driver; /* likewise */
     atomic_int fatal_error;    /* the CUresult that ended its context, or 0 */
+    atomic_bool is_closed;     /* its context has been destroyed; see device_set_retain() */
     int ordinal;
     CUdevice handle;
     CUcontext context; /* the primary one, retained */
@@ -66,10 +67,10 @@ struct brim_device {
     struct brim_pool *pool, *pinned_pool;
     struct buffer_site *buffers;
     _Atomic(struct device_timing *) timing; /* NULL unless its work is being timed */
-    unsigned next_turn;                     /* on the first GPU of a kind: the next one to lease */
-    struct kernel_cache *kernels;           /* GPUs only */
-    struct blas *blas;                      /* GPUs only */
-    _Atomic(struct plan_cache *) plans;     /* the CPU only, for its whole set; NULL until needed */
+    struct scope_stream *scope_streams;
+    struct kernel_cache *kernels;       /* GPUs only */
+    struct blas *blas;                  /* GPUs only */
+    _Atomic(struct plan_cache *) plans; /* the CPU only, for its whole set; NULL until needed */
 };
 
 static inline bool device_is_gpu(const brim_device *device) {
@@ -82,7 +83,8 @@ static inline bool device_is_inherited(const brim_device *device) {
     return device->platform && device->platform->forked;
 }
 
-/* Fails for an inherited device and for one that has had a fatal fault. It calls no driver. */
+/* Fails for a closed or inherited device, and for one that has had a fatal fault. It calls no
+ * driver. */
 brim_status device_usable(brim_device *device);
 
 /* Makes a usable GPU's context current, for device_leave() to undo. Call it before taking any lock.
@@ -127,10 +129,6 @@ brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *str
 static inline brim_stream *stream_on_device(brim_stream *stream, brim_device *device) {
     return stream->device == device ? stream : &device->default_stream;
 }
-
-/* For an event that has been recorded: waits for it, and asks whether it has passed. */
-brim_status event_synchronize(const brim_event *event);
-brim_status event_query(const brim_event *event, bool *passed);
 
 /* False for a null stream too. */
 brim_status stream_is_captured(brim_stream *stream, bool *captured);

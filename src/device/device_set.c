@@ -14,6 +14,7 @@
 
 struct device_set {
     device_hooks hooks;
+    atomic_long references;
     brim_device cpu;
     _Atomic(brim_device *) gpus[PLATFORM_COUNT]; /* lists that only grow, so readers need no lock */
     _Atomic(brim_device *) preferred;
@@ -25,6 +26,7 @@ brim_status device_set_create(const device_hooks *hooks, device_set **set) {
     if (!made)
         return BRIM_ERROR_OUT_OF_MEMORY;
     made->hooks = *hooks;
+    made->references = 1;
     snprintf(made->cpu.name, sizeof made->cpu.name, "cpu");
     made->cpu.set = made;
     made->cpu.default_stream.device = &made->cpu;
@@ -68,24 +70,43 @@ static brim_status release_context(brim_device *device) {
     return device_check(device, result, "cuDevicePrimaryCtxRelease");
 }
 
-static brim_status close_gpu(brim_device *device) {
-    brim_status status = device_release(device, detach_gpu, device);
-    if (!device_is_inherited(device))
-        CLEAN_UP(status, release_context(device));
-    free(device);
+brim_status device_set_destroy(device_set *set) {
+    brim_status status = BRIM_OK;
+    for (int i = 0; i < PLATFORM_COUNT; i++)
+        for (brim_device *device = set->gpus[i]; device; device = device->next_in_set) {
+            CLEAN_UP(status, device_release(device, detach_gpu, device));
+            device->is_closed = true;
+        }
+    CLEAN_UP(status, set->hooks.detach(&set->cpu));
+    set->cpu.is_closed = true;
+    CLEAN_UP(status, device_set_release(set));
     return status;
 }
 
-brim_status device_set_destroy(device_set *set) {
+void device_set_retain(device_set *set) {
+    set->references++;
+}
+
+brim_status device_set_release(device_set *set) {
+    if (--set->references > 0)
+        return BRIM_OK;
     brim_status status = BRIM_OK;
     for (int i = 0; i < PLATFORM_COUNT; i++)
         for (brim_device *device = set->gpus[i], *next; device; device = next) {
             next = device->next_in_set;
-            CLEAN_UP(status, close_gpu(device));
+            if (!device_is_inherited(device))
+                CLEAN_UP(status, release_context(device));
+            free(device);
         }
-    CLEAN_UP(status, set->hooks.detach(&set->cpu));
     free(set);
     return status;
+}
+
+brim_status device_set_check_open(const device_set *set) {
+    if (set->cpu.is_closed)
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "its context has been destroyed, so it can only be destroyed too");
+    return BRIM_OK;
 }
 
 static brim_status attach_gpu(brim_device *device) {

@@ -14,7 +14,17 @@ typedef struct device_hooks {
 } device_hooks;
 
 brim_status device_set_create(const device_hooks *hooks, device_set **set);
+/* Closes the devices, which frees all that they hold. */
 brim_status device_set_destroy(device_set *set);
+
+/* Each object that the program destroys holds a reference to its set, since finalizers may destroy
+ * it after its context. The records of the devices, and the GPUs' primary contexts, last until
+ * then. */
+void device_set_retain(device_set *set);
+brim_status device_set_release(device_set *set);
+
+/* Fails once the set has been destroyed. */
+brim_status device_set_check_open(const device_set *set);
 
 const device_hooks *device_set_hooks(const device_set *set);
 

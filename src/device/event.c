@@ -1,7 +1,7 @@
 /* Events. On the CPU, whose streams hold no work, an event is a reading of the clock. */
 #include "base/error.h"
 #include "base/memory.h"
-#include "device/device.h"
+#include "device/device_set.h"
 
 #include <time.h>
 
@@ -18,9 +18,11 @@ static brim_status release_event(void *object) {
 }
 
 brim_status brim_event_destroy(brim_event *event) {
-    brim_status status = BRIM_OK;
-    if (event && event->handle)
-        status = device_release(event->device, release_event, event);
+    if (!event)
+        return BRIM_OK;
+    brim_status status =
+        event->handle ? device_release(event->device, release_event, event) : BRIM_OK;
+    CLEAN_UP(status, device_set_release(event->device->set));
     free(event);
     return status;
 }
@@ -39,6 +41,7 @@ brim_status brim_event_create(brim_device *device, brim_event **event) {
     if (!made)
         return BRIM_ERROR_OUT_OF_MEMORY;
     made->device = device;
+    device_set_retain(device->set);
     brim_status status = device_is_gpu(device) ? create_handle(device, &made->handle) : BRIM_OK;
     if (status == BRIM_OK)
         *event = made;
@@ -66,7 +69,16 @@ brim_status brim_event_record(brim_event *event, brim_stream *stream) {
     return BRIM_OK;
 }
 
-brim_status event_synchronize(const brim_event *event) {
+static brim_status check_recorded(const brim_event *event, const char *use) {
+    if (!event)
+        return fail(BRIM_ERROR_ARGUMENT, "the event to %s is null", use);
+    if (!event->recorded)
+        return fail(BRIM_ERROR_ARGUMENT, "the event to %s has not been recorded", use);
+    return BRIM_OK;
+}
+
+brim_status brim_event_synchronize(brim_event *event) {
+    TRY(check_recorded(event, "wait for"));
     brim_device *device = event->device;
     if (!device_is_gpu(device))
         return BRIM_OK;
@@ -75,30 +87,31 @@ brim_status event_synchronize(const brim_event *event) {
     return device_leave(device, previous, DRIVER(device, cuEventSynchronize, event->handle));
 }
 
-brim_status event_query(const brim_event *event, bool *passed) {
+brim_status brim_event_query(brim_event *event, bool *done) {
+    TRY(check_recorded(event, "query"));
+    if (!done)
+        return fail(BRIM_ERROR_ARGUMENT, "the place for the answer is null");
     brim_device *device = event->device;
-    *passed = true;
+    *done = true;
     if (!device_is_gpu(device))
         return BRIM_OK;
     CUcontext previous;
     TRY(device_enter(device, &previous));
     CUresult result = device->driver->cuEventQuery(event->handle);
-    *passed = result != CUDA_ERROR_NOT_READY;
+    *done = result != CUDA_ERROR_NOT_READY;
     return device_leave(device, previous,
-                        *passed ? device_check(device, result, "cuEventQuery") : BRIM_OK);
+                        *done ? device_check(device, result, "cuEventQuery") : BRIM_OK);
 }
 
 brim_status brim_stream_wait(brim_stream *stream, brim_event *event) {
-    if (!stream || !event)
-        return fail(BRIM_ERROR_ARGUMENT, "the %s is null",
-                    stream ? "event to wait for" : "stream that is to wait");
-    if (!event->recorded)
-        return fail(BRIM_ERROR_ARGUMENT, "the event to wait for has not been recorded");
+    if (!stream)
+        return fail(BRIM_ERROR_ARGUMENT, "the stream that is to wait is null");
+    TRY(check_recorded(event, "wait for"));
     brim_device *device = stream->device;
     if (!device_is_gpu(event->device))
         return BRIM_OK;
     if (device->platform != event->device->platform)
-        return event_synchronize(event);
+        return brim_event_synchronize(event);
     CUcontext previous;
     TRY(device_enter(device, &previous));
     return device_leave(device, previous,
@@ -120,8 +133,8 @@ brim_status brim_event_elapsed(brim_event *start, brim_event *end, double *secon
                    (double)(end->time.tv_nsec - start->time.tv_nsec) * 1e-9;
         return BRIM_OK;
     }
-    TRY(event_synchronize(start));
-    TRY(event_synchronize(end));
+    TRY(brim_event_synchronize(start));
+    TRY(brim_event_synchronize(end));
     CUcontext previous;
     float milliseconds = 0;
     TRY(device_enter(device, &previous));

@@ -1,9 +1,7 @@
-/* Streams, and the copies that they carry. */
+/* Streams. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "device/device_set.h"
-
-#include <string.h>
 
 brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *stream) {
     *stream = (brim_stream){.device = device, .borrowed = true};
@@ -72,11 +70,13 @@ static brim_status make_stream(brim_device *device, CUstream handle, stream_sour
     if (!made)
         return BRIM_ERROR_OUT_OF_MEMORY;
     brim_status status = open_stream(device, handle, source, made);
-    if (status == BRIM_OK)
-        *stream = made;
-    else
+    if (status != BRIM_OK) {
         free(made);
-    return status;
+        return status;
+    }
+    device_set_retain(device->set);
+    *stream = made;
+    return BRIM_OK;
 }
 
 brim_status brim_stream_create(brim_device *device, brim_stream **stream) {
@@ -99,7 +99,9 @@ brim_status brim_stream_wrap(brim_device *device, void *cuda_stream, brim_stream
 
 static brim_status release_stream(void *object) {
     brim_stream *stream = object;
-    brim_status status = device_set_hooks(stream->device->set)->retire_stream(stream);
+    brim_device *device = stream->device;
+    brim_status status =
+        device->is_closed ? BRIM_OK : device_set_hooks(device->set)->retire_stream(stream);
     if (stream->owns_handle)
         CLEAN_UP(status, DRIVER(stream->device, cuStreamDestroy, stream->handle));
     return status;
@@ -112,6 +114,7 @@ brim_status brim_stream_destroy(brim_stream *stream) {
         return fail(BRIM_ERROR_ARGUMENT, "the default stream of %s is the device's to destroy",
                     stream->device->name);
     brim_status status = device_release(stream->device, release_stream, stream);
+    CLEAN_UP(status, device_set_release(stream->device->set));
     free(stream);
     return status;
 }
@@ -135,38 +138,23 @@ brim_status brim_stream_synchronize(brim_stream *stream) {
     return device_leave(device, previous, DRIVER(device, cuStreamSynchronize, stream->handle));
 }
 
-static brim_status check_on_host(device_set *set, const void *pointer, const char *role) {
-    brim_device *owner;
-    TRY(device_set_locate(set, pointer, &owner));
-    if (device_is_gpu(owner))
-        return fail(BRIM_ERROR_ARGUMENT,
-                    "the copy's %s is on %s, which a cpu stream cannot reach; use a stream of %s",
-                    role, owner->name, owner->name);
-    return BRIM_OK;
-}
-
-brim_status brim_copy(void *to, const void *from, size_t bytes, brim_stream *stream) {
-    if (!stream)
-        return fail(BRIM_ERROR_ARGUMENT, "the copy's stream is null; see brim_stream_default()");
-    if (bytes == 0)
-        return BRIM_OK;
-    if (!to || !from)
-        return fail(BRIM_ERROR_ARGUMENT, "the %s of a copy of %zu bytes is null",
-                    to ? "source" : "destination", bytes);
-    uintptr_t to_address = (uintptr_t)to, from_address = (uintptr_t)from;
-    if (to_address - from_address < bytes || from_address - to_address < bytes)
-        return fail(BRIM_ERROR_OVERLAP, "a copy of %zu bytes from %p to %p overlaps itself", bytes,
-                    from, to);
+brim_status brim_stream_query(brim_stream *stream, bool *done) {
+    if (!stream || !done)
+        return fail(BRIM_ERROR_ARGUMENT, "the %s is null",
+                    stream ? "place for the answer" : "stream to query");
     brim_device *device = stream->device;
-    if (!device_is_gpu(device)) {
-        TRY(check_on_host(device->set, to, "destination"));
-        TRY(check_on_host(device->set, from, "source"));
-        memcpy(to, from, bytes);
+    bool captured;
+    TRY(device_usable(device));
+    TRY(stream_is_captured(stream, &captured));
+    if (captured) /* asking would spoil the capture */
+        return fail(BRIM_ERROR_UNSUPPORTED, "a stream that is being captured cannot be queried");
+    *done = true;
+    if (!device_is_gpu(device))
         return BRIM_OK;
-    }
     CUcontext previous;
     TRY(device_enter(device, &previous));
-    return device_leave(
-        device, previous,
-        DRIVER(device, cuMemcpyAsync, to_address, from_address, bytes, stream->handle));
+    CUresult result = device->driver->cuStreamQuery(stream->handle);
+    *done = result != CUDA_ERROR_NOT_READY;
+    return device_leave(device, previous,
+                        *done ? device_check(device, result, "cuStreamQuery") : BRIM_OK);
 }

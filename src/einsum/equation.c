@@ -77,18 +77,19 @@ void equation_quote(const parsed_equation *self, int offset) {
                        end - begin, text + begin, quoted_before, "");
 }
 
-void equation_point(const parsed_equation *self, int offset, const char *format, ...) {
+void equation_point(const parsed_equation *self, brim_status status, int offset, const char *format,
+                    ...) {
     char reason[256];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    error_set_details((brim_error_details){.operands = {-1, -1}}, reason, NULL);
+    error_set_details(status, (brim_error_details){.operands = {-1, -1}}, reason, NULL);
     equation_quote(self, offset);
 }
 
 static brim_status malformed(const parsed_equation *self, int offset, const char *reason) {
-    equation_point(self, offset, "%s", reason);
+    equation_point(self, BRIM_ERROR_ARGUMENT, offset, "%s", reason);
     return BRIM_ERROR_ARGUMENT;
 }
 
@@ -106,11 +107,14 @@ static brim_status read_symbol(parsed_equation *self, term *current, int *at) {
     bool letter = (code >= 'a' && code <= 'z') || (code >= 'A' && code <= 'Z');
     if (size == 0 || (!letter && code < 0x80)) {
         if (size == 0)
-            equation_point(self, *at, "byte 0x%02x is not UTF-8", (unsigned char)self->text[*at]);
+            equation_point(self, BRIM_ERROR_ARGUMENT, *at, "byte 0x%02x is not UTF-8",
+                           (unsigned char)self->text[*at]);
         else if (code < ' ' || code == 0x7f)
-            equation_point(self, *at, "control character 0x%02x is not a label", code);
+            equation_point(self, BRIM_ERROR_ARGUMENT, *at,
+                           "control character 0x%02x is not a label", code);
         else
-            equation_point(self, *at, "'%c' is not a label (use letters)", code);
+            equation_point(self, BRIM_ERROR_ARGUMENT, *at, "'%c' is not a label (use letters)",
+                           code);
         return BRIM_ERROR_ARGUMENT;
     }
     self->symbols[self->symbol_count++] = (symbol){code, *at};

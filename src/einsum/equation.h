@@ -40,8 +40,8 @@ void equation_release(parsed_equation *self);
 void equation_quote(const parsed_equation *self, int offset);
 
 /* Sets the message, and quotes the equation after it. */
-void equation_point(const parsed_equation *self, int offset, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+void equation_point(const parsed_equation *self, brim_status status, int offset, const char *format,
+                    ...) __attribute__((format(printf, 4, 5)));
 
 /* Where the text has the output's mode number `mode`, which is not one of "...". */
 int equation_output_offset(const parsed_equation *self, int mode);

@@ -33,11 +33,11 @@ static short_name label_name(const labelled_operands *given, int64_t label) {
 }
 
 /* `reason` has LABEL_MARK where the label's name goes. */
-static void describe_fault(const labelled_operands *given, brim_error_details details,
-                           const char *reason) {
+static void describe_fault(const labelled_operands *given, brim_status status,
+                           brim_error_details details, const char *reason) {
     /* A mode of "..." has no name of the caller's. */
     details.has_label = !given->equation || details.label >= 0;
-    error_set_details(details, reason, label_name(given, details.label).text);
+    error_set_details(status, details, reason, label_name(given, details.label).text);
 }
 
 brim_status network_check_input_count(int input_count) {
@@ -99,7 +99,7 @@ static brim_status refuse_extents(const network *self, int64_t label, struct las
                  LABEL_MARK " has extent %" PRId64 " in %s but %" PRId64 " in %s", first.extent,
                  name_of(given, first.operand).text, second.extent,
                  name_of(given, second.operand).text);
-    describe_fault(given,
+    describe_fault(given, BRIM_ERROR_SHAPE,
                    (brim_error_details){.label = label,
                                         .operands = {first.operand, second.operand},
                                         .extents = {first.extent, second.extent}},
@@ -110,7 +110,7 @@ static brim_status refuse_extents(const network *self, int64_t label, struct las
 static brim_status refuse_output_label(const network *self, int mode, brim_status status,
                                        const char *reason) {
     const labelled_operands *given = &self->given;
-    describe_fault(given,
+    describe_fault(given, status,
                    (brim_error_details){.label = given->output->labels[mode],
                                         .operands = {self->input_count, NONE}},
                    reason);

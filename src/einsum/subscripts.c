@@ -23,7 +23,7 @@ static brim_status check_ranks(parsed_equation *parsed, const brim_layout *input
         TRY(check_shape(parsed->input_count, input, &inputs[input]));
         int rank = inputs[input].rank, spare = rank - own->symbol_count;
         if (spare < 0 || (spare > 0 && own->ellipsis == NO_ELLIPSIS)) {
-            equation_point(parsed, own->begin,
+            equation_point(parsed, BRIM_ERROR_SHAPE, own->begin,
                            "input %d has rank %d, but its subscripts have %d label%s", input, rank,
                            own->symbol_count, own->symbol_count == 1 ? "" : "s");
             return BRIM_ERROR_SHAPE;
@@ -74,7 +74,7 @@ static brim_status spell_operands(subscripts *self, const brim_layout *inputs, u
     TRY(check_ranks(parsed, inputs, &mode_count));
     if (parsed->has_output && parsed->ellipsis_rank > 0 && result->ellipsis == NO_ELLIPSIS &&
         !(flags & BRIM_EINSUM_SUM_ELLIPSIS)) {
-        equation_point(parsed, result->begin,
+        equation_point(parsed, BRIM_ERROR_SHAPE, result->begin,
                        "the output lacks \"...\", which stands for %d of the inputs' modes",
                        parsed->ellipsis_rank);
         return BRIM_ERROR_SHAPE;

@@ -1,6 +1,8 @@
 /* A user's kernel: its source, and a loaded function for each set of argument types it has met. */
 #include "base/error.h"
 #include "base/memory.h"
+#include "device/device_set.h"
+#include "device/route.h"
 #include "kernel/cache.h"
 #include "kernel/launch/arguments.h"
 #include "kernel/launch/buffer_arguments.h"
@@ -66,6 +68,7 @@ brim_status brim_kernel_create(brim_device *device, const char *source, const ch
     if (!made)
         return BRIM_ERROR_OUT_OF_MEMORY;
     made->device = device;
+    device_set_retain(device->set);
     pthread_mutex_init(&made->lock, NULL);
     brim_status status = kernel_source_read(source, name, options, &made->source);
     if (status == BRIM_OK && made->source.signature)
@@ -80,14 +83,19 @@ brim_status brim_kernel_create(brim_device *device, const char *source, const ch
 brim_status brim_kernel_destroy(brim_kernel *kernel) {
     if (!kernel)
         return BRIM_OK;
-    brim_status status = kernel->declared ? kernel_cache_release(kernel->declared) : BRIM_OK;
+    /* A device that has closed has unloaded every function. */
+    bool has_functions = !kernel->device->is_closed;
+    brim_status status =
+        kernel->declared && has_functions ? kernel_cache_release(kernel->declared) : BRIM_OK;
     for (variant *each = kernel->variants, *next; each; each = next) {
         next = each->next;
-        CLEAN_UP(status, kernel_cache_release(each->function));
+        if (has_functions)
+            CLEAN_UP(status, kernel_cache_release(each->function));
         free(each);
     }
     kernel_source_free(&kernel->source);
     pthread_mutex_destroy(&kernel->lock);
+    CLEAN_UP(status, device_set_release(kernel->device->set));
     free(kernel);
     return status;
 }
@@ -133,10 +141,11 @@ static brim_status explain_no_match(brim_kernel *kernel, const argument_list *li
                     declaration_label(list->declared, i, list->count).characters,
                     parameter_phrase(list->types[i]).characters);
     TRY(text_finish(&out, &types));
-    error_set("no specialisation of %s was found for these %d arguments%s. Types must agree "
-              "exactly. A template that takes a struct, or hides many types behind aliases or "
-              "macros, needs a signature",
-              list->title, list->count, types);
+    (void)fail(BRIM_ERROR_ARGUMENT,
+               "no specialisation of %s was found for these %d arguments%s. Types must agree "
+               "exactly. A template that takes a struct, or hides many types behind aliases or "
+               "macros, needs a signature",
+               list->title, list->count, types);
     free(types);
     return BRIM_ERROR_ARGUMENT;
 }
@@ -193,11 +202,19 @@ static brim_status queue(brim_kernel *kernel, kernel_function *function,
     if (!config)
         TRY(launch_config_for_all(function, n, &sized));
     TRY(arguments_check_pointers(list, kernel->device, &kernel->accessible));
+    bool must_wait;
+    TRY(arguments_check_access(list, function, &must_wait));
+    route_note_use(stream);
     timing_span *span;
     TRY(timing_begin(stream, &span));
     brim_status status =
         launch_function(function, config ? config : &sized, list->addresses, stream);
-    return TIMING_END(span, status, "kernel %s", list->title);
+    TRY(TIMING_END(span, status, "kernel %s", list->title));
+    error_set_status(BRIM_OK);
+    bool captured = false;
+    if (must_wait)
+        TRY(stream_is_captured(stream, &captured));
+    return must_wait && !captured ? brim_stream_synchronize(stream) : BRIM_OK;
 }
 
 typedef struct launch_call {
@@ -232,7 +249,7 @@ static brim_status launch(brim_kernel *kernel, const brim_launch_config *config,
     brim_device *device = kernel->device;
     TRY(device_usable(device));
     if (!stream)
-        stream = &device->default_stream;
+        stream = route_stream_on(device);
     if (stream->device->context != device->context)
         return fail(BRIM_ERROR_ARGUMENT, "%s was made for %s, but the stream is on %s",
                     kernel->source.name, device->name, stream->device->name);

@@ -97,11 +97,14 @@ static brim_status plan_and_run(averaging *job) {
     for (int i = 0; i < job->count; i++)
         TRY(brim_plan_run(job->plans[i], &job->tensors[i].data, job->sum.data,
                           &(brim_run_options){.size = sizeof(brim_run_options),
+                                              .stream = &job->plans[i]->device->default_stream,
                                               .beta = &(brim_scalar){i > 0, 0}}));
     brim_run_options mean = {.size = sizeof mean, .alpha = &(brim_scalar){1.0 / job->count, 0}};
-    for (int i = job->total - 1; i >= 0; i--)
-        TRY(brim_plan_run(job->plans[job->total + i], &job->sum.data, tensor_at(job, i)->data,
-                          &mean));
+    for (int i = job->total - 1; i >= 0; i--) {
+        brim_plan *plan = job->plans[job->total + i];
+        mean.stream = &plan->device->default_stream;
+        TRY(brim_plan_run(plan, &job->sum.data, tensor_at(job, i)->data, &mean));
+    }
     for (int i = 0; i < job->total; i++)
         if (tensor_at(job, i)->data.pointer)
             TRY(brim_stream_synchronize(&job->plans[job->total + i]->device->default_stream));

@@ -53,8 +53,8 @@ brim_status reclaim_next(pool_call *call, size_t requested, reclaim_cursor *curs
     unsigned errors = error_count();
     brim_status status = entry.reclaim(entry.data, requested, stream, &freed);
     if (status != BRIM_OK && error_count() == errors)
-        error_set("a reclaimer of the pool of %s%s returned %s", POOL_NAME(pool),
-                  brim_status_name(status));
+        (void)fail(status, "a reclaimer of the pool of %s%s returned %s", POOL_NAME(pool),
+                   brim_status_name(status));
     pthread_mutex_lock(&pool->lock);
     reclaimer_run **link = &pool->reclaimer_runs;
     while (*link != &run)

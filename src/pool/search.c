@@ -191,11 +191,13 @@ static brim_status give_up(pool_call *call, size_t requested) {
     pool->counts.failures++;
     if (pool->recording)
         record_range(pool, ACTION_OUT_OF_MEMORY, available, requested);
-    error_set("%s%s is out of memory: requested %s (%zu bytes), live %s, cached %s, limit %s%s%s; "
-              "largest live blocks: %s",
-              POOL_NAME(pool), amount_of(requested).text, requested, amount_of(counts->live).text,
-              amount_of(counts->reserved - counts->live).text,
-              counts->limit ? amount_of(counts->limit).text : "none", granularity, device, largest);
+    (void)fail(BRIM_ERROR_OUT_OF_MEMORY,
+               "%s%s is out of memory: requested %s (%zu bytes), live %s, cached %s, limit %s%s%s; "
+               "largest live blocks: %s",
+               POOL_NAME(pool), amount_of(requested).text, requested, amount_of(counts->live).text,
+               amount_of(counts->reserved - counts->live).text,
+               counts->limit ? amount_of(counts->limit).text : "none", granularity, device,
+               largest);
     if (call->refused && pool->source != SOURCE_HOST)
         error_set_driver_code(CUDA_ERROR_OUT_OF_MEMORY);
     return BRIM_ERROR_OUT_OF_MEMORY;

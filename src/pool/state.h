@@ -17,6 +17,7 @@
 #define BRIM_POOL_STATE_H
 
 #include "base/error.h"
+#include "base/integer.h"
 #include "pool/pool.h"
 
 #include <pthread.h>
@@ -214,18 +215,6 @@ void pool_note_released(brim_pool *pool, uintptr_t address, size_t bytes);
 /* "cuda:0", "pinned memory for cuda:0", as `%s%s`. */
 #define POOL_NAME(pool)                                                                            \
     (pool)->source == SOURCE_PINNED ? "pinned memory for " : "", (pool)->device->name
-
-static inline size_t align_size(size_t bytes, size_t power_of_two) {
-    return (bytes + power_of_two - 1) & ~(power_of_two - 1);
-}
-
-static inline size_t min_size(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
-static inline size_t max_size(size_t a, size_t b) {
-    return a > b ? a : b;
-}
 
 static inline uint64_t pool_calls_served(const brim_pool *pool) {
     return pool->counts.allocations + pool->counts.frees;

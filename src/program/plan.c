@@ -101,6 +101,7 @@ brim_status plan_create(device_set *devices, program *source, const brim_plan_op
         return BRIM_ERROR_OUT_OF_MEMORY;
     }
     made->devices = devices;
+    device_set_retain(devices);
     made->source = *source;
     made->host_bytes = bytes + program_host_bytes(source);
     brim_status status = fill(made, options, listener);
@@ -177,6 +178,8 @@ void brim_plan_destroy(brim_plan *plan) {
         variant_destroy(each);
     }
     program_release(&plan->source);
+    /* This can fail only as a device does, and its context is gone by then. */
+    (void)device_set_release(plan->devices);
     free(plan->strategy);
     free(plan);
 }

@@ -39,7 +39,10 @@ struct brim_plan {
     variant *usual; /* for the plan's own limit, with no stand-in; NULL if the output is empty */
     _Atomic(variant *) variants;                 /* all of them */
     _Atomic(brim_device *) device_for_host_data; /* chosen once */
-    _Atomic size_t host_bytes;                   /* an estimate, which grows with the lists */
+    /* For operands that a GPU has evicted: the last GPU that was found quicker than the CPU, and
+     * the last that was not. */
+    _Atomic(brim_device *) quicker_gpu, slower_gpu;
+    _Atomic size_t host_bytes; /* an estimate, which grows with the lists */
     plan_operand operands[];
 };
 

@@ -3,13 +3,31 @@
 #include "base/error.h"
 #include "ops/average.h"
 #include "runtime/context.h"
+#include "runtime/scopes/scope.h"
 
 #include <brim/ops.h>
 
 brim_status brim_buffer_create(brim_context *context, size_t bytes, brim_buffer *buffer) {
     device_set *devices;
     TRY(context_devices(context, &devices));
-    return buffer_create(devices, NULL, bytes, buffer);
+    return buffer_create_in_cycle(devices, bytes, buffer);
+}
+
+brim_status brim_buffer_duplicate(brim_buffer from, brim_buffer *to) {
+    if (!to)
+        return fail(BRIM_ERROR_ARGUMENT, "the place for the duplicate is null");
+    device_set *devices;
+    brim_buffer made;
+    brim_buffer_state state = {.size = sizeof state};
+    TRY(buffer_devices(from, &devices));
+    TRY(brim_buffer_query(from, &state));
+    TRY(buffer_create_in_cycle(devices, state.bytes, &made));
+    brim_status status = brim_buffer_copy(made, from, false);
+    if (status == BRIM_OK)
+        *to = made;
+    else
+        CLEAN_UP(status, brim_buffer_destroy(made));
+    return status;
 }
 
 brim_status brim_buffer_wrap(brim_context *context, void *memory, size_t bytes,

@@ -7,6 +7,7 @@
 #include "kernel/cache.h"
 #include "pool/pool.h"
 #include "runtime/plan_cache.h"
+#include "runtime/scopes/scope.h"
 #include "runtime/statistics.h"
 
 struct brim_context {
@@ -16,6 +17,7 @@ struct brim_context {
 static brim_status detach(brim_device *device) {
     plan_cache_detach(device);
     brim_status status = statistics_detach(device);
+    CLEAN_UP(status, scope_streams_detach(device));
     CLEAN_UP(status, blas_detach(device));
     CLEAN_UP(status, buffers_detach(device));
     if (device->kernels)
@@ -57,6 +59,7 @@ brim_status brim_context_create(brim_context **context) {
 brim_status brim_context_destroy(brim_context *context) {
     if (!context)
         return BRIM_OK;
+    scopes_forget_context(context->devices);
     /* Kept plans hold kernels of the GPUs, which are detached before the CPU. */
     plan_cache_detach(device_set_cpu(context->devices));
     brim_status status = buffers_destroy_all(context->devices);
@@ -90,6 +93,7 @@ brim_status context_for_plan(const brim_plan_options *options, device_set **devi
     *devices = options->device ? options->device->set : NULL;
     if (!*devices || options->context)
         TRY(context_devices(options->context, devices));
+    TRY(device_set_check_open(*devices));
     if (options->device && options->device->set != *devices)
         return fail(BRIM_ERROR_ARGUMENT, "%s belongs to another context than the one given",
                     options->device->name);

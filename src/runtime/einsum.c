@@ -2,6 +2,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "buffer/buffer.h"
+#include "device/route.h"
 #include "einsum/subscripts.h"
 #include "runtime/context.h"
 #include "runtime/plan_cache.h"
@@ -52,6 +54,31 @@ brim_status brim_einsum_labels(const char *equation, int input_count, const brim
     return BRIM_OK;
 }
 
+static bool is_in_other_context(brim_data data, const device_set *devices) {
+    device_set *own;
+    return data.buffer.record && buffer_devices(data.buffer, &own) == BRIM_OK && own != devices;
+}
+
+/* A call that names nothing takes the context of the thread's scope, and so is routed like any
+ * other. Buffers of the process-wide context keep it there. */
+static void follow_scope(int input_count, const brim_tensor *inputs, const brim_tensor *output,
+                         const brim_run_options *run_options, brim_plan_options *options) {
+    const brim_stream *routed = route_stream();
+    brim_run_options run;
+    device_set *usual;
+    if (!routed || options->context || options->device ||
+        context_devices(NULL, &usual) != BRIM_OK || usual == routed->device->set ||
+        options_read(&run, sizeof run, run_options, "brim_run_options") != BRIM_OK)
+        return;
+    const device_set *devices = routed->device->set;
+    bool stays = run.stream || run.cuda_stream || is_in_other_context(output->data, devices) ||
+                 is_in_other_context(run.addend, devices);
+    for (int i = 0; i < input_count; i++)
+        stays |= is_in_other_context(inputs[i].data, devices);
+    if (!stays)
+        options->device = routed->device;
+}
+
 static brim_status run_kept_plan(const plan_request *request, const brim_data *inputs,
                                  brim_data output, const brim_run_options *options) {
     device_set *devices;
@@ -81,6 +108,7 @@ brim_status brim_einsum(const char *equation, int input_count, const brim_tensor
     brim_plan_options options;
     TRY(options_read(&options, sizeof options, plan_options, "brim_plan_options"));
     options.size = sizeof options;
+    follow_scope(input_count, inputs, output, run_options, &options);
 
     brim_layout few_layouts[FEW_INPUTS];
     brim_data few_data[FEW_INPUTS];

@@ -1,6 +1,7 @@
 #include "staging/budget.h"
 
 #include "base/error.h"
+#include "pool/arena.h"
 
 #include <brim/pool.h>
 
@@ -46,8 +47,8 @@ brim_status budget_commit(size_t scratch_bytes, brim_stream *stream, bool *commi
         return BRIM_OK;
     if (scratch_bytes > 0) {
         void *scratch;
-        TRY(brim_alloc(stream->device->pool, scratch_bytes, stream, &scratch));
-        TRY(brim_free(stream->device->pool, scratch, stream));
+        TRY(scratch_alloc(stream, scratch_bytes, &scratch));
+        TRY(scratch_free(stream, scratch));
     }
     *committed = true;
     return BRIM_OK;

@@ -27,8 +27,8 @@ brim_status mark_stream(brim_event **event, brim_stream *stream) {
     return brim_event_record(*event, stream);
 }
 
-static bool is_direct(const channel *self, const transfer *route) {
-    return transfer_goes_directly(route, self->home_stream->device, self->pinned);
+static bool is_direct(const channel *self, const transfer *way) {
+    return transfer_goes_directly(way, self->home_stream->device, self->pinned);
 }
 
 /* The ring is on the operand's GPU, or else pinned for the copy stream. */
@@ -42,8 +42,8 @@ static size_t buffer_stride(const channel *self) {
     return (size_t)round_up((int64_t)self->buffer_bytes, 256);
 }
 
-brim_status channel_reserve(channel *self, const transfer *route) {
-    if (self->ring || is_direct(self, route))
+brim_status channel_reserve(channel *self, const transfer *way) {
+    if (self->ring || is_direct(self, way))
         return BRIM_OK;
     brim_stream *stream;
     brim_pool *pool = ring_pool(self, &stream);
@@ -53,28 +53,28 @@ brim_status channel_reserve(channel *self, const transfer *route) {
 }
 
 /* The offset at home of point `number` of the axes from `first` on. */
-static int64_t offset_of(const transfer *route, int first, int64_t number) {
+static int64_t offset_of(const transfer *way, int first, int64_t number) {
     int64_t offset = 0;
-    for (int i = first; i < route->axis_count; i++) {
-        offset += number % route->axes[i].extent * route->axes[i].stride;
-        number /= route->axes[i].extent;
+    for (int i = first; i < way->axis_count; i++) {
+        offset += number % way->axes[i].extent * way->axes[i].stride;
+        number /= way->axes[i].extent;
     }
     return offset;
 }
 
-static brim_status copy_rows(const channel *self, const transfer *route, char *slot, char *home,
+static brim_status copy_rows(const channel *self, const transfer *way, char *slot, char *home,
                              bool upward) {
-    size_t row = (size_t)transfer_row_bytes(route);
-    bool one_by_one = route->axis_count == 1 || row >= TRANSFER_LONG_COPY;
-    size_t rows = one_by_one ? 1 : (size_t)route->axes[1].extent;
-    for (size_t done = 0, number = 0; done < route->bytes; done += rows * row, number++) {
-        char *spread = home + offset_of(route, one_by_one ? 1 : 2, (int64_t)number);
+    size_t row = (size_t)transfer_row_bytes(way);
+    bool one_by_one = way->axis_count == 1 || row >= TRANSFER_LONG_COPY;
+    size_t rows = one_by_one ? 1 : (size_t)way->axes[1].extent;
+    for (size_t done = 0, number = 0; done < way->bytes; done += rows * row, number++) {
+        char *spread = home + offset_of(way, one_by_one ? 1 : 2, (int64_t)number);
         char *to = upward ? slot + done : spread, *from = upward ? spread : slot + done;
         if (one_by_one) {
             TRY(brim_copy(to, from, row, self->copy_stream));
             continue;
         }
-        size_t pitch = (size_t)route->axes[1].stride;
+        size_t pitch = (size_t)way->axes[1].stride;
         CUDA_MEMCPY2D copy = {.srcMemoryType = upward ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
                               .srcHost = from,
                               .srcDevice = (CUdeviceptr)from,
@@ -96,14 +96,14 @@ typedef struct chunk {
     const planned *pack;
 } chunk;
 
-static chunk chunk_at(const transfer *route, int64_t number) {
-    const struct transfer_axis *cut = &route->axes[route->cut];
-    int64_t along = ceil_div(cut->extent, route->width), outer = number / along;
-    int64_t first = number % along * route->width;
-    int64_t width = min_i64(route->width, cut->extent - first);
-    return (chunk){first * cut->stride + offset_of(route, route->cut + 1, outer),
-                   (size_t)(outer * cut->extent + first) * route->index_bytes,
-                   (size_t)width * route->index_bytes, &route->pack[width < route->width]};
+static chunk chunk_at(const transfer *way, int64_t number) {
+    const struct transfer_axis *cut = &way->axes[way->cut];
+    int64_t along = ceil_div(cut->extent, way->width), outer = number / along;
+    int64_t first = number % along * way->width;
+    int64_t width = min_i64(way->width, cut->extent - first);
+    return (chunk){first * cut->stride + offset_of(way, way->cut + 1, outer),
+                   (size_t)(outer * cut->extent + first) * way->index_bytes,
+                   (size_t)width * way->index_bytes, &way->pack[width < way->width]};
 }
 
 static char *buffer_of(const channel *self, int64_t turn) {
@@ -111,7 +111,7 @@ static char *buffer_of(const channel *self, int64_t turn) {
 }
 
 typedef struct row_job {
-    const transfer *route;
+    const transfer *way;
     char *buffer, *home;
     int64_t row, bytes;
     bool upward;
@@ -123,19 +123,19 @@ static void copy_some_rows(const void *shared, int64_t task, void *scratch) {
     int64_t row = job->row, end = min_i64(job->bytes, (task + 1) * TASK_BYTES);
     for (int64_t at = task * TASK_BYTES, bytes; at < end; at += bytes) {
         char *dense = job->buffer + at;
-        char *spread = job->home + offset_of(job->route, 1, at / row) + at % row;
+        char *spread = job->home + offset_of(job->way, 1, at / row) + at % row;
         bytes = min_i64(row - at % row, end - at);
         memcpy(job->upward ? dense : spread, job->upward ? spread : dense, (size_t)bytes);
     }
 }
 
 /* Moves a chunk between a buffer and the tile at `home`, and returns when it is done. */
-static brim_status repack(const channel *self, const transfer *route, chunk part, char *buffer,
+static brim_status repack(const channel *self, const transfer *way, chunk part, char *buffer,
                           char *home, bool upward) {
     brim_device *device = self->home_stream->device;
     home += part.at_home;
-    if (transfer_packs_by_rows(route, device)) {
-        row_job job = {route, buffer, home, transfer_row_bytes(route), (int64_t)part.bytes, upward};
+    if (transfer_packs_by_rows(way, device)) {
+        row_job job = {way, buffer, home, transfer_row_bytes(way), (int64_t)part.bytes, upward};
         return workers_run(
             &(workers_job){.run = copy_some_rows,
                            .shared = &job,
@@ -150,16 +150,16 @@ static brim_status repack(const channel *self, const transfer *route, chunk part
     return brim_stream_synchronize(self->home_stream);
 }
 
-brim_status channel_upload(channel *self, const transfer *route, char *slot, char *home) {
-    if (is_direct(self, route))
-        return copy_rows(self, route, slot, home, true);
-    for (int64_t number = 0; number < route->chunks; number++, self->turn++) {
-        chunk next = chunk_at(route, number);
+brim_status channel_upload(channel *self, const transfer *way, char *slot, char *home) {
+    if (is_direct(self, way))
+        return copy_rows(self, way, slot, home, true);
+    for (int64_t number = 0; number < way->chunks; number++, self->turn++) {
+        chunk next = chunk_at(way, number);
         char *buffer = buffer_of(self, self->turn);
         brim_event **copied = &self->copied[self->turn % RING_BUFFERS];
         if (*copied)
-            TRY(event_synchronize(*copied));
-        TRY(repack(self, route, next, buffer, home, true));
+            TRY(brim_event_synchronize(*copied));
+        TRY(repack(self, way, next, buffer, home, true));
         TRY(brim_copy(slot + next.in_slot, buffer, next.bytes, self->copy_stream));
         TRY(mark_stream(copied, self->copy_stream));
     }
@@ -167,10 +167,10 @@ brim_status channel_upload(channel *self, const transfer *route, char *slot, cha
 }
 
 static brim_status fill_ring(channel *self) {
-    const transfer *route = self->download.route;
-    int64_t end = min_i64(route->chunks, self->download.unpacked + RING_BUFFERS);
+    const transfer *way = self->download.way;
+    int64_t end = min_i64(way->chunks, self->download.unpacked + RING_BUFFERS);
     for (int64_t *number = &self->download.queued; *number < end; ++*number) {
-        chunk next = chunk_at(route, *number);
+        chunk next = chunk_at(way, *number);
         TRY(brim_copy(buffer_of(self, *number), self->download.slot + next.in_slot, next.bytes,
                       self->copy_stream));
         TRY(mark_stream(&self->copied[*number % RING_BUFFERS], self->copy_stream));
@@ -178,14 +178,13 @@ static brim_status fill_ring(channel *self) {
     return BRIM_OK;
 }
 
-brim_status channel_start_download(channel *self, const transfer *route, char *home,
+brim_status channel_start_download(channel *self, const transfer *way, char *home,
                                    const char *slot) {
-    self->download.route = route;
+    self->download.way = way;
     self->download.home = home;
     self->download.slot = slot;
     self->download.queued = self->download.unpacked = 0;
-    return is_direct(self, route) ? copy_rows(self, route, (char *)slot, home, false)
-                                  : fill_ring(self);
+    return is_direct(self, way) ? copy_rows(self, way, (char *)slot, home, false) : fill_ring(self);
 }
 
 bool channel_has_chunk_to_unpack(const channel *self) {
@@ -194,19 +193,19 @@ bool channel_has_chunk_to_unpack(const channel *self) {
 
 brim_status channel_unpack_chunk(channel *self) {
     int64_t number = self->download.unpacked++;
-    chunk next = chunk_at(self->download.route, number);
-    TRY(event_synchronize(self->copied[number % RING_BUFFERS]));
-    TRY(repack(self, self->download.route, next, buffer_of(self, number), self->download.home,
+    chunk next = chunk_at(self->download.way, number);
+    TRY(brim_event_synchronize(self->copied[number % RING_BUFFERS]));
+    TRY(repack(self, self->download.way, next, buffer_of(self, number), self->download.home,
                false));
     return fill_ring(self);
 }
 
 brim_status channel_finish_download(channel *self) {
-    if (!self->download.route)
+    if (!self->download.way)
         return BRIM_OK;
     while (channel_has_chunk_to_unpack(self))
         TRY(channel_unpack_chunk(self));
-    self->download.route = NULL;
+    self->download.way = NULL;
     return brim_stream_synchronize(self->copy_stream);
 }
 

@@ -18,7 +18,7 @@ typedef struct channel {
     brim_event *copied[RING_BUFFERS]; /* the last copy into or out of each buffer */
     int64_t turn;                     /* counts the chunks that have been queued */
     struct {
-        const transfer *route; /* NULL if no download is under way */
+        const transfer *way; /* NULL if no download is under way */
         char *home;
         const char *slot;
         int64_t queued, unpacked; /* chunks */
@@ -29,13 +29,13 @@ typedef struct channel {
 brim_status range_is_pinned(brim_device *gpu, const void *lowest, size_t bytes, bool *pinned);
 
 /* Takes what tiles of this shape will need, so that their transfers allocate no device memory. */
-brim_status channel_reserve(channel *self, const transfer *route);
+brim_status channel_reserve(channel *self, const transfer *way);
 
 /* Returns when the copies are queued on the copy stream. */
-brim_status channel_upload(channel *self, const transfer *route, char *slot, char *home);
+brim_status channel_upload(channel *self, const transfer *way, char *slot, char *home);
 
 /* The slot's contents must be ready for the copy stream, and no other download under way. */
-brim_status channel_start_download(channel *self, const transfer *route, char *home,
+brim_status channel_start_download(channel *self, const transfer *way, char *home,
                                    const char *slot);
 
 /* Whether a download has chunks in the ring, and the call that unpacks the oldest to its home. */

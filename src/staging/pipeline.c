@@ -2,12 +2,11 @@
  * downloads the last finished part of D. It waits for the tile before those two, after which that
  * tile's slots can be filled again. */
 #include "base/error.h"
+#include "pool/arena.h"
 #include "staging/budget.h"
 #include "staging/channel.h"
 #include "staging/staging.h"
 #include "tensor/type.h"
-
-#include <brim/pool.h>
 
 /* Where one tile's operands are. */
 typedef struct position {
@@ -132,7 +131,7 @@ static void place_slots(pipeline *self) {
 /* It comes before any work, so that a lack of memory leaves D as it was. */
 static brim_status open_pipeline(pipeline *self) {
     const staging *plan = self->plan;
-    TRY(brim_alloc(plan->device->pool, (size_t)plan->tiling.bytes, self->computing, &self->block));
+    TRY(scratch_alloc(self->computing, (size_t)plan->tiling.bytes, &self->block));
     place_slots(self);
     /* Earlier work may still be writing a host operand, or using the block. */
     TRY(brim_stream_synchronize(self->arguments->stream));
@@ -200,11 +199,11 @@ static brim_status retire(pipeline *self, int64_t number) {
     const position *at = &flight->position;
     channel *output = &self->channels[OPERAND_D];
     for (bool done = false; !done && channel_has_chunk_to_unpack(output);) {
-        TRY(event_query(flight->computed, &done));
+        TRY(brim_event_query(flight->computed, &done));
         if (!done)
             TRY(channel_unpack_chunk(output));
     }
-    TRY(event_synchronize(flight->computed));
+    TRY(brim_event_synchronize(flight->computed));
     if (!at->ends_output || !self->plan->home[OPERAND_D])
         return BRIM_OK;
     TRY(channel_finish_download(output));
@@ -247,7 +246,7 @@ static brim_status close_pipeline(pipeline *self, brim_status status) {
         CLEAN_UP(status, brim_event_destroy(self->flights[i].computed));
     CLEAN_UP(status, brim_stream_destroy(self->uploads));
     CLEAN_UP(status, brim_stream_destroy(self->downloads));
-    CLEAN_UP(status, brim_free(self->plan->device->pool, self->block, self->computing));
+    CLEAN_UP(status, scratch_free(self->computing, self->block));
     return status;
 }
 

@@ -81,9 +81,19 @@ def test_a_variable_that_goes_is_found():
     assert breaks(of_settings(page), of_settings(renamed)) == ["variable BRIM_STATS is gone"]
 
 
-@pytest.mark.parametrize(("compiler", "dialect"), [("cc", "c11"), ("c++", "c++11")])
+@pytest.mark.parametrize(
+    ("compiler", "dialect"), [("cc", "c11"), ("c++", "c++11"), ("c++", "c++17")]
+)
 def test_each_header_compiles_by_itself(compiler, dialect):
     flags = [f"-std={dialect}", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
     headers = sorted((ROOT / "include").rglob("*.h"))
     assert headers
     c_surface.output_of(compiler, *flags, "-I", ROOT / "include", "-x", dialect[:-2], *headers)
+
+
+def test_cxx_values_are_typed_launch_arguments(tmp_path):
+    libraries, program = BUILD / "lib", tmp_path / "program"
+    flags = ["-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I", ROOT / "include"]
+    links = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lbrim"]
+    c_surface.output_of("c++", *flags, ROOT / "tests/api/cxx_arguments.cpp", *links, "-o", program)
+    assert c_surface.output_of(program).strip() == "4321205.5"

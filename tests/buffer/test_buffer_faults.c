@@ -61,6 +61,7 @@ static void a_lost_output_is_never_stale(void) {
     CHECK_OK(rig_apply(&r, 1, NULL, output, input, 1, 1));
     expect_ramp(output, 6, 1);
 
+    brim_thread_set_device(r.devices[0]);
     CHECK_OK(brim_scope_begin(
         &(brim_scope_options){sizeof(brim_scope_options), r.context, .device = "sim"}, &scope));
     CHECK(brim_scope_device(scope) == r.devices[1]);

@@ -73,13 +73,9 @@ static void failed_work_keeps_its_error(void) {
     rig_close(&r);
 }
 
-static void leases_go_in_turn(void) {
+static void a_thread_does_not_wait_for_its_own_lease(void) {
     rig_open(&r);
-    for (int i = 0; i < r.device_count; i++) {
-        brim_scope *scope = begin((brim_scope_options){.device = test_device_name()});
-        CHECK(brim_scope_device(scope) == r.devices[i]);
-        CHECK_OK(brim_scope_end(scope, BRIM_OK));
-    }
+    brim_thread_set_device(r.devices[0]);
     brim_scope *held = begin((brim_scope_options){.device = first_gpu(), .exclusive = true});
     brim_scope *refused;
     brim_scope_options same = {sizeof same, r.context, .device = first_gpu()};
@@ -91,6 +87,7 @@ static void leases_go_in_turn(void) {
         CHECK_OK(brim_scope_end(scope, BRIM_OK));
     }
     CHECK_OK(brim_scope_end(held, BRIM_OK));
+    brim_thread_set_device(NULL);
     rig_close(&r);
 }
 
@@ -155,6 +152,7 @@ static void a_forked_child_does_not_wait_for_a_thread_that_it_lacks(void) {
 }
 
 TEST_MAIN(TEST_CASE(outputs_outlive_their_scope_and_context),
-          TEST_CASE(failed_work_keeps_its_error), TEST_CASE(leases_go_in_turn),
+          TEST_CASE(failed_work_keeps_its_error),
+          TEST_CASE(a_thread_does_not_wait_for_its_own_lease),
           TEST_CASE(an_exclusive_lease_is_alone),
           TEST_CASE(a_forked_child_does_not_wait_for_a_thread_that_it_lacks))

@@ -8,3 +8,4 @@ set_target_properties(loader_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_B
 add_dependencies(tests loader_probe)
 brim_pytest(loader)
 brim_pytest(declarations)
+brim_test(stream_calls LIBRARIES brim_sim DEVICES cpu sim cuda)

@@ -88,6 +88,10 @@ def test_with_pkg_config(prefix, libraries, sources, tmp_path, name, source, pac
     check_program(tmp_path / name, printed, prefix)
 
 
+def test_the_cxx_example_launches_its_kernel(built_by_cmake):
+    assert run(built_by_cmake / "axpy", "sim") == "the sum is 1000000\n"
+
+
 def test_it_runs_on_the_versioned_libraries_alone(prefix, tmp_path):
     copy = shutil.copytree(prefix, tmp_path / "runtime", symlinks=True)
     for link in list(copy.rglob("libbrim*.so")):

@@ -16,10 +16,10 @@ static const char SOURCE[] = DEFINE_CONSTANT
     "    y[brim_thread_index()] = (z / conj(z)).real + infinity + NAN + y.size() + y(1, 2);\n"
     "}\n";
 
-static const kernel_parameter ARGUMENTS[] = {{KIND_VALUE, BRIM_ARG_I64, 0},
-                                             {KIND_VALUE, BRIM_ARG_F32, 0},
-                                             {KIND_POINTER, BRIM_ARG_F32, 4},
-                                             {KIND_TENSOR, BRIM_ARG_F32, 2}};
+static const kernel_parameter ARGUMENTS[] = {{KIND_VALUE, false, BRIM_ARG_I64, 0},
+                                             {KIND_VALUE, false, BRIM_ARG_F32, 0},
+                                             {KIND_POINTER, false, BRIM_ARG_F32, 4},
+                                             {KIND_TENSOR, false, BRIM_ARG_F32, 2}};
 
 static const cuda_compiler *load_nvrtc(void) {
     const cuda_compiler *compiler;
@@ -96,7 +96,7 @@ static void a_template_with_many_parameters_is_found(void) {
                                "const brim_view<T, 2> f",
                                "const T g[]",
                                "long long h"};
-    const kernel_parameter wide = {KIND_POINTER, BRIM_ARG_U64, 8};
+    const kernel_parameter wide = {KIND_POINTER, false, BRIM_ARG_U64, 8};
     const kernel_parameter types[] = {ARGUMENTS[2], ARGUMENTS[2], ARGUMENTS[1], wide,
                                       ARGUMENTS[3], ARGUMENTS[3], ARGUMENTS[2], ARGUMENTS[0]};
     kernel_parameter arguments[COUNT], *parameters;

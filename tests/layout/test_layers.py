@@ -26,7 +26,9 @@ CLIENTS = ["tapp", "fortran", "cli", "python", "examples"]
 
 
 def private_includes(folder):
-    files = sorted(path for path in (ROOT / folder).rglob("*") if path.suffix in (".c", ".h", ".cu", ".cuh"))
+    files = sorted(
+        path for path in (ROOT / folder).rglob("*") if path.suffix in (".c", ".h", ".cu", ".cuh")
+    )
     assert files
     for path in files:
         for name in re.findall(r'^\s*#\s*include\s*["<](.+)[">]', path.read_text(), re.MULTILINE):

@@ -126,6 +126,23 @@ def test_pyscf_is_switched_whatever_was_imported_first_and_switched_back():
 
 
 @needs("pyscf")
+@needs("pyscf")
+def test_pyscf_contracts_buffers_on_the_device_that_was_enabled():
+    run_python("""
+        import numpy as np
+        from pyscf import lib
+        import brim.pyscf
+
+        a = brim.Buffer((3, 3))
+        a.write(2)
+        brim.pyscf.enable("sim")
+        brim.start_timing("sim")
+        result = lib.einsum("ij,jk->ik", a, a)
+        assert type(result) is np.ndarray and np.all(result == 12)
+        assert a.device == "sim:0" and brim.timings("sim")
+    """)
+
+
 def test_only_pyscf_and_the_packages_that_are_named_are_redirected(tmp_path):
     source = """
 import numpy as np

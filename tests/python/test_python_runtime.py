@@ -170,13 +170,13 @@ def test_a_scope_keeps_only_its_outputs(rng, device):
     assert_allclose(kept.read(), np.linalg.matrix_power(values, 4))
 
 
-def test_scopes_take_devices_in_turn_and_return_their_lease_after_an_exception():
+def test_scopes_keep_the_threads_device_and_return_their_lease_after_an_exception():
     devices = set()
     for _ in range(4):
         with pytest.raises(KeyError), brim.Scope("sim", exclusive=True) as scope:
             devices.add(scope.device)
             raise KeyError
-    assert devices == {"sim:0", "sim:1"}
+    assert devices == {brim.get_device("sim")}
 
 
 def test_a_scope_out_of_order_is_an_error():

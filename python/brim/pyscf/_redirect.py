@@ -25,9 +25,9 @@ def _is_for_brim(arguments: tuple[Any, ...]) -> bool:
     """Whether numpy.einsum would return a NumPy array, and not of integers."""
     arrays = has_floats = False
     for each in arguments:
-        if isinstance(each, np.ndarray):
+        if isinstance(each, np.ndarray | brim.Buffer):
             arrays, has_floats = True, has_floats or each.dtype.char in "efdFD"
-        if type(each) is np.ndarray or type(each) is str:
+        if type(each) in (np.ndarray, str, brim.Buffer):
             continue
         if _arrays.has_own_meaning(each) or _arrays.library_of(each) not in (None, _arrays.NUMPY):
             return False
@@ -64,10 +64,13 @@ class _StandIn:
         if not (self._is_wanted(caller) and _is_for_brim(arguments)):
             return self._original(*arguments, **keywords)
         try:
-            return brim.einsum(*arguments, device=self._device, **keywords)
+            result = brim.einsum(*arguments, device=self._device, **keywords)
         except (TypeError, ValueError):
             # Nothing was written. The original computes it, or raises what its callers expect.
             return self._original(*arguments, **keywords)
+        # NumPy reads a buffer as an array, so the caller expects an array back.
+        is_new_buffer = isinstance(result, brim.Buffer) and result is not keywords.get("out")
+        return result.read()[()] if is_new_buffer else result
 
     def __reduce__(self) -> Any:
         return pkgutil.resolve_name, (f"{self._original.__module__}:einsum",)

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "pool/arena.h"
 
-#include <brim/pool.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -101,7 +101,7 @@ brim_status blas_acquire(brim_stream *stream, blas_use *use) {
     *use = (blas_use){.stream = stream, .may_emulate_f64 = environment_emulates_f64()};
     TRY(device_gemm(device, &use->gemm));
     size_t workspace_bytes = blas_workspace_bytes(device);
-    TRY(brim_alloc(device->pool, workspace_bytes, stream, &use->workspace));
+    TRY(scratch_alloc(stream, workspace_bytes, &use->workspace));
     pthread_mutex_lock(&device->blas->lock);
     brim_status status = configure(device->blas, use, workspace_bytes);
     if (status != BRIM_OK)
@@ -112,5 +112,5 @@ brim_status blas_acquire(brim_stream *stream, blas_use *use) {
 brim_status blas_release(blas_use *use) {
     brim_device *device = use->stream->device;
     pthread_mutex_unlock(&device->blas->lock);
-    return brim_free(device->pool, use->workspace, use->stream);
+    return scratch_free(use->stream, use->workspace);
 }

@@ -2,9 +2,8 @@
 
 #include "base/error.h"
 #include "contract/gpu/machine.h"
+#include "pool/arena.h"
 #include "tensor/type.h"
-
-#include <brim/pool.h>
 
 size_t split_k_bytes(const problem *p, int64_t splits) {
     return splits == 1 ? 0
@@ -40,11 +39,11 @@ brim_status split_k_run(const split_k *self, const solution *owner,
         return launch(owner, arguments);
     brim_stream *stream = arguments->stream;
     void *partial;
-    TRY(brim_alloc(stream->device->pool, owner->scratch_bytes, stream, &partial));
+    TRY(scratch_alloc(stream, owner->scratch_bytes, &partial));
     run_arguments splits = accumulator_begin_term(&self->sums, partial, 0, arguments);
     brim_status status = launch(owner, &splits);
     if (status == BRIM_OK)
         status = accumulator_end_term(&self->sums, partial, 0, arguments);
-    CLEAN_UP(status, brim_free(stream->device->pool, partial, stream));
+    CLEAN_UP(status, scratch_free(stream, partial));
     return status;
 }

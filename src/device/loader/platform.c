@@ -122,13 +122,14 @@ brim_status platform_driver_error(const platform *self, const char *subject, CUr
     if (driver->cuGetErrorString(result, &meaning) != CUDA_SUCCESS)
         meaning = "the driver does not explain it";
     bool fatal = is_fatal(result);
-    error_set("%s: %s gave %s (%d): %s%s", subject, call, name, result, meaning,
-              fatal ? "; the fault may be an earlier kernel's, and the device is now unusable"
-                    : "");
+    brim_status status = result == CUDA_ERROR_OUT_OF_MEMORY ? BRIM_ERROR_OUT_OF_MEMORY
+                         : fatal                            ? BRIM_ERROR_DEVICE_LOST
+                                                            : BRIM_ERROR_DRIVER;
+    (void)fail(status, "%s: %s gave %s (%d): %s%s", subject, call, name, result, meaning,
+               fatal ? "; the fault may be an earlier kernel's, and the device is now unusable"
+                     : "");
     error_set_driver_code(result);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        return BRIM_ERROR_OUT_OF_MEMORY;
-    return fatal ? BRIM_ERROR_DEVICE_LOST : BRIM_ERROR_DRIVER;
+    return status;
 }
 
 static brim_status start_error(const platform *self, CUresult result) {
@@ -139,13 +140,16 @@ static brim_status start_error(const platform *self, CUresult result) {
         return status;
     }
     if (result == CUDA_ERROR_STUB_LIBRARY) {
-        error_set("libcuda.so.1 is the CUDA toolkit's stub, not a driver; take its stubs folder "
-                  "off the library path");
+        (void)fail(BRIM_ERROR_UNAVAILABLE,
+                   "libcuda.so.1 is the CUDA toolkit's stub, not a driver; take its stubs folder "
+                   "off the library path");
         error_set_driver_code(result);
         return BRIM_ERROR_UNAVAILABLE;
     }
     brim_status status = platform_driver_error(self, self->kind, result, "cuInit");
-    return status == BRIM_ERROR_DRIVER ? BRIM_ERROR_UNAVAILABLE : status;
+    status = status == BRIM_ERROR_DRIVER ? BRIM_ERROR_UNAVAILABLE : status;
+    error_set_status(status);
+    return status;
 }
 
 brim_status platform_start(platform *self, int *count) {

@@ -55,10 +55,11 @@ static brim_status run_compiler(const cuda_compiler *compiler, compile_request r
     brim_status status = compiler->compile(&request, code);
     free(options);
     if (status == BRIM_ERROR_OUT_OF_MEMORY)
-        error_set("the host ran out of memory while compiling %s", recipe->title);
+        (void)fail(BRIM_ERROR_OUT_OF_MEMORY, "the host ran out of memory while compiling %s",
+                   recipe->title);
     else if (status != BRIM_OK)
-        error_set("%s does not compile for sm_%d:\n%s", recipe->title, request.architecture,
-                  code->log ? code->log : "the compiler left no log");
+        (void)fail(BRIM_ERROR_COMPILE, "%s does not compile for sm_%d:\n%s", recipe->title,
+                   request.architecture, code->log ? code->log : "the compiler left no log");
     if (status != BRIM_OK)
         compile_result_free(code);
     return status;

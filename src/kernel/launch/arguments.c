@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "buffer/buffer.h"
 #include "tensor/layout.h"
 #include "tensor/type.h"
 
@@ -71,7 +72,8 @@ static brim_status read_tensor(argument_list *list, int index, int *used) {
     if (tensor->data.offset)
         return offset_without_buffer("the tensor", tensor->data.offset);
     view[0] = empty ? 0 : (intptr_t)tensor->data.pointer;
-    list->types[index] = (kernel_parameter){KIND_TENSOR, layout->type, (uint32_t)layout->rank};
+    list->types[index] =
+        (kernel_parameter){KIND_TENSOR, false, layout->type, (uint32_t)layout->rank};
     list->addresses[index] = view;
     return BRIM_OK;
 }
@@ -84,7 +86,7 @@ static brim_status read_argument(argument_list *list, int index, int *used) {
         if (arg->value.reference.bytes > KERNEL_MAX_PARAMETER_BYTES)
             return too_many_bytes();
         list->types[index] =
-            (kernel_parameter){KIND_STRUCT, 0, (uint32_t)arg->value.reference.bytes};
+            (kernel_parameter){KIND_STRUCT, false, 0, (uint32_t)arg->value.reference.bytes};
         list->addresses[index] = (void *)arg->value.reference.address;
         return BRIM_OK;
     }
@@ -96,7 +98,7 @@ static brim_status read_argument(argument_list *list, int index, int *used) {
                     "it is not a number; pass it with BRIM_POINTER() or brim_arg_struct()");
     if (arg->type != BRIM_ARG_OPAQUE && !arg_type_size(arg->type))
         return fail(BRIM_ERROR_ARGUMENT, "its type, %d, is not a brim_arg_type", arg->type);
-    list->types[index] = (kernel_parameter){(uint16_t)arg->kind, (uint16_t)arg->type, 0};
+    list->types[index] = (kernel_parameter){(uint8_t)arg->kind, false, (uint16_t)arg->type, 0};
     list->addresses[index] = (void *)&arg->value;
     return BRIM_OK;
 }
@@ -161,6 +163,31 @@ brim_status arguments_match(const argument_list *list, const kernel_function *fu
                          fail(BRIM_ERROR_ARGUMENT,
                               "%p is not aligned to %u bytes, as its type needs", (void *)pointer,
                               alignment));
+    }
+    return BRIM_OK;
+}
+
+/* A write to a buffer that is held for reading would leave its other copies stale, and no one told.
+ */
+brim_status arguments_check_access(const argument_list *list, const kernel_function *function,
+                                   bool *must_wait) {
+    *must_wait = false;
+    for (int i = 0; i < list->count; i++) {
+        uintptr_t pointer = pointer_in(list, i);
+        if (!pointer)
+            continue;
+        argument_origin origin = (argument_origin)list->args[i].value.reference.bytes;
+        buffer_loan loan =
+            origin == ORIGIN_RAW ? buffer_loan_at((void *)pointer) : (buffer_loan){0};
+        *must_wait |= loan.is_on_host;
+        if ((origin == ORIGIN_READ_BUFFER || loan.is_read_only) &&
+            !function->parameters[i].is_const)
+            return blame(
+                list, i,
+                fail(BRIM_ERROR_ARGUMENT,
+                     "its buffer is held only for reading, but the kernel takes %s and so may "
+                     "write it; make the elements const, or ask for BRIM_READ_WRITE",
+                     parameter_phrase(function->parameters[i]).characters));
     }
     return BRIM_OK;
 }

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "buffer/constant.h"
+#include "kernel/launch/arguments.h"
 #include "kernel/source/signature.h"
 
 /* Kinds that only arguments have. A buffer's is KIND_BUFFER plus its access. */
@@ -73,6 +74,7 @@ static brim_status launch_held(void *data) {
         self->args[i] = *arg;
         if (!has_buffer(arg))
             continue;
+        bool is_read_only = use->access == BRIM_READ && !call->runs_nothing;
         char *start = use++->pointer;
         if (arg->kind == KIND_TENSOR) {
             const brim_tensor *tensor = arg->value.reference.address;
@@ -82,6 +84,8 @@ static brim_status launch_held(void *data) {
         } else {
             self->args[i] = brim_arg_pointer((brim_arg_type)arg->type, start);
         }
+        self->args[i].value.reference.bytes =
+            is_read_only ? ORIGIN_READ_BUFFER : ORIGIN_WRITTEN_BUFFER;
     }
     return call->launch(call->data, self->args, call->count);
 }

@@ -43,6 +43,9 @@ template <class T> struct alignment<T, decltype(void(sizeof(T[1])))> : is<aligno
 
 // A kernel_parameter of signature.h, in one word. `amount` is a struct's bytes, a tensor's rank or
 // the alignment that a pointer needs.
+constexpr uint64_t IS_CONST = 1 << 8;
+template <class T> constexpr uint64_t const_flag = 0;
+template <class T> constexpr uint64_t const_flag<const T> = IS_CONST;
 template <uint64_t KIND, uint64_t TYPE, uint64_t AMOUNT> struct packed {
     static constexpr uint64_t value = KIND | TYPE << 16 | AMOUNT << 32;
 };
@@ -50,9 +53,9 @@ template <class T>
 struct parameter
     : packed<code<T>::value ? VALUE : STRUCT, code<T>::value, code<T>::value ? 0 : sizeof(T)> {};
 template <class T>
-struct parameter<T *> : packed<POINTER, element<T>::value, alignment<T>::value> {};
+struct parameter<T *> : packed<POINTER | const_flag<T>, element<T>::value, alignment<T>::value> {};
 template <class T, int RANK>
-struct parameter<brim_view<T, RANK>> : packed<TENSOR, element<T>::value, RANK> {};
+struct parameter<brim_view<T, RANK>> : packed<TENSOR | const_flag<T>, element<T>::value, RANK> {};
 
 template <int COUNT> struct table { uint64_t marker[2], count, parameters[COUNT + 1]; };
 
@@ -63,8 +66,9 @@ template <class... P> struct describe<void (*)(P...)> {
     __device__ static constexpr type value() {
         return {{0x6769736d69726221, 0x9d1c5be2a7f04c83}, count, {parameter<P>::value..., 0}};
     }
+    // A signature may leave const out, or add it.
     __device__ static constexpr uint64_t at(int index) {
-        return index < count ? value().parameters[index] : 0;
+        return index < count ? value().parameters[index] & ~IS_CONST : 0;
     }
 };
 

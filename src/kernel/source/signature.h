@@ -22,7 +22,8 @@ enum { TYPE_ANY = 255 };
 
 /* The type of a parameter or of an argument. */
 typedef struct kernel_parameter {
-    uint16_t kind;
+    uint8_t kind;
+    bool is_const;   /* a parameter's elements are; never set for an argument */
     uint16_t type;   /* a brim_arg_type */
     uint32_t amount; /* a struct's bytes, a tensor's rank, or the alignment a pointer must have */
 } kernel_parameter;

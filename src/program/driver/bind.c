@@ -2,6 +2,8 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/options.h"
+#include "buffer/buffer.h"
+#include "device/route.h"
 #include "program/driver/buffers.h"
 #include "tensor/layout.h"
 #include "tensor/type.h"
@@ -40,6 +42,15 @@ static inline brim_status read_options(call *self, const brim_run_options *given
     return BRIM_OK;
 }
 
+static inline void follow_route(call *self) {
+    const brim_plan *plan = self->plan;
+    brim_stream *routed = self->options.stream || self->options.cuda_stream ? NULL : route_stream();
+    self->is_routed = routed && routed->device->set == plan->devices &&
+                      (!plan->device || plan->device == routed->device);
+    if (self->is_routed)
+        self->options.stream = routed;
+}
+
 static inline bool has_buffers(const call *self) {
     bool found = self->output.buffer.record || self->options.addend.buffer.record;
     for (int i = 0; self->inputs && i < self->plan->source.input_count; i++)
@@ -61,7 +72,9 @@ brim_status call_open(call *self, brim_plan *plan, const brim_data *inputs, brim
     self->given = self->few_bindings;
     if (!plan)
         return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
+    TRY(device_set_check_open(plan->devices));
     TRY(read_options(self, options));
+    follow_route(self);
     if (self->options.progress) {
         self->listener = &self->own_listener;
         progress_start(self->listener, self->options.progress, self->options.progress_data,
@@ -174,6 +187,11 @@ brim_status call_bind(call *self) {
     const program *source = &self->plan->source;
     clear_findings(self);
     TRY(bind_operand(self, program_output(source), &self->output));
+    if (self->output.pointer && buffer_loan_at(self->output.pointer).is_read_only)
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "the output (at %p) is in a buffer that is held only for reading; acquire it "
+                    "with BRIM_READ_WRITE",
+                    self->output.pointer);
     self->given[program_addend(source)] = (binding){0};
     if (self->reads_addend)
         TRY(bind_addend(self));

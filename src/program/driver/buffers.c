@@ -33,34 +33,39 @@ static brim_status list_uses(const call *self, held_buffers *held) {
     return BRIM_OK;
 }
 
-/* The GPU on which an operand lives, the output's first; or NULL. */
-static brim_status find_gpu(const call *self, brim_device **gpu) {
+/* The GPU on which an operand lives, the output's first. If there is none, a GPU that has evicted
+ * one takes the work back, unless the CPU would finish first. */
+static brim_status find_gpu(call *self, brim_device **gpu) {
     const program *source = &self->plan->source;
     int count = program_given_count(source);
+    brim_device *former = NULL;
     for (int i = 0; i < count; i++) {
         brim_data data = used_operand(self, (program_output(source) + i) % count);
+        brim_device *evicted_from = NULL;
         *gpu = NULL;
-        if (data.buffer.record) {
-            brim_buffer_state state = {.size = sizeof state};
-            TRY(brim_buffer_query(data.buffer, &state));
-            *gpu = state.device;
-        } else if (data.pointer && data.place != BRIM_PLACE_HOST) {
+        if (data.buffer.record)
+            TRY(buffer_whereabouts(data.buffer, gpu, &evicted_from));
+        else if (data.pointer && data.place != BRIM_PLACE_HOST)
             TRY(device_set_locate(self->plan->devices, data.pointer, gpu));
-        }
         if (*gpu && device_is_gpu(*gpu) && (*gpu)->set == self->plan->devices)
             return BRIM_OK;
+        if (!former && evicted_from && evicted_from->set == self->plan->devices)
+            former = evicted_from;
     }
-    *gpu = NULL;
+    bool is_quicker = false;
+    if (former && !self->options.cuda_stream)
+        TRY(call_is_quicker_on(self, former, &is_quicker));
+    *gpu = is_quicker ? former : NULL;
     return BRIM_OK;
 }
 
 /* Bringing buffers to the GPU counts against a memory limit, and may take up to half of it. */
-static brim_status choose_holder(const call *self, held_buffers *held) {
+static brim_status choose_holder(call *self, held_buffers *held) {
     brim_device *device;
+    held->on_host = true; /* find_gpu() predicts times for that */
     TRY(call_named_device(self, &device));
     if (!device)
         TRY(find_gpu(self, &device));
-    held->on_host = true;
     if (!device || !device_is_gpu(device))
         return BRIM_OK;
     held->gpu = device;
@@ -68,16 +73,23 @@ static brim_status choose_holder(const call *self, held_buffers *held) {
     TRY(buffers_measure(held->uses, held->use_count, device, &total, &missing));
     TRY(budget_capacity(device, &capacity));
     held->on_host = missing > 0 && (missing > limit / 2 || total > capacity);
+    for (int i = 0; i < held->use_count && missing > 0 && limit != SIZE_MAX; i++) {
+        size_t absent;
+        TRY(buffers_measure(&held->uses[i], 1, device, &total, &absent));
+        held->is_brought[i] = absent > 0 && !held->on_host;
+    }
     held->limit_on_gpu = missing > 0 && limit != SIZE_MAX ? limit / 2 : limit;
     return BRIM_OK;
 }
 
 brim_status buffers_open(call *self) {
     size_t count = program_given_count(&self->plan->source);
-    held_buffers *held = host_calloc(1, sizeof *held + count * (sizeof *held->uses + sizeof(int)));
+    held_buffers *held =
+        host_calloc(1, sizeof *held + count * (sizeof *held->uses + sizeof(int) + sizeof(bool)));
     if (!(self->buffers = held))
         return BRIM_ERROR_OUT_OF_MEMORY;
     held->use_of = (int *)(held->uses + count);
+    held->is_brought = (bool *)(held->use_of + count);
     TRY(list_uses(self, held));
     return choose_holder(self, held);
 }
@@ -102,12 +114,23 @@ static brim_status choose_stream(call *self, brim_stream **holding) {
                     : BRIM_OK;
 }
 
+/* Streaming from the host may take the whole limit, so what an earlier attempt brought must go. */
+static brim_status evict_what_was_brought(held_buffers *held) {
+    for (int i = 0; i < held->use_count && held->on_host; i++) {
+        if (held->is_brought[i])
+            TRY(buffer_evict(held->uses[i].buffer, held->gpu));
+        held->is_brought[i] = false;
+    }
+    return BRIM_OK;
+}
+
 brim_status buffers_hold(call *self, brim_status (*attempt)(void *self)) {
     held_buffers *held = self->buffers;
     brim_device *cpu = device_set_cpu(self->plan->devices), *device = held->gpu ? held->gpu : cpu;
     brim_stream *holding = &cpu->default_stream;
     CUcontext previous;
     held->was_crowded = false;
+    TRY(evict_what_was_brought(held));
     TRY(device_enter(device, &previous));
     brim_status status = held->gpu ? choose_stream(self, &holding) : BRIM_OK;
     if (status == BRIM_OK)

@@ -16,6 +16,7 @@ typedef struct held_buffers {
     size_t limit_on_gpu;  /* what bringing them there leaves of the plan's limit */
     brim_stream borrowed; /* stands for a raw stream */
     int *use_of;          /* for each operand in a buffer, its place in `uses` */
+    bool *is_brought;     /* for each use: under a limit, the call brings its buffer to the GPU */
     int use_count;
     brim_buffer_use uses[];
 } held_buffers;

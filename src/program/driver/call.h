@@ -25,6 +25,7 @@ typedef struct call {
     brim_run_options options;
     brim_scalar alpha, beta;
     bool reads_inputs, reads_addend;
+    bool is_routed;               /* the stream in `options` is the scope's, not the caller's */
     progress *listener;           /* NULL unless the caller gave a callback */
     struct held_buffers *buffers; /* NULL unless an operand is in one */
     planner planner;
@@ -87,6 +88,10 @@ brim_status call_named_device(const call *self, brim_device **device);
 brim_device *call_gpu_with_an_operand(const call *self);
 /* Chooses the device, unless one is given, and then the limit and the variant. */
 brim_status call_place(call *self, brim_device *device);
+
+/* For operands that are all on the host: whether a GPU should finish before the CPU, transfers
+ * included. */
+brim_status call_is_quicker_on(call *self, brim_device *gpu, bool *is_quicker);
 
 /* Whether a GPU that Brim chose for host data gives way to the CPU after this failure. Slices that
  * only the GPU needs may be too many, or may overlap an input. */

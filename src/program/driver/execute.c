@@ -2,11 +2,11 @@
  * its node and goes back after its last reader, both in stream order. */
 #include "base/error.h"
 #include "base/memory.h"
+#include "pool/arena.h"
 #include "program/driver/instances.h"
 #include "tensor/type.h"
 #include "timing/timing.h"
 
-#include <brim/pool.h>
 #include <math.h>
 #include <string.h>
 
@@ -74,15 +74,14 @@ static brim_stream *stream_of_temporary(const execution *self, int number) {
 
 static brim_status allocate(const execution *self, int number) {
     brim_stream *stream = stream_of_temporary(self, number);
-    return brim_alloc(stream->device->pool, self->program->values[number].bytes, stream,
-                      temporary_of(self, number));
+    return scratch_alloc(stream, self->program->values[number].bytes, temporary_of(self, number));
 }
 
 static brim_status release(const execution *self, int number) {
     void **place = temporary_of(self, number), *block = *place;
     brim_stream *stream = stream_of_temporary(self, number);
     *place = NULL;
-    return brim_free(stream->device->pool, block, stream);
+    return scratch_free(stream, block);
 }
 
 static brim_status release_dead_inputs(const execution *self, int node_number) {

@@ -122,6 +122,16 @@ static brim_status predict_on(call *self, brim_device *device, double *seconds) 
     return BRIM_OK;
 }
 
+/* Infinite if the GPU cannot do the work. */
+static brim_status predict_on_gpu(call *self, brim_device *gpu, double *seconds) {
+    const cuda_compiler *compiler;
+    *seconds = INFINITY;
+    brim_status status = device_compiler(gpu, &compiler);
+    if (status == BRIM_OK)
+        status = predict_on(self, gpu, seconds);
+    return status == BRIM_ERROR_UNAVAILABLE || gpu_may_give_way(status) ? BRIM_OK : status;
+}
+
 /* Of the inputs and the output, without repeats by a stride of 0. */
 static double bytes_to_move(const program *source) {
     double total = 0;
@@ -144,17 +154,29 @@ static brim_status compare_devices(call *self, brim_device **chosen) {
         cpu_seconds < bytes_to_move(&self->plan->source) / tiling_link_rate())
         return BRIM_OK;
     brim_device *gpu;
-    const cuda_compiler *compiler;
     brim_status status = device_set_get(self->plan->devices, "auto", &gpu);
-    if (status == BRIM_OK && !device_is_gpu(gpu))
-        return BRIM_OK;
-    if (status == BRIM_OK)
-        status = device_compiler(gpu, &compiler);
-    if (status == BRIM_OK)
-        status = predict_on(self, gpu, &gpu_seconds);
-    if (status == BRIM_OK && gpu_seconds < cpu_seconds)
+    if (status != BRIM_OK || !device_is_gpu(gpu))
+        return gpu_may_give_way(status) ? BRIM_OK : status;
+    TRY(predict_on_gpu(self, gpu, &gpu_seconds));
+    if (gpu_seconds < cpu_seconds)
         *chosen = gpu;
-    return status == BRIM_ERROR_UNAVAILABLE || gpu_may_give_way(status) ? BRIM_OK : status;
+    return BRIM_OK;
+}
+
+brim_status call_is_quicker_on(call *self, brim_device *gpu, bool *is_quicker) {
+    brim_plan *plan = self->plan;
+    *is_quicker = plan->quicker_gpu == gpu;
+    if (*is_quicker || plan->slower_gpu == gpu || plan->strategy || !self->reads_inputs ||
+        gpu->fatal_error || device_is_inherited(gpu))
+        return BRIM_OK;
+    double cpu_seconds, gpu_seconds;
+    brim_device *cpu = device_set_cpu(plan->devices);
+    call_bind_to(self, cpu);
+    TRY(predict_on(self, cpu, &cpu_seconds));
+    TRY(predict_on_gpu(self, gpu, &gpu_seconds));
+    *is_quicker = gpu_seconds < cpu_seconds;
+    *(*is_quicker ? &plan->quicker_gpu : &plan->slower_gpu) = gpu;
+    return BRIM_OK;
 }
 
 static brim_status choose_for_host_data(call *self, brim_device **chosen) {

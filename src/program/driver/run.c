@@ -1,6 +1,7 @@
 /* brim_plan_run(): the attempts of a call, and the one loop that retries when memory is refused. */
 #include "base/error.h"
 #include "device/raw_stream.h"
+#include "device/route.h"
 #include "program/driver/buffers.h"
 #include "staging/budget.h"
 
@@ -18,20 +19,20 @@ static inline brim_device *queueing_device(const call *self) {
  * a host operand. A null one cannot be told from none, but only pinned memory makes that matter. */
 static inline brim_status wait_for_raw_stream(const call *self, const brim_device *queueing) {
     CUstream handle = self->options.cuda_stream;
-    if (!handle && !self->options.stream && self->has_pinned_operand)
+    if (!handle && (!self->options.stream || self->is_routed) && self->has_pinned_operand)
         handle = CU_STREAM_LEGACY;
-    if (!handle || (device_is_gpu(queueing) && !self->gpu_is_optional))
+    if (!handle || (device_is_gpu(queueing) && !self->gpu_is_optional && !self->is_routed))
         return BRIM_OK;
     return raw_stream_wait(handle);
 }
 
-/* The device's context is current. `borrowed` is room for a raw stream. */
+/* The GPU's context is current. `borrowed` is room for a raw stream. */
 static inline brim_status choose_stream(const call *self, brim_device *device,
                                         brim_stream *borrowed, brim_stream **stream) {
     *stream = &device->default_stream;
     if (self->options.stream && self->options.stream->device == device) {
         *stream = self->options.stream;
-    } else if (self->options.cuda_stream && device_is_gpu(device)) {
+    } else if (self->options.cuda_stream) {
         brim_status status = stream_borrow(device, self->options.cuda_stream, borrowed);
         /* The stream may be another GPU's, which is no fault of the caller's if Brim chose. */
         if (status == BRIM_OK)
@@ -48,12 +49,19 @@ static brim_status attempt(void *data) {
     TRY(call_place(self, NULL));
     brim_device *device = queueing_device(self);
     TRY(wait_for_raw_stream(self, device));
+    /* The CPU has no context to enter, and no raw stream. */
+    brim_stream *given = self->options.stream;
+    if (!device_is_gpu(device))
+        return call_execute(self,
+                            given ? stream_on_device(given, device) : &device->default_stream);
     CUcontext previous;
     brim_stream borrowed, *stream;
     TRY(device_enter(device, &previous));
     brim_status status = choose_stream(self, device, &borrowed, &stream);
-    if (status == BRIM_OK)
+    if (status == BRIM_OK) {
+        route_note_use(stream);
         status = call_execute(self, stream);
+    }
     return device_leave(device, previous, status);
 }
 
@@ -113,5 +121,7 @@ brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data ou
         } while (status != BRIM_OK && !self.committed && fall_back(&self, status));
     }
     call_close(&self);
+    if (status == BRIM_OK)
+        error_set_status(BRIM_OK);
     return status;
 }

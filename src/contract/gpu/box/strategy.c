@@ -36,7 +36,7 @@ static void destroy(solution *base) {
     box_solution *self = (box_solution *)base;
     accumulator_destroy(&self->split.sums);
     /* This fails only if the device has failed, which the device's next call reports. */
-    if (self->specialized)
+    if (self->specialized && !self->device->is_closed)
         kernel_cache_release(self->specialized);
 }
 

@@ -1,0 +1,85 @@
+/* What the files of scopes share. One lock guards the list of open scopes, which is the record of
+ * who leases which device, and of each thread's route. */
+#ifndef BRIM_RUNTIME_SCOPES_SCOPE_H
+#define BRIM_RUNTIME_SCOPES_SCOPE_H
+
+#include "device/device_set.h"
+#include "device/route.h"
+#include "pool/arena.h"
+
+#include <brim/workspace.h>
+#include <pthread.h>
+
+struct brim_scope {
+    brim_scope *next_open, *parent;
+    pthread_t thread; /* that began it */
+    work_route *route;     /* that thread's, or NULL if it is gone; under the lock */
+    brim_device *device;
+    bool exclusive;
+    bool orphaned; /* by a fork that left its thread behind, so it binds nobody */
+    brim_stream *stream;
+    bool owns_stream;
+    struct member *members;
+    brim_statistics *report, at_start;
+    unsigned errors_at_start, default_stream_uses_at_start;
+
+    /* For a workspace's cycle. */
+    brim_workspace *workspace;
+    arena *arena;
+    int suspensions;
+};
+
+/* lease.c */
+
+void scopes_lock(void);
+void scopes_unlock(void);
+
+/* The devices that a scope may lease: the first `count` of a kind, or else just one. */
+typedef struct device_choice {
+    brim_device *first;
+    int count;
+} device_choice;
+
+/* `name` is as in brim_scope_options, and may be NULL. */
+brim_status choice_read(device_set *devices, const char *name, device_choice *among);
+
+/* Waits for a device, and lists the scope as open. */
+brim_status lease_take(brim_scope *scope, const device_choice *among);
+void lease_return(brim_scope *scope);
+bool scope_has_open_child(const brim_scope *scope);
+
+/* Points a thread's route at its newest open scope that has a stream. */
+void route_update(const brim_scope *changed);
+
+/* For a context that is being destroyed: its open scopes route no more work. */
+void scopes_forget_context(const device_set *devices);
+
+/* streams.c */
+
+/* A stream that no other scope has. A device keeps those that are given back, until it closes. */
+brim_status scope_stream_take(brim_device *device, brim_stream **stream);
+void scope_stream_give_back(brim_stream *stream);
+brim_status scope_streams_detach(brim_device *device);
+
+/* members.c */
+
+/* As brim_buffer_create(). The buffer belongs to the thread's cycle, if it is in one of `devices`.
+ */
+brim_status buffer_create_in_cycle(device_set *devices, size_t bytes, brim_buffer *buffer);
+
+/* Releases what this thread holds of the scope's buffers, hands its outputs on and destroys the
+ * rest. It does every step whatever fails, and keeps a failure that is in `status`. */
+brim_status members_settle(brim_scope *scope, brim_status status);
+
+/* scope.c */
+
+/* Begins a scope on a copy of `wanted`, which has the fields that its options give. */
+brim_status scope_open(const brim_scope *wanted, const device_choice *among, brim_scope **scope);
+
+/* workspace.c */
+
+/* Gives a leased cycle its stream and its arena, and takes them back. */
+brim_status workspace_open_cycle(brim_scope *cycle);
+void workspace_close_cycle(brim_scope *cycle);
+
+#endif
