@@ -28,6 +28,7 @@ SPECIALIZED void tiny_outputs(const tiny_tables *tables, const kernel_operands *
         const real *right = has_b ? b + tables->output[SIDE_B][i] : left;
         real sum = has_b ? *left * *right : *left;
         if (term_count <= LONGEST_NARROW_SUM) {
+#pragma GCC unroll 3
             for (int k = 1; k < term_count; k++)
                 sum += has_b ? left[in_a[k]] * right[in_b[k]] : left[in_a[k]];
         } else {
@@ -41,12 +42,24 @@ SPECIALIZED void tiny_outputs(const tiny_tables *tables, const kernel_operands *
     }
 }
 
-/* With nothing to sum, the tests on the sum's length would be much of each element's time. */
+/* The loop of a short sum would be much of each element's time, so those lengths are constants. */
 SPECIALIZED void tiny_real(const tiny_tables *tables, const kernel_operands *given, bool has_b) {
-    if (tables->term_count == 1)
+    switch (tables->term_count) {
+    case 1:
         tiny_outputs(tables, given, has_b, 1);
-    else
+        break;
+    case 2:
+        tiny_outputs(tables, given, has_b, 2);
+        break;
+    case 3:
+        tiny_outputs(tables, given, has_b, 3);
+        break;
+    case 4:
+        tiny_outputs(tables, given, has_b, 4);
+        break;
+    default:
         tiny_outputs(tables, given, has_b, tables->term_count);
+    }
 }
 
 static inline brim_scalar tiny_complex_term(const tiny_tables *tables,
