@@ -105,10 +105,10 @@ static brim_status open_channel(pipeline *self, int operand) {
     else
         TRY(find_pinned(self, operand, &own->pinned));
     for (unsigned shape = 0; shape < TILING_MAX_SHAPES; shape++)
-        if (transfer_chunk_bytes(staging_route(plan, operand, shape)) > own->buffer_bytes)
-            own->buffer_bytes = transfer_chunk_bytes(staging_route(plan, operand, shape));
+        if (transfer_chunk_bytes(staging_transfer(plan, operand, shape)) > own->buffer_bytes)
+            own->buffer_bytes = transfer_chunk_bytes(staging_transfer(plan, operand, shape));
     for (unsigned shape = 0; shape < TILING_MAX_SHAPES; shape++)
-        TRY(channel_reserve(own, staging_route(plan, operand, shape)));
+        TRY(channel_reserve(own, staging_transfer(plan, operand, shape)));
     return BRIM_OK;
 }
 
@@ -149,9 +149,9 @@ static brim_status upload(pipeline *self, int operand, const position *at) {
     if (!self->plan->home[operand] || !at->is_new[operand])
         return BRIM_OK;
     channel *own = &self->channels[operand];
-    const transfer *route = staging_route(self->plan, operand, at->shape);
-    TRY(channel_upload(own, route, at->on_device[operand], at->at_home[operand]));
-    device_count_copy(self->plan->device, self->plan->home[operand], route->bytes);
+    const transfer *way = staging_transfer(self->plan, operand, at->shape);
+    TRY(channel_upload(own, way, at->on_device[operand], at->at_home[operand]));
+    device_count_copy(self->plan->device, self->plan->home[operand], way->bytes);
     if (own->copy_stream == self->computing)
         return BRIM_OK;
     TRY(mark_stream(&self->arrived[operand], own->copy_stream));
@@ -207,9 +207,9 @@ static brim_status retire(pipeline *self, int64_t number) {
     if (!at->ends_output || !self->plan->home[OPERAND_D])
         return BRIM_OK;
     TRY(channel_finish_download(output));
-    const transfer *route = staging_route(self->plan, OPERAND_D, at->shape);
-    device_count_copy(self->plan->home[OPERAND_D], self->plan->device, route->bytes);
-    return channel_start_download(output, route, at->at_home[OPERAND_D], at->on_device[OPERAND_D]);
+    const transfer *way = staging_transfer(self->plan, OPERAND_D, at->shape);
+    device_count_copy(self->plan->home[OPERAND_D], self->plan->device, way->bytes);
+    return channel_start_download(output, way, at->at_home[OPERAND_D], at->on_device[OPERAND_D]);
 }
 
 static brim_status run_tiles(pipeline *self, bool *committed) {

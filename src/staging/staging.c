@@ -155,16 +155,16 @@ static unsigned find_ragged_roles(staging *self) {
     return all;
 }
 
-static brim_status plan_routes(staging *self, unsigned shape) {
+static brim_status plan_transfers(staging *self, unsigned shape) {
     problem tile;
     tile_at_home(self, &self->tiling, shape, &tile);
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (!self->home[operand] || shape & ~self->ragged_roles[operand])
             continue;
-        transfer *route = self->shapes[shape].routes[operand] = host_calloc(1, sizeof *route);
-        if (!route)
+        transfer *way = self->shapes[shape].transfers[operand] = host_calloc(1, sizeof *way);
+        if (!way)
             return BRIM_ERROR_OUT_OF_MEMORY;
-        TRY(transfer_plan(self->home[operand], &tile, operand, order_of(self, operand), route));
+        TRY(transfer_plan(self->home[operand], &tile, operand, order_of(self, operand), way));
     }
     return BRIM_OK;
 }
@@ -194,7 +194,7 @@ static brim_status fill(staging *self, const char *forced, size_t limit) {
             continue;
         tile_shape *own = &self->shapes[shape];
         TRY(plan_tile(self, &self->tiling, shape, forced, limit - slots, own));
-        TRY(plan_routes(self, shape));
+        TRY(plan_transfers(self, shape));
         size_t scratch = own->compute.solution->scratch_bytes;
         const solution *epilogue = own->sums.epilogue.solution;
         if (epilogue && epilogue->scratch_bytes > scratch)
@@ -233,8 +233,8 @@ brim_status staging_prepare(staging *self) {
         TRY(planned_prepare(&shape->compute));
         TRY(accumulator_prepare(&shape->sums));
         for (int operand = 0; operand < OPERAND_COUNT; operand++)
-            if (shape->routes[operand])
-                TRY(transfer_prepare(shape->routes[operand]));
+            if (shape->transfers[operand])
+                TRY(transfer_prepare(shape->transfers[operand]));
     }
     return BRIM_OK;
 }
@@ -245,7 +245,7 @@ size_t staging_host_bytes(const staging *self) {
          shape++) {
         bytes += planned_host_bytes(&shape->compute);
         for (int operand = 0; operand < OPERAND_COUNT; operand++)
-            bytes += shape->routes[operand] ? sizeof(transfer) : 0;
+            bytes += shape->transfers[operand] ? sizeof(transfer) : 0;
     }
     return bytes;
 }
@@ -291,9 +291,9 @@ void staging_destroy(staging *self) {
         planned_destroy(&shape->compute);
         accumulator_destroy(&shape->sums);
         for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-            if (shape->routes[operand])
-                transfer_destroy(shape->routes[operand]);
-            free(shape->routes[operand]);
+            if (shape->transfers[operand])
+                transfer_destroy(shape->transfers[operand]);
+            free(shape->transfers[operand]);
         }
     }
     free(self);

@@ -11,8 +11,8 @@
 /* Bit R of a shape's number is set where the ragged mode of role R is at its last, short tile. */
 typedef struct tile_shape {
     planned compute;
-    accumulator sums;                /* unused if a tile of D holds its own sums */
-    transfer *routes[OPERAND_COUNT]; /* see staging_route() */
+    accumulator sums;                   /* unused if a tile of D holds its own sums */
+    transfer *transfers[OPERAND_COUNT]; /* see staging_transfer() */
 } tile_shape;
 
 typedef struct staging {
@@ -47,8 +47,8 @@ void staging_describe(const staging *self, text *out);
 /* Accepts NULL. */
 void staging_destroy(staging *self);
 
-static inline const transfer *staging_route(const staging *self, int operand, unsigned shape) {
-    return self->shapes[shape & self->ragged_roles[operand]].routes[operand];
+static inline const transfer *staging_transfer(const staging *self, int operand, unsigned shape) {
+    return self->shapes[shape & self->ragged_roles[operand]].transfers[operand];
 }
 
 #endif
