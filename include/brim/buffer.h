@@ -37,8 +37,8 @@ typedef struct brim_buffer_use {
  * the host, and only then does this wait for the bytes. A buffer has many readers or one writer:
  * the call waits for another thread's release, and fails if the obstacle is this thread's own.
  * The stream is of the buffers' context. A buffer that is named twice is held once.
- * A launch or a contraction refuses to write through a pointer that is held only for reading. A
- * launch on a pointer that is held on the host returns when its kernel is done. */
+ * Brim refuses to write through a pointer that is held only for reading. On a pointer that is held
+ * on the host, a launch returns when it is done, as does a copy or a fill with a null stream. */
 brim_status brim_buffers_acquire(int count, brim_buffer_use *uses, brim_stream *stream);
 
 /* Ends an acquisition once its work is queued, and does not wait for that. Pass the same stream, or

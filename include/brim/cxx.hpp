@@ -47,6 +47,8 @@ template <class T> brim_arg arg(const T &value) {
         return value;
     } else if constexpr (std::is_same_v<T, brim_tensor>) {
         return brim_arg_tensor(&value);
+    } else if constexpr (std::is_array_v<T>) {
+        return brim::arg(&value[0]);
     } else if constexpr (std::is_pointer_v<T>) {
         return brim_arg_pointer(
             arg_type<std::remove_pointer_t<T>>(),
@@ -55,6 +57,7 @@ template <class T> brim_arg arg(const T &value) {
         return brim_arg_value(arg_type<T>(), &value);
     } else {
         static_assert(!std::is_same_v<T, brim_buffer>, "pass a buffer as brim::buffer<T>(buffer)");
+        static_assert(!std::is_null_pointer_v<T>, "give nullptr its type, as (float *)nullptr");
         static_assert(std::is_class_v<T> || std::is_union_v<T>, "a kernel takes no such type");
         static_assert(std::is_trivially_copyable_v<T>, "a kernel takes only a plain struct");
         return brim_arg_struct(&value, sizeof value);
@@ -72,13 +75,13 @@ brim_arg buffer(brim_buffer given,
 template <class... T>
 brim_status launch(brim_kernel *kernel, const brim_launch_config &config, brim_stream *stream,
                    const T &...values) {
-    const brim_arg args[] = {arg(values)..., brim_arg{}};
+    const brim_arg args[] = {brim::arg(values)..., brim_arg{}};
     return brim_launch(kernel, &config, int(sizeof...(T)), args, stream);
 }
 
 template <class... T>
 brim_status forall(brim_kernel *kernel, int64_t n, brim_stream *stream, const T &...values) {
-    const brim_arg args[] = {arg(values)..., brim_arg{}};
+    const brim_arg args[] = {brim::arg(values)..., brim_arg{}};
     return brim_forall(kernel, n, int(sizeof...(T)), args, stream);
 }
 

@@ -40,8 +40,8 @@ brim_scope *brim_scope_current(void);
 /* The device that was leased, which its context owns. */
 brim_device *brim_scope_device(const brim_scope *scope);
 
-/* A stream for the scope's work, which the scope owns and its end waits for. One that is nested on
- * its parent's device shares the parent's. */
+/* A stream for the scope's work, which its end waits for. The scopes that a thread begins on one
+ * device share it, and one that is nested on its parent's device has the parent's. */
 brim_stream *brim_scope_stream(const brim_scope *scope);
 
 /* As brim_buffer_create(), but the end of the scope destroys the buffer. */
@@ -61,8 +61,8 @@ brim_status brim_scope_detach(brim_scope *scope, brim_buffer buffer);
  * the statistics, returns the lease and frees the scope. Pass the work's status, straight after any
  * failure: that is then returned with its message, and clean-up errors are only attached. For a
  * failure of your own, see brim_fail(). A workspace's cycle does not wait for the stream. It
- * refuses only while a nested scope is open, or for another thread's cycle, and then does none of
- * this. With a null scope it returns `work`. */
+ * refuses only while a nested scope is open that is not a cycle, or for another thread's cycle, and
+ * then does none of this. With a null scope it returns `work`. */
 brim_status brim_scope_end(brim_scope *scope, brim_status work);
 
 /* This thread's device of a kind, "cuda" or "sim". Threads get the devices of a kind in turn, and

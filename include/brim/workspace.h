@@ -16,18 +16,19 @@ extern "C" {
 typedef struct brim_workspace brim_workspace;
 
 /* It takes no memory until its first cycle, and then `bytes` of the device's pool, which may be 0.
- * What a cycle needs beyond that comes from the pool, and the workspace grows for the next one, up
- * to half of what the pool may hold. Between cycles, a pool that runs short takes the memory back.
+ * What a cycle needs beyond that comes from the pool, and the workspace grows for the next one, if
+ * that leaves as much again free. Between cycles, a pool that runs short takes the memory back.
  * A null device is that of the thread's innermost scope, or else brim_thread_get_device()'s. */
 brim_status brim_workspace_create(brim_device *device, size_t bytes, brim_workspace **workspace);
 
-/* Waits for the cycles that had a stream of their own, and returns any fault that they met. It is
+/* Waits for the last cycle, unless that was in a scope, and returns any fault that it met. It is
  * refused while a cycle is open, and else it is gone even when this fails. NULL does nothing. */
 brim_status brim_workspace_destroy(brim_workspace *workspace);
 
 /* Begins a cycle, which this thread must end with brim_scope_end(). It is nested in the thread's
- * innermost scope, if that is of its context, and takes a shared lease. To keep one of its buffers,
- * see brim_scope_output() and brim_scope_detach(). */
+ * innermost scope, if that is of its context, and takes a shared lease. If that scope ends first,
+ * the cycle passes to the one around it. To keep one of its buffers, see brim_scope_output() and
+ * brim_scope_detach(). */
 brim_status brim_workspace_begin(brim_workspace *workspace, brim_scope **cycle);
 
 /* Between these two, the thread is outside its innermost cycle: the buffers that it makes are the

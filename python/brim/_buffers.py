@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from brim import _arrays, _core
+from brim import _arrays, _core, _cycles
 from brim._arrays import NO_GPU, Description, Layout, Library, Shape
 from brim._dtypes import CODES, DType
 from brim._limits import Size, read_size
@@ -23,7 +23,7 @@ class Buffer:
     """
 
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> None:
-        self._handle = _core.buffer_create(self._lay_out(shape, dtype))
+        self._handle = _cycles.new_buffer(_core.buffer_create, self._lay_out(shape, dtype))
 
     def _lay_out(self, shape: int | Sequence[int], dtype: DTypeLike) -> int:
         """Returns the bytes that it needs."""
@@ -70,7 +70,7 @@ class Buffer:
         """A new buffer with the same elements. They do not pass through the host."""
         made = Buffer.__new__(Buffer)
         made._shape, made._dtype = self._shape, self._dtype
-        made._handle = _core.buffer_duplicate(self._handle)
+        made._handle = _cycles.new_buffer(_core.buffer_duplicate, self._handle)
         return made
 
     def prefetch(self, device: str) -> None:

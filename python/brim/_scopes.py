@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from brim import _core
+from brim import _core, _cycles
 from brim._buffers import Buffer
 from brim._limits import Size, read_size
 
@@ -75,6 +75,9 @@ class Scope:
         parent = self._parent and self._parent._open_handle()
         return _core.scope_begin(self._wanted, self._exclusive, parent)
 
+    def _end(self, handle: object) -> None:
+        _core.scope_end(handle)
+
     def __enter__(self) -> Self:
         self._require_own_thread()
         if self._device is not None:
@@ -98,7 +101,7 @@ class Scope:
         self._handle = None
         _open.newest_last.remove(self)
         try:
-            _core.scope_end(handle)
+            self._end(handle)
         except Exception as later:
             if error is None:
                 raise
@@ -148,11 +151,20 @@ def _handle_of(buffer: Buffer, role: str) -> object:
 
 class _Cycle(Scope):
     def __init__(self, workspace: object) -> None:
-        super().__init__(parent=_open.newest_last[-1] if _open.newest_last else None)
+        super().__init__()
         self._workspace = workspace
 
     def _begin(self) -> tuple[object, str]:
-        return _core.workspace_begin(self._workspace)
+        begun = _core.workspace_begin(self._workspace)
+        self._outer_cycle = _cycles.of_task.get()
+        _cycles.of_task.set(self)
+        _cycles.of_thread.newest_last.append(self)
+        return begun
+
+    def _end(self, handle: object) -> None:
+        _cycles.of_thread.newest_last.remove(self)
+        _cycles.of_task.set(self._outer_cycle)
+        super()._end(handle)
 
 
 class Workspace:
@@ -195,11 +207,12 @@ class Workspace:
     @contextmanager
     def outside() -> Iterator[None]:
         """For a block that steps out of the thread's cycle, so that its buffers outlast that."""
-        _core.workspace_suspend(True)
+        inside = _cycles.of_task.get()
+        _cycles.of_task.set(None)
         try:
             yield
         finally:
-            _core.workspace_suspend(False)
+            _cycles.of_task.set(inside)
 
     @property
     def device(self) -> str:

@@ -97,13 +97,15 @@ static char *append(char *end, const int64_t *words, int count) {
 }
 
 PyObject *call_fingerprint(const call *self) {
-    Py_ssize_t words = 1;
+    Py_ssize_t words = 2;
     for (int i = 0; i < self->read_count; i++)
         words += 2 + 2 * self->arrays[i].rank;
     PyObject *bytes = PyBytes_FromStringAndSize(NULL, words * (Py_ssize_t)sizeof(int64_t));
     if (!bytes)
         return NULL;
-    char *end = append(PyBytes_AsString(bytes), &(int64_t){self->input_count}, 1);
+    /* The scope's device decides what a kind of device alone means. */
+    intptr_t routed = (intptr_t)brim_scope_device(brim_scope_current());
+    char *end = append(PyBytes_AsString(bytes), (int64_t[]){self->input_count, routed}, 2);
     for (int i = 0; i < self->read_count; i++) {
         const array *each = &self->arrays[i];
         int64_t traits =

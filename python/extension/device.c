@@ -2,12 +2,24 @@
 
 #include "errors.h"
 
+#include <string.h>
+
+/* Inside a scope, its device's kind alone means that device. */
+static brim_device *scope_device_of_kind(const char *kind) {
+    brim_device *device = kind ? brim_scope_device(brim_scope_current()) : NULL;
+    brim_device_info info = {.size = sizeof info};
+    if (!device || brim_device_query(device, &info) != BRIM_OK)
+        return NULL;
+    size_t length = strlen(kind);
+    return strncmp(info.name, kind, length) == 0 && info.name[length] == ':' ? device : NULL;
+}
+
 int device_from_name(PyObject *name, void *device) {
     /* The text of a torch.device is a name too. */
     PyObject *string = name == Py_None ? Py_NewRef(name) : PyObject_Str(name);
     const char *text;
     bool found = string && PyArg_Parse(string, "z", &text);
-    if (found) {
+    if (found && !(*(brim_device **)device = scope_device_of_kind(text))) {
         brim_status status;
         WITHOUT_GIL(status = brim_device_get(NULL, text, device));
         found = succeeded(status);

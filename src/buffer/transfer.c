@@ -36,7 +36,7 @@ brim_status transfer_copy(buffer_copy *to, buffer_copy *from) {
     else if (to_gpu && from_gpu && to->site != from->site)
         status = queue_from_peer(to, from);
     else
-        status = brim_copy(to->pointer, from->pointer, bytes, stream);
+        status = stream_copy(to->pointer, from->pointer, bytes, stream);
     if (status == BRIM_OK) {
         device_count_copy(to->site->device, from->site->device, bytes);
         status = order_after(from, stream, false);

@@ -1,20 +1,10 @@
 /* Copying and filling raw memory, in a stream's order. */
 #include "base/error.h"
 #include "device/device_set.h"
-#include "device/route.h"
 
 #include <string.h>
 
 enum { LARGEST_FILL_VALUE = 16 };
-
-static brim_status choose_stream(brim_stream **stream, const char *work) {
-    if (!*stream && !(*stream = route_stream()))
-        return fail(BRIM_ERROR_ARGUMENT,
-                    "the %s's stream is null, and no scope is open; see brim_stream_default()",
-                    work);
-    route_note_use(*stream);
-    return BRIM_OK;
-}
 
 static brim_status check_on_host(brim_device *cpu, const void *pointer, const char *role) {
     brim_device *owner;
@@ -27,8 +17,7 @@ static brim_status check_on_host(brim_device *cpu, const void *pointer, const ch
     return BRIM_OK;
 }
 
-brim_status brim_copy(void *to, const void *from, size_t bytes, brim_stream *stream) {
-    TRY(choose_stream(&stream, "copy"));
+brim_status stream_copy(void *to, const void *from, size_t bytes, brim_stream *stream) {
     if (bytes == 0)
         return BRIM_OK;
     if (!to || !from)
@@ -69,7 +58,8 @@ static brim_status fill_entered(char *to, size_t bytes, const unsigned char *val
     for (size_t i = 0; i < value_bytes; i++)
         TRY(set_bytes(to + i, value[i], 1, stream));
     for (size_t filled = value_bytes; filled < bytes; filled *= 2)
-        TRY(brim_copy(to + filled, to, filled < bytes - filled ? filled : bytes - filled, stream));
+        TRY(stream_copy(to + filled, to, filled < bytes - filled ? filled : bytes - filled,
+                        stream));
     return BRIM_OK;
 }
 
@@ -87,10 +77,9 @@ static brim_status check_fillable(brim_device *device, const void *to) {
     return BRIM_OK;
 }
 
-brim_status brim_fill(void *to, size_t count, const void *value, size_t value_bytes,
-                      brim_stream *stream) {
+brim_status stream_fill(void *to, size_t count, const void *value, size_t value_bytes,
+                        brim_stream *stream) {
     size_t bytes;
-    TRY(choose_stream(&stream, "fill"));
     if (value_bytes < 1 || value_bytes > LARGEST_FILL_VALUE)
         return fail(BRIM_ERROR_ARGUMENT, "the value to fill with has %zu bytes, not 1 to %d",
                     value_bytes, LARGEST_FILL_VALUE);

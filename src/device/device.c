@@ -2,9 +2,6 @@
 
 #include "base/error.h"
 #include "device/device_set.h"
-#include "device/route.h"
-
-_Thread_local work_route thread_route;
 
 brim_status device_driver_error(brim_device *device, CUresult result, const char *call) {
     brim_status status = platform_driver_error(device->platform, device->name, result, call);

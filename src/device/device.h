@@ -67,10 +67,9 @@ struct brim_device {
     struct brim_pool *pool, *pinned_pool;
     struct buffer_site *buffers;
     _Atomic(struct device_timing *) timing; /* NULL unless its work is being timed */
-    struct scope_stream *scope_streams;
-    struct kernel_cache *kernels;       /* GPUs only */
-    struct blas *blas;                  /* GPUs only */
-    _Atomic(struct plan_cache *) plans; /* the CPU only, for its whole set; NULL until needed */
+    struct kernel_cache *kernels;           /* GPUs only */
+    struct blas *blas;                      /* GPUs only */
+    _Atomic(struct plan_cache *) plans;     /* the CPU only, for its whole set; NULL until needed */
 };
 
 static inline bool device_is_gpu(const brim_device *device) {
@@ -129,6 +128,11 @@ brim_status stream_borrow(brim_device *device, CUstream handle, brim_stream *str
 static inline brim_stream *stream_on_device(brim_stream *stream, brim_device *device) {
     return stream->device == device ? stream : &device->default_stream;
 }
+
+/* As brim_copy() and brim_fill(), on a stream that is not null. They know nothing of buffers. */
+brim_status stream_copy(void *to, const void *from, size_t bytes, brim_stream *stream);
+brim_status stream_fill(void *to, size_t count, const void *value, size_t value_bytes,
+                        brim_stream *stream);
 
 /* False for a null stream too. */
 brim_status stream_is_captured(brim_stream *stream, bool *captured);

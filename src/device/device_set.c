@@ -47,6 +47,10 @@ brim_device *device_set_cpu(device_set *set) {
     return &set->cpu;
 }
 
+brim_device *device_set_gpus(device_set *set, int kind) {
+    return set->gpus[kind];
+}
+
 brim_device *device_set_any_gpu(device_set *set) {
     for (int kind = 0; kind < PLATFORM_COUNT; kind++)
         for (brim_device *device = set->gpus[kind]; device; device = device->next_in_set)

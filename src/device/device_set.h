@@ -35,6 +35,9 @@ brim_status device_set_count(device_set *set, const char *kind, int *count);
 /* Always open, so this takes no lock. */
 brim_device *device_set_cpu(device_set *set);
 
+/* The first of a platform's open GPUs, which `next_in_set` links; or NULL. */
+brim_device *device_set_gpus(device_set *set, int kind);
+
 /* A GPU that is open already and still works, or NULL. */
 brim_device *device_set_any_gpu(device_set *set);
 

@@ -12,7 +12,9 @@ typedef struct work_route {
     _Atomic(brim_stream *) stream;      /* its stream */
     _Atomic(struct brim_scope *) cycle; /* the innermost that is a workspace's cycle, or NULL */
     _Atomic(struct arena *) arena;      /* its arena, unless the thread has stepped outside */
-    atomic_uint default_stream_uses;    /* in a scope, so that its end waits for that stream too */
+    /* For each platform, the GPUs on which the thread has queued work that is not on its scope's
+     * stream. The scope's end waits for them too, so that it reports their faults. */
+    _Atomic uint64_t used_gpus[PLATFORM_COUNT];
 } work_route;
 
 extern _Thread_local work_route thread_route;
@@ -29,10 +31,17 @@ static inline brim_stream *route_stream_on(brim_device *device) {
     return stream && stream->device == device ? stream : &device->default_stream;
 }
 
-/* Notes a stream on which a contraction or a kernel is about to be queued. */
+static inline uint64_t route_bit(const brim_device *gpu) {
+    return (uint64_t)1 << gpu->ordinal % 64;
+}
+
+/* Adds to `used_gpus`, if a scope of the GPU's context is open. */
+void route_note_gpu(const brim_device *gpu);
+
+/* Notes a stream on which work is about to be queued. */
 static inline void route_note_use(const brim_stream *stream) {
-    if (stream->handle == CU_STREAM_LEGACY && thread_route.stream)
-        thread_route.default_stream_uses++;
+    if (stream->handle == CU_STREAM_LEGACY && thread_route.stream && device_is_gpu(stream->device))
+        route_note_gpu(stream->device);
 }
 
 #endif

@@ -71,7 +71,7 @@ static brim_status copy_rows(const channel *self, const transfer *way, char *slo
         char *spread = home + offset_of(way, one_by_one ? 1 : 2, (int64_t)number);
         char *to = upward ? slot + done : spread, *from = upward ? spread : slot + done;
         if (one_by_one) {
-            TRY(brim_copy(to, from, row, self->copy_stream));
+            TRY(stream_copy(to, from, row, self->copy_stream));
             continue;
         }
         size_t pitch = (size_t)way->axes[1].stride;
@@ -160,7 +160,7 @@ brim_status channel_upload(channel *self, const transfer *way, char *slot, char 
         if (*copied)
             TRY(brim_event_synchronize(*copied));
         TRY(repack(self, way, next, buffer, home, true));
-        TRY(brim_copy(slot + next.in_slot, buffer, next.bytes, self->copy_stream));
+        TRY(stream_copy(slot + next.in_slot, buffer, next.bytes, self->copy_stream));
         TRY(mark_stream(copied, self->copy_stream));
     }
     return BRIM_OK;
@@ -171,8 +171,8 @@ static brim_status fill_ring(channel *self) {
     int64_t end = min_i64(way->chunks, self->download.unpacked + RING_BUFFERS);
     for (int64_t *number = &self->download.queued; *number < end; ++*number) {
         chunk next = chunk_at(way, *number);
-        TRY(brim_copy(buffer_of(self, *number), self->download.slot + next.in_slot, next.bytes,
-                      self->copy_stream));
+        TRY(stream_copy(buffer_of(self, *number), self->download.slot + next.in_slot, next.bytes,
+                        self->copy_stream));
         TRY(mark_stream(&self->copied[*number % RING_BUFFERS], self->copy_stream));
     }
     return BRIM_OK;

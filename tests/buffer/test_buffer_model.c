@@ -210,7 +210,7 @@ static void run_model(bool with_workspaces) {
         for (int i = 0; i < THREADS; i++)
             CHECK_OK(brim_stream_create(r.devices[device], &workers[i].streams[device]));
         for (int i = 0; i < THREADS * DEEPEST && with_workspaces; i++)
-            CHECK_OK(brim_workspace_create(r.devices[device], 0,
+            CHECK_OK(brim_workspace_create(r.devices[device], (size_t)(i % 3) * BYTES,
                                            &workers[i / DEEPEST].workspaces[i % DEEPEST][device]));
     }
     for (int i = 0; i < THREADS; i++) {

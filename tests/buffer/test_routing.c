@@ -69,24 +69,85 @@ static void copies_fills_and_launches_go_to_its_stream(void) {
     rig_close(&r);
 }
 
-static void fault_inside_a_scope(bool names_default_stream) {
+static void a_threads_work_keeps_its_order_from_scope_to_scope(void) {
+    rig_open(&r);
+    brim_workspace *workspaces[2];
+    double *x, found;
+    CHECK_OK(brim_alloc(brim_device_pool(r.devices[0]), sizeof *x, NULL, (void **)&x));
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(brim_workspace_create(r.devices[0], 0, &workspaces[i]));
+    for (int way = 0; way < 12; way++) {
+        bool writes_in_cycle = way % 2, reads_in_cycle = way / 2 % 2;
+        brim_scope *writer = writes_in_cycle ? NULL : begin(r.devices[0]), *reader;
+        if (writes_in_cycle)
+            CHECK_OK(brim_workspace_begin(workspaces[0], &writer));
+        CHECK_OK(brim_fill(x, 1, &(double){way + 0.1}, sizeof *x, NULL));
+        if (writes_in_cycle)
+            CHECK_OK(brim_scope_end(writer, BRIM_OK));
+        if (reads_in_cycle)
+            CHECK_OK(brim_workspace_begin(workspaces[1], &reader));
+        else
+            reader = begin(r.devices[0]);
+        CHECK_OK(brim_copy(&found, x, sizeof *x, NULL));
+        CHECK_OK(brim_stream_synchronize(brim_scope_stream(reader)));
+        CHECK(found == way + 0.1);
+        CHECK_OK(brim_scope_end(reader, BRIM_OK));
+        CHECK_OK(brim_scope_end(writes_in_cycle ? NULL : writer, BRIM_OK));
+    }
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(brim_workspace_destroy(workspaces[i]));
+    rig_close(&r);
+}
+
+static void a_routed_write_to_a_held_pointer_is_done_or_refused(void) {
+    rig_open(&r);
+    brim_buffer x = rig_ramp(&r, COUNT, 0), y = rig_ramp(&r, COUNT, 0);
+    brim_scope *scope = begin(r.devices[0]);
+    void *to, *from;
+    CHECK_OK(brim_buffer_acquire(x, BRIM_WRITE, NULL, &to));
+    CHECK_OK(brim_fill(to, COUNT, &(double){9}, sizeof(double), NULL));
+    CHECK_OK(brim_buffer_release(x, NULL));
+    expect_ramp(x, 9, 0);
+    CHECK_OK(brim_buffer_acquire(x, BRIM_READ, NULL, &from));
+    CHECK_OK(brim_buffer_acquire(y, BRIM_WRITE, NULL, &to));
+    CHECK_ERROR(brim_copy(from, to, BYTES, NULL), BRIM_ERROR_ARGUMENT, "only for reading");
+    CHECK_ERROR(brim_fill(from, 1, "", 1, NULL), BRIM_ERROR_ARGUMENT, "only for reading");
+    CHECK_OK(brim_copy(to, from, BYTES, NULL));
+    CHECK_OK(brim_buffer_release(x, NULL));
+    CHECK_OK(brim_buffer_release(y, NULL));
+    expect_ramp(y, 9, 0);
+    CHECK_OK(brim_scope_end(scope, BRIM_OK));
+    rig_close(&r);
+}
+
+typedef enum fault_place { ON_NULL_STREAM, ON_DEFAULT_STREAM, IN_A_CYCLE } fault_place;
+
+/* The kernel is the first GPU's. */
+static void fault_inside_a_scope(int scopes_gpu, fault_place place) {
     rig_open(&r);
     brim_kernel *kernel;
+    brim_workspace *workspace;
     CHECK_OK(brim_kernel_create(r.devices[0], "__global__ void stray(int *x) { *x = 1; }", "stray",
                                 NULL, &kernel));
-    brim_scope *scope = begin(r.devices[0]);
+    CHECK_OK(brim_workspace_create(r.devices[0], 0, &workspace));
+    brim_scope *scope = begin(r.devices[scopes_gpu]), *cycle = NULL;
+    if (place == IN_A_CYCLE)
+        CHECK_OK(brim_workspace_begin(workspace, &cycle));
     CHECK_OK(brim_forall(kernel, 1, 1, (brim_arg[]){BRIM_POINTER((int *)NULL)},
-                         names_default_stream ? brim_stream_default(r.devices[0]) : NULL));
+                         place == ON_DEFAULT_STREAM ? brim_stream_default(r.devices[0]) : NULL));
+    CHECK_OK(brim_scope_end(cycle, BRIM_OK));
+    CHECK_OK(brim_scope_end(begin(r.devices[2]), BRIM_OK));
     CHECK_ERROR(brim_scope_end(scope, BRIM_OK), BRIM_ERROR_DEVICE_LOST, "ILLEGAL_ADDRESS");
+    (void)brim_workspace_destroy(workspace);
     (void)brim_kernel_destroy(kernel);
     (void)brim_context_destroy(r.context);
 }
 
-static void its_end_reports_a_fault_on_either_stream(void) {
-    if (!rig_is_simulated())
-        return; /* a real GPU stays lost until the process ends */
-    fault_inside_a_scope(false);
-    fault_inside_a_scope(true);
+static void its_end_reports_a_fault_of_any_work_inside_it(void) {
+    /* A real GPU would stay lost until the process ends. */
+    for (int gpu = 0; gpu < 2 && rig_is_simulated(); gpu++)
+        for (fault_place place = ON_NULL_STREAM; place <= IN_A_CYCLE; place++)
+            fault_inside_a_scope(gpu, place);
 }
 
 static void expect_no_old_message(brim_status ended, brim_status work) {
@@ -152,4 +213,6 @@ TEST_MAIN(TEST_CASE(a_contraction_runs_on_the_innermost_scopes_device),
           TEST_CASE(copies_fills_and_launches_go_to_its_stream),
           TEST_CASE(its_end_tells_the_callers_message_and_no_stale_one),
           TEST_CASE(evicted_operands_go_where_they_finish_first),
-          TEST_CASE(its_end_reports_a_fault_on_either_stream))
+          TEST_CASE(a_threads_work_keeps_its_order_from_scope_to_scope),
+          TEST_CASE(a_routed_write_to_a_held_pointer_is_done_or_refused),
+          TEST_CASE(its_end_reports_a_fault_of_any_work_inside_it))

@@ -153,7 +153,6 @@ static void buffers_escape_only_when_asked(void) {
     brim_buffer outside = affine(dropped, 4, 0);
     brim_workspace_resume();
     CHECK_ERROR(brim_scope_detach(cycle, outside), BRIM_ERROR_ARGUMENT, "belongs neither");
-    CHECK_ERROR(brim_scope_end(outer_cycle, BRIM_OK), BRIM_ERROR_ARGUMENT, "nested");
     CHECK_OK(brim_scope_end(cycle, BRIM_OK));
     CHECK(brim_scope_current() == outer_cycle);
     CHECK(state_of(passed_up).device == r.devices[0] &&
@@ -239,6 +238,40 @@ static void it_counts_against_the_limit_and_gives_way_when_idle(void) {
     rig_close(&r);
 }
 
+static void it_does_not_grow_into_memory_that_its_loop_needs(void) {
+    rig_open(&r);
+    CHECK_OK(brim_pool_set_limit(brim_device_pool(r.devices[0]), 64ul * MIB));
+    brim_workspace *workspace = create(r.devices[0], 0);
+    for (int i = 0; i < 3; i++) {
+        brim_scope *cycle = begin(workspace);
+        brim_buffer_use uses[3];
+        for (int j = 0; j < 3; j++) {
+            uses[j].access = BRIM_WRITE;
+            CHECK_OK(brim_scope_buffer(cycle, 18ul * MIB, &uses[j].buffer));
+        }
+        CHECK_OK(brim_buffers_acquire(3, uses, brim_scope_stream(cycle)));
+        CHECK_OK(brim_scope_end(cycle, BRIM_OK));
+    }
+    CHECK_OK(brim_workspace_destroy(workspace));
+    rig_close(&r);
+}
+
+static void a_cycle_may_outlast_the_one_that_it_began_in(void) {
+    rig_open(&r);
+    brim_workspace *first = create(r.devices[0], MIB), *second = create(r.devices[0], MIB);
+    brim_buffer x = rig_ramp(&r, COUNT, 0);
+    brim_scope *earlier = begin(first), *later = begin(second);
+    brim_buffer kept = affine(x, 2, 0);
+    CHECK_OK(brim_scope_end(earlier, BRIM_OK));
+    CHECK(brim_scope_current() == later);
+    CHECK_OK(brim_scope_output(later, kept));
+    CHECK_OK(brim_scope_end(later, BRIM_OK));
+    CHECK_OK(brim_workspace_destroy(first));
+    CHECK_OK(brim_workspace_destroy(second));
+    expect_ramp(kept, 0, 2);
+    rig_close(&r);
+}
+
 static void *end_from_afar(void *cycle) {
     CHECK_ERROR(brim_scope_end(cycle, BRIM_OK), BRIM_ERROR_ARGUMENT, "only the thread");
     return NULL;
@@ -267,4 +300,5 @@ TEST_MAIN(TEST_CASE(after_learning_a_cycle_takes_nothing_and_never_waits),
           TEST_CASE(the_next_cycle_waits_for_a_reader_on_another_stream),
           TEST_CASE(a_new_buffer_reads_as_zeros_in_every_cycle),
           TEST_CASE(it_counts_against_the_limit_and_gives_way_when_idle),
-          TEST_CASE(misuse_is_refused))
+          TEST_CASE(it_does_not_grow_into_memory_that_its_loop_needs),
+          TEST_CASE(a_cycle_may_outlast_the_one_that_it_began_in), TEST_CASE(misuse_is_refused))

@@ -63,6 +63,8 @@ static void expect_all(brim_kernel_options options, int architecture) {
     int count = 4;
     CHECK_OK(compile(SOURCE, options, options.signature ? NULL : ARGUMENTS, &count, architecture,
                      &parameters));
+    CHECK(parameters[2].is_const);
+    parameters[2].is_const = false; /* which arguments never are */
     CHECK(count == 4 && memcmp(parameters, ARGUMENTS, sizeof ARGUMENTS) == 0);
     free(parameters);
 }
@@ -114,6 +116,8 @@ static void a_template_with_many_parameters_is_found(void) {
     }
     CHECK_OK(text_finish(&out, &source));
     CHECK_OK(compile(source, (brim_kernel_options){0}, arguments, &count, 90, &parameters));
+    for (int i = 0; i < COUNT; i++)
+        arguments[i].is_const = i < HIDDEN || i % 8 == 0 || i % 8 == 4 || i % 8 == 6;
     CHECK(count == COUNT && memcmp(parameters, arguments, sizeof arguments) == 0);
     free(parameters);
     free(source);

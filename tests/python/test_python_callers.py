@@ -126,7 +126,6 @@ def test_pyscf_is_switched_whatever_was_imported_first_and_switched_back():
 
 
 @needs("pyscf")
-@needs("pyscf")
 def test_pyscf_contracts_buffers_on_the_device_that_was_enabled():
     run_python("""
         import numpy as np
@@ -143,6 +142,7 @@ def test_pyscf_contracts_buffers_on_the_device_that_was_enabled():
     """)
 
 
+@needs("pyscf")
 def test_only_pyscf_and_the_packages_that_are_named_are_redirected(tmp_path):
     source = """
 import numpy as np

@@ -1,5 +1,6 @@
 """Workspaces, each thread's device, and the routing of work inside a scope."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -96,3 +97,44 @@ def test_each_thread_keeps_its_device_or_the_one_that_it_sets():
 
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(devices, range(4))) == ["sim:0", "sim:0", "sim:1", "sim:1"]
+
+
+def test_a_kind_alone_means_the_scopes_device():
+    x = buffer_of(np.ones(3))
+    for device in ("sim:1", "sim:0", "sim:1"):
+        with brim.Scope(device):
+            assert brim.einsum("i,i->i", x, x, device="sim").device == device
+    assert brim.einsum("i,i->i", x, x, device="sim").device == "sim:0"
+
+
+def test_tasks_that_interleave_keep_their_buffers_and_end_their_scopes():
+    async def in_a_scope():
+        with brim.Scope("sim:1"):
+            await asyncio.sleep(0)
+
+    async def in_a_cycle():
+        with brim.Workspace("sim:0"):
+            for _ in range(3):
+                await asyncio.sleep(0)
+            return brim.Buffer(2)
+
+    async def in_neither():
+        return buffer_of(np.ones(2))
+
+    async def together():
+        return await asyncio.gather(in_a_scope(), in_a_cycle(), in_neither())
+
+    _, temporary, kept = asyncio.run(together())
+    assert_array_equal(kept.read(), [1, 1])
+    with pytest.raises(ValueError, match="is gone"):
+        temporary.read()
+    assert brim.einsum("i->i", kept).device == "cpu"
+
+
+def test_another_thread_may_drop_a_cycles_buffers():
+    workspace = brim.Workspace("cpu")
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(2000):
+            with workspace:
+                pool.submit([brim.Buffer(2) for _ in range(20)].clear)
+    assert workspace.statistics["cycles"] == 2000

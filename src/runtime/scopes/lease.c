@@ -37,6 +37,7 @@ static void forget_route(void *gone) {
     for (brim_scope *scope = open_scopes; scope; scope = scope->next_open)
         if (scope->route == gone)
             scope->route = NULL;
+    scope_streams_disown(gone);
     scopes_unlock();
 }
 
@@ -65,6 +66,8 @@ static void point_route(work_route *own) {
         innermost = innermost ? innermost : scope;
         cycle = scope->workspace ? scope : NULL;
     }
+    for (int kind = 0; kind < PLATFORM_COUNT && !innermost; kind++)
+        own->used_gpus[kind] = 0;
     own->scope = innermost;
     own->stream = innermost ? innermost->stream : NULL;
     own->cycle = cycle;
@@ -238,6 +241,9 @@ void lease_return(brim_scope *scope) {
     while (*link != scope)
         link = &(*link)->next_open;
     *link = scope->next_open;
+    for (brim_scope *other = open_scopes; other; other = other->next_open)
+        if (other->parent == scope)
+            other->parent = scope->parent;
     if (scope->route)
         point_route(scope->route);
     pthread_cond_broadcast(&lease_returned);
@@ -248,7 +254,7 @@ bool scope_has_open_child(const brim_scope *scope) {
     bool found = false;
     scopes_lock();
     for (const brim_scope *other = open_scopes; other; other = other->next_open)
-        found |= other->parent == scope;
+        found |= other->parent == scope && !other->workspace;
     scopes_unlock();
     return found;
 }

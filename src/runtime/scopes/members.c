@@ -126,6 +126,9 @@ static brim_status settle(brim_scope *scope, member *entry) {
         status = bring_to_host(entry->buffer);
     else if (exists && entry->owned)
         status = move_out_of_cycle(entry->buffer);
+    /* Another thread, such as a garbage collector's, may have destroyed it meanwhile. */
+    if (status == BRIM_ERROR_ARGUMENT && !buffer_exists(entry->buffer))
+        status = BRIM_OK;
     if (exists && entry->owned && entry->output && scope->parent) {
         entry->output = false;
         adopt(scope->parent, entry);

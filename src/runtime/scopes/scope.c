@@ -14,12 +14,17 @@ static brim_status open_leased(brim_scope *scope) {
         TRY(statistics_since(scope->device, &scope->at_start, scope->report));
     }
     TRY(device_usable(scope->device));
+    brim_stream *stream;
     if (scope->parent && scope->parent->device == scope->device)
-        scope->stream = scope->parent->stream;
+        stream = scope->parent->stream;
+    else
+        TRY(scope_stream_get(scope->device, &stream));
     if (scope->workspace)
-        return workspace_open_cycle(scope);
-    scope->owns_stream = !scope->stream;
-    return scope->owns_stream ? scope_stream_take(scope->device, &scope->stream) : BRIM_OK;
+        TRY(workspace_open_cycle(scope, stream));
+    scopes_lock();
+    scope->stream = stream;
+    scopes_unlock();
+    return BRIM_OK;
 }
 
 brim_status scope_open(const brim_scope *wanted, const device_choice *among, brim_scope **scope) {
@@ -35,7 +40,8 @@ brim_status scope_open(const brim_scope *wanted, const device_choice *among, bri
         return status;
     }
     made->errors_at_start = error_count();
-    made->default_stream_uses_at_start = thread_route.default_stream_uses;
+    for (int kind = 0; kind < PLATFORM_COUNT && !made->workspace; kind++)
+        made->outer_used_gpus[kind] = atomic_exchange(&thread_route.used_gpus[kind], 0);
     device_set_retain(made->device->set);
     route_update(made);
     *scope = made;
@@ -100,20 +106,35 @@ static void describe_failed_work(const brim_scope *scope, brim_status work) {
                    brim_status_name(work));
 }
 
-static bool has_used_default_stream(const brim_scope *scope) {
+/* The GPUs that the thread has used since the scope began, beside the scope's stream. */
+static uint64_t take_used_gpus(const brim_scope *scope, int kind, const work_route **owner) {
     scopes_lock();
-    bool used =
-        scope->route && scope->route->default_stream_uses != scope->default_stream_uses_at_start;
+    *owner = scope->route;
+    uint64_t used =
+        scope->route ? atomic_exchange(&scope->route->used_gpus[kind], scope->outer_used_gpus[kind])
+                     : 0;
     scopes_unlock();
     return used;
 }
 
-/* A stream that cannot be waited for is not given to another scope. */
+static brim_status wait_for_gpu(brim_device *gpu, const work_route *owner) {
+    brim_stream *own = scope_stream_find(gpu, owner);
+    TRY(brim_stream_synchronize(&gpu->default_stream));
+    return own ? brim_stream_synchronize(own) : BRIM_OK;
+}
+
 static brim_status wait_for_work(brim_scope *scope) {
     brim_status status = brim_stream_synchronize(scope->stream);
-    scope->owns_stream &= status == BRIM_OK;
-    if (status == BRIM_OK && has_used_default_stream(scope))
-        status = brim_stream_synchronize(&scope->device->default_stream);
+    if (status != BRIM_OK)
+        scope_stream_retire(scope->stream);
+    for (int kind = 0; kind < PLATFORM_COUNT; kind++) {
+        const work_route *owner;
+        uint64_t used = take_used_gpus(scope, kind, &owner);
+        for (brim_device *gpu = device_set_gpus(scope->device->set, kind); gpu;
+             gpu = gpu->next_in_set)
+            if (used & route_bit(gpu) && (status == BRIM_OK || gpu != scope->device))
+                CLEAN_UP(status, wait_for_gpu(gpu, owner));
+    }
     return status;
 }
 
@@ -149,8 +170,9 @@ brim_status brim_scope_end(brim_scope *scope, brim_status work) {
     lease_return(scope);
     if (scope->workspace)
         workspace_close_cycle(scope);
-    if (scope->owns_stream && has_context)
-        scope_stream_give_back(scope->stream);
+    if (scope->workspace && has_context && device_is_gpu(scope->device) &&
+        scope->stream != thread_route.stream)
+        route_note_gpu(scope->device);
     free(scope);
     CLEAN_UP(status, device_set_release(devices));
     return status;

@@ -12,16 +12,16 @@
 
 struct brim_scope {
     brim_scope *next_open, *parent;
-    pthread_t thread; /* that began it */
-    work_route *route;     /* that thread's, or NULL if it is gone; under the lock */
+    pthread_t thread;  /* that began it */
+    work_route *route; /* that thread's, or NULL if it is gone; under the lock */
     brim_device *device;
     bool exclusive;
     bool orphaned; /* by a fork that left its thread behind, so it binds nobody */
     brim_stream *stream;
-    bool owns_stream;
     struct member *members;
     brim_statistics *report, at_start;
-    unsigned errors_at_start, default_stream_uses_at_start;
+    unsigned errors_at_start;
+    uint64_t outer_used_gpus[PLATFORM_COUNT]; /* the route's, which the end puts back */
 
     /* For a workspace's cycle. */
     brim_workspace *workspace;
@@ -46,6 +46,7 @@ brim_status choice_read(device_set *devices, const char *name, device_choice *am
 /* Waits for a device, and lists the scope as open. */
 brim_status lease_take(brim_scope *scope, const device_choice *among);
 void lease_return(brim_scope *scope);
+/* Cycles do not count: the program did not name their parent, so they pass to the next one out. */
 bool scope_has_open_child(const brim_scope *scope);
 
 /* Points a thread's route at its newest open scope that has a stream. */
@@ -56,9 +57,14 @@ void scopes_forget_context(const device_set *devices);
 
 /* streams.c */
 
-/* A stream that no other scope has. A device keeps those that are given back, until it closes. */
-brim_status scope_stream_take(brim_device *device, brim_stream **stream);
-void scope_stream_give_back(brim_stream *stream);
+/* This thread's stream on a device, which lives as long as that. */
+brim_status scope_stream_get(brim_device *device, brim_stream **stream);
+/* NULL if that thread has none there. */
+brim_stream *scope_stream_find(const brim_device *device, const work_route *owner);
+/* No later scope gets a stream that could not be waited for, as one left in a capture cannot. */
+void scope_stream_retire(const brim_stream *stream);
+/* With the lock held, for a thread that ends. */
+void scope_streams_disown(const work_route *gone);
 brim_status scope_streams_detach(brim_device *device);
 
 /* members.c */
@@ -78,8 +84,8 @@ brim_status scope_open(const brim_scope *wanted, const device_choice *among, bri
 
 /* workspace.c */
 
-/* Gives a leased cycle its stream and its arena, and takes them back. */
-brim_status workspace_open_cycle(brim_scope *cycle);
+/* Gives a leased cycle its arena, and takes it back. */
+brim_status workspace_open_cycle(brim_scope *cycle, brim_stream *stream);
 void workspace_close_cycle(brim_scope *cycle);
 
 #endif

@@ -13,7 +13,7 @@ enum { RECLAIM_ORDER = -2, ARENA_ALIGNMENT = 256 };
 
 struct brim_workspace {
     brim_device *device;
-    brim_stream *own_stream; /* for cycles that share no parent's; NULL until one needs it */
+    brim_stream *unwaited; /* the last cycle's stream, unless a scope's end will wait for that */
     size_t given_bytes, needed_bytes;
     uint64_t cycles;
     /* Under the lock of scopes. While a cycle is open, the arena is that cycle's thread's. */
@@ -77,10 +77,8 @@ static bool is_open(const brim_workspace *self) {
     return found;
 }
 
-static brim_status release_memory_and_stream(brim_workspace *self) {
-    brim_status status = BRIM_OK;
-    if (self->own_stream && (status = brim_stream_synchronize(self->own_stream)) == BRIM_OK)
-        scope_stream_give_back(self->own_stream);
+static brim_status wait_and_free(brim_workspace *self) {
+    brim_status status = self->unwaited ? brim_stream_synchronize(self->unwaited) : BRIM_OK;
     CLEAN_UP(status, brim_pool_remove_reclaimer(self->device->pool, reclaim, self));
     CLEAN_UP(status, free_block(self, self->arena.block, self->arena.stream));
     return status;
@@ -92,22 +90,24 @@ brim_status brim_workspace_destroy(brim_workspace *workspace) {
     if (is_open(workspace))
         return fail(BRIM_ERROR_ARGUMENT, "a workspace cannot be destroyed while its cycle is open");
     brim_device *device = workspace->device;
-    brim_status status = device->is_closed ? BRIM_OK : release_memory_and_stream(workspace);
+    brim_status status = device->is_closed ? BRIM_OK : wait_and_free(workspace);
     CLEAN_UP(status, device_set_release(device->set));
     free(workspace);
     return status;
 }
 
-/* The arena cannot be evicted during a cycle, so what is learnt leaves half of the pool to others.
- */
+/* An arena cannot be evicted during a cycle, so one that fitted too tightly could make a loop fail
+ * that runs without it. It grows only if that leaves as much again free in the pool. */
 static brim_status choose_capacity(const brim_workspace *self, size_t *bytes) {
-    *bytes = max_size(self->given_bytes, self->needed_bytes);
-    if (*bytes <= self->arena.capacity)
+    *bytes = max_size(self->given_bytes, self->arena.capacity);
+    if (self->needed_bytes <= *bytes)
         return BRIM_OK;
-    size_t most;
-    TRY(budget_capacity(self->device, &most));
-    most = most / 2 / ARENA_ALIGNMENT * ARENA_ALIGNMENT;
-    *bytes = max_size(self->given_bytes, min_size(self->needed_bytes, most));
+    size_t capacity;
+    brim_pool_statistics pool = {.size = sizeof pool};
+    TRY(budget_capacity(self->device, &capacity));
+    TRY(brim_pool_query(self->device->pool, &pool));
+    if (pool.live + 2 * self->needed_bytes <= capacity + self->arena.capacity)
+        *bytes = self->needed_bytes;
     return BRIM_OK;
 }
 
@@ -131,12 +131,8 @@ static brim_status fit_arena(brim_workspace *self, brim_stream *stream) {
     return status == BRIM_ERROR_OUT_OF_MEMORY ? BRIM_OK : status;
 }
 
-static brim_status prepare_cycle(brim_workspace *self, brim_scope *cycle) {
-    brim_stream *stream = cycle->stream;
+static brim_status prepare_cycle(brim_workspace *self, brim_scope *cycle, brim_stream *stream) {
     bool captured;
-    if (!stream && !self->own_stream)
-        TRY(scope_stream_take(self->device, &self->own_stream));
-    stream = stream ? stream : self->own_stream;
     TRY(stream_is_captured(stream, &captured));
     if (captured)
         return fail(BRIM_ERROR_UNSUPPORTED,
@@ -144,7 +140,6 @@ static brim_status prepare_cycle(brim_workspace *self, brim_scope *cycle) {
     TRY(fit_arena(self, stream));
     arena_begin_cycle(&self->arena, stream);
     cycle->arena = &self->arena;
-    cycle->stream = stream;
     return BRIM_OK;
 }
 
@@ -154,7 +149,7 @@ static void set_open(brim_workspace *self, bool open) {
     scopes_unlock();
 }
 
-brim_status workspace_open_cycle(brim_scope *cycle) {
+brim_status workspace_open_cycle(brim_scope *cycle, brim_stream *stream) {
     brim_workspace *self = cycle->workspace;
     scopes_lock();
     bool was_open = self->is_open;
@@ -164,7 +159,7 @@ brim_status workspace_open_cycle(brim_scope *cycle) {
         return fail(
             BRIM_ERROR_ARGUMENT,
             "the workspace has a cycle open already; a nested cycle needs another workspace");
-    brim_status status = prepare_cycle(self, cycle);
+    brim_status status = prepare_cycle(self, cycle, stream);
     if (status != BRIM_OK)
         set_open(self, false);
     return status;
@@ -174,6 +169,7 @@ void workspace_close_cycle(brim_scope *cycle) {
     brim_workspace *self = cycle->workspace;
     self->needed_bytes = max_size(self->needed_bytes, self->arena.needed);
     self->cycles++;
+    self->unwaited = cycle->parent ? NULL : cycle->stream;
     set_open(self, false);
 }
 
