@@ -33,9 +33,10 @@ int main() {
     REQUIRE(!brim_fill(seven, 1, &value, sizeof value, brim_stream_default(device)));
     REQUIRE(!brim_buffer_wrap(nullptr, &sum, sizeof sum, &tensor.data.buffer));
     auto launch_with = [&](auto real) {
-        return brim::launch(kernel, {{1, {1}}, {1, {1}}, 0}, nullptr, true, uint8_t{200}, side::left,
-                            1000u, BRIM_VALUE(20000LL), real, std::complex<double>(9, 300000),
-                            pair{9, 4000000}, BRIM_POINTER(seven), tensor);
+        return brim::launch(kernel, {{1, {1}}, {1, {1}}, 0}, nullptr, true, uint8_t{200},
+                            side::left, 1000u, BRIM_VALUE(20000LL), real,
+                            std::complex<double>(9, 300000), pair{9, 4000000}, BRIM_POINTER(seven),
+                            tensor);
     };
     REQUIRE(launch_with(0.5) == BRIM_ERROR_ARGUMENT);
     REQUIRE(launch_with(0.5f) == BRIM_OK);
