@@ -173,7 +173,7 @@ static int64_t finer_tile(int64_t extent, int64_t tile, bool may_be_ragged) {
     int64_t equal = equal_part(extent, least, least + least / 3, unit);
     if (equal)
         return equal;
-    while (ceil_div(extent, round_up(rough, unit)) < least)
+    while (rough > unit && ceil_div(extent, round_up(rough, unit)) < least)
         rough -= unit;
     return round_up(rough, unit);
 }

@@ -136,7 +136,7 @@ static void objects_may_be_destroyed_after_their_context(void) {
 /* The first input fits beside the ballast and the second does not, so the run falls back to
  * streaming. The pool's peak covers both attempts. */
 static void falling_back_to_streaming_stays_inside_the_limit(void) {
-    enum { ELEMENTS = 3 * MIB / sizeof(double) };
+    enum { ELEMENTS = 3ul * MIB / sizeof(double) };
     const size_t memory_limit = 13ul * MIB, room = 5ul * MIB, capacity = 64ul * MIB;
     rig_open(&r);
     brim_pool *pool = brim_device_pool(r.devices[0]);

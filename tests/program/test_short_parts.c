@@ -46,7 +46,7 @@ static void release(chain *self) {
 static double *expect(const chain *self, double alpha, double beta) {
     enum { WIDEST = 1024 };
     size_t elements = elements_of(self, self->count);
-    double *expected = malloc(elements * sizeof *expected);
+    double *expected = calloc(elements, sizeof *expected);
     CHECK(expected);
     for (size_t i = 0; i < elements; i++)
         expected[i] = beta * self->values[self->count][i];
