@@ -18,7 +18,7 @@
 enum { LEAST_MAPPED_BYTES = 4 << 20 };
 
 typedef struct fork_snapshot {
-    atomic_bool is_filled;
+    atomic_int is_filled;
     char bytes[];
 } fork_snapshot;
 
@@ -34,7 +34,7 @@ static void fill(const buffer_copy *copy) {
     if (copy->snapshot->is_filled)
         return;
     memcpy(copy->snapshot->bytes, copy->pointer, copy->buffer->bytes);
-    copy->snapshot->is_filled = true;
+    atomic_exchange(&copy->snapshot->is_filled, true);
 }
 
 /* Fails for memory that the driver keeps from children. */
@@ -81,13 +81,12 @@ void fork_snapshot_release(buffer_copy *copy) {
 }
 
 /* The parent fills the snapshot before it writes, so bytes that were read while it was still empty
- * are those of the fork. */
+ * are those of the fork. Each side updates the flag, since a plain load or store would order
+ * accesses in one direction only. */
 static void read_as_forked(const buffer_copy *copy, void *to) {
-    if (!copy->snapshot->is_filled) {
+    if (!copy->snapshot->is_filled)
         memcpy(to, copy->pointer, copy->buffer->bytes);
-        atomic_thread_fence(memory_order_acquire);
-    }
-    if (copy->snapshot->is_filled)
+    if (atomic_fetch_or(&copy->snapshot->is_filled, 0))
         memcpy(to, copy->snapshot->bytes, copy->buffer->bytes);
 }
 
