@@ -134,13 +134,14 @@ static void objects_may_be_destroyed_after_their_context(void) {
 }
 
 /* The first input fits beside the ballast and the second does not, so the run falls back to
- * streaming. The pool's peak covers both attempts. */
+ * streaming, which may take the whole limit. It reads little of them, so that it is not a lack of
+ * memory that evicts the first. */
 static void falling_back_to_streaming_stays_inside_the_limit(void) {
     enum { ELEMENTS = 3ul * MIB / sizeof(double) };
     const size_t memory_limit = 13ul * MIB, room = 5ul * MIB, capacity = 64ul * MIB;
     rig_open(&r);
     brim_pool *pool = brim_device_pool(r.devices[0]);
-    brim_layout layout = {BRIM_F64, 1, (int64_t[]){ELEMENTS}, NULL};
+    brim_layout layout = {BRIM_F64, 1, (int64_t[]){COUNT}, NULL};
     brim_tensor inputs[] = {{layout, {.buffer = rig_ramp(&r, ELEMENTS, 0)}},
                             {layout, {.buffer = rig_ramp(&r, ELEMENTS, 1)}}};
     double dot, expected = 0;
@@ -151,9 +152,9 @@ static void falling_back_to_streaming_stays_inside_the_limit(void) {
     CHECK_OK(brim_einsum("i,i->", 2, inputs,
                          &(brim_tensor){{BRIM_F64, 0, NULL, NULL}, {.pointer = &dot}}, &options,
                          NULL));
-    for (int64_t i = 0; i < ELEMENTS; i++)
+    for (int64_t i = 0; i < COUNT; i++)
         expected += (double)(i * (i + 1));
-    CHECK(dot > expected * (1 - 1e-10) && dot < expected * (1 + 1e-10));
+    CHECK(dot == expected);
     CHECK(!state_of(inputs[0].data.buffer).current_gpus);
     CHECK(statistics_of(r.devices[0]).evictions > 0);
     rig_close(&r);
