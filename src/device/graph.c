@@ -19,12 +19,16 @@ static brim_status check_stream(const brim_stream *stream) {
         return fail(BRIM_ERROR_UNSUPPORTED,
                     "the default stream of %s cannot be captured; create a stream for that",
                     stream->device->name);
-    return device_usable(stream->device);
+    /* A capture on a device that is lost must still be ended, since it restricts its thread. */
+    return stream->device->fatal_error && !stream->device->is_closed
+               ? BRIM_OK
+               : device_usable(stream->device);
 }
 
 brim_status brim_capture_begin(brim_stream *stream) {
     bool captured;
     TRY(check_stream(stream));
+    TRY(device_usable(stream->device));
     TRY(stream_is_captured(stream, &captured));
     if (captured)
         return fail(BRIM_ERROR_ARGUMENT, "the stream is being captured already");

@@ -93,6 +93,8 @@ static int decide_for_driver(const char *function) {
     if (releases(function))
         objects_before_release = driver_objects();
     int code = inject_decide(CALL_DRIVER, function);
+    /* A driver that will not end a capture keeps its graph. */
+    record->kept_by_driver += code && strcmp(function, "cuStreamEndCapture") == 0;
     if (!code || strncmp(function, "cublas", strlen("cublas")) != 0)
         return code;
     return code == CUDA_ERROR_OUT_OF_MEMORY ? CUBLAS_STATUS_ALLOC_FAILED

@@ -63,12 +63,20 @@ static brim_status run_cycles(trial *self) {
     return brim_buffer_release(own->kept, NULL);
 }
 
+/* One that the driver refused to end. */
+static brim_status end_leftover_capture(brim_stream *stream) {
+    bool is_open;
+    TRY(stream_is_captured(stream, &is_open));
+    return is_open ? brim_capture_end(stream, NULL) : BRIM_OK;
+}
+
 static brim_status clean_up(trial *self, brim_status status) {
     state *own = self->state;
     CLEAN_UP(status, drop(&own->kept));
     CLEAN_UP(status, drop(&own->detached));
     CLEAN_UP(status, drop(&own->input));
     CLEAN_UP(status, brim_workspace_destroy(own->workspace));
+    CLEAN_UP(status, end_leftover_capture(own->stream));
     CLEAN_UP(status, brim_graph_destroy(own->graph));
     if (own->on_device)
         CLEAN_UP(status, brim_free(self->device->pool, own->on_device, own->stream));
@@ -96,10 +104,7 @@ static void repeat_the_first(const trial *given, double *outputs) {
 
 static brim_status capture_a_fill(trial *self) {
     state *own = self->state;
-    bool was_never_ended;
-    TRY(stream_is_captured(own->stream, &was_never_ended));
-    if (was_never_ended)
-        TRY(brim_capture_end(own->stream, NULL));
+    TRY(end_leftover_capture(own->stream));
     TRY(brim_capture_begin(own->stream));
     brim_status status = brim_fill(own->on_device, COUNT, &(double){self->inputs[0] + 0.5},
                                    sizeof(double), own->stream);
