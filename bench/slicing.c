@@ -1,11 +1,12 @@
 /* What an extent with no divisor costs a sliced network: `bench_slicing [DEVICE]`. It times
  * ab,bc,cd->ad in f32 on the device's own memory, under a limit that the intermediate passes. */
+#include "timing/timeline.h"
+
 #include <brim.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { ROUNDS = 15, RUNS = 4, SIZES = 3 };
 
@@ -14,12 +15,6 @@ static void require(brim_status status) {
         fprintf(stderr, "%s\n", brim_last_error());
         exit(EXIT_FAILURE);
     }
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
 /* The best time for each flop. A limit of 0 is none. */
@@ -40,11 +35,11 @@ static double time_chain(brim_device *device, int64_t side, size_t limit) {
     double best = INFINITY;
     for (int round = 0; round < ROUNDS; round++) {
         require(brim_device_synchronize(device));
-        double start = now();
+        double start = timeline_now();
         for (int run = 0; run < RUNS; run++)
             require(brim_plan_run(plan, data, data[3], NULL));
         require(brim_device_synchronize(device));
-        best = fmin(best, (now() - start) / RUNS);
+        best = fmin(best, (timeline_now() - start) / RUNS);
     }
     brim_plan_destroy(plan);
     for (int i = 0; i < 4; i++)

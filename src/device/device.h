@@ -134,6 +134,9 @@ brim_status stream_copy(void *to, const void *from, size_t bytes, brim_stream *s
 brim_status stream_fill(void *to, size_t count, const void *value, size_t value_bytes,
                         brim_stream *stream);
 
+/* Does nothing during a capture, when no work runs and a wait is forbidden. */
+brim_status stream_synchronize_unless_captured(brim_stream *stream);
+
 /* False for a null stream too. */
 brim_status stream_is_captured(brim_stream *stream, bool *captured);
 

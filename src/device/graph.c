@@ -19,10 +19,7 @@ static brim_status check_stream(const brim_stream *stream) {
         return fail(BRIM_ERROR_UNSUPPORTED,
                     "the default stream of %s cannot be captured; create a stream for that",
                     stream->device->name);
-    /* A capture on a device that is lost must still be ended, since it restricts its thread. */
-    return stream->device->fatal_error && !stream->device->is_closed
-               ? BRIM_OK
-               : device_usable(stream->device);
+    return BRIM_OK;
 }
 
 brim_status brim_capture_begin(brim_stream *stream) {
@@ -69,14 +66,16 @@ static brim_status end_capture(void *object) {
 
 brim_status brim_capture_end(brim_stream *stream, brim_graph **graph) {
     TRY(check_stream(stream));
+    /* A capture on a device that is lost must still be ended, since it restricts its thread. */
+    if (!stream->device->fatal_error || stream->device->is_closed)
+        TRY(device_usable(stream->device));
     bool captured;
     /* If the driver cannot say, ending is still tried. */
     brim_status asked = stream_is_captured(stream, &captured);
     if (asked == BRIM_OK && !captured)
         return fail(BRIM_ERROR_ARGUMENT, "the stream is not being captured");
     capture_end ended = {{.device = stream->device}, stream->handle, graph != NULL};
-    /* This makes the call even if the context cannot be made current, so the capture always ends.
-     */
+    /* device_release() calls the driver even if the context cannot be made current. */
     brim_status status = asked;
     CLEAN_UP(status, device_release(stream->device, end_capture, &ended));
     brim_graph *made = status == BRIM_OK && graph ? host_calloc(1, sizeof *made) : NULL;

@@ -40,6 +40,12 @@ brim_status stream_is_captured(brim_stream *stream, bool *captured) {
     return BRIM_OK;
 }
 
+brim_status stream_synchronize_unless_captured(brim_stream *stream) {
+    bool captured;
+    TRY(stream_is_captured(stream, &captured));
+    return captured ? BRIM_OK : brim_stream_synchronize(stream);
+}
+
 typedef enum stream_source { WRAPPED, NEW_BLOCKING, NEW_NON_BLOCKING } stream_source;
 
 /* Fills a stream over `handle`, or over a new handle that it then owns. */

@@ -211,10 +211,7 @@ static brim_status queue(brim_kernel *kernel, kernel_function *function,
         launch_function(function, config ? config : &sized, list->addresses, stream);
     TRY(TIMING_END(span, status, "kernel %s", list->title));
     error_set_status(BRIM_OK);
-    bool captured = false;
-    if (must_wait)
-        TRY(stream_is_captured(stream, &captured));
-    return must_wait && !captured ? brim_stream_synchronize(stream) : BRIM_OK;
+    return must_wait ? stream_synchronize_unless_captured(stream) : BRIM_OK;
 }
 
 typedef struct launch_call {

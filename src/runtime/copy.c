@@ -19,11 +19,8 @@ static brim_status choose_stream(brim_stream **stream, const void *to, const cha
 
 /* The release of a hold on the host waits for no stream. */
 static brim_status wait_if_held_on_host(const void *to, const void *from, brim_stream *stream) {
-    bool captured;
-    if (!buffer_loan_at(to).is_on_host && !buffer_loan_at(from).is_on_host)
-        return BRIM_OK;
-    TRY(stream_is_captured(stream, &captured));
-    return captured ? BRIM_OK : brim_stream_synchronize(stream);
+    bool is_held = buffer_loan_at(to).is_on_host || buffer_loan_at(from).is_on_host;
+    return is_held ? stream_synchronize_unless_captured(stream) : BRIM_OK;
 }
 
 brim_status brim_copy(void *to, const void *from, size_t bytes, brim_stream *stream) {

@@ -102,3 +102,15 @@ def write_weights(path: Path, opening: str, names: list[str], weights: Vector) -
     """Writes a C file. `opening` is its text up to the brace of the initializer."""
     fields = "".join(f"    .{n} = {w:.4g},\n" for n, w in zip(names, weights, strict=True))
     path.write_text(f"{opening} {{\n{fields}}};\n")
+
+
+def report(model: Model) -> None:
+    print(f"{len(model.seconds)} samples of {model.cases.max() + 1} cases")
+    print("present weights:", model.accuracy())
+
+
+def refit(model: Model, prior: Path, loss: Loss, source: Path, opening: str) -> None:
+    """Fits the weights, and rewrites the C file that holds them."""
+    weights = fit(model, read_prior(prior, model.names), loss)
+    print("fitted weights: ", model.accuracy(weights))
+    write_weights(source, opening, model.names, weights)

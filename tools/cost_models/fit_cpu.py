@@ -4,7 +4,7 @@ import argparse
 import subprocess
 from pathlib import Path
 
-from fit import Loss, Model, fit, read_prior, write_weights
+from fit import Loss, Model, refit, report
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tools/cpu_model"
@@ -30,12 +30,9 @@ def main() -> None:
     subprocess.run(["cmake", "--build", options.build, "--target", "cpu_model"], check=True)
     library = options.build.resolve() / "lib/libcpu_model.so"
     model = Model(library, options.check or DATA / "timings.tsv")
-    print(f"{len(model.seconds)} samples of {model.cases.max() + 1} cases")
-    print("present weights:", model.accuracy())
+    report(model)
     if not options.check:
-        weights = fit(model, read_prior(DATA / "prior.txt", model.names), LOSS)
-        print("fitted weights: ", model.accuracy(weights))
-        write_weights(WEIGHTS, OPENING, model.names, weights)
+        refit(model, DATA / "prior.txt", LOSS, WEIGHTS, OPENING)
 
 
 if __name__ == "__main__":

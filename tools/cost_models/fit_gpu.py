@@ -4,7 +4,7 @@ import argparse
 import subprocess
 from pathlib import Path
 
-from fit import Loss, Model, fit, read_prior, write_weights
+from fit import Loss, Model, refit, report
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT / "tools/gpu_model"
@@ -33,12 +33,9 @@ def main() -> None:
         timings.mkdir(exist_ok=True)
         subprocess.run([build / "bin/gpu_measure", timings, options.measure], check=True)
     model = Model(build / "lib/libgpu_model.so", timings)
-    print(f"{len(model.seconds)} samples of {model.cases.max() + 1} cases")
-    print("present weights:", model.accuracy())
+    report(model)
     if not options.check:
-        weights = fit(model, read_prior(DATA / "prior.txt", model.names), LOSS)
-        print("fitted weights: ", model.accuracy(weights))
-        write_weights(WEIGHTS, OPENING, model.names, weights)
+        refit(model, DATA / "prior.txt", LOSS, WEIGHTS, OPENING)
 
 
 if __name__ == "__main__":
