@@ -26,6 +26,7 @@
 #include <brim/ops.h>
 #include <brim/plan.h>
 #include <brim/pool.h>
+#include <brim/program.h>
 #include <brim/scope.h>
 #include <brim/statistics.h>
 #include <brim/status.h>
