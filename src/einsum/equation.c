@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/utf8.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -10,34 +11,9 @@
 
 enum { QUOTED_CHARACTERS_EACH_SIDE = 36 };
 
-static bool is_continuation(char byte) {
-    return ((unsigned char)byte & 0xc0) == 0x80;
-}
-
-/* The bytes of the character that `text` starts with, or 0 if it is not UTF-8. The C library
- * decodes only the encoding of the program's locale. */
-static int decode(const char *text, int32_t *code) {
-    static const int32_t least_code[] = {0, 0, 0x80, 0x800, 0x10000};
-    int lead = (unsigned char)text[0];
-    *code = lead;
-    if (lead < 0x80)
-        return 1;
-    if (lead < 0xc0 || lead >= 0xf8)
-        return 0;
-    int size = 2 + (lead >= 0xe0) + (lead >= 0xf0);
-    *code = lead & (0x7f >> size);
-    for (int i = 1; i < size; i++) {
-        if (!is_continuation(text[i]))
-            return 0;
-        *code = *code << 6 | (text[i] & 0x3f);
-    }
-    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code >= least_code[size] && *code <= 0x10ffff && !surrogate ? size : 0;
-}
-
 static int character_size(const parsed_equation *self, int offset) {
     int32_t code;
-    return decode(self->text + offset, &code);
+    return utf8_decode(self->text + offset, &code);
 }
 
 void equation_name_label(const parsed_equation *self, int64_t label, char *name, size_t capacity) {
@@ -62,7 +38,7 @@ void equation_quote(const parsed_equation *self, int offset) {
     const char *text = self->text;
     int before = 0, quoted_before = 0, begin = offset, end = offset;
     for (int at = offset - 1; at >= 0; at--) {
-        if (!is_continuation(text[at]) && ++before <= QUOTED_CHARACTERS_EACH_SIDE) {
+        if (!utf8_is_continuation(text[at]) && ++before <= QUOTED_CHARACTERS_EACH_SIDE) {
             quoted_before = before;
             begin = at;
         }
@@ -103,7 +79,7 @@ static term *begin_term(parsed_equation *self, int index, int offset) {
 
 static brim_status read_symbol(parsed_equation *self, term *current, int *at) {
     int32_t code;
-    int size = decode(self->text + *at, &code);
+    int size = utf8_decode(self->text + *at, &code);
     bool letter = (code >= 'a' && code <= 'z') || (code >= 'A' && code <= 'Z');
     if (size == 0 || (!letter && code < 0x80)) {
         if (size == 0)

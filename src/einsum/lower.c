@@ -39,7 +39,7 @@ static brim_status add_given_value(const network *labelled, int operand, bool is
 /* `result` is a temporary, or the output if this is the last step. */
 static brim_status add_step(const network *labelled, int result, const int operands[2],
                             program *out) {
-    node step = contraction_node(result, value_of_order_operand(out, operands[0]),
+    node step = contraction_node(out->compute, result, value_of_order_operand(out, operands[0]),
                                  value_of_order_operand(out, operands[1]));
     step.step = out->node_count;
     /* A strategy that is forced on a network may be unable to scale an addend alone. */

@@ -59,24 +59,34 @@ typedef struct node_kind {
 
     /* Refuses a node that is too large, and gives its flops in a full slice. */
     brim_status (*check)(const program *whole, const node *self, double *flops);
-    /* Lists the labels of an input that are over 1 wide, in the order that the node would read
-     * fastest, innermost first. The result's strides are final, and the other inputs have some. */
-    brim_status (*order_input)(const program *whole, const node *self, int input,
+    /* Lists the labels of an input or of the result that are over 1 wide, innermost first, in the
+     * order that suits the node best beside the strides that its other operands have now. */
+    brim_status (*order_modes)(const program *whole, const node *self, int operand,
                                int labels[PROBLEM_MAX_MODES], int *count);
 
     /* Makes an instance and fills its fields after `placement`. It compiles nothing. */
     brim_status (*plan)(const node_request *request, node_instance **made);
     brim_status (*prepare)(node_instance *self);
-    /* `arguments` are those of the run that is about to start. A failure leaves it prepared. */
+    /* Optional. `arguments` are those of the run that is about to start. A failure leaves it
+     * prepared. */
     brim_status (*tune)(node_instance *self, const node_request *request, brim_tuning tuning,
                         const node_arguments *arguments);
     brim_status (*run)(const node_instance *self, const node_arguments *arguments);
     /* Appends the instance's choices, within one line. */
     void (*describe)(const node_instance *self, text *out);
-    /* Appends whole lines, for the explanation of a program that has no other step. */
+    /* For a kind that can be a network's only node: appends whole lines to its explanation. */
     brim_status (*describe_fully)(const node_instance *self, const node_request *request,
                                   text *out);
     void (*destroy)(node_instance *self);
 } node_kind;
+
+/* The node's own type to compute in, or a wider one if an operand needs that. */
+static inline brim_type node_compute_type(const program *whole, const node *self) {
+    brim_type type = self->compute;
+    for (int operand = 0; operand < self->operand_count; operand++)
+        if (self->operands[operand] != NONE)
+            type = problem_compute_type(type, whole->values[self->operands[operand]].type);
+    return type;
+}
 
 #endif

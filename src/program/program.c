@@ -2,10 +2,15 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/utf8.h"
+#include "tensor/type.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+
+const loop NO_LOOP = {.slices = 1, .block_slices = 1};
 
 double value_elements(const program *self, int number) {
     double elements = 1;
@@ -14,19 +19,26 @@ double value_elements(const program *self, int number) {
     return fmin(elements, 1e290);
 }
 
+double value_bytes(const program *self, int number) {
+    return value_elements(self, number) * type_size(self->values[number].type);
+}
+
 int64_t label_width(const program *self, int label, uint64_t short_cuts) {
     const program_label *own = &self->labels[label];
     bool is_short = own->cut != NONE && short_cuts >> own->cut & 1;
     return is_short ? own->extent % own->width : own->width;
 }
 
-bool node_ends_lifetime(const program *self, int number, int input) {
-    const int *operands = self->nodes[number].operands;
-    for (int earlier = NODE_FIRST_INPUT; earlier < input; earlier++)
-        if (operands[earlier] == operands[input])
+bool node_ends_lifetime(const program *self, int number, int operand) {
+    const node *reader = &self->nodes[number];
+    int storage = node_storage(self, reader, operand);
+    if (storage == NONE || !value_is_temporary(&self->values[storage]) ||
+        self->values[storage].last_node != number)
+        return false;
+    for (int earlier = NODE_ADDEND; earlier < operand; earlier++)
+        if (node_storage(self, reader, earlier) == storage)
             return false;
-    const program_value *read = &self->values[operands[input]];
-    return read->kind != VALUE_GIVEN && read->last_node == number;
+    return true;
 }
 
 int program_scaled_node(const program *self) {
@@ -37,40 +49,62 @@ int program_scaled_node(const program *self) {
 }
 
 size_t program_host_bytes(const program *self) {
-    return self->label_count * sizeof *self->labels + self->value_capacity * sizeof *self->values +
-           self->mode_capacity * sizeof *self->modes + self->node_capacity * sizeof *self->nodes;
+    return self->label_capacity * sizeof *self->labels +
+           self->value_capacity * sizeof *self->values + self->mode_capacity * sizeof *self->modes +
+           self->node_capacity * sizeof *self->nodes +
+           self->operation_capacity * sizeof *self->operations +
+           self->loop_capacity * sizeof *self->loops;
 }
 
-/* Gives a program a new block of its capacities, with its four arrays copied into that. */
+/* Gives a program a new block of its capacities, with its arrays copied into that. */
 static brim_status move_to_new_block(program *self) {
     program_label *labels = host_calloc(1, program_host_bytes(self));
     if (!labels)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    program_value *values = (program_value *)(labels + self->label_count);
+    program_value *values = (program_value *)(labels + self->label_capacity);
     value_mode *modes = (value_mode *)(values + self->value_capacity);
     node *nodes = (node *)(modes + self->mode_capacity);
+    operation *operations = (operation *)(nodes + self->node_capacity);
+    loop *loops = (loop *)(operations + self->operation_capacity);
     if (self->labels) {
         memcpy(labels, self->labels, self->label_count * sizeof *labels);
         memcpy(values, self->values, self->value_count * sizeof *values);
         memcpy(modes, self->modes, self->mode_count * sizeof *modes);
         memcpy(nodes, self->nodes, self->node_count * sizeof *nodes);
+        memcpy(operations, self->operations, self->operation_count * sizeof *operations);
+        memcpy(loops, self->loops, self->loop_count * sizeof *loops);
     }
     self->labels = labels;
     self->values = values;
     self->modes = modes;
     self->nodes = nodes;
+    self->operations = operations;
+    self->loops = loops;
     return BRIM_OK;
 }
 
 brim_status program_start(program *self, int label_count, int value_count, int mode_count,
                           int node_count) {
-    *self = (program){.label_count = label_count,
+    *self = (program){.output_count = 1,
+                      .label_count = label_count,
+                      .label_capacity = label_count,
                       .value_capacity = value_count,
                       .mode_capacity = mode_count,
                       .node_capacity = node_count,
-                      .slices = 1,
-                      .block_slices = 1,
                       .stand_in = NONE};
+    return move_to_new_block(self);
+}
+
+brim_status program_start_like(const program *model, program *self) {
+    *self = *model;
+    self->labels = NULL;
+    self->label_capacity = model->label_count;
+    self->value_capacity = model->value_count;
+    self->mode_capacity = model->mode_count;
+    self->node_capacity = model->node_count;
+    self->operation_capacity = model->operation_count;
+    self->label_count = self->value_count = self->mode_count = self->node_count = 0;
+    self->operation_count = self->loop_count = 0;
     return move_to_new_block(self);
 }
 
@@ -91,6 +125,8 @@ void program_release(program *self) {
 static brim_status make_room(program *self, int count, int *capacity) {
     if (count < *capacity)
         return BRIM_OK;
+    if (count > INT_MAX / 4)
+        return fail(BRIM_ERROR_TOO_LARGE, "the program has grown to over 2^29 parts");
     void *old = self->labels;
     *capacity = 2 * count + 1;
     brim_status status = move_to_new_block(self);
@@ -101,9 +137,16 @@ static brim_status make_room(program *self, int count, int *capacity) {
     return status;
 }
 
+brim_status program_add_label(program *self, int64_t extent) {
+    TRY(make_room(self, self->label_count, &self->label_capacity));
+    self->labels[self->label_count++] = (program_label){extent, extent, NONE};
+    return BRIM_OK;
+}
+
 brim_status program_add_value(program *self, value_kind kind, brim_type type) {
     TRY(make_room(self, self->value_count, &self->value_capacity));
-    self->values[self->value_count++] = (program_value){kind, type, .first_mode = self->mode_count};
+    int number = self->value_count++;
+    self->values[number] = (program_value){kind, type, .first_mode = self->mode_count, .storage = number, .original = NONE, .writer = NONE};
     return BRIM_OK;
 }
 
@@ -137,6 +180,37 @@ brim_status program_add_node(program *self, const node *added) {
     return BRIM_OK;
 }
 
+brim_status program_add_operation(program *self, const operation *added) {
+    TRY(make_room(self, self->operation_count, &self->operation_capacity));
+    self->operations[self->operation_count++] = *added;
+    return BRIM_OK;
+}
+
+brim_status program_add_loop(program *self, int first_node, int node_count) {
+    TRY(make_room(self, self->loop_count, &self->loop_capacity));
+    loop *added = &self->loops[self->loop_count];
+    *added = NO_LOOP;
+    added->first_node = first_node;
+    added->node_count = node_count;
+    for (int number = first_node; number < first_node + node_count; number++)
+        self->nodes[number].loop = self->loop_count;
+    self->loop_count++;
+    return BRIM_OK;
+}
+
+void node_start(node *self, const struct node_kind *kind, brim_type compute, int result) {
+    *self = (node){.kind = kind,
+                   .compute = compute,
+                   .step = NONE,
+                   .alpha = {1, 0},
+                   .beta = {1, 0},
+                   .loop = NONE,
+                   .period = 1,
+                   .runs_aside_after = NONE,
+                   .operand_count = NODE_FIRST_INPUT,
+                   .operands = {result, NONE, NONE, NONE}};
+}
+
 short_name operand_name(int input_count, int operand) {
     short_name name = {"the output"};
     if (operand < input_count)
@@ -148,4 +222,21 @@ short_name operand_letter(int input_count, int operand) {
     if (input_count > 2)
         return operand_name(input_count, operand);
     return (short_name){{"ABDC"[operand < input_count ? operand : 2 + operand - input_count]}};
+}
+
+short_name given_name(const program *self, int number) {
+    if (!program_has_statements(self) || number == program_addend(self))
+        return operand_name(self->input_count, number == program_addend(self) ? INT_MAX : number);
+    short_name name;
+    bool is_input = number < self->input_count;
+    const char *own = is_input ? self->listing->input_names[number]
+                               : self->listing->output_names[number - self->input_count];
+    snprintf(name.text, sizeof name.text, "%s %.*s", is_input ? "input" : "output",
+             utf8_prefix_length(own, (int)(sizeof name.text - sizeof "output ")), own);
+    return name;
+}
+
+short_name given_letter(const program *self, int number) {
+    return program_has_statements(self) ? given_name(self, number)
+                                        : operand_letter(self->input_count, number);
 }

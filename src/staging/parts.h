@@ -2,7 +2,7 @@
 #ifndef BRIM_STAGING_PARTS_H
 #define BRIM_STAGING_PARTS_H
 
-#include <stdint.h>
+#include "base/integer.h"
 
 enum { PART_COUNTS_TRIED = 64 };
 
@@ -18,6 +18,17 @@ static inline int64_t equal_part(int64_t extent, int64_t least, int64_t most, in
         if (extent % parts == 0 && extent / parts % unit == 0)
             return extent / parts;
     return 0;
+}
+
+/* The best width of at most `widest`. Equal parts need no second instance of each node, so
+ * up to a third more of them are preferred to parts with a short one. */
+static inline int64_t width_within(int64_t extent, int64_t widest) {
+    int64_t least = ceil_div(extent, widest);
+    int64_t equal = equal_part(extent, least, least + least / 3, 1);
+    if (equal)
+        return equal;
+    int64_t even = ceil_div(extent, least), round = round_up(even, round_part_unit(even));
+    return round <= widest ? round : even;
 }
 
 #endif

@@ -144,7 +144,7 @@ static brim_status describe_fully(const node_instance *base, const node_request 
 
 const node_kind contraction_kind = {.name = "contraction",
                                     .check = contraction_check,
-                                    .order_input = contraction_order_input,
+                                    .order_modes = contraction_order_modes,
                                     .plan = plan,
                                     .prepare = prepare,
                                     .tune = tune_instance,

@@ -7,8 +7,8 @@
 
 extern const node_kind contraction_kind;
 
-/* It runs in every slice, is not scaled, and has no addend. An absent input is NONE. */
-node contraction_node(int result, int first, int second);
+/* As node_start(), with these inputs. An absent one is NONE. */
+node contraction_node(brim_type compute, int result, int first, int second);
 
 /* A node as a problem, which has no mode under 2 but is not yet canonical. */
 typedef struct node_problem {
@@ -36,7 +36,7 @@ typedef struct contraction_instance {
 
 /* The kind's functions for passes, which are in contraction_problem.c. */
 brim_status contraction_check(const program *whole, const node *self, double *flops);
-brim_status contraction_order_input(const program *whole, const node *self, int input,
+brim_status contraction_order_modes(const program *whole, const node *self, int operand,
                                     int labels[PROBLEM_MAX_MODES], int *count);
 
 #endif

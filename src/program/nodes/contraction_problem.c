@@ -15,23 +15,24 @@ static const int NODE_OPERAND[OPERAND_COUNT] = {[OPERAND_A] = NODE_FIRST_INPUT,
                                                 [OPERAND_C] = NODE_ADDEND,
                                                 [OPERAND_D] = NODE_RESULT};
 
-node contraction_node(int result, int first, int second) {
-    return (node){.kind = &contraction_kind,
-                  .operand_count = NODE_FIRST_INPUT + (first != NONE) + (second != NONE),
-                  .operands = {result, NONE, first, second},
-                  .step = NONE,
-                  .period = 1};
+node contraction_node(brim_type compute, int result, int first, int second) {
+    node made;
+    node_start(&made, &contraction_kind, compute, result);
+    made.operand_count += (first != NONE) + (second != NONE);
+    made.operands[NODE_FIRST_INPUT] = first;
+    made.operands[NODE_FIRST_INPUT + 1] = second;
+    return made;
 }
 
 /* NONE for an absent input. An absent C is laid out as D. */
 static int value_of(const node *self, int operand) {
-    int number = self->operands[NODE_OPERAND[operand]];
+    int at = NODE_OPERAND[operand], number = at < self->operand_count ? self->operands[at] : NONE;
     return number == NONE && operand == OPERAND_C ? self->operands[NODE_RESULT] : number;
 }
 
 static void set_types(const program *whole, const node *self, problem *p) {
     p->input_count = self->operand_count - NODE_FIRST_INPUT;
-    p->compute = whole->compute;
+    p->compute = node_compute_type(whole, self);
     p->allow_tf32 = whole->precision == BRIM_PRECISION_TF32;
     p->addend = ADDEND_APART;
     p->input_is_output = false;
@@ -71,7 +72,7 @@ static brim_status collect_modes(const program *whole, const node *self, uint64_
                 out->labels[at] = mode->label;
                 p->modes[p->mode_count++] = (problem_mode){.extent = width, .role = MODE_K};
             }
-            p->modes[at].stride[operand] = mode->stride;
+            p->modes[at].stride[operand] += mode->stride;
             if (operand == OPERAND_D)
                 p->modes[at].role = MODE_M;
         }
@@ -139,11 +140,13 @@ brim_status contraction_check(const program *whole, const node *self, double *fl
 
 /* The input is laid out as a batch of matrices. Its summed modes take the order that they have in
  * the other input, and the rest the order that they have in the result. If it sums nothing, all of
- * its modes take the result's order. */
-brim_status contraction_order_input(const program *whole, const node *self, int input,
+ * its modes take the result's order. The result follows the inputs likewise. */
+brim_status contraction_order_modes(const program *whole, const node *self, int at,
                                     int labels[PROBLEM_MAX_MODES], int *count) {
     static const mode_role roles[] = {MODE_K, MODE_M, MODE_N, MODE_BATCH};
-    int operand = input - NODE_FIRST_INPUT;
+    static const mode_role result_roles[] = {MODE_N, MODE_M, MODE_BATCH};
+    static const int result_leaders[MODE_ROLE_COUNT] = {[MODE_N] = OPERAND_B};
+    int operand = at == NODE_RESULT ? OPERAND_D : at - NODE_FIRST_INPUT;
     const int leaders[MODE_ROLE_COUNT] = {[MODE_BATCH] = OPERAND_D,
                                           [MODE_M] = OPERAND_D,
                                           [MODE_N] = OPERAND_D,
@@ -153,10 +156,10 @@ brim_status contraction_order_input(const program *whole, const node *self, int 
     problem *p = &full.problem;
     bool sums = false;
     for (int i = 0; i < p->mode_count; i++)
-        sums |= p->modes[i].role == MODE_K && p->modes[i].stride[operand];
+        sums |= p->modes[i].role == MODE_K && (at == NODE_RESULT || p->modes[i].stride[operand]);
     for (int i = 0; i < p->mode_count && !sums; i++)
         p->modes[i].role = MODE_M;
-    mode_order order = mode_order_as_matrices(p, operand, roles, COUNT_OF(roles), leaders);
+    mode_order order = at == NODE_RESULT ? mode_order_as_matrices(p, operand, result_roles, COUNT_OF(result_roles), result_leaders) : mode_order_as_matrices(p, operand, roles, COUNT_OF(roles), leaders);
     for (*count = 0; *count < order.count; ++*count)
         labels[*count] = full.labels[order.modes[*count]];
     return BRIM_OK;

@@ -10,8 +10,11 @@ static brim_status write_output_through(program *self, value_kind kind, brim_typ
     TRY(program_add_value_like(self, kind, type, output));
     node *writer = &self->nodes[self->node_count - 1];
     writer->operands[NODE_RESULT] = between;
-    node copy = contraction_node(output, between, NONE);
+    node copy = contraction_node(self->compute, output, between, NONE);
     copy.period = writer->period;
+    copy.loop = writer->loop;
+    if (copy.loop != NONE)
+        self->loops[copy.loop].node_count++;
     return program_add_node(self, &copy);
 }
 
@@ -35,9 +38,10 @@ static brim_status accumulate_last_node(program *self, int64_t terms) {
 
 brim_status pass_accumulate(program *self, pass_context *context) {
     (void)context;
-    if (sum_is_long(self->block_slices))
-        TRY(accumulate_last_node(self, sum_group_terms(self->block_slices)));
-    return self->block_slices > 1 ? accumulate_last_node(self, self->block_slices) : BRIM_OK;
+    int64_t terms = network_loop(self)->block_slices;
+    if (sum_is_long(terms))
+        TRY(accumulate_last_node(self, sum_group_terms(terms)));
+    return terms > 1 ? accumulate_last_node(self, terms) : BRIM_OK;
 }
 
 brim_status pass_add_stand_in(program *self, pass_context *context) {

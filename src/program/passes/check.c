@@ -17,11 +17,14 @@ static uint64_t cuts_touching(const program *self, const node *touched) {
 
 /* A cut divides the work of the nodes that it touches, and repeats that of the others. */
 static double flops_in_all_slices(const program *self, const node *counted) {
+    const loop *around = node_loop(self, counted);
     double flops = counted->flops;
-    for (int i = 0; i < self->cut_count; i++) {
-        const program_label *label = &self->labels[self->cuts[i].label];
-        flops = counted->cuts >> i & 1 ? flops / (double)label->width * (double)label->extent
-                                       : flops * (double)self->cuts[i].parts;
+    for (int i = 0; i < around->cut_count; i++) {
+        const program_label *label = &self->labels[around->cuts[i].label];
+        if (counted->cuts >> i & 1)
+            flops = flops / (double)label->width * (double)label->extent;
+        else if (!(counted->idle_cuts >> i & 1))
+            flops *= (double)around->cuts[i].parts;
     }
     return flops;
 }
@@ -33,10 +36,14 @@ brim_status pass_check(program *self, pass_context *context) {
         TRY(pass_poll(context));
         TRY(pass_blame(self, each, each->kind->check(self, each, &each->flops)));
         each->cuts = cuts_touching(self, each);
-        if (each->step != NONE)
+        if (each->step != NONE && !each->is_once)
             self->flops += flops_in_all_slices(self, each);
     }
-    /* Only a program of one node, which is never sliced, can be over the limit here. */
+    if (self->peak_bytes > context->limit && program_has_statements(self))
+        return fail(BRIM_ERROR_OUT_OF_MEMORY,
+                    "the memory limit leaves %zu bytes, but the temporaries need %zu even when cut",
+                    context->limit, self->peak_bytes);
+    /* Only a network of one node, which is never sliced, can be over the limit here. */
     if (self->peak_bytes > context->limit)
         return fail(
             BRIM_ERROR_OUT_OF_MEMORY,

@@ -1,55 +1,116 @@
-/* Temporaries are dense. Going from the last node to the first, each gets the order of modes that
- * its reader asks for, so that no node has to rearrange what the one before it wrote. */
+/* Temporaries are dense. Each gets the order of modes that one of its nodes asks for, so that the
+ * node has nothing to rearrange. In a network that is its reader, going from the last node to the
+ * first. Among statements it is the node with the most work, and those choose first. */
 #include "base/error.h"
-#include "program/node_kind.h"
-#include "program/passes/passes.h"
+#include "base/memory.h"
+#include "program/nodes/contraction.h"
+#include "program/passes/cost.h"
 #include "tensor/layout.h"
 #include "tensor/type.h"
 
-/* Row-major, which stands until a reader asks for better. A mode that is 1 wide has stride 0. */
+static brim_status refuse_size(const program *self, const node *writer, double elements) {
+    if (program_has_statements(self))
+        return pass_blame(
+            self, writer,
+            fail(BRIM_ERROR_TOO_LARGE, "a temporary would have %.3g elements", elements));
+    return fail(BRIM_ERROR_TOO_LARGE,
+                "the result of step %d would have %.3g elements; set a memory limit, or find a "
+                "better order",
+                writer->step, elements);
+}
+
+/* Row-major, which stands until a node asks for better. A mode that is 1 wide has stride 0. */
 static brim_status lay_out_densely(program *self, const node *writer) {
-    int number = writer->operands[NODE_RESULT];
+    int number = node_storage(self, writer, NODE_RESULT);
     program_value *own = &self->values[number];
-    double elements = value_elements(self, number);
-    if (elements * type_size(own->type) > (double)LAYOUT_MAX_SPAN)
-        return fail(BRIM_ERROR_TOO_LARGE,
-                    "the result of step %d would have %.3g elements; set a memory limit, or find a "
-                    "better order",
-                    writer->step, elements);
+    if (value_bytes(self, number) > (double)LAYOUT_MAX_SPAN)
+        return refuse_size(self, writer, value_elements(self, number));
     int64_t stride = 1;
     for (value_mode *first = value_modes(self, number), *mode = first + own->rank; mode > first;) {
         int64_t width = self->labels[(--mode)->label].width;
-        mode->stride = width > 1 ? stride : 0;
+        if (!own->is_laid_out)
+            mode->stride = width > 1 ? stride : 0;
         stride *= width;
     }
     own->bytes = (size_t)stride * (size_t)type_size(own->type);
     return BRIM_OK;
 }
 
-static brim_status lay_out_for_reader(program *self, const node *reader, int input) {
-    int number = reader->operands[input], labels[PROBLEM_MAX_MODES], count;
-    TRY(reader->kind->order_input(self, reader, input, labels, &count));
-    int64_t stride = 1;
-    for (int i = 0; i < count; i++) {
-        value_mode *mode = value_modes(self, number);
-        while (mode->label != labels[i])
-            mode++;
-        mode->stride = stride;
-        stride *= self->labels[labels[i]].width;
+static void give_views_their_strides(program *self, const node *user) {
+    for (int operand = 0; operand < user->operand_count; operand++) {
+        int view = user->operands[operand], storage = node_storage(self, user, operand);
+        for (int i = 0; view != storage && i < self->values[view].rank; i++)
+            value_modes(self, view)[i].stride = value_modes(self, storage)[i].stride;
     }
+}
+
+/* The modes that the node does not list, which its slices have 1 wide, go outermost. */
+static brim_status lay_out_for_node(program *self, const node *user, int operand) {
+    int storage = node_storage(self, user, operand), labels[PROBLEM_MAX_MODES], count;
+    program_value *own = &self->values[storage];
+    if (own->kind == VALUE_GIVEN || (own->is_laid_out && program_has_statements(self)))
+        return BRIM_OK;
+    give_views_their_strides(self, user);
+    TRY(pass_blame(self, user, user->kind->order_modes(self, user, operand, labels, &count)));
+    const value_mode *seen = value_modes(self, user->operands[operand]);
+    value_mode *modes = value_modes(self, storage);
+    int64_t stride = 1;
+    for (int i = 0; i < own->rank; i++)
+        modes[i].stride = 0;
+    for (int place = 0; place <= count; place++) {
+        for (int i = 0; i < own->rank; i++) {
+            int64_t width = self->labels[modes[i].label].width;
+            if (width > 1 && (place < count ? seen[i].label == labels[place] : !modes[i].stride)) {
+                modes[i].stride = stride;
+                stride *= width;
+            }
+        }
+    }
+    own->is_laid_out = true;
+    return BRIM_OK;
+}
+
+static brim_status lay_out_for_readers(program *self, pass_context *context) {
+    for (int number = self->node_count - 1; number >= 0; number--) {
+        const node *reader = &self->nodes[number];
+        TRY(pass_poll(context));
+        for (int input = NODE_FIRST_INPUT; input < reader->operand_count; input++)
+            TRY(lay_out_for_node(self, reader, input));
+    }
+    return BRIM_OK;
+}
+
+/* A product counts for more than a pass of the same size, which takes any layout in its stride. */
+static double claim_of(const program *self, const node *user) {
+    bool is_product = user->kind == &contraction_kind && user->operand_count > NODE_FIRST_INPUT + 1;
+    double claim = node_cost(self, user) * (double)node_loop(self, user)->slices;
+    return claim * (is_product ? 4 : 1) * (user->is_once ? 1e-6 : 1);
+}
+
+static brim_status lay_out_by_work(program *self, pass_context *context, ranked *claims) {
+    for (int number = 0; number < self->node_count; number++)
+        claims[number] = (ranked){-claim_of(self, &self->nodes[number]), number};
+    sort_ranked(claims, self->node_count);
+    for (int i = 0; i < self->node_count; i++) {
+        const node *user = &self->nodes[claims[i].number];
+        TRY(pass_poll(context));
+        for (int operand = 0; operand < user->operand_count; operand++)
+            if (operand != NODE_ADDEND)
+                TRY(lay_out_for_node(self, user, operand));
+    }
+    for (int number = 0; number < self->node_count; number++)
+        give_views_their_strides(self, &self->nodes[number]);
     return BRIM_OK;
 }
 
 brim_status pass_lay_out(program *self, pass_context *context) {
     for (int number = self->node_count - 1; number >= 0; number--)
-        if (self->values[self->nodes[number].operands[NODE_RESULT]].kind != VALUE_GIVEN)
+        if (node_storage(self, &self->nodes[number], NODE_RESULT) >= program_given_count(self))
             TRY(lay_out_densely(self, &self->nodes[number]));
-    for (int number = self->node_count - 1; number >= 0; number--) {
-        const node *reader = &self->nodes[number];
-        TRY(pass_poll(context));
-        for (int input = NODE_FIRST_INPUT; input < reader->operand_count; input++)
-            if (self->values[reader->operands[input]].kind != VALUE_GIVEN)
-                TRY(pass_blame(self, reader, lay_out_for_reader(self, reader, input)));
-    }
-    return BRIM_OK;
+    if (!program_has_statements(self))
+        return lay_out_for_readers(self, context);
+    ranked *claims = host_calloc(self->node_count, sizeof *claims);
+    brim_status status = claims ? lay_out_by_work(self, context, claims) : BRIM_ERROR_OUT_OF_MEMORY;
+    free(claims);
+    return status;
 }

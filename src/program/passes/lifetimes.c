@@ -1,18 +1,28 @@
-/* A temporary lives from the node that writes it to the last that reads it. One that adds up over
- * slices is live while every node before that reader runs. */
+/* A temporary lives from the first node that writes it to the last that reads it. One that outlasts
+ * a slice is live in all of the loop, or in a network up to its reader. */
 #include "program/passes/passes.h"
 
 /* Sums of sizes stop here, which is past any device's memory. */
 static const size_t MOST_BYTES = SIZE_MAX / 4;
 
+static void note_use(program *self, int number, int storage) {
+    const node *user = &self->nodes[number];
+    const loop *around = node_loop(self, user);
+    program_value *own = &self->values[storage];
+    bool spans_loop = own->is_whole && user->loop != NONE;
+    bool adds_up = user->restart > 0 && storage == user->operands[NODE_RESULT];
+    if (own->first_node == NONE)
+        own->first_node = spans_loop || adds_up ? around->first_node : number;
+    own->last_node = spans_loop ? around->first_node + around->node_count - 1 : number;
+}
+
 static void find_first_and_last_nodes(program *self) {
-    for (int number = 0; number < self->node_count; number++) {
-        const node *each = &self->nodes[number];
-        self->values[each->operands[NODE_RESULT]].first_node = node_accumulates(each) ? 0 : number;
-        for (int operand = 0; operand < each->operand_count; operand++)
-            if (each->operands[operand] != NONE)
-                self->values[each->operands[operand]].last_node = number;
-    }
+    for (int number = program_given_count(self); number < self->value_count; number++)
+        self->values[number].first_node = NONE;
+    for (int number = 0; number < self->node_count; number++)
+        for (int operand = 0; operand < self->nodes[number].operand_count; operand++)
+            if (self->nodes[number].operands[operand] != NONE)
+                note_use(self, number, node_storage(self, &self->nodes[number], operand));
 }
 
 static size_t bytes_on_device(const program_value *own, const pass_context *context) {
@@ -21,23 +31,32 @@ static size_t bytes_on_device(const program_value *own, const pass_context *cont
     return is_there ? own->bytes : 0;
 }
 
+static size_t add_bytes(size_t total, size_t more) {
+    return total + more < MOST_BYTES ? total + more : MOST_BYTES;
+}
+
+/* Until the last step, a node's live_bytes are what begins there less what has just ended. Those
+ * differences wrap around, which is harmless unless the sum passes MOST_BYTES, and that sticks. */
 brim_status pass_find_lifetimes(program *self, pass_context *context) {
     find_first_and_last_nodes(self);
-    __extension__ unsigned __int128 live = 0;
-    for (const node *each = self->nodes; each < self->nodes + self->node_count; each++)
-        if (node_accumulates(each))
-            live += bytes_on_device(&self->values[each->operands[NODE_RESULT]], context);
-    self->peak_bytes = 0;
-    for (int number = 0; number < self->node_count; number++) {
-        node *each = &self->nodes[number];
-        if (!node_accumulates(each))
-            live += bytes_on_device(&self->values[each->operands[NODE_RESULT]], context);
-        each->live_bytes = live < MOST_BYTES ? (size_t)live : MOST_BYTES;
-        if (each->live_bytes > self->peak_bytes)
-            self->peak_bytes = each->live_bytes;
-        for (int input = NODE_FIRST_INPUT; input < each->operand_count; input++)
-            if (node_ends_lifetime(self, number, input))
-                live -= bytes_on_device(&self->values[each->operands[input]], context);
+    for (int number = 0; number < self->node_count; number++)
+        self->nodes[number].live_bytes = 0;
+    self->kept_bytes = 0;
+    for (int number = program_given_count(self); number < self->value_count; number++) {
+        const program_value *own = &self->values[number];
+        if (own->first_node == NONE)
+            continue;
+        if (own->kind == VALUE_KEPT)
+            self->kept_bytes = add_bytes(self->kept_bytes, own->bytes);
+        self->nodes[own->first_node].live_bytes += bytes_on_device(own, context);
+        if (own->last_node + 1 < self->node_count)
+            self->nodes[own->last_node + 1].live_bytes -= bytes_on_device(own, context);
+    }
+    size_t live = self->peak_bytes = self->kept_bytes;
+    for (node *each = self->nodes; each < self->nodes + self->node_count; each++) {
+        each->live_bytes = live = live < MOST_BYTES ? add_bytes(live, each->live_bytes) : live;
+        if (live > self->peak_bytes)
+            self->peak_bytes = live;
     }
     return BRIM_OK;
 }

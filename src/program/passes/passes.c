@@ -2,22 +2,56 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "program/passes/algebra/algebra.h"
+#include "program/passes/memory/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct {
+enum {
+    PRUNED = 1,  /* pass_prune() follows it */
+    REWRITES = 2 /* it spans terms, and so is left out for the strategy "as_written" */
+};
+
+typedef struct pass {
     const char *name;
     brim_status (*run)(program *self, pass_context *context);
-} PASSES[] = {
-    {"find_lifetimes", pass_find_lifetimes}, /* which slicing reads */
-    {"slice", pass_slice},
-    {"accumulate", pass_accumulate},
-    {"add_stand_in", pass_add_stand_in},
-    {"lay_out", pass_lay_out},
-    {"find_lifetimes", pass_find_lifetimes},
-    {"check", pass_check},
+    unsigned flags;
+} pass;
+
+static const pass NETWORK_PASSES[] = {
+    {"find_lifetimes", pass_find_lifetimes, 0}, /* which slicing reads */
+    {"slice", pass_slice, 0},
+    {"accumulate", pass_accumulate, 0},
+    {"add_stand_in", pass_add_stand_in, 0},
+    {"lay_out", pass_lay_out, 0},
+    {"find_lifetimes", pass_find_lifetimes, 0},
+    {"check", pass_check, 0},
+};
+
+/* Factoring makes new sums, which may be common, or have factors of their own. */
+static const pass STATEMENT_PASSES[] = {
+    {"reuse", pass_reuse, REWRITES | PRUNED},
+    {"flatten", pass_flatten, REWRITES | PRUNED},
+    {"factor", pass_factor, REWRITES | PRUNED},
+    {"flatten", pass_flatten, REWRITES | PRUNED},
+    {"factor", pass_factor, REWRITES | PRUNED},
+    {"reuse", pass_reuse, REWRITES | PRUNED},
+    {"flatten", pass_flatten, REWRITES | PRUNED},
+    {"fuse", pass_fuse, REWRITES | PRUNED},
+    {"keep_constants", pass_keep_constants, PRUNED},
+    {"fuse", pass_fuse, REWRITES | PRUNED}, /* what there was no room to keep */
+    {"copy_in_and_out", pass_copy_in_and_out, PRUNED},
+    {"fold_addends", pass_fold_addends, REWRITES | PRUNED},
+    {"write_in_place", pass_write_in_place, PRUNED},
+    {"schedule", pass_schedule, 0},
+    {"cut", pass_cut, 0},
+    {"mark_once", pass_mark_once, 0},
+    {"overlap", pass_overlap, 0},
+    {"lay_out", pass_lay_out, 0},
+    {"find_lifetimes", pass_find_lifetimes, 0},
+    {"check", pass_check, 0},
 };
 
 static brim_status print_after(const char *stage, const program *self) {
@@ -39,16 +73,25 @@ brim_status passes_run(program *self, pass_context *context) {
                     setting);
     if (prints)
         TRY(print_after("lowering", self));
-    for (int i = 0; i < COUNT_OF(PASSES); i++) {
-        TRY(PASSES[i].run(self, context));
+    bool has_statements = program_has_statements(self);
+    const pass *each = has_statements ? STATEMENT_PASSES : NETWORK_PASSES;
+    const pass *end = each + (has_statements ? COUNT_OF(STATEMENT_PASSES) : COUNT_OF(NETWORK_PASSES));
+    for (; each < end; each++) {
+        if (each->flags & REWRITES && context->is_as_written)
+            continue;
+        TRY(each->run(self, context));
+        if (each->flags & PRUNED)
+            TRY(pass_prune(self, context));
         if (prints)
-            TRY(print_after(PASSES[i].name, self));
+            TRY(print_after(each->name, self));
     }
     return BRIM_OK;
 }
 
 brim_status pass_blame(const program *self, const node *culprit, brim_status status) {
-    if (status != BRIM_ERROR_TOO_LARGE || self->input_count <= 2 || culprit->step == NONE)
+    if (status != BRIM_ERROR_TOO_LARGE || culprit->step == NONE)
         return status;
-    return fail_within(status, "step %d of the order", culprit->step);
+    if (program_has_statements(self))
+        return fail_within(status, "line %d", self->listing->statements[culprit->step].line);
+    return self->input_count > 2 ? fail_within(status, "step %d of the order", culprit->step) : status;
 }

@@ -15,11 +15,34 @@ typedef enum stand_in_place {
     STAND_IN_ELSEWHERE
 } stand_in_place;
 
+/* A node is planned for each combination of full and short parts, so few cuts may have one. */
+enum { MOST_SHORT_CUTS = 4 };
+
+/* What a run has found out about one of the caller's values. */
+typedef struct given_state {
+    bool is_elsewhere; /* than on the device that computes */
+    bool overlaps;     /* of an output: it may overlap an input, or itself */
+} given_state;
+
 typedef struct pass_context {
     size_t limit; /* on the pool of the device that computes; SIZE_MAX for none */
     stand_in_place stand_in;
     progress *listener; /* may be NULL */
     unsigned polls;
+
+    /* The rest is for statements. */
+    bool on_gpu;
+    bool keeps;         /* values may stay on the device between runs */
+    bool is_frugal;     /* the whole limit goes to the temporaries that cannot be avoided */
+    bool is_as_written; /* see brim_program_options */
+    const given_state *given;
+    /* For each constant, the strides of a copy that the device holds already, or NULL. */
+    const int64_t *const *copy_strides;
+
+    /* What passes tell later ones. */
+    bool has_kept;
+    double room;   /* the bytes that are left for copies of the caller's values */
+    bool is_tight; /* the temporaries will not fit as they are */
 } pass_context;
 
 /* Runs them all. With BRIM_PRINT_PASSES set, it prints the program before and after each. */
@@ -31,7 +54,7 @@ brim_status pass_slice(program *self, pass_context *context);
 brim_status pass_accumulate(program *self, pass_context *context);
 /* Computes the output in a stand-in, and copies it from there. */
 brim_status pass_add_stand_in(program *self, pass_context *context);
-/* Gives each temporary the strides that suit its reader. */
+/* Gives each temporary the strides that suit its nodes. */
 brim_status pass_lay_out(program *self, pass_context *context);
 /* Finds when each temporary is live, and how many bytes are live at each node. */
 brim_status pass_find_lifetimes(program *self, pass_context *context);

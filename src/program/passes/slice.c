@@ -20,9 +20,6 @@ enum { LARGEST_FACTOR_TRIED = 4096 };
 /* What starting a node is taken to cost, in multiply-adds. */
 static const double NODE_COST = 1e4;
 
-/* A node is planned for each combination of full and short parts, so few cuts may have one. */
-enum { MOST_SHORT_CUTS = 4 };
-
 /* What cutting a label would touch. */
 typedef struct label_use {
     double bytes;  /* of the temporaries that have it and are live at the peak */
@@ -55,8 +52,8 @@ static bool is_summed(const program *self, int label) {
 static void set_width(program *self, int label, int64_t width) {
     program_label *changed = &self->labels[label];
     cut cuts[PROGRAM_MAX_CUTS + 1];
-    int count = self->cut_count;
-    memcpy(cuts, self->cuts, sizeof self->cuts);
+    int count = self->loops->cut_count;
+    memcpy(cuts, self->loops->cuts, sizeof self->loops->cuts);
     if (changed->cut == NONE) {
         int at = is_summed(self, label) ? 0 : count;
         memmove(cuts + at + 1, cuts + at, (count++ - at) * sizeof *cuts);
@@ -64,19 +61,19 @@ static void set_width(program *self, int label, int64_t width) {
     }
     changed->width = width;
     changed->cut = NONE;
-    self->cut_count = 0;
-    self->short_cuts = 0;
-    self->slices = self->block_slices = 1;
+    self->loops->cut_count = 0;
+    self->loops->short_cuts = 0;
+    self->loops->slices = self->loops->block_slices = 1;
     for (int i = 0; i < count; i++) {
         program_label *each = &self->labels[cuts[i].label];
         int64_t parts = ceil_div(each->extent, each->width);
         if (parts == 1)
             continue;
-        each->cut = self->cut_count++;
-        self->cuts[each->cut] = (cut){cuts[i].label, parts};
-        self->short_cuts |= (uint64_t)(each->extent % each->width != 0) << each->cut;
-        self->slices *= parts;
-        self->block_slices *= is_summed(self, cuts[i].label) ? parts : 1;
+        each->cut = self->loops->cut_count++;
+        self->loops->cuts[each->cut] = (cut){cuts[i].label, parts};
+        self->loops->short_cuts |= (uint64_t)(each->extent % each->width != 0) << each->cut;
+        self->loops->slices *= parts;
+        self->loops->block_slices *= is_summed(self, cuts[i].label) ? parts : 1;
     }
 }
 
@@ -84,26 +81,26 @@ static bool may_have_short_part(const slicer *self, int label) {
     const program_label *own = &self->program->labels[label];
     return self->allows_short_parts &&
            (own->extent % own->width != 0 ||
-            __builtin_popcountll(self->program->short_cuts) < MOST_SHORT_CUTS);
+            __builtin_popcountll(self->program->loops->short_cuts) < MOST_SHORT_CUTS);
 }
 
 static bool has_few_enough_slices(const program *self, int label, int64_t width) {
     const program_label *own = &self->labels[label];
-    int64_t others = self->slices / ceil_div(own->extent, own->width);
+    int64_t others = self->loops->slices / ceil_div(own->extent, own->width);
     return ceil_div(own->extent, width) <= (INT64_C(1) << PROGRAM_MAX_CUTS) / others;
 }
 
 /* 0 for one of the caller's values. */
 static double temporary_bytes(const program *self, int number) {
     const program_value *own = &self->values[number];
-    return own->kind == VALUE_GIVEN ? 0 : value_elements(self, number) * type_size(own->type);
+    return own->kind == VALUE_GIVEN ? 0 : value_bytes(self, number);
 }
 
 /* Of the accumulators and the stand-in, which later passes add. Each holds a block of the output.
  */
 static double output_block_bytes(const slicer *self) {
     const program *p = self->program;
-    int size = ((p->block_slices > 1) + sum_is_long(p->block_slices)) * type_size(p->compute);
+    int size = ((p->loops->block_slices > 1) + sum_is_long(p->loops->block_slices)) * type_size(p->compute);
     if (self->context->stand_in == STAND_IN_ON_DEVICE)
         size += type_size(p->values[program_output(p)].type);
     return size * value_elements(p, program_output(p));
@@ -182,18 +179,6 @@ static int64_t least_factor(int64_t number) {
         if (number % factor == 0)
             return factor;
     return number;
-}
-
-/* The best width of at most `widest`. Equal parts need no second instance of each node, so
- * up to a third more of them are preferred to parts with a short one.
- */
-static int64_t width_within(int64_t extent, int64_t widest) {
-    int64_t least = ceil_div(extent, widest);
-    int64_t equal = equal_part(extent, least, least + least / 3, 1);
-    if (equal)
-        return equal;
-    int64_t even = ceil_div(extent, least), round = round_up(even, round_part_unit(even));
-    return round <= widest ? round : even;
 }
 
 typedef struct narrowing {
@@ -289,8 +274,8 @@ static brim_status widen(slicer *self, int label) {
 }
 
 static void remove_cuts(program *self) {
-    while (self->cut_count > 0)
-        set_width(self, self->cuts[0].label, self->labels[self->cuts[0].label].extent);
+    while (self->loops->cut_count > 0)
+        set_width(self, self->loops->cuts[0].label, self->labels[self->loops->cuts[0].label].extent);
 }
 
 /* One choice of cuts, and what running all of its slices should cost. */
@@ -306,17 +291,17 @@ typedef struct slicing {
 /* Every slice reads its nodes' inputs again, which is what makes thin slices slow. */
 static slicing present_slicing(slicer *self) {
     const program *p = self->program;
-    slicing found = {.count = p->cut_count};
-    for (int i = 0; i < p->cut_count; i++) {
-        found.cuts[i].label = p->cuts[i].label;
-        found.cuts[i].width = p->labels[p->cuts[i].label].width;
+    slicing found = {.count = p->loops->cut_count};
+    for (int i = 0; i < p->loops->cut_count; i++) {
+        found.cuts[i].label = p->loops->cuts[i].label;
+        found.cuts[i].width = p->labels[p->loops->cuts[i].label].width;
     }
     find_uses(self);
     found.cost = self->total_cost + NODE_COST * p->node_count;
     for (const node *each = p->nodes; each < p->nodes + p->node_count; each++)
         for (int input = NODE_FIRST_INPUT; input < each->operand_count; input++)
             found.cost += ELEMENT_COST * value_elements(p, each->operands[input]);
-    found.cost *= (double)p->slices;
+    found.cost *= (double)p->loops->slices;
     return found;
 }
 
@@ -351,6 +336,7 @@ static brim_status slice_to(slicer *self, size_t limit) {
 brim_status pass_slice(program *self, pass_context *context) {
     if (context->limit == SIZE_MAX || self->value_count == program_given_count(self))
         return BRIM_OK;
+    TRY(program_add_loop(self, 0, self->node_count));
     slicer work = {self, context, .uses = host_calloc(self->label_count, sizeof *work.uses),
                    .node_labels = host_calloc(self->label_count, sizeof *work.node_labels)};
     /* The temporaries take the whole limit only if they cannot be cut to their share of it. */

@@ -1,0 +1,30 @@
+/* The passes that change what a program of statements computes on its way to the same outputs. They
+ * work on chains, as edit/draft.h describes. */
+#ifndef BRIM_PROGRAM_PASSES_ALGEBRA_ALGEBRA_H
+#define BRIM_PROGRAM_PASSES_ALGEBRA_ALGEBRA_H
+
+#include "program/edit/draft.h"
+#include "program/passes/cost.h"
+
+/* Drops what no output needs, puts the nodes in order, and finds the uses of each storage. */
+brim_status pass_prune(program *self, pass_context *context);
+/* Computes equal nodes once, and reads the source of a copy in place of the copy. */
+brim_status pass_reuse(program *self, pass_context *context);
+/* Makes one chain of nested sums, so that each product adds into its target. */
+brim_status pass_flatten(program *self, pass_context *context);
+/* Turns a * b + a * c into a * (b + c). */
+brim_status pass_factor(program *self, pass_context *context);
+/* Makes one element-wise node of neighbouring ones. */
+brim_status pass_fuse(program *self, pass_context *context);
+
+/* Appends the reverse pass to nodes that a builder has made. `adjoints` has an entry for each value
+ * that there is now: the storage of its gradient, or NONE. The caller seeds those of the results,
+ * and gets those of the inputs that are `wanted`. */
+brim_status append_reverse_pass(program *self, const bool *wanted, int *adjoints);
+
+/* Whether one node alone reads a temporary, and so may take over the node that writes it. */
+static inline bool is_read_once(const program *self, int storage) {
+    return self->values[storage].kind == VALUE_TEMPORARY && self->values[storage].reads == 1;
+}
+
+#endif

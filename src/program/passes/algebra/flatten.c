@@ -1,0 +1,217 @@
+/* A term that only copies another sum, or a product, is replaced by the terms of that. The terms of
+ * each chain are then put in the order that later passes need: see `term_class`. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "program/passes/algebra/algebra.h"
+
+#include <string.h>
+
+typedef enum term_class {
+    TERM_CONSTANT,    /* their sum is computed once */
+    TERM_ADDEND,      /* a lone copy, which the first product reads as its addend */
+    TERM_SUMMING,     /* each adds through its epilogue; those that can start sooner go first */
+    TERM_ELEMENTWISE, /* they become one pass, which may join a reader's */
+} term_class;
+
+/* A tensor that is still to be added to the chain. */
+typedef struct pending_term {
+    reference tensor;
+    brim_scalar factor;
+    int step;
+    bool is_link; /* it is an addend, and so is the rest of a chain that is being taken apart */
+} pending_term;
+
+typedef struct flattener {
+    program *program;
+    struct node_facts {
+        int depth;     /* the most nodes on a path to it */
+        bool has_sums; /* in it, or in what it could be flattened with */
+        bool is_taken; /* into another node's chain */
+    } * facts;
+    pending_term *pending;
+    int pending_count;
+    ranked *terms; /* the nodes added for this chain; they come last first, so are negated */
+    int term_count;
+
+    /* The chain's result, with its labels from 0. */
+    reference result;
+    int64_t extents[PROBLEM_MAX_MODES];
+    draft term;
+} flattener;
+
+static void find_facts(flattener *self) {
+    const program *whole = self->program;
+    draft *each = &self->term;
+    for (int number = 0; number < whole->node_count; number++) {
+        struct node_facts *own = &self->facts[number];
+        reference source;
+        draft_load(whole, number, each);
+        own->has_sums = draft_summed_labels(each) != 0;
+        for (int operand = NODE_ADDEND; operand < each->node.operand_count; operand++) {
+            int storage = each->operands[operand].storage;
+            if (storage == NONE || whole->values[storage].writer == NONE)
+                continue;
+            const struct node_facts *read = &self->facts[whole->values[storage].writer];
+            if (operand != NODE_ADDEND && read->depth >= own->depth)
+                own->depth = read->depth + 1;
+            if (operand == NODE_ADDEND && read->depth > own->depth)
+                own->depth = read->depth;
+            if (is_read_once(whole, storage) && (operand == NODE_ADDEND || draft_is_copy(each, &source)))
+                own->has_sums |= read->has_sums;
+        }
+    }
+}
+
+/* A nested sum with no product in it stays as it was written, parentheses and all. */
+static bool can_expand(const flattener *self, const pending_term *next) {
+    const program *whole = self->program;
+    const program_value *read = &whole->values[next->tensor.storage];
+    if (!is_read_once(whole, next->tensor.storage) || next->tensor.conjugate ||
+        read->type != whole->values[self->result.storage].type ||
+        next->tensor.rank != self->result.rank ||
+        reference_labels(&next->tensor) != reference_labels(&self->result))
+        return false;
+    const node *writer = &whole->nodes[read->writer];
+    bool writes_diagonal = writer->operation_count == 0 && writer->operand_count == NODE_FIRST_INPUT + 1;
+    return !writes_diagonal && (next->is_link || self->facts[read->writer].has_sums);
+}
+
+/* Adds self->term as a node, which is linked into the chain later. */
+static brim_status add_term(flattener *self) {
+    program *whole = self->program;
+    draft *term = &self->term;
+    dependence varies = ON_NUMBERS;
+    int depth = 0;
+    for (int input = NODE_FIRST_INPUT; input < term->node.operand_count; input++) {
+        const program_value *read = &whole->values[term->operands[input].storage];
+        varies = read->dependence > varies ? read->dependence : varies;
+        if (read->writer != NONE && self->facts[read->writer].depth >= depth)
+            depth = self->facts[read->writer].depth + 1;
+    }
+    term_class class = !draft_summed_labels(term) ? TERM_ELEMENTWISE
+                       : varies == ON_INPUTS      ? TERM_SUMMING
+                                                  : TERM_CONSTANT;
+    double key = class + (class == TERM_SUMMING ? 1 - 1.0 / (1 + depth) : 0);
+    self->terms[self->term_count++] = (ranked){key, -whole->node_count};
+    term->operands[NODE_RESULT] = self->result;
+    term->operands[NODE_ADDEND] = (reference){.storage = NONE};
+    return draft_store(whole, NONE, term);
+}
+
+/* self->term is a node, in the chain's labels, to be added with this factor. */
+static brim_status take_apart(flattener *self, brim_scalar factor) {
+    draft *term = &self->term;
+    reference source;
+    if (draft_has_addend(term))
+        self->pending[self->pending_count++] =
+            (pending_term){term->operands[NODE_ADDEND], factor, term->node.step, true};
+    term->node.alpha = scalar_times(term->node.alpha, factor);
+    if (!draft_is_copy(term, &source) || draft_summed_labels(term))
+        return add_term(self);
+    self->pending[self->pending_count++] =
+        (pending_term){source, term->node.alpha, term->node.step, false};
+    return BRIM_OK;
+}
+
+static brim_status collect_terms(flattener *self) {
+    program *whole = self->program;
+    draft *term = &self->term;
+    TRY(take_apart(self, (brim_scalar){1, 0}));
+    while (self->pending_count > 0) {
+        pending_term next = self->pending[--self->pending_count];
+        if (can_expand(self, &next)) {
+            int writer = whole->values[next.tensor.storage].writer;
+            self->facts[writer].is_taken = true;
+            draft_load(whole, writer, term);
+            draft_adopt_labels(term, &next.tensor, self->result.rank, self->extents);
+            TRY(take_apart(self, next.factor));
+            continue;
+        }
+        draft_start(term, whole->values[self->result.storage].type, next.step);
+        term->node.alpha = next.factor;
+        term->label_count = self->result.rank;
+        memcpy(term->extents, self->extents, self->result.rank * sizeof *self->extents);
+        (void)draft_input(term, whole, &next.tensor);
+        TRY(add_term(self));
+    }
+    return BRIM_OK;
+}
+
+/* With a lone copy first, the chain needs no element-wise pass at all. */
+static void order_terms(flattener *self) {
+    sort_ranked(self->terms, self->term_count);
+    ranked *last = &self->terms[self->term_count - 1];
+    reference source;
+    if (self->term_count == 1 || last->key != TERM_ELEMENTWISE || last[-1].key == TERM_ELEMENTWISE ||
+        self->terms[0].key == TERM_CONSTANT)
+        return;
+    draft_load(self->program, -last->number, &self->term);
+    if (!draft_is_copy(&self->term, &source))
+        return;
+    const program_value *read = &self->program->values[source.storage];
+    if (is_read_once(self->program, source.storage) &&
+        self->program->nodes[read->writer].operation_count > 0)
+        return;
+    last->key = TERM_ADDEND;
+    sort_ranked(self->terms, self->term_count);
+}
+
+/* The last term takes the place of the chain's old last node. */
+static brim_status link_terms(flattener *self, int root) {
+    program *whole = self->program;
+    draft *term = &self->term;
+    int previous = NONE;
+    for (int i = 0; i < self->term_count; i++) {
+        int number = -self->terms[i].number;
+        bool is_last = i + 1 == self->term_count;
+        draft_load(whole, number, term);
+        reference *result = &term->operands[NODE_RESULT];
+        if (previous != NONE) {
+            term->operands[NODE_ADDEND] = *result;
+            term->operands[NODE_ADDEND].storage = previous;
+        }
+        if (is_last)
+            node_abandon(whole, number);
+        else
+            TRY(add_temporary(whole, whole->values[result->storage].type, term->extents, result));
+        previous = result->storage;
+        TRY(draft_store(whole, is_last ? root : number, term));
+    }
+    return BRIM_OK;
+}
+
+static brim_status flatten_chain(flattener *self, int root) {
+    draft *term = &self->term;
+    reference source;
+    draft_load(self->program, root, term);
+    if (!draft_has_addend(term) && !draft_is_copy(term, &source))
+        return BRIM_OK;
+    self->result = term->operands[NODE_RESULT];
+    for (int mode = 0; mode < self->result.rank; mode++) {
+        self->extents[mode] = term->extents[self->result.labels[mode]];
+        self->result.labels[mode] = mode;
+    }
+    draft_adopt_labels(term, &self->result, self->result.rank, self->extents);
+    self->term_count = 0;
+    TRY(collect_terms(self));
+    order_terms(self);
+    return link_terms(self, root);
+}
+
+brim_status pass_flatten(program *whole, pass_context *context) {
+    int count = whole->node_count;
+    flattener self = {whole, .facts = host_calloc(count, sizeof *self.facts),
+                      .pending = host_calloc(count + 1, sizeof *self.pending),
+                      .terms = host_calloc(2 * (size_t)count, sizeof *self.terms)};
+    brim_status status =
+        self.facts && self.pending && self.terms ? BRIM_OK : BRIM_ERROR_OUT_OF_MEMORY;
+    if (status == BRIM_OK)
+        find_facts(&self);
+    for (int number = count - 1; number >= 0 && status == BRIM_OK; number--)
+        if (!self.facts[number].is_taken && (status = pass_poll(context)) == BRIM_OK)
+            status = flatten_chain(&self, number);
+    free(self.facts);
+    free(self.pending);
+    free(self.terms);
+    return status;
+}

@@ -1,0 +1,44 @@
+#include "program/passes/cost.h"
+
+#include "contract/problem.h"
+
+double expression_cost(const operation *operations, int count) {
+    double cost = 0;
+    for (const operation *each = operations; each < operations + count; each++) {
+        bool is_slow = each->code == OPERATION_DIVIDE ||
+                       (each->code >= OPERATION_SQRT && each->code <= OPERATION_SIGN);
+        cost += each->code == OPERATION_NUMBER ? 0 : is_slow ? 16 : 1;
+    }
+    return cost;
+}
+
+double node_points(const program *self, const node *of) {
+    int labels[PROBLEM_MAX_MODES], count = 0;
+    double points = 1;
+    for (int operand = 0; operand < of->operand_count; operand++) {
+        int number = of->operands[operand];
+        for (int i = 0; number != NONE && i < self->values[number].rank; i++) {
+            int label = value_modes(self, number)[i].label, at = 0;
+            while (at < count && labels[at] != label)
+                at++;
+            if (at < count)
+                continue;
+            labels[count++] = label;
+            points *= (double)self->labels[label].width;
+        }
+    }
+    return points;
+}
+
+double node_arithmetic_cost(const program *self, const node *of) {
+    double each = expression_cost(self->operations + of->first_operation, of->operation_count);
+    return node_points(self, of) * (of->operation_count ? each : 1);
+}
+
+double node_cost(const program *self, const node *of) {
+    double cost = node_arithmetic_cost(self, of);
+    for (int operand = 0; operand < of->operand_count; operand++)
+        if (of->operands[operand] != NONE)
+            cost += MOVE_COST * value_elements(self, of->operands[operand]);
+    return cost;
+}

@@ -1,0 +1,78 @@
+/* An input that lives elsewhere is copied to the device once, if it would otherwise stream more than
+ * once. An output that may overlap an input is written last. And a program of many small nodes has
+ * all of its varying inputs and its outputs copied, so that the rest can be a graph whose addresses
+ * never change. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "program/passes/memory/memory.h"
+
+/* A graph pays while a node takes no longer than a few launches. It holds all of its temporaries at
+ * once. */
+static const double MOST_LAUNCHES_A_NODE = 12, MOST_BYTES_OF_A_GRAPH = 256 << 20;
+
+static bool is_varying_input(const program *self, int number) {
+    return number < self->input_count && self->values[number].reads > 0 &&
+           self->values[number].dependence == ON_INPUTS;
+}
+
+static bool is_worth_a_graph(const program *self, const pass_context *context) {
+    double cost = 0, bytes = 0;
+    int body = 0, copies = 0;
+    for (int input = 0; input < self->input_count; input++) {
+        if (!is_varying_input(self, input))
+            continue;
+        copies++;
+        bytes += value_bytes(self, input);
+        cost += 8 * MOVE_COST * value_elements(self, input);
+    }
+    for (const node *each = self->nodes; each < self->nodes + self->node_count; each++) {
+        int result = node_storage(self, each, NODE_RESULT);
+        if (each->is_once)
+            continue;
+        for (int operand = NODE_ADDEND; operand < each->operand_count; operand++) {
+            int storage = node_storage(self, each, operand);
+            if (storage != NONE && is_elsewhere(self, context, storage) &&
+                !is_varying_input(self, storage))
+                return false;
+        }
+        bool is_copy = value_is_output(self, result);
+        copies += is_copy;
+        body += !is_copy;
+        bytes += is_copy || node_storage(self, each, NODE_ADDEND) != NONE ? 0 : value_bytes(self, result);
+        cost += node_cost(self, each);
+    }
+    return body > copies && cost < MOST_LAUNCHES_A_NODE * launch_cost(context) * body &&
+           bytes <= fmin(MOST_BYTES_OF_A_GRAPH, context->room / 2);
+}
+
+static brim_status copy_inputs(program *self, pass_context *context, int *copies) {
+    int node_count = self->node_count;
+    for (int input = 0; input < self->input_count; input++) {
+        double bytes = value_bytes(self, input);
+        bool streams_twice = context->given[input].is_elsewhere && self->values[input].reads > 1 &&
+                             can_be_copied(self, input) && bytes <= context->room;
+        if (!is_varying_input(self, input) || !(self->is_replayed || streams_twice))
+            continue;
+        context->room -= bytes;
+        copies[input] = self->value_count;
+        TRY(add_storage_like(self, VALUE_TEMPORARY, input));
+        TRY(add_copy(self, copies[input], input, self->is_replayed ? PHASE_ENTER : PHASE_BODY));
+    }
+    replace_inputs(self, node_count, copies);
+    return BRIM_OK;
+}
+
+brim_status pass_copy_in_and_out(program *self, pass_context *context) {
+    TRY(pass_mark_once(self, context));
+    self->is_replayed =
+        context->on_gpu && !context->is_as_written && is_worth_a_graph(self, context);
+    for (node *each = self->nodes; each < self->nodes + self->node_count; each++) {
+        int result = node_storage(self, each, NODE_RESULT);
+        if (value_is_output(self, result) && (self->is_replayed || context->given[result].overlaps))
+            each->phase = PHASE_LEAVE;
+    }
+    int *copies = host_calloc(self->input_count, sizeof *copies);
+    brim_status status = copies ? copy_inputs(self, context, copies) : BRIM_ERROR_OUT_OF_MEMORY;
+    free(copies);
+    return status;
+}
