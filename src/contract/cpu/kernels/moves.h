@@ -4,6 +4,7 @@
 
 #include "contract/cpu/kernels/halves.h"
 #include "contract/cpu/kernels/interleave.h"
+#include "contract/cpu/kernels/transpose.h"
 
 /* The constants that a loop is specialized for. */
 typedef struct move_form {
@@ -36,21 +37,6 @@ SPECIALIZED void move_runs(const char *from, char *to, move_list runs, int64_t l
                 move_lanes(source, target, done, LANES, form);
         }
         move_lanes(source, target, whole, rest, form);
-    }
-}
-
-/* Transposes a square of units that are `unit` lanes wide, by exchanging ever smaller quarters. */
-SPECIALIZED void transpose_square(vector *rows, int unit) {
-    UNROLLED for (int distance = LANES / 2; distance >= unit; distance /= 2) {
-        index_vector upper = (lane_numbers() & distance) != 0;
-        index_vector low_picks = lane_numbers() + (upper & (LANES - distance));
-        UNROLLED for (int i = 0; i < LANES / unit; i++) {
-            if (i * unit & distance)
-                continue;
-            vector first = rows[i], second = rows[i + distance / unit];
-            rows[i] = shuffle(first, second, low_picks);
-            rows[i + distance / unit] = shuffle(first, second, low_picks + distance);
-        }
     }
 }
 

@@ -1,0 +1,28 @@
+/* What each way of running a pass provides: the CPU's, the GPU's, and staging. */
+#ifndef BRIM_ELEMENTWISE_STRATEGY_H
+#define BRIM_ELEMENTWISE_STRATEGY_H
+
+#include "elementwise/elementwise.h"
+
+typedef struct elementwise_strategy {
+    brim_status (*prepare)(elementwise_solution *self); /* optional */
+    brim_status (*run)(const elementwise_solution *self, const elementwise_arguments *arguments);
+    /* Appends the solution's choices, which follow its name. */
+    void (*describe)(const elementwise_solution *self, text *out);
+    /* Releases what the solution owns, however little of it was made, but not the record. */
+    void (*destroy)(elementwise_solution *self);
+} elementwise_strategy;
+
+/* Each takes a problem whose modes are merged. It sets *made as soon as there is a record, which
+ * the caller destroys after a failure. */
+brim_status cpu_pass_plan(const elementwise_problem *p, elementwise_solution **made);
+brim_status gpu_pass_plan(const planning *request, const elementwise_problem *p,
+                          elementwise_solution **made);
+brim_status staged_pass_plan(const planning *request, brim_device *const *home,
+                             const elementwise_problem *p, elementwise_solution **made);
+
+/* As elementwise_plan(), with every operand on request->device. */
+brim_status elementwise_plan_resident(const planning *request, const elementwise_problem *p,
+                                      elementwise_solution **made);
+
+#endif
