@@ -18,10 +18,13 @@ brim_status elementwise_plan(const planning *request, brim_device *const *home,
         return BRIM_ERROR_OUT_OF_MEMORY;
     pass_merge_modes(merged);
     elementwise_solution *self = NULL;
-    brim_status status =
-        is_staged(request, home, p->operand_count) || device_is_gpu(request->device)
-            ? fail(BRIM_ERROR_UNSUPPORTED, "an element-wise pass runs only on the CPU")
-            : cpu_pass_plan(merged, &self);
+    brim_status status;
+    if (is_staged(request, home, p->operand_count))
+        status = staged_pass_plan(request, home, merged, &self);
+    else if (device_is_gpu(request->device))
+        status = gpu_pass_plan(request, merged, &self);
+    else
+        status = cpu_pass_plan(merged, &self);
     free(merged);
     if (status == BRIM_OK)
         *made = self;
@@ -30,9 +33,24 @@ brim_status elementwise_plan(const planning *request, brim_device *const *home,
     return status;
 }
 
-brim_status elementwise_plan_resident(const planning *request, const elementwise_problem *p,
-                                      elementwise_solution **made) {
-    return elementwise_plan(request, NULL, p, made);
+brim_status elementwise_plan_epilogue(brim_device *device, const elementwise_problem *p,
+                                      int64_t copies, elementwise_solution **made) {
+    elementwise_problem *epilogue = pass_duplicate(p);
+    if (!epilogue)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    pass_read_from_sums(epilogue, copies);
+    planning request = planning_on(NULL, device);
+    request.scratch_limit = 0;
+    brim_status status = elementwise_plan(&request, NULL, epilogue, made);
+    free(epilogue);
+    return status;
+}
+
+brim_status elementwise_run_epilogue(const elementwise_solution *self,
+                                     const elementwise_arguments *whole, void *sums) {
+    void *data[] = {whole->data[ELEMENTWISE_RESULT], whole->data[ELEMENTWISE_ADDEND], sums};
+    return elementwise_run(
+        self, &(elementwise_arguments){data, whole->alpha, whole->beta, whole->stream, NULL});
 }
 
 brim_status elementwise_prepare(elementwise_solution *self) {

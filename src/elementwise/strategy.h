@@ -13,16 +13,20 @@ typedef struct elementwise_strategy {
     void (*destroy)(elementwise_solution *self);
 } elementwise_strategy;
 
-/* Each takes a problem whose modes are merged. It sets *made as soon as there is a record, which
- * the caller destroys after a failure. */
+/* Each takes a problem whose modes are merged, and may change it. It sets *made as soon as there is
+ * a record, which the caller destroys after a failure. */
 brim_status cpu_pass_plan(const elementwise_problem *p, elementwise_solution **made);
-brim_status gpu_pass_plan(const planning *request, const elementwise_problem *p,
+brim_status gpu_pass_plan(const planning *request, elementwise_problem *p,
                           elementwise_solution **made);
 brim_status staged_pass_plan(const planning *request, brim_device *const *home,
                              const elementwise_problem *p, elementwise_solution **made);
 
-/* As elementwise_plan(), with every operand on request->device. */
-brim_status elementwise_plan_resident(const planning *request, const elementwise_problem *p,
-                                      elementwise_solution **made);
+/* The *epilogue* of a pass that was changed by pass_write_to_sums() adds `copies` of those sums,
+ * applies alpha, beta and the addend, and writes the result. `p` is as it was before the change. It
+ * needs no scratch. */
+brim_status elementwise_plan_epilogue(brim_device *device, const elementwise_problem *p,
+                                      int64_t copies, elementwise_solution **made);
+brim_status elementwise_run_epilogue(const elementwise_solution *self,
+                                     const elementwise_arguments *whole, void *sums);
 
 #endif

@@ -1,0 +1,1 @@
+brim_embed(brim_objects pass_source elementwise/gpu/kernel/pass.cu)
