@@ -73,7 +73,7 @@ brim_status brim_program_explain(brim_program *program, int input_count,
                                  const brim_named_tensor *outputs, const brim_run_options *options,
                                  char **explanation);
 
-/* An input or an output of a program. Its strings last as long as the program. */
+/* An input or an output of a program. Its arrays and strings last as long as the program. */
 typedef struct brim_program_tensor {
     size_t size; /* set by the caller to sizeof(brim_program_tensor) */
     const char *name;
@@ -81,6 +81,8 @@ typedef struct brim_program_tensor {
     int rank;
     bool is_constant;
     bool is_needed; /* false for an input that no output depends on */
+    /* For each mode. Modes of one class, in any inputs and outputs, must have one extent. */
+    const int *extent_classes;
 } brim_program_tensor;
 
 /* Inputs, with the constants, are numbered in the order of their first use. Outputs keep the order

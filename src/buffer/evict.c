@@ -14,7 +14,7 @@ static bool is_held(const buffer_copy *copy) {
     for (int i = 0; i < buffer->hold_count; i++)
         if (buffer->holds[i].site == copy->site || (buffer->holds[i].writes && copy->current))
             return true;
-    return false;
+    return buffer->is_anchored;
 }
 
 /* With the lock held. Claims the buffer of the copy that it finds. */
@@ -49,7 +49,8 @@ static brim_status write_back(buffer_copy *copy) {
 static brim_status evict(buffer_copy *copy) {
     buffer_record *buffer = copy->buffer;
     buffer->is_being_evicted = true;
-    brim_status status = copy_is_spare(copy) ? BRIM_OK : write_back(copy);
+    buffer->is_filled = false;
+    brim_status status = copy_is_spare(copy) || buffer->is_discardable ? BRIM_OK : write_back(copy);
     buffer->is_being_evicted = false;
     if (status == BRIM_OK) {
         if (copy->site != buffer->host)

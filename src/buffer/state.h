@@ -65,6 +65,8 @@ struct brim_buffer_record {
     bool on_disk;        /* current there. With no current copy at all, the buffer is zeros */
     bool claimed;
     bool is_being_evicted;
+    bool is_discardable, is_anchored; /* see buffer_create_discardable() */
+    atomic_bool is_filled;
     brim_device *evicted_from; /* the GPU that last evicted it, or NULL */
     void *arena_memory;        /* reserved for its copy on the device of `arena_stream`, or NULL */
     brim_stream *arena_stream;

@@ -1,7 +1,9 @@
 #include "device/device.h"
 
 #include "base/error.h"
+
 #include "device/device_set.h"
+#include <sched.h>
 
 brim_status device_driver_error(brim_device *device, CUresult result, const char *call) {
     brim_status status = platform_driver_error(device->platform, device->name, result, call);
@@ -78,6 +80,29 @@ brim_status device_gemm(brim_device *device, const cuda_gemm **gemm) {
     return platform_gemm(device->platform, gemm);
 }
 
+static _Thread_local bool is_in_own_capture;
+
+bool device_begin_own_capture(brim_device *device) {
+    device->capturing_threads++;
+    is_in_own_capture = device->waiting_threads == 0;
+    device->capturing_threads -= !is_in_own_capture;
+    return is_in_own_capture;
+}
+
+void device_end_own_capture(brim_device *device) {
+    is_in_own_capture = false;
+    device->capturing_threads--;
+}
+
+CUresult device_wait(brim_device *device) {
+    device->waiting_threads++;
+    while (device->capturing_threads > 0 && !is_in_own_capture)
+        sched_yield();
+    CUresult result = device->driver->cuCtxSynchronize();
+    device->waiting_threads--;
+    return result;
+}
+
 brim_status brim_device_synchronize(brim_device *device) {
     if (!device)
         return fail(BRIM_ERROR_ARGUMENT, "the device to wait for is null");
@@ -85,6 +110,6 @@ brim_status brim_device_synchronize(brim_device *device) {
         return BRIM_OK;
     CUcontext previous;
     TRY(device_enter(device, &previous));
-    CUresult result = device->driver->cuCtxSynchronize();
+    CUresult result = device_wait(device);
     return device_leave(device, previous, device_check(device, result, "cuCtxSynchronize"));
 }

@@ -60,6 +60,7 @@ struct brim_device {
     CUcontext context; /* the primary one, retained */
     device_properties properties;
     brim_stream default_stream;
+    atomic_int waiting_threads, capturing_threads; /* see device_begin_own_capture() */
     brim_device *next_in_set;
     _Atomic uint64_t counters[COUNTER_COUNT];
 
@@ -101,6 +102,14 @@ brim_status device_release(brim_device *device, brim_status (*release)(void *), 
  * current. device_restore_capture() returns `status`, or its own failure if that was BRIM_OK. */
 brim_status device_relax_capture(brim_device *device, int *mode);
 brim_status device_restore_capture(brim_device *device, int mode, brim_status status);
+
+/* cuCtxSynchronize() fails during any capture, and spoils it. The program knows of its own
+ * captures, but not of Brim's. So Brim begins one only while no thread is in device_wait(), which
+ * in turn lets those that have begun end. The first is false if it may not begin now. */
+bool device_begin_own_capture(brim_device *device);
+void device_end_own_capture(brim_device *device);
+/* The context must be current. */
+CUresult device_wait(brim_device *device);
 
 /* Turns a failed driver call into a status and a message, and remembers a fatal one. */
 brim_status device_driver_error(brim_device *device, CUresult result, const char *call);

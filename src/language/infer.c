@@ -23,7 +23,8 @@ static brim_type type_of(const inference *self, origin of) {
     return self->inputs[of.number] ? self->inputs[of.number]->type : 0;
 }
 
-/* Tensor number `at` of a statement, which may be no tensor. The one before the first is the target.
+/* Tensor number `at` of a statement, which may be no tensor. The one before the first is the
+ * target.
  */
 static const factor *tensor_at(const syntax *whole, const statement *own, int at) {
     if (at < own->first_factor)
@@ -44,7 +45,8 @@ static brim_status refuse_extent(const inference *self, const statement *own, co
     return fail_at(whole, BRIM_ERROR_SHAPE, label->offset,
                    "label '%s' has extent %" PRId64 " in %s, but %" PRId64 " in %s%s",
                    syntax_word(whole, label->word), extent_of(self, tensor->origin, mode),
-                   syntax_word(whole, tensor->name), self->extents[own->labels_before + label->number],
+                   syntax_word(whole, tensor->name),
+                   self->extents[own->labels_before + label->number],
                    first == tensor ? "an earlier mode of " : "", syntax_word(whole, first->name));
 }
 
@@ -70,7 +72,8 @@ static bool is_complex(const inference *self, int first, int end) {
     const factor *factors = self->interface->syntax->factors;
     for (int at = first; at < end;) {
         const factor *each = &factors[at];
-        if (each->is_imaginary || (each->kind == FACTOR_TENSOR && type_is_complex(type_of(self, each->origin))))
+        if (each->is_imaginary ||
+            (each->kind == FACTOR_TENSOR && type_is_complex(type_of(self, each->origin))))
             return true;
         bool makes_real = each->function == OPERATION_REAL || each->function == OPERATION_IMAG ||
                           each->function == OPERATION_ABS;
@@ -104,10 +107,9 @@ static brim_status infer_statement(inference *self, int number) {
     return find_extents(self, own);
 }
 
-static brim_status check_input(const inference *self, int number) {
-    const syntax *whole = self->interface->syntax;
-    const port *own = &self->interface->inputs[number];
-    const brim_layout *layout = self->inputs[number];
+brim_status check_input_layout(const interface *ports, int number, const brim_layout *layout) {
+    const syntax *whole = ports->syntax;
+    const port *own = &ports->inputs[number];
     if (!layout && !own->is_needed)
         return BRIM_OK;
     if (!layout && number < whole->input_count)
@@ -129,13 +131,14 @@ static brim_status check_input(const inference *self, int number) {
 brim_status infer(const interface *ports, const brim_layout *const *inputs, inference *out) {
     const syntax *whole = ports->syntax;
     const statement *last = &whole->statements[whole->statement_count - 1];
-    *out = (inference){ports, inputs,
-                       host_calloc((size_t)last->labels_before + last->label_count, sizeof *out->extents),
-                       host_calloc(whole->statement_count, sizeof *out->types)};
+    *out = (inference){
+        ports, inputs,
+        host_calloc((size_t)last->labels_before + last->label_count, sizeof *out->extents),
+        host_calloc(whole->statement_count, sizeof *out->types)};
     if (!out->extents || !out->types)
         return BRIM_ERROR_OUT_OF_MEMORY;
     for (int number = 0; number < ports->input_count; number++)
-        TRY(check_input(out, number));
+        TRY(check_input_layout(ports, number, inputs[number]));
     for (int number = 0; number < whole->statement_count; number++)
         TRY(infer_statement(out, number));
     for (int number = whole->input_count; number < ports->input_count; number++)

@@ -11,6 +11,9 @@ typedef struct inference {
     brim_type *types; /* of each statement's result; 0 if it needs an input that is not given */
 } inference;
 
+/* Refuses a malformed layout, one of the wrong rank, and NULL for an input that is needed. */
+brim_status check_input_layout(const interface *ports, int number, const brim_layout *layout);
+
 /* Checks the inputs' shapes, and every statement whose inputs are all given. Release it after a
  * failure too. */
 brim_status infer(const interface *ports, const brim_layout *const *inputs, inference *out);

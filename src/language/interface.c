@@ -11,13 +11,20 @@ enum { NAMES_LISTED = 12, MOST_REVERSALS = 16 };
 static brim_status fill_port(const syntax *whole, const char *name, origin model, port *out) {
     const factor *tensor =
         model.is_input ? &whole->inputs[model.number] : &whole->statements[model.number].target;
-    *out = (port){host_strdup(name), model,
-                  (const char **)host_calloc(tensor->rank, sizeof *out->labels), tensor->rank,
-                  NONE, false};
+    *out = (port){host_strdup(name),
+                  model,
+                  (const char **)host_calloc(tensor->rank, sizeof *out->labels + sizeof(int)),
+                  NULL,
+                  tensor->rank,
+                  NONE,
+                  false};
     if (!out->name || !out->labels)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    for (int mode = 0; mode < tensor->rank; mode++)
+    out->extent_classes = (int *)(out->labels + tensor->rank);
+    for (int mode = 0; mode < tensor->rank; mode++) {
         out->labels[mode] = syntax_word(whole, factor_labels(whole, tensor)[mode].word);
+        out->extent_classes[mode] = factor_labels(whole, tensor)[mode].same_extent;
+    }
     return BRIM_OK;
 }
 
@@ -87,12 +94,14 @@ static brim_status fill_outputs(interface *self, const char *const *names, bool 
 
 brim_status interface_of_text(const syntax *whole, size_t output_count, const char *const *outputs,
                               interface *out) {
-    const char *last = syntax_word(whole, whole->statements[whole->statement_count - 1].target.name);
+    const char *last =
+        syntax_word(whole, whole->statements[whole->statement_count - 1].target.name);
     *out = (interface){0};
     if (output_count && !outputs)
         return fail(BRIM_ERROR_ARGUMENT, "the array of the outputs' names is null");
     if (output_count > BRIM_PROGRAM_MAX_FACTORS)
-        return fail(BRIM_ERROR_TOO_LARGE, "%zu outputs are more than a program can assign", output_count);
+        return fail(BRIM_ERROR_TOO_LARGE, "%zu outputs are more than a program can assign",
+                    output_count);
     TRY(start(whole, whole->input_count, output_count ? output_count : 1, out));
     for (int i = 0; i < whole->input_count; i++)
         TRY(fill_port(whole, syntax_word(whole, whole->inputs[i].name), (origin){true, i},
@@ -105,7 +114,8 @@ brim_status interface_of_text(const syntax *whole, size_t output_count, const ch
 }
 
 /* The order is in the name, since one tensor can have a gradient in each pass. */
-static brim_status fill_gradient(const interface *self, const port *of, int number, port *ports, int at) {
+static brim_status fill_gradient(const interface *self, const port *of, int number, port *ports,
+                                 int at) {
     for (int earlier = 0; earlier < at; earlier++)
         if (ports[earlier].gradient_of == number)
             return fail(BRIM_ERROR_ARGUMENT, "the gradient of %s is asked for twice", of->name);
@@ -126,19 +136,22 @@ brim_status interface_reverse(const interface *forward, int input_count, const c
                     "a reverse pass needs the names of 1 to %d inputs, and of 1 to %d outputs",
                     forward->input_count, forward->output_count);
     if (forward->order == MOST_REVERSALS)
-        return fail(BRIM_ERROR_TOO_LARGE, "a program can be reversed at most %d times", MOST_REVERSALS);
+        return fail(BRIM_ERROR_TOO_LARGE, "a program can be reversed at most %d times",
+                    MOST_REVERSALS);
     TRY(start(forward->syntax, (size_t)forward->input_count + output_count, input_count, out));
     out->forward = forward;
     out->order = forward->order + 1;
     for (int i = 0; i < forward->input_count; i++) {
-        TRY(fill_port(out->syntax, forward->inputs[i].name, forward->inputs[i].model, &out->inputs[i]));
+        TRY(fill_port(out->syntax, forward->inputs[i].name, forward->inputs[i].model,
+                      &out->inputs[i]));
         out->inputs[i].is_needed = forward->inputs[i].is_needed;
     }
     for (int i = 0; i < output_count; i++) {
         int number = interface_find_output(forward, outputs[i], i);
         if (number == NONE)
             return interface_refuse_output(forward, outputs[i]);
-        TRY(fill_gradient(out, &forward->outputs[number], number, out->inputs + forward->input_count, i));
+        TRY(fill_gradient(out, &forward->outputs[number], number,
+                          out->inputs + forward->input_count, i));
     }
     for (int i = 0; i < input_count; i++) {
         int number = interface_find_input(forward, inputs[i], i);
@@ -182,7 +195,8 @@ static brim_status refuse_name(const port *ports, int count, const char *role, c
         return fail(BRIM_ERROR_ARGUMENT, "the name of an %s is null", role);
     char known[NAMES_LISTED * 48 + 1] = "none", *end = known;
     for (int i = 0; i < count && i < NAMES_LISTED; i++)
-        end += sprintf(end, "%s%.*s", i ? ", " : "", utf8_prefix_length(ports[i].name, 46), ports[i].name);
+        end += sprintf(end, "%s%.*s", i ? ", " : "", utf8_prefix_length(ports[i].name, 46),
+                       ports[i].name);
     return fail(BRIM_ERROR_ARGUMENT, "the program has no %s named \"%.*s\"; it has %s%s", role,
                 utf8_prefix_length(name, BRIM_PROGRAM_MAX_NAME), name, known,
                 count > NAMES_LISTED ? " and more" : "");

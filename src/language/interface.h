@@ -10,6 +10,7 @@ typedef struct port {
     /* What it has the extents and type of: one of the text's inputs, or a statement's result. */
     origin model;
     const char **labels;
+    int *extent_classes; /* in the block of the labels */
     int rank;
     /* In a reverse pass: the output or input before it that this is the gradient of. */
     int gradient_of;
@@ -29,7 +30,7 @@ typedef struct interface {
 } interface;
 
 /* With no names, the output is the last one assigned. Release these after a failure too. */
-brim_status interface_of_text(const syntax *text, size_t output_count, const char *const *outputs,
+brim_status interface_of_text(const syntax *whole, size_t output_count, const char *const *outputs,
                               interface *out);
 brim_status interface_reverse(const interface *forward, int input_count, const char *const *inputs,
                               int output_count, const char *const *outputs, interface *out);

@@ -111,13 +111,15 @@ static brim_status lower_factor(lowering *self, int number, reference *out) {
     }
     if (own->kind == FACTOR_NUMBER)
         return build_number(&self->build,
-                            own->is_imaginary ? (brim_scalar){0, own->number} : (brim_scalar){own->number, 0},
+                            own->is_imaginary ? (brim_scalar){0, own->number}
+                                              : (brim_scalar){own->number, 0},
                             own->is_imaginary, out);
     running_sum sum = {{.storage = NONE}, {0}};
     for (const factor *inner = own + 1; inner < self->syntax->factors + own->next; inner++) {
         reference labels = inner->kind == FACTOR_TENSOR ? refer_to(self, inner) : (reference){0};
         if (!reference_merge_labels(&sum.shape, &labels))
-            return fail(BRIM_ERROR_TOO_LARGE, "a parenthesis holds over %d labels", PROBLEM_MAX_MODES);
+            return fail(BRIM_ERROR_TOO_LARGE, "a parenthesis holds over %d labels",
+                        PROBLEM_MAX_MODES);
     }
     TRY(lower_expression(self, number + 1, own->next, 1, false, &sum));
     *out = sum.total;
@@ -130,7 +132,8 @@ static bool sums_a_label(lowering *self, int first, int end, const reference *ke
     bool sums = false;
     for (int at = first; at < end; at++) {
         const factor *each = &self->syntax->factors[at];
-        reference all = *kept, own = each->kind == FACTOR_TENSOR ? refer_to(self, each) : (reference){0};
+        reference all = *kept,
+                  own = each->kind == FACTOR_TENSOR ? refer_to(self, each) : (reference){0};
         sums |= !reference_merge_labels(&all, &own) || all.rank > kept->rank;
     }
     return sums;
@@ -142,8 +145,13 @@ static brim_status lower_term(lowering *self, int first, int end, coefficient sc
                               multiplicand *room, running_sum *sum) {
     const factor *factors = self->syntax->factors;
     bool sums = may_sum && sums_a_label(self, first, end, &sum->shape);
-    product_request product = {&self->build,  room,          0, sums ? &sum->shape : NULL,
-                               self->holders, self->request->options, self->request->listener};
+    product_request product = {&self->build,
+                               room,
+                               0,
+                               sums ? &sum->shape : NULL,
+                               self->holders,
+                               self->request->options,
+                               self->request->listener};
     for (int at = first; at < end; at = factors[at].next) {
         if (factors[at].is_negated)
             scale.value = scalar_times(scale.value, (brim_scalar){-1, 0});
@@ -164,7 +172,8 @@ static brim_status lower_term(lowering *self, int first, int end, coefficient sc
         scale.value = (brim_scalar){1, 0};
     }
     TRY(lower_product(&product, &value));
-    scaled_term added = {scale.value, scale.is_complex, &value, sum->total.storage == NONE ? NULL : &sum->total};
+    scaled_term added = {scale.value, scale.is_complex, &value,
+                         sum->total.storage == NONE ? NULL : &sum->total};
     return build_term(&self->build, added, &sum->shape, &sum->total);
 }
 
@@ -185,21 +194,24 @@ static brim_status lower_expression(lowering *self, int first, int end, int sign
             continue;
         TRY(progress_poll_seldom(self->request->listener, &self->polls, 0));
         multiplicand *room = host_calloc(count, sizeof *room);
-        brim_status status = room ? lower_term(self, first, next, (coefficient){{sign, 0}, false}, sums, room, sum)
-                                  : BRIM_ERROR_OUT_OF_MEMORY;
+        brim_status status =
+            room ? lower_term(self, first, next, (coefficient){{sign, 0}, false}, sums, room, sum)
+                 : BRIM_ERROR_OUT_OF_MEMORY;
         free(room);
         TRY(status);
     }
     return BRIM_OK;
 }
 
-/* Gives a sum that has no term, or that has lost its complex ones, the value that it should have. */
+/* Gives a sum that has no term, or that has lost its complex ones, the value that it should have.
+ */
 static brim_status complete_sum(builder *build, bool is_complex, running_sum *sum) {
     if (sum->total.storage == NONE)
         TRY(build_number(build, (brim_scalar){0, 0}, is_complex, &sum->total));
     else if (!is_complex || type_is_complex(build->program->values[sum->total.storage].type))
         return BRIM_OK;
-    return build_term(build, (scaled_term){{1, 0}, is_complex, &sum->total, NULL}, &sum->shape, &sum->total);
+    return build_term(build, (scaled_term){{1, 0}, is_complex, &sum->total, NULL}, &sum->shape,
+                      &sum->total);
 }
 
 /* A storage with the labels from 0, which are those of `extents`. */
@@ -250,9 +262,11 @@ static brim_status lower_statement(lowering *self, int number) {
     if (own->sign && !is_diagonal)
         sum.total = target;
     int before = self->program->node_count;
-    TRY(lower_expression(self, own->first_factor, own->end_factor, own->sign < 0 ? -1 : 1, true, &sum));
+    TRY(lower_expression(self, own->first_factor, own->end_factor, own->sign < 0 ? -1 : 1, true,
+                         &sum));
     if (self->program->node_count == before && sum.total.storage != NONE)
-        TRY(build_term(&self->build, (scaled_term){{1, 0}, .tensor = &target}, &target, &sum.total));
+        TRY(build_term(&self->build, (scaled_term){{1, 0}, .tensor = &target}, &target,
+                       &sum.total));
     TRY(complete_sum(&self->build, type_is_complex(type), &sum));
     if (is_diagonal)
         TRY(write_diagonal(self, own, &target, &sum.total));
@@ -270,7 +284,8 @@ static brim_status seed(lowering *self, int input, int output, int *adjoints) {
     if (!type_is_complex(whole->values[output].type))
         TRY(build_operation(&build, OPERATION_REAL, &given, NULL, &given));
     sum.storage = adjoints[output];
-    TRY(build_term(&build, (scaled_term){{1, 0}, false, &given, sum.storage == NONE ? NULL : &sum}, &sum, &sum));
+    TRY(build_term(&build, (scaled_term){{1, 0}, false, &given, sum.storage == NONE ? NULL : &sum},
+                   &sum, &sum));
     adjoints[output] = sum.storage;
     return BRIM_OK;
 }
@@ -333,12 +348,13 @@ static brim_status lower_all(lowering *self, int *outputs) {
         TRY(add_given(whole, request->inference->inputs[input],
                       request->is_constant[input] ? ON_CONSTANTS : ON_INPUTS));
     for (int output = 0; output <= ports->output_count; output++)
-        TRY(add_given(whole, output < ports->output_count ? request->outputs[output] : NULL, ON_NUMBERS));
+        TRY(add_given(whole, output < ports->output_count ? request->outputs[output] : NULL,
+                      ON_NUMBERS));
     for (int number = 0; number < self->syntax->statement_count; number++) {
         brim_status status = lower_statement(self, number);
         if (status == BRIM_ERROR_TOO_LARGE)
-            return fail_at(self->syntax, status, self->syntax->statements[number].target.offset, "%s",
-                           brim_last_error());
+            return fail_at(self->syntax, status, self->syntax->statements[number].target.offset,
+                           "%s", brim_last_error());
         TRY(status);
     }
     TRY(find_outputs(self, ports, outputs));
@@ -351,7 +367,8 @@ static brim_status lower_all(lowering *self, int *outputs) {
 brim_status lower_statements(const lowering_request *request, program *out) {
     const interface *ports = request->inference->interface;
     const syntax *whole = ports->syntax;
-    TRY(program_start(out, 0, 4 * whole->factor_count, 4 * whole->label_count, whole->factor_count));
+    TRY(program_start(out, 0, 4 * whole->factor_count, 4 * whole->label_count,
+                      whole->factor_count));
     out->input_count = ports->input_count;
     out->output_count = ports->output_count;
     out->reads_inputs = true;
@@ -359,7 +376,7 @@ brim_status lower_statements(const lowering_request *request, program *out) {
     out->precision = request->options->precision;
     out->listing = &ports->listing;
     lowering self = {request, whole, out, host_calloc(whole->statement_count, sizeof *self.results),
-                     host_calloc(whole->label_count, sizeof *self.holders)};
+                     .holders = host_calloc(whole->label_count, sizeof *self.holders)};
     int *outputs = host_calloc(ports->output_count, sizeof *outputs);
     brim_status status = self.results && self.holders && outputs ? lower_all(&self, outputs)
                                                                  : BRIM_ERROR_OUT_OF_MEMORY;

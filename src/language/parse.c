@@ -41,10 +41,11 @@ static brim_status find_function(const scanner *self, factor *out) {
             return BRIM_OK;
         }
     }
-    return fail_at(self->syntax, BRIM_ERROR_ARGUMENT, out->offset,
-                   "%s is not a function: those are conj, real, imag, abs, sqrt, exp and log, and a "
-                   "tensor's labels go in brackets",
-                   name);
+    return fail_at(
+        self->syntax, BRIM_ERROR_ARGUMENT, out->offset,
+        "%s is not a function: those are conj, real, imag, abs, sqrt, exp and log, and a "
+        "tensor's labels go in brackets",
+        name);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): to BRIM_PROGRAM_MAX_DEPTH
@@ -58,7 +59,8 @@ static brim_status read_group(scanner *self) {
     char next = scanner_peek(self);
     bool starts_statement = scanner_is_at_name(self) && self->line > self->last_factor_line;
     if (!next || next == ';' || starts_statement)
-        return fail_at(self->syntax, BRIM_ERROR_ARGUMENT, opening, "this parenthesis is not closed");
+        return fail_at(self->syntax, BRIM_ERROR_ARGUMENT, opening,
+                       "this parenthesis is not closed");
     if (next != ')')
         return scanner_refuse(self, "an operator or ')'");
     self->depth--;
@@ -146,7 +148,8 @@ static brim_status read_statement(scanner *self) {
     TRY(array_make_room((void *)&whole->statements, number, sizeof *whole->statements));
     TRY(array_make_room((void *)&whole->lines, number, sizeof *whole->lines));
     statement *own = &whole->statements[whole->statement_count++];
-    *own = (statement){{.offset = self->at}, .first_factor = whole->factor_count,
+    *own = (statement){{.offset = self->at},
+                       .first_factor = whole->factor_count,
                        .first_label = whole->label_count,
                        .labels_before = number ? own[-1].labels_before + own[-1].label_count : 0};
     whole->lines[number] = list_statement(self);
@@ -179,5 +182,7 @@ brim_status syntax_parse(const char *source, syntax *out) {
         else
             TRY(read_statement(&self));
     }
-    return out->statement_count ? BRIM_OK : fail(BRIM_ERROR_ARGUMENT, "the program has no statement");
+    syntax_finish(out);
+    return out->statement_count ? BRIM_OK
+                                : fail(BRIM_ERROR_ARGUMENT, "the program has no statement");
 }

@@ -26,10 +26,12 @@ static int count_distinct(const reference *tensor) {
 
 /* Leaves the product in `first`. A divisor is inverted only where dividing would make a tensor that
  * is larger than either operand, just to sum it. */
-static brim_status multiply(const product_request *request, multiplicand *first, multiplicand *second) {
+static brim_status multiply(const product_request *request, multiplicand *first,
+                            multiplicand *second) {
     builder *build = request->build;
     reference all = {0}, kept = {0};
-    if (!reference_merge_labels(&all, &first->tensor) || !reference_merge_labels(&all, &second->tensor))
+    if (!reference_merge_labels(&all, &first->tensor) ||
+        !reference_merge_labels(&all, &second->tensor))
         return fail(BRIM_ERROR_TOO_LARGE, "one step would have over %d labels", PROBLEM_MAX_MODES);
     count_labels(request->holders, &first->tensor, -1);
     count_labels(request->holders, &second->tensor, -1);
@@ -70,7 +72,8 @@ static brim_status choose_order(const product_request *request, term_network roo
     int64_t *next = room.numbers;
     for (int i = 0; i <= request->count; i++) {
         const reference *each = i < request->count ? &request->factors[i].tensor : &kept;
-        room.operands[i] = (brim_operand){{BRIM_F64, each->rank, next + each->rank, NULL}, next, false};
+        room.operands[i] =
+            (brim_operand){{BRIM_F64, each->rank, next + each->rank, NULL}, next, false};
         for (int mode = 0; mode < each->rank; mode++) {
             next[mode] = each->labels[mode];
             next[each->rank + mode] = request->build->extents[each->labels[mode]];
@@ -79,8 +82,8 @@ static brim_status choose_order(const product_request *request, term_network roo
     }
     network labelled;
     tree steps;
-    TRY(network_create(&(labelled_operands){request->count, room.operands, room.operands + request->count,
-                                            .are_shapes = true},
+    TRY(network_create(&(labelled_operands){request->count, room.operands,
+                                            room.operands + request->count, .are_shapes = true},
                        &labelled));
     brim_status status = tree_create(&labelled, request->listener, &steps);
     if (status == BRIM_OK)
@@ -126,7 +129,8 @@ brim_status lower_product(const product_request *request, reference *out) {
     int last = 0;
     if (count_holders(request) && request->count > 2) {
         int *order = host_calloc(4 * (size_t)request->count, sizeof *order);
-        brim_status status = order ? multiply_in_order(request, order, &last) : BRIM_ERROR_OUT_OF_MEMORY;
+        brim_status status =
+            order ? multiply_in_order(request, order, &last) : BRIM_ERROR_OUT_OF_MEMORY;
         free(order);
         TRY(status);
     } else {

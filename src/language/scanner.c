@@ -35,15 +35,15 @@ static bool continues_word(int32_t code) {
 }
 
 /* The bytes of the next character if it passes the test, or else 0. */
-static int size_if(const char *text, bool (*test)(int32_t code)) {
+static int size_if(const char *rest, bool (*test)(int32_t code)) {
     int32_t code;
-    int size = utf8_decode(text, &code);
+    int size = utf8_decode(rest, &code);
     return size && test(code) ? size : 0;
 }
 
-static int span_of(const char *text, bool (*test)(int32_t code)) {
+static int span_of(const char *rest, bool (*test)(int32_t code)) {
     int length = 0;
-    for (int size; (size = size_if(text + length, test));)
+    for (int size; (size = size_if(rest + length, test));)
         length += size;
     return length;
 }
@@ -77,15 +77,16 @@ brim_status scanner_refuse(scanner *self, const char *expected) {
                        "byte 0x%02x is not UTF-8; save the program in that encoding",
                        (unsigned char)*rest);
     if (code == 0 || code == '\n' || code == '\r')
-        return fail_at(whole, BRIM_ERROR_ARGUMENT, self->at, "expected %s, but the %s ends", expected,
-                       code ? "line" : "text");
+        return fail_at(whole, BRIM_ERROR_ARGUMENT, self->at, "expected %s, but the %s ends",
+                       expected, code ? "line" : "text");
     if (code < ' ' || (code >= 0x7f && code < 0xa0))
         return fail_at(whole, BRIM_ERROR_ARGUMENT, self->at,
                        "expected %s, but found the control character 0x%02x", expected, code);
     if (code > 0x7f)
-        return fail_at(whole, BRIM_ERROR_ARGUMENT, self->at, "expected %s, but found '%.*s' (U+%04X)",
-                       expected, size, rest, code);
-    return fail_at(whole, BRIM_ERROR_ARGUMENT, self->at, "expected %s, but found '%c'", expected, code);
+        return fail_at(whole, BRIM_ERROR_ARGUMENT, self->at,
+                       "expected %s, but found '%.*s' (U+%04X)", expected, size, rest, code);
+    return fail_at(whole, BRIM_ERROR_ARGUMENT, self->at, "expected %s, but found '%c'", expected,
+                   code);
 }
 
 bool scanner_is_at_name(const scanner *self) {
@@ -126,7 +127,8 @@ brim_status scanner_read_number(scanner *self, factor *out) {
     out->number = strtod_l(start, NULL, plain);
     freelocale(plain);
     if (isinf(out->number))
-        return fail_at(self->syntax, BRIM_ERROR_ARGUMENT, out->offset, "this number is too large for f64");
+        return fail_at(self->syntax, BRIM_ERROR_ARGUMENT, out->offset,
+                       "this number is too large for f64");
     return BRIM_OK;
 }
 
@@ -156,8 +158,8 @@ brim_status scanner_find_words(scanner self) {
     return BRIM_OK;
 }
 
-/* Labels are words if they have a comma between them. So is a lone one that could not be letters, or
- * that the statement has between commas elsewhere. */
+/* Labels are words if they have a comma between them. So is a lone one that could not be letters,
+ * or that the statement has between commas elsewhere. */
 static bool has_words(const scanner *self) {
     const char *rest = rest_of(self);
     if (memchr(rest, ',', labels_length(self)))
@@ -177,11 +179,13 @@ static brim_status read_label(scanner *self, int length, factor *tensor) {
         return fail_at(whole, BRIM_ERROR_TOO_LARGE, self->at, "%s is over the limit of %d labels",
                        syntax_word(whole, tensor->name), BRIM_PROGRAM_MAX_RANK);
     TRY(read_word(self, length, &use.word));
-    word *spelt = &whole->words[use.word];
+    spelling *spelt = &whole->words[use.word];
     if (spelt->label_in != whole->statement_count) {
         spelt->label_in = whole->statement_count;
         spelt->label = own->label_count++;
+        spelt->first_use = whole->label_count;
     }
+    use.same_extent = spelt->first_use;
     use.number = spelt->label;
     TRY(array_make_room((void *)&whole->labels, whole->label_count, sizeof use));
     whole->labels[whole->label_count++] = use;
@@ -196,7 +200,8 @@ brim_status scanner_read_labels(scanner *self, factor *out) {
         self->at += span_of(rest_of(self), is_blank);
         if (*rest_of(self) == ']')
             break;
-        int length = are_words ? span_of(rest_of(self), continues_word) : size_if(rest_of(self), is_letter);
+        int length =
+            are_words ? span_of(rest_of(self), continues_word) : size_if(rest_of(self), is_letter);
         if (is_digit(*rest_of(self)))
             return scanner_refuse(self, "a label, which starts with a letter");
         if (length == 0)

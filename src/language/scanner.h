@@ -8,7 +8,7 @@ typedef struct scanner {
     syntax *syntax;
     int at, line;
     int last_factor_line; /* where the last factor ended */
-    int depth; /* of parentheses, inside which the end of a line is a blank */
+    int depth;            /* of parentheses, inside which the end of a line is a blank */
 } scanner;
 
 /* Skips blanks and comments, and gives the next byte. It is '\n' for any end of a line. */

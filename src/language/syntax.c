@@ -60,7 +60,7 @@ brim_status syntax_add_word(syntax *self, const char *bytes, size_t length, int 
         return BRIM_ERROR_OUT_OF_MEMORY;
     *number = self->word_count++;
     *slot_of(self, bytes, length) = *number + 1;
-    self->words[*number] = (word){memcpy(copy, bytes, length), NONE, NONE, 0, 0, 0};
+    self->words[*number] = (spelling){memcpy(copy, bytes, length), NONE, .input = NONE};
     return BRIM_OK;
 }
 
@@ -79,35 +79,36 @@ void syntax_release(syntax *self) {
 
 /* Writes one character of a quotation, and gives its bytes in the text. Anything unprintable is a
  * space, so that the message stays text and the caret lines up. */
-static int quote_character(const char *text, char **out) {
+static int quote_character(const char *source, char **out) {
     int32_t code;
-    int size = utf8_decode(text, &code);
+    int size = utf8_decode(source, &code);
     bool is_printable = size > 0 && code >= ' ' && (code < 0x7f || code > 0xa0) && code != 0xfeff;
-    *out = is_printable ? mempcpy(*out, text, (size_t)size) : mempcpy(*out, " ", 1);
+    *out = is_printable ? mempcpy(*out, source, (size_t)size) : mempcpy(*out, " ", 1);
     return size ? size : 1;
 }
 
 void syntax_point(const syntax *self, int offset, const char *format, ...) {
-    const char *text = self->text;
+    const char *source = self->text;
     char reason[4 * BRIM_PROGRAM_MAX_NAME + 512], quoted[8 * QUOTED_CHARACTERS_EACH_SIDE + 1];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
-    int line = 1, start = strncmp(text, "\xef\xbb\xbf", 3) == 0 && offset >= 3 ? 3 : 0, column = 0;
+    int line = 1, start = strncmp(source, "\xef\xbb\xbf", 3) == 0 && offset >= 3 ? 3 : 0,
+        column = 0;
     for (int at = start; at < offset; at++) {
-        if (text[at] == '\n' || (text[at] == '\r' && text[at + 1] != '\n')) {
+        if (source[at] == '\n' || (source[at] == '\r' && source[at + 1] != '\n')) {
             line++;
             start = at + 1;
         }
     }
     char *end = quoted;
     for (int at = start; at < offset; column++, end = quoted)
-        at += quote_character(text + at, &end);
+        at += quote_character(source + at, &end);
     int skipped = column > QUOTED_CHARACTERS_EACH_SIDE ? column - QUOTED_CHARACTERS_EACH_SIDE : 0;
-    for (int at = start, seen = 0; text[at] && text[at] != '\n' && text[at] != '\r' &&
+    for (int at = start, seen = 0; source[at] && source[at] != '\n' && source[at] != '\r' &&
                                    seen < column + QUOTED_CHARACTERS_EACH_SIDE;) {
-        at += quote_character(text + at, &end);
+        at += quote_character(source + at, &end);
         end = ++seen <= skipped ? quoted : end;
     }
     *end = '\0';
@@ -119,8 +120,9 @@ static brim_status refuse_rank(const syntax *self, const factor *tensor, const f
                                int line) {
     const char *name = syntax_word(self, tensor->name);
     bool may_be_word = earlier->rank == 1 && tensor->rank > 1;
-    return fail_at(self, BRIM_ERROR_SHAPE, tensor->offset, "%s has %d label%s here, but %d on line %d%s",
-                   name, tensor->rank, tensor->rank == 1 ? "" : "s", earlier->rank, line,
+    return fail_at(self, BRIM_ERROR_SHAPE, tensor->offset,
+                   "%s has %d label%s here, but %d on line %d%s", name, tensor->rank,
+                   tensor->rank == 1 ? "" : "s", earlier->rank, line,
                    may_be_word ? "; a lone label of several letters needs a comma after it" : "");
 }
 
@@ -131,8 +133,28 @@ static int line_at(const syntax *self, int offset) {
     return self->lines[number].line;
 }
 
+static int first_of_extent(syntax *self, int use) {
+    label_use *labels = self->labels;
+    while (labels[use].same_extent != use)
+        use = labels[use].same_extent = labels[labels[use].same_extent].same_extent;
+    return use;
+}
+
+static void tie_extents(syntax *self, const factor *tensor, const factor *earlier) {
+    for (int mode = 0; mode < tensor->rank; mode++) {
+        int own = first_of_extent(self, tensor->first_label + mode);
+        int other = first_of_extent(self, earlier->first_label + mode);
+        self->labels[own > other ? own : other].same_extent = own > other ? other : own;
+    }
+}
+
+void syntax_finish(syntax *self) {
+    for (int use = 0; use < self->label_count; use++)
+        self->labels[use].same_extent = first_of_extent(self, use);
+}
+
 static brim_status resolve_tensor(syntax *self, factor *tensor) {
-    word *name = &self->words[tensor->name];
+    spelling *name = &self->words[tensor->name];
     if (name->last_statement == NONE && name->input == NONE) {
         TRY(array_make_room((void *)&self->inputs, self->input_count, sizeof *self->inputs));
         name->input = self->input_count++;
@@ -142,9 +164,10 @@ static brim_status resolve_tensor(syntax *self, factor *tensor) {
     tensor->origin = (origin){is_input, is_input ? name->input : name->last_statement};
     const factor *earlier =
         is_input ? &self->inputs[name->input] : &self->statements[name->last_statement].target;
-    return earlier->rank == tensor->rank
-               ? BRIM_OK
-               : refuse_rank(self, tensor, earlier, line_at(self, earlier->offset));
+    if (earlier->rank != tensor->rank)
+        return refuse_rank(self, tensor, earlier, line_at(self, earlier->offset));
+    tie_extents(self, tensor, earlier);
+    return BRIM_OK;
 }
 
 brim_status syntax_resolve(syntax *self) {

@@ -15,6 +15,7 @@ typedef struct label_use {
     int number; /* within its statement */
     int offset; /* in the text, in bytes */
     int word;
+    int same_extent; /* as an earlier use, or itself; after parsing, the first such */
 } label_use;
 
 typedef enum factor_kind { FACTOR_NUMBER, FACTOR_TENSOR, FACTOR_GROUP } factor_kind;
@@ -49,19 +50,19 @@ typedef struct statement {
     int labels_before; /* the sum of that count over earlier statements */
 } statement;
 
-/* A name or a label. Equal ones share one. */
-typedef struct word {
+/* A *word* is a name or a label. Equal ones share one. */
+typedef struct spelling {
     char *text;
     int last_statement; /* that assigns it, or NONE */
     int input;          /* its number as one, or NONE */
     /* While parsing: the last statement that had it as a label, and between commas; plus 1. */
     int label_in, word_in;
-    int label;
-} word;
+    int label, first_use; /* in that statement */
+} spelling;
 
 typedef struct syntax {
     char *text;
-    word *words;
+    spelling *words;
     label_use *labels;
     factor *factors;
     statement *statements;
@@ -72,7 +73,7 @@ typedef struct syntax {
 } syntax;
 
 /* Copies the text. Release the syntax after a failure too. */
-brim_status syntax_parse(const char *text, syntax *out);
+brim_status syntax_parse(const char *source, syntax *out);
 void syntax_release(syntax *self);
 
 /* The number of the word with these bytes, or NONE. */
@@ -82,6 +83,8 @@ brim_status syntax_add_word(syntax *self, const char *bytes, size_t length, int 
 
 /* Ties the names of the last statement to their origins, and checks its ranks and labels. */
 brim_status syntax_resolve(syntax *self);
+/* Comes after the last statement. */
+void syntax_finish(syntax *self);
 
 /* Makes room for one more element after `count`, in an array that doubles. */
 brim_status array_make_room(void *array, int count, size_t element_size);

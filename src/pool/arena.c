@@ -35,9 +35,15 @@ void *arena_take(arena *self, size_t bytes) {
     return self->block + self->taken - size;
 }
 
+static _Thread_local arena *lent_arena;
+
+void scratch_take_from(arena *lent) {
+    lent_arena = lent;
+}
+
 /* The thread's arena, if its memory may be used on this stream. */
 static arena *arena_of(const brim_stream *stream) {
-    arena *own = thread_route.arena;
+    arena *own = lent_arena ? lent_arena : thread_route.arena;
     bool is_ordered = own && own->stream->device == stream->device && own->stream->id == stream->id;
     return is_ordered ? own : NULL;
 }
@@ -53,7 +59,7 @@ static int find_gap(const arena *self, size_t size, size_t *start) {
 brim_status scratch_alloc(brim_stream *stream, size_t bytes, void **pointer) {
     arena *self = arena_of(stream);
     bool captured = false; /* a graph would keep the address past the cycle */
-    if (self)
+    if (self && self != lent_arena)
         TRY(stream_is_captured(stream, &captured));
     if (!self || captured || self->scratch_count == ARENA_MOST_SCRATCH)
         return brim_alloc(stream->device->pool, bytes, stream, pointer);

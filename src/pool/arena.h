@@ -34,6 +34,10 @@ void arena_begin_cycle(arena *self, brim_stream *stream);
 /* Memory for a buffer, or NULL if it does not fit. */
 void *arena_take(arena *self, size_t bytes);
 
+/* Until it is called with NULL, this thread's scratch on the arena's stream comes from there,
+ * during a capture too. The block must then outlive the graph. */
+void scratch_take_from(arena *lent);
+
 /* As brim_alloc() and brim_free() on the stream's device, for memory that a run returns before it
  * ends. It comes from the thread's arena, if the stream is that of its cycle. */
 brim_status scratch_alloc(brim_stream *stream, size_t bytes, void **pointer);

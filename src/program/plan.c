@@ -2,9 +2,12 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "buffer/buffer.h"
+#include "program/driver/replay.h"
 #include "tensor/type.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* A value's mode with that label, or NULL. */
 static const value_mode *find_mode(const program *self, int number, int label) {
@@ -41,11 +44,15 @@ static bool sums_an_input(const program *self) {
 
 static void describe_operands(brim_plan *plan) {
     const program *source = &plan->source;
-    bool sums = sums_an_input(source);
+    bool is_network = !program_has_statements(source), sums = is_network && sums_an_input(source);
     for (int number = 0; number < program_given_count(source); number++) {
         plan_operand *own = &plan->operands[number];
-        own->may_be_output =
-            (number >= source->input_count || !sums) && is_like_output(source, number);
+        const program_value *value = &source->values[number];
+        own->is_used = is_network || value->reads > 0 || value->writer != NONE;
+        plan->has_constants |=
+            own->is_used && value->dependence == ON_CONSTANTS && number < source->input_count;
+        own->may_be_output = is_network && (number >= source->input_count || !sums) &&
+                             is_like_output(source, number);
         footprint_start(&own->footprint, type_size(source->values[number].type));
         for (int i = 0; i < source->values[number].rank; i++) {
             const value_mode *mode = &value_modes(source, number)[i];
@@ -56,23 +63,24 @@ static void describe_operands(brim_plan *plan) {
     }
 }
 
-static brim_status check_output(brim_plan *plan) {
+static brim_status check_output(brim_plan *plan, int output) {
     const program *source = &plan->source;
-    int output = program_output(source);
+    short_name name = {"the output D"};
+    if (program_has_statements(source))
+        name = given_name(source, output);
     for (int i = 0; i < source->values[output].rank; i++) {
         const value_mode *mode = &value_modes(source, output)[i];
         if (mode->stride == 0)
             return fail(BRIM_ERROR_OVERLAP,
-                        "the output D overlaps itself: its mode %d has extent %" PRId64
-                        " and stride 0",
-                        mode->position, source->labels[mode->label].extent);
+                        "%s overlaps itself: its mode %d has extent %" PRId64 " and stride 0",
+                        name.text, mode->position, source->labels[mode->label].extent);
     }
     overlap found = overlap_with_itself(&plan->operands[output].footprint);
     if (found == OVERLAP_YES)
-        return fail(
-            BRIM_ERROR_OVERLAP,
-            "the output D overlaps itself: its strides give two of its elements one address");
-    plan->output_may_overlap_itself = found == OVERLAP_UNDECIDED;
+        return fail(BRIM_ERROR_OVERLAP,
+                    "%s overlaps itself: its strides give two of its elements one address",
+                    name.text);
+    plan->operands[output].may_overlap_itself = found == OVERLAP_UNDECIDED;
     return BRIM_OK;
 }
 
@@ -83,13 +91,26 @@ static brim_status fill(brim_plan *plan, const brim_plan_options *options, progr
     plan->device = options->device;
     plan->memory_limit = options->memory_limit ? options->memory_limit : SIZE_MAX;
     plan->tuning = options->tuning;
-    if (options->strategy && !(plan->strategy = host_strdup(options->strategy)))
+    plan->is_as_written = program_has_statements(&plan->source) && options->strategy &&
+                          strcmp(options->strategy, "as_written") == 0;
+    if (options->strategy && !plan->is_as_written &&
+        !(plan->strategy = host_strdup(options->strategy)))
         return BRIM_ERROR_OUT_OF_MEMORY;
     if (plan->source.node_count == 0)
         return BRIM_OK;
     describe_operands(plan);
-    TRY(check_output(plan));
-    return plan_variant(plan, plan->memory_limit, STAND_IN_NONE, listener, &plan->usual);
+    const program *source = &plan->source;
+    for (int output = program_output(source); output < program_addend(source); output++)
+        TRY(check_output(plan, output));
+    if (!program_has_statements(source))
+        return plan_variant(plan, (situation){.limit = plan->memory_limit}, NULL, listener,
+                            &plan->usual);
+    given_state *at_hand = host_calloc(program_given_count(source), sizeof *at_hand);
+    brim_status status = at_hand ? plan_variant(plan, (situation){SIZE_MAX, .given = at_hand}, NULL,
+                                                listener, &plan->usual)
+                                 : BRIM_ERROR_OUT_OF_MEMORY;
+    free(at_hand);
+    return status;
 }
 
 brim_status plan_create(device_set *devices, program *source, const brim_plan_options *options,
@@ -113,6 +134,8 @@ brim_status plan_create(device_set *devices, program *source, const brim_plan_op
 }
 
 static void variant_destroy(variant *self) {
+    replay_destroy(self->replay);
+    kept_values_release(&self->kept);
     for (int number = 0; number < self->program.node_count; number++) {
         for (node_instance *each = self->instances[number], *next; each; each = next) {
             next = each->next;
@@ -123,36 +146,102 @@ static void variant_destroy(variant *self) {
     free(self);
 }
 
-static variant *find_variant(variant *list, size_t limit, stand_in_place stand_in) {
-    while (list && (list->limit != limit || list->stand_in != stand_in))
-        list = list->next;
+static size_t given_bytes(const brim_plan *plan, const situation *of) {
+    return of->given ? program_given_count(&plan->source) * sizeof *of->given : 0;
+}
+
+static variant *find_variant(const brim_plan *plan, variant *list, const situation *wanted) {
+    for (; list; list = list->next) {
+        const situation *own = &list->situation;
+        if (own->limit == wanted->limit && own->stand_in == wanted->stand_in &&
+            own->device == wanted->device && own->keeps == wanted->keeps &&
+            (!own->given || memcmp(own->given, wanted->given, given_bytes(plan, own)) == 0))
+            break;
+    }
     return list;
 }
 
-brim_status plan_variant(brim_plan *plan, size_t limit, stand_in_place stand_in, progress *listener,
-                         variant **found) {
-    if ((*found = find_variant(plan->variants, limit, stand_in)))
-        return BRIM_OK;
-    program rewritten;
-    brim_status status = program_copy(&plan->source, &rewritten);
-    if (status == BRIM_OK)
-        status = passes_run(&rewritten, &(pass_context){limit, stand_in, listener, 0});
-    size_t bytes = sizeof(variant) + rewritten.node_count * sizeof(node_instance *);
-    variant *made = status == BRIM_OK ? host_calloc(1, bytes) : NULL;
-    if (!made) {
-        program_release(&rewritten);
-        return status == BRIM_OK ? BRIM_ERROR_OUT_OF_MEMORY : status;
+/* Statements that do not fit beside their copies and kept values are tried without those. */
+static brim_status rewrite(const brim_plan *plan, pass_context context, program *out) {
+    for (;; context.is_frugal = true) {
+        pass_context changing = context;
+        unsigned failures = host_failures();
+        TRY(program_copy(&plan->source, out));
+        brim_status status = passes_run(out, &changing);
+        if (status != BRIM_OK)
+            program_release(out);
+        if (status != BRIM_ERROR_OUT_OF_MEMORY || context.is_frugal ||
+            failures != host_failures() || !program_has_statements(out))
+            return status;
     }
-    *made = (variant){plan->variants, limit, stand_in, rewritten};
-    while (!(*found = find_variant(made->next, limit, stand_in))) {
+}
+
+static brim_status make_variant(brim_plan *plan, const situation *wanted, const brim_data *inputs,
+                                progress *listener, variant **made) {
+    pass_context context = {wanted->limit,
+                            wanted->stand_in,
+                            listener,
+                            .on_gpu = wanted->device && device_is_gpu(wanted->device),
+                            .keeps = wanted->keeps,
+                            .is_as_written = plan->is_as_written,
+                            .given = wanted->given};
+    int64_t **strides = NULL;
+    if (wanted->keeps)
+        TRY(kept_find_strides(wanted->device, &plan->source, inputs, &strides));
+    context.copy_strides = (const int64_t *const *)strides;
+    program rewritten;
+    brim_status status = rewrite(plan, context, &rewritten);
+    free((void *)strides);
+    TRY(status);
+    size_t bytes = sizeof(variant) + rewritten.node_count * sizeof(node_instance *);
+    variant *self = *made = host_calloc(1, bytes + given_bytes(plan, wanted));
+    if (!self) {
+        program_release(&rewritten);
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    }
+    self->situation = *wanted;
+    self->program = rewritten;
+    if (wanted->given)
+        self->situation.given =
+            memcpy((char *)self + bytes, wanted->given, given_bytes(plan, wanted));
+    status =
+        wanted->keeps ? kept_values_get(wanted->device, &rewritten, inputs, &self->kept) : BRIM_OK;
+    if (status != BRIM_OK)
+        variant_destroy(self);
+    return status;
+}
+
+brim_status plan_variant(brim_plan *plan, situation wanted, const brim_data *inputs,
+                         progress *listener, variant **found) {
+    if ((*found = find_variant(plan, plan->variants, &wanted)))
+        return BRIM_OK;
+    variant *made;
+    TRY(make_variant(plan, &wanted, inputs, listener, &made));
+    made->next = plan->variants;
+    while (!(*found = find_variant(plan, made->next, &wanted))) {
         if (atomic_compare_exchange_weak(&plan->variants, &made->next, made)) {
-            plan->host_bytes += bytes + program_host_bytes(&rewritten);
+            plan->host_bytes += sizeof *made + made->program.node_count * sizeof(node_instance *) +
+                                program_host_bytes(&made->program);
+            plan->kept_bytes += made->kept.unshared_bytes;
             *found = made;
             return BRIM_OK;
         }
     }
     variant_destroy(made);
     return BRIM_OK;
+}
+
+/* Variants share the copies of constants, so this takes the most that any one has. */
+size_t plan_held_bytes(const brim_plan *plan, const brim_device *device) {
+    size_t most = 0;
+    for (const variant *each = plan->variants; each && !plan->is_captured; each = each->next) {
+        size_t bytes = 0;
+        for (int i = 0; i < each->kept.count && each->situation.device == device; i++)
+            if (buffer_is_filled(each->kept.values[i].buffer))
+                bytes += each->program.values[each->kept.values[i].number].bytes;
+        most = bytes > most ? bytes : most;
+    }
+    return most;
 }
 
 const node_instance *plan_keep_instance(brim_plan *plan, variant *owner, int number,

@@ -1,22 +1,34 @@
 /* A plan: a program as its front end made it, and what runs have made of it since.
  *
- * A *variant* is that program after the passes, for one memory limit. It keeps an instance of each
- * node for each placement that it has met. Both lists only grow, and nothing in them changes, so
- * runs take no lock. */
+ * A *variant* is that program after the passes, for one *situation*: the memory limit and, for
+ * statements, where the operands are. It keeps an instance of each node for each placement that it
+ * has met. Both lists only grow, and nothing in them changes, so runs take no lock. */
 #ifndef BRIM_PROGRAM_PLAN_H
 #define BRIM_PROGRAM_PLAN_H
 
 #include "device/device_set.h"
+#include "program/kept.h"
 #include "program/node_kind.h"
 #include "program/passes/passes.h"
 
 #include <stdatomic.h>
 
-typedef struct variant {
-    struct variant *next;
+typedef struct situation {
     size_t limit;
     stand_in_place stand_in;
+    /* The rest is for statements. */
+    brim_device *device;
+    bool keeps;
+    const given_state *given;
+} situation;
+
+typedef struct variant {
+    struct variant *next;
+    situation situation;
     program program;
+    kept_values kept;
+    atomic_bool has_run;
+    _Atomic(struct replay *) replay; /* NULL until a program that is replayed runs a second time */
     _Atomic(node_instance *) instances[]; /* a list for each node */
 } variant;
 
@@ -24,6 +36,8 @@ typedef struct variant {
 typedef struct plan_operand {
     /* It may be the output exactly: it is laid out as that and, for an input, nothing is summed. */
     bool may_be_output;
+    bool is_used;            /* some node reads or writes it */
+    bool may_overlap_itself; /* of an output: a bounded search could not tell */
     footprint footprint;
 } plan_operand;
 
@@ -33,16 +47,23 @@ struct brim_plan {
     char *strategy;      /* NULL unless forced */
     size_t memory_limit; /* SIZE_MAX for none */
     brim_tuning tuning;
-    bool output_may_overlap_itself; /* a bounded search could not tell */
+    bool is_as_written, has_constants;
     program source;
 
-    variant *usual; /* for the plan's own limit, with no stand-in; NULL if the output is empty */
+    /* For a network, the variant for the plan's own limit, with no stand-in. For statements, one
+     * that only gives their size. NULL if the outputs are empty. */
+    variant *usual;
     _Atomic(variant *) variants;                 /* all of them */
     _Atomic(brim_device *) device_for_host_data; /* chosen once */
     /* For operands that a GPU has evicted: the last GPU that was found quicker than the CPU, and
      * the last that was not. */
     _Atomic(brim_device *) quicker_gpu, slower_gpu;
     _Atomic size_t host_bytes; /* an estimate, which grows with the lists */
+    _Atomic size_t kept_bytes; /* of the values that are its alone, in all variants */
+    atomic_bool is_captured;   /* the caller's graph reads its kept values */
+    /* What the last run that was refused memory asked for, and the limit under which it then ran.
+     */
+    _Atomic size_t refused_bytes, lowered_limit;
     plan_operand operands[];
 };
 
@@ -51,9 +72,18 @@ struct brim_plan {
 brim_status plan_create(device_set *devices, program *source, const brim_plan_options *options,
                         progress *listener, brim_plan **plan);
 
-/* Finds the variant, or makes it. The plan owns it. */
-brim_status plan_variant(brim_plan *plan, size_t limit, stand_in_place stand_in, progress *listener,
-                         variant **found);
+/* Finds the variant, or makes it. The plan owns it. `inputs` tell which constants it has. */
+brim_status plan_variant(brim_plan *plan, situation wanted, const brim_data *inputs,
+                         progress *listener, variant **found);
+
+/* The bytes of its kept values that are on a device now, and that eviction could free. */
+size_t plan_held_bytes(const brim_plan *plan, const brim_device *device);
+
+/* As brim_plan_run() and brim_plan_explain(), with any number of outputs. */
+brim_status plan_run(brim_plan *plan, const brim_data *inputs, const brim_data *outputs,
+                     const brim_run_options *options);
+brim_status plan_explain(brim_plan *plan, const brim_data *inputs, const brim_data *outputs,
+                         const brim_run_options *options, char **explanation);
 
 /* The instance of a node for a placement, or NULL if no run has made it yet. */
 static inline node_instance *find_instance(node_instance *list, const node *of,

@@ -47,10 +47,10 @@ static void print_factor(brim_scalar factor, text *out) {
 /* Operation N is #N. */
 static void print_expression(const program *self, const node *own, text *out) {
     static const char *const names[] = {
-        [OPERATION_ADD] = "+",     [OPERATION_SUBTRACT] = "-", [OPERATION_MULTIPLY] = "*",
-        [OPERATION_DIVIDE] = "/",  [OPERATION_NEGATE] = "-",   [OPERATION_CONJ] = "conj",
-        [OPERATION_REAL] = "real", [OPERATION_IMAG] = "imag",  [OPERATION_ABS] = "abs",
-        [OPERATION_SQRT] = "sqrt", [OPERATION_EXP] = "exp",    [OPERATION_LOG] = "log",
+        [OPERATION_ADD] = "+",     [OPERATION_SUBTRACT] = "-",     [OPERATION_MULTIPLY] = "*",
+        [OPERATION_DIVIDE] = "/",  [OPERATION_NEGATE] = "-",       [OPERATION_CONJ] = "conj",
+        [OPERATION_REAL] = "real", [OPERATION_IMAG] = "imag",      [OPERATION_ABS] = "abs",
+        [OPERATION_SQRT] = "sqrt", [OPERATION_EXP] = "exp",        [OPERATION_LOG] = "log",
         [OPERATION_SIGN] = "sign", [OPERATION_COMPLEX] = "complex"};
     for (int i = 0; i < own->operation_count; i++) {
         const operation *each = &self->operations[own->first_operation + i];
@@ -70,11 +70,13 @@ static void print_node(const program *self, int number, text *out) {
     const node *own = &self->nodes[number];
     text_append(out, "  node %d: ", number);
     print_operand(self, own, NODE_RESULT, out);
-    text_append(out, " %s %s", node_accumulates(own) ? "+=" : "=", own->is_scaled ? "alpha * " : "");
+    text_append(out, " %s %s", node_accumulates(own) ? "+=" : "=",
+                own->is_scaled ? "alpha * " : "");
     print_factor(own->alpha, out);
     text_append(out, "%s(", own->kind->name);
     print_expression(self, own, out);
-    for (int input = NODE_FIRST_INPUT; input < own->operand_count && !own->operation_count; input++) {
+    for (int input = NODE_FIRST_INPUT; input < own->operand_count && !own->operation_count;
+         input++) {
         text_append(out, "%s", input > NODE_FIRST_INPUT ? ", " : "");
         print_operand(self, own, input, out);
     }

@@ -146,7 +146,9 @@ brim_status program_add_label(program *self, int64_t extent) {
 brim_status program_add_value(program *self, value_kind kind, brim_type type) {
     TRY(make_room(self, self->value_count, &self->value_capacity));
     int number = self->value_count++;
-    self->values[number] = (program_value){kind, type, .first_mode = self->mode_count, .storage = number, .original = NONE, .writer = NONE};
+    self->values[number] = (program_value){
+        kind,          type, .first_mode = self->mode_count, .storage = number, .original = NONE,
+        .writer = NONE};
     return BRIM_OK;
 }
 

@@ -14,7 +14,7 @@ brim_status budget_capacity(brim_device *device, size_t *bytes) {
     return BRIM_OK;
 }
 
-static brim_status find_free(brim_device *device, size_t *bytes) {
+brim_status budget_free(brim_device *device, size_t *bytes) {
     brim_pool_statistics pool = {.size = sizeof pool};
     TRY(brim_pool_query(device->pool, &pool));
     size_t unused = device->properties.memory, total;
@@ -30,12 +30,13 @@ static brim_status find_free(brim_device *device, size_t *bytes) {
     return BRIM_OK;
 }
 
-bool budget_below(brim_device *device, size_t refused, size_t *limit) {
+bool budget_below(brim_device *device, size_t refused, size_t held, size_t *limit) {
     brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
     size_t available = SIZE_MAX;
-    CLEAN_UP(status, find_free(device, &available));
+    CLEAN_UP(status, budget_free(device, &available));
     if (refused == 0 || available == SIZE_MAX)
         return false;
+    available += held;
     if (available >= refused)
         available = refused - 1;
     *limit = available ? (size_t)1 << (63 - __builtin_clzll(available)) : 0;

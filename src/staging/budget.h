@@ -14,10 +14,13 @@
  * so that their bits do not depend on the moment, and since others may give memory up. */
 brim_status budget_capacity(brim_device *device, size_t *bytes);
 
-/* For a run that could not get `refused` bytes: a smaller limit that is free now. It is 0 or a
- * power of two, so that a plan is made for few limits. False if there is none. It leaves the
- * message alone. */
-bool budget_below(brim_device *device, size_t refused, size_t *limit);
+/* What the pool could give now. */
+brim_status budget_free(brim_device *device, size_t *bytes);
+
+/* For a run that could not get `refused` bytes, and can give up `held`: a smaller limit that is
+ * then free. It is 0 or a power of two, so that a plan is made for few limits. False if there is
+ * none. It leaves the message alone. */
+bool budget_below(brim_device *device, size_t refused, size_t held, size_t *limit);
 
 /* Comes before work that cannot be done twice, unless `committed` is NULL. It allocates and frees
  * the scratch, so that a refusal comes while a retry is still possible and the pool then has the

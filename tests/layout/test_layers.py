@@ -17,8 +17,10 @@ LAYERS = [
     "kernel",
     "contract",
     "staging",
+    "elementwise",
     "program",
     "einsum",
+    "language",
     "ops",
     "runtime",
 ]
@@ -90,6 +92,7 @@ def test_the_layers_above_see_little_of_a_device_s_strategies():
     seen = {
         str(header)
         for layer in LAYERS[LAYERS.index("contract") + 1 :]
+        if layer != "elementwise"  # it has kernels of its own, for both devices
         for _, header in private_includes(f"src/{layer}")
         if header.parts[0] == "contract" and header.parts[2:]
     }
@@ -97,11 +100,11 @@ def test_the_layers_above_see_little_of_a_device_s_strategies():
 
 
 def test_only_the_driver_runs_a_program():
-    for folder in ("einsum", "program/passes", "program/nodes"):
+    for folder in ("einsum", "language", "program/edit", "program/passes", "program/nodes"):
         assert among(folders_included_by(folder), "program/driver") == set()
-    for folder in ("einsum", "program/passes"):
+    for folder in ("einsum", "language", "program/edit", "program/passes"):
         assert among(folders_included_by(folder), "pool", "buffer", "kernel") == set()
-        code = "".join(path.read_text() for path in (ROOT / "src" / folder).iterdir())
+        code = "".join(path.read_text() for path in (ROOT / "src" / folder).rglob("*.[ch]"))
         assert not re.search(r"\b(\w*_run|brim_alloc)\(", code.replace("passes_run", ""))
 
 

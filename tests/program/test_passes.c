@@ -56,7 +56,7 @@ static void a_cut_sum_gets_an_accumulator_and_an_epilogue(void) {
                   "  node 0: %5 = contraction(%0, %1)\n"
                   "  node 1: %6 += contraction(%5, %2), from zero every 2 slices\n"
                   "  node 2: %3 = alpha * contraction(%6) + beta * %4, every 2 slices\n");
-    CHECK_EQUAL(plan->source.cut_count, 0);
+    CHECK_EQUAL(plan->source.loop_count, 0);
     brim_plan_destroy(plan);
 }
 
@@ -71,7 +71,8 @@ static void few_cuts_have_a_short_part(void) {
         CHECK_OK(brim_plan_einsum("abc,def,abcdef->", 3, (brim_layout[]){cube, cube, whole},
                                   &scalar, &options, &plan));
         const program *sliced = &plan->usual->program;
-        CHECK(sliced->peak_bytes <= limit && __builtin_popcountll(sliced->short_cuts) <= 4);
+        CHECK(sliced->peak_bytes <= limit &&
+              __builtin_popcountll(network_loop(sliced)->short_cuts) <= 4);
         brim_plan_destroy(plan);
     }
 }
@@ -97,18 +98,18 @@ static void no_cut_is_kept_that_could_go(void) {
         CHECK(sliced->peak_bytes <= limit);
         /* Widening one cut can free memory for another, so only an ample margin is a fault. */
         int removable = 0;
-        for (int i = 0; i < sliced->cut_count; i++) {
+        for (int i = 0; i < network_loop(sliced)->cut_count; i++) {
             program wider;
             CHECK_OK(program_copy(&plan->source, &wider));
-            for (int other = 0; other < sliced->cut_count; other++) {
-                int label = sliced->cuts[other].label;
+            for (int other = 0; other < network_loop(sliced)->cut_count; other++) {
+                int label = sliced->loops->cuts[other].label;
                 wider.labels[label].width =
                     other == i ? wider.labels[label].extent : sliced->labels[label].width;
             }
-            wider.block_slices = 1;
-            for (int other = 0; other < sliced->cut_count; other++)
+            CHECK_OK(program_add_loop(&wider, 0, wider.node_count));
+            for (int other = 0; other < network_loop(sliced)->cut_count; other++)
                 if (other != i && !(sliced->nodes[sliced->node_count - 1].cuts >> other & 1))
-                    wider.block_slices *= sliced->cuts[other].parts;
+                    wider.loops->block_slices *= sliced->loops->cuts[other].parts;
             pass_context context = {.limit = SIZE_MAX};
             CHECK_OK(pass_accumulate(&wider, &context));
             CHECK_OK(pass_lay_out(&wider, &context));
@@ -149,7 +150,8 @@ static void a_stand_in_is_sliced_to_the_limit_too(void) {
     for (size_t limit = 256; limit < 1 << 16; limit *= 2) {
         CHECK_OK(plan_squares("ij,jk,kl->il", 3, 2, 50, (brim_plan_options){.memory_limit = limit},
                               &plan));
-        CHECK_OK(plan_variant(plan, limit, STAND_IN_ON_DEVICE, NULL, &guarded));
+        CHECK_OK(plan_variant(plan, (situation){limit, .stand_in = STAND_IN_ON_DEVICE}, NULL, NULL,
+                              &guarded));
         CHECK(guarded->program.stand_in != NONE && guarded->program.peak_bytes <= limit);
         brim_plan_destroy(plan);
     }

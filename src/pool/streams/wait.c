@@ -16,7 +16,7 @@ static brim_status wait_for(pool_call *call, awaited *points, size_t count, bool
     uint64_t calls = pool_calls_served(pool);
     pool->call_references += count;
     pool_unlock(pool);
-    CUresult result = whole_device ? driver->cuCtxSynchronize() : CUDA_SUCCESS;
+    CUresult result = whole_device ? device_wait(pool->device) : CUDA_SUCCESS;
     for (size_t i = 0; i < count && !whole_device && result == CUDA_SUCCESS; i++)
         result = driver->cuEventSynchronize(points[i].event);
     pthread_mutex_lock(&pool->lock);

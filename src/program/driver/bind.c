@@ -33,6 +33,11 @@ static inline brim_status read_options(call *self, const brim_run_options *given
         return fail(BRIM_ERROR_ARGUMENT, "the stream and the plan belong to different contexts");
     self->alpha = (brim_scalar){1, 0};
     self->beta = (brim_scalar){0, 0};
+    if (program_has_statements(source) &&
+        (options->alpha || options->beta || options->addend.pointer ||
+         options->addend.buffer.record))
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "a program takes no alpha, beta or addend; write those in its statements");
     TRY(read_scalar(options->alpha, "alpha", source->compute, &self->alpha));
     TRY(read_scalar(options->beta, "beta", source->compute, &self->beta));
     if (!source->reads_inputs)
@@ -52,23 +57,26 @@ static inline void follow_route(call *self) {
 }
 
 static inline bool has_buffers(const call *self) {
-    bool found = self->output.buffer.record || self->options.addend.buffer.record;
+    bool found = self->options.addend.buffer.record;
+    for (int i = 0; i < self->plan->source.output_count; i++)
+        found |= self->outputs[i].buffer.record != NULL;
     for (int i = 0; self->inputs && i < self->plan->source.input_count; i++)
         found |= self->inputs[i].buffer.record != NULL;
     return found;
 }
 
 /* Fields are set one by one, since clearing the whole struct would be much of a tiny run. */
-brim_status call_open(call *self, brim_plan *plan, const brim_data *inputs, brim_data output,
-                      const brim_run_options *options) {
+brim_status call_open(call *self, brim_plan *plan, const brim_data *inputs,
+                      const brim_data *outputs, const brim_run_options *options) {
     self->plan = plan;
     self->inputs = plan && plan->source.reads_inputs ? inputs : NULL;
-    self->output = output;
+    self->outputs = outputs;
+    self->states = NULL;
     self->listener = NULL;
     self->buffers = NULL;
     self->planner = (planner){0};
     self->lowered_limit = SIZE_MAX;
-    self->stays_on_cpu = self->committed = false;
+    self->stays_on_cpu = self->keeps_nothing = self->committed = false;
     self->given = self->few_bindings;
     if (!plan)
         return fail(BRIM_ERROR_ARGUMENT, "the plan is null");
@@ -83,6 +91,9 @@ brim_status call_open(call *self, brim_plan *plan, const brim_data *inputs, brim
     int count = program_given_count(&plan->source);
     if (count > FEW_BINDINGS && !(self->given = host_calloc(count, sizeof *self->given)))
         return BRIM_ERROR_OUT_OF_MEMORY;
+    if (program_has_statements(&plan->source) &&
+        !(self->states = host_calloc(count, sizeof *self->states)))
+        return BRIM_ERROR_OUT_OF_MEMORY;
     return plan->usual && has_buffers(self) ? buffers_open(self) : BRIM_OK;
 }
 
@@ -93,11 +104,13 @@ void call_close(call *self) {
         free(self->given);
     if (self->buffers)
         free(self->buffers);
+    if (self->states)
+        free(self->states);
 }
 
 static brim_status refuse_data(const call *self, int operand, const brim_data *data) {
     brim_type type = self->plan->source.values[operand].type;
-    short_name name = operand_letter(self->plan->source.input_count, operand);
+    short_name name = given_letter(&self->plan->source, operand);
     if (!data->pointer)
         return fail(BRIM_ERROR_ARGUMENT, "the pointer to %s is null", name.text);
     if (data->offset)
@@ -183,15 +196,64 @@ static inline void clear_findings(call *self) {
     self->operand_may_overlap_output = false;
 }
 
-brim_status call_bind(call *self) {
+static inline brim_status check_writable(const call *self, int output, const brim_data *data) {
+    if (data->pointer && buffer_loan_at(data->pointer).is_read_only)
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "%s (at %p) is in a buffer that is held only for reading; acquire it with "
+                    "BRIM_READ_WRITE",
+                    given_name(&self->plan->source, output).text, data->pointer);
+    return BRIM_OK;
+}
+
+/* An output that may overlap an input is written last, from a temporary. */
+static brim_status check_output_apart(call *self, int output, int other) {
+    const program *source = &self->plan->source;
+    const plan_operand *known = self->plan->operands;
+    char *pointer = self->given[output].pointer, *other_pointer = self->given[other].pointer;
+    overlap found = other_pointer ? overlap_between(other_pointer, &known[other].footprint, pointer,
+                                                    &known[output].footprint)
+                                  : OVERLAP_NO;
+    bool is_input = other < source->input_count;
+    if (found == OVERLAP_YES && (!is_input || source->values[other].dependence == ON_CONSTANTS))
+        return fail(BRIM_ERROR_OVERLAP, "%s (at %p) overlaps %s (at %p)%s",
+                    given_name(source, output).text, (void *)pointer,
+                    given_name(source, other).text, (void *)other_pointer,
+                    is_input ? ", which is a constant" : "");
+    self->states[output].overlaps |= is_input && found != OVERLAP_NO;
+    return BRIM_OK;
+}
+
+/* An operand that no node uses may have no data. */
+static brim_status bind_statements(call *self, bool needs_data) {
     const program *source = &self->plan->source;
     clear_findings(self);
-    TRY(bind_operand(self, program_output(source), &self->output));
-    if (self->output.pointer && buffer_loan_at(self->output.pointer).is_read_only)
-        return fail(BRIM_ERROR_ARGUMENT,
-                    "the output (at %p) is in a buffer that is held only for reading; acquire it "
-                    "with BRIM_READ_WRITE",
-                    self->output.pointer);
+    for (int operand = 0; operand < program_given_count(source); operand++) {
+        brim_data data = call_operand(self, operand);
+        self->given[operand] = (binding){0};
+        self->states[operand].overlaps = self->plan->operands[operand].may_overlap_itself;
+        if (!self->plan->operands[operand].is_used || !(needs_data || data.pointer))
+            continue;
+        TRY(bind_operand(self, operand, &data));
+        if (operand < source->input_count)
+            continue;
+        TRY(check_writable(self, operand, &data));
+        for (int other = 0; other < operand; other++)
+            TRY(check_output_apart(self, operand, other));
+    }
+    return BRIM_OK;
+}
+
+brim_status call_bind_pointers(call *self) {
+    return bind_statements(self, false);
+}
+
+brim_status call_bind(call *self) {
+    const program *source = &self->plan->source;
+    if (program_has_statements(source))
+        return bind_statements(self, true);
+    clear_findings(self);
+    TRY(bind_operand(self, program_output(source), self->outputs));
+    TRY(check_writable(self, program_output(source), self->outputs));
     self->given[program_addend(source)] = (binding){0};
     if (self->reads_addend)
         TRY(bind_addend(self));
@@ -217,15 +279,20 @@ void call_bind_to(call *self, brim_device *holder) {
     const program *source = &self->plan->source;
     int output = program_output(source), addend = program_addend(source);
     clear_findings(self);
+    for (int operand = 0; operand <= addend && program_has_statements(source); operand++)
+        self->given[operand] =
+            (binding){.home = self->plan->operands[operand].is_used ? holder : NULL};
+    if (program_has_statements(source))
+        return;
     for (int input = 0; input < source->input_count; input++) {
         self->given[input] = (binding){.home = self->reads_inputs ? holder : NULL};
         self->input_is_output |= self->reads_inputs && self->inputs &&
                                  self->plan->operands[input].may_be_output &&
-                                 is_same_data(self->inputs[input], self->output);
+                                 is_same_data(self->inputs[input], *self->outputs);
     }
     self->given[output] = (binding){.home = holder};
     self->given[addend] = (binding){.home = self->reads_addend ? holder : NULL};
     self->addend_is_output =
         self->reads_addend && self->plan->operands[addend].may_be_output &&
-        (!is_given(self->options.addend) || is_same_data(self->options.addend, self->output));
+        (!is_given(self->options.addend) || is_same_data(self->options.addend, *self->outputs));
 }

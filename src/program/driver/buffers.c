@@ -7,10 +7,12 @@
 
 /* As call_operand(), but all zeros for an operand that the call does not touch. */
 static brim_data used_operand(const call *self, int operand) {
-    int output = program_output(&self->plan->source);
-    bool is_used = operand < output ? self->reads_inputs && self->inputs
-                                    : operand == output || self->reads_addend;
-    return is_used ? call_operand(self, operand) : (brim_data){0};
+    const program *source = &self->plan->source;
+    bool is_used = operand < source->input_count
+                       ? self->reads_inputs && self->inputs
+                       : operand < program_addend(source) || self->reads_addend;
+    return is_used && self->plan->operands[operand].is_used ? call_operand(self, operand)
+                                                            : (brim_data){0};
 }
 
 static brim_status list_uses(const call *self, held_buffers *held) {
@@ -21,14 +23,14 @@ static brim_status list_uses(const call *self, held_buffers *held) {
         brim_data data = used_operand(self, operand);
         if (!data.buffer.record)
             continue;
-        brim_access access = operand != program_output(source) ? BRIM_READ
+        brim_access access = !value_is_output(source, operand) ? BRIM_READ
                              : adds_to_output                  ? BRIM_READ_WRITE
                                                                : BRIM_WRITE;
         held->use_of[operand] = held->use_count;
         brim_status status = buffer_use_for(data, &self->plan->operands[operand].footprint, access,
                                             &held->uses[held->use_count++]);
         if (status != BRIM_OK)
-            return fail_within(status, "%s", operand_name(source->input_count, operand).text);
+            return fail_within(status, "%s", given_name(source, operand).text);
     }
     return BRIM_OK;
 }

@@ -12,7 +12,7 @@
 typedef struct binding {
     char *pointer;
     brim_device *home;       /* whose memory holds it; NULL if it is not read */
-    bool may_overlap_output; /* a bounded search could not tell */
+    bool may_overlap_output; /* in a network: a bounded search could not tell */
 } binding;
 
 enum { FEW_BINDINGS = 8 };
@@ -20,8 +20,7 @@ enum { FEW_BINDINGS = 8 };
 typedef struct call {
     /* From call_open(). */
     brim_plan *plan;
-    const brim_data *inputs;
-    brim_data output;
+    const brim_data *inputs, *outputs;
     brim_run_options options;
     brim_scalar alpha, beta;
     bool reads_inputs, reads_addend;
@@ -33,9 +32,12 @@ typedef struct call {
     /* What failed attempts have taught. */
     size_t lowered_limit; /* SIZE_MAX until memory is refused */
     bool stays_on_cpu;
+    bool keeps_nothing;      /* it is being captured, and the kept values are not there */
+    bool is_worth_repeating; /* the last attempt has set that */
 
     /* From call_bind(). */
     binding *given;
+    given_state *states; /* for statements */
     enum {
         MEMORY_UNKNOWN,
         MEMORY_ALL_HOST,
@@ -47,7 +49,7 @@ typedef struct call {
     /* From call_place(). */
     brim_device *device;
     bool gpu_is_optional; /* Brim chose it for host data */
-    bool is_staged;       /* some operand is not on the device */
+    bool is_staged;       /* some node has an operand that is not on the device */
     size_t limit;
     variant *variant;
 
@@ -63,22 +65,25 @@ typedef struct call {
 /* bind.c */
 
 /* Reads and checks the options. Close the call after a failure too. */
-brim_status call_open(call *self, brim_plan *plan, const brim_data *inputs, brim_data output,
-                      const brim_run_options *options);
+brim_status call_open(call *self, brim_plan *plan, const brim_data *inputs,
+                      const brim_data *outputs, const brim_run_options *options);
 void call_close(call *self);
 
 /* One of the caller's values, as it was given. It is all zeros for an addend that is the output. */
 static inline brim_data call_operand(const call *self, int operand) {
-    int input_count = self->plan->source.input_count;
-    return operand < input_count    ? self->inputs[operand]
-           : operand == input_count ? self->output
-                                    : self->options.addend;
+    const program *source = &self->plan->source;
+    return operand < source->input_count      ? self->inputs[operand]
+           : operand < program_addend(source) ? self->outputs[operand - source->input_count]
+                                              : self->options.addend;
 }
 
 /* Checks the pointers, finds where they live, and tests them for overlap. */
 brim_status call_bind(call *self);
 /* For an explanation that has no pointers: every operand is aligned, and on `holder`. */
 void call_bind_to(call *self, brim_device *holder);
+
+/* For an explanation of statements: binds the operands that have pointers, and no others. */
+brim_status call_bind_pointers(call *self);
 
 /* place.c */
 
@@ -104,5 +109,10 @@ static inline bool gpu_may_give_way(brim_status status) {
 
 /* Runs every node of every slice. The stream is as in node_arguments. */
 brim_status call_execute(call *self, brim_stream *stream);
+
+/* explain_statements.c */
+
+/* The call is open. */
+brim_status call_explain_statements(call *self, text *out);
 
 #endif

@@ -1,9 +1,9 @@
-/* Runs a variant's nodes in order, once for each slice. A temporary comes from the pool just before
- * its node and goes back after its last reader, both in stream order. */
+/* Runs a variant's nodes in order, those of a loop once for each slice. A temporary comes from the
+ * pool just before its first node and goes back after its last, both in stream order. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "pool/arena.h"
-#include "program/driver/instances.h"
+#include "program/driver/execution.h"
 #include "tensor/type.h"
 #include "timing/timing.h"
 
@@ -16,31 +16,16 @@ static const double FLOPS_BETWEEN_REPORTS = 1e7;
 /* However small, a node may have to be planned. */
 static const double LEAST_FLOPS_OF_A_NODE = 1.5e5;
 
-typedef struct execution {
-    call *call;
-    const program *program;
-    brim_stream *stream;
-    void **temporaries; /* NULL where one is not live */
-
-    /* The slice that is running. */
-    int64_t term;                    /* its number within its block */
-    uint64_t short_cuts;             /* those that are at their short part */
-    int64_t parts[PROGRAM_MAX_CUTS]; /* the number of each cut's part */
-
-    /* For the listener. */
-    double done, unreported_flops, slice_flops;
-} execution;
-
-static void begin_slice(execution *self, int64_t slice) {
-    const program *whole = self->program;
-    self->term = slice % whole->block_slices;
-    self->short_cuts = 0;
-    for (int i = 0; i < whole->cut_count; i++) {
-        self->parts[i] = slice % whole->cuts[i].parts;
-        slice /= whole->cuts[i].parts;
-        self->short_cuts |= (uint64_t)(self->parts[i] + 1 == whole->cuts[i].parts) << i;
+static void begin_slice(execution *self, const loop *own, int64_t slice) {
+    self->term = slice % own->block_slices;
+    self->short_cuts = self->begun_cuts = 0;
+    for (int i = 0; i < own->cut_count; i++) {
+        self->parts[i] = slice % own->cuts[i].parts;
+        slice /= own->cuts[i].parts;
+        self->short_cuts |= (uint64_t)(self->parts[i] + 1 == own->cuts[i].parts) << i;
+        self->begun_cuts |= (uint64_t)(self->parts[i] > 0) << i;
     }
-    self->short_cuts &= whole->short_cuts;
+    self->short_cuts &= own->short_cuts;
 }
 
 static int64_t slice_offset(const execution *self, int number) {
@@ -48,48 +33,68 @@ static int64_t slice_offset(const execution *self, int number) {
     int64_t elements = 0;
     for (int i = 0; i < whole->values[number].rank; i++) {
         const value_mode *mode = &value_modes(whole, number)[i];
-        const program_label *label = &whole->labels[mode->label];
-        if (label->cut != NONE)
-            elements += self->parts[label->cut] * label->width * mode->stride;
+        int at = value_mode_cut(whole, number, i);
+        if (at != NONE)
+            elements += self->parts[at] * whole->labels[mode->label].width * mode->stride;
     }
     return elements * type_size(whole->values[number].type);
 }
 
-/* NULL for one of the caller's values. */
-static inline void **temporary_of(const execution *self, int number) {
-    int index = number - program_given_count(self->program);
-    return index < 0 ? NULL : &self->temporaries[index];
-}
-
 static inline void *pointer_to(const execution *self, int number) {
-    if (number >= program_given_count(self->program))
-        return *temporary_of(self, number);
-    char *whole = self->call->given[number].pointer;
-    return self->program->cut_count > 0 ? whole + slice_offset(self, number) : whole;
+    int storage = self->program->values[number].storage;
+    char *whole = storage < program_given_count(self->program) ? self->call->given[storage].pointer
+                                                               : *address_of(self, storage);
+    return self->begun_cuts ? whole + slice_offset(self, number) : whole;
 }
 
-static brim_stream *stream_of_temporary(const execution *self, int number) {
-    return stream_on_device(self->stream, place_value(self->call, self->program, number).home);
+static brim_status allocate(const execution *self, int storage, brim_stream *stream) {
+    stream = stream_on_device(stream, home_of(self->call, self->program, storage));
+    return scratch_alloc(stream, self->program->values[storage].bytes, address_of(self, storage));
 }
 
-static brim_status allocate(const execution *self, int number) {
-    brim_stream *stream = stream_of_temporary(self, number);
-    return scratch_alloc(stream, self->program->values[number].bytes, temporary_of(self, number));
-}
-
-static brim_status release(const execution *self, int number) {
-    void **place = temporary_of(self, number), *block = *place;
-    brim_stream *stream = stream_of_temporary(self, number);
+static brim_status release(const execution *self, int storage) {
+    void **place = address_of(self, storage), *block = *place;
+    if (!block || self->has_fixed_addresses)
+        return BRIM_OK;
     *place = NULL;
-    return scratch_free(stream, block);
+    return scratch_free(stream_on_device(self->stream, home_of(self->call, self->program, storage)),
+                        block);
 }
 
-static brim_status release_dead_inputs(const execution *self, int node_number) {
-    const node *own = &self->program->nodes[node_number];
-    for (int input = NODE_FIRST_INPUT; input < own->operand_count; input++)
-        if (node_ends_lifetime(self->program, node_number, input))
-            TRY(release(self, own->operands[input]));
+/* What is whole in a loop waits for the loop's end. */
+static brim_status release_dead_operands(const execution *self, int number) {
+    const program *whole = self->program;
+    const node *own = &whole->nodes[number];
+    for (int operand = NODE_ADDEND; operand < own->operand_count; operand++)
+        if (node_ends_lifetime(whole, number, operand) &&
+            !(own->loop != NONE && whole->values[node_storage(whole, own, operand)].is_whole))
+            TRY(release(self, node_storage(whole, own, operand)));
     return BRIM_OK;
+}
+
+static brim_status release_after_loop(const execution *self, const loop *own) {
+    const program *whole = self->program;
+    int end = own->first_node + own->node_count;
+    for (const node *each = whole->nodes + own->first_node; each < whole->nodes + end; each++) {
+        for (int operand = NODE_ADDEND; operand < each->operand_count; operand++) {
+            int storage = node_storage(whole, each, operand);
+            if (storage != NONE && value_is_temporary(&whole->values[storage]) &&
+                whole->values[storage].last_node < end)
+                TRY(release(self, storage));
+        }
+    }
+    return BRIM_OK;
+}
+
+static double flops_of_all_slices(const execution *self) {
+    const program *whole = self->program;
+    double flops = 0;
+    for (int number = 0; number < whole->node_count; number++) {
+        const node *each = &whole->nodes[number];
+        if (each->step != NONE && node_is_due(self, number))
+            flops += each->flops * (double)node_loop(whole, each)->slices;
+    }
+    return flops;
 }
 
 /* Reports before each slice but the first, and between steps once they add up to some work. Then it
@@ -98,10 +103,13 @@ static brim_status report_before(execution *self, int number) {
     const node *own = &self->program->nodes[number];
     progress *listener = self->call->listener;
     bool is_step = own->step != NONE;
-    double share = is_step ? own->flops / self->slice_flops / (double)self->program->slices : 0;
+    if (self->all_flops == 0)
+        self->all_flops = fmax(flops_of_all_slices(self), 1);
+    double share = is_step ? own->flops / self->all_flops : 0;
+    bool starts_slice = number == node_loop(self->program, own)->first_node;
     progress_set_range(listener, self->done, share);
     if (is_step && (self->unreported_flops > FLOPS_BETWEEN_REPORTS ||
-                    (number == 0 && self->unreported_flops > 0))) {
+                    (starts_slice && self->unreported_flops > 0))) {
         self->unreported_flops = 0;
         TRY(progress_report(listener, 0));
     }
@@ -110,9 +118,16 @@ static brim_status report_before(execution *self, int number) {
     return BRIM_OK;
 }
 
-/* Whether a write to the output would spoil what a second attempt has to read. */
+/* Whether a write to a network's output would spoil what a second attempt has to read. */
 static inline bool writes_in_place(const call *self) {
     return self->addend_is_output || self->input_is_output || self->operand_may_overlap_output;
+}
+
+static inline bool commits(const execution *self, const node *own) {
+    if (own->phase == PHASE_LEAVE)
+        return self->call->states[node_storage(self->program, own, NODE_RESULT)].overlaps;
+    return own->operands[NODE_RESULT] == program_output(self->program) &&
+           writes_in_place(self->call);
 }
 
 static inline void set_arguments(const execution *self, const node *own, const placement *where,
@@ -121,29 +136,35 @@ static inline void set_arguments(const execution *self, const node *own, const p
     for (int operand = 0; operand < own->operand_count; operand++)
         out->data[operand] =
             where->operands[operand].home ? pointer_to(self, own->operands[operand]) : NULL;
-    out->alpha = own->is_scaled ? c->alpha : (brim_scalar){1, 0};
-    out->beta = own->is_scaled ? c->beta : (brim_scalar){where->addend_is_result, 0};
-    out->stream = self->stream;
+    out->alpha = own->is_scaled ? c->alpha : own->alpha;
+    out->beta = own->is_scaled ? c->beta : out->data[NODE_ADDEND] ? own->beta : (brim_scalar){0, 0};
     out->progress = NULL;
-    bool commits =
-        own->operands[NODE_RESULT] == program_output(self->program) && writes_in_place(c);
-    out->committed = commits ? &c->committed : NULL;
+    out->committed = commits(self, own) ? &c->committed : NULL;
 }
 
-static inline brim_status run_node(execution *self, int number) {
+/* For a node that is not scaled: whether it reads its addend in this slice. */
+static inline bool adds(const execution *self, const node *own) {
+    if (own->restart > 0)
+        return self->term % own->restart >= own->period;
+    return own->summed_cuts ? (own->summed_cuts & self->begun_cuts) != 0
+                            : own->operands[NODE_ADDEND] != NONE;
+}
+
+static inline __attribute__((always_inline)) brim_status run_node(execution *self, int number,
+                                                                  brim_stream *stream) {
     call *c = self->call;
     const node *own = &self->program->nodes[number];
     if (c->listener)
         TRY(report_before(self, number));
-    void **result = temporary_of(self, own->operands[NODE_RESULT]);
-    if (result && !*result)
-        TRY(allocate(self, own->operands[NODE_RESULT]));
+    int result = node_storage(self->program, own, NODE_RESULT);
+    if (result >= program_given_count(self->program) && !*address_of(self, result))
+        TRY(allocate(self, result, stream));
 
     placement where;
     node_arguments arguments;
-    bool adds = node_accumulates(own) && self->term % own->restart >= own->period;
-    place_node(c, own, self->short_cuts, adds, &where);
+    place_node(c, own, self->short_cuts, adds(self, own), &where);
     set_arguments(self, own, &where, &arguments);
+    arguments.stream = stream;
     const node_instance *instance = find_instance(c->variant->instances[number], own, &where);
     if (!instance)
         TRY(call_add_instance(c, number, &where, &arguments, &instance));
@@ -153,31 +174,53 @@ static inline brim_status run_node(execution *self, int number) {
         arguments.progress = c->listener;
 
     timing_span *span;
-    TRY(timing_begin(self->stream, &span));
+    TRY(timing_begin(stream, &span));
     brim_status status = own->kind->run(instance, &arguments);
     if (status == BRIM_OK && arguments.progress)
         status = progress_status(c->listener);
-    TRY(TIMING_END(span, status, "%s of %.3g flops by %s", own->kind->name, own->flops,
-                   instance->strategy));
-    return self->temporaries ? release_dead_inputs(self, number) : BRIM_OK;
+    return TIMING_END(span, status, "%s of %.3g flops by %s", own->kind->name, own->flops,
+                      instance->strategy);
 }
 
-static inline bool runs_in_this_slice(const execution *self, const node *own) {
+/* A node that is passed over still ends the lives of its operands. */
+static inline __attribute__((always_inline)) brim_status reach_node(execution *self, int number,
+                                                                    brim_stream *stream) {
+    if (node_is_due(self, number) && !(self->program->nodes[number].idle_cuts & self->begun_cuts))
+        TRY(run_node(self, number, stream));
+    return self->addresses ? release_dead_operands(self, number) : BRIM_OK;
+}
+
+static bool ends_period(const execution *self, const loop *around, const node *own) {
     int64_t terms = self->term + 1;
-    return own->period == 1 || terms % own->period == 0 || terms == self->program->block_slices;
+    return own->period == 1 || terms % own->period == 0 || terms == around->block_slices;
 }
 
-static inline brim_status run_slices(execution *self) {
-    const program *whole = self->program;
-    int first_node = call_first_node(self->call);
+static brim_status run_loop(execution *self, const loop *own, int first) {
+    int end = own->first_node + own->node_count;
+    bool is_due = false;
+    for (int number = first; number < end; number++)
+        is_due |= node_is_due(self, number);
     /* With alpha 0 nothing adds up, so only the last slice of each block runs. */
-    int64_t stride = self->call->reads_inputs ? 1 : whole->block_slices;
-    for (int64_t slice = stride - 1; slice < whole->slices; slice += stride) {
-        if (whole->cut_count > 0)
-            begin_slice(self, slice);
-        for (int number = first_node; number < whole->node_count; number++)
-            if (runs_in_this_slice(self, &whole->nodes[number]))
-                TRY(run_node(self, number));
+    int64_t stride = self->call->reads_inputs ? 1 : own->block_slices;
+    for (int64_t slice = stride - 1; slice < own->slices && is_due; slice += stride) {
+        begin_slice(self, own, slice);
+        for (int number = first; number < end; number++)
+            if (ends_period(self, own, &self->program->nodes[number]))
+                TRY(reach_node(self, number, self->stream));
+    }
+    begin_slice(self, &NO_LOOP, 0);
+    return release_after_loop(self, own);
+}
+
+brim_status execute_nodes(execution *self, int first, int end) {
+    const program *whole = self->program;
+    for (int number = first; number < end;) {
+        const loop *around = node_loop(whole, &whole->nodes[number]);
+        brim_stream *stream = self->stream;
+        if (self->aside)
+            TRY(aside_reach(self, number, &stream));
+        TRY(around->node_count ? run_loop(self, around, number) : reach_node(self, number, stream));
+        number = around->node_count ? around->first_node + around->node_count : number + 1;
     }
     return BRIM_OK;
 }
@@ -187,53 +230,53 @@ static brim_status wait_for_earlier_work(const call *self, brim_stream *stream) 
     bool captured;
     TRY(stream_is_captured(stream, &captured));
     if (captured)
-        return fail(BRIM_ERROR_UNSUPPORTED,
-                    "a contraction can be captured in a graph only if %s computes it and holds "
-                    "every operand",
-                    stream->device->name);
+        return fail(
+            BRIM_ERROR_UNSUPPORTED,
+            program_has_statements(&self->plan->source)
+                ? "a program can be captured in a graph only if %s computes it and holds "
+                  "every tensor; run it once before, to bring its constants there"
+                : "a contraction can be captured in a graph only if %s computes it and holds "
+                  "every operand",
+            stream->device->name);
     /* That work may still be writing a host operand. Staging waits for it when it needs to. */
     return stream->device == self->device ? BRIM_OK : brim_stream_synchronize(stream);
 }
 
-static double flops_of_a_slice(const program *whole) {
-    double flops = 0;
-    for (const node *each = whole->nodes; each < whole->nodes + whole->node_count; each++)
-        flops += each->step != NONE ? each->flops : 0;
-    return flops;
-}
-
 brim_status call_execute(call *self, brim_stream *stream) {
     const program *whole = &self->variant->program;
+    bool has_statements = program_has_statements(whole);
     self->needed_bytes = whole->peak_bytes;
     if (self->is_staged || stream->device != self->device)
         TRY(wait_for_earlier_work(self, stream));
-    if (whole->short_cuts && (writes_in_place(self) || self->plan->strategy))
+    if (!has_statements && network_loop(whole)->short_cuts &&
+        (writes_in_place(self) || self->plan->strategy))
         TRY(call_prepare_short_parts(self, stream));
 
     execution run; /* `parts` is large, and is set for each slice */
+    memset(&run, 0, offsetof(execution, parts));
     run.call = self;
     run.program = whole;
     run.stream = stream;
-    run.temporaries = NULL;
-    run.term = 0;
-    run.short_cuts = 0;
-    run.done = run.unreported_flops = 0;
-    run.slice_flops = self->listener ? flops_of_a_slice(whole) : 0;
+    run.done = run.unreported_flops = run.all_flops = 0;
     void *few[FEW_TEMPORARIES];
     int first = program_given_count(whole), count = whole->value_count - first;
     if (count > 0) {
-        run.temporaries = count > FEW_TEMPORARIES ? host_calloc(count, sizeof *few)
-                                                  : memset((void *)few, 0, count * sizeof *few);
-        if (!run.temporaries)
+        run.addresses = count > FEW_TEMPORARIES
+                            ? (void **)host_calloc(count, sizeof *few)
+                            : (void **)memset((void *)few, 0, count * sizeof *few);
+        if (!run.addresses)
             return BRIM_ERROR_OUT_OF_MEMORY;
     }
-    brim_status status = run_slices(&run);
+    brim_status status = has_statements
+                             ? execute_statements(&run)
+                             : execute_nodes(&run, call_first_node(self), whole->node_count);
     if (count == 0)
         return status;
     for (int number = first; number < whole->value_count && status != BRIM_OK; number++)
-        CLEAN_UP(status, release(&run, number));
-    if (run.temporaries != few)
-        free((void *)run.temporaries);
+        if (value_is_temporary(&whole->values[number]))
+            CLEAN_UP(status, release(&run, number));
+    if (run.addresses != few)
+        free((void *)run.addresses);
     /* A staged node returns when it is done, but the nodes after it may only have been queued. */
     return status == BRIM_OK && self->is_staged ? brim_stream_synchronize(stream) : status;
 }

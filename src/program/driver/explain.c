@@ -73,11 +73,11 @@ static void describe_whole(const call *self, const findings *parts, text *out) {
                     "strategy: pairwise\npredicted: %.4g us\nflops: %.6g\npeak memory: %zu bytes\n"
                     "slices: %" PRId64 "\n",
                     microseconds, self->reads_inputs ? whole->flops : 0, parts->cost.peak_bytes,
-                    whole->slices);
-        for (int i = 0; i < whole->cut_count; i++)
-            describe_cut(whole, &whole->cuts[i], out);
+                    network_loop(whole)->slices);
+        for (int i = 0; i < network_loop(whole)->cut_count; i++)
+            describe_cut(whole, &whole->loops->cuts[i], out);
     }
-    if (self->variant->stand_in != STAND_IN_NONE)
+    if (self->variant->situation.stand_in != STAND_IN_NONE)
         text_append(out, "temporary: D, on %s, of %zu bytes, since it may overlap an operand\n",
                     self->given[program_output(whole)].home->name,
                     whole->values[whole->stand_in].bytes);
@@ -109,6 +109,8 @@ static brim_status explain(call *self, bool has_operands, text *out) {
         text_append(out, "strategy: none\nsteps: none, since the output is empty\n");
         return BRIM_OK;
     }
+    if (program_has_statements(&self->plan->source))
+        return call_explain_statements(self, out);
     TRY(bind_and_place(self, has_operands));
     findings parts = {0};
     brim_status status = call_preview(self, describe_instance, &parts);
@@ -119,11 +121,11 @@ static brim_status explain(call *self, bool has_operands, text *out) {
     return status;
 }
 
-brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
-                              const brim_run_options *options, char **explanation) {
+brim_status plan_explain(brim_plan *plan, const brim_data *inputs, const brim_data *outputs,
+                         const brim_run_options *options, char **explanation) {
     call self;
     text out = {0};
-    brim_status status = call_open(&self, plan, inputs, inputs ? output : (brim_data){0}, options);
+    brim_status status = call_open(&self, plan, inputs, outputs, options);
     /* An explanation does no work, and so has none to report. */
     self.listener = NULL;
     if (status == BRIM_OK && !explanation)
@@ -131,5 +133,13 @@ brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_dat
     if (status == BRIM_OK)
         status = explain(&self, inputs != NULL, &out);
     call_close(&self);
-    return status == BRIM_OK ? text_finish(&out, explanation) : status;
+    if (status == BRIM_OK)
+        return text_finish(&out, explanation);
+    free(out.characters);
+    return status;
+}
+
+brim_status brim_plan_explain(brim_plan *plan, const brim_data *inputs, brim_data output,
+                              const brim_run_options *options, char **explanation) {
+    return plan_explain(plan, inputs, inputs ? &output : &(brim_data){0}, options, explanation);
 }

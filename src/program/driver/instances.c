@@ -14,7 +14,7 @@ uintptr_t part_offset_bits(const program *whole, int number) {
     for (int i = 0; i < whole->values[number].rank; i++) {
         const value_mode *mode = &value_modes(whole, number)[i];
         const program_label *label = &whole->labels[mode->label];
-        if (label->cut != NONE)
+        if (value_mode_cut(whole, number, i) != NONE)
             bits |=
                 (uintptr_t)(label->width * mode->stride * type_size(whole->values[number].type));
     }
@@ -49,7 +49,7 @@ static brim_status tune_instance(const call *self, const node_request *request,
     heard.progress = self->listener;
     brim_status status = request->node->kind->tune(made, request, self->plan->tuning, &heard);
     /* Slices can leave a node too little memory to measure in, under any limit. */
-    bool is_optional = request->program->slices > 1;
+    bool is_optional = node_loop(request->program, request->node)->slices > 1;
     return status == BRIM_ERROR_OUT_OF_MEMORY && is_optional ? BRIM_OK : status;
 }
 
@@ -59,7 +59,8 @@ brim_status call_add_instance(call *self, int number, const placement *where,
     node_instance *made;
     TRY(plan_instance(&request, &made));
     brim_status status = request.node->kind->prepare(made);
-    if (status == BRIM_OK && is_tuned(self) && request.node->step != NONE)
+    if (status == BRIM_OK && is_tuned(self) && request.node->step != NONE &&
+        request.node->kind->tune)
         status = tune_instance(self, &request, arguments, made);
     if (status == BRIM_OK)
         *added = plan_keep_instance(self->plan, self->variant, number, made);
@@ -77,7 +78,7 @@ static brim_status preview_instance(call *self, int number, uint64_t short_cuts,
                                     instance_visitor visit, void *data) {
     const node *own = &self->variant->program.nodes[number];
     placement where;
-    place_node(self, own, short_cuts, node_accumulates(own), &where);
+    place_node(self, own, short_cuts, own->operands[NODE_ADDEND] != NONE, &where);
     node_instance *instance = find_instance(self->variant->instances[number], own, &where);
     if (instance)
         return visit(self, number, instance, data);
@@ -93,7 +94,8 @@ brim_status call_preview(call *self, instance_visitor visit, void *data) {
     for (int number = call_first_node(self); number < whole->node_count; number++) {
         if (number % NODES_BETWEEN_POLLS == NODES_BETWEEN_POLLS - 1)
             TRY(progress_poll(self->listener, 0));
-        uint64_t cuts = whole->nodes[number].cuts & whole->short_cuts, subset = 0;
+        const node *own = &whole->nodes[number];
+        uint64_t cuts = own->cuts & node_loop(whole, own)->short_cuts, subset = 0;
         do
             TRY(preview_instance(self, number, subset, visit, data));
         while ((subset = next_subset(subset, cuts)));
@@ -103,22 +105,30 @@ brim_status call_preview(call *self, instance_visitor visit, void *data) {
 
 /* How many times a node runs with just these cuts at their short part. */
 static double count_runs(const program *whole, const node *own, uint64_t short_cuts) {
-    double runs = (double)ceil_div(whole->block_slices, own->period) / (double)whole->block_slices;
-    for (int i = 0; i < whole->cut_count; i++)
-        if (!(short_cuts >> i & 1))
-            runs *= (double)(whole->cuts[i].parts -
-                             (int64_t)((own->cuts & whole->short_cuts) >> i & 1));
+    const loop *around = node_loop(whole, own);
+    double runs =
+        (double)ceil_div(around->block_slices, own->period) / (double)around->block_slices;
+    for (int i = 0; i < around->cut_count; i++)
+        if (!((short_cuts | own->idle_cuts) >> i & 1))
+            runs *= (double)(around->cuts[i].parts -
+                             (int64_t)((own->cuts & around->short_cuts) >> i & 1));
     return runs;
+}
+
+double instance_seconds(const program *whole, int number, const node_instance *instance) {
+    return instance->seconds *
+           count_runs(whole, &whole->nodes[number], instance->placement.short_cuts);
 }
 
 brim_status add_instance_cost(call *self, int number, const node_instance *instance, void *data) {
     const program *whole = &self->variant->program;
     const node *own = &whole->nodes[number];
     call_cost *cost = data;
-    cost->seconds += instance->seconds * count_runs(whole, own, instance->placement.short_cuts);
+    *(own->is_once ? &cost->once_seconds : &cost->seconds) +=
+        instance_seconds(whole, number, instance);
     size_t held = self->reads_inputs ? own->live_bytes : 0;
     held += instance->placement.device == self->device ? instance->peak_bytes : 0;
-    if (!self->reads_inputs && self->variant->stand_in == STAND_IN_ON_DEVICE)
+    if (!self->reads_inputs && self->variant->situation.stand_in == STAND_IN_ON_DEVICE)
         held += whole->values[whole->stand_in].bytes;
     if (held > cost->peak_bytes)
         cost->peak_bytes = held;
@@ -130,7 +140,7 @@ brim_status call_prepare_short_parts(call *self, brim_stream *stream) {
     call_cost cost = {0};
     for (int number = call_first_node(self); number < whole->node_count; number++) {
         const node *own = &whole->nodes[number];
-        uint64_t cuts = own->cuts & whole->short_cuts;
+        uint64_t cuts = own->cuts & network_loop(whole)->short_cuts;
         for (uint64_t subset = 0; (subset = next_subset(subset, cuts));) {
             for (int adds = 0; adds <= node_accumulates(own); adds++) {
                 placement where;

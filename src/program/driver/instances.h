@@ -4,27 +4,30 @@
 
 #include "program/driver/call.h"
 
-/* The bytes from one part of each cut to the next, or-ed together, in one of the caller's values.
- */
+/* The bytes from one part of each cut to the next, or-ed together. */
 uintptr_t part_offset_bits(const program *whole, int number);
 
-static inline struct operand_place place_value(const call *self, const program *whole, int number) {
-    if (number >= program_given_count(whole)) {
-        bool is_stand_in = whole->values[number].kind == VALUE_STAND_IN;
-        return (struct operand_place){is_stand_in ? self->given[program_output(whole)].home
-                                                  : self->device,
-                                      PROBLEM_MAX_ALIGNMENT};
-    }
-    const binding *own = &self->given[number];
-    uintptr_t bits = (uintptr_t)own->pointer | PROBLEM_MAX_ALIGNMENT;
-    /* One instance serves all slices, so it has the alignment that they have in common. */
-    if (whole->cut_count > 0 && own->home)
-        bits |= part_offset_bits(whole, number);
-    return (struct operand_place){own->home, (int)(bits & -bits)};
+static inline brim_device *home_of(const call *self, const program *whole, int storage) {
+    value_kind kind = whole->values[storage].kind;
+    return kind == VALUE_GIVEN      ? self->given[storage].home
+           : kind == VALUE_STAND_IN ? self->given[program_output(whole)].home
+           : kind == VALUE_SPILLED  ? device_set_cpu(self->plan->devices)
+                                    : self->device;
 }
 
-/* `short_cuts` are those at their short part. `adds` is for a node that accumulates: its result
- * holds earlier slices. */
+static inline struct operand_place place_value(const call *self, const program *whole, int number) {
+    int storage = whole->values[number].storage;
+    uintptr_t bits = PROBLEM_MAX_ALIGNMENT;
+    if (storage < program_given_count(whole))
+        bits |= (uintptr_t)self->given[storage].pointer;
+    /* One instance serves all slices, so it has the alignment that they have in common. */
+    if (whole->loop_count > 0)
+        bits |= part_offset_bits(whole, number);
+    return (struct operand_place){home_of(self, whole, storage), (int)(bits & -bits)};
+}
+
+/* `short_cuts` are those at their short part. `adds` is for a node that is not scaled: it reads its
+ * addend, which it may not do in its first slice. */
 static inline void place_node(const call *self, const node *own, uint64_t short_cuts, bool adds,
                               placement *out) {
     const program *whole = &self->variant->program;
@@ -34,13 +37,14 @@ static inline void place_node(const call *self, const node *own, uint64_t short_
     out->device = self->device;
     out->limit = self->limit == SIZE_MAX ? SIZE_MAX : self->limit - own->live_bytes;
     /* A stand-in on the host is copied to the output there, and not through the GPU. */
-    if (writes_output && self->variant->stand_in == STAND_IN_ELSEWHERE &&
+    if (writes_output && self->variant->situation.stand_in == STAND_IN_ELSEWHERE &&
         !device_is_gpu(self->given[program_output(whole)].home)) {
         out->device = self->given[program_output(whole)].home;
         out->limit = SIZE_MAX;
     }
     out->short_cuts = short_cuts & own->cuts;
-    out->addend_is_result = own->is_scaled ? writes_output && self->addend_is_output : adds;
+    out->addend_is_result =
+        own->is_scaled ? writes_output && self->addend_is_output : adds && node_accumulates(own);
     out->input_is_result = writes_output && self->input_is_output;
     for (int operand = 0; operand < own->operand_count; operand++) {
         bool is_read =
@@ -70,9 +74,12 @@ brim_status call_preview(call *self, instance_visitor visit, void *data);
 
 /* What a call is predicted to take. */
 typedef struct call_cost {
-    double seconds;
+    double seconds, once_seconds; /* of every run, and of filling the kept values */
     size_t peak_bytes;
 } call_cost;
+
+/* The predicted time of all the slices that an instance runs. */
+double instance_seconds(const program *whole, int number, const node_instance *instance);
 
 /* A visitor whose `data` is a call_cost. */
 brim_status add_instance_cost(call *self, int number, const node_instance *instance, void *data);

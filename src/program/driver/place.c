@@ -1,5 +1,6 @@
 /* Which device computes a call, under which limit, and so with which variant. */
 #include "base/error.h"
+#include "base/integer.h"
 #include "program/driver/buffers.h"
 #include "program/driver/instances.h"
 #include "staging/budget.h"
@@ -42,8 +43,7 @@ static brim_status find_staged_operands(call *self) {
         self->is_staged = true;
         if (device_is_gpu(device) && device_is_gpu(home) && home->driver != device->driver)
             return fail(BRIM_ERROR_ARGUMENT, "%s is on %s, which %s cannot reach",
-                        operand_letter(source->input_count, operand).text, home->name,
-                        device->name);
+                        given_letter(source, operand).text, home->name, device->name);
     }
     return BRIM_OK;
 }
@@ -67,7 +67,7 @@ static brim_status choose_limit(call *self) {
 static bool needs_stand_in(const call *self) {
     const program *whole = &self->variant->program;
     const node *last = &whole->nodes[whole->node_count - 1];
-    bool is_needed = self->plan->output_may_overlap_itself;
+    bool is_needed = self->plan->operands[program_output(whole)].may_overlap_itself;
     for (int i = NODE_ADDEND; i < last->operand_count; i++)
         is_needed |= last->operands[i] < program_given_count(whole) &&
                      self->given[last->operands[i]].may_overlap_output;
@@ -78,13 +78,15 @@ static brim_status guard_against_overlap(call *self) {
     const program *source = &self->plan->source;
     const binding *output = &self->given[program_output(source)];
     if (needs_stand_in(self) && output->home == self->device)
-        TRY(plan_variant(self->plan, self->limit, STAND_IN_ON_DEVICE, self->listener,
-                         &self->variant));
+        TRY(plan_variant(self->plan, (situation){self->limit, .stand_in = STAND_IN_ON_DEVICE}, NULL,
+                         self->listener, &self->variant));
     else if (needs_stand_in(self))
-        TRY(plan_variant(self->plan, self->variant->limit, STAND_IN_ELSEWHERE, self->listener,
-                         &self->variant));
+        TRY(plan_variant(
+            self->plan, (situation){self->variant->situation.limit, .stand_in = STAND_IN_ELSEWHERE},
+            NULL, self->listener, &self->variant));
     /* A second block would read its inputs after the first has been written. */
-    bool has_blocks = self->variant->program.slices > self->variant->program.block_slices;
+    const loop *cuts = network_loop(&self->variant->program);
+    bool has_blocks = cuts->slices > cuts->block_slices;
     for (int operand = 0; operand < program_given_count(source) && has_blocks; operand++)
         if (self->given[operand].may_overlap_output)
             return fail(BRIM_ERROR_OVERLAP,
@@ -102,15 +104,52 @@ static bool usual_variant_fits(const call *self) {
            self->plan->usual->program.peak_bytes <= share;
 }
 
+/* Trying for memory that was refused would evict what the lower limit keeps, in every run. So that
+ * limit stands until the memory is free. */
+static brim_status recall_lowered_limit(call *self) {
+    brim_plan *plan = self->plan;
+    size_t refused = plan->refused_bytes, available;
+    if (refused == 0 || self->lowered_limit != SIZE_MAX || !device_is_gpu(self->device))
+        return BRIM_OK;
+    TRY(budget_free(self->device, &available));
+    if (available + plan_held_bytes(plan, self->device) >= refused)
+        plan->refused_bytes = 0;
+    else
+        self->lowered_limit = plan->lowered_limit;
+    return BRIM_OK;
+}
+
+static brim_status place_statements(call *self) {
+    brim_plan *plan = self->plan;
+    size_t capacity;
+    TRY(recall_lowered_limit(self));
+    TRY(budget_capacity(self->device, &capacity));
+    self->limit = min_size(min_size(self->lowered_limit, call_allowed_limit(self)), capacity);
+    for (int operand = 0; operand < program_given_count(&plan->source); operand++)
+        self->states[operand].is_elsewhere =
+            self->given[operand].home && self->given[operand].home != self->device;
+    situation wanted = {self->limit, STAND_IN_NONE, self->device,
+                        plan->has_constants && !plan->is_as_written && !self->keeps_nothing,
+                        self->states};
+    TRY(plan_variant(plan, wanted, self->inputs, self->listener, &self->variant));
+    if (device_is_gpu(self->device))
+        self->is_staged = self->variant->program.streams;
+    return BRIM_OK;
+}
+
 static inline brim_status place_on(call *self, brim_device *device) {
     brim_plan *plan = self->plan;
     self->device = device;
     self->variant = plan->usual;
     TRY(find_staged_operands(self));
+    if (program_has_statements(&plan->source))
+        return place_statements(self);
     TRY(choose_limit(self));
     if (!usual_variant_fits(self))
-        TRY(plan_variant(plan, self->limit, STAND_IN_NONE, self->listener, &self->variant));
-    bool may_overlap = self->operand_may_overlap_output || plan->output_may_overlap_itself;
+        TRY(plan_variant(plan, (situation){.limit = self->limit}, NULL, self->listener,
+                         &self->variant));
+    bool may_overlap = self->operand_may_overlap_output ||
+                       plan->operands[program_output(&plan->source)].may_overlap_itself;
     return may_overlap ? guard_against_overlap(self) : BRIM_OK;
 }
 
@@ -132,11 +171,13 @@ static brim_status predict_on_gpu(call *self, brim_device *gpu, double *seconds)
     return status == BRIM_ERROR_UNAVAILABLE || gpu_may_give_way(status) ? BRIM_OK : status;
 }
 
-/* Of the inputs and the output, without repeats by a stride of 0. */
+/* Of the varying inputs and the outputs, without repeats by a stride of 0. */
 static double bytes_to_move(const program *source) {
     double total = 0;
-    for (int number = 0; number <= program_output(source); number++) {
-        double bytes = type_size(source->values[number].type);
+    for (int number = 0; number < program_addend(source); number++) {
+        bool is_constant =
+            number < source->input_count && source->values[number].dependence == ON_CONSTANTS;
+        double bytes = is_constant ? 0 : type_size(source->values[number].type);
         for (int i = 0; i < source->values[number].rank; i++) {
             const value_mode *mode = &value_modes(source, number)[i];
             bytes *= mode->stride ? (double)source->labels[mode->label].extent : 1;
@@ -181,7 +222,7 @@ brim_status call_is_quicker_on(call *self, brim_device *gpu, bool *is_quicker) {
 
 static brim_status choose_for_host_data(call *self, brim_device **chosen) {
     brim_plan *plan = self->plan;
-    *chosen = self->given[program_output(&plan->source)].home;
+    *chosen = device_set_cpu(plan->devices);
     if (plan->usual->program.flops < WORTH_PREDICTING_FLOPS || plan->strategy ||
         !self->reads_inputs || self->stays_on_cpu)
         return BRIM_OK;

@@ -75,14 +75,20 @@ static bool may_do_without_scratch(const call *self) {
 
 /* Lowers the limit to what is free. False if no lower one is worth trying. */
 static bool lower_limit(call *self) {
-    bool can_be_cut = self->is_staged || self->plan->usual->program.peak_bytes > 0;
+    bool can_be_cut = self->is_staged || self->plan->usual->program.peak_bytes > 0 ||
+                      program_has_statements(&self->plan->source);
     size_t lower, least = self->gpu_is_optional ? BUDGET_LEAST_BY_CHOICE : BUDGET_LEAST_BYTES;
     if (self->needed_bytes == 0 || (self->plan->strategy && !can_be_cut) ||
-        !budget_below(self->device, self->needed_bytes, &lower) ||
+        !budget_below(self->device, self->needed_bytes, plan_held_bytes(self->plan, self->device),
+                      &lower) ||
         (lower < least && !may_do_without_scratch(self)))
         return false;
     size_t temporaries = lower < least ? self->variant->program.peak_bytes : 0;
     self->lowered_limit = lower > temporaries ? lower : temporaries;
+    if (self->variant->kept.count > 0 && device_is_gpu(self->device)) {
+        self->plan->lowered_limit = self->lowered_limit;
+        self->plan->refused_bytes = self->needed_bytes;
+    }
     return true;
 }
 
@@ -92,9 +98,13 @@ static bool lower_limit(call *self) {
  * resets. */
 static bool fall_back(call *self, brim_status status) {
     held_buffers *held = self->buffers;
+    if (self->is_worth_repeating)
+        return true;
     if (status == BRIM_ERROR_OUT_OF_MEMORY && lower_limit(self))
         return true;
     self->lowered_limit = SIZE_MAX;
+    if (self->plan->refused_bytes)
+        self->plan->refused_bytes = 0;
     self->stays_on_cpu = self->gpu_is_optional && gpu_may_give_way(status);
     if (self->stays_on_cpu)
         return true;
@@ -108,15 +118,15 @@ static bool fall_back(call *self, brim_status status) {
     return was_on_gpu;
 }
 
-brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
-                          const brim_run_options *options) {
+brim_status plan_run(brim_plan *plan, const brim_data *inputs, const brim_data *outputs,
+                     const brim_run_options *options) {
     call self;
-    brim_status status = call_open(&self, plan, inputs, output, options);
+    brim_status status = call_open(&self, plan, inputs, outputs, options);
     if (status == BRIM_OK && plan->usual) {
         do {
             self.needed_bytes = 0;
             self.is_staged = false;
-            self.gpu_is_optional = false;
+            self.gpu_is_optional = self.is_worth_repeating = false;
             status = self.buffers ? buffers_hold(&self, attempt) : attempt(&self);
         } while (status != BRIM_OK && !self.committed && fall_back(&self, status));
     }
@@ -124,4 +134,9 @@ brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data ou
     if (status == BRIM_OK)
         error_set_status(BRIM_OK);
     return status;
+}
+
+brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data output,
+                          const brim_run_options *options) {
+    return plan_run(plan, inputs, &output, options);
 }

@@ -50,7 +50,8 @@ static brim_status apply(builder *self, operation_code code, const reference *fi
     draft made;
     draft_start(&made, self->precision, self->step);
     int left = draft_input(&made, self->program, first);
-    int value = draft_apply(&made, code, left, second ? draft_input(&made, self->program, second) : NONE);
+    int value =
+        draft_apply(&made, code, left, second ? draft_input(&made, self->program, second) : NONE);
     return finish(self, &made, made.operations[value].is_complex, shape, out);
 }
 

@@ -40,7 +40,7 @@ void program_find_uses(program *self) {
     }
 }
 
-brim_status prerequisites_find(program *self, prerequisites *out) {
+brim_status prerequisites_find(const program *self, prerequisites *out) {
     size_t most = 0;
     for (int number = 0; number < self->node_count; number++)
         most += (size_t)self->nodes[number].operand_count;
@@ -49,7 +49,6 @@ brim_status prerequisites_find(program *self, prerequisites *out) {
         return BRIM_ERROR_OUT_OF_MEMORY;
     out->nodes = out->first + self->node_count + 1;
     int *writers_so_far = out->nodes + most, count = 0; /* the last one, plus 1 */
-    program_find_uses(self);
     for (int number = 0; number < self->node_count; number++) {
         const node *each = &self->nodes[number];
         int *earlier = &writers_so_far[node_storage(self, each, NODE_RESULT)];
@@ -133,7 +132,8 @@ static void link_loops(sorter *self) {
 static void sort_prerequisites(sorter *self) {
     int *list = self->needs.nodes;
     for (int number = 0; number < self->program->node_count; number++) {
-        for (int first = self->needs.first[number], i = first; i < self->needs.first[number + 1]; i++) {
+        for (int first = self->needs.first[number], i = first; i < self->needs.first[number + 1];
+             i++) {
             int moved = list[i], at = i;
             for (; at > first && self->urgency[list[at - 1]] > self->urgency[moved]; at--)
                 list[at] = list[at - 1];
@@ -178,12 +178,14 @@ static void visit_phase(sorter *self, node_phase phase) {
         if (each->phase == phase)
             visit(self, number);
         for (int i = self->needs.first[number];
-             each->phase == PHASE_LEAVE && phase == PHASE_BODY && i < self->needs.first[number + 1]; i++)
+             each->phase == PHASE_LEAVE && phase == PHASE_BODY && i < self->needs.first[number + 1];
+             i++)
             visit(self, self->needs.nodes[i]);
     }
 }
 
 brim_status program_sort_nodes(program *whole, const double *urgency) {
+    program_find_uses(whole);
     sorter self = {whole, urgency, .visits = host_calloc(whole->node_count, sizeof *self.visits),
                    .stack = host_calloc(whole->node_count, sizeof *self.stack),
                    .order = host_calloc(whole->node_count, sizeof *self.order)};

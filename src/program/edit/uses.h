@@ -7,7 +7,8 @@
 
 #include "program/program.h"
 
-/* Fills each storage's `writer` and `reads`. Its `dependence` is right if the nodes are in order. */
+/* Fills each storage's `writer` and `reads`. Its `dependence` is right if the nodes are in order.
+ */
 void program_find_uses(program *self);
 
 /* The nodes that must run before each: those of node N are nodes[first[N]] up to nodes[first[N+1]].
@@ -16,8 +17,8 @@ typedef struct prerequisites {
     int *first, *nodes;
 } prerequisites;
 
-/* It calls program_find_uses(). Release it after a failure too. */
-brim_status prerequisites_find(program *self, prerequisites *out);
+/* The storages' writers must be up to date. Release it after a failure too. */
+brim_status prerequisites_find(const program *self, prerequisites *out);
 void prerequisites_release(prerequisites *self);
 
 /* Drops the nodes that no output needs, and puts the rest in an order in which they can run. Nodes

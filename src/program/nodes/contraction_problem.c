@@ -159,7 +159,10 @@ brim_status contraction_order_modes(const program *whole, const node *self, int 
         sums |= p->modes[i].role == MODE_K && (at == NODE_RESULT || p->modes[i].stride[operand]);
     for (int i = 0; i < p->mode_count && !sums; i++)
         p->modes[i].role = MODE_M;
-    mode_order order = at == NODE_RESULT ? mode_order_as_matrices(p, operand, result_roles, COUNT_OF(result_roles), result_leaders) : mode_order_as_matrices(p, operand, roles, COUNT_OF(roles), leaders);
+    mode_order order = at == NODE_RESULT
+                           ? mode_order_as_matrices(p, operand, result_roles,
+                                                    COUNT_OF(result_roles), result_leaders)
+                           : mode_order_as_matrices(p, operand, roles, COUNT_OF(roles), leaders);
     for (*count = 0; *count < order.count; ++*count)
         labels[*count] = full.labels[order.modes[*count]];
     return BRIM_OK;

@@ -75,7 +75,8 @@ brim_status passes_run(program *self, pass_context *context) {
         TRY(print_after("lowering", self));
     bool has_statements = program_has_statements(self);
     const pass *each = has_statements ? STATEMENT_PASSES : NETWORK_PASSES;
-    const pass *end = each + (has_statements ? COUNT_OF(STATEMENT_PASSES) : COUNT_OF(NETWORK_PASSES));
+    const pass *end =
+        each + (has_statements ? COUNT_OF(STATEMENT_PASSES) : COUNT_OF(NETWORK_PASSES));
     for (; each < end; each++) {
         if (each->flags & REWRITES && context->is_as_written)
             continue;
@@ -93,5 +94,6 @@ brim_status pass_blame(const program *self, const node *culprit, brim_status sta
         return status;
     if (program_has_statements(self))
         return fail_within(status, "line %d", self->listing->statements[culprit->step].line);
-    return self->input_count > 2 ? fail_within(status, "step %d of the order", culprit->step) : status;
+    return self->input_count > 2 ? fail_within(status, "step %d of the order", culprit->step)
+                                 : status;
 }

@@ -100,7 +100,8 @@ static double temporary_bytes(const program *self, int number) {
  */
 static double output_block_bytes(const slicer *self) {
     const program *p = self->program;
-    int size = ((p->loops->block_slices > 1) + sum_is_long(p->loops->block_slices)) * type_size(p->compute);
+    int size = ((p->loops->block_slices > 1) + sum_is_long(p->loops->block_slices)) *
+               type_size(p->compute);
     if (self->context->stand_in == STAND_IN_ON_DEVICE)
         size += type_size(p->values[program_output(p)].type);
     return size * value_elements(p, program_output(p));
@@ -275,7 +276,8 @@ static brim_status widen(slicer *self, int label) {
 
 static void remove_cuts(program *self) {
     while (self->loops->cut_count > 0)
-        set_width(self, self->loops->cuts[0].label, self->labels[self->loops->cuts[0].label].extent);
+        set_width(self, self->loops->cuts[0].label,
+                  self->labels[self->loops->cuts[0].label].extent);
 }
 
 /* One choice of cuts, and what running all of its slices should cost. */

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
+#include "program/edit/builder.h"
 #include "program/passes/algebra/algebra.h"
 
 #include <math.h>
@@ -50,12 +51,14 @@ static bool load_member(const factorer *self, member which, draft *out) {
 
 static uint64_t hash_member(const draft *product) {
     const reference *shared = &product->operands[NODE_FIRST_INPUT];
-    uint64_t hash = hash_word(reference_labels(shared + 1), 2 * shared->storage + shared->conjugate);
+    uint64_t hash =
+        hash_word(reference_labels(shared + 1), 2 * shared->storage + shared->conjugate);
     return hash_bytes(hash, shared->labels, shared->rank * sizeof *shared->labels);
 }
 
 static bool share_operand(const draft *first, const draft *second) {
-    const reference *a = &first->operands[NODE_FIRST_INPUT], *b = &second->operands[NODE_FIRST_INPUT];
+    const reference *a = &first->operands[NODE_FIRST_INPUT],
+                    *b = &second->operands[NODE_FIRST_INPUT];
     return a->storage == b->storage && a->conjugate == b->conjugate &&
            memcmp(a->labels, b->labels, a->rank * sizeof *a->labels) == 0 &&
            reference_labels(a + 1) == reference_labels(b + 1);
@@ -210,7 +213,7 @@ static brim_status factor_chains(factorer *self) {
         TRY(pass_poll(self->context));
         int *first = self->chain + root + 1, *room = self->chain;
         for (int number = root; number != NONE;) {
-            self->is_linked[*--first = number] = true;
+            self->is_linked[ *--first = number] = true;
             int addend = node_storage(whole, &whole->nodes[number], NODE_ADDEND);
             number = addend == NONE ? NONE : whole->values[addend].writer;
         }

@@ -56,7 +56,8 @@ static void find_facts(flattener *self) {
                 own->depth = read->depth + 1;
             if (operand == NODE_ADDEND && read->depth > own->depth)
                 own->depth = read->depth;
-            if (is_read_once(whole, storage) && (operand == NODE_ADDEND || draft_is_copy(each, &source)))
+            if (is_read_once(whole, storage) &&
+                (operand == NODE_ADDEND || draft_is_copy(each, &source)))
                 own->has_sums |= read->has_sums;
         }
     }
@@ -72,7 +73,8 @@ static bool can_expand(const flattener *self, const pending_term *next) {
         reference_labels(&next->tensor) != reference_labels(&self->result))
         return false;
     const node *writer = &whole->nodes[read->writer];
-    bool writes_diagonal = writer->operation_count == 0 && writer->operand_count == NODE_FIRST_INPUT + 1;
+    bool writes_diagonal =
+        writer->operation_count == 0 && writer->operand_count == NODE_FIRST_INPUT + 1;
     return !writes_diagonal && (next->is_link || self->facts[read->writer].has_sums);
 }
 
@@ -142,8 +144,8 @@ static void order_terms(flattener *self) {
     sort_ranked(self->terms, self->term_count);
     ranked *last = &self->terms[self->term_count - 1];
     reference source;
-    if (self->term_count == 1 || last->key != TERM_ELEMENTWISE || last[-1].key == TERM_ELEMENTWISE ||
-        self->terms[0].key == TERM_CONSTANT)
+    if (self->term_count == 1 || last->key != TERM_ELEMENTWISE ||
+        last[-1].key == TERM_ELEMENTWISE || self->terms[0].key == TERM_CONSTANT)
         return;
     draft_load(self->program, -last->number, &self->term);
     if (!draft_is_copy(&self->term, &source))

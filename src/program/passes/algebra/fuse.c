@@ -1,7 +1,7 @@
 /* An element-wise node that sums nothing is *inlined*: its readers evaluate its expression in place
- * of loading its result. That is done for all of its readers or none, and only if it costs less than
- * storing the result. Nodes are taken from the last to the first, so a node's readers are complete
- * when it is judged.
+ * of loading its result. That is done for all of its readers or none, and only if it costs less
+ * than storing the result. Nodes are taken from the last to the first, so a node's readers are
+ * complete when it is judged.
  *
  * A product whose index space is no larger than the operand in question, such as a dot product, can
  * be such a reader too, and becomes an element-wise node. */
@@ -41,7 +41,8 @@ static brim_status note_reads(fuser *self, int number) {
         int storage = node_storage(self->program, own, operand);
         if (storage == NONE)
             continue;
-        self->readings[self->reading_count++] = (struct reading){number, self->first_reading[storage]};
+        self->readings[self->reading_count++] =
+            (struct reading){number, self->first_reading[storage]};
         self->first_reading[storage] = self->reading_count;
     }
     return BRIM_OK;
@@ -68,7 +69,8 @@ static bool can_be_inlined(const program *whole, const draft *writer) {
 static bool can_evaluate(const draft *reader, int storage) {
     if (reader->operands[NODE_ADDEND].storage == storage && draft_summed_labels(reader))
         return false;
-    for (int input = NODE_FIRST_INPUT; input < NODE_FIRST_INPUT + 2 && draft_is_product(reader); input++)
+    for (int input = NODE_FIRST_INPUT; input < NODE_FIRST_INPUT + 2 && draft_is_product(reader);
+         input++)
         if (reader->operands[input].storage == storage &&
             __builtin_popcountll(reference_labels(&reader->operands[input])) == reader->label_count)
             return true;
@@ -93,7 +95,8 @@ static int append_expression(fuser *self, const draft *from, int storage) {
         else if (each->code == OPERATION_NUMBER)
             last = draft_number(&self->joined, each->number, each->is_complex);
         else
-            last = draft_apply(&self->joined, each->code, places[each->first], places[each->second]);
+            last =
+                draft_apply(&self->joined, each->code, places[each->first], places[each->second]);
         places[i] = last;
     }
     return last;
@@ -129,7 +132,8 @@ static int append_input(fuser *self, const draft *from, int operand, int storage
 static int append_chain(fuser *self, const draft *reader, int storage) {
     draft *joined = &self->joined, *writer = &self->inlined;
     draft_load(self->program, self->program->values[storage].writer, writer);
-    draft_adopt_labels(writer, &reader->operands[NODE_ADDEND], reader->label_count, reader->extents);
+    draft_adopt_labels(writer, &reader->operands[NODE_ADDEND], reader->label_count,
+                       reader->extents);
     joined->operands[NODE_ADDEND] = writer->operands[NODE_ADDEND];
     joined->node.alpha = (brim_scalar){1, 0};
     int sum = draft_scale(joined, writer->node.alpha, append_expression(self, writer, NONE));
@@ -168,7 +172,8 @@ static double elements_read(const draft *writer, const draft *beside) {
         int earlier = NODE_ADDEND;
         while (writer->operands[earlier].storage != each->storage)
             earlier++;
-        if (each->storage != NONE && earlier == operand && !(beside && count_reads(beside, each->storage)))
+        if (each->storage != NONE && earlier == operand &&
+            !(beside && count_reads(beside, each->storage)))
             elements += draft_elements(writer, reference_labels(each));
     }
     return elements;

@@ -8,7 +8,8 @@
 #include "tensor/type.h"
 
 enum {
-    KEY_CAPACITY = 5 + (NODE_MAX_OPERANDS + 1) * (PROBLEM_MAX_MODES + 1) + 3 * EXPRESSION_MAX_OPERATIONS
+    KEY_CAPACITY =
+        5 + (NODE_MAX_OPERANDS + 1) * (PROBLEM_MAX_MODES + 1) + 3 * EXPRESSION_MAX_OPERATIONS
 };
 
 typedef struct reuser {

@@ -21,8 +21,9 @@ static bool is_complex(const reverser *self, const reference *tensor) {
 
 static brim_status conjugate(reverser *self, const reference *tensor, reference *out) {
     *out = *tensor;
-    return is_complex(self, tensor) ? build_operation(&self->build, OPERATION_CONJ, tensor, NULL, out)
-                                    : BRIM_OK;
+    return is_complex(self, tensor)
+               ? build_operation(&self->build, OPERATION_CONJ, tensor, NULL, out)
+               : BRIM_OK;
 }
 
 static reference distinct_labels(const reference *tensor) {
@@ -38,7 +39,8 @@ static brim_status add_share(reverser *self, const reference *operand, brim_scal
     reference shape = distinct_labels(operand), sum = *operand;
     bool projects = !is_complex(self, operand) && (factor.imag != 0 || is_complex(self, &share));
     if (projects || shape.rank < operand->rank) {
-        TRY(build_term(build, (scaled_term){factor, factor.imag != 0, &share, NULL}, &shape, &share));
+        TRY(build_term(build, (scaled_term){factor, factor.imag != 0, &share, NULL}, &shape,
+                       &share));
         factor = (brim_scalar){1, 0};
     }
     if (projects)
@@ -54,7 +56,8 @@ static brim_status add_share(reverser *self, const reference *operand, brim_scal
         whole.extents = extents;
     }
     sum.storage = self->adjoints[operand->storage];
-    scaled_term term = {factor, is_complex(self, operand), &share, sum.storage == NONE ? NULL : &sum};
+    scaled_term term = {factor, is_complex(self, operand), &share,
+                        sum.storage == NONE ? NULL : &sum};
     TRY(build_term(&whole, term, &sum, &sum));
     self->adjoints[operand->storage] = sum.storage;
     return BRIM_OK;
@@ -109,7 +112,8 @@ static brim_status reverse_sign(reverser *self, const reference *argument) {
     return add_share(self, argument, (brim_scalar){0.5, 0}, share);
 }
 
-static brim_status reverse_function(reverser *self, operation_code code, const reference *argument) {
+static brim_status reverse_function(reverser *self, operation_code code,
+                                    const reference *argument) {
     const reference *result = &self->node.operands[NODE_RESULT];
     brim_scalar factor = scalar_conjugate(self->node.node.alpha);
     reference share = self->gradient;
@@ -147,9 +151,9 @@ static brim_status reverse_node(reverser *self) {
     const reference *inputs = &own->operands[NODE_FIRST_INPUT];
     const reference *last = &own->operands[own->node.operand_count - 1];
     int count = own->node.operation_count;
-    operation_code code = count                    ? own->operations[count - 1].code
+    operation_code code = count                   ? own->operations[count - 1].code
                           : draft_is_product(own) ? OPERATION_MULTIPLY
-                                                   : OPERATION_INPUT;
+                                                  : OPERATION_INPUT;
     if (needs_share(self, &own->operands[NODE_ADDEND]))
         TRY(add_share(self, &own->operands[NODE_ADDEND], (brim_scalar){1, 0}, self->gradient));
     if (code == OPERATION_DIVIDE)
@@ -188,7 +192,7 @@ brim_status append_reverse_pass(program *whole, const bool *wanted, int *adjoint
         for (int operand = NODE_ADDEND; operand < each->operand_count; operand++)
             if (each->operands[operand] != NONE && varies[node_storage(whole, each, operand)])
                 varies[node_storage(whole, each, NODE_RESULT)] = true;
-    reverser self = {{whole}, varies, adjoints};
+    reverser self = {.build.program = whole, .varies = varies, .adjoints = adjoints};
     brim_status status = reverse_nodes(&self);
     free(varies);
     return status;

@@ -1,7 +1,7 @@
-/* An input that lives elsewhere is copied to the device once, if it would otherwise stream more than
- * once. An output that may overlap an input is written last. And a program of many small nodes has
- * all of its varying inputs and its outputs copied, so that the rest can be a graph whose addresses
- * never change. */
+/* An input that lives elsewhere is copied to the device once, if it would otherwise stream more
+ * than once. An output that may overlap an input is written last. And a program of many small nodes
+ * has all of its varying inputs and its outputs copied, so that the rest can be a graph whose
+ * addresses never change. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "program/passes/memory/memory.h"
@@ -38,7 +38,9 @@ static bool is_worth_a_graph(const program *self, const pass_context *context) {
         bool is_copy = value_is_output(self, result);
         copies += is_copy;
         body += !is_copy;
-        bytes += is_copy || node_storage(self, each, NODE_ADDEND) != NONE ? 0 : value_bytes(self, result);
+        bytes += is_copy || node_storage(self, each, NODE_ADDEND) != NONE
+                     ? 0
+                     : value_bytes(self, result);
         cost += node_cost(self, each);
     }
     return body > copies && cost < MOST_LAUNCHES_A_NODE * launch_cost(context) * body &&

@@ -69,7 +69,7 @@ static brim_status find_loops(program *whole) {
 static loop_outcome search_loop(cutter *self, const loop *own, double bytes) {
     for (int i = 0; i < own->node_count; i++)
         self->members[i] = own->first_node + i;
-    return loop_search_run(&self->search, self->members, own->node_count, bytes);
+    return loop_search_fit(&self->search, self->members, own->node_count, bytes);
 }
 
 static void forget_state(cutter *self) {
@@ -134,7 +134,8 @@ static void find_members(cutter *self, int storage) {
         for (int number = first; number < end; number++)
             uses |= count_uses(whole, &whole->nodes[number], storage) > 0;
         for (int i = needs->first[first]; i < needs->first[end]; i++)
-            is_after |= needs->nodes[i] >= from && needs->nodes[i] < first && states[needs->nodes[i]].is_after;
+            is_after |= needs->nodes[i] >= from && needs->nodes[i] < first &&
+                        states[needs->nodes[i]].is_after;
         for (int number = first; number < end; number++) {
             states[number].is_after = uses || is_after;
             states[number].is_before = uses;
@@ -167,7 +168,7 @@ static double cost_of_loop(cutter *self, int storage) {
         before = fmax(before, self->states[self->members[i]].loop_bytes);
     }
     loop_outcome merged =
-        loop_search_run(&self->search, self->members, self->member_count, self->reserve);
+        loop_search_fit(&self->search, self->members, self->member_count, self->reserve);
     return merged.bytes <= before + bytes / 2 || (before > 0 && merged.bytes <= self->reserve)
                ? merged.added_cost
                : INFINITY;
@@ -192,21 +193,25 @@ static double cost_of_recomputing(const cutter *self, int storage) {
     const program_value *own = &whole->values[storage];
     int writers = 0, outside = 0;
     double cost = 0;
-    for (const node *each = whole->nodes + own->first_node; each <= whole->nodes + own->last_node; each++) {
+    for (const node *each = whole->nodes + own->first_node; each <= whole->nodes + own->last_node;
+         each++) {
         if (writes(whole, each, storage)) {
             writers++;
             cost += node_cost(whole, each) + launch_cost(self->context);
-        } else if (count_uses(whole, each, storage) && !shares_loop_with_writer(whole, each, storage)) {
+        } else if (count_uses(whole, each, storage) &&
+                   !shares_loop_with_writer(whole, each, storage)) {
             outside += count_uses(whole, each, storage);
         }
     }
     double copies = outside - (outside == own->reads);
-    return copies > 0 && whole->node_count + copies * writers <= self->most_nodes ? 4 * copies * cost
-                                                                                  : INFINITY;
+    return copies > 0 && whole->node_count + copies * writers <= self->most_nodes
+               ? 4 * copies * cost
+               : INFINITY;
 }
 
 static double cost_of_spilling(const cutter *self, int storage) {
-    double each = TRANSFER_COST * value_elements(self->program, storage) + 8 * launch_cost(self->context);
+    double each =
+        TRANSFER_COST * value_elements(self->program, storage) + 8 * launch_cost(self->context);
     return self->context->on_gpu ? each * self->search.storages[storage].everywhere : INFINITY;
 }
 
@@ -239,7 +244,8 @@ static int list_candidates(cutter *self) {
     }
     sort_ranked(self->candidates, count);
     int listed = 0;
-    while (listed < count && listed < CANDIDATES && self->candidates[listed].key < self->candidates[0].key / 4)
+    while (listed < count && listed < CANDIDATES &&
+           self->candidates[listed].key < self->candidates[0].key / 4)
         listed++;
     return listed;
 }
@@ -264,7 +270,8 @@ static brim_status copy_writers(program *whole, int storage, int end, int view) 
 
 /* If no reader keeps the original, its writers are dead, and go. */
 static brim_status recompute(program *whole, int storage) {
-    for (int number = whole->values[storage].first_node; number <= whole->values[storage].last_node; number++) {
+    for (int number = whole->values[storage].first_node; number <= whole->values[storage].last_node;
+         number++) {
         node reader = whole->nodes[number];
         if (writes(whole, &reader, storage) || !count_uses(whole, &reader, storage) ||
             shares_loop_with_writer(whole, &reader, storage))

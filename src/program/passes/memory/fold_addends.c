@@ -11,7 +11,8 @@ static bool fold_addend(const program *whole, draft *own) {
     draft first;
     draft_load(whole, whole->values[addend->storage].writer, &first);
     if (first.node.kind != &contraction_kind || first.node.operand_count != NODE_FIRST_INPUT + 1 ||
-        draft_has_addend(&first) || draft_summed_labels(&first) || draft_writes_diagonal(&first) || first.node.step == NONE || first.node.alpha.real == 0)
+        draft_has_addend(&first) || draft_summed_labels(&first) || draft_writes_diagonal(&first) ||
+        first.node.step == NONE || first.node.alpha.real == 0)
         return false;
     draft_adopt_labels(&first, addend, own->label_count, own->extents);
     source = first.operands[NODE_FIRST_INPUT];

@@ -110,7 +110,8 @@ static brim_status rearrange_for_products(keeper *self, ranked *products, int no
     for (int i = 0; i < count; i++) {
         draft product;
         draft_load(whole, products[i].number, &product);
-        for (int input = NODE_FIRST_INPUT; draft_is_product(&product) && input < NODE_FIRST_INPUT + 2; input++) {
+        for (int input = NODE_FIRST_INPUT;
+             draft_is_product(&product) && input < NODE_FIRST_INPUT + 2; input++) {
             int storage = product.operands[input].storage;
             if (!wants_rearranged(self, &product, input) || self->copies[storage] ||
                 !take_room(self, value_bytes(whole, storage)))

@@ -58,7 +58,8 @@ static uint64_t classes_of(loop_search *self, int value) {
 }
 
 /* Calls `visit` for each operand of each of the loop's nodes. */
-static void visit_operands(loop_search *self, void (*visit)(loop_search *self, int place, int operand)) {
+static void visit_operands(loop_search *self,
+                           void (*visit)(loop_search *self, int place, int operand)) {
     for (int place = 0; place < self->node_count; place++)
         for (int operand = 0; operand < node_at(self, place)->operand_count; operand++)
             if (node_at(self, place)->operands[operand] != NONE)
@@ -68,7 +69,8 @@ static void visit_operands(loop_search *self, void (*visit)(loop_search *self, i
 static void forget_operand(loop_search *self, int place, int operand) {
     const program *whole = self->program;
     int view = node_at(self, place)->operands[operand], storage = whole->values[view].storage;
-    self->storages[storage] = (struct storage_use){self->storages[storage].everywhere};
+    self->storages[storage] =
+        (struct storage_use){.everywhere = self->storages[storage].everywhere};
     for (int i = 0; i < 2 * whole->values[view].rank; i++) {
         int label = value_modes(whole, i % 2 ? view : storage)[i / 2].label;
         self->parents[label] = label;
@@ -100,7 +102,8 @@ static void number_classes(loop_search *self, int place, int operand) {
         int root = root_of(self, value_modes(whole, storage)[i].label);
         if (self->classes[root] || self->class_count == MOST_CLASSES)
             continue;
-        self->extents[self->class_count] = self->widths[self->class_count] = whole->labels[root].extent;
+        self->extents[self->class_count] = self->widths[self->class_count] =
+            whole->labels[root].extent;
         self->classes[root] = ++self->class_count;
     }
 }
@@ -145,7 +148,8 @@ static void judge_node(loop_search *self, int place) {
         use->sums |= read->partial;
     }
     int result = node_storage(whole, own, NODE_RESULT);
-    bool adds_plainly = own->operands[NODE_ADDEND] == NONE || (node_accumulates(own) && scalar_is_one(own->beta));
+    bool adds_plainly =
+        own->operands[NODE_ADDEND] == NONE || (node_accumulates(own) && scalar_is_one(own->beta));
     if (!adds_plainly || whole->values[result].type != node_compute_type(whole, own))
         self->uncuttable |= use->sums;
     /* Scaling the addend would scale the shares of other nodes, or miss those of later slices. */
@@ -179,7 +183,8 @@ static double local_bytes(loop_search *self, double *sum) {
         if (is_local(self, storage) && self->storages[storage].first == place) {
             double bytes = type_size(whole->values[storage].type);
             for (int i = 0; i < whole->values[storage].rank; i++) {
-                int label = value_modes(whole, storage)[i].label, class = self->classes[root_of(self, label)];
+                int label = value_modes(whole, storage)[i].label,
+                    class = self->classes[root_of(self, label)];
                 bytes *= (double)(class ? self->widths[class - 1] : whole->labels[label].extent);
             }
             self->uses[self->storages[storage].last].dying += bytes;
@@ -200,8 +205,9 @@ static double total_cost(loop_search *self) {
     for (int place = 0; place < self->node_count; place++) {
         const node *own = node_at(self, place);
         const struct node_use *use = &self->uses[place];
-        uint64_t runs = is_local(self, node_storage(whole, own, NODE_RESULT)) ? all_classes(self)
-                                                                              : use->has | use->sums;
+        uint64_t runs = is_local(self, node_storage(whole, own, NODE_RESULT))
+                            ? all_classes(self)
+                            : use->has | use->sums;
         cost += launch_cost(self->context) * product_over(self, runs, true) +
                 use->arithmetic * product_over(self, runs & ~use->has, true);
         for (int operand = 0; operand < own->operand_count; operand++) {
@@ -259,7 +265,7 @@ static void settle_widths(loop_search *self, double bytes) {
     }
 }
 
-loop_outcome loop_search_run(loop_search *self, const int *nodes, int count, double bytes) {
+loop_outcome loop_search_fit(loop_search *self, const int *nodes, int count, double bytes) {
     self->nodes = nodes;
     self->node_count = count;
     self->class_count = 0;
@@ -280,7 +286,8 @@ loop_outcome loop_search_run(loop_search *self, const int *nodes, int count, dou
 static void relabel(loop_search *self, int value, const int *cut_labels) {
     for (int i = 0; i < self->program->values[value].rank; i++) {
         int *label = &value_modes(self->program, value)[i].label;
-        int class = self->program->labels[*label].cut == NONE ? self->classes[root_of(self, *label)] : 0;
+        int class =
+            self->program->labels[*label].cut == NONE ? self->classes[root_of(self, *label)] : 0;
         if (class && cut_labels[class - 1] != NONE)
             *label = cut_labels[class - 1];
     }
@@ -307,7 +314,8 @@ static void apply_to_node(loop_search *self, int place, const int *cut_labels) {
         return;
     }
     own->idle_cuts = cuts_of(self, ~(use->has | use->sums), cut_labels);
-    if (own->operands[NODE_ADDEND] == NONE && (own->summed_cuts = cuts_of(self, use->sums, cut_labels)))
+    if (own->operands[NODE_ADDEND] == NONE &&
+        (own->summed_cuts = cuts_of(self, use->sums, cut_labels)))
         own->operands[NODE_ADDEND] = own->operands[NODE_RESULT];
 }
 

@@ -45,7 +45,7 @@ typedef struct loop_outcome {
 } loop_outcome;
 
 /* Cuts the loop of these nodes, which are in order, until it fits `bytes` or can be cut no more. */
-loop_outcome loop_search_run(loop_search *self, const int *nodes, int count, double bytes);
+loop_outcome loop_search_fit(loop_search *self, const int *nodes, int count, double bytes);
 
 /* Gives the program's loop the cuts of the last search, which was for its nodes. */
 brim_status loop_search_apply(loop_search *self, int number);

@@ -60,6 +60,7 @@ static brim_status reorder(program *self, pass_context *context, ranked *order, 
     estimate_live_bytes(self, context);
     if (peak > context->limit || self->peak_bytes > allowed)
         memcpy(self->nodes, before, self->node_count * sizeof *before);
+    program_find_uses(self);
     return BRIM_OK;
 }
 
@@ -72,7 +73,8 @@ static brim_status mark_aside(program *self, const pass_context *context) {
         for (int i = needs.first[number]; i < needs.first[number + 1]; i++) {
             const node *needed = &self->nodes[needs.nodes[i]];
             const loop *around = node_loop(self, needed);
-            int end = needed->loop == NONE ? needs.nodes[i] + 1 : around->first_node + around->node_count;
+            int end =
+                needed->loop == NONE ? needs.nodes[i] + 1 : around->first_node + around->node_count;
             after = end > after ? end : after;
         }
         if (streams(self, context, own) && own->loop == NONE && own->phase == PHASE_BODY &&

@@ -26,7 +26,8 @@ static void find_urgencies(const program *self, const prerequisites *needs, doub
             held += result_bytes(self, operands[i].number);
             peak = fmax(peak, held - operands[i].key);
         }
-        urgency[number] = own - fmax(peak, held + (node_accumulates(&self->nodes[number]) ? 0 : own));
+        urgency[number] =
+            own - fmax(peak, held + (node_accumulates(&self->nodes[number]) ? 0 : own));
     }
 }
 

@@ -1,0 +1,34 @@
+/* The memory of kept values. Each is a buffer that eviction may discard, and that the next run then
+ * fills again. A plain copy of a constant is shared by every variant, of any program, that has the
+ * same elements as a constant and wants the same strides. */
+#ifndef BRIM_PROGRAM_KEPT_H
+#define BRIM_PROGRAM_KEPT_H
+
+#include "device/device.h"
+#include "program/program.h"
+
+/* Starts as zeros. */
+typedef struct kept_values {
+    int count;
+    struct kept_value {
+        int number; /* in the program */
+        brim_buffer buffer;
+        struct kept_storage *storage;
+    } * values;
+    size_t unshared_bytes;
+} kept_values;
+
+/* Gives, for each input, the strides of the device's copy of it, or NULL. The caller frees
+ * *strides, which is one block. */
+brim_status kept_find_strides(const brim_device *device, const program *source,
+                              const brim_data *inputs, int64_t ***strides);
+
+/* The buffers take no memory until a run holds them. Release them after a failure too. */
+brim_status kept_values_get(brim_device *device, const program *whole, const brim_data *inputs,
+                            kept_values *out);
+void kept_values_release(kept_values *self);
+
+/* As buffer_anchor(). */
+brim_status kept_value_anchor(const struct kept_value *self, void **pointer);
+
+#endif
