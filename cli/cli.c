@@ -1,11 +1,14 @@
-/* Messages, memory and numbers for the commands. */
+/* Messages, memory, numbers and the clock for the commands. */
 #include "cli.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <time.h>
 
 void print_error(const char *format, ...) {
     fflush(stdout);
@@ -36,4 +39,27 @@ bool parse_integer_option(const char *option, const char *text, int64_t low, int
     return parse_integer(text, low, high, value) ||
            complain("%s takes a whole number from %" PRId64 " to %" PRId64 ", not \"%s\"", option,
                     low, high, text);
+}
+
+bool parse_memory_limit(const char *text, size_t *bytes) {
+    static const char units[] = "KMGT";
+    char *end;
+    double value = strtod(text, &end);
+    bool is_decimal = strspn(text, "0123456789.") == (size_t)(end - text);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        value *= (double)(INT64_C(1024) << 10 * (unit - units));
+        end++;
+    }
+    if (*end || !is_decimal || !(value >= 1 && value < 0x1p63))
+        return complain("--memory-limit needs a size such as 65536, 512M or 1.5G, not \"%s\"",
+                        text);
+    *bytes = (size_t)value;
+    return true;
+}
+
+double seconds_now(void) {
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    return (double)clock.tv_sec + 1e-9 * (double)clock.tv_nsec;
 }

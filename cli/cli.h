@@ -8,6 +8,8 @@
 
 enum { EXIT_USAGE = 2 };
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 typedef struct command {
     const char *name;
     const char *summary;
@@ -16,7 +18,7 @@ typedef struct command {
     int (*run)(int argc, char **argv);
 } command;
 
-extern const command einsum_command, bench_command, info_command, replay_command;
+extern const command einsum_command, run_command, bench_command, info_command, replay_command;
 
 /* Prints "brim: " and the message as one line of the standard error. */
 void print_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -38,5 +40,11 @@ bool parse_integer(const char *text, int64_t low, int64_t high, int64_t *value);
 /* The same for the value of an option, such as "--seed", with a complaint. */
 bool parse_integer_option(const char *option, const char *text, int64_t low, int64_t high,
                           int64_t *value);
+
+/* Reads the value of --memory-limit, with a complaint. */
+bool parse_memory_limit(const char *text, size_t *bytes);
+
+/* The time on a clock that never steps. */
+double seconds_now(void);
 
 #endif

@@ -12,6 +12,14 @@ int significand_bits(brim_type type) {
     return type == BRIM_F32 || type == BRIM_C64 ? FLT_MANT_DIG : DBL_MANT_DIG;
 }
 
+size_t layout_bytes(const brim_layout *layout) {
+    ptrdiff_t bytes = (ptrdiff_t)brim_type_size(layout->type);
+    for (int mode = 0; mode < layout->rank; mode++)
+        if (__builtin_mul_overflow(bytes, layout->extents[mode], &bytes))
+            bytes = PTRDIFF_MAX;
+    return (size_t)bytes;
+}
+
 static int exponent_bias(brim_type type) {
     return type == BRIM_F16 ? 15 : 127;
 }

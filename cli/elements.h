@@ -1,4 +1,4 @@
-/* Reading and writing single elements of any type. */
+/* Reading and writing single elements of any type, and the size of many. */
 #ifndef BRIM_CLI_ELEMENTS_H
 #define BRIM_CLI_ELEMENTS_H
 
@@ -10,6 +10,9 @@ static inline bool is_complex(brim_type type) {
 
 /* The bits of a significand, the hidden one included. */
 int significand_bits(brim_type type);
+
+/* Of a dense array. It is PTRDIFF_MAX for one that is larger, which nothing can hold. */
+size_t layout_bytes(const brim_layout *layout);
 
 brim_scalar element_load(brim_type type, const void *array, int64_t index);
 

@@ -1,6 +1,9 @@
 #include "inputs.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 
 /* A copy can be eight times its file's size, and the system can page one out only to a file. */
 enum { MOST_IN_MEMORY = 64 << 20, COPY_ALIGNMENT = 64 };
@@ -41,7 +44,7 @@ bool inputs_open(int count, char *const *paths, input_set *out) {
     return true;
 }
 
-void inputs_place(input_set *self, char *place) {
+static void place_copies(input_set *self, char *place) {
     for (int i = 0; i < self->count; i++) {
         if (self->originals[i] != i) {
             self->data[i] = self->data[self->originals[i]];
@@ -50,6 +53,19 @@ void inputs_place(input_set *self, char *place) {
             place += copy_size(&self->arrays[i]);
         }
     }
+}
+
+bool inputs_pretend(input_set *self, size_t output_size, brim_data *output) {
+    size_t bytes = self->converted_size + output_size + 1;
+    char *place = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (place == MAP_FAILED)
+        return complain("cannot map %zu bytes for the operands: %s", bytes - 1, strerror(errno));
+    self->addresses = place;
+    self->address_count = bytes;
+    place_copies(self, place);
+    if (output)
+        *output = (brim_data){.pointer = place + self->converted_size, .place = BRIM_PLACE_HOST};
+    return true;
 }
 
 bool inputs_convert(input_set *self, const char *folder) {
@@ -61,7 +77,7 @@ bool inputs_convert(input_set *self, const char *folder) {
     } else if (!scratch_open(folder, size, "converted inputs", &self->scratch)) {
         return false;
     }
-    inputs_place(self, self->memory ? self->memory : self->scratch.map.bytes);
+    place_copies(self, self->memory ? self->memory : self->scratch.map.bytes);
     for (int i = 0; i < self->count; i++)
         if (self->originals[i] == i && self->arrays[i].converted_size)
             npy_convert(&self->arrays[i], self->data[i].pointer);
@@ -77,6 +93,8 @@ bool inputs_check_unchanged(const input_set *self) {
 
 void inputs_close(input_set *self) {
     scratch_close(&self->scratch);
+    if (self->addresses)
+        munmap(self->addresses, self->address_count);
     for (int i = self->count - 1; i >= 0; i--)
         npy_close(&self->arrays[i]);
     free(self->memory);

@@ -1,4 +1,4 @@
-/* The input files of `brim einsum`, with a copy of each that Brim cannot read where it lies. */
+/* The input files of a command, with a copy of each that Brim cannot read where it lies. */
 #ifndef BRIM_CLI_INPUTS_H
 #define BRIM_CLI_INPUTS_H
 
@@ -14,14 +14,17 @@ typedef struct input_set {
     size_t converted_size; /* of all the copies */
     void *memory;          /* has them if they are small, */
     scratch_file scratch;  /* and this if not */
+    void *addresses;       /* of inputs_pretend() */
+    size_t address_count;
 } input_set;
 
 /* Reads only the headers. It borrows `paths`, and must not be moved. Close it after a failure too.
  */
 bool inputs_open(int count, char *const *paths, input_set *out);
 
-/* Gives the copies their addresses in `converted_size` bytes, and writes nothing there. */
-void inputs_place(input_set *self, char *place);
+/* A plan depends on where its operands are. To explain one, this gives the copies addresses with no
+ * memory behind them. Those of an output of `output_size` bytes follow, unless `output` is NULL. */
+bool inputs_pretend(input_set *self, size_t output_size, brim_data *output);
 
 /* Makes the copies. Large ones go to a file, in `folder` if that is not NULL and can serve. */
 bool inputs_convert(input_set *self, const char *folder);

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static const command *const commands[] = {&einsum_command, &bench_command, &info_command,
-                                          &replay_command, NULL};
+static const command *const commands[] = {&einsum_command, &run_command,    &bench_command,
+                                          &info_command,   &replay_command, NULL};
 
 static void print_overview(FILE *to) {
     fputs("Usage: brim COMMAND [ARGUMENT]...\n\nCommands:\n", to);
@@ -23,7 +23,7 @@ static bool asks_for_help(const char *argument) {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
 }
 
-static int run_command(const command *chosen, int argc, char **argv) {
+static int start(const command *chosen, int argc, char **argv) {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
         if (asks_for_help(argv[i])) {
             fputs(chosen->help, stdout);
@@ -54,7 +54,7 @@ static int dispatch(int argc, char **argv) {
     }
     for (int i = 0; commands[i]; i++)
         if (strcmp(argv[1], commands[i]->name) == 0)
-            return run_command(commands[i], argc - 1, argv + 1);
+            return start(commands[i], argc - 1, argv + 1);
     print_error("there is no command \"%s\"; `brim --help` lists them", argv[1]);
     return EXIT_USAGE;
 }

@@ -2,16 +2,13 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 static const double SECONDS_BETWEEN_DRAWINGS = 0.2;
 
 static int draw(void *data, double done) {
     meter *self = data;
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    double now = (double)clock.tv_sec + 1e-9 * (double)clock.tv_nsec;
+    double now = seconds_now();
     if (!self->started)
         *self = (meter){now, done, now + SECONDS_BETWEEN_DRAWINGS, .started = true};
     if (now < self->due || done <= self->first_done)

@@ -2,7 +2,8 @@
  * attributes, so the draft is copied into it once it is complete. */
 #include "output.h"
 
-#include "cli.h"
+#include "elements.h"
+#include "npy.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -57,6 +58,36 @@ bool output_open(const char *path, size_t size, output_file *out) {
         out->folder = folder_of(realpath(path, NULL));
     }
     return scratch_open(out->folder, size, path, &out->draft);
+}
+
+bool output_open_array(const char *path, brim_tensor *tensor, output_file *out) {
+    char header[NPY_HEADER_CAPACITY];
+    size_t header_size = npy_format_header(&tensor->layout, header);
+    size_t size = header_size + layout_bytes(&tensor->layout);
+    if (!output_open(path, size < PTRDIFF_MAX ? size : PTRDIFF_MAX, out))
+        return false;
+    char *draft = out->draft.map.bytes;
+    memcpy(draft, header, header_size);
+    tensor->data = (brim_data){.pointer = draft + header_size, .place = BRIM_PLACE_HOST};
+    return true;
+}
+
+static bool are_one_file(const char *first, const char *second) {
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static const char *name_in_folder(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool outputs_share_a_file(const output_file *first, const output_file *second) {
+    if (first->is_new && second->is_new)
+        return strcmp(name_in_folder(first->path), name_in_folder(second->path)) == 0 &&
+               are_one_file(first->folder, second->folder);
+    return first->stream < 0 && are_one_file(first->path, second->path);
 }
 
 /* A network's file system may report a full disk only now. Some others cannot be flushed. */

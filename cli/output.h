@@ -2,6 +2,7 @@
 #ifndef BRIM_CLI_OUTPUT_H
 #define BRIM_CLI_OUTPUT_H
 
+#include "cli.h"
 #include "scratch.h"
 
 typedef struct output_file {
@@ -15,6 +16,12 @@ typedef struct output_file {
 /* Refuses now what could not be written later, and changes nothing. It borrows `path`, and must not
  * be moved. Close it after a failure too. */
 bool output_open(const char *path, size_t size, output_file *out);
+
+/* The same for a .npy file of a dense tensor, whose data it points into the draft. */
+bool output_open_array(const char *path, brim_tensor *tensor, output_file *out);
+
+/* Whether one would replace the other. A device or a pipe can take both. */
+bool outputs_share_a_file(const output_file *first, const output_file *second);
 
 /* With `keep`, delivers the draft and says whether that worked. */
 bool output_close(output_file *self, bool keep);

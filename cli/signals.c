@@ -12,6 +12,7 @@
 
 static atomic_bool arrived[NSIG];
 static _Atomic(mapping *) watched;
+static int holds;
 
 static void note_arrival(int number) {
     arrived[number] = true;
@@ -31,10 +32,13 @@ static void replace_handlers(void (*old)(int), void (*replacement)(int)) {
 
 /* A mask would not do: it is one thread's, and a driver's threads would take the signal. */
 void signals_hold(void) {
-    replace_handlers(SIG_DFL, note_arrival);
+    if (holds++ == 0)
+        replace_handlers(SIG_DFL, note_arrival);
 }
 
 void signals_release(void) {
+    if (--holds > 0)
+        return;
     replace_handlers(note_arrival, SIG_DFL);
     for (int number = 1; number < NSIG; number++)
         if (atomic_exchange(&arrived[number], false))

@@ -4,7 +4,8 @@
 
 #include <stddef.h>
 
-/* A signal that would end or stop the program between these two does so at the second. */
+/* A signal that would end or stop the program between these two does so at the second. Pairs
+ * may nest, and then the outermost counts. */
 void signals_hold(void);
 void signals_release(void);
 

@@ -1,4 +1,4 @@
-/* `brim bench`: checks and times a list of contractions, and prints a row for each. */
+/* `brim bench`: checks and times a list of contractions or programs, and prints a row for each. */
 #include "bench/measure.h"
 
 #include <getopt.h>
@@ -14,7 +14,7 @@ static const double CPU_SCALE = 0.02, SIMULATOR_SCALE = 1e-4;
 typedef struct request {
     const char *table, *peers, *only, *device;
     int64_t random_count, seed;
-    bool list_only;
+    bool list_only, on_host;
     bench_settings settings;
 } request;
 
@@ -40,7 +40,8 @@ static bool read_arguments(int argc, char **argv, request *out) {
         {"tuning", required_argument, NULL, 't'}, {"explain", no_argument, NULL, 'e'},
         {"random", required_argument, NULL, 'r'}, {"seed", required_argument, NULL, 'S'},
         {"runs", required_argument, NULL, 'n'},   {"blas", required_argument, NULL, 'b'},
-        {"list", no_argument, NULL, 'l'},         {0}};
+        {"list", no_argument, NULL, 'l'},         {"memory-limit", required_argument, NULL, 'm'},
+        {"on-host", no_argument, NULL, 'H'},      {0}};
     int64_t runs = DEFAULT_RUNS;
     bool ok = true;
     for (int option; ok && (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -78,6 +79,12 @@ static bool read_arguments(int argc, char **argv, request *out) {
         case 'l':
             out->list_only = true;
             break;
+        case 'm':
+            ok = parse_memory_limit(optarg, &out->settings.memory_limit);
+            break;
+        case 'H':
+            out->on_host = true;
+            break;
         default:
             ok = false;
         }
@@ -110,7 +117,7 @@ static bool gather_cases(const request *asked, const char *device_name, case_lis
     double scale = strcmp(device_name, "cpu") == 0       ? CPU_SCALE
                    : strncmp(device_name, "sim", 3) == 0 ? SIMULATOR_SCALE
                                                          : 1;
-    if (asked->table ? !read_case_table(asked->table, list)
+    if (asked->table ? !read_any_table(asked->table, list)
                      : !draw_cases((int)asked->random_count, (uint32_t)asked->seed, scale, list))
         return false;
     if (list->count == 0)
@@ -146,18 +153,25 @@ static bool run_cases(const request *asked, const case_list *list) {
     int failures = 0;
     for (const bench_case *each = list->cases; each < list->cases + list->count; each++) {
         measurement taken;
-        if (!measure_case(each, &asked->settings, &taken)) {
+        if (asked->settings.explain) {
+            printf("# ");
+            case_print(each, stdout);
+        }
+        if (!(each->program ? measure_program : measure_case)(each, &asked->settings, &taken)) {
             printf("# %s: FAILED\n", each->name);
             failures++;
         } else if (taken.seconds == 0) {
             printf("# %s: declined by %s\n", each->name, asked->settings.strategy);
         } else {
             double time_us = taken.seconds * 1e6;
-            printf("%s\t%s\t%.1f\t%.1f\t%.1f", each->name, taken.strategy, time_us,
-                   case_flops(each) / time_us / 1e3, case_bytes(each) / time_us / 1e3);
+            printf("%s\t%s\t%.1f\t%.1f\t%.1f", each->name, *taken.strategy ? taken.strategy : "-",
+                   time_us, taken.flops / time_us / 1e3, taken.bytes / time_us / 1e3);
             add_ratio(&floor_shares, each->name, each->floor_us, time_us);
             if (asked->peers)
                 add_ratio(&peer_ratios, each->name, each->best_peer_us, time_us);
+            if (each->program)
+                printf("\t%.1f\t%.1f\t%.1f", taken.predicted_us, taken.plan_seconds * 1e3,
+                       taken.first_seconds * 1e3);
             putchar('\n');
         }
         fflush(stdout);
@@ -171,16 +185,21 @@ static bool bench(request *asked, case_list *list) {
     brim_device_info info = {.size = sizeof info};
     if (!succeeded(brim_device_get(NULL, asked->device, &asked->settings.device)) ||
         !succeeded(brim_device_query(asked->settings.device, &info)) ||
+        (asked->on_host && !succeeded(brim_device_get(NULL, "cpu", &asked->settings.home))) ||
         !gather_cases(asked, info.name, list))
         return false;
     if (asked->list_only) {
         case_list_print(list, stdout);
         return true;
     }
-    printf("name\tstrategy\ttime_us\tgflops\tgbytes_s\tfloor_share%s\n",
-           asked->peers ? "\tvs_best_peer" : "");
-    printf("# %s: %s; median of %d runs\n", info.name, info.model, asked->settings.runs);
-    return (asked->peers || measure_floors(&asked->settings, list)) && run_cases(asked, list);
+    printf("name\tstrategy\ttime_us\tgflops\tgbytes_s\tfloor_share%s%s\n",
+           asked->peers ? "\tvs_best_peer" : "",
+           list->programs ? "\tpredicted_us\tplan_ms\tfirst_ms" : "");
+    printf("# %s: %s; median of %s%d runs%s\n", info.name, info.model,
+           list->programs ? "rounds of " : "", asked->settings.runs,
+           asked->on_host ? "; operands on the host" : "");
+    return (asked->peers || list->programs || measure_floors(&asked->settings, list)) &&
+           run_cases(asked, list);
 }
 
 static int run_bench(int argc, char **argv) {
@@ -189,27 +208,32 @@ static int run_bench(int argc, char **argv) {
         return EXIT_USAGE;
     case_list list = {0};
     bool ok = bench(&asked, &list);
+    program_case_destroy(list.programs);
     free(list.cases);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const command bench_command = {
     .name = "bench",
-    .summary = "check and time a table of contractions",
-    .help = "Usage: brim bench TABLE [OPTION]...\n"
-            "       brim bench --random N [--seed S] [OPTION]...\n\n"
-            "Checks and times each contraction. TABLE has the tab-separated columns name, dtype,\n"
-            "equation and extents. A wrong result makes the exit status 1.\n\n"
-            "  --device D       cpu, cuda:N or sim:N; by default BRIM_DEVICE, or the best present\n"
-            "  --peers FILE     take each case's floor and the peers' times from FILE\n"
-            "  --only PATTERN   run the cases whose names match a regular expression\n"
-            "  --strategy NAME  force a strategy, and skip the cases that it declines\n"
-            "  --tuning T       none, specialize or measure: what a GPU plan does before it runs\n"
-            "  --explain        print each plan\n"
-            "  --random N       draw N cases, sized for the device, in place of a table\n"
-            "  --seed S         the seed of --random (1)\n"
-            "  --runs N         take the median of N runs (9)\n"
-            "  --blas FILE      the OpenBLAS that sets the floor on a CPU (libopenblas.so.0)\n"
-            "  --list           print the cases as a table, and run nothing\n",
+    .summary = "check and time a table of contractions or programs",
+    .help =
+        "Usage: brim bench TABLE [OPTION]...\n"
+        "       brim bench --random N [--seed S] [OPTION]...\n\n"
+        "Checks and times each case. TABLE has the tab-separated columns name, dtype and\n"
+        "extents. One of contractions also has equation. One of programs has file, and may\n"
+        "have outputs, varying and ranges. A wrong result makes the exit status 1.\n\n"
+        "  --device D        cpu, cuda:N or sim:N; by default BRIM_DEVICE, or the best present\n"
+        "  --peers FILE      take each case's floor and the peers' times from FILE\n"
+        "  --only PATTERN    run the cases whose names match a regular expression\n"
+        "  --strategy NAME   force a strategy, and skip the cases that it declines\n"
+        "  --tuning T        none, specialize or measure: what a GPU plan does before it runs\n"
+        "  --memory-limit N  the most of the device's memory that a run takes, such as 512M\n"
+        "  --on-host         keep the inputs and outputs in the host's memory\n"
+        "  --explain         print each plan\n"
+        "  --random N        draw N cases, sized for the device, in place of a table\n"
+        "  --seed S          the seed of --random (1)\n"
+        "  --runs N          time N runs (9)\n"
+        "  --blas FILE       the OpenBLAS that sets the floor on a CPU (libopenblas.so.0)\n"
+        "  --list            print the cases as a table, and run nothing\n",
     .run = run_bench,
 };

@@ -62,13 +62,16 @@ static void print_quoted(const char *text, FILE *out) {
     fputc('"', out);
 }
 
-void case_print(const bench_case *self, FILE *out) {
-    /* Bare, such a name could be read as a comment, as quoted, or as a byte-order mark. */
-    if (strchr("#\"\xef", self->name[0]))
-        print_quoted(self->name, out);
+static void print_cell(const char *text, FILE *out) {
+    /* Bare, such a cell could be read as a comment, as quoted, as a byte-order mark, or as two. */
+    if (*text && (strchr("#\"\xef", *text) || strchr(text, '\t')))
+        print_quoted(text, out);
     else
-        fputs(self->name, out);
-    fprintf(out, "\t%s\t%s", brim_type_name(self->type), case_write_equation(self).text);
+        fputs(text, out);
+}
+
+static void print_contraction(const bench_case *self, FILE *out) {
+    fprintf(out, "\t%s", case_write_equation(self).text);
     char separator = '\t';
     for (int label = 0; label < LETTER_CODES; label++) {
         if (self->extents[label]) {
@@ -76,11 +79,30 @@ void case_print(const bench_case *self, FILE *out) {
             separator = ',';
         }
     }
+}
+
+static void print_program_cells(const char *const *cells, FILE *out) {
+    for (int column = 0; column < PROGRAM_COLUMNS; column++) {
+        fputc('\t', out);
+        print_cell(cells[column], out);
+    }
+}
+
+void case_print(const bench_case *self, FILE *out) {
+    print_cell(self->name, out);
+    fprintf(out, "\t%s", brim_type_name(self->type));
+    if (self->program)
+        print_program_cells((const char *const *)self->program->cells, out);
+    else
+        print_contraction(self, out);
     fputc('\n', out);
 }
 
 void case_list_print(const case_list *list, FILE *out) {
-    fputs("name\tdtype\tequation\textents\n", out);
+    fputs(list->programs ? "name\tdtype" : "name\tdtype\tequation\textents", out);
+    if (list->programs)
+        print_program_cells(program_column_names, out);
+    fputc('\n', out);
     for (int i = 0; i < list->count; i++)
         case_print(&list->cases[i], out);
 }

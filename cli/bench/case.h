@@ -1,7 +1,9 @@
-/* A benchmark's cases: dense row-major contractions of one type, read from a table or drawn. */
+/* A benchmark's cases: dense row-major contractions or programs of one type, read from a table or
+ * drawn. */
 #ifndef BRIM_CLI_BENCH_CASE_H
 #define BRIM_CLI_BENCH_CASE_H
 
+#include "bench/program_case.h"
 #include "cli.h"
 
 #include <stdio.h>
@@ -18,11 +20,13 @@ typedef struct bench_case {
     char labels[CASE_OPERANDS][CASE_MAX_RANK + 1]; /* ASCII letters */
     int64_t extents[LETTER_CODES];                 /* by letter; 0 for one that is not used */
     double floor_us, best_peer_us;                 /* 0 where not known */
+    const program_case *program; /* for a program, which has no labels or extents here */
 } bench_case;
 
 typedef struct case_list {
     bench_case *cases; /* for free() */
     int count, capacity;
+    program_case *programs; /* of a table of programs, for program_case_destroy() */
 } case_list;
 
 static inline int64_t case_extent(const bench_case *self, char label) {
@@ -46,9 +50,12 @@ case_equation case_write_equation(const bench_case *self);
 void case_print(const bench_case *self, FILE *out);
 void case_list_print(const case_list *list, FILE *out);
 
+/* The first takes only a table of contractions, and the second one of programs too. */
 bool read_case_table(const char *path, case_list *list);
+bool read_any_table(const char *path, case_list *list);
 
-/* Sets the floor and the best peer's time of each case, which the file must name. */
+/* Sets the floor and the best peer's time of each case, which the file must name. A program needs
+ * no floor. */
 bool read_peer_table(const char *path, case_list *list);
 
 /* `scale` multiplies the bytes and flops that suit a large GPU. */

@@ -74,7 +74,7 @@ static bool time_blas(void *blas, brim_device *device, const bench_case *square,
 
 /* With no `blas`, the GEMM is the one that Brim plans. Sizes double until a run is long enough. */
 static bool measure_gemm(void *blas, brim_device *device, brim_type type, double *rate) {
-    bench_case square = {"the floor's GEMM", type, 2, {"ik", "kj", "ij"}, {0}, 0, 0};
+    bench_case square = {"the floor's GEMM", type, 2, .labels = {"ik", "kj", "ij"}};
     if (blas && brim_type_size(type) == 2)
         square.type = BRIM_F32;
     const bench_settings settings = {.device = device, .runs = RATE_RUNS};
@@ -124,8 +124,8 @@ static bool call_copy(void *argument) {
 
 static bool measure_copy(brim_device *device, int threads, double *rate) {
     /* 512 MiB each way, which is past any cache. */
-    const bench_case array = {"the floor's copy", BRIM_F64, 1, {"i", "", "i"},
-                              {['i'] = 1 << 26},  0,        0};
+    const bench_case array = {
+        "the floor's copy", BRIM_F64, 1, {"i", "", "i"}, .extents = {['i'] = 1 << 26}};
     bench_operands operands;
     double seconds[RATE_RUNS];
     bool ok = operands_create(&array, device, &operands);

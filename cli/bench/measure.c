@@ -17,6 +17,10 @@ static int compare_times(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
+void sort_times(int count, double *seconds) {
+    qsort(seconds, count, sizeof *seconds, compare_times);
+}
+
 bool measure_calls(brim_device *device, bool (*call)(void *argument), void *argument, int runs,
                    double *seconds) {
     brim_stream *stream = brim_stream_default(device);
@@ -31,10 +35,18 @@ bool measure_calls(brim_device *device, bool (*call)(void *argument), void *argu
     for (int i = 0; ok && i < runs; i++)
         ok = succeeded(brim_event_elapsed(marks[i], marks[i + 1], &seconds[i]));
     if (ok)
-        qsort(seconds, runs, sizeof *seconds, compare_times);
+        sort_times(runs, seconds);
     for (int i = 0; i <= runs; i++)
         ok = succeeded(brim_event_destroy(marks[i])) && ok;
     return ok;
+}
+
+brim_plan_options plan_options_of(const bench_settings *settings) {
+    return (brim_plan_options){.size = sizeof(brim_plan_options),
+                               .device = settings->device,
+                               .tuning = settings->tuning,
+                               .strategy = settings->strategy,
+                               .memory_limit = settings->memory_limit};
 }
 
 static brim_status plan_case(const bench_case *description, const bench_settings *settings,
@@ -47,10 +59,7 @@ static brim_status plan_case(const bench_case *description, const bench_settings
         for (; *labels; labels++)
             extents[operand][layouts[operand].rank++] = case_extent(description, *labels);
     }
-    brim_plan_options options = {.size = sizeof options,
-                                 .device = settings->device,
-                                 .tuning = settings->tuning,
-                                 .strategy = settings->strategy};
+    brim_plan_options options = plan_options_of(settings);
     return brim_plan_einsum(case_write_equation(description).text, description->input_count,
                             layouts, &layouts[CASE_OUTPUT], &options, plan);
 }
@@ -61,45 +70,55 @@ static bool run_case(void *argument) {
     return succeeded(brim_plan_run(self->plan, data, data[CASE_OUTPUT], NULL));
 }
 
-/* Takes the strategy's name from the explanation, which it prints if asked, and frees. */
-static void read_explanation(char *explanation, bool print, measurement *out) {
+/* Sets *number from the first line that starts with the title. */
+static void read_figure(const char *line, const char *title, double *number) {
+    if (*number == 0 && strncmp(line, title, strlen(title)) == 0)
+        *number = strtod(line + strlen(title), NULL);
+}
+
+void read_explanation(char *explanation, bool print, measurement *out) {
+    out->strategy[0] = '\0';
+    out->flops = out->predicted_us = 0;
     for (char *rest = explanation, *line; (line = strtok_r(rest, "\n", &rest));) {
         if (out->strategy[0] == '\0')
             sscanf(line, "strategy: %31s", out->strategy);
+        read_figure(line, "flops: ", &out->flops);
+        read_figure(line, "predicted: ", &out->predicted_us);
         if (print)
             printf("#   %s\n", line);
     }
     free(explanation);
 }
 
-/* A tuned plan has made its choices only once it has run. */
-static bool explain_tuned(brim_plan *plan, const bench_settings *settings, char **explanation) {
-    if (settings->tuning == BRIM_TUNING_NONE)
+/* A tuned plan has made its choices only once it has run, and one that streams its operands needs
+ * to see where they are. */
+static bool explain_run(const planned_case *self, const bench_settings *settings,
+                        char **explanation) {
+    if (settings->tuning == BRIM_TUNING_NONE && !settings->home)
         return true;
     free(*explanation);
     *explanation = NULL;
-    return succeeded(brim_plan_explain(plan, NULL, (brim_data){0}, NULL, explanation));
+    const brim_data *data = self->operands.data;
+    return succeeded(brim_plan_explain(self->plan, data, data[CASE_OUTPUT], NULL, explanation));
 }
 
 bool measure_case(const bench_case *description, const bench_settings *settings, measurement *out) {
     *out = (measurement){0};
     planned_case self = {0};
     char *explanation = NULL;
-    if (settings->explain) {
-        printf("# ");
-        case_print(description, stdout);
-    }
     brim_status status = plan_case(description, settings, &self.plan);
     if (status == BRIM_OK)
         status = brim_plan_explain(self.plan, NULL, (brim_data){0}, NULL, &explanation);
     bool ok = status == BRIM_ERROR_UNSUPPORTED && settings->strategy ? true : succeeded(status);
     if (status == BRIM_OK) {
         double seconds[MOST_RUNS];
-        ok = operands_create(description, settings->device, &self.operands) && run_case(&self) &&
-             explain_tuned(self.plan, settings, &explanation) && operands_check(&self.operands) &&
+        ok = operands_create(description, home_of(settings), &self.operands) && run_case(&self) &&
+             explain_run(&self, settings, &explanation) && operands_check(&self.operands) &&
              measure_calls(settings->device, run_case, &self, settings->runs, seconds);
         if (explanation)
             read_explanation(explanation, settings->explain, out);
+        out->flops = case_flops(description);
+        out->bytes = case_bytes(description);
         if (ok)
             out->seconds = seconds[settings->runs / 2];
         ok = operands_release(&self.operands) && ok;

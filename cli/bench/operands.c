@@ -3,6 +3,7 @@
  * output with sums in long double, and searches all of it for the NaN that it started as. */
 #include "bench/operands.h"
 
+#include "bench/cycle.h"
 #include "elements.h"
 
 #include <inttypes.h>
@@ -21,26 +22,13 @@ enum {
     TERMS_TO_CHECK = 1 << 22 /* over all samples */
 };
 
-static bool copy_and_wait(brim_device *device, void *to, const void *from, size_t bytes) {
-    brim_stream *stream = brim_stream_default(device);
-    return succeeded(brim_copy(to, from, bytes, stream)) &&
-           succeeded(brim_stream_synchronize(stream));
-}
-
 static bool allocate_repeating(bench_operands *self, int operand, const void *cycle,
                                int64_t length) {
     size_t size = brim_type_size(self->description->type);
     size_t bytes = (size_t)case_elements(self->description, operand) * size;
-    size_t filled = length * size < bytes ? length * size : bytes;
-    if (!succeeded(
-            brim_alloc(brim_device_pool(self->device), bytes, NULL, &self->data[operand].pointer)))
-        return false;
-    char *array = self->data[operand].pointer;
-    bool ok = copy_and_wait(self->device, array, cycle, filled);
-    for (; ok && filled < bytes; filled *= 2)
-        ok = copy_and_wait(self->device, array + filled, array,
-                           filled < bytes - filled ? filled : bytes - filled);
-    return ok;
+    void **array = &self->data[operand].pointer;
+    return succeeded(brim_alloc(brim_device_pool(self->device), bytes, NULL, array)) &&
+           cycle_repeat(self->device, *array, bytes, cycle, length * size);
 }
 
 bool operands_create(const bench_case *description, brim_device *device, bench_operands *out) {

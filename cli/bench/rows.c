@@ -70,15 +70,20 @@ bool row_next(lines *reader, row *out) {
 }
 
 char *row_cell(const row *self, int column) {
-    return column < self->count ? self->cells[column] : empty_cell;
+    return column >= 0 && column < self->count ? self->cells[column] : empty_cell;
+}
+
+int row_column(const row *header, const char *name) {
+    for (int column = 0; column < header->count; column++)
+        if (strcasecmp(header->cells[column], name) == 0)
+            return column;
+    return -1;
 }
 
 static void find_columns(lines *reader, const char *const *names, const row *header, int *columns) {
     for (int i = 0; names[i] && !reader->failed; i++) {
-        columns[i] = 0;
-        while (columns[i] < header->count && strcasecmp(header->cells[columns[i]], names[i]) != 0)
-            columns[i]++;
-        if (columns[i] == header->count)
+        columns[i] = row_column(header, names[i]);
+        if (columns[i] < 0)
             lines_fail(reader,
                        "the header has no column \"%s\" (tabs separate columns, and a line above "
                        "the header must start with #)",

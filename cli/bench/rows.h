@@ -16,8 +16,11 @@ typedef struct row {
  * one. It is a comment if the caller fails on it, which then prints nothing and is forgotten. */
 bool row_next(lines *reader, row *out);
 
-/* Empty past the row's end. */
+/* Empty past the row's end, and in column -1. */
 char *row_cell(const row *self, int column);
+
+/* The column of a header that has the name, in either case, or -1. */
+int row_column(const row *header, const char *name);
 
 /* Reads the header, and finds the column of each of the `names`, which end with NULL. */
 bool row_read_header(lines *reader, const char *const *names, row *header, int *columns);

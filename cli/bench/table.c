@@ -88,27 +88,65 @@ static void check_case(lines *reader, const bench_case *self) {
                    case_bytes(self), case_flops(self), MAX_CASE_BYTES, MAX_CASE_FLOPS);
 }
 
-bool read_case_table(const char *path, case_list *list) {
-    enum { NAME, DTYPE, EQUATION, EXTENTS, COLUMN_COUNT };
-    static const char *const names[] = {"name", "dtype", "equation", "extents", NULL};
+static void read_contraction(lines *reader, const char *equation, char *extents, bench_case *out) {
+    read_equation(reader, equation, out);
+    read_extents(reader, extents, out);
+    check_case(reader, out);
+}
+
+static void read_program(lines *reader, const row *cells, const int *columns, case_list *list,
+                         bench_case *out) {
+    program_case *added = calloc(1, sizeof *added);
+    if (!added) {
+        lines_fail(reader, "out of memory");
+        return;
+    }
+    out->program = added;
+    added->next = list->programs;
+    list->programs = added;
+    program_case_read(reader, cells, columns, added);
+}
+
+static bool read_table(const char *path, bool takes_programs, case_list *list) {
+    enum { NAME, DTYPE, EXTENTS, EQUATION, COLUMN_COUNT };
+    const char *const names[] = {"name", "dtype", "extents", takes_programs ? NULL : "equation",
+                                 NULL};
     lines reader;
     row cells;
-    int columns[COLUMN_COUNT];
+    int columns[COLUMN_COUNT], program_columns[PROGRAM_COLUMNS];
     if (!lines_open(&reader, path))
         return false;
     bool ok = row_read_header(&reader, names, &cells, columns);
+    if (ok) {
+        columns[EQUATION] = row_column(&cells, "equation");
+        for (int i = 0; i < PROGRAM_COLUMNS; i++)
+            program_columns[i] = row_column(&cells, program_column_names[i]);
+        ok = columns[EQUATION] >= 0 || program_columns[COLUMN_FILE] >= 0 ||
+             complain("%s, line %ld: the header has no column \"equation\", for contractions, or "
+                      "\"file\", for programs",
+                      path, reader.number);
+    }
     while (ok && row_next(&reader, &cells)) {
         bench_case next = {0};
         read_name(&reader, row_cell(&cells, columns[NAME]), &next);
         if (!reader.failed)
             read_type(&reader, row_cell(&cells, columns[DTYPE]), &next);
-        if (!reader.failed)
-            read_equation(&reader, row_cell(&cells, columns[EQUATION]), &next);
-        read_extents(&reader, row_cell(&cells, columns[EXTENTS]), &next);
-        check_case(&reader, &next);
+        if (!reader.failed && columns[EQUATION] < 0)
+            read_program(&reader, &cells, program_columns, list, &next);
+        else if (!reader.failed)
+            read_contraction(&reader, row_cell(&cells, columns[EQUATION]),
+                             row_cell(&cells, columns[EXTENTS]), &next);
         ok = reader.failed || case_list_add(list, &next);
     }
     return lines_close(&reader) && ok;
+}
+
+bool read_case_table(const char *path, case_list *list) {
+    return read_table(path, false, list);
+}
+
+bool read_any_table(const char *path, case_list *list) {
+    return read_table(path, true, list);
 }
 
 /* A peer that could not run a case has an empty cell, "-" or "nan", which gives 0. */
@@ -130,6 +168,7 @@ static bool names_a_time(const char *column) {
 typedef struct peer_row {
     char name[CASE_MAX_NAME + 1];
     double floor_us, best_us;
+    bool is_listed;
 } peer_row;
 
 static int by_name(const void *left, const void *right) {
@@ -144,9 +183,9 @@ static peer_row *find_peer(peer_row *peers, int count, const char *name) {
 }
 
 /* Fills those of the sorted `peers` that the file names. */
-static bool read_peers(const char *path, peer_row *peers, int count) {
+static bool read_peers(const char *path, bool needs_floor, peer_row *peers, int count) {
     enum { NAME, FLOOR, COLUMN_COUNT };
-    static const char *const names[] = {"name", "floor_us", NULL};
+    const char *const names[] = {"name", needs_floor ? "floor_us" : NULL, NULL};
     lines reader;
     row cells;
     int columns[COLUMN_COUNT];
@@ -154,6 +193,7 @@ static bool read_peers(const char *path, peer_row *peers, int count) {
     if (!lines_open(&reader, path))
         return false;
     bool has_header = row_read_header(&reader, names, &cells, columns);
+    columns[FLOOR] = has_header ? row_column(&cells, "floor_us") : -1;
     for (int i = 0; has_header && i < cells.count; i++)
         is_peer[i] = i != columns[FLOOR] && names_a_time(cells.cells[i]);
     while (has_header && row_next(&reader, &cells)) {
@@ -167,6 +207,7 @@ static bool read_peers(const char *path, peer_row *peers, int count) {
         if (named && !reader.failed) {
             named->floor_us = floor_us;
             named->best_us = best_us;
+            named->is_listed = true;
         }
     }
     return lines_close(&reader);
@@ -179,13 +220,15 @@ bool read_peer_table(const char *path, case_list *list) {
     for (int i = 0; i < list->count; i++)
         memcpy(peers[i].name, list->cases[i].name, sizeof peers[i].name);
     qsort(peers, (size_t)list->count, sizeof *peers, by_name);
-    bool ok = read_peers(path, peers, list->count);
+    bool ok = read_peers(path, !list->programs, peers, list->count);
     for (int i = 0; ok && i < list->count; i++) {
         bench_case *each = &list->cases[i];
         const peer_row *found = find_peer(peers, list->count, each->name);
         each->floor_us = found->floor_us;
         each->best_peer_us = found->best_us;
-        ok = each->floor_us != 0 || complain("%s has no floor for the case %s", path, each->name);
+        ok = (each->program ? found->is_listed : each->floor_us != 0) ||
+             complain("%s has no %s for the case %s", path, each->program ? "row" : "floor",
+                      each->name);
     }
     free(peers);
     return ok;

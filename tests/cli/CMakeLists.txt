@@ -1,3 +1,5 @@
 brim_pytest(cli_einsum)
 brim_pytest(cli_bench)
 brim_pytest(cli_files)
+brim_pytest(cli_run)
+brim_pytest(cli_bench_programs)

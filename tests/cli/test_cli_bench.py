@@ -5,12 +5,11 @@ import io
 import math
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
+from conftest import ROOT, preload, rows_of
 
-ROOT = Path(__file__).parents[2]
 HEADER = "name\tdtype\tequation\textents\n"
 CASES = {
     "product": "f64\tik,kj->ij\ti=300,j=250,k=7",
@@ -35,11 +34,6 @@ def bench(brim):
         return brim("bench", "cases.tsv", "--device", "cpu", *compared, *options, **expectations)
 
     return run
-
-
-def rows_of(text):
-    header, *rows = (line.split("\t") for line in text.splitlines() if not line.startswith("#"))
-    return [dict(zip(header, row, strict=True)) for row in rows]
 
 
 def test_the_columns_follow_from_the_time(bench):
@@ -80,6 +74,14 @@ def test_the_simulator_runs_a_table(bench):
     assert len(rows_of(bench("--device", "sim", "--only", "wide", "--runs", "1").stdout)) == 1
 
 
+def test_operands_on_the_host_stream_within_a_limit(bench):
+    table = HEADER + "wide\tc128\ti,j->ij\ti=90,j=40\n"
+    options = "--device", "sim", "--runs", "1", "--explain", "--on-host"
+    assert "#   tiles: 1\n" in bench(*options, table=table).stdout
+    limited = bench(*options, "--memory-limit", "32K", table=table).stdout
+    assert int(re.search(r"#   tiles: (\d+)", limited)[1]) > 1
+
+
 @pytest.mark.parametrize("tuning", ["none", "specialize"])
 def test_tuning_reaches_the_plan(bench, tuning):
     options = "--device", "sim", "--only", "wide", "--runs", "1", "--explain"
@@ -108,10 +110,7 @@ brim_status brim_plan_run(brim_plan *plan, const brim_data *inputs, brim_data ou
     ["elements[12345] = NAN", "elements[70000] = NAN", "elements[74999] *= 1 + 1e-9"],
 )
 def test_a_wrong_result_fails_and_is_not_timed(bench, damage):
-    compiler = ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-I", ROOT / "include"]
-    source = SPOILER % damage
-    subprocess.run([*compiler, "-o", "spoiler.so", "-xc", "-"], input=source, text=True, check=True)
-    spoiled = {"LD_PRELOAD": "./spoiler.so", "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    spoiled = preload(Path.cwd(), SPOILER % damage)
     result = bench("--only", "product", status=1, env=os.environ | spoiled)
     assert "product is wrong" in result.stderr
     assert rows_of(result.stdout) == []

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import preload
 
-ROOT = Path(__file__).parents[2]
 VECTOR = np.arange(1000.0)
 OUTER = ["einsum", "i,j", "a.npy", "a.npy", "--device", "cpu", "-o"]
 SNAPSHOT = ["replay", "a.trace", "--device", "cpu", "--snapshot"]
@@ -68,11 +68,7 @@ int open(const char *path, int flags, ...) {
 
 @pytest.fixture(scope="module")
 def hooked(tmp_path_factory):
-    library = tmp_path_factory.mktemp("hooks") / "hooks.so"
-    compiler = ["cc", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-shared", "-fPIC", "-o", library]
-    command = [*compiler, "-I", ROOT / "include", "-xc", "-"]
-    subprocess.run(command, input=HOOKS, text=True, check=True)
-    loaded = {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    loaded = preload(tmp_path_factory.mktemp("hooks"), HOOKS)
     return lambda **hooks: {"env": os.environ | loaded | hooks, "preexec_fn": as_a_user}
 
 

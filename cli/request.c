@@ -1,0 +1,44 @@
+#include "request.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool request_read(int argc, char **argv, compute_request *out) {
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
+                                            {"device", required_argument, NULL, 'd'},
+                                            {"explain", no_argument, NULL, 'e'},
+                                            {"memory-limit", required_argument, NULL, 'm'},
+                                            {0}};
+    *out = (compute_request){.outputs = allocate(argc, sizeof *out->outputs)};
+    if (!out->outputs)
+        return false;
+    for (int option; (option = getopt_long(argc, argv, "o:", options, NULL)) != -1;) {
+        if (option == 'o')
+            out->outputs[out->output_count++] = optarg;
+        else if (option == 'd')
+            out->device = optarg;
+        else if (option == 'e')
+            out->explain = true;
+        else if (option != 'm' || !parse_memory_limit(optarg, &out->memory_limit))
+            return false;
+    }
+    return true;
+}
+
+bool request_plan_options(const compute_request *self, brim_plan_options *out) {
+    *out = (brim_plan_options){.size = sizeof *out, .memory_limit = self->memory_limit};
+    return !self->device || succeeded(brim_device_get(NULL, self->device, &out->device));
+}
+
+bool check_output_path(const char *path) {
+    return (*path != '\0' && strcmp(path, "-") != 0) ||
+           complain("-o needs a file; the standard output is /dev/stdout");
+}
+
+void print_explanation(char *explanation) {
+    fputs(explanation, stdout);
+    fflush(stdout);
+    free(explanation);
+}
