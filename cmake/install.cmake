@@ -30,8 +30,9 @@ brim_install_library(brim_tapp_nohandle tapp_nohandle "TAPP on Brim, in the dial
 if(BRIM_HAS_FORTRAN)
   set(module_folder ${CMAKE_INSTALL_INCLUDEDIR}/brim/fortran)
   target_include_directories(brim_fortran INTERFACE $<INSTALL_INTERFACE:${module_folder}>)
-  install(FILES ${PROJECT_BINARY_DIR}/modules/brim_tapp.mod DESTINATION ${module_folder})
-  brim_install_library(brim_fortran fortran "Brim's Fortran module over TAPP"
+  install(FILES ${PROJECT_BINARY_DIR}/modules/brim.mod ${PROJECT_BINARY_DIR}/modules/brim_tapp.mod
+          DESTINATION ${module_folder})
+  brim_install_library(brim_fortran fortran "Brim's Fortran modules"
                        CFLAGS "-I\${includedir}/brim/fortran" REQUIRES brim-tapp)
 endif()
 

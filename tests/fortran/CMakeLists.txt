@@ -4,4 +4,9 @@ if(NOT BRIM_HAS_FORTRAN)
   return()
 endif()
 
-brim_test(fortran PUBLIC MAIN test_fortran.f90 LIBRARIES brim_fortran DEVICES cpu sim cuda)
+add_library(fortran_checks STATIC EXCLUDE_FROM_ALL checks.f90)
+target_link_libraries(fortran_checks PUBLIC brim_fortran)
+
+brim_test(fortran PUBLIC MAIN test_fortran.f90 LIBRARIES fortran_checks DEVICES cpu sim cuda)
+brim_test(fortran_programs PUBLIC MAIN test_fortran_programs.f90 LIBRARIES fortran_checks
+          DEVICES cpu sim cuda)
