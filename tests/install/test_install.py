@@ -12,19 +12,16 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["BRIM_BUILD"]).resolve()
 HAS_FORTRAN = (BUILD / "lib/libbrim_fortran.so").exists()
+needs_fortran = pytest.mark.skipif(not HAS_FORTRAN, reason="the Fortran module is not built")
 
 # A program, its source, its pkg-config package, and what it prints when it is right.
 EXAMPLES = [
+    ("power", "power.c", "brim", "the largest eigenvalue is"),
     ("solver", "solver.c", "brim", ""),
     ("tapp_product", "tapp_product.c", "brim-tapp", "Success: 7 10 15 22"),
     ("tapp_product_nohandle", "tapp_product.c", "brim-tapp-nohandle", "Success: 7 10 15 22"),
-    pytest.param(
-        "ladder",
-        "ladder.f90",
-        "brim-fortran",
-        "largest error",
-        marks=pytest.mark.skipif(not HAS_FORTRAN, reason="the Fortran module is not built"),
-    ),
+    pytest.param("ladder", "ladder.f90", "brim-fortran", "largest error", marks=needs_fortran),
+    pytest.param("mp2", "mp2.f90", "brim-fortran", "and by loops", marks=needs_fortran),
 ]
 each_example = pytest.mark.parametrize(("name", "source", "package", "printed"), EXAMPLES)
 

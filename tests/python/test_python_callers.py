@@ -71,8 +71,9 @@ def test_a_dataset_is_an_operand(rng, tmp_path):
 
 
 @needs("pyscf")
-def test_the_water_example_reaches_brim_and_the_reference_energy():
-    example = Path(__file__).parents[2] / "examples" / "pyscf_water.py"
+@pytest.mark.parametrize("name", ["pyscf_water.py", "ccsd_t.py"])
+def test_a_water_example_reaches_the_reference_energies(name):
+    example = Path(__file__).parents[2] / "examples" / name
     done = subprocess.run([sys.executable, example], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
