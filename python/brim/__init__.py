@@ -6,6 +6,7 @@ from brim import _backend, _core, _nvidia
 from brim._buffers import Buffer, set_host_limit
 from brim._einsum import Plan, einsum, plan, tensordot, transpose
 from brim._kernels import Kernel
+from brim._program import Program, program
 from brim._scopes import Scope, Workspace, get_device, set_device
 from brim._statistics import start_timing, statistics, timings
 
@@ -13,11 +14,13 @@ __all__ = [
     "Buffer",
     "Kernel",
     "Plan",
+    "Program",
     "Scope",
     "Workspace",
     "einsum",
     "get_device",
     "plan",
+    "program",
     "set_device",
     "set_host_limit",
     "start_timing",

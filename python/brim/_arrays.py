@@ -103,6 +103,10 @@ class Library:
     def gpu(self, array: Any) -> int:
         return NO_GPU
 
+    def is_on_host(self, gpu: int) -> bool:
+        """Whether an array for which `gpu()` gives this stays in the host's memory."""
+        return gpu == NO_GPU
+
     def stream_getter(self, gpu: int) -> Callable[[], int] | None:
         return None
 
@@ -127,6 +131,10 @@ class Library:
     def require_writable(self, array: Any) -> None:
         if not array.flags.writeable:
             raise ValueError("out is read-only")
+
+    def alias(self, array: Any) -> Any:
+        """What keeps the array's present memory alive."""
+        return array
 
     def copy(self, array: Any, dtype: DType) -> Any:
         return array.astype(_dtypes.to_numpy(dtype))

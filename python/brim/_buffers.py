@@ -110,6 +110,9 @@ class _Buffers(Library):
         code, strides = CODES.get(array.dtype, 0), _arrays.dense_strides(array.shape)
         return array._handle, code, array.shape, strides, NO_GPU, False, False
 
+    def is_on_host(self, gpu: int) -> bool:
+        return False
+
     def allocator(self, shape: Shape, dtype: DType, layout: Layout, gpu: int) -> Callable[[], Any]:
         if not layout.is_row_major():
             raise ValueError("a buffer is row-major, so order cannot be 'F'")

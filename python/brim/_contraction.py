@@ -220,7 +220,7 @@ def _no_steps(reason: str) -> str:
     return f"strategy: none\nsteps: none, since {reason}\n"
 
 
-def _is_for_pytorch(operands: tuple[Any, ...], out: Any, scalars: tuple[Any, ...]) -> bool:
+def is_for_pytorch(operands: tuple[Any, ...], out: Any, scalars: tuple[Any, ...]) -> bool:
     tensor = getattr(sys.modules.get("torch"), "Tensor", ())
     for each in (*operands, out, *scalars):
         if isinstance(each, tensor):
@@ -275,7 +275,7 @@ def route(
     if request.precision is not None:
         _request.precision_code(request.precision)
     is_ordinary = _ORDINARY.issuperset(map(type, (*operands, out, alpha, beta)))
-    if not is_ordinary and _is_for_pytorch(operands, out, (alpha, beta)):
+    if not is_ordinary and is_for_pytorch(operands, out, (alpha, beta)):
         from brim.torch import _calls
 
         return _calls.contract(request, operands, alpha, beta, out, cache)

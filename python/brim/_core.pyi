@@ -1,8 +1,9 @@
 from collections.abc import Callable
 from typing import Any, final
 
-from brim._arrays import Description
+from brim._arrays import Description, Shape
 from brim._contraction import Recipe
+from brim._program.runner import Recipe as ProgramRecipe
 
 version: str
 
@@ -59,7 +60,59 @@ class PlanCache:
     ) -> Any:
         """As run(), but it returns the plan's explanation."""
 
-# Buffers, scopes and kernels are capsules, which only these functions can open.
+# Programs, buffers, scopes and kernels are capsules, which only these functions can open.
+
+def program_create(
+    text: str,
+    outputs: tuple[str, ...],
+    constant_names: tuple[str, ...],
+    constants: tuple[Any, ...],
+    device: str | None,
+    precision: int,
+    tuning: int,
+    memory_limit: int,
+    search_effort: int,
+    /,
+) -> object:
+    """The capsule keeps the constants alive, and so do those of its reverses."""
+
+def program_reverse(
+    program: object, inputs: tuple[str, ...], outputs: tuple[str, ...], /
+) -> object: ...
+def program_tensors(program: object, outputs: bool, /) -> list[tuple[Any, ...]]:
+    """The fields of a brim._program.source.Tensor, for each input or for each output."""
+
+# The inputs of the next three are those that are needed and are not constants, in their order.
+
+def program_shapes(program: object, inputs: tuple[Any, ...], /) -> list[tuple[int, Shape]]:
+    """The brim_type and the shape of each output."""
+
+def program_run(
+    recipes: dict[bytes | None, ProgramRecipe],
+    guards: dict[type, Callable[[tuple[Any, ...], Any], bool]],
+    arrays: tuple[Any, ...],
+    input_count: int,
+    output_count: int,
+    planner: Callable[[], ProgramRecipe] | None,
+    /,
+) -> tuple[Any, ...] | None:
+    """Runs by the recipe for these layouts, stores that under None too, and returns the outputs.
+
+    `arrays` has the inputs, then each output or None, and then any that only the guards look at.
+    It returns None, having written nothing, if an array is not usable, if a guard objects, or if
+    there is neither a recipe nor a planner.
+    """
+
+def program_explain(
+    recipes: dict[bytes | None, ProgramRecipe],
+    guards: dict[type, Callable[[tuple[Any, ...], Any], bool]],
+    arrays: tuple[Any, ...],
+    input_count: int,
+    output_count: int,
+    planner: Callable[[], ProgramRecipe] | None,
+    /,
+) -> str | None:
+    """As program_run(), but it runs nothing and returns the explanation."""
 
 def buffer_create(size: int, /) -> object: ...
 def buffer_duplicate(buffer: object, /) -> object: ...

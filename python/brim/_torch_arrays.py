@@ -124,6 +124,9 @@ class Torch(Library):
     def require_writable(self, array: Any) -> None:
         pass
 
+    def alias(self, array: Any) -> Any:
+        return array.detach()  # Module.to() gives a parameter other memory
+
     def copy(self, array: Any, dtype: DType) -> Any:
         if array.numel() and not (array._is_zerotensor() or array.untyped_storage().nbytes()):
             raise RuntimeError("a tensor's storage has been freed")

@@ -5,6 +5,8 @@
 
 #include "buffer.h"
 
+#include <string.h>
+
 static PyTypeObject *ndarray_type, *scalar_type;
 static PyObject *describers; /* a dict, by the array's exact type */
 
@@ -66,6 +68,16 @@ int read_integers(PyObject *tuple, int64_t *values) {
     return (int)count;
 }
 
+PyObject *tuple_of(int count, const int64_t *values) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *value = PyLong_FromLongLong(values[i]);
+        if (!value || PyTuple_SetItem(tuple, i, value) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
 static bool read_place(PyObject *place, array *out) {
     out->data = (brim_data){0};
     if (PyCapsule_CheckExact(place))
@@ -109,10 +121,16 @@ bool is_numpy_scalar(PyObject *object) {
     return PyObject_TypeCheck(object, scalar_type);
 }
 
+void array_clear(array *self) {
+    self->view.obj = self->describer = NULL;
+    self->type = BRIM_ARG_OPAQUE;
+    self->rank = 0;
+    self->gpu = -1;
+    self->conjugate = self->negate = false;
+}
+
 outcome array_read(PyObject *object, bool for_writing, array *out) {
-    out->view.obj = out->describer = NULL;
-    out->gpu = -1;
-    out->conjugate = out->negate = false;
+    array_clear(out);
     bool is_exact = is_ndarray(object);
     outcome result = is_exact ? read_ndarray(object, for_writing, out) : DECLINED;
     if (result != DECLINED)
@@ -130,8 +148,39 @@ void array_release(array *self) {
         PyBuffer_Release(&self->view);
 }
 
+bool array_is_computed(const array *self) {
+    return self->type >= BRIM_ARG_F16 && self->type <= BRIM_ARG_C128;
+}
+
 brim_layout array_layout(const array *self) {
     return (brim_layout){(brim_type)self->type, self->rank, self->extents, self->strides};
+}
+
+static char *append(char *end, const int64_t *words, int count) {
+    for (int i = 0; i < count; i++, end += sizeof *words)
+        memcpy(end, &words[i], sizeof *words);
+    return end;
+}
+
+PyObject *arrays_fingerprint(const array *arrays, int count, int input_count) {
+    Py_ssize_t words = 2;
+    for (int i = 0; i < count; i++)
+        words += 2 + 2 * arrays[i].rank;
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, words * (Py_ssize_t)sizeof(int64_t));
+    if (!bytes)
+        return NULL;
+    /* The scope's device decides what a kind of device alone means. */
+    intptr_t routed = (intptr_t)brim_scope_device(brim_scope_current());
+    char *end = append(PyBytes_AsString(bytes), (int64_t[]){input_count, routed}, 2);
+    for (int i = 0; i < count; i++) {
+        const array *each = &arrays[i];
+        int64_t traits =
+            each->rank | each->type << 8 | each->conjugate << 16 | (int64_t)(each->gpu + 1) << 32;
+        end = append(end, (int64_t[]){(intptr_t)each->describer, traits}, 2);
+        end = append(end, each->extents, each->rank);
+        end = append(end, each->strides, each->rank);
+    }
+    return bytes;
 }
 
 static PyObject *is_usable(PyObject *Py_UNUSED(module), PyObject *object) {

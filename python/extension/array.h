@@ -31,10 +31,20 @@ bool is_numpy_scalar(PyObject *object);
 outcome array_read(PyObject *object, bool for_writing, array *out);
 void array_release(array *self);
 
+/* Makes it an array of no type and rank 0, which holds nothing. */
+void array_clear(array *self);
+
+bool array_is_computed(const array *self); /* Brim computes in its type */
 brim_layout array_layout(const array *self);
+
+/* A bytes object of all that a plan depends on in the arrays of a call, whose inputs come first. */
+PyObject *arrays_fingerprint(const array *arrays, int count, int input_count);
 
 /* Reads a tuple of up to ARRAY_MAX_RANK integers, and returns their count, or -1. */
 int read_integers(PyObject *tuple, int64_t *values);
+
+/* The reverse of that. */
+PyObject *tuple_of(int count, const int64_t *values);
 
 bool arrays_add_to(PyObject *module);
 

@@ -4,6 +4,7 @@
  * The GIL is the only lock, which a fork cannot leave held. A run owns a reference to its plan. */
 #include "cache.h"
 
+#include "library.h"
 #include "plan.h"
 
 typedef struct cache {
@@ -75,7 +76,8 @@ static PyObject *find_or_make(cache *self, PyObject *key, PyObject *planner, cal
 }
 
 static PyObject *plan_for(cache *self, PyObject *const *args, call *arguments) {
-    PyObject *fingerprint = call_fingerprint(arguments);
+    PyObject *fingerprint =
+        arrays_fingerprint(arguments->arrays, arguments->read_count, arguments->input_count);
     PyObject *key = fingerprint ? PyTuple_Pack(2, fingerprint, args[REQUEST]) : NULL;
     PyObject *plan = key ? find_or_make(self, key, args[PLANNER], arguments) : NULL;
     Py_XDECREF(key);
@@ -83,28 +85,12 @@ static PyObject *plan_for(cache *self, PyObject *const *args, call *arguments) {
     return plan;
 }
 
-/* The first array whose type has a guard speaks for the whole call. */
-static outcome ask_guard(cache *self, PyObject *operands, PyObject *out) {
-    Py_ssize_t count = PyTuple_Size(operands);
-    PyObject *guard = NULL;
-    for (Py_ssize_t i = 0; i <= count && !guard; i++) {
-        PyObject *each = i < count ? PyTuple_GetItem(operands, i) : out;
-        if (!is_ndarray(each) && each != Py_None)
-            guard = PyDict_GetItem(self->guards, (PyObject *)Py_TYPE(each));
-    }
-    if (!guard)
-        return count < 0 ? FAILED : DONE;
-    PyObject *answer = PyObject_CallFunctionObjArgs(guard, operands, out, NULL);
-    int declines = answer ? PyObject_IsTrue(answer) : -1;
-    Py_XDECREF(answer);
-    return declines < 0 ? FAILED : declines ? DECLINED : DONE;
-}
-
 static PyObject *with_plan(cache *self, PyObject *const *args, Py_ssize_t count,
                            PyObject *(*action)(PyObject *plan, call *arguments)) {
     if (count != ARGUMENT_COUNT)
         return PyErr_Format(PyExc_TypeError, "%d arguments are needed", ARGUMENT_COUNT);
-    outcome allowed = args[PLANNER] == Py_None ? ask_guard(self, args[OPERANDS], args[OUT]) : DONE;
+    outcome allowed =
+        args[PLANNER] == Py_None ? ask_guard(self->guards, args[OPERANDS], args[OUT]) : DONE;
     if (allowed != DONE)
         return allowed == DECLINED ? Py_NewRef(Py_None) : NULL;
     call arguments;

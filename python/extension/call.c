@@ -1,7 +1,5 @@
 #include "call.h"
 
-#include <string.h>
-
 /* Anything but a plain number is declined, since a tensor may need a gradient. */
 static outcome read_scalar(PyObject *object, brim_scalar *value) {
     if (PyLong_Check(object)) {
@@ -28,7 +26,7 @@ static outcome read_next(call *self, PyObject *object, bool for_writing) {
     self->data[self->read_count++] = next->data;
     if (next->negate)
         self->alpha = (brim_scalar){-self->alpha.real, -self->alpha.imag};
-    return next->type >= BRIM_ARG_F16 && next->type <= BRIM_ARG_C128 ? DONE : DECLINED;
+    return array_is_computed(next) ? DONE : DECLINED;
 }
 
 static bool make_room(call *self, Py_ssize_t input_count) {
@@ -88,31 +86,4 @@ bool call_ensure_output(call *self, PyObject *allocate) {
         PyErr_Format(PyExc_TypeError, "the new output, a %R, has no memory that Brim can write",
                      Py_TYPE(self->output));
     return result == DONE;
-}
-
-static char *append(char *end, const int64_t *words, int count) {
-    for (int i = 0; i < count; i++, end += sizeof *words)
-        memcpy(end, &words[i], sizeof *words);
-    return end;
-}
-
-PyObject *call_fingerprint(const call *self) {
-    Py_ssize_t words = 2;
-    for (int i = 0; i < self->read_count; i++)
-        words += 2 + 2 * self->arrays[i].rank;
-    PyObject *bytes = PyBytes_FromStringAndSize(NULL, words * (Py_ssize_t)sizeof(int64_t));
-    if (!bytes)
-        return NULL;
-    /* The scope's device decides what a kind of device alone means. */
-    intptr_t routed = (intptr_t)brim_scope_device(brim_scope_current());
-    char *end = append(PyBytes_AsString(bytes), (int64_t[]){self->input_count, routed}, 2);
-    for (int i = 0; i < self->read_count; i++) {
-        const array *each = &self->arrays[i];
-        int64_t traits =
-            each->rank | each->type << 8 | each->conjugate << 16 | (int64_t)(each->gpu + 1) << 32;
-        end = append(end, (int64_t[]){(intptr_t)each->describer, traits}, 2);
-        end = append(end, each->extents, each->rank);
-        end = append(end, each->strides, each->rank);
-    }
-    return bytes;
 }

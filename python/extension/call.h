@@ -25,7 +25,4 @@ void call_end(call *self);
 /* Unless there is an output already, calls `allocate` for one. */
 bool call_ensure_output(call *self, PyObject *allocate);
 
-/* A bytes object of all that a plan depends on in the arrays. */
-PyObject *call_fingerprint(const call *self);
-
 #endif

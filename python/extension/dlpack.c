@@ -1,6 +1,8 @@
 /* A capsule is only looked into, never consumed, so its own destructor releases the array. */
 #include "dlpack.h"
 
+#include "array.h"
+
 #include <stdint.h>
 
 enum { DLPACK_MAJOR = 1, DLPACK_READ_ONLY = 1, DLPACK_IS_COPIED = 2 };
@@ -22,16 +24,6 @@ typedef struct dlpack_versioned {
     uint64_t flags;
     dlpack_tensor tensor;
 } dlpack_versioned;
-
-static PyObject *tuple_of(int count, const int64_t *values) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) {
-        PyObject *value = PyLong_FromLongLong(values[i]);
-        if (!value || PyTuple_SetItem(tuple, i, value) < 0)
-            Py_CLEAR(tuple);
-    }
-    return tuple;
-}
 
 static PyObject *describe(const dlpack_tensor *tensor, bool writable) {
     return Py_BuildValue("K(iii)NNO", (uintptr_t)tensor->data + tensor->byte_offset, tensor->kind,

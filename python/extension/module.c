@@ -8,6 +8,8 @@
 #include "kernel.h"
 #include "network.h"
 #include "plan.h"
+#include "program.h"
+#include "program_call.h"
 #include "scope.h"
 
 PyMODINIT_FUNC PyInit__core(void);
@@ -18,7 +20,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (module && !(PyModule_AddStringConstant(module, "version", brim_version()) == 0 &&
                     arrays_add_to(module) && caches_add_to(module) && devices_add_to(module) &&
                     buffers_add_to(module) && scopes_add_to(module) && kernels_add_to(module) &&
-                    allocator_add_to(module) && networks_add_to(module) && dlpack_add_to(module)))
+                    allocator_add_to(module) && networks_add_to(module) && dlpack_add_to(module) &&
+                    programs_add_to(module) && program_calls_add_to(module)))
         Py_CLEAR(module);
     return module;
 }

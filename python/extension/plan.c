@@ -3,9 +3,7 @@
 #include "device.h"
 #include "errors.h"
 #include "interrupt.h"
-
-/* PyTorch and CuPy give CUDA's legacy default stream as 0, which Brim would read as no stream. */
-#define CU_STREAM_LEGACY ((void *)1)
+#include "library.h"
 
 typedef struct prepared {
     brim_plan *plan;
@@ -99,39 +97,15 @@ PyObject *plan_create(PyObject *recipe, call *arguments) {
 static bool prepare_run(const prepared *self, call *arguments, brim_run_options *options) {
     *options = (brim_run_options){
         .size = sizeof *options, .alpha = &arguments->alpha, .beta = &arguments->beta};
-    if (!call_ensure_output(arguments, self->allocate))
-        return false;
-    if (self->current_stream == Py_None)
-        return true;
-    PyObject *stream = PyObject_CallNoArgs(self->current_stream);
-    if (!stream)
-        return false;
-    options->cuda_stream = PyLong_AsVoidPtr(stream);
-    if (!options->cuda_stream)
-        options->cuda_stream = CU_STREAM_LEGACY;
-    Py_DECREF(stream);
-    return !PyErr_Occurred();
-}
-
-static PyObject *scalar_of(PyObject *output) {
-    PyObject *no_index = PyTuple_New(0);
-    PyObject *scalar = no_index ? PyObject_GetItem(output, no_index) : NULL;
-    Py_XDECREF(no_index);
-    return scalar;
-}
-
-static bool announce_write(const prepared *self, PyObject *output) {
-    if (self->note_write == Py_None)
-        return true;
-    PyObject *result = PyObject_CallFunctionObjArgs(self->note_write, output, NULL);
-    Py_XDECREF(result);
-    return result != NULL;
+    return call_ensure_output(arguments, self->allocate) &&
+           read_current_stream(self->current_stream, &options->cuda_stream);
 }
 
 PyObject *plan_run(PyObject *plan, call *arguments) {
     prepared *self = PyCapsule_GetPointer(plan, NULL);
     brim_run_options options;
-    if (!prepare_run(self, arguments, &options) || !announce_write(self, arguments->output))
+    if (!prepare_run(self, arguments, &options) ||
+        !announce_write(self->note_write, arguments->output))
         return NULL;
     brim_data output = arguments->data[arguments->input_count];
     brim_status status;

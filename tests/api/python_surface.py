@@ -3,7 +3,7 @@
 import ast
 
 SPECIAL_METHODS = {"__array__", "__call__", "__enter__", "__exit__", "__getitem__", "__init__"}
-MADE_ONLY_BY_BRIM = {"brim.Plan.__init__"}
+MADE_ONLY_BY_BRIM = {"brim.Plan.__init__", "brim.Program.__init__"}
 
 
 def body_of(root, module):

@@ -44,7 +44,7 @@ def call_for(
     )
 
 
-def _cause_for_handover(tensor: Any, insists: bool) -> str | None:
+def cause_for_handover(tensor: Any, insists: bool) -> str | None:
     kind = type(tensor)
     if kind not in PLAIN:
         is_stand_in = isinstance(
@@ -68,7 +68,7 @@ def _cause_for_handover(tensor: Any, insists: bool) -> str | None:
 
 def is_handed_over(request: Request, tensors: Sequence[Any], dtype: Any = None) -> bool:
     """Whether it is for torch.einsum to compute. `dtype` is that of the result, once known."""
-    causes = [_cause_for_handover(each, bool(request.insists)) for each in tensors]
+    causes = [cause_for_handover(each, bool(request.insists)) for each in tensors]
     if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
         causes.append(f"Brim does not compute in {dtype}")
     for cause in causes:
@@ -97,7 +97,7 @@ def narrowed(tensors: Sequence[Any], dtype: Any) -> tuple[Any, ...]:
     return tuple([each.to(dtype) if _is_wider(each.dtype, dtype) else each for each in tensors])
 
 
-def _as_tensor(value: Any) -> Any:
+def as_tensor(value: Any) -> Any:
     """A NumPy array is copied, since autograd would miss a later write to it."""
     if isinstance(value, torch.Tensor):
         return value
@@ -113,7 +113,7 @@ def _as_tensor(value: Any) -> Any:
     return LIBRARY.adopt_guest(library.for_numpy(array))
 
 
-def _apart_from(out: Any, tensor: Any) -> Any:
+def apart_from(out: Any, tensor: Any) -> Any:
     """A gradient needs an operand as it was before `out` was written."""
     own, outs = (each if each._base is None else each._base for each in (tensor, out))
     return tensor.clone() if own is outs else tensor
@@ -201,12 +201,12 @@ def contract_by_operators(
     if out is not None and not isinstance(out, torch.Tensor):
         target, library = _arrays.adopt_output(out)
         library.require_writable(target)
-        total = contract_by_operators(request, operands, alpha, beta, _as_tensor(out))
+        total = contract_by_operators(request, operands, alpha, beta, as_tensor(out))
         library.assign(target, total.numpy(force=True))
         return out
-    tensors = tuple(map(_as_tensor, operands))
+    tensors = tuple(map(as_tensor, operands))
     if out is not None:
-        tensors = tuple([_apart_from(out, each) for each in tensors])
+        tensors = tuple([apart_from(out, each) for each in tensors])
     alpha, beta = _factors.read(alpha), _factors.read(beta)
     scales, adds = (
         isinstance(alpha, _factors.VARIABLES),

@@ -19,6 +19,17 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
 untraced = _compiler.disable(_call)
 
 
+def _prepare_program(token: str) -> None:
+    from brim._program.runner import runners_by_token
+    from brim.torch import _program_calls
+
+    _program_calls.prepare(runners_by_token[token])
+
+
+# Dynamo runs this once, and does not trace it.
+prepare_program = _compiler.assume_constant_result(_prepare_program)
+
+
 def record(name: str, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
     out = keywords.get("out")
     has_tensor = any(isinstance(each, torch.Tensor) for each in (*arguments, out))

@@ -136,16 +136,22 @@ def _extents(network: Network, operands: Sequence[Any]) -> dict[int, Any]:
     return extents
 
 
+def common_device(tensors: Sequence[Any]) -> Any:
+    """That of a result. Tensors on the CPU join those on any other."""
+    devices = {each.device for each in tensors if each.device.type != "cpu"}
+    if len(devices) > 1:
+        raise EinsumError(f"the tensors are on {sorted(map(str, devices))}; move them to one")
+    return devices.pop() if devices else "cpu"
+
+
 def _fake(operands: list[Any], _alpha: complex, *arguments: Any) -> Any:
     call = read_call(*arguments)
     network = _network.parse(call.equation, tuple(each.ndim for each in operands), True)
     extents = _extents(network, operands)
-    devices = {each.device for each in operands if each.device.type != "cpu"}
-    if len(devices) > 1:
-        raise EinsumError(f"the tensors are on {sorted(map(str, devices))}; move them to one")
+    device = common_device(operands)
     shape = [extents[label] for label in network.output]
     dtype = call.dtype(each.dtype for each in operands)
-    return torch.empty(shape, dtype=dtype, device=devices.pop() if devices else "cpu")
+    return torch.empty(shape, dtype=dtype, device=device)
 
 
 _library.register_fake(OPERATOR, _fake, lib=registry)

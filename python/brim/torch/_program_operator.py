@@ -1,0 +1,154 @@
+"""brim::program: its schema, its kernel, and its rules for fake tensors and batches.
+
+Exported programs store calls of it, so an option may only be added, with a default.
+"""
+
+import json
+import weakref
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+
+from brim import _network, _tracing
+from brim._network import EinsumError
+from brim._program import arrays
+from brim._program.runner import Constants, Runner
+from brim._program.source import Names, Source, signature_of
+from brim._torch_arrays import LIBRARY, TO_TORCH
+from brim.torch._operator import common_device, registry
+from brim.torch._sizes import example_sizes
+
+_library: Any = torch.library
+_fake_settings: Any = torch._subclasses.fake_tensor.fake_tensor_tls
+
+registry.define(
+    "program(Tensor[] tensors, str text, str options) -> Tensor[]",
+    tags=[torch.Tag.pt2_compliant_tag],
+)
+OPERATOR: Any = torch.ops.brim.program.default
+
+
+class Call(NamedTuple):
+    """The tensors are the inputs and then the constants. Each result is new and row-major."""
+
+    source: Source
+    inputs: Names
+    constants: Names
+
+    def encode(self) -> tuple[str, str]:
+        """The operator's `text` and `options`, which is a JSON object."""
+        options = self.source._asdict() | {"inputs": self.inputs, "constants": self.constants}
+        del options["text"]
+        return self.source.text, json.dumps(options)
+
+
+def _with_tuples(value: Any) -> Any:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+@lru_cache(maxsize=_network.CACHE_CAPACITY)
+def decode(text: str, options: str) -> Call:
+    fields = {name: _with_tuples(value) for name, value in json.loads(options).items()}
+    inputs, constants = fields.pop("inputs"), fields.pop("constants")
+    return Call(Source(text, **fields), inputs, constants)
+
+
+# A graph makes no promise about its tensors. So they count as constants only while a program
+# lives that was given that very memory, and are ordinary inputs otherwise.
+live_runners: weakref.WeakValueDictionary[object, Runner] = weakref.WeakValueDictionary()
+
+
+def live_key(source: Source, names: Names, constants: Sequence[Any]) -> object:
+    described = [LIBRARY.describe(each, False) for each in constants]
+    return source._replace(reversals=()), names, *described
+
+
+@lru_cache(maxsize=_network.CACHE_CAPACITY)
+def _runner_without_constants(source: Source) -> Runner:
+    return Runner(source, Constants({}))
+
+
+def compute(tensors: Sequence[Any], text: str, options: str) -> list[Any]:
+    source, inputs, constants = decode(text, options)
+    runner = live_runners.get(live_key(source, constants, tensors[len(inputs) :]))
+    if runner is None:
+        runner = _runner_without_constants(source)
+    elif source.reversals:
+        runner = runner.for_reverse(source)
+    named = dict(zip(inputs + constants, tensors, strict=True))
+    results = runner.run([named[name] for name in runner.inputs], [None] * len(runner.outputs))
+    # A reverse pass may need none of the tensors that say where its results belong.
+    device = common_device(tensors)
+    return [torch.as_tensor(each, device=device) for each in results]
+
+
+def _kernel(tensors: list[Any], text: str, options: str) -> list[Any]:
+    if torch.compiler.is_dynamo_compiling():  # a backward pass that compiled code started
+        return _tracing.between_graphs(compute, tensors, text, options)
+    return compute(tensors, text, options)
+
+
+registry.impl("program", _kernel, "CompositeExplicitAutograd")
+
+
+def call_operator(tensors: Sequence[Any], text: str, options: str) -> list[Any]:
+    """A program's constants stay real among fake tensors."""
+    before = _fake_settings.allow_non_fake_inputs_override
+    _fake_settings.allow_non_fake_inputs_override = True
+    try:
+        results: list[Any] = OPERATOR(tensors, text, options)
+        return results
+    finally:
+        _fake_settings.allow_non_fake_inputs_override = before
+
+
+def _symbolic_shapes(source: Source, named: dict[str, Any], shapes: list[Any]) -> list[Any]:
+    """`shapes` are the outputs' in the example that is traced."""
+    if source.reversals:
+        return [named[name].shape for name in source.reversals[-1][0]]
+    extents: dict[int, Any] = {}
+    check: Any = torch._check
+    for name in signature_of(source).needed:
+        for example, extent in zip(example_sizes(named[name])[0], named[name].shape, strict=True):
+            check(extents.setdefault(example, extent) == extent)
+    return [[extents[example] for example in shape] for shape in shapes]
+
+
+def _fake(tensors: list[Any], text: str, options: str) -> list[Any]:
+    source, inputs, constants = decode(text, options)
+    named, signature = dict(zip(inputs + constants, tensors, strict=True)), signature_of(source)
+    read = [name for name in named if name in signature.needed or name in constants]
+    dtypes = arrays.computed_dtypes(LIBRARY.dtype(named[name]) for name in read)
+    outlines = {
+        name: arrays.dense_outline(dtype, tuple(example_sizes(named[name])[0]))
+        for name, dtype in zip(read, dtypes, strict=True)
+    }
+    try:
+        results = arrays.shapes_of(signature.handle, map(outlines.get, signature.needed))
+    except ValueError as error:
+        raise EinsumError(*error.args) from None
+    shapes = [shape for _, shape in results]
+    if any(each._has_symbolic_sizes_strides for each in tensors):
+        shapes = _symbolic_shapes(source, named, shapes)
+    return [
+        torch.empty(shape, dtype=TO_TORCH[dtype], device=common_device(tensors))
+        for shape, (dtype, _) in zip(shapes, results, strict=True)
+    ]
+
+
+_library.register_fake(OPERATOR, _fake, lib=registry)
+
+
+def _vmap(info: Any, in_dims: Any, tensors: list[Any], *call: str) -> tuple[list[Any], list[int]]:
+    """One run for each member of the batch."""
+    pairs = list(zip(tensors, in_dims[0], strict=True))
+    runs = [
+        OPERATOR([each if mode is None else each.select(mode, i) for each, mode in pairs], *call)
+        for i in range(info.batch_size)
+    ]
+    return [torch.stack(results) for results in zip(*runs, strict=True)], [0] * len(runs[0])
+
+
+_library.register_vmap(OPERATOR, _vmap, lib=registry)
