@@ -187,7 +187,7 @@ class TermByTerm:
         sources, modes, conjugate = zip(*self.operands(term), strict=True)
         kept = tuple(label for label in labels if any(label in each for each in modes))
         equation = subscripts(list(modes), kept)
-        keywords = self.options | {"alpha": term.coefficient}
+        keywords: dict[str, Any] = self.options | {"alpha": term.coefficient}
         if any(conjugate):
             keywords["conjugate"] = conjugate
 
@@ -195,7 +195,7 @@ class TermByTerm:
             return brim.einsum(equation, *[source() for source in sources], **keywords, **more)
 
         def broadcast() -> None:
-            value = self.spread(self.library.asarray(contract()), kept, labels)
+            value = self.spread(self.library.asarray(contract(dtype=target.dtype)), kept, labels)
             target[...] = target + value if beta else value
 
         self.steps.append(broadcast if kept != labels else lambda: contract(out=target, beta=beta))

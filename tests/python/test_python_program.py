@@ -223,7 +223,8 @@ def test_results_are_of_the_inputs_library_or_else_the_constants():
     ]:
         step = brim.program(text, constants=constants)
         for _ in range(2):
-            assert type(result := step(**inputs)) is kind
+            result = step(**inputs)
+            assert type(result) is kind
             assert_array_equal(result, 2 * x + z)
 
 
