@@ -49,11 +49,19 @@ static brim_status add_kept_copy(keeper *self, int input, const int64_t *strides
     return add_copy(whole, *copy, input, PHASE_BODY);
 }
 
+/* Keeping the result would only hold its source twice. */
+static bool is_mere_copy(const program *whole, int storage) {
+    draft writer;
+    reference source;
+    draft_load(whole, whole->values[storage].writer, &writer);
+    return draft_is_copy(&writer, &source) && !draft_has_addend(&writer) && !draft_summed_labels(&writer);
+}
+
 static brim_status consider(keeper *self, ranked candidate) {
     program *whole = self->program;
     int storage = candidate.number;
     if (storage >= whole->input_count) {
-        if (take_room(self, candidate.key))
+        if (!is_mere_copy(whole, storage) && take_room(self, candidate.key))
             whole->values[storage].kind = VALUE_KEPT;
         else
             list_operands(self, &whole->nodes[whole->values[storage].writer]);
