@@ -28,6 +28,9 @@ static brim_status read_tensor(scanner *self, factor *out) {
     out->kind = FACTOR_TENSOR;
     if (scanner_peek(self) == '[')
         return scanner_read_labels(self, out);
+    int32_t code;
+    if (!utf8_decode(self->syntax->text + self->at, &code))
+        return scanner_refuse(self, "'['");
     const char *name = syntax_word(self->syntax, out->name);
     return fail_at(self->syntax, BRIM_ERROR_ARGUMENT, out->offset,
                    "%s has no labels; write them in brackets, or %s[] for a scalar", name, name);

@@ -47,13 +47,17 @@ static bool is_worth_a_graph(const program *self, const pass_context *context) {
            bytes <= fmin(MOST_BYTES_OF_A_GRAPH, context->room / 2);
 }
 
+/* An input that a last node would copy may have been overwritten by then. */
 static brim_status copy_inputs(program *self, pass_context *context, int *copies) {
     int node_count = self->node_count;
+    for (const node *each = self->nodes; each < self->nodes + node_count; each++)
+        if (each->phase == PHASE_LEAVE && is_varying_input(self, node_storage(self, each, NODE_FIRST_INPUT)))
+            copies[node_storage(self, each, NODE_FIRST_INPUT)] = NONE;
     for (int input = 0; input < self->input_count; input++) {
         double bytes = value_bytes(self, input);
         bool streams_twice = context->given[input].is_elsewhere && self->values[input].reads > 1 &&
                              can_be_copied(self, input) && bytes <= context->room;
-        if (!is_varying_input(self, input) || !(self->is_replayed || streams_twice))
+        if (!is_varying_input(self, input) || !(self->is_replayed || streams_twice || copies[input]))
             continue;
         context->room -= bytes;
         copies[input] = self->value_count;

@@ -157,21 +157,21 @@ static void find_members(cutter *self, int storage) {
             self->members[self->member_count++] = number;
 }
 
-/* Infinite if a loop would not help. */
-static double cost_of_loop(cutter *self, int storage) {
+/* Its costs are infinite if a loop would not help. */
+static loop_outcome try_loop(cutter *self, int storage) {
+    static const loop_outcome useless = {0, INFINITY, INFINITY};
     const program *whole = self->program;
     double before = 0, bytes = value_bytes(whole, storage);
     find_members(self, storage);
     for (int i = 0; i < self->member_count; i++) {
         if (whole->nodes[self->members[i]].phase != PHASE_BODY)
-            return INFINITY;
+            return useless;
         before = fmax(before, self->states[self->members[i]].loop_bytes);
     }
     loop_outcome merged =
         loop_search_fit(&self->search, self->members, self->member_count, self->reserve);
-    return merged.bytes <= before + bytes / 2 || (before > 0 && merged.bytes <= self->reserve)
-               ? merged.added_cost
-               : INFINITY;
+    bool helps = merged.bytes <= before + bytes / 2 || (before > 0 && merged.bytes <= self->reserve);
+    return helps ? merged : useless;
 }
 
 static bool writes(const program *whole, const node *user, int storage) {
@@ -215,10 +215,13 @@ static double cost_of_spilling(const cutter *self, int storage) {
     return self->context->on_gpu ? each * self->search.storages[storage].everywhere : INFINITY;
 }
 
+/* Copies need loops too, so all that they can save over one loop is its repeated arithmetic. */
 static remedy best_remedy(cutter *self, int storage) {
+    loop_outcome looped = try_loop(self, storage);
+    double copies = cost_of_recomputing(self, storage);
     const double costs[] = {[REMEDY_NONE] = INFINITY,
-                            [REMEDY_LOOP] = cost_of_loop(self, storage),
-                            [REMEDY_RECOMPUTE] = cost_of_recomputing(self, storage),
+                            [REMEDY_LOOP] = looped.added_cost,
+                            [REMEDY_RECOMPUTE] = copies < looped.repeated_cost ? copies : INFINITY,
                             [REMEDY_SPILL] = cost_of_spilling(self, storage)};
     remedy_kind best = REMEDY_NONE;
     for (remedy_kind kind = REMEDY_LOOP; kind <= REMEDY_SPILL; kind++)

@@ -51,19 +51,20 @@ static void follow_alias(aliases *self, int view) {
     own->type = whole->values[target].type;
 }
 
-/* A value that is read again, or added to, is better off on the device and in its own type. A sum
- * that may be cut is such a value. */
+/* A value that is read again, or added to, is better off on the device. It must stay in its own
+ * type, as must a sum that may be cut. */
 static bool can_be_output(const program *whole, const pass_context *context, const node *copy) {
     int output = node_storage(whole, copy, NODE_RESULT);
     int storage = node_storage(whole, copy, NODE_FIRST_INPUT);
     const program_value *own = &whole->values[storage];
     if (copy->phase != PHASE_BODY || own->kind != VALUE_TEMPORARY)
         return false;
-    if (own->type == whole->values[output].type && !context->given[output].is_elsewhere)
+    bool is_alike = own->type == whole->values[output].type;
+    if (is_alike && !context->given[output].is_elsewhere)
         return true;
     const node *writer = &whole->nodes[own->writer];
     bool sums = node_points(whole, writer) > value_elements(whole, storage);
-    return own->reads == 1 && writer->operands[NODE_ADDEND] == NONE && !(sums && context->is_tight);
+    return own->reads == 1 && writer->operands[NODE_ADDEND] == NONE && (is_alike || !sums || !context->is_tight);
 }
 
 static void alias_outputs(aliases *self, const pass_context *context) {

@@ -158,12 +158,11 @@ static void judge_node(loop_search *self, int place) {
     self->storages[result].partial |= use->sums;
 }
 
-static double product_over(const loop_search *self, uint64_t classes, bool of_parts) {
+static double count_parts(const loop_search *self, uint64_t classes) {
     double product = 1;
     for (; classes; classes &= classes - 1) {
         int at = __builtin_ctzll(classes);
-        product *= of_parts ? (double)ceil_div(self->extents[at], self->widths[at])
-                            : (double)self->widths[at] / (double)self->extents[at];
+        product *= (double)ceil_div(self->extents[at], self->widths[at]);
     }
     return product;
 }
@@ -201,29 +200,29 @@ static double local_bytes(loop_search *self, double *sum) {
  * repeats whatever lacks one of those. */
 static double total_cost(loop_search *self) {
     const program *whole = self->program;
-    double cost = 0;
+    double cost = self->repeated_cost = 0;
     for (int place = 0; place < self->node_count; place++) {
         const node *own = node_at(self, place);
         const struct node_use *use = &self->uses[place];
         uint64_t runs = is_local(self, node_storage(whole, own, NODE_RESULT))
                             ? all_classes(self)
                             : use->has | use->sums;
-        cost += launch_cost(self->context) * product_over(self, runs, true) +
-                use->arithmetic * product_over(self, runs & ~use->has, true);
+        self->repeated_cost += use->arithmetic * (count_parts(self, runs & ~use->has) - 1);
+        cost += launch_cost(self->context) * count_parts(self, runs) + use->arithmetic;
         for (int operand = 0; operand < own->operand_count; operand++) {
             int view = own->operands[operand];
             if (view == NONE)
                 continue;
             bool travels = is_elsewhere(whole, self->context, whole->values[view].storage);
             cost += (travels ? TRANSFER_COST : MOVE_COST) * value_elements(whole, view) *
-                    product_over(self, runs & ~classes_of(self, view), true);
+                    count_parts(self, runs & ~classes_of(self, view));
         }
     }
-    return cost;
+    return cost + self->repeated_cost;
 }
 
 static bool has_few_enough_slices(const loop_search *self) {
-    return product_over(self, all_classes(self), true) <= ldexp(1, PROGRAM_MAX_CUTS);
+    return count_parts(self, all_classes(self)) <= ldexp(1, PROGRAM_MAX_CUTS);
 }
 
 /* Halves the class that adds least cost for the memory that it saves. */
@@ -280,7 +279,8 @@ loop_outcome loop_search_fit(loop_search *self, const int *nodes, int count, dou
     while (local_bytes(self, &sum) > bytes && narrow(self, sum))
         continue;
     settle_widths(self, fmax(bytes, local_bytes(self, &sum)));
-    return (loop_outcome){local_bytes(self, &sum), total_cost(self) - uncut};
+    double added_cost = total_cost(self) - uncut;
+    return (loop_outcome){local_bytes(self, &sum), added_cost, self->repeated_cost};
 }
 
 static void relabel(loop_search *self, int value, const int *cut_labels) {

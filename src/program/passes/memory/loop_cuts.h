@@ -33,6 +33,7 @@ typedef struct loop_search {
     int node_count, class_count;
     uint64_t uncuttable;
     int64_t extents[MOST_CLASSES], widths[MOST_CLASSES];
+    double repeated_cost; /* with the widths that were costed last */
 } loop_search;
 
 /* Release it after a failure too. */
@@ -42,6 +43,7 @@ void loop_search_release(loop_search *self);
 typedef struct loop_outcome {
     double bytes; /* the peak of the local temporaries */
     double added_cost;
+    double repeated_cost; /* the part of that which is arithmetic */
 } loop_outcome;
 
 /* Cuts the loop of these nodes, which are in order, until it fits `bytes` or can be cut no more. */
