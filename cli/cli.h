@@ -8,8 +8,6 @@
 
 enum { EXIT_USAGE = 2 };
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 typedef struct command {
     const char *name;
     const char *summary;

@@ -7,6 +7,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+
 bool lines_open(lines *reader, const char *path) {
     *reader = (lines){.path = path, .file = fopen(path, "rb")};
     return reader->file || complain("cannot open %s: %s", path, strerror(errno));

@@ -27,7 +27,8 @@ typedef struct scanner {
 } scanner;
 
 static bool is_in_name(char byte) {
-    return isalnum((unsigned char)byte) || byte == '_' || (unsigned char)byte >= 0x80;
+    return isalnum((unsigned char)byte) || byte == '_' || byte == '\'' ||
+           (unsigned char)byte >= 0x80;
 }
 
 static word take_name(scanner *self) {
@@ -35,7 +36,7 @@ static word take_name(scanner *self) {
     while (is_in_name(*self->at))
         self->at++;
     name.length = (size_t)(self->at - name.start);
-    self->at += strspn(self->at, " \t");
+    self->at += strspn(self->at, " \t\f\v");
     return name;
 }
 
@@ -107,8 +108,6 @@ static void scan_sum(scanner *self, int sign, bool is_guarded, bool is_nested) {
 }
 
 static void scan_statements(scanner *self) {
-    if (strncmp(self->at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        self->at += strlen(BYTE_ORDER_MARK);
     while (*self->at) {
         if (is_in_name(*self->at)) {
             self->target = take_name(self);
@@ -117,6 +116,19 @@ static void scan_statements(scanner *self) {
         } else {
             self->at += *self->at == '#' ? strcspn(self->at, "\r\n") : 1;
         }
+    }
+}
+
+/* After this, every byte past ASCII belongs to a name, a label or a comment. */
+static void copy_with_plain_blanks(const char *from, char *to) {
+    static const char three_bytes_each[] = u8"\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007"
+                                           u8"\u2008\u2009\u200a\u200b\u202f\u3000\ufeff";
+    while (*from) {
+        size_t size = strncmp(from, u8"\u00a0", 2) == 0 ? 2 : 0;
+        for (const char *blank = three_bytes_each; *blank && !size; blank += 3)
+            size = strncmp(from, blank, 3) == 0 ? 3 : 0;
+        *to++ = *(size ? " " : from);
+        from += size ? size : 1;
     }
 }
 
@@ -129,10 +141,12 @@ bool signs_find(const char *text, sign_table *out) {
     size_t brackets = 0;
     for (const char *at = text; *at; at++)
         brackets += *at == '[';
-    *out = (sign_table){.reads = allocate(brackets, sizeof *out->reads)};
-    if (!out->reads)
+    *out = (sign_table){.reads = allocate(brackets, sizeof *out->reads),
+                        .text = allocate(strlen(text) + 1, 1)};
+    if (!out->reads || !out->text)
         return false;
-    scan_statements(&(scanner){.at = text, .table = out});
+    copy_with_plain_blanks(text, out->text);
+    scan_statements(&(scanner){.at = out->text, .table = out});
     /* Backward, so that a target's sign is known before its terms. The last read of a name wins. */
     for (int i = out->count - 1; i >= 0; i--) {
         tensor_read *read = &out->reads[i];
@@ -155,4 +169,5 @@ static void keep_read(void *read) {
 void signs_release(sign_table *self) {
     tdestroy(self->by_name, keep_read);
     free(self->reads);
+    free(self->text);
 }

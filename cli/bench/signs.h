@@ -5,12 +5,13 @@
 #include "cli.h"
 
 typedef struct sign_table {
+    char *text;
     struct tensor_read *reads;
     int count;
     void *by_name; /* a tree of the reads that set their tensor's sign */
 } sign_table;
 
-/* Brim must have accepted the text, which is borrowed. Release it after a failure too. */
+/* Brim must have accepted the text. Release it after a failure too. */
 bool signs_find(const char *text, sign_table *out);
 
 /* 1 or -1 for a tensor that needs that sign, and 0 for any other. */

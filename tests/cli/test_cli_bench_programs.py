@@ -112,6 +112,7 @@ ANY, POSITIVE, NEGATIVE = ("-1.0", "1.0"), ("0.5", "1.5"), ("-1.5", "-0.5")
         ("r[i] = a[i] - log(1e-3 - 2 * (b[i]\n - c[i]))", "", [ANY, NEGATIVE, POSITIVE]),
         ("r[i] = sqrt(-a[i] * b[i]) - c[i]", "", [NEGATIVE, POSITIVE, ANY]),
         ("\ufeffd[i] = a[i]\r\nd[i] -= b[i]; r[i] = c[i] / d[i]", "", [POSITIVE, NEGATIVE, ANY]),
+        ("r[i] = a[i] / (\u03b5'\xa0[i] -\u2009\u03b5[i])", "", [ANY, POSITIVE, NEGATIVE]),
         ("n[] = a[i] * a[i] + b[i]\nr[i] = c[i] / sqrt(n[])", "", [ANY, POSITIVE, ANY]),
         (
             "r[i] = a[i] / (b[i] - c[i])",

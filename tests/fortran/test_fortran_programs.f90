@@ -125,10 +125,10 @@ contains
   end subroutine
 
   subroutine options_and_explanations()
-    real(dp), target :: x(300), total
+    real(dp), target :: x(400), total
     character(len=:), allocatable :: whole, cut
-    character(len=*), parameter :: text = "p[ij] = x[i] * x[j]"//new_line("")// &
-                                   "q[ij] = p[ik] * exp(p[kj]); t[] = q[ij] * q[ji]"
+    character(len=*), parameter :: text = "p[ij] = exp(x[i] * x[j])"//new_line("")// &
+                                   "t[] = p[ij] * p[jk] * p[ki]"
     type(brim_program) :: step
     call random_number(x)
     total = -1
@@ -136,7 +136,7 @@ contains
     call succeeds(brim_explain(step, whole, [named("x", x)], [named("t", total)]))
     call expect(index(whole, "flops: ") > 0 .and. index(whole, c_null_char) == 0, "an explanation")
     call expect(total < 0, "an explanation runs nothing")
-    call succeeds(brim_prepare(step, text, device="cpu", memory_limit=2e5))
+    call succeeds(brim_prepare(step, text, device="cpu", memory_limit=6e5))
     call succeeds(brim_explain(step, cut, [named("x", x)]))
     call expect(cut /= whole, "a memory limit")
     call fails(brim_prepare(step, text, device="abacus"), 201, "abacus")
