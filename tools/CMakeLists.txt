@@ -1,8 +1,8 @@
 # The programs that fit the cost models. They are built with the tests, to keep them compiling.
 set(cli ${PROJECT_SOURCE_DIR}/cli)
 add_library(training STATIC EXCLUDE_FROM_ALL training/training.c ${cli}/bench/case.c
-            ${cli}/bench/draw.c ${cli}/bench/rows.c ${cli}/bench/table.c ${cli}/cli.c
-            ${cli}/lines.c)
+            ${cli}/bench/draw.c ${cli}/bench/program_case.c ${cli}/bench/rows.c
+            ${cli}/bench/table.c ${cli}/cli.c ${cli}/lines.c)
 target_include_directories(training PUBLIC training ${cli})
 target_link_libraries(training PUBLIC brim_internal)
 

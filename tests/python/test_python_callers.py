@@ -72,7 +72,8 @@ def test_a_dataset_is_an_operand(rng, tmp_path):
 
 @needs("pyscf")
 @pytest.mark.parametrize("name", ["pyscf_water.py", "ccsd_t.py"])
-def test_a_water_example_reaches_the_reference_energies(name):
+def test_a_water_example_reaches_the_reference_energies(name, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # PySCF's threads crawl on a busy machine
     example = Path(__file__).parents[2] / "examples" / name
     done = subprocess.run([sys.executable, example], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
