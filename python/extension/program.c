@@ -153,10 +153,10 @@ static void set_or_clear(PyObject **list, int index, PyObject *item) {
 }
 
 static PyObject *describe(const brim_program_tensor *tensor) {
-    PyObject *labels = PyList_New(tensor->rank);
-    for (int mode = 0; labels && mode < tensor->rank; mode++)
-        set_or_clear(&labels, mode, PyUnicode_FromString(tensor->labels[mode]));
-    return Py_BuildValue("sNO", tensor->name, labels, tensor->is_needed ? Py_True : Py_False);
+    PyObject *modes = PyList_New(tensor->rank);
+    for (int i = 0; modes && i < tensor->rank; i++)
+        set_or_clear(&modes, i, Py_BuildValue("si", tensor->labels[i], tensor->extent_classes[i]));
+    return Py_BuildValue("sNO", tensor->name, modes, tensor->is_needed ? Py_True : Py_False);
 }
 
 static PyObject *tensors(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import re
 import subprocess
 import sys
 import weakref
@@ -287,6 +288,10 @@ def device_in(explanation):
     return line.split()[1].rstrip(",")
 
 
+def flops_in(explanation):
+    return float(re.search(r"^flops: (.*)", explanation, re.MULTILINE)[1])
+
+
 def test_it_runs_on_its_scopes_device(gpu):
     step, pinned = brim.program(PRODUCT), brim.program(PRODUCT, device="cpu")
     step(a=A, b=B)
@@ -333,10 +338,11 @@ def test_explain_describes_a_call_or_the_last_one(device):
         step.explain()
     out, tall = np.zeros((2, 4)), np.ones((1000, 3))
     small, large = step.explain(a=A, out={"c": out}), step.explain(a=tall)
-    assert small != large and not out.any() and device_in(small).startswith(device)
-    for a in (A, tall, A):
+    assert (flops_in(small), flops_in(large)) == (56, 28000) and not out.any()
+    for a, explanation in [(A, small), (tall, large), (A, small)]:
         step(a=a.copy())
-        assert step.explain() == step.explain(a=a)
+        assert flops_in(step.explain()) == flops_in(explanation)
+        assert device_in(step.explain()).startswith(device)
     assert device_in(brim.program(PRODUCT, constants={"a": A, "b": B}).explain()) == "cpu"
 
 

@@ -60,7 +60,7 @@ def draw_outs(rng, trial, expected, home, given):
             taken = alike[rng.integers(len(alike))]
             outs[name] = free.pop(taken), form[1], taken
         elif not home.gives_outputs or rng.random() < 0.3:
-            dtype = np.result_type(form[1], rng.choice(["f2", "f2", "f8", "c8"]))
+            dtype = np.result_type(form[1], str(rng.choice(["f2", "f2", "f8", "c8"])))
             outs[name] = (
                 home.put(np.full(form[0], np.nan, dtype, rng.choice(["C", "F"]))),
                 dtype,

@@ -35,7 +35,6 @@ class Program:
         read = names_of(signature.inputs)
         self._constants = tuple(name for name in read if name in given)
         self._accepted = frozenset(name for name in read if name not in given)
-        self._labels = {each.name: each.labels for each in (*signature.outputs, *signature.inputs)}
         self._guarded = tuple(each.array for each in constants.held.values() if each.library.guard)
         # This finds a wrong device or constant now. The type that integers get waits for a call.
         if all(
@@ -67,7 +66,9 @@ class Program:
     def labels(self) -> dict[str, tuple[str, ...]]:
         """Those of each input and constant where it is first read, and of each other output where
         it is last assigned."""
-        return {name: tuple(labels) for name, labels in self._labels.items()}
+        signature = self._runner.signature
+        tensors = (*signature.outputs, *signature.inputs)
+        return {each.name: tuple(label for label, _ in each.modes) for each in tensors}
 
     def _refuse_names(self, named: Arrays) -> NoReturn:
         for name in named:

@@ -46,7 +46,7 @@ class Source(NamedTuple):
 
 class Tensor(NamedTuple):
     name: str
-    labels: list[str]
+    modes: list[tuple[str, int]]  # each one's label, and its class: those of a class have one extent
     is_needed: bool
 
 

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import torch
 
 from brim import _network, _tracing
+from brim._arrays import Shape
 from brim._network import EinsumError
 from brim._program import arrays
 from brim._program.runner import Constants, Runner
-from brim._program.source import Names, Source, signature_of
+from brim._program.source import Names, Signature, Source, signature_of
 from brim._torch_arrays import LIBRARY, TO_TORCH
 from brim.torch._operator import common_device, registry
-from brim.torch._sizes import example_sizes
+from brim.torch._sizes import has_example, hinted, shape_of
 
 _library: Any = torch.library
 _fake_settings: Any = torch._subclasses.fake_tensor.fake_tensor_tls
@@ -104,37 +105,37 @@ def call_operator(tensors: Sequence[Any], text: str, options: str) -> list[Any]:
         _fake_settings.allow_non_fake_inputs_override = before
 
 
-def _symbolic_shapes(source: Source, named: dict[str, Any], shapes: list[Any]) -> list[Any]:
-    """`shapes` are the outputs' in the example that is traced."""
-    if source.reversals:
-        return [named[name].shape for name in source.reversals[-1][0]]
+def _example_shapes(tensors: Sequence[Any]) -> list[Shape]:
+    """If an extent depends on data they are all 1, so that they agree."""
+    shapes = [shape_of(each) for each in tensors]
+    are_known = all(has_example(extent) for shape in shapes for extent in shape)
+    return [hinted(shape) if are_known else (1,) * len(shape) for shape in shapes]
+
+
+def _output_shapes(signature: Signature, named: dict[str, Any]) -> list[list[Any]]:
+    """Their extents are the inputs' own, which may be symbols."""
     extents: dict[int, Any] = {}
     check: Any = torch._check
-    for name in signature_of(source).needed:
-        for example, extent in zip(example_sizes(named[name])[0], named[name].shape, strict=True):
-            check(extents.setdefault(example, extent) == extent)
-    return [[extents[example] for example in shape] for shape in shapes]
+    for name, modes, is_needed in signature.inputs:
+        for (_, extent_class), extent in zip(modes, named[name].shape, strict=True) if is_needed else ():
+            check(extents.setdefault(extent_class, extent) == extent)
+    return [[extents[extent_class] for _, extent_class in each.modes] for each in signature.outputs]
 
 
 def _fake(tensors: list[Any], text: str, options: str) -> list[Any]:
     source, inputs, constants = decode(text, options)
     named, signature = dict(zip(inputs + constants, tensors, strict=True)), signature_of(source)
-    read = [name for name in named if name in signature.needed or name in constants]
-    dtypes = arrays.computed_dtypes(LIBRARY.dtype(named[name]) for name in read)
-    outlines = {
-        name: arrays.dense_outline(dtype, tuple(example_sizes(named[name])[0]))
-        for name, dtype in zip(read, dtypes, strict=True)
-    }
+    read = {name: named[name] for name in named if name in signature.needed or name in constants}
+    dtypes = arrays.computed_dtypes(map(LIBRARY.dtype, read.values()))
+    outlines = map(arrays.dense_outline, dtypes, _example_shapes(list(read.values())))
+    by_name = dict(zip(read, outlines, strict=True))
     try:
-        results = arrays.shapes_of(signature.handle, map(outlines.get, signature.needed))
+        results = arrays.shapes_of(signature.handle, map(by_name.get, signature.needed))
     except ValueError as error:
         raise EinsumError(*error.args) from None
-    shapes = [shape for _, shape in results]
-    if any(each._has_symbolic_sizes_strides for each in tensors):
-        shapes = _symbolic_shapes(source, named, shapes)
     return [
         torch.empty(shape, dtype=TO_TORCH[dtype], device=common_device(tensors))
-        for shape, (dtype, _) in zip(shapes, results, strict=True)
+        for shape, (dtype, _) in zip(_output_shapes(signature, named), results, strict=True)
     ]
 
 
