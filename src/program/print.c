@@ -1,6 +1,6 @@
 /* A program as text, for whoever works on a pass. Values are %0, %1, ... and labels i0, i1, ...
  * A view is printed where it is used, as its storage and its labels. */
-#include "program/node_kind.h"
+#include "program/nodes/elementwise.h"
 
 #include <inttypes.h>
 
@@ -75,9 +75,9 @@ static void print_node(const program *self, int number, text *out) {
     print_factor(own->alpha, out);
     text_append(out, "%s(", own->kind->name);
     print_expression(self, own, out);
-    for (int input = NODE_FIRST_INPUT; input < own->operand_count && !own->operation_count;
+    for (int input = NODE_FIRST_INPUT; input < own->operand_count && own->kind != &elementwise_kind;
          input++) {
-        text_append(out, "%s", input > NODE_FIRST_INPUT ? ", " : "");
+        text_append(out, "%s", input > NODE_FIRST_INPUT || own->operation_count ? ", " : "");
         print_operand(self, own, input, out);
     }
     text_append(out, ")");

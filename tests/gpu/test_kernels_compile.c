@@ -42,6 +42,8 @@ static void check_kernels(int architecture, bool sample) {
         }
         if (type >= BRIM_F32 && !sample)
             check_compiles(gett_kernel_entry(type, entry), entry, architecture);
+        if (type == BRIM_F64 && !sample)
+            check_compiles(gett_sum_kernel_entry(type, entry), entry, architecture);
         box_kind sampled = architecture < 80 ? BOX_ELEMENTWISE : (box_kind)(type % BOX_KIND_COUNT);
         for (const box_kernel *each = box_kernels; each < box_kernels + box_kernel_count; each++) {
             if (!box_kernel_serves(each, sample ? sampled : each->kind, type))

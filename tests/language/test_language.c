@@ -69,7 +69,7 @@ static void version_1_runs_however_it_was_saved(void) {
 static void arithmetic_is_as_written(void) {
     CHECK(total_of("s[] = 2 - 3 - 4 * 5 / 2 / 4") == -3.5);
     CHECK(total_of("s[] = - -x[i] * -2 + +1") == -11);
-    CHECK(total_of("t[i] = 0 * x[i] + 49; s[] = t[i] / 49") == 3);
+    CHECK(total_of("t[i] = (0 * x[i] + 49) / 49; s[] = t[i]") == 3);
     CHECK(total_of("s[] = 1 / x[i] * 6") == 11);
     CHECK(total_of("s[] = (1e17 + x[i] * 0 - 1e17) + x[i]") == 6);
     CHECK(isnan(total_of("s[] = sqrt(-x[i])")));

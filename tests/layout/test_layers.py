@@ -96,7 +96,8 @@ def test_the_layers_above_see_little_of_a_device_s_strategies():
         for _, header in private_includes(f"src/{layer}")
         if header.parts[0] == "contract" and header.parts[2:]
     }
-    assert seen == {"contract/cpu/cpu.h", "contract/gpu/blas.h", "contract/gpu/machine.h"}
+    of_gpu = {f"contract/gpu/{name}.h" for name in ("blas", "machine", "product_sum")}
+    assert seen == {"contract/cpu/cpu.h", *of_gpu}
 
 
 def test_only_the_driver_runs_a_program():

@@ -11,7 +11,8 @@ static const char STEP[] = "p[ij] = A[ik] * x[kj]; q[ij] = x[ik] * B[kj]; C[ij] 
                            "r[ij] = p[ik] * p[kj] + q[ik] * q[kj]; y[ij] = r[ik] * C[kj] + x[ij]";
 static const char STEP_EXTENTS[] = "i=8,j=8,k=8";
 
-static const char LADDER[] = "y[ab] = V[acbd] * x[cd]\nt[ab] = x[ac] * x[cb]\ny[ab] += t[ac] * t[cb]";
+static const char LADDER[] =
+    "y[ab] = V[acbd] * x[cd]\nt[ab] = x[ac] * x[cb]\ny[ab] += t[ac] * t[cb]";
 static const char LADDER_EXTENTS[] = "a=16,b=16,c=16,d=16";
 enum { LADDER_BYTES = 16 * 16 * 16 * 16 * sizeof(double) };
 
@@ -31,9 +32,11 @@ static void a_small_program_is_one_graph_for_any_arrays(void) {
         workload self;
         open_step(&self, on_device);
         CHECK_EQUAL(workload_count(&self, "strategy: graph"), 1);
-        int64_t captures = brim_sim_calls("cuStreamBeginCapture"), launches = brim_sim_calls("cuGraphLaunch");
+        int64_t captures = brim_sim_calls("cuStreamBeginCapture"),
+                launches = brim_sim_calls("cuGraphLaunch");
         workload_repeat(&self, 4);
-        int64_t kernels = brim_sim_calls("cuLaunchKernel"), waits = brim_sim_calls("cuStreamSynchronize");
+        int64_t kernels = brim_sim_calls("cuLaunchKernel"),
+                waits = brim_sim_calls("cuStreamSynchronize");
         CHECK_OK(workload_run(&self, NULL));
         if (on("sim")) {
             CHECK_EQUAL(brim_sim_calls("cuStreamBeginCapture") - captures, 1);
@@ -74,10 +77,12 @@ static void programs_share_a_constant_in_one_layout(void) {
     if (on("cpu"))
         return;
     workload first, second;
-    workload_open(&first, (workload_request){LADDER, LADDER_EXTENTS, .constants = "V", .inputs_on_device = true});
-    workload_open(&second, (workload_request){"z[ad] = V[acbd] * x[bc]", LADDER_EXTENTS, .constants = "V",
-                                              .inputs_on_device = true, .context = first.context,
-                                              .shares_constants_with = &first});
+    workload_open(&first, (workload_request){LADDER, LADDER_EXTENTS, .constants = "V",
+                                             .inputs_on_device = true});
+    workload_open(&second,
+                  (workload_request){"z[ad] = V[acbd] * x[bc]", LADDER_EXTENTS, .constants = "V",
+                                     .inputs_on_device = true, .context = first.context,
+                                     .shares_constants_with = &first});
     workload_repeat(&first, 2);
     workload_repeat(&second, 2);
     brim_program_destroy(first.program);
@@ -111,8 +116,9 @@ static void a_refused_constant_streams_until_there_is_room(void) {
     enum { MIB = 1 << 20, LARGE_BYTES = 32 * 32 * 32 * 32 * sizeof(double) };
     workload self;
     void *obstacle;
-    workload_open(&self, (workload_request){"y[ab] = V[abcd] * x[cd] + S[ab]", "a=32,b=32,c=32,d=32",
-                                            .constants = "V S", .inputs_on_device = true});
+    workload_open(&self,
+                  (workload_request){"y[ab] = V[abcd] * x[cd] + S[ab]", "a=32,b=32,c=32,d=32",
+                                     .constants = "V S", .inputs_on_device = true});
     brim_pool *pool = brim_device_pool(self.device);
     CHECK_OK(brim_pool_set_limit(pool, 64 * (size_t)MIB));
     CHECK_OK(brim_alloc(pool, 58 * (size_t)MIB, NULL, &obstacle));
@@ -141,6 +147,21 @@ static void a_temporary_that_cannot_be_cut_is_spilled(void) {
     workload_close(&self);
 }
 
+/* The products differ in their terms, their factors, and which of their labels is contiguous. */
+static void short_products_of_one_sum_are_one_kernel(void) {
+    static const char *const sources[] = {
+        "w[abc] = A[abk] * B[ck] - 3 * C[mc] * D[mba] + 0.5 * E[bnoa] * F[onc]",
+        "w[abc] = G[abc] - B[ck] * A[abk] + D[mba] * C[mc] + H[ak] * I[kbc]"};
+    for (int i = 0; i < 2 && !on("cpu"); i++) {
+        workload self;
+        workload_open(&self, (workload_request){sources[i], "a=30,b=42,c=53,k=21,m=6,n=3,o=2",
+                                                .inputs_on_device = true});
+        CHECK_EQUAL(workload_count(&self, i ? "gett of 2 products" : "gett of 3 products"), 1);
+        workload_repeat(&self, 1);
+        workload_close(&self);
+    }
+}
+
 /* After a run the graph reads what is kept, which then stays. Before one, it computes that too. */
 static void a_program_can_be_captured(void) {
     if (on("cpu"))
@@ -150,12 +171,14 @@ static void a_program_can_be_captured(void) {
         brim_stream *stream;
         brim_graph *graph;
         workload_open(&self, (workload_request){STEP, STEP_EXTENTS, .constants = "A B",
-                                                .inputs_on_device = true, .constants_on_device = !is_warm});
+                                                .inputs_on_device = true,
+                                                .constants_on_device = !is_warm});
         CHECK_OK(brim_stream_create(self.device, &stream));
         workload_repeat(&self, 2 * is_warm);
         workload_draw(&self);
         CHECK_OK(brim_capture_begin(stream));
-        CHECK_OK(workload_run(&self, &(brim_run_options){sizeof(brim_run_options), .stream = stream}));
+        CHECK_OK(
+            workload_run(&self, &(brim_run_options){sizeof(brim_run_options), .stream = stream}));
         CHECK_OK(brim_capture_end(stream, &graph));
         evict_everything(&self);
         CHECK_OK(brim_graph_launch(graph, stream));
@@ -174,8 +197,9 @@ static void a_capture_before_the_constants_are_there_is_refused(void) {
     open_step(&self, true);
     CHECK_OK(brim_stream_create(self.device, &stream));
     CHECK_OK(brim_capture_begin(stream));
-    CHECK_ERROR(workload_run(&self, &(brim_run_options){sizeof(brim_run_options), .stream = stream}),
-                BRIM_ERROR_UNSUPPORTED, "run it once before");
+    CHECK_ERROR(
+        workload_run(&self, &(brim_run_options){sizeof(brim_run_options), .stream = stream}),
+        BRIM_ERROR_UNSUPPORTED, "run it once before");
     CHECK_OK(brim_capture_end(stream, NULL));
     CHECK_OK(brim_stream_destroy(stream));
     workload_repeat(&self, 1);
@@ -197,9 +221,10 @@ static int listen_to(void *data, double done) {
 /* The cancelled run leaves the kept value half made, which the next must not take for whole. */
 static void a_run_reports_and_can_be_cancelled(void) {
     workload self;
-    workload_open(&self, (workload_request){"v[ij] = A[ik] * A[jk]; c[i] = v[ij] * v[ji]; y[j] = c[i] * x[ij]",
-                                            "i=40,j=40", .constants = "A", .constants_on_device = true,
-                                            .inputs_on_device = true, .memory_limit = 4000});
+    workload_open(&self, (workload_request){
+                             "v[ij] = A[ik] * A[jk]; c[i] = v[ij] * v[ji]; y[j] = c[i] * x[ij]",
+                             "i=40,j=40", .constants = "A", .constants_on_device = true,
+                             .inputs_on_device = true, .memory_limit = 4000});
     listener heard = {.cancel_at = 2};
     brim_run_options options = {sizeof options, .progress = listen_to, .progress_data = &heard};
     CHECK_ERROR(workload_run(&self, &options), BRIM_ERROR_CANCELLED, "cancel");
@@ -264,7 +289,8 @@ TEST_MAIN(TEST_CASE(a_small_program_is_one_graph_for_any_arrays),
           TEST_CASE(programs_share_a_constant_in_one_layout),
           TEST_CASE(a_constant_that_does_not_fit_streams_beside_other_nodes),
           TEST_CASE(a_refused_constant_streams_until_there_is_room),
-          TEST_CASE(a_temporary_that_cannot_be_cut_is_spilled), TEST_CASE(a_program_can_be_captured),
+          TEST_CASE(a_temporary_that_cannot_be_cut_is_spilled),
+          TEST_CASE(short_products_of_one_sum_are_one_kernel), TEST_CASE(a_program_can_be_captured),
           TEST_CASE(a_capture_before_the_constants_are_there_is_refused),
           TEST_CASE(a_run_reports_and_can_be_cancelled), TEST_CASE(threads_share_a_program),
           TEST_CASE(a_program_may_outlive_its_context))

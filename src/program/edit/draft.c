@@ -140,6 +140,16 @@ void draft_adopt_labels(draft *self, const reference *reader, int reader_labels,
             each->labels[mode] = adopted[each->labels[mode]];
 }
 
+void draft_number_by_result(draft *self, int gap) {
+    reference places = self->operands[NODE_RESULT];
+    int64_t extents[PROBLEM_MAX_MODES] = {0};
+    for (int mode = 0; mode < places.rank; mode++) {
+        extents[mode] = self->extents[places.labels[mode]];
+        places.labels[mode] = mode;
+    }
+    draft_adopt_labels(self, &places, places.rank + gap, extents);
+}
+
 static bool is_same_number(double x, double y) {
     return x == y && signbit(x) == signbit(y);
 }

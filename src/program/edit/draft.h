@@ -44,6 +44,9 @@ void draft_renumber(draft *self);
 void draft_adopt_labels(draft *self, const reference *reader, int reader_labels,
                         const int64_t *extents);
 
+/* Numbers the result's labels by their places in it. The summed ones follow, after `gap` more. */
+void draft_number_by_result(draft *self, int gap);
+
 /* Appends an operation unless it has that one already, and gives its place. It gives NONE if the
  * expression is full, or if an argument is NONE. */
 int draft_apply(draft *self, operation_code code, int first, int second);

@@ -1,6 +1,6 @@
 #include "program/passes/cost.h"
 
-#include "contract/problem.h"
+#include "program/nodes/products.h"
 
 double expression_cost(const operation *operations, int count) {
     double cost = 0;
@@ -31,6 +31,14 @@ double node_points(const program *self, const node *of) {
 }
 
 double node_arithmetic_cost(const program *self, const node *of) {
+    if (of->kind == &products_kind) {
+        double cost = 0;
+        for (int i = 0; i < of->operation_count; i++) {
+            node product = product_of(of, i);
+            cost += node_points(self, &product);
+        }
+        return cost;
+    }
     double each = expression_cost(self->operations + of->first_operation, of->operation_count);
     return node_points(self, of) * (of->operation_count ? each : 1);
 }

@@ -3,7 +3,7 @@
  * first. Among statements it is the node with the most work, and those choose first. */
 #include "base/error.h"
 #include "base/memory.h"
-#include "program/nodes/contraction.h"
+#include "program/nodes/elementwise.h"
 #include "program/passes/cost.h"
 #include "tensor/layout.h"
 #include "tensor/type.h"
@@ -82,7 +82,7 @@ static brim_status lay_out_for_readers(program *self, pass_context *context) {
 
 /* A product counts for more than a pass of the same size, which takes any layout in its stride. */
 static double claim_of(const program *self, const node *user) {
-    bool is_product = user->kind == &contraction_kind && user->operand_count > NODE_FIRST_INPUT + 1;
+    bool is_product = user->kind != &elementwise_kind && user->operand_count > NODE_FIRST_INPUT + 1;
     double claim = node_cost(self, user) * (double)node_loop(self, user)->slices;
     return claim * (is_product ? 4 : 1) * (user->is_once ? 1e-6 : 1);
 }

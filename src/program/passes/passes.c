@@ -43,6 +43,7 @@ static const pass STATEMENT_PASSES[] = {
     {"keep_constants", pass_keep_constants, PRUNED},
     {"fuse", pass_fuse, REWRITES | PRUNED}, /* what there was no room to keep */
     {"copy_in_and_out", pass_copy_in_and_out, PRUNED},
+    {"concatenate", pass_concatenate, REWRITES | PRUNED},
     {"fold_addends", pass_fold_addends, REWRITES | PRUNED},
     {"write_in_place", pass_write_in_place, PRUNED},
     {"schedule", pass_schedule, 0},

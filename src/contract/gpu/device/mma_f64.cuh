@@ -31,6 +31,12 @@ template <class Stored, int ROW_FRAGMENTS, int COLUMN_FRAGMENTS> struct F64Sums 
         const int at = 2 * (i % 2) + j % 2;
         return make_value<Stored>(parts[0][i / 2][j / 2][at], parts[PARTS - 1][i / 2][j / 2][at]);
     }
+
+    __device__ void scale(double by) {
+#pragma unroll
+        for (int i = 0; i < PARTS * ROWS * COLUMNS * 4; i++)
+            parts[i / 4 / COLUMNS / ROWS][i / 4 / COLUMNS % ROWS][i / 4 % COLUMNS][i % 4] *= by;
+    }
 };
 
 // A lane's share of A for ROWS fragments. A real type takes one or two k groups at once, and a

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-_Static_assert(sizeof(gett_parameters) <= 4096, "a kernel's argument must fit every GPU");
+_Static_assert(sizeof(gett_sum_parameters) <= 4096, "a kernel's argument must fit every GPU");
 
 static digit_range encode_index(const gett_problem *self, mode_role role, int *used,
                                 gett_indices *out) {
@@ -18,12 +18,13 @@ static digit_range encode_index(const gett_problem *self, mode_role role, int *u
     return range;
 }
 
-static void encode_indices(const gett_problem *self, gett_indices *out) {
-    int used = 0;
+static gett_ranges encode_indices(const gett_problem *self, int *used, gett_indices *out) {
+    gett_ranges ranges;
     for (int side = 0; side < 2; side++)
-        out->line[side] = encode_index(self, gett_line_role(side), &used, out);
-    out->term = encode_index(self, MODE_K, &used, out);
-    out->batch = encode_index(self, MODE_BATCH, &used, out);
+        ranges.line[side] = encode_index(self, gett_line_role(side), used, out);
+    ranges.term = encode_index(self, MODE_K, used, out);
+    ranges.batch = encode_index(self, MODE_BATCH, used, out);
+    return ranges;
 }
 
 static void encode_scheduler(const gett_problem *self, const gett_geometry *geometry,
@@ -88,7 +89,7 @@ static void encode_main_loop(const gett_problem *self, const gett_choice *choice
 void gett_encode(const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry,
                  gett_parameters *out) {
     memset(out, 0, sizeof *out);
-    encode_indices(self, &out->indices);
+    out->indices.ranges = encode_indices(self, &(int){0}, &out->indices);
     encode_scheduler(self, geometry, &out->scheduler);
     encode_main_loop(self, choice, geometry, &out->main_loop);
     for (int side = 0; side < 2; side++)
@@ -96,4 +97,12 @@ void gett_encode(const gett_problem *self, const gett_choice *choice, const gett
     out->store.aligns_to_sectors = self->aligns_to_sectors;
     out->epilogue = epilogue_for_problem(&self->problem);
     out->epilogue.has_kernel_type = true;
+}
+
+void gett_encode_segment(const gett_problem *self, const gett_choice *choice,
+                         const gett_geometry *geometry, int *used, gett_indices *indices,
+                         gett_segment *out) {
+    encode_main_loop(self, choice, geometry, &out->main_loop);
+    out->ranges = encode_indices(self, used, indices);
+    out->terms = (unsigned)self->extent[MODE_K];
 }

@@ -33,7 +33,8 @@ static bool lay_out_shared_memory(const gett_problem *self, const gett_choice *c
     unsigned used = RING_MAX_STAGES * RING_STAGE_BYTES;
     for (int side = 0; side < 2; side++) {
         int group = GETT_COPIES_AT_ONCE * line_slots(choice->pattern[side], out->vector[side]);
-        out->table_entries[side] = (int)round_up(out->tile_lines[side], group);
+        out->table_entries[side] =
+            (int)max_i64(round_up(out->tile_lines[side], group), choice->table_entries[side]);
         out->table[side] = used;
         used += (unsigned)(2 * sizeof(int) * (size_t)out->table_entries[side]);
     }

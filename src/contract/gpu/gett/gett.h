@@ -10,6 +10,7 @@
  *   k step    GETT_K_STEP_TERMS terms, which fill one stage of the ring
  *   job       one tile of D, summed over one split (see split_k.h)
  *   strip     a few columns of tiles, whose jobs run together so that they share inputs in L2
+ *   segment   one product of a sum of several, which share their rows and columns (product_sum.c)
  *   window    the first so many indices of each role
  *
  * The search varies a gett_choice. A gett_geometry follows from the choice, the cost model reads
@@ -24,8 +25,9 @@
 
 /* kernels.c */
 
-/* Writes the kernel's entry, and returns its source. */
+/* These write the kernel's entry, and return its source. The second has several segments. */
 const char *gett_kernel_entry(brim_type type, char entry[KERNEL_ENTRY_CAPACITY]);
+const char *gett_sum_kernel_entry(brim_type type, char entry[KERNEL_ENTRY_CAPACITY]);
 
 /* problem.c */
 
@@ -62,6 +64,10 @@ enum { GETT_FAVOUR_NONE = OPERAND_C };
 bool gett_problem_init(gett_problem *self, const brim_device *device, const problem *p, bool swap,
                        int favoured);
 
+/* The same for a problem that has the leader's modes, at the same places, but for the summed ones.
+ * It gets the leader's rows, columns and batch. */
+bool gett_problem_follow(gett_problem *self, const gett_problem *leader, const problem *p);
+
 /* An operand's contiguous bytes within a window. */
 memory_run gett_run_in_window(const gett_problem *self, int operand,
                               const int window[MODE_ROLE_COUNT]);
@@ -77,6 +83,9 @@ typedef enum gett_pattern {
     PATTERN_COUNT
 } gett_pattern;
 
+/* The pattern along an input's fastest digit. */
+gett_pattern gett_natural_pattern(const gett_problem *self, int input);
+
 typedef struct gett_choice {
     bool swap;
     int favoured;
@@ -86,6 +95,7 @@ typedef struct gett_choice {
     int stages;              /* at most */
     int splits;              /* at most */
     int strip_width, blocks; /* at most; 0 for what suits the GPU */
+    int table_entries[2];    /* at least */
 } gett_choice;
 
 /* geometry.c */
@@ -117,6 +127,11 @@ static inline mode_role gett_line_role(int side) {
 /* encode.c: all of the argument but the pointers, the scalars and `split_stride`. */
 void gett_encode(const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry,
                  gett_parameters *out);
+
+/* The same for one segment, whose digits go after the *used that the indices have. */
+void gett_encode_segment(const gett_problem *self, const gett_choice *choice,
+                         const gett_geometry *geometry, int *used, gett_indices *indices,
+                         gett_segment *out);
 
 /* cost.c: the predicted seconds. */
 double gett_predict(const gett_weights *weights, const gett_problem *self,

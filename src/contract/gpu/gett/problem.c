@@ -131,8 +131,9 @@ static void sort_digits(gett_problem *self, int operand) {
     }
 }
 
-bool gett_problem_init(gett_problem *self, const brim_device *device, const problem *p, bool swap,
-                       int favoured) {
+/* Starts with no digit. */
+static bool start(gett_problem *self, const brim_device *device, const problem *p, bool swap,
+                  flattening *state) {
     if (!kernel_can_do(device, p))
         return false;
     self->problem = *p;
@@ -143,15 +144,34 @@ bool gett_problem_init(gett_problem *self, const brim_device *device, const prob
     self->swap = swap;
     self->size = type_size(p->compute);
     self->digit_count = 0;
-    flattening state = {.out = self, .last_digit = {-1, -1, -1, -1}};
+    *state = (flattening){.out = self, .last_digit = {-1, -1, -1, -1}};
     for (int role = 0; role < MODE_ROLE_COUNT; role++)
         self->extent[role] = 1;
     for (int mode = 0; mode < p->mode_count; mode++)
-        state.taken[mode] = 1;
+        state->taken[mode] = 1;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        state.rank[operand] = problem_memory_order(p, operand, state.order[operand]);
+        state->rank[operand] = problem_memory_order(p, operand, state->order[operand]);
         self->bytes[operand] = (double)problem_elements(p, operand) * self->size;
     }
+    return true;
+}
+
+/* Takes what is left of the modes. */
+static bool finish(gett_problem *self, flattening *state) {
+    take_all(state);
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        sort_digits(self, operand);
+    self->aligns_to_sectors =
+        gett_run_in_window(self, OPERAND_D, (const int[]){1, 64, 1, 1}).bytes >= 32 * self->size;
+    return !state->overflowed;
+}
+
+bool gett_problem_init(gett_problem *self, const brim_device *device, const problem *p, bool swap,
+                       int favoured) {
+    flattening state;
+    if (!start(self, device, p, swap, &state))
+        return false;
+    p = &self->problem;
 
     /* The first turns fill the sectors of one k step, by the bytes that each operand moves through
      * L2. D counts thrice, since a partial sector costs more to write than to read. The second
@@ -164,12 +184,19 @@ bool gett_problem_init(gett_problem *self, const brim_device *device, const prob
     take_turns(&state, importance, (const int[]){1, 64, 32, GETT_K_STEP_TERMS}, 128);
     take_turns(&state, self->bytes, (const int[]){16, 1024, 1024, 256}, 256);
     self->inner_batches = self->extent[MODE_BATCH];
-    take_all(&state);
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        sort_digits(self, operand);
-    self->aligns_to_sectors =
-        gett_run_in_window(self, OPERAND_D, (const int[]){1, 64, 1, 1}).bytes >= 32 * self->size;
-    return !state.overflowed;
+    return finish(self, &state);
+}
+
+bool gett_problem_follow(gett_problem *self, const gett_problem *leader, const problem *p) {
+    flattening state;
+    if (!start(self, leader->device, p, leader->swap, &state))
+        return false;
+    for (const flat_digit *each = leader->digits; each < leader->digits + leader->digit_count;
+         each++)
+        if (each->role != MODE_K)
+            take(&state, each->mode, each->extent);
+    self->inner_batches = leader->inner_batches;
+    return finish(self, &state);
 }
 
 memory_run gett_run_in_window(const gett_problem *self, int operand,

@@ -53,17 +53,18 @@ static int list_fragments(const gett_problem *flat, int side, int warps, int siz
     return count;
 }
 
-static gett_pattern first_pattern(const gett_problem *flat, int input) {
+gett_pattern gett_natural_pattern(const gett_problem *flat, int input) {
     return flat->rank[input] > 0 && flat->digits[flat->order[input][0]].role == MODE_K
                ? PATTERN_ALONG_TERMS
                : PATTERN_ALONG_LINES;
 }
 
 static void search_tiles(search *s, int favoured) {
-    gett_choice choice = {.swap = s->flat->swap,
-                          .favoured = favoured,
-                          .pattern = {first_pattern(s->flat, 0), first_pattern(s->flat, 1)},
-                          .stages = 4};
+    gett_choice choice = {
+        .swap = s->flat->swap,
+        .favoured = favoured,
+        .pattern = {gett_natural_pattern(s->flat, 0), gett_natural_pattern(s->flat, 1)},
+        .stages = 4};
     for (choice.row_warps = 1; choice.row_warps <= 8; choice.row_warps *= 2) {
         int rows[4], columns[4];
         int row_count = list_fragments(s->flat, 0, choice.row_warps, rows);

@@ -17,6 +17,15 @@ brim_status pass_factor(program *self, pass_context *context);
 /* Makes one element-wise node of neighbouring ones. */
 brim_status pass_fuse(program *self, pass_context *context);
 
+/* On a GPU, makes one node of a chain's products that are mostly the writing of their result. */
+brim_status pass_concatenate(program *self, pass_context *context);
+
+/* Calls `rewrite` with the nodes of each chain of two terms or more, from the first. It may drop
+ * any but the last by clearing its kind, and the chain is then linked past those. */
+brim_status rewrite_chains(program *self, pass_context *context,
+                           brim_status (*rewrite)(void *data, const int *chain, int length),
+                           void *data);
+
 /* Appends the reverse pass to nodes that a builder has made. `adjoints` has an entry for each value
  * that there is now: the storage of its gradient, or NONE. The caller seeds those of the results,
  * and gets those of the inputs that are `wanted`. */

@@ -20,9 +20,8 @@ typedef struct member {
 typedef struct factorer {
     program *program;
     pass_context *context;
-    int *chain, length; /* its nodes, from the first */
-    bool *is_linked;    /* of each node: a later term of its chain follows it */
-    bool *is_merged;    /* of each place */
+    const int *chain; /* its nodes, from the first */
+    bool *is_merged;  /* of each place */
     member *members;
     ranked *groups; /* the first member of each, by falling gain */
     draft first, other, term;
@@ -38,13 +37,7 @@ static bool load_member(const factorer *self, member which, draft *out) {
     inputs[1] = inputs[!which.side];
     inputs[0] = shared;
     draft_renumber(out);
-    reference places = out->operands[NODE_RESULT];
-    int64_t extents[PROBLEM_MAX_MODES];
-    for (int mode = 0; mode < places.rank; mode++) {
-        extents[mode] = out->extents[places.labels[mode]];
-        places.labels[mode] = mode;
-    }
-    draft_adopt_labels(out, &places, places.rank, extents);
+    draft_number_by_result(out, 0);
     uint64_t summed = draft_summed_labels(out);
     return (reference_labels(&inputs[0]) & reference_labels(&inputs[1]) & summed) == summed;
 }
@@ -151,25 +144,6 @@ static brim_status merge_group(factorer *self, const member *first, const member
     return draft_store(self->program, self->chain[leader->place], &self->first);
 }
 
-/* Links the chain past the nodes that have lost their kind. The last node never has. */
-static brim_status close_gaps(factorer *self) {
-    program *whole = self->program;
-    int previous = NONE;
-    for (int place = 0; place < self->length; place++) {
-        int number = self->chain[place];
-        if (!whole->nodes[number].kind)
-            continue;
-        draft *term = &self->term;
-        draft_load(whole, number, term);
-        term->operands[NODE_ADDEND] = term->operands[NODE_RESULT];
-        term->operands[NODE_ADDEND].storage = previous;
-        term->operands[NODE_ADDEND].rank *= previous != NONE;
-        previous = term->operands[NODE_RESULT].storage;
-        TRY(draft_store(whole, number, term));
-    }
-    return BRIM_OK;
-}
-
 static const member *group_end(const member *first, const member *end) {
     const member *each = first;
     while (each < end && each->hash == first->hash)
@@ -177,9 +151,11 @@ static const member *group_end(const member *first, const member *end) {
     return each;
 }
 
-static brim_status factor_chain(factorer *self) {
+static brim_status factor_chain(void *data, const int *chain, int length) {
+    factorer *self = data;
     member *end = self->members;
-    for (int place = 0; place < self->length; place++) {
+    self->chain = chain;
+    for (int place = 0; place < length; place++) {
         self->is_merged[place] = false;
         for (int side = 0; side < 2; side++)
             if (load_member(self, (member){0, place, side}, &self->first))
@@ -201,45 +177,18 @@ static brim_status factor_chain(factorer *self) {
         if (first < next && find_gain(self, first, next) > 0)
             TRY(merge_group(self, first, next));
     }
-    return count > 0 ? close_gaps(self) : BRIM_OK;
-}
-
-/* pass_flatten() has just made the chains, so each addend is the term before, with its labels. */
-static brim_status factor_chains(factorer *self) {
-    program *whole = self->program;
-    for (int root = whole->node_count - 1; root >= 0; root--) {
-        if (self->is_linked[root])
-            continue;
-        TRY(pass_poll(self->context));
-        int *first = self->chain + root + 1, *room = self->chain;
-        for (int number = root; number != NONE;) {
-            self->is_linked[ *--first = number] = true;
-            int addend = node_storage(whole, &whole->nodes[number], NODE_ADDEND);
-            number = addend == NONE ? NONE : whole->values[addend].writer;
-        }
-        self->length = (int)(room + root + 1 - first);
-        memmove(room, first, self->length * sizeof *first);
-        if (self->length > 1)
-            TRY(factor_chain(self));
-    }
     return BRIM_OK;
 }
 
 brim_status pass_factor(program *whole, pass_context *context) {
     size_t count = whole->node_count;
-    factorer self = {whole,
-                     context,
-                     .chain = host_calloc(count, sizeof *self.chain),
-                     .is_linked = host_calloc(2 * count, sizeof *self.is_linked),
+    factorer self = {whole, context, .is_merged = host_calloc(count, sizeof *self.is_merged),
                      .members = host_calloc(2 * count, sizeof *self.members),
                      .groups = host_calloc(count, sizeof *self.groups)};
-    brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
-    if (self.chain && self.is_linked && self.members && self.groups) {
-        self.is_merged = self.is_linked + count;
-        status = factor_chains(&self);
-    }
-    free(self.chain);
-    free(self.is_linked);
+    brim_status status = self.is_merged && self.members && self.groups
+                             ? rewrite_chains(whole, context, factor_chain, &self)
+                             : BRIM_ERROR_OUT_OF_MEMORY;
+    free(self.is_merged);
     free(self.members);
     free(self.groups);
     return status;

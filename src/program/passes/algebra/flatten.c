@@ -188,12 +188,9 @@ static brim_status flatten_chain(flattener *self, int root) {
     draft_load(self->program, root, term);
     if (!draft_has_addend(term) && !draft_is_copy(term, &source))
         return BRIM_OK;
+    draft_number_by_result(term, 0);
     self->result = term->operands[NODE_RESULT];
-    for (int mode = 0; mode < self->result.rank; mode++) {
-        self->extents[mode] = term->extents[self->result.labels[mode]];
-        self->result.labels[mode] = mode;
-    }
-    draft_adopt_labels(term, &self->result, self->result.rank, self->extents);
+    memcpy(self->extents, term->extents, self->result.rank * sizeof *self->extents);
     self->term_count = 0;
     TRY(collect_terms(self));
     order_terms(self);

@@ -9,7 +9,7 @@
 
 typedef struct aliases {
     program *program;
-    int *targets; /* of each storage, or 0 */
+    int *targets; /* of each storage, plus 1; or 0 */
     int *places;  /* of each mode of an alias, among its target's */
 } aliases;
 
@@ -30,15 +30,15 @@ static bool make_alias(aliases *self, int read, int written) {
             return false;
         places[mode] = place;
     }
-    self->targets[storage] = whole->values[written].storage;
+    self->targets[storage] = whole->values[written].storage + 1;
     return true;
 }
 
 static void follow_alias(aliases *self, int view) {
     program *whole = self->program;
     program_value *own = &whole->values[view];
-    int target = self->targets[own->storage], labels[PROBLEM_MAX_MODES];
-    if (!target)
+    int target = self->targets[own->storage] - 1, labels[PROBLEM_MAX_MODES];
+    if (target == NONE)
         return;
     value_mode *modes = value_modes(whole, view);
     for (int mode = 0; mode < own->rank; mode++)
@@ -64,7 +64,8 @@ static bool can_be_output(const program *whole, const pass_context *context, con
         return true;
     const node *writer = &whole->nodes[own->writer];
     bool sums = node_points(whole, writer) > value_elements(whole, storage);
-    return own->reads == 1 && writer->operands[NODE_ADDEND] == NONE && (is_alike || !sums || !context->is_tight);
+    return own->reads == 1 && writer->operands[NODE_ADDEND] == NONE &&
+           (is_alike || !sums || !context->is_tight);
 }
 
 static void alias_outputs(aliases *self, const pass_context *context) {

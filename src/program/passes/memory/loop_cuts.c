@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "program/nodes/contraction.h"
+#include "program/nodes/products.h"
 #include "staging/parts.h"
 #include "tensor/type.h"
 
@@ -150,7 +151,8 @@ static void judge_node(loop_search *self, int place) {
     int result = node_storage(whole, own, NODE_RESULT);
     bool adds_plainly =
         own->operands[NODE_ADDEND] == NONE || (node_accumulates(own) && scalar_is_one(own->beta));
-    if (!adds_plainly || whole->values[result].type != node_compute_type(whole, own))
+    if (!adds_plainly || own->kind == &products_kind ||
+        whole->values[result].type != node_compute_type(whole, own))
         self->uncuttable |= use->sums;
     /* Scaling the addend would scale the shares of other nodes, or miss those of later slices. */
     if (!adds_plainly && node_accumulates(own))

@@ -33,9 +33,9 @@ template <class Stored> struct TileCopy {
     // Writes the offsets of a job's lines into table number `turn`. A slot's next few lines are
     // adjacent there, so that one read fetches them.
     template <int SIDE>
-    __device__ void build_table(const gett_parameters &p, const Job &job, int batch_offset,
+    __device__ void build_table(const gett_input &input, const gett_indices &indices,
+                                digit_range digits, const Job &job, int batch_offset,
                                 unsigned thread, unsigned turn) {
-        const gett_input &input = p.main_loop.input[SIDE];
         const unsigned bits = slot_bits(input), vectors = job.lines[SIDE] >> input.line_vector_log;
         copies = (vectors + (1u << bits) - 1 - slot) >> bits;
         int *table = shared_at<int>(input.table) + turn * input.table_entries;
@@ -44,8 +44,7 @@ template <class Stored> struct TileCopy {
             const unsigned copy = i >> bits, line = i << input.line_vector_log;
             const unsigned group = copy / GETT_COPIES_AT_ONCE << bits | i - (copy << bits);
             table[group * GETT_COPIES_AT_ONCE + copy % GETT_COPIES_AT_ONCE] =
-                batch_offset +
-                decode(p.indices, p.indices.line[SIDE], job.first_line[SIDE] + line).in[SIDE];
+                batch_offset + decode(indices, digits, job.first_line[SIDE] + line).in[SIDE];
         }
     }
 
@@ -92,19 +91,27 @@ template <class Stored> struct Loader {
     __device__ Loader(const gett_main_loop_parameters &p, unsigned number)
         : thread(number), a(p.input[0], number), b(p.input[1], number) {}
 
+    // For inputs that are copied in another pattern than the last.
+    __device__ void change_inputs(const gett_main_loop_parameters &p) {
+        a = TileCopy<Stored>(p.input[0], thread);
+        b = TileCopy<Stored>(p.input[1], thread);
+    }
+
     // Starts the copies of all of a job's k steps. Every producer must call it.
-    __device__ void load(const gett_parameters &p, const Job &job) {
-        const gett_main_loop_parameters &loop = p.main_loop;
-        const Offsets batch = decode(p.indices, p.indices.batch, job.batch);
-        a.template build_table<0>(p, job, batch.in[0], thread, turn);
-        b.template build_table<1>(p, job, batch.in[1], PRODUCER_THREADS - 1 - thread, turn);
+    __device__ void load(const gett_main_loop_parameters &loop, const gett_indices &indices,
+                         const gett_ranges &ranges, const Job &job) {
+        const Offsets batch = decode(indices, ranges.batch, job.batch);
+        a.template build_table<0>(loop.input[0], indices, ranges.line[0], job, batch.in[0], thread,
+                                  turn);
+        b.template build_table<1>(loop.input[1], indices, ranges.line[1], job, batch.in[1],
+                                  PRODUCER_THREADS - 1 - thread, turn);
         ptx_sync_group(1, PRODUCER_THREADS);
 #pragma unroll 1
         for (unsigned first = job.first_term; first < job.end_term; first += GETT_K_STEP_TERMS) {
             unsigned terms[2] = {first + a.term, first + b.term};
             const bool wanted[2] = {terms[0] < job.end_term, terms[1] < job.end_term};
             Offsets offsets[2] = {};
-            decode(p.indices, p.indices.term, terms, offsets);
+            decode(indices, ranges.term, terms, offsets);
             ring.wait_until_empty();
             const unsigned stage_offset = ring.stage * loop.stage_bytes;
             a.start(loop.input[0], stage_offset, turn, offsets[0].in[0], wanted[0]);

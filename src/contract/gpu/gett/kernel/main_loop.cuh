@@ -79,8 +79,8 @@ template <class Stored> struct MainLoop {
 };
 
 // A warp with an empty tile must still release each stage.
-__device__ inline void skip_job(const gett_main_loop_parameters &p, const Job &job, Ring &ring) {
-    for (unsigned first = job.first_term; first < job.end_term; first += GETT_K_STEP_TERMS) {
+__device__ inline void skip_terms(const gett_main_loop_parameters &p, unsigned terms, Ring &ring) {
+    for (unsigned first = 0; first < terms; first += GETT_K_STEP_TERMS) {
         ring.wait_until_full();
         ring.release(p.stages);
     }

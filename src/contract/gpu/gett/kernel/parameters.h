@@ -8,6 +8,7 @@
 
 enum {
     GETT_MAX_DIGITS = 48,
+    GETT_MAX_SEGMENTS = 8,
     GETT_COPIES_AT_ONCE = 4,
     GETT_K_STEP_TERMS = 16,
     GETT_PANEL_LINES = 16,
@@ -31,8 +32,12 @@ typedef struct gett_digit {
 } gett_digit;
 
 /* The flat index of each role. */
-typedef struct gett_indices {
+typedef struct gett_ranges {
     digit_range line[2], term, batch;
+} gett_ranges;
+
+typedef struct gett_indices {
+    gett_ranges ranges;
     gett_digit digits[GETT_MAX_DIGITS];
 } gett_indices;
 
@@ -86,5 +91,20 @@ typedef struct gett_parameters {
     gett_scheduler_parameters scheduler;
     gett_indices indices;
 } gett_parameters;
+
+/* One of several products that share their rows and columns. Its digits are among the whole's. */
+typedef struct gett_segment {
+    gett_main_loop_parameters main_loop;
+    gett_ranges ranges;
+    unsigned terms;
+    double rescale; /* multiplies the sums of the segments before it */
+} gett_segment;
+
+/* Of `whole`, the main loop is not used, and a job has no terms of its own. */
+typedef struct gett_sum_parameters {
+    gett_parameters whole;
+    int segment_count;
+    gett_segment segments[GETT_MAX_SEGMENTS];
+} gett_sum_parameters;
 
 #endif

@@ -37,12 +37,12 @@ __device__ inline void store_warp_tile(const gett_parameters &p, const Job &job,
     auto find = [&](int side, LineRange lines, Offsets(&found)[2]) {
         const unsigned first = job.first_line[side] + lines.first + lane;
         unsigned indices[2] = {first, first + 32};
-        decode(p.indices, p.indices.line[side], indices, found);
+        decode(p.indices, p.indices.ranges.line[side], indices, found);
     };
     Offsets found_rows[2] = {}, found_columns[2] = {};
     find(0, tile.rows, found_rows);
     find(1, tile.columns, found_columns);
-    const int batch = decode(p.indices, p.indices.batch, job.batch).in[2];
+    const int batch = decode(p.indices, p.indices.ranges.batch, job.batch).in[2];
     int row_offsets[ROWS];
 #pragma unroll
     for (int i = 0; i < ROWS; i++)

@@ -1,0 +1,56 @@
+/* Since pass_flatten(), an addend that is a temporary is the term before, with the same labels. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "program/passes/algebra/algebra.h"
+
+/* The first term that is left takes the addend of the one that was first. */
+static brim_status close_gaps(program *whole, const int *chain, int length) {
+    int previous = node_storage(whole, &whole->nodes[chain[0]], NODE_ADDEND);
+    for (int place = 0; place < length; place++) {
+        const node *own = &whole->nodes[chain[place]];
+        if (!own->kind)
+            continue;
+        int result = node_storage(whole, own, NODE_RESULT);
+        if (node_storage(whole, own, NODE_ADDEND) != previous) {
+            draft term;
+            draft_load(whole, chain[place], &term);
+            reference *addend = &term.operands[NODE_ADDEND];
+            *addend = previous == NONE ? (reference){0} : term.operands[NODE_RESULT];
+            addend->storage = previous;
+            TRY(draft_store(whole, chain[place], &term));
+        }
+        previous = result;
+    }
+    return BRIM_OK;
+}
+
+/* Lists a chain so that it ends just before `end`, and gives its start. */
+static int *list_chain(const program *whole, int last, bool *is_listed, int *end) {
+    for (int number = last; number != NONE;) {
+        is_listed[ *--end = number] = true;
+        int addend = node_storage(whole, &whole->nodes[number], NODE_ADDEND);
+        number =
+            addend != NONE && is_read_once(whole, addend) ? whole->values[addend].writer : NONE;
+    }
+    return end;
+}
+
+brim_status rewrite_chains(program *whole, pass_context *context,
+                           brim_status (*rewrite)(void *data, const int *chain, int length),
+                           void *data) {
+    int count = whole->node_count, *room = host_calloc(count, sizeof *room);
+    bool *is_listed = host_calloc(count, sizeof *is_listed);
+    brim_status status = room && is_listed ? BRIM_OK : BRIM_ERROR_OUT_OF_MEMORY;
+    for (int last = count - 1; last >= 0 && status == BRIM_OK; last--) {
+        if (is_listed[last])
+            continue;
+        const int *chain = list_chain(whole, last, is_listed, room + count);
+        int length = (int)(room + count - chain);
+        if ((status = pass_poll(context)) == BRIM_OK && length > 1 &&
+            (status = rewrite(data, chain, length)) == BRIM_OK)
+            status = close_gaps(whole, chain, length);
+    }
+    free(room);
+    free(is_listed);
+    return status;
+}
