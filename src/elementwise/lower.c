@@ -11,6 +11,8 @@ typedef struct pair {
 } pair;
 
 static int append(lowered *out, instruction next) {
+    for (int i = 0; i < opcode_arity(next.code); i++)
+        next.varies |= out->instructions[next.arguments[i]].varies;
     out->instructions[out->count] = next;
     return out->count++;
 }
@@ -52,14 +54,17 @@ static int products(lowered *out, int a, int b, opcode join, int c, int d) {
 }
 
 static pair load(lowered *out, const elementwise_problem *p, int operand) {
-    bool is_complex = type_is_complex(p->type[operand]);
+    bool is_complex = type_is_complex(p->type[operand]), varies = false;
+    for (int i = 0; i < p->mode_count; i++)
+        varies |= p->modes[i].stride[operand] != 0;
     int at = 0;
     while (at < out->count &&
            (out->instructions[at].code != OP_LOAD || out->instructions[at].operand != operand))
         at++;
     if (at == out->count)
         for (int part = 0; part <= is_complex; part++)
-            append(out, (instruction){.code = OP_LOAD, .operand = operand, .part = part});
+            append(out, (instruction){
+                            .code = OP_LOAD, .operand = operand, .part = part, .varies = varies});
     return (pair){at, is_complex ? at + 1 : NO_PART};
 }
 
@@ -210,10 +215,11 @@ double lowered_cost(const lowered *self, double part_cost) {
     double cost = 0;
     for (int i = 0; i < self->count; i++) {
         opcode code = self->instructions[i].code;
-        cost += opcode_is_complex_part(code)           ? part_cost
-                : code == OP_EXP || code == OP_LOG     ? 16
-                : code == OP_DIVIDE || code == OP_SQRT ? 6
-                                                       : code != OP_NUMBER;
+        if (self->instructions[i].varies)
+            cost += opcode_is_complex_part(code)           ? part_cost
+                    : code == OP_EXP || code == OP_LOG     ? 16
+                    : code == OP_DIVIDE || code == OP_SQRT ? 6
+                                                           : 1;
     }
     return cost;
 }

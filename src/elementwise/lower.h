@@ -49,6 +49,7 @@ typedef struct instruction {
     int arguments[MOST_ARGUMENTS]; /* earlier instructions */
     int operand, part;             /* of a load; part 1 is the imaginary one */
     double number;
+    bool varies; /* along some mode */
 } instruction;
 
 /* The value needs every instruction, and no part of an operand is loaded twice. */
@@ -69,7 +70,7 @@ static inline bool opcode_is_complex_part(opcode code) {
 /* The caller frees it. NULL for lack of memory. */
 lowered *lower_expression(const elementwise_problem *p);
 
-/* The work for one element, in additions, if a part of a complex function costs `part_cost`. */
+/* The work for one point, in additions, if a part of a complex function costs `part_cost`. */
 double lowered_cost(const lowered *self, double part_cost);
 
 #endif

@@ -209,6 +209,14 @@ static size_t array_bytes(const sample *self, int operand) {
     return (size_t)(self->arrays[operand].count * type_size(self->p.type[operand]));
 }
 
+void sample_share_inputs(sample *self) {
+    size_t bytes = array_bytes(self, ELEMENTWISE_FIRST_INPUT);
+    for (int operand = ELEMENTWISE_FIRST_INPUT + 1; operand < self->p.operand_count; operand++)
+        if ((self->is_first_input[operand] = array_bytes(self, operand) == bytes))
+            memcpy(self->arrays[operand].contents, self->arrays[ELEMENTWISE_FIRST_INPUT].contents,
+                   bytes);
+}
+
 static void copy_on(brim_device *device, void *to, const void *from, size_t bytes) {
     CHECK_OK(brim_copy(to, from, bytes, brim_stream_default(device)));
 }
@@ -232,6 +240,8 @@ char *sample_run(const sample *self, brim_device *device, brim_device *const *ho
         copy_on(own, blocks[operand], self->arrays[operand].contents, bytes);
         data[operand] =
             (char *)blocks[operand] + self->arrays[operand].origin * type_size(p->type[operand]);
+        if (self->is_first_input[operand])
+            data[operand] = data[ELEMENTWISE_FIRST_INPUT];
     }
     planning request = planning_on(NULL, device);
     request.scratch_limit = limit;

@@ -15,6 +15,7 @@ typedef struct sample {
     operation operations[EXPRESSION_MAX_OPERATIONS];
     brim_scalar alpha, beta;
     sample_array arrays[ELEMENTWISE_MAX_OPERANDS];
+    bool is_first_input[ELEMENTWISE_MAX_OPERANDS]; /* again, with other strides */
 } sample;
 
 /* Any expression, types and strides, over at most `most_points`. */
@@ -26,6 +27,9 @@ sample *sample_of(brim_type type, const int64_t *extents, const char *result, co
 
 /* Makes the arrays again, after a change to the problem. */
 void sample_fill(sample *self, test_random *random);
+
+/* Makes each input of the first one's size the same tensor as that. */
+void sample_share_inputs(sample *self);
 
 /* Runs it on `device`, and gives the result's whole array, which the caller frees. `home` may be
  * NULL if every operand is on the device. */

@@ -64,6 +64,10 @@ static void check_usual_shapes(void) {
          "[a] exp [b] exp + [c] exp + /"},
         {BRIM_F32, INT64S(5, 5, 41, 41), "abcd", "[abcd] [badc] + [acbd] +"},
         {BRIM_F64, INT64S(3, 70, 4, 70), "", "[abcd] 2 #0 * [adcb] - * [a] [d] + exp /"},
+        {BRIM_C64, INT64S(3, 30, 29, 31), "ca",
+         "[abcd] [acdb] * [adbc] [db] * + [abdc] [dcab] * -"},
+        {BRIM_F32, INT64S(61, 2, 62, 63), "abcd",
+         "[abcd] [bcda] * [bdac] [dc] * + [badc] [dcba] * -"},
         {BRIM_C128, INT64S(20011), "", "[a] conj [a] *"},
         {BRIM_C64, INT64S(150, 131), "ab", "[ba] [ba] * [] sqrt /"},
         {BRIM_C128, INT64S(67, 90), "ab", "[ba] conj [ab] +"},
@@ -80,6 +84,23 @@ static void check_usual_shapes(void) {
 
 static void usual_shapes_agree_with_the_reference(void) {
     on_each_instruction_set(check_usual_shapes);
+}
+
+/* A GPU takes such a tensor in diagonal order and through shared memory, if it is large for the
+ * GPU. So this shrinks the GPU. */
+static void one_tensor_in_several_permutations(void) {
+    device_properties *gpu = &target_device()->properties, before = *gpu;
+    gpu->l2_bytes = 4096;
+    gpu->processors = 4;
+    for (int i = 0; i < (is_brief() ? 1 : 3); i++) {
+        sample *s =
+            i == 2 ? sample_of(BRIM_F32, INT64S(3, 301, 301), "abc", "[abc] [acb] -")
+                   : sample_of(BRIM_F64, INT64S(45, 45, 45), i ? "abc" : "",
+                               "[abc] [bca] * [cab] [a] * + [acb] abs + [bac] [ca] * - [cba] +");
+        sample_share_inputs(s);
+        CHECK(run_and_check(s, SIZE_MAX) == 1);
+    }
+    *gpu = before;
 }
 
 /* It has more strides than a kernel's argument holds. */
@@ -131,7 +152,7 @@ static double special_value(brim_type type, int number) {
                             1,
                             2.5,
                             is_double ? 709.875 : 88.75, /* exp() just overflows */
-                            is_double ? DBL_MAX : FLT_MAX,
+                            is_double ? 0x1.cp1023 : 0x1.cp127,
                             INFINITY,
                             NAN};
     return number % 2 ? -sizes[number / 2] : sizes[number / 2];
@@ -389,8 +410,8 @@ static void other_extents_and_numbers_share_a_kernel(void) {
 TEST_MAIN(TEST_CASE(random_passes_agree_with_the_reference),
           TEST_CASE(usual_shapes_agree_with_the_reference),
           TEST_CASE(functions_keep_special_values_and_branch_cuts),
-          TEST_CASE(the_most_inputs_in_many_modes), TEST_CASE(a_beta_of_zero_reads_no_addend),
-          TEST_CASE(long_sums_are_accurate_and_repeat), TEST_CASE(offsets_pass_two_to_the_31),
-          TEST_CASE(a_run_on_the_cpu_can_be_cancelled),
+          TEST_CASE(one_tensor_in_several_permutations), TEST_CASE(the_most_inputs_in_many_modes),
+          TEST_CASE(a_beta_of_zero_reads_no_addend), TEST_CASE(long_sums_are_accurate_and_repeat),
+          TEST_CASE(offsets_pass_two_to_the_31), TEST_CASE(a_run_on_the_cpu_can_be_cancelled),
           TEST_CASE(a_captured_run_outlives_its_solution),
           TEST_CASE(other_extents_and_numbers_share_a_kernel))

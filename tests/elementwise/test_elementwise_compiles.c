@@ -9,11 +9,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void check_compiles(sample *s, int architecture) {
+static gpu_mapping check_compiles(sample *s, int architecture) {
     gpu_mapping mapping;
     pass_kernel_source source;
     pass_merge_modes(&s->p);
-    gpu_mapping_choose(&(device_properties){.processors = 4}, &s->p, 1, &mapping);
+    gpu_mapping_choose(&(device_properties){.architecture = architecture,
+                                            .processors = 4,
+                                            .l2_bytes = 4096,
+                                            .shared_per_processor = 200 << 10},
+                       &s->p, 1, &mapping);
     lowered *code = lower_expression(&s->p);
     CHECK(code != NULL);
     CHECK_OK(pass_source_write(&s->p, code, &mapping, &source));
@@ -38,12 +42,19 @@ static void check_compiles(sample *s, int architecture) {
     free(source.words);
     free(code);
     sample_free(s);
+    return mapping;
 }
 
 static void every_function_compiles(void) {
     const char *formula = "[ab] abs neg sqrt exp log sign [ba] sqrt exp log sign [] / +";
     check_compiles(sample_of(BRIM_C64, INT64S(9, 9), "a", formula), 75);
     check_compiles(sample_of(BRIM_C128, INT64S(9, 9), "ab", formula), 90);
+}
+
+static void shared_tiles_and_the_diagonal_order_compile(void) {
+    const char *formula = "[abc] [bca] * [cab] [acb] * + [bac] [ca] * +";
+    gpu_mapping used = check_compiles(sample_of(BRIM_F64, INT64S(32, 32, 32), "", formula), 90);
+    CHECK(used.shared_bytes > 0 && used.diagonal.count == 3);
 }
 
 static void random_passes_compile(void) {
@@ -53,4 +64,5 @@ static void random_passes_compile(void) {
     }
 }
 
-TEST_MAIN(TEST_CASE(every_function_compiles), TEST_CASE(random_passes_compile))
+TEST_MAIN(TEST_CASE(every_function_compiles),
+          TEST_CASE(shared_tiles_and_the_diagonal_order_compile), TEST_CASE(random_passes_compile))

@@ -120,6 +120,7 @@ static void start_cursor(cursor *self, const job *work, void *scratch) {
     self->bases[BASE_FACTORS] = (char *)&work->epilogue.factors;
     self->uncounted_tiles = 0;
     memset(self->counts, 0, sizeof self->counts);
+    memset(self->gathered, 0, sizeof self->gathered);
 }
 
 static void move_to_tile(cursor *self, int64_t number) {

@@ -12,7 +12,7 @@
 enum { UNITS_A_THREAD = 4, LEAST_TILE_ELEMENTS = 1024 };
 
 /* Less work than this does not pay for waking a thread. */
-static const double LEAST_SECONDS_A_THREAD = 8e-6;
+static const double LEAST_SECONDS_A_THREAD = 15e-6;
 static const double BYTES_A_SECOND_A_THREAD = 12e9, MOST_BYTES_A_SECOND = 100e9;
 static const double SECONDS_TO_START = 2e-7, CYCLES_OF_A_COMPLEX_PART = 50;
 

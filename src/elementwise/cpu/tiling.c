@@ -147,6 +147,20 @@ static void fill_outer_axis(chooser *self, int number, int64_t enough, int64_t m
     fill_axis(self, number, &order, mode_is_summed(&self->p->modes[mode]), enough, most);
 }
 
+/* Leaves the planes a length of `least_planes`, and counts the tile's elements. */
+static int64_t fill_outer_axes(chooser *self, int64_t elements, int64_t least_planes) {
+    const tile_axis *axes = self->out->axes;
+    int64_t columns = axes[COLUMNS].length;
+    /* With several modes in the columns, most operands have buffers anyway. */
+    int64_t scale = axes[COLUMNS].order.count > 2 ? 8 : 1;
+    fill_outer_axis(self, ROWS, ceil_div(scale * ENOUGH_FOR_A_STRIP, columns),
+                    max_i64(elements / columns / least_planes, least_planes));
+    int64_t plane = columns * axes[ROWS].length;
+    fill_outer_axis(self, PLANES, ceil_div(scale * ENOUGH_FOR_A_TILE, plane),
+                    max_i64(elements / plane, least_planes));
+    return plane * axes[PLANES].length;
+}
+
 static void order_loops(const chooser *self) {
     mode_order *loops = &self->out->loops;
     for (int summed = 1; summed >= 0; summed--) {
@@ -170,7 +184,7 @@ void cpu_tiling_choose(const elementwise_problem *p, const machine *cpu, int64_t
     self.weight[ELEMENTWISE_RESULT] *= 2.5; /* a scatter costs more than a gather */
     self.preferred = full_order(p, find_leader(&self));
     int64_t size = type_size(p->compute), strip_elements = STRIP_BYTES / type_alignment(p->compute);
-    int64_t elements = min_i64(STREAMED_TILE_BYTES / size, most_elements), rows_share = 1;
+    int64_t elements = min_i64(STREAMED_TILE_BYTES / size, most_elements), least_planes = 1;
     fill_columns(&self, strip_elements);
 
     double buffered_bytes, unused;
@@ -182,15 +196,16 @@ void cpu_tiling_choose(const elementwise_problem *p, const machine *cpu, int64_t
             (int64_t)fmin(fitting, (double)min_i64(TRANSPOSED_TILE_BYTES / size, most_elements));
         bool has_second = find_wanting(&self, wanted_mode(&self, transposed), &unused) != NO_MODE;
         int64_t line = CACHE_LINE / size, across = has_second ? line * line : 4 * line;
-        rows_share = has_second ? line : 1;
+        least_planes = has_second ? line : 1;
         fill_columns(&self, min_i64(max_i64(elements / across, 32), strip_elements / 4));
     }
+    int64_t filled = fill_outer_axes(&self, elements, least_planes);
+    if (transposed != NO_MODE && 2 * filled <= elements) { /* the other modes are short */
+        int64_t longer = out->axes[COLUMNS].length * (elements / filled);
+        fill_columns(&self, min_i64(longer, strip_elements));
+        fill_outer_axes(&self, elements, least_planes);
+    }
     int64_t columns = out->axes[COLUMNS].length;
-    int64_t most_rows = max_i64(elements / columns / rows_share, rows_share);
-    fill_outer_axis(&self, ROWS, ceil_div(ENOUGH_FOR_A_STRIP, columns), most_rows);
-    int64_t plane = columns * out->axes[ROWS].length;
-    fill_outer_axis(&self, PLANES, ceil_div(ENOUGH_FOR_A_TILE, plane),
-                    max_i64(elements / plane, rows_share));
     int64_t rows = out->axes[ROWS].length;
     int64_t strip_rows = min_i64(ceil_div(strip_elements, columns), MOST_STRIP_ROWS);
     out->strip_rows = ceil_div(rows, ceil_div(rows, strip_rows));

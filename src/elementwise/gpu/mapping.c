@@ -2,15 +2,17 @@
 
 #include "base/integer.h"
 #include "contract/gpu/cost/sectors.h"
+#include "elementwise/gpu/shared_tiles.h"
 #include "tensor/type.h"
 
 enum {
     WARP = 1 << WARP_BITS,
     SHORT_MODE = 8,
-    MOST_REPEATS = 8,
     /* Of loads that each thread has under way: enough to hide the latency, and all that fit. */
     ENOUGH_BYTES = 64,
-    MOST_BYTES = 768,
+    MOST_BYTES = 1024,
+    /* A thread with no more than this needs few registers. */
+    LIGHT_BYTES = 192,
     /* A block takes this many turns at a sum in the time that a second launch would. */
     TURNS_OF_A_LAUNCH = 4,
     BLOCKS_A_PROCESSOR = 8
@@ -130,9 +132,9 @@ static void choose_lanes(mapper *self) {
     }
 }
 
-/* The bytes that a point loads: in all, along a mode, and from heavy operands. */
+/* The bytes that a point loads: in all, and from inputs that vary along a mode. */
 typedef struct load_bytes {
-    double all, along, heavy;
+    double all, along;
 } load_bytes;
 
 static load_bytes count_loads(const mapper *self, int mode) {
@@ -142,9 +144,6 @@ static load_bytes count_loads(const mapper *self, int mode) {
         found.all += type_size(p->type[operand]);
         found.along += p->modes[mode].stride[operand] ? type_size(p->type[operand]) : 0;
     }
-    for (const struct heavy *own = self->heavy; own < self->heavy + self->heavy_count; own++)
-        if (own->operand != ELEMENTWISE_RESULT && p->modes[mode].stride[own->operand])
-            found.heavy += type_size(p->type[own->operand]);
     return found;
 }
 
@@ -163,6 +162,8 @@ static double cost_of_repeats(const mapper *self, int mode, int repeats) {
          (!mode_is_summed(own) && threads < 2.0 * PASS_THREADS * self->gpu->processors)))
         return INFINITY;
     double cost = loads.along + (loads.all - loads.along + 16 + loads.all / 2) / repeats;
+    /* Repeats along a mode with lanes lengthen a block's runs. */
+    cost *= repeats > 1 && lanes_of(self, mode) > 1 ? 0.8 : 1;
     return cost * waste_of(digit, repeats) * (mode_is_summed(own) ? 0.99 : 1);
 }
 
@@ -185,11 +186,9 @@ static void list_digits(const mapper *self) {
     gpu_mapping *out = self->out;
     for (int i = 0; i < self->digits.count; i++) {
         int mode = self->digits.modes[i];
-        int64_t span =
-            (int64_t)lanes_of(self, mode) * (mode == out->repeat_mode ? out->repeats : 1);
         flat_index *own = mode_is_summed(&self->p->modes[mode]) ? &out->summed : &out->kept;
         own->digits.modes[own->digits.count++] = mode;
-        own->count *= out->radix[mode] = ceil_div(self->p->modes[mode].extent, span);
+        own->count *= out->radix[mode] = ceil_div(self->p->modes[mode].extent, span_of(out, mode));
     }
 }
 
@@ -219,9 +218,61 @@ static bool gives_bit_to_sum(const mapper *self, int bit) {
     return kept_blocks < (int64_t)BLOCKS_A_PROCESSOR * self->gpu->processors;
 }
 
+static int choose_resident_blocks(const mapper *self) {
+    if (self->p->mode_count == 0)
+        return 1;
+    load_bytes loads = count_loads(self, self->out->repeats > 1 ? self->out->repeat_mode : 0);
+    return loads.all + loads.along * (self->out->repeats - 1) <= LIGHT_BYTES ? 3 : 2;
+}
+
+/* Lists the modes in which two operands differ, if the second is the first with modes exchanged. */
+static bool find_exchange(const elementwise_problem *p, const struct heavy *first,
+                          const struct heavy *second, bool *is_exchanged) {
+    if (first->order.count != second->order.count || first->operand < ELEMENTWISE_FIRST_INPUT)
+        return false;
+    for (int i = 0; i < first->order.count; i++) {
+        const elementwise_mode *own = &p->modes[first->order.modes[i]];
+        const elementwise_mode *other = &p->modes[second->order.modes[i]];
+        if (own->extent != other->extent ||
+            own->stride[first->operand] != other->stride[second->operand])
+            return false;
+    }
+    bool differ = false;
+    for (int i = 0; i < first->order.count; i++)
+        if (first->order.modes[i] != second->order.modes[i])
+            differ = is_exchanged[first->order.modes[i]] = true;
+    return differ;
+}
+
+static void choose_diagonal(const mapper *self) {
+    const elementwise_problem *p = self->p;
+    gpu_mapping *out = self->out;
+    bool is_exchanged[PROBLEM_MAX_MODES] = {0};
+    for (int i = 1; i < self->heavy_count; i++) {
+        for (int j = 0; j < i; j++) {
+            if (!find_exchange(p, &self->heavy[j], &self->heavy[i], is_exchanged))
+                continue;
+            out->twins[0] = self->heavy[j].operand;
+            out->twins[1] = self->heavy[i].operand;
+        }
+    }
+    const mode_order *digits = out->kept.digits.count ? &out->kept.digits : &out->summed.digits;
+    double bytes = type_size(p->type[out->twins[0]]);
+    for (int i = 0; i < digits->count; i++) {
+        int mode = digits->modes[i];
+        if (!is_exchanged[mode] || !out->lane_bits[mode])
+            continue;
+        out->diagonal.modes[out->diagonal.count++] = mode;
+        bytes *= (double)p->modes[mode].extent;
+    }
+    if (out->diagonal.count < 2 || bytes < self->gpu->l2_bytes / 3.0)
+        out->diagonal.count = 0;
+}
+
+/* All blocks are resident at once, and so move through memory together. */
 static int64_t choose_splits(const mapper *self, int64_t most) {
     const gpu_mapping *out = self->out;
-    int64_t wanted = (int64_t)BLOCKS_A_PROCESSOR * self->gpu->processors / out->kept.blocks;
+    int64_t wanted = (int64_t)out->resident_blocks * self->gpu->processors / out->kept.blocks;
     if (out->summed.blocks <= TURNS_OF_A_LAUNCH || wanted < 2 || most < 2)
         return 1;
     return ceil_div(out->summed.blocks, ceil_div(out->summed.blocks, min_i64(wanted, most)));
@@ -243,5 +294,8 @@ void gpu_mapping_choose(const device_properties *gpu, const elementwise_problem 
         (gives_bit_to_sum(&self, bit) ? &out->summed : &out->kept)->bits |= 1u << bit;
     out->kept.blocks = ceil_div(out->kept.count, threads_in(out->kept.bits));
     out->summed.blocks = ceil_div(out->summed.count, threads_in(out->summed.bits));
+    out->resident_blocks = choose_resident_blocks(&self);
+    out->shared_bytes = shared_tiles_choose(gpu, p, out);
+    choose_diagonal(&self);
     out->splits = choose_splits(&self, most_splits);
 }

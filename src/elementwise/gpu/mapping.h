@@ -12,6 +12,8 @@
 #include "elementwise/gpu/kernel/parameters.h"
 #include "elementwise/modes.h"
 
+enum { REPEAT_BITS = 3, MOST_REPEATS = 1 << REPEAT_BITS };
+
 /* Of the kept modes, or of the summed. */
 typedef struct flat_index {
     mode_order digits; /* fastest first */
@@ -25,10 +27,23 @@ typedef struct gpu_mapping {
     int repeat_mode, repeats;         /* the mode is -1 if there is 1 */
     flat_index kept, summed;
     int64_t splits;
+    int resident_blocks; /* that each processor must have registers for */
+    size_t shared_bytes; /* see shared_tiles.h */
+
+    /* Two inputs may be one large tensor, with modes exchanged. If the sum of those modes' indices
+     * changes slowly, an element's reads come close together, and the second finds it in L2. This
+     * *diagonal order* shifts the digit of the last such mode by the others' indices. */
+    mode_order diagonal; /* empty if no two inputs lie like that */
+    int twins[2];        /* the operands; a run uses the order only if they are one tensor */
 } gpu_mapping;
 
 static inline int threads_in(unsigned bits) {
     return 1 << __builtin_popcount(bits);
+}
+
+/* How far a mode's digit moves its index, if the mode has lanes. */
+static inline int span_of(const gpu_mapping *self, int mode) {
+    return threads_in(self->lane_bits[mode]) * (mode == self->repeat_mode ? self->repeats : 1);
 }
 
 void gpu_mapping_choose(const device_properties *gpu, const elementwise_problem *p,

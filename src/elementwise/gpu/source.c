@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "contract/long_sum.h"
+#include "elementwise/gpu/shared_tiles.h"
 #include "tensor/type.h"
 
 #include <inttypes.h>
@@ -21,8 +22,10 @@ typedef struct writer {
     const gpu_mapping *mapping;
     pass_kernel_source *out;
     text text;
-    bool is_wide;      /* indices and offsets need 64 bits */
-    bool *is_repeated; /* of each instruction */
+    bool is_wide;                    /* indices and offsets need 64 bits */
+    bool *is_repeated;               /* of each instruction */
+    name extents[PROBLEM_MAX_MODES]; /* of those that have lanes or repeats */
+    size_t tile_offset[ELEMENTWISE_MAX_OPERANDS];
 } writer;
 
 uint64_t word_of_number(brim_type compute, double value) {
@@ -83,7 +86,6 @@ static bool needs_64_bits(const elementwise_problem *p, const gpu_mapping *mappi
 static void set_fixed_words(const writer *self) {
     const gpu_mapping *mapping = self->mapping;
     uint64_t *words = self->out->words;
-    words[WORD_JOBS] = (uint64_t)(mapping->kept.blocks * mapping->splits);
     encode_radix(self, mapping->kept.blocks, words + WORD_KEPT_BLOCKS);
     words[WORD_KEPT_COUNT] = (uint64_t)mapping->kept.count;
     words[WORD_SUMMED_COUNT] = (uint64_t)mapping->summed.count;
@@ -114,7 +116,9 @@ static void write_constants(writer *self) {
         p->addend != ADDEND_UNUSED, mapping->repeats,
         mapping->repeats > 1 && !mode_is_summed(&p->modes[mapping->repeat_mode]), summed_bits,
         mapping->kept.bits, mapping->summed.bits);
-    text_append(&self->text, "#define LEAST_BLOCKS %s\n", "2");
+    text_append(&self->text,
+                "#define RESIDENT_BLOCKS %d\n#define IS_DOUBLE %d\n#define HAS_TILES %d\n",
+                mapping->resident_blocks, type_is_double(p->compute), mapping->shared_bytes > 0);
 }
 
 /* A mode with lanes has its repeats close together. Any other has them a radix apart, so that its
@@ -127,7 +131,7 @@ static void write_index(writer *self, int mode) {
         text_append(&self->text, " const Index i%d = d%d;", mode, mode);
         return;
     }
-    name extent = word(self, (uint64_t)self->p->modes[mode].extent);
+    name extent = self->extents[mode] = word(self, (uint64_t)self->p->modes[mode].extent);
     if (mode != mapping->repeat_mode) {
         text_append(&self->text,
                     " const Index i%d = d%d * %d + thread_bits<%u>(); inside &= i%d < Index(%s);",
@@ -145,21 +149,41 @@ static void write_index(writer *self, int mode) {
                 extent.text, mode, extent.text);
 }
 
+/* Takes a mode's digit from a variable. */
+static void write_take_digit(writer *self, const char *from, int mode) {
+    uint64_t radix[3];
+    encode_radix(self, self->mapping->radix[mode], radix);
+    text_append(&self->text, "take_digit(%s", from);
+    for (int i = 0; i < COUNT_OF(radix); i++)
+        text_append(&self->text, ", %s", word(self, radix[i]).text);
+    text_append(&self->text, ");");
+}
+
+/* The digit of the diagonal's last mode goes back by the other modes' indices, around its radix. */
+static void write_skew(writer *self, int mode) {
+    const gpu_mapping *mapping = self->mapping;
+    text_append(&self->text, " Index skew = (0");
+    for (int i = 0; i + 1 < mapping->diagonal.count; i++)
+        text_append(&self->text, " + d%d * %d", mapping->diagonal.modes[i],
+                    span_of(mapping, mapping->diagonal.modes[i]));
+    text_append(&self->text, ") / %d & Index(w[WORD_SKEWS]); skew = ", span_of(mapping, mode));
+    write_take_digit(self, "skew", mode);
+    text_append(&self->text, " d%d += (d%d < skew ? Index(%s) : 0) - skew;", mode, mode,
+                word(self, (uint64_t)mapping->radix[mode]).text);
+}
+
 static void write_indices(writer *self, const char *macro, const flat_index *flat) {
+    const mode_order *diagonal = &self->mapping->diagonal;
     text_append(&self->text, "#define %s", macro);
     for (int i = 0; i < flat->digits.count; i++) {
         int mode = flat->digits.modes[i];
-        text_append(&self->text, " const Index d%d = ", mode);
-        if (i + 1 == flat->digits.count) {
+        text_append(&self->text, " Index d%d = ", mode);
+        if (i + 1 == flat->digits.count)
             text_append(&self->text, "flat;");
-        } else {
-            uint64_t radix[3];
-            encode_radix(self, self->mapping->radix[mode], radix);
-            text_append(&self->text, "take_digit(flat");
-            for (int j = 0; j < COUNT_OF(radix); j++)
-                text_append(&self->text, ", %s", word(self, radix[j]).text);
-            text_append(&self->text, ");");
-        }
+        else
+            write_take_digit(self, "flat", mode);
+        if (diagonal->count && mode == diagonal->modes[diagonal->count - 1])
+            write_skew(self, mode);
         write_index(self, mode);
     }
     text_append(&self->text, "\n");
@@ -178,6 +202,12 @@ static bool operand_is_repeated(const writer *self, int operand) {
     return mode >= 0 && self->p->modes[mode].stride[operand];
 }
 
+/* Follows an index. A stride of 1 is part of the kernel's structure. */
+static void write_stride(writer *self, int64_t stride) {
+    if (stride != 0 && stride != 1)
+        text_append(&self->text, " * Index(%s)", word(self, (uint64_t)stride).text);
+}
+
 /* Writes the pointer to an operand's element, for repeat r. */
 static void write_pointer(writer *self, int operand) {
     const elementwise_problem *p = self->p;
@@ -187,9 +217,10 @@ static void write_pointer(writer *self, int operand) {
                 stored_type(p, operand), operand);
     for (int mode = 0; mode < p->mode_count; mode++) {
         int64_t stride = p->modes[mode].stride[operand];
-        if (stride && mode != repeat_mode)
-            text_append(&self->text, " + i%d * Index(%s)", mode,
-                        stride == 1 ? "1" : word(self, (uint64_t)stride).text);
+        if (!stride || mode == repeat_mode)
+            continue;
+        text_append(&self->text, " + i%d", mode);
+        write_stride(self, stride);
     }
     text_append(&self->text, ")");
     if (is_repeated) {
@@ -217,7 +248,55 @@ static void declare(writer *self, const char *type, char letter, int number, boo
     text_append(&self->text, " %s = ", variable(letter, number, is_repeated).text);
 }
 
-/* All loads come first, since a division branches and the compiler moves no load across that. */
+static bool find_tile(const writer *self, int operand, shared_tile *tile) {
+    return self->mapping->shared_bytes &&
+           shared_tile_lay_out(self->p, self->mapping, operand, tile);
+}
+
+static void write_place_in_tile(writer *self, int operand, const unsigned *constants,
+                                const char *turn) {
+    text_append(&self->text, "in_tile<%s", stored_type(self->p, operand));
+    for (int i = 0; i < POINT_BITS; i++)
+        text_append(&self->text, ",%u", constants[i]);
+    text_append(&self->text, ">(%zu, %s)", self->tile_offset[operand], turn);
+}
+
+static void write_fetch(writer *self, int operand, const shared_tile *tile) {
+    text_append(&self->text, " EACH(%d)", (int)ceil_div(1 << tile->bits, PASS_THREADS));
+    if (tile->bits < PASS_THREAD_BITS)
+        text_append(&self->text, " if (threadIdx.x < %d)", 1 << tile->bits);
+    text_append(&self->text, " fetch(");
+    write_place_in_tile(self, operand, tile->by_element, "r");
+    text_append(&self->text, ", (%s *)p.data[%d] + Offset(0", stored_type(self->p, operand),
+                operand);
+    for (int mode = 0; mode < self->p->mode_count; mode++) {
+        int64_t stride = self->p->modes[mode].stride[operand];
+        if (stride && self->mapping->lane_bits[mode])
+            text_append(&self->text, " + tile_index<%d, %d>(d%d, r, %s)",
+                        span_of(self->mapping, mode), tile->shift[mode], mode,
+                        self->extents[mode].text);
+        else if (stride)
+            text_append(&self->text, " + i%d", mode);
+        write_stride(self, stride);
+    }
+    text_append(&self->text, "));");
+}
+
+static void write_fetches(writer *self) {
+    size_t offset = 0;
+    text_append(&self->text, "#define FETCH_TILES");
+    for (int operand = ELEMENTWISE_FIRST_INPUT; operand < self->p->operand_count; operand++) {
+        shared_tile tile;
+        if (!find_tile(self, operand, &tile))
+            continue;
+        self->tile_offset[operand] = offset;
+        offset += shared_tile_bytes(self->p, operand, &tile);
+        write_fetch(self, operand, &tile);
+    }
+    text_append(&self->text, "\n");
+}
+
+/* All loads come first, so that they are under way together. */
 static void write_loads(writer *self) {
     bool is_loaded[ELEMENTWISE_MAX_OPERANDS] = {0};
     for (int i = 0; i < self->code->count; i++) {
@@ -227,8 +306,14 @@ static void write_loads(writer *self) {
         is_loaded[operand] = true;
         declare(self, stored_type(self->p, operand), 'x', operand,
                 operand_is_repeated(self, operand));
-        text_append(&self->text, "*");
-        write_pointer(self, operand);
+        shared_tile tile;
+        if (find_tile(self, operand, &tile)) {
+            write_place_in_tile(self, operand, tile.by_point,
+                                operand_is_repeated(self, operand) ? "r" : "0");
+        } else {
+            text_append(&self->text, "*");
+            write_pointer(self, operand);
+        }
         text_append(&self->text, ";");
     }
 }
@@ -263,7 +348,7 @@ static void write_instruction(writer *self, int number) {
     name first = value_of(self, own->arguments[0]), second = value_of(self, own->arguments[1]);
     const char *spelling = SPELLINGS[own->code];
     if (own->code == OP_LOAD)
-        text_append(&self->text, "real(%s%s);", variable('x', own->operand, is_repeated).text,
+        text_append(&self->text, "loaded(%s%s);", variable('x', own->operand, is_repeated).text,
                     own->part                                      ? ".imag"
                     : type_is_complex(self->p->type[own->operand]) ? ".real"
                                                                    : "");
@@ -284,10 +369,13 @@ static void write_definitions(writer *self) {
     write_constants(self);
     write_indices(self, "KEPT_INDICES", &self->mapping->kept);
     write_indices(self, "SUMMED_INDICES", &self->mapping->summed);
+    write_fetches(self);
     text_append(&self->text, "#define EVALUATE");
     write_loads(self);
-    for (int i = 0; i < self->code->count; i++)
-        write_instruction(self, i);
+    for (int loads = 1; loads >= 0; loads--)
+        for (int i = 0; i < self->code->count; i++)
+            if ((self->code->instructions[i].code == OP_LOAD) == loads)
+                write_instruction(self, i);
     text_append(&self->text, " EACH(REPEATS) value[r] = make_value<Value>(%s, %s);\n",
                 value_of(self, value[0]).text, value_of(self, value[value[1] != NO_PART]).text);
     text_append(&self->text, "#define RESULT_AT ");

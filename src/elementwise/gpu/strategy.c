@@ -54,8 +54,16 @@ static brim_status launch(const gpu_pass *self, const elementwise_arguments *arg
     words[WORD_BETA] = word_of_number(self->compute, arguments->beta.real);
     words[WORD_BETA + 1] = word_of_number(self->compute, arguments->beta.imag);
     size_t bytes = (size_t)(self->operand_count + self->source.word_count) * sizeof *words;
-    return builtin_kernel_launch(self->function, min_i64((int64_t)words[WORD_JOBS], MOST_BLOCKS),
-                                 PASS_THREADS, 0, parameters, bytes, arguments->stream);
+    const int *twins = self->mapping.twins;
+    words[WORD_SKEWS] = arguments->data[twins[0]] == arguments->data[twins[1]] ? UINT64_MAX : 0;
+    int64_t jobs = self->mapping.kept.blocks * self->mapping.splits;
+    for (int64_t first = 0; first < jobs; first += MOST_BLOCKS) {
+        words[WORD_FIRST_JOB] = (uint64_t)first;
+        TRY(builtin_kernel_launch(self->function, min_i64(jobs - first, MOST_BLOCKS), PASS_THREADS,
+                                  self->mapping.shared_bytes, parameters, bytes,
+                                  arguments->stream));
+    }
+    return BRIM_OK;
 }
 
 static brim_status run(const elementwise_solution *base, const elementwise_arguments *arguments) {
@@ -83,6 +91,10 @@ static void describe(const elementwise_solution *base, text *out) {
     }
     text_append(out, "%srepeats=%d blocks=%" PRId64 " splits=%" PRId64, *before == 'x' ? " " : "",
                 mapping->repeats, mapping->kept.blocks * mapping->splits, mapping->splits);
+    if (mapping->shared_bytes)
+        text_append(out, " shared=%zu", mapping->shared_bytes);
+    if (mapping->diagonal.count)
+        text_append(out, " diagonal");
 }
 
 static void destroy(elementwise_solution *base) {

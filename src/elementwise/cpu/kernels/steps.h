@@ -51,7 +51,8 @@ SPECIALIZED vector apply_at(opcode code, unsigned uniform, vector *x, const char
 
 /* `uniform` has a bit for each argument that is one number in a row. */
 SPECIALIZED void run_step(const step *self, const strip *at, opcode code, unsigned uniform) {
-    const int group = code == OP_EXP || code == OP_LOG ? 1 : 4;
+    enum { GROUP = 4, GROUP_BYTES = GROUP * VECTOR_BYTES };
+    const bool is_short = code != OP_EXP && code != OP_LOG; /* and so worth unrolling */
     int64_t rows = self->result.stride[ROWS] ? at->rows : 1;
     uint64_t columns = self->result.stride[COLUMNS] ? (uint64_t)at->columns : 1;
     int64_t whole = (int64_t)(columns / LANES * VECTOR_BYTES),
@@ -74,9 +75,13 @@ SPECIALIZED void run_step(const step *self, const strip *at, opcode code, unsign
                 x[i] = splat(*(const real *)from[i]);
         }
         int64_t done = 0;
-        while (group > 1 && done + (int64_t)group * VECTOR_BYTES <= whole) {
-            UNROLLED for (int i = 0; i < group; i++, done += VECTOR_BYTES) {
-                store(to + done, apply_at(code, uniform, x, from, done, LANES));
+        for (; is_short && done + GROUP_BYTES <= whole; done += GROUP_BYTES) {
+            vector results[GROUP];
+            UNROLLED for (int64_t i = 0; i < GROUP; i++) {
+                results[i] = apply_at(code, uniform, x, from, done + i * VECTOR_BYTES, LANES);
+            }
+            UNROLLED for (int64_t i = 0; i < GROUP; i++) {
+                store(to + done + i * VECTOR_BYTES, results[i]);
             }
         }
         for (; done < whole; done += VECTOR_BYTES)

@@ -9,14 +9,14 @@
 typedef double double_lanes __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 
 SPECIALIZED double sum_of_rows(const char *from, int64_t stride, int64_t rows, int64_t columns) {
-    enum { CHAINS = 4 };
+    enum { CHAINS = 4, GROUP_LANES = CHAINS * LANES };
     vector sums[CHAINS] = {{0}};
     for (int64_t row = 0; row < rows; row++) {
         const real *own = (const real *)(from + row * stride);
         int64_t done = 0;
-        while (done + (int64_t)CHAINS * LANES <= columns) {
-            UNROLLED for (int i = 0; i < CHAINS; i++, done += LANES) {
-                sums[i] += load(own + done);
+        for (; done + GROUP_LANES <= columns; done += GROUP_LANES) {
+            UNROLLED for (int64_t i = 0; i < CHAINS; i++) {
+                sums[i] += load(own + done + i * LANES);
             }
         }
         for (; done + LANES <= columns; done += LANES)

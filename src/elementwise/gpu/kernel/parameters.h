@@ -9,7 +9,8 @@ enum { PASS_THREAD_BITS = 8, PASS_THREADS = 1 << PASS_THREAD_BITS, WARP_BITS = 5
 enum {
     WORD_ALPHA, /* and the next, each with the bits of a `real` */
     WORD_BETA = WORD_ALPHA + 2,
-    WORD_JOBS = WORD_BETA + 2,
+    WORD_FIRST_JOB = WORD_BETA + 2, /* of this launch */
+    WORD_SKEWS,                     /* all ones if the diagonal order is to be used, and else 0 */
     WORD_KEPT_BLOCKS, /* and the next two: a multiplier and a shift that divide by it */
     WORD_KEPT_COUNT = WORD_KEPT_BLOCKS + 3,
     WORD_SUMMED_COUNT,
