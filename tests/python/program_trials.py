@@ -9,7 +9,8 @@ from program_reference import Evaluation, inputs_of
 from trials import FLOATS, SCALE, draw_array
 
 # BRIM_TEST_SCALE multiplies the counts of trials, and BRIM_TEST_THOROUGH=1 does so by 10.
-TRIALS = SCALE * (10 if os.environ.get("BRIM_TEST_THOROUGH", "0") != "0" else 1)
+IS_THOROUGH = os.environ.get("BRIM_TEST_THOROUGH") == "1"
+TRIALS = SCALE * (10 if IS_THOROUGH else 1)
 
 # Each label ranges over one of three spaces, and each space has one extent.
 SPACES = ("ijkl", "abcd", "pq")

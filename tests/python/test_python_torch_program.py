@@ -1,11 +1,9 @@
 """Programs on PyTorch's tensors: their gradients, and what tracers see."""
 
-import io
-
 import numpy as np
 import pytest
 from program_reference import Evaluation
-from program_trials import TRIALS, draw_program
+from program_trials import IS_THOROUGH, TRIALS, draw_program
 from trials import HAS_GPU, run_python
 
 import brim
@@ -69,7 +67,7 @@ def test_results_are_tensors_on_the_inputs_device(real_device):
     assert STEP.explain().startswith(f"device: {real_device}")
     fixed = brim.program("c[ik] = s[] * a[ij] * b[jk]", constants={"b": a})
     assert type(fixed(s=2.0, a=M)) is np.ndarray
-    assert_close(fixed(s=2.0, a=X), 2 * a @ a)
+    assert_close(fixed(s=np.float32(2), a=X), 2 * a @ a)
     assert_close(
         brim.program("c[ik] = s[] * a[ij] * a[jk]", constants={"a": a})(s=2),
         2 * a.double() @ a.double(),
@@ -129,21 +127,20 @@ def draw_differentiable(rng, device):
         types = [["f8"], ["c16"], ["f8", "c16"]][rng.integers(3)]
         trial = draw_program(rng, types, (0, 1, *[2, 2, 3] * 5), most_statements=4)
         values = {name: trial.draw(rng, name) for name in trial.inputs}
+        step = brim.program(
+            trial.text, trial.outputs, {name: values[name] for name in trial.constants}
+        )
         evaluation = Evaluation(trial.text, values)
-        names = [name for name in values if name not in trial.constants]
-        if names and evaluation.nearest_kink > 1e-2 and evaluation.largest < 1e3:
+        if step.inputs and evaluation.nearest_kink > 1e-2 and evaluation.largest < 1e3:
             break
     print(f"\n{trial.text}\n{trial[1:]}")
-    step = brim.program(trial.text, trial.outputs, {name: values[name] for name in trial.constants})
-    leaves = [OnDevice(device).put(values[name]).requires_grad_() for name in names]
-    needed = [leaf for name, leaf in zip(names, leaves, strict=True) if name in step.inputs]
-    if not needed:
-        return draw_differentiable(rng, device)
-    for leaf in needed[1:]:
-        leaf.requires_grad_(bool(rng.random() < 0.8))
-    return lambda *given: step(dict(zip(step.inputs, given, strict=True))), [
-        leaves[names.index(name)] for name in step.inputs
+    leaves = [
+        OnDevice(device).put(values[name]).clone(memory_format=torch.contiguous_format)
+        for name in step.inputs
     ]
+    for number, leaf in enumerate(leaves):
+        leaf.requires_grad_(number == 0 or bool(rng.random() < 0.8))
+    return lambda *given: step(dict(zip(step.inputs, given, strict=True))), leaves
 
 
 def test_random_programs_have_derivatives_of_two_orders(rng, real_device):
@@ -201,7 +198,7 @@ def test_reverse_programs_are_made_once(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
-@pytest.mark.parametrize("tracer", TRACERS)
+@pytest.mark.parametrize("tracer", [name for name in TRACERS if IS_THOROUGH or name != "compile"])
 @pytest.mark.parametrize("function", [by_brim, into_an_input])
 def test_a_recorded_call_is_replayed_on_other_values(function, tracer):
     function(X)  # so that there is a recipe to bypass the tracer with
@@ -249,10 +246,11 @@ def test_extents_that_only_the_example_has_equal_stay_apart():
 
 
 def test_an_exported_graph_carries_the_text(tmp_path):
-    exported, file = torch.export.export(Module(by_brim), (X,)), io.BytesIO()
+    exported = torch.export.export(Module(by_brim), (X,))
     assert any(TEXT in node.args for node in exported.graph.nodes)
-    torch.export.save(exported, file)
-    (tmp_path / "model.pt2").write_bytes(file.getvalue())
+    if not IS_THOROUGH:
+        return
+    torch.export.save(exported, tmp_path / "model.pt2")
     printed = run_python(
         f"""
         import torch, brim.torch
@@ -310,3 +308,11 @@ def test_a_call_is_ordered_on_the_current_stream_and_can_be_captured():
     a += 1
     graph.replay()
     assert_close(result, by_pytorch(a))
+
+
+@needs_gpu
+def test_compiled_training_replays_as_cuda_graphs():
+    function = torch.compile(by_brim, fullgraph=True, mode="reduce-overhead")
+    for n in range(5):
+        a = (X + n).cuda().requires_grad_()
+        assert_close(*(torch.autograd.grad(f(a).sum(), a) for f in (function, by_pytorch)))

@@ -46,7 +46,9 @@ class Source(NamedTuple):
 
 class Tensor(NamedTuple):
     name: str
-    modes: list[tuple[str, int]]  # each one's label, and its class: those of a class have one extent
+    modes: list[
+        tuple[str, int]
+    ]  # each one's label, and its class: those of a class have one extent
     is_needed: bool
 
 

@@ -10,6 +10,7 @@ from brim._tracing import Keywords, brim_call
 
 _compiler: Any = torch.compiler
 _compiler.allow_in_graph(brim_call)
+_internals: Any = torch._dynamo
 
 
 def _call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -23,7 +24,12 @@ def _prepare_program(token: str) -> None:
     from brim._program.runner import runners_by_token
     from brim.torch import _program_calls
 
-    _program_calls.prepare(runners_by_token[token])
+    runner = runners_by_token[token]
+    _program_calls.prepare(runner)
+    for constant in runner.recorded.constants:
+        # Its extents are never symbols, and CUDA graphs must not copy it to memory of their own.
+        constant._dynamo_static_indices = set(range(constant.ndim))
+        _internals.mark_static_address(constant, guard=False)
 
 
 # Dynamo runs this once, and does not trace it.

@@ -117,7 +117,9 @@ def _output_shapes(signature: Signature, named: dict[str, Any]) -> list[list[Any
     extents: dict[int, Any] = {}
     check: Any = torch._check
     for name, modes, is_needed in signature.inputs:
-        for (_, extent_class), extent in zip(modes, named[name].shape, strict=True) if is_needed else ():
+        for (_, extent_class), extent in (
+            zip(modes, named[name].shape, strict=True) if is_needed else ()
+        ):
             check(extents.setdefault(extent_class, extent) == extent)
     return [[extents[extent_class] for _, extent_class in each.modes] for each in signature.outputs]
 
