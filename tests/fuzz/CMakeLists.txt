@@ -1,5 +1,5 @@
 # With BRIM_FUZZ each target is a libFuzzer program. Without, it is a test that replays its corpus.
-foreach(name equation npy table trace)
+foreach(name equation npy program table trace)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL fuzz_${name}.c fuzz.c)
   target_include_directories(fuzz_${name} PRIVATE ..)
   target_link_libraries(fuzz_${name} PRIVATE brim_readers brim_internal)

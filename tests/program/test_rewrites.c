@@ -45,14 +45,16 @@ static void terms_that_share_an_operand_are_one_product(void) {
         "p[ji] = A[ik] * T[kj]; q[ij] = B[li] * T[lj]; r[ij] = p[ji] - q[ij] / 2"};
     for (int i = 0; i < 2; i++) {
         workload self;
-        open_with_nodes(&self, (workload_request){sources[i], .extents = "i=70,j=300,k=70,l=70"}, 2);
+        open_with_nodes(&self, (workload_request){sources[i], .extents = "i=70,j=300,k=70,l=70"},
+                        2);
         CHECK(workload_explained(&self, "flops: ") < 1.1 * 2 * 70 * 300 * 70);
         workload_close(&self);
     }
 }
 
 static void adding_large_operands_to_save_a_small_product_is_not_done(void) {
-    check_nodes((workload_request){"y[i] = A[ij] * x[j] + B[ij] * x[j]", .extents = "i=300,j=300"}, 2);
+    check_nodes((workload_request){"y[i] = A[ij] * x[j] + B[ij] * x[j]", .extents = "i=300,j=300"},
+                2);
 }
 
 static void each_term_adds_into_its_target(void) {
@@ -102,10 +104,11 @@ static void a_long_sum_of_tensors_is_several_passes(void) {
 
 static void the_order_keeps_the_peak_low(void) {
     workload self;
-    workload_open(&self, (workload_request){"p[ij] = A[ik] * B[kj]; q[ij] = C[ik] * D[kj]; r[ij] = E[ik] * F[kj]\n"
-                                            "u[] = p[ij] * p[ji]; v[] = q[ij] * q[ji]; w[] = r[ij] * r[ji]\n"
-                                            "s[] = u[] * v[] * w[]",
-                                            .extents = "i=100,j=100"});
+    workload_open(&self, (workload_request){
+                             "p[ij] = A[ik] * B[kj]; q[ij] = C[ik] * D[kj]; r[ij] = E[ik] * F[kj]\n"
+                             "u[] = p[ij] * p[ji]; v[] = q[ij] * q[ji]; w[] = r[ij] * r[ji]\n"
+                             "s[] = u[] * v[] * w[]",
+                             .extents = "i=100,j=100"});
     CHECK(workload_explained(&self, "peak memory: ") < 1.5 * 100 * 100 * sizeof(double));
     workload_repeat(&self, 1);
     workload_close(&self);
@@ -113,10 +116,11 @@ static void the_order_keeps_the_peak_low(void) {
 
 static void what_depends_on_constants_alone_is_computed_once(void) {
     workload self;
-    open_with_nodes(&self,
-                    (workload_request){"K[ij] = A[ik] * A[jk]; y[i] = exp(K[ij] / 90) * x[j] / (e[i] + e[j])",
-                                       "i=60,j=60,k=60", .constants = "A e"},
-                    3);
+    open_with_nodes(
+        &self,
+        (workload_request){"K[ij] = A[ik] * A[jk]; y[i] = exp(K[ij] / 90) * x[j] / (e[i] + e[j])",
+                           "i=60,j=60,k=60", .constants = "A e"},
+        3);
     CHECK_EQUAL(workload_count(&self, ", once"), 2);
     CHECK_EQUAL(workload_explained(&self, "kept: "), 60 * 60 * sizeof(double));
     workload_close(&self);
@@ -143,10 +147,11 @@ static void check_fits(workload_request request, size_t limit, double most_work)
 }
 
 static void labels_are_cut_across_statements(void) {
-    check_fits((workload_request){"v[iajb] = B[Qia] * B[Qjb]\n"
-                                  "s[] = v[iajb] * (2 * v[iajb] - v[ibja]) / (p[i] + p[j] + q[a] + q[b])",
-                                  .extents = "i=7,j=7,a=12,b=12,Q=9"},
-               8000, 1.01);
+    check_fits(
+        (workload_request){"v[iajb] = B[Qia] * B[Qjb]\n"
+                           "s[] = v[iajb] * (2 * v[iajb] - v[ibja]) / (p[i] + p[j] + q[a] + q[b])",
+                           .extents = "i=7,j=7,a=12,b=12,Q=9"},
+        8000, 1.01);
 }
 
 static void a_row_is_normalized_within_a_slice(void) {
@@ -157,23 +162,41 @@ static void a_row_is_normalized_within_a_slice(void) {
 }
 
 static void a_value_whose_readers_cannot_share_a_loop_is_computed_again(void) {
-    check_fits((workload_request){"v[ij] = A[ik] * B[jk]; n[] = v[ij] * v[ji]; y[i] = log(v[ij] + n[])",
-                                  .extents = "i=61,j=61"},
-               4000, 3.1);
+    check_fits(
+        (workload_request){"v[ij] = A[ik] * B[jk]; n[] = v[ij] * v[ji]; y[i] = log(v[ij] + n[])",
+                           .extents = "i=61,j=61"},
+        4000, 3.1);
 }
 
-/* No label is in all of the large steps, so each slice carries a share of a sum through products. */
+/* No label is in all of the large steps, so each slice carries a share of a sum through products.
+ */
 static void a_summed_label_is_cut_in_a_chain_of_products(void) {
-    check_fits((workload_request){"t[abc] = A[abk] * B[kc]; u[bcd] = t[abc] * C[ad]; w[cde] = u[bcd] * D[be]\n"
-                                  "x[def] = w[cde] * E[cf]; s[] = x[def] * F[def]",
-                                  .extents = "a=12,b=12,c=12,d=12,e=12,f=12"},
-               4000, 30);
+    check_fits(
+        (workload_request){
+            "t[abc] = A[abk] * B[kc]; u[bcd] = t[abc] * C[ad]; w[cde] = u[bcd] * D[be]\n"
+            "x[def] = w[cde] * E[cf]; s[] = x[def] * F[def]",
+            .extents = "a=12,b=12,c=12,d=12,e=12,f=12"},
+        4000, 30);
+}
+
+static void a_large_temporary_is_cut_where_that_is_free(void) {
+    workload self;
+    workload_open(&self,
+                  (workload_request){"t[eij] = D[ik] * u[ekj]; w[eij] = D[kj] * t[eik] / g[eij]",
+                                     "e=1000000,i=8,j=8,k=8", .has_no_data = true});
+    CHECK(workload_explained(&self, "peak memory: ") < 20 << 20);
+    workload_close(&self);
+    workload_open(&self, (workload_request){"t[ij] = A[ik] * B[kj]; w[ij] = t[ik] * t[kj]",
+                                            "i=4000,j=4000,k=4000", .has_no_data = true});
+    CHECK_EQUAL(workload_count(&self, "loop:"), 0);
+    workload_close(&self);
 }
 
 static void a_limit_that_no_cut_meets_is_refused(void) {
     workload self;
-    workload_open(&self, (workload_request){"d[ii] = x[i]; t[ij] = d[ik] * A[kj]; s[] = t[ij] * t[ji]",
-                                            "i=40,j=40,k=40", .memory_limit = 1000});
+    workload_open(&self,
+                  (workload_request){"d[ii] = x[i]; t[ij] = d[ik] * A[kj]; s[] = t[ij] * t[ji]",
+                                     "i=40,j=40,k=40", .memory_limit = 1000});
     CHECK_ERROR(workload_run(&self, NULL), BRIM_ERROR_OUT_OF_MEMORY, "1000 bytes", "even when cut");
     workload_close(&self);
 }
@@ -191,7 +214,8 @@ static void a_very_long_program_is_planned(void) {
     workload_open(&self, (workload_request){.text = source});
     CHECK_OK(workload_run(&self, NULL));
     const double *x = self.tensors[0].host, *a = self.tensors[1].host, *y = self.tensors[2].host;
-    double expected = x[0] + STATEMENTS / 2.0 * (a[0] * x[0] + a[1] * x[1] + a[2] * x[2] - x[0] / 8);
+    double expected =
+        x[0] + STATEMENTS / 2.0 * (a[0] * x[0] + a[1] * x[1] + a[2] * x[2] - x[0] / 8);
     CHECK(y[0] > expected * (1 - 1e-11) && y[0] < expected * (1 + 1e-11));
     workload_close(&self);
     free(source);
@@ -202,10 +226,14 @@ TEST_MAIN(TEST_CASE(what_no_output_needs_is_dropped), TEST_CASE(a_common_product
           TEST_CASE(adding_large_operands_to_save_a_small_product_is_not_done),
           TEST_CASE(each_term_adds_into_its_target), TEST_CASE(neighbours_are_one_pass),
           TEST_CASE(a_costly_value_with_many_readers_is_stored),
-          TEST_CASE(a_long_sum_of_tensors_is_several_passes), TEST_CASE(the_order_keeps_the_peak_low),
+          TEST_CASE(a_long_sum_of_tensors_is_several_passes),
+          TEST_CASE(the_order_keeps_the_peak_low),
           TEST_CASE(what_depends_on_constants_alone_is_computed_once),
-          TEST_CASE(a_broadcast_of_constants_is_not_kept), TEST_CASE(labels_are_cut_across_statements),
+          TEST_CASE(a_broadcast_of_constants_is_not_kept),
+          TEST_CASE(labels_are_cut_across_statements),
           TEST_CASE(a_row_is_normalized_within_a_slice),
           TEST_CASE(a_value_whose_readers_cannot_share_a_loop_is_computed_again),
           TEST_CASE(a_summed_label_is_cut_in_a_chain_of_products),
-          TEST_CASE(a_limit_that_no_cut_meets_is_refused), TEST_CASE(a_very_long_program_is_planned))
+          TEST_CASE(a_large_temporary_is_cut_where_that_is_free),
+          TEST_CASE(a_limit_that_no_cut_meets_is_refused),
+          TEST_CASE(a_very_long_program_is_planned))

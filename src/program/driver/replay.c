@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "buffer/buffer.h"
+#include "kernel/copies/copies.h"
 #include "pool/arena.h"
 #include "program/driver/execution.h"
 #include "program/edit/uses.h"
@@ -24,7 +25,8 @@ struct replay {
         int lane;
         double seconds, finish;
         size_t scratch_bytes;
-        brim_event *done; /* while it is captured */
+        size_t plain_bytes; /* if it is a copy between equal, dense layouts on the device */
+        brim_event *done;   /* while it is captured */
     } * nodes;
     struct replayed_value {
         size_t offset;       /* of a temporary */
@@ -38,12 +40,32 @@ struct replay {
     } lanes[MOST_LANES];
 };
 
+/* The temporary is dense, so the caller's value is too if each label has the same stride in it. */
+static size_t plain_bytes(const call *placed, const node *copy) {
+    const program *whole = &placed->variant->program;
+    int to = copy->operands[NODE_RESULT], from = copy->operands[NODE_FIRST_INPUT];
+    int given = whole->values[copy->phase == PHASE_ENTER ? from : to].storage;
+    int own = whole->values[copy->phase == PHASE_ENTER ? to : from].storage;
+    bool is_plain = own >= program_given_count(whole) && !placed->states[given].is_elsewhere &&
+                    whole->values[to].type == whole->values[from].type &&
+                    whole->values[to].rank == whole->values[from].rank &&
+                    whole->values[own].bytes <= INT32_MAX;
+    for (int i = 0; i < whole->values[to].rank && is_plain; i++) {
+        const value_mode *written = &value_modes(whole, to)[i], *read = value_modes(whole, from);
+        while (read->label != written->label)
+            read++;
+        is_plain = read->stride == written->stride;
+    }
+    return is_plain ? whole->values[own].bytes : 0;
+}
+
 static brim_status note_instance(call *placed, int number, const node_instance *instance,
                                  void *data) {
-    (void)placed;
+    const node *own = &placed->variant->program.nodes[number];
     replay *self = data;
     self->nodes[number].seconds = instance->seconds;
     self->nodes[number].scratch_bytes = instance->peak_bytes;
+    self->nodes[number].plain_bytes = own->phase == PHASE_BODY ? 0 : plain_bytes(placed, own);
     return BRIM_OK;
 }
 
@@ -242,6 +264,33 @@ static bool set_addresses(replay *self, execution *run, char *block) {
     return has_changed;
 }
 
+static void *address_in_run(const execution *run, const node *user, int operand) {
+    int storage = node_storage(run->program, user, operand);
+    return storage < program_given_count(run->program) ? run->call->given[storage].pointer
+                                                       : *address_of(run, storage);
+}
+
+/* The plain ones among the copies in or out share a launch. That comes last, and needs no memory.
+ */
+static brim_status execute_copies(const replay *self, execution *run, int first, int end) {
+    copy_batch plain = {.stream = run->stream};
+    for (int number = first; number < end; number++)
+        if (!self->nodes[number].plain_bytes)
+            TRY(execute_nodes(run, number, number + 1));
+    for (int number = first; number < end; number++) {
+        const node *each = &run->program->nodes[number];
+        if (!self->nodes[number].plain_bytes)
+            continue;
+        if (each->phase == PHASE_LEAVE)
+            run->call->committed |=
+                run->call->states[node_storage(run->program, each, NODE_RESULT)].overlaps;
+        TRY(copy_batch_add(&plain, address_in_run(run, each, NODE_RESULT),
+                           address_in_run(run, each, NODE_FIRST_INPUT),
+                           self->nodes[number].plain_bytes));
+    }
+    return copy_batch_flush(&plain);
+}
+
 brim_status replay_run(replay *self, execution *run, char *block) {
     if (set_addresses(self, run, block) && self->graph) {
         brim_graph *stale = self->graph;
@@ -250,8 +299,8 @@ brim_status replay_run(replay *self, execution *run, char *block) {
     }
     if (!self->graph)
         TRY(capture(self, run, block));
-    TRY(execute_nodes(run, 0, self->first));
+    TRY(execute_copies(self, run, 0, self->first));
     TRY(self->graph ? brim_graph_launch(self->graph, run->stream)
                     : execute_nodes(run, self->first, self->end));
-    return execute_nodes(run, self->end, run->program->node_count);
+    return execute_copies(self, run, self->end, run->program->node_count);
 }

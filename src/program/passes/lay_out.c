@@ -80,11 +80,15 @@ static brim_status lay_out_for_readers(program *self, pass_context *context) {
     return BRIM_OK;
 }
 
-/* A product counts for more than a pass of the same size, which takes any layout in its stride. */
+/* A product that is bound by arithmetic counts for more, since other nodes take any layout nearly
+ * as well. The copies around a graph go first: they are quickest between equal layouts. */
 static double claim_of(const program *self, const node *user) {
-    bool is_product = user->kind != &elementwise_kind && user->operand_count > NODE_FIRST_INPUT + 1;
-    double claim = node_cost(self, user) * (double)node_loop(self, user)->slices;
-    return claim * (is_product ? 4 : 1) * (user->is_once ? 1e-6 : 1);
+    double cost = node_cost(self, user);
+    bool is_heavy = user->kind != &elementwise_kind && 2 * node_arithmetic_cost(self, user) > cost;
+    if (self->is_replayed && user->phase != PHASE_BODY)
+        return INFINITY;
+    return cost * (double)node_loop(self, user)->slices * (is_heavy ? 4 : 1) *
+           (user->is_once ? 1e-6 : 1);
 }
 
 static brim_status lay_out_by_work(program *self, pass_context *context, ranked *claims) {

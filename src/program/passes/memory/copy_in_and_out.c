@@ -6,8 +6,9 @@
 #include "base/memory.h"
 #include "program/passes/memory/memory.h"
 
-/* A graph pays while a node takes no longer than a few launches. It holds all of its temporaries at
- * once. */
+/* A graph takes three launches, with its copies. It pays while a node takes no longer than a few.
+ * It holds all of its temporaries at once. */
+enum { LEAST_NODES = 4 };
 static const double MOST_LAUNCHES_A_NODE = 12, MOST_BYTES_OF_A_GRAPH = 256 << 20;
 
 static bool is_varying_input(const program *self, int number) {
@@ -43,7 +44,8 @@ static bool is_worth_a_graph(const program *self, const pass_context *context) {
                      : value_bytes(self, result);
         cost += node_cost(self, each);
     }
-    return body > copies && cost < MOST_LAUNCHES_A_NODE * launch_cost(context) * body &&
+    return body >= LEAST_NODES && 8 * body > copies &&
+           cost < MOST_LAUNCHES_A_NODE * launch_cost(context) * body &&
            bytes <= fmin(MOST_BYTES_OF_A_GRAPH, context->room / 2);
 }
 
@@ -51,13 +53,15 @@ static bool is_worth_a_graph(const program *self, const pass_context *context) {
 static brim_status copy_inputs(program *self, pass_context *context, int *copies) {
     int node_count = self->node_count;
     for (const node *each = self->nodes; each < self->nodes + node_count; each++)
-        if (each->phase == PHASE_LEAVE && is_varying_input(self, node_storage(self, each, NODE_FIRST_INPUT)))
+        if (each->phase == PHASE_LEAVE &&
+            is_varying_input(self, node_storage(self, each, NODE_FIRST_INPUT)))
             copies[node_storage(self, each, NODE_FIRST_INPUT)] = NONE;
     for (int input = 0; input < self->input_count; input++) {
         double bytes = value_bytes(self, input);
         bool streams_twice = context->given[input].is_elsewhere && self->values[input].reads > 1 &&
                              can_be_copied(self, input) && bytes <= context->room;
-        if (!is_varying_input(self, input) || !(self->is_replayed || streams_twice || copies[input]))
+        if (!is_varying_input(self, input) ||
+            !(self->is_replayed || streams_twice || copies[input]))
             continue;
         context->room -= bytes;
         copies[input] = self->value_count;

@@ -5,7 +5,10 @@
  * - Each of its readers gets a copy of its writers, so that loops can be made of those.
  * - On a GPU, it is spilled to the host.
  *
- * Meanwhile each loop counts as cut to a fixed reserve. At the end each takes all that is left. */
+ * Meanwhile each loop counts as cut to a fixed reserve. At the end each takes all that is left.
+ *
+ * On the CPU, large temporaries that fit are still put in loops where that is nearly free. Their
+ * slices then reuse pages that are mapped and cached already. */
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
@@ -14,6 +17,8 @@
 #include <string.h>
 
 enum { CANDIDATES = 4, MOST_GROWTH = 32, LEAST_NODES_ALLOWED = 4096 };
+
+static const double WARM_BYTES = 16 << 20, NEARLY_FREE = 0.03;
 
 typedef enum remedy_kind { REMEDY_NONE, REMEDY_LOOP, REMEDY_RECOMPUTE, REMEDY_SPILL } remedy_kind;
 
@@ -27,6 +32,7 @@ typedef struct cutter {
     program *program;
     pass_context *context;
     double share, reserve;
+    bool is_optional; /* the limit is met already */
     int most_nodes;
     int *stuck, stuck_count; /* the temporaries that have no remedy */
 
@@ -159,7 +165,7 @@ static void find_members(cutter *self, int storage) {
 
 /* Its costs are infinite if a loop would not help. */
 static loop_outcome try_loop(cutter *self, int storage) {
-    static const loop_outcome useless = {0, INFINITY, INFINITY};
+    static const loop_outcome useless = {0, 0, INFINITY, INFINITY};
     const program *whole = self->program;
     double before = 0, bytes = value_bytes(whole, storage);
     find_members(self, storage);
@@ -170,8 +176,10 @@ static loop_outcome try_loop(cutter *self, int storage) {
     }
     loop_outcome merged =
         loop_search_fit(&self->search, self->members, self->member_count, self->reserve);
-    bool helps = merged.bytes <= before + bytes / 2 || (before > 0 && merged.bytes <= self->reserve);
-    return helps ? merged : useless;
+    bool helps =
+        merged.bytes <= before + bytes / 2 || (before > 0 && merged.bytes <= self->reserve);
+    bool is_too_costly = self->is_optional && merged.added_cost > NEARLY_FREE * merged.uncut_cost;
+    return helps && !is_too_costly ? merged : useless;
 }
 
 static bool writes(const program *whole, const node *user, int storage) {
@@ -218,7 +226,7 @@ static double cost_of_spilling(const cutter *self, int storage) {
 /* Copies need loops too, so all that they can save over one loop is its repeated arithmetic. */
 static remedy best_remedy(cutter *self, int storage) {
     loop_outcome looped = try_loop(self, storage);
-    double copies = cost_of_recomputing(self, storage);
+    double copies = self->is_optional ? INFINITY : cost_of_recomputing(self, storage);
     const double costs[] = {[REMEDY_NONE] = INFINITY,
                             [REMEDY_LOOP] = looped.added_cost,
                             [REMEDY_RECOMPUTE] = copies < looped.repeated_cost ? copies : INFINITY,
@@ -240,6 +248,8 @@ static int list_candidates(cutter *self) {
                 (own->first_node ? self->states[own->first_node - 1].crowded : 0))
             continue;
         int at = 0;
+        if (self->is_optional && value_bytes(whole, number) < WARM_BYTES)
+            continue;
         while (at < self->stuck_count && self->stuck[at] != number)
             at++;
         if (at == self->stuck_count)
@@ -314,7 +324,8 @@ static brim_status add_stuck(cutter *self, int storage) {
 static brim_status improve(cutter *self, bool *is_done) {
     TRY(progress_poll(self->context->listener, 0));
     TRY(find_state(self));
-    bool will_do = self->stuck_count > 0 && self->peak <= (double)self->context->limit * 15 / 16;
+    bool will_do = !self->is_optional && self->stuck_count > 0 &&
+                   self->peak <= (double)self->context->limit * 15 / 16;
     int count = will_do ? 0 : list_candidates(self);
     remedy best = {REMEDY_NONE, NONE, INFINITY};
     for (int i = 0; i < count; i++) {
@@ -334,7 +345,7 @@ static brim_status cut_loops(cutter *self) {
         const loop *own = &whole->loops[number];
         double live = (double)whole->nodes[own->first_node].live_bytes;
         double left = fmax(self->share - live, ((double)self->context->limit - live) / 2);
-        (void)search_loop(self, own, left);
+        (void)search_loop(self, own, self->is_optional ? self->reserve : left);
         TRY(loop_search_apply(&self->search, number));
     }
     return BRIM_OK;
@@ -345,7 +356,9 @@ static brim_status make_loops(cutter *self) {
     static const double reserves[] = {1.0 / 4, 1.0 / 32};
     self->peak = INFINITY;
     for (int i = 0; i < COUNT_OF(reserves) && self->peak > (double)self->context->limit; i++) {
-        self->reserve = (self->share - (double)self->program->kept_bytes) * reserves[i];
+        self->reserve = self->is_optional
+                            ? WARM_BYTES
+                            : (self->share - (double)self->program->kept_bytes) * reserves[i];
         self->stuck_count = 0;
         for (bool is_done = false; !is_done;) {
             brim_status status = improve(self, &is_done);
@@ -358,13 +371,28 @@ static brim_status make_loops(cutter *self) {
     return status;
 }
 
+/* Loops lengthen lifetimes, so this is the most that they could bring the peak to. */
+static double all_bytes(const program *whole) {
+    double bytes = 0;
+    for (const program_value *each = whole->values; each < whole->values + whole->value_count;
+         each++)
+        bytes += each->kind != VALUE_GIVEN && each->first_node != NONE ? (double)each->bytes : 0;
+    return bytes;
+}
+
 brim_status pass_cut(program *whole, pass_context *context) {
     estimate_live_bytes(whole, context);
     cutter self = {whole, context, .share = (double)share_beside_kept(whole, context),
                    .most_nodes = (int)min_i64(INT32_MAX, (int64_t)MOST_GROWTH * whole->node_count +
                                                              LEAST_NODES_ALLOWED)};
-    if ((double)whole->peak_bytes <= self.share)
-        return BRIM_OK;
+    self.is_optional = (double)whole->peak_bytes <= self.share;
+    if (self.is_optional) {
+        if (context->on_gpu || context->is_as_written || all_bytes(whole) > self.share)
+            return BRIM_OK;
+        self.share = (double)whole->kept_bytes + 3 * WARM_BYTES;
+        if ((double)whole->peak_bytes <= self.share)
+            return BRIM_OK;
+    }
     whole->is_replayed = false;
     brim_status status = make_loops(&self);
     free(self.stuck);

@@ -282,7 +282,7 @@ loop_outcome loop_search_fit(loop_search *self, const int *nodes, int count, dou
         continue;
     settle_widths(self, fmax(bytes, local_bytes(self, &sum)));
     double added_cost = total_cost(self) - uncut;
-    return (loop_outcome){local_bytes(self, &sum), added_cost, self->repeated_cost};
+    return (loop_outcome){local_bytes(self, &sum), uncut, added_cost, self->repeated_cost};
 }
 
 static void relabel(loop_search *self, int value, const int *cut_labels) {

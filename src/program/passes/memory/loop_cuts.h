@@ -42,8 +42,8 @@ void loop_search_release(loop_search *self);
 
 typedef struct loop_outcome {
     double bytes; /* the peak of the local temporaries */
-    double added_cost;
-    double repeated_cost; /* the part of that which is arithmetic */
+    double uncut_cost, added_cost;
+    double repeated_cost; /* the part of what is added that is arithmetic */
 } loop_outcome;
 
 /* Cuts the loop of these nodes, which are in order, until it fits `bytes` or can be cut no more. */

@@ -1,0 +1,22 @@
+/* Copies within a GPU, many to a launch, for when the launches would take longer than the copies.
+ */
+#ifndef BRIM_KERNEL_COPIES_COPIES_H
+#define BRIM_KERNEL_COPIES_COPIES_H
+
+#include "device/device.h"
+#include "kernel/copies/parameters.h"
+
+/* Starts with its stream, whose context is current, and zeros. */
+typedef struct copy_batch {
+    brim_stream *stream;
+    int count;
+    copies_parameters parameters;
+} copy_batch;
+
+/* No two copies touch the same bytes. The addresses and the size are even, and that is from 2 bytes
+ * to 2 GiB. It launches the batch if that is then full. */
+brim_status copy_batch_add(copy_batch *self, void *to, const void *from, size_t bytes);
+/* Launches those that are left. */
+brim_status copy_batch_flush(copy_batch *self);
+
+#endif
