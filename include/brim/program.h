@@ -103,8 +103,8 @@ brim_status brim_program_reverse(const brim_program *program, int input_count,
                                  const char *const *inputs, int output_count,
                                  const char *const *outputs, brim_program **reverse);
 
-/* Work that is queued still runs. NULL does nothing. */
-void brim_program_destroy(brim_program *program);
+/* Work that is queued still runs. It is gone even when this fails. NULL does nothing. */
+brim_status brim_program_destroy(brim_program *program);
 
 #ifdef __cplusplus
 }

@@ -80,14 +80,16 @@ brim_status kept_find_strides(const brim_device *device, const program *source,
     return BRIM_OK;
 }
 
-/* Destroying a buffer can fail only as a device does, or if its context has destroyed it already.
- */
-static void storage_destroy(kept_storage *self) {
+/* The context may have destroyed the buffer already. Nothing tracks the launches of a graph that
+ * reads an anchored one. */
+static brim_status storage_destroy(kept_storage *self) {
+    brim_status status = BRIM_OK;
     if (buffer_exists(self->buffer) && self->is_anchored)
-        (void)brim_device_synchronize(self->device);
+        status = brim_device_synchronize(self->device);
     if (buffer_exists(self->buffer))
-        (void)brim_buffer_destroy(self->buffer);
+        CLEAN_UP(status, brim_buffer_destroy(self->buffer));
     free(self);
+    return status;
 }
 
 static brim_status storage_get(brim_device *device, const program *whole, const brim_data *inputs,
@@ -123,8 +125,9 @@ static brim_status storage_get(brim_device *device, const program *whole, const 
         copies = made;
     }
     unlock_copies();
+    /* It has no memory yet, so this calls no driver. */
     if (earlier)
-        storage_destroy(made);
+        (void)storage_destroy(made);
     return BRIM_OK;
 }
 
@@ -150,7 +153,8 @@ brim_status kept_values_get(brim_device *device, const program *whole, const bri
     return BRIM_OK;
 }
 
-void kept_values_release(kept_values *self) {
+brim_status kept_values_release(kept_values *self) {
+    brim_status status = BRIM_OK;
     for (int i = 0; i < self->count; i++) {
         kept_storage *own = self->values[i].storage, **link = &copies;
         lock_copies();
@@ -161,9 +165,10 @@ void kept_values_release(kept_values *self) {
             *link = own->next;
         unlock_copies();
         if (is_last)
-            storage_destroy(own);
+            CLEAN_UP(status, storage_destroy(own));
     }
     free(self->values);
+    return status;
 }
 
 brim_status kept_value_anchor(const struct kept_value *self, void **pointer) {

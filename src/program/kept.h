@@ -26,7 +26,7 @@ brim_status kept_find_strides(const brim_device *device, const program *source,
 /* The buffers take no memory until a run holds them. Release them after a failure too. */
 brim_status kept_values_get(brim_device *device, const program *whole, const brim_data *inputs,
                             kept_values *out);
-void kept_values_release(kept_values *self);
+brim_status kept_values_release(kept_values *self);
 
 /* As buffer_anchor(). */
 brim_status kept_value_anchor(const struct kept_value *self, void **pointer);

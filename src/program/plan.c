@@ -133,9 +133,9 @@ brim_status plan_create(device_set *devices, program *source, const brim_plan_op
     return status;
 }
 
-static void variant_destroy(variant *self) {
-    replay_destroy(self->replay);
-    kept_values_release(&self->kept);
+static brim_status variant_destroy(variant *self) {
+    brim_status status = replay_destroy(self->replay);
+    CLEAN_UP(status, kept_values_release(&self->kept));
     for (int number = 0; number < self->program.node_count; number++) {
         for (node_instance *each = self->instances[number], *next; each; each = next) {
             next = each->next;
@@ -144,6 +144,7 @@ static void variant_destroy(variant *self) {
     }
     program_release(&self->program);
     free(self);
+    return status;
 }
 
 static size_t given_bytes(const brim_plan *plan, const situation *of) {
@@ -207,7 +208,7 @@ static brim_status make_variant(brim_plan *plan, const situation *wanted, const 
     status =
         wanted->keeps ? kept_values_get(wanted->device, &rewritten, inputs, &self->kept) : BRIM_OK;
     if (status != BRIM_OK)
-        variant_destroy(self);
+        CLEAN_UP(status, variant_destroy(self));
     return status;
 }
 
@@ -227,8 +228,7 @@ brim_status plan_variant(brim_plan *plan, situation wanted, const brim_data *inp
             return BRIM_OK;
         }
     }
-    variant_destroy(made);
-    return BRIM_OK;
+    return variant_destroy(made);
 }
 
 /* Variants share the copies of constants, so this takes the most that any one has. */
@@ -259,16 +259,23 @@ const node_instance *plan_keep_instance(brim_plan *plan, variant *owner, int num
     return earlier;
 }
 
-void brim_plan_destroy(brim_plan *plan) {
+brim_status plan_destroy(brim_plan *plan) {
     if (!plan)
-        return;
+        return BRIM_OK;
+    brim_status status = BRIM_OK;
     for (variant *each = plan->variants, *next; each; each = next) {
         next = each->next;
-        variant_destroy(each);
+        CLEAN_UP(status, variant_destroy(each));
     }
     program_release(&plan->source);
     /* This can fail only as a device does, and its context is gone by then. */
     (void)device_set_release(plan->devices);
     free(plan->strategy);
     free(plan);
+    return status;
+}
+
+/* A network keeps nothing on a device, so there is no failure to report. */
+void brim_plan_destroy(brim_plan *plan) {
+    (void)plan_destroy(plan);
 }

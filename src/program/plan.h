@@ -72,6 +72,9 @@ struct brim_plan {
 brim_status plan_create(device_set *devices, program *source, const brim_plan_options *options,
                         progress *listener, brim_plan **plan);
 
+/* Accepts NULL. */
+brim_status plan_destroy(brim_plan *plan);
+
 /* Finds the variant, or makes it. The plan owns it. `inputs` tell which constants it has. */
 brim_status plan_variant(brim_plan *plan, situation wanted, const brim_data *inputs,
                          progress *listener, variant **found);

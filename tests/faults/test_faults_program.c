@@ -108,8 +108,8 @@ static brim_status explain_and_reverse(trial *self) {
 
 static brim_status clean_up(trial *self, brim_status status) {
     state *own = self->state;
-    brim_program_destroy(own->program);
-    brim_program_destroy(own->reverse);
+    CLEAN_UP(status, brim_program_destroy(own->program));
+    CLEAN_UP(status, brim_program_destroy(own->reverse));
     if (own->x)
         CLEAN_UP(status, brim_free(brim_device_pool(self->device), own->x, NULL));
     return status;
@@ -119,6 +119,35 @@ static bool on_cpu(void) {
     return strcmp(test_device_name(), "cpu") == 0;
 }
 
+/* Buffers' records are never freed. The harness cannot see what one from before the faults points
+ * to, so these have all that they will need by then. */
+static void leave_used_records(trial *self) {
+    brim_buffer_use uses[4];
+    for (int i = 0; i < 4; i++) {
+        uses[i].access = BRIM_READ;
+        CHECK_OK(brim_buffer_create(self->context, 1, &uses[i].buffer));
+    }
+    CHECK_OK(brim_buffers_acquire(4, uses, NULL));
+    CHECK_OK(brim_buffers_release(4, uses, NULL));
+    for (int i = 0; i < 4; i++)
+        CHECK_OK(brim_buffer_destroy(uses[i].buffer));
+}
+
+/* The CPU's sweeps fail each call of the planning, which is the same for a GPU. */
+static void plan_ahead(trial *self) {
+    const job *wanted = self->variant;
+    state *own = self->state;
+    char *explanation;
+    CHECK_OK(trial_open(self));
+    leave_used_records(self);
+    CHECK_OK(make(self));
+    brim_named_tensor inputs[] = {matrix("x", own->x ? own->x : self->inputs + ELEMENTS),
+                                  matrix("A", self->inputs)};
+    CHECK_OK(brim_program_explain(own->program, 2 - wanted->is_constant, inputs, 0, NULL, NULL,
+                                  &explanation));
+    free(explanation);
+}
+
 static flow flow_of(const job *wanted, const char *telling_call) {
     return (flow){wanted->name,
                   wanted,
@@ -126,6 +155,7 @@ static flow flow_of(const job *wanted, const char *telling_call) {
                   (size_t)2 * ELEMENTS,
                   ELEMENTS,
                   evaluate,
+                  .set_up = on_cpu() ? NULL : plan_ahead,
                   .work = run,
                   .clean_up = clean_up,
                   .telling_call = telling_call,

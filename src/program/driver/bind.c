@@ -199,8 +199,8 @@ static inline void clear_findings(call *self) {
 static inline brim_status check_writable(const call *self, int output, const brim_data *data) {
     if (data->pointer && buffer_loan_at(data->pointer).is_read_only)
         return fail(BRIM_ERROR_ARGUMENT,
-                    "%s (at %p) is in a buffer that is held only for reading; acquire it with "
-                    "BRIM_READ_WRITE",
+                    "%s (at %p) is in a buffer that is held only for reading; acquire it "
+                    "with BRIM_READ_WRITE",
                     given_name(&self->plan->source, output).text, data->pointer);
     return BRIM_OK;
 }

@@ -152,21 +152,21 @@ brim_status replay_create(call *placed) {
     replay *made = host_calloc(1, sizeof *made), *none = NULL;
     brim_status status = made ? lay_out(made, placed) : BRIM_ERROR_OUT_OF_MEMORY;
     if (status != BRIM_OK || !atomic_compare_exchange_strong(&placed->variant->replay, &none, made))
-        replay_destroy(made);
+        CLEAN_UP(status, replay_destroy(made));
     return status;
 }
 
-/* These can fail only as a device does. */
-void replay_destroy(replay *self) {
+brim_status replay_destroy(replay *self) {
     if (!self)
-        return;
-    (void)brim_graph_destroy(self->graph);
+        return BRIM_OK;
+    brim_status status = brim_graph_destroy(self->graph);
     if (buffer_exists(self->buffer))
-        (void)brim_buffer_destroy(self->buffer);
+        CLEAN_UP(status, brim_buffer_destroy(self->buffer));
     prerequisites_release(&self->needs);
     free(self->nodes);
     free(self->values);
     free(self);
+    return status;
 }
 
 bool replay_fits(const replay *self) {

@@ -14,7 +14,7 @@ struct execution;
 /* Gives the variant of a placed call its replay, which has no graph yet. */
 brim_status replay_create(struct call *placed);
 /* Accepts NULL. */
-void replay_destroy(replay *self);
+brim_status replay_destroy(replay *self);
 
 /* Whether its buffer is within the memory limit. If not, it has none, and is never run. */
 bool replay_fits(const replay *self);

@@ -87,12 +87,14 @@ static cached_plan *take_surplus(brim_program *self) {
     return surplus;
 }
 
-static void destroy_list(cached_plan *first) {
+static brim_status destroy_list(cached_plan *first) {
+    brim_status status = BRIM_OK;
     for (cached_plan *next; first; first = next) {
         next = first->next;
-        brim_plan_destroy(first->plan);
+        CLEAN_UP(status, plan_destroy(first->plan));
         free(first);
     }
+    return status;
 }
 
 static brim_status lower_and_plan(const definition *own, const inference *inferred,
@@ -158,7 +160,9 @@ static brim_status find_or_add(brim_program *self, const brim_layout *const *lay
         }
         unlock_plans();
     }
-    destroy_list(unwanted);
+    CLEAN_UP(status, destroy_list(unwanted));
+    if (status != BRIM_OK && *entry)
+        program_plan_put(*entry);
     return status;
 }
 
@@ -185,6 +189,6 @@ void program_plan_put(cached_plan *entry) {
     unlock_plans();
 }
 
-void program_plans_destroy(brim_program *self) {
-    destroy_list(self->plans);
+brim_status program_plans_destroy(brim_program *self) {
+    return destroy_list(self->plans);
 }

@@ -27,12 +27,13 @@ static void definition_release(definition *self) {
     }
 }
 
-void brim_program_destroy(brim_program *self) {
+brim_status brim_program_destroy(brim_program *self) {
     if (!self)
-        return;
-    program_plans_destroy(self);
+        return BRIM_OK;
+    brim_status status = program_plans_destroy(self);
     definition_release(self->definition);
     free(self);
+    return status;
 }
 
 /* Destroy it after a failure too. */
@@ -51,7 +52,7 @@ static brim_status finish(brim_status status, brim_program *made, brim_program *
     if (status == BRIM_OK)
         *place = made;
     else
-        brim_program_destroy(made);
+        CLEAN_UP(status, brim_program_destroy(made));
     return status;
 }
 

@@ -40,6 +40,6 @@ brim_status program_plan_get(brim_program *self, const brim_layout *const *layou
                              const brim_run_options *options, struct cached_plan **entry,
                              brim_plan **plan);
 void program_plan_put(struct cached_plan *entry);
-void program_plans_destroy(brim_program *self);
+brim_status program_plans_destroy(brim_program *self);
 
 #endif
