@@ -2,7 +2,9 @@
 foreach(isa portable avx2 avx512)
   file(GLOB pass_kernels ${CMAKE_CURRENT_LIST_DIR}/isa/${isa}_*.c)
   set(pass_flags ${${isa}_flags} -fno-math-errno)
-  if(NOT BRIM_SANITIZE)
+  if(BRIM_SANITIZE)
+    list(APPEND pass_flags -DSTEP_LOOP=static) # one loop for all steps compiles far sooner
+  else()
     list(APPEND pass_flags -O2) # they are unrolled and specialized by hand
   endif()
   if(BRIM_FUZZ)

@@ -114,13 +114,10 @@ static void make_epilogue(job *self) {
 }
 
 static void start_cursor(cursor *self, const job *work, void *scratch) {
-    self->job = work;
+    *self = (cursor){.job = work};
     self->bases[BASE_SCRATCH] = scratch;
     self->bases[BASE_NUMBERS] = work->pass->numbers;
     self->bases[BASE_FACTORS] = (char *)&work->epilogue.factors;
-    self->uncounted_tiles = 0;
-    memset(self->counts, 0, sizeof self->counts);
-    memset(self->gathered, 0, sizeof self->gathered);
 }
 
 static void move_to_tile(cursor *self, int64_t number) {

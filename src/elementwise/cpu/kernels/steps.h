@@ -6,6 +6,10 @@
 #include "elementwise/cpu/kernels/functions.h"
 #include "elementwise/cpu/kernels/kernels.h"
 
+#ifndef STEP_LOOP
+#define STEP_LOOP SPECIALIZED
+#endif
+
 SPECIALIZED vector apply(opcode code, const vector *x) {
     switch (code) {
     case OP_NEGATE:
@@ -50,7 +54,7 @@ SPECIALIZED vector apply_at(opcode code, unsigned uniform, vector *x, const char
 }
 
 /* `uniform` has a bit for each argument that is one number in a row. */
-SPECIALIZED void run_step(const step *self, const strip *at, opcode code, unsigned uniform) {
+STEP_LOOP void run_step(const step *self, const strip *at, opcode code, unsigned uniform) {
     enum { GROUP = 4, GROUP_BYTES = GROUP * VECTOR_BYTES };
     const bool is_short = code != OP_EXP && code != OP_LOG; /* and so worth unrolling */
     int64_t rows = self->result.stride[ROWS] ? at->rows : 1;

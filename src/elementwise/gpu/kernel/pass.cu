@@ -139,15 +139,20 @@ __device__ inline Value exchanged(Value x, int lanes) {
 // Adds over the threads that differ in SUMMED_BITS. The one with none of those gets the sum.
 __device__ inline Value sum_in_block(Value sum) {
     constexpr int WARP = 1 << WARP_BITS, ACROSS_WARPS = SUMMED_BITS & -WARP;
-    EACH(WARP_BITS) if (SUMMED_BITS >> r & 1) sum = sum + exchanged(sum, 1 << r);
+    EACH(WARP_BITS) {
+        if (SUMMED_BITS >> r & 1)
+            sum = sum + exchanged(sum, 1 << r);
+    }
     if (ACROSS_WARPS) {
         __shared__ Value sums[PASS_THREADS];
         sums[threadIdx.x] = sum;
         __syncthreads();
-        if (!(threadIdx.x & SUMMED_BITS))
-            EACH(PASS_THREADS / WARP)
-        if (r > 0 && !(r * WARP & ~ACROSS_WARPS))
-            sum = sum + sums[threadIdx.x + r * WARP];
+        if (!(threadIdx.x & SUMMED_BITS)) {
+            EACH(PASS_THREADS / WARP) {
+                if (r > 0 && !(r * WARP & ~ACROSS_WARPS))
+                    sum = sum + sums[threadIdx.x + r * WARP];
+            }
+        }
         __syncthreads();
     }
     return sum;
@@ -195,12 +200,14 @@ __global__ void __launch_bounds__(PASS_THREADS, RESIDENT_BLOCKS)
         if (!inside)
             continue;
         EVALUATE
-        EACH(REPEATS)
-        if (REPEAT_IS_KEPT || inside_at[r])
-            sum[r % RESULTS] = sum[r % RESULTS] + value[r];
+        EACH(REPEATS) {
+            if (REPEAT_IS_KEPT || inside_at[r])
+                sum[r % RESULTS] = sum[r % RESULTS] + value[r];
+        }
         if (sizeof(real) == 4 && ++terms == unsigned(w[WORD_GROUP_TERMS])) {
             terms = 0;
-            EACH(RESULTS) total[r] = total[r] + sum[r], sum[r] = make_value<Value>(0, 0);
+            EACH(RESULTS) total[r] = total[r] + sum[r];
+            EACH(RESULTS) sum[r] = make_value<Value>(0, 0);
         }
     }
     EACH(RESULTS) value[r] = sum_in_block(sizeof(real) == 4 ? total[r] + sum[r] : sum[r]);
