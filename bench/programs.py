@@ -1,6 +1,6 @@
 """Times each program of a table from Python, and checks it against running it term by term.
 
-The table's columns are name, dtype, file, extents, outputs and varying. The ways to run are
+The table is one that `brim bench` takes; see docs/cli.md. The ways to run are
   gpu   on a GPU, with every array there, as PyTorch's or CuPy's
   host  on a GPU, from NumPy arrays to NumPy arrays
   cpu   on the CPU
@@ -12,6 +12,7 @@ the first call, which also compiles and uploads. `us` is a call among many that 
 import argparse
 import ast
 import csv
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -42,16 +43,29 @@ def read_extents(text: str) -> dict[str, int]:
     return {label: int(extent) for label, extent in pairs}
 
 
-def signs_in_divisors(text: str) -> dict[str, int]:
-    """The sign to draw each tensor with, so that the terms of a divisor cannot cancel."""
+def find_signs(text: str) -> dict[str, int]:
+    """The sign to draw each tensor with, so that the terms of a divisor, or of the argument of
+    `sqrt` or `log`, cannot cancel. It follows sums that are assigned first."""
     signs: dict[str, int] = {}
-    for statement in read_statements(text):
-        for divisor in (each for term in statement.terms for each in term.divisors):
-            inner = divisor.args[0] if isinstance(divisor, ast.Call) else divisor
-            is_sum = isinstance(inner, ast.BinOp) and isinstance(inner.op, ast.Add | ast.Sub)
-            for node, is_subtracted in split(inner, ast.Add, ast.Sub):
-                for tensor in tensors_under(node):
-                    signs.setdefault(tensor.name, -1 if is_sum and not is_subtracted else 1)
+
+    def require(node: ast.expr, sign: int) -> None:
+        inner = node.args[0] if isinstance(node, ast.Call) else node
+        for part, is_subtracted in split(inner, ast.Add, ast.Sub):
+            for tensor in tensors_under(part):
+                signs.setdefault(tensor.name, -sign if is_subtracted else sign)
+
+    for statement in reversed(read_statements(text)):
+        for term in statement.terms:
+            if statement.target.name in signs and len(term.factors) == 1:
+                require(
+                    term.factors[0],
+                    signs[statement.target.name] * (1 if term.coefficient.real > 0 else -1),
+                )
+            for divisor in term.divisors:
+                require(divisor, 1)
+            for node in (each for factor in term.factors for each in ast.walk(factor)):
+                if isinstance(node, ast.Call) and ast.unparse(node.func) in ("sqrt", "log"):
+                    require(node, 1)
     return signs
 
 
@@ -64,22 +78,27 @@ class Case(NamedTuple):
 
 def draw_case(row: dict[str, str], options: argparse.Namespace) -> Case:
     text = (options.table.parent / row["file"]).read_text(encoding="utf-8-sig")
-    outputs, dtype = row["outputs"].split(","), np.dtype(TYPES[row["dtype"]])
+    dtype = np.dtype(TYPES[row["dtype"]])
     extents = {
         label: max(round(extent * options.scale), min(extent, LEAST_SCALED_EXTENT))
         for label, extent in read_extents(row["extents"]).items()
     } | options.extents
-    whole = brim.program(text, outputs)
-    rng, signs, inputs = np.random.default_rng(options.seed), signs_in_divisors(text), {}
+    whole = brim.program(text, row["outputs"].split(",") if row.get("outputs") else None)
+    ranges = {name: (sign - 0.5, sign + 0.5) for name, sign in find_signs(text).items()}
+    for name, low, high in re.findall(r"([^,=]+)=([^:]+):([^,]+)", row.get("ranges") or ""):
+        ranges[name] = float(low), float(high)
+    rng, inputs = np.random.default_rng(options.seed), {}
     for name in whole.inputs:
         array = np.empty([extents[label] for label in whole.labels[name]], dtype)
         parts = array.reshape(-1).view(array.real.dtype)
         rng.random(out=parts, dtype=parts.dtype)
         parts -= 0.5
-        array += signs.get(name, 0)
+        low, high = ranges.get(name, (-1, 1))
+        parts *= high - low
+        array += (low + high) / 2
         inputs[name] = array
-    varying = inputs if row["varying"] == "all" else row["varying"].split(",")
-    return Case(text, outputs, inputs, set(inputs).difference(varying))
+    varying = inputs if row.get("varying") in (None, "", "all") else row["varying"].split(",")
+    return Case(text, list(whole.outputs), inputs, set(inputs).difference(varying))
 
 
 class Home(NamedTuple):

@@ -20,6 +20,7 @@ OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
+SIGNS = {ast.UAdd: "positive", ast.USub: "negative"}
 
 
 class Tensor(NamedTuple):
@@ -71,7 +72,8 @@ def read_term(node: ast.expr, sign: int) -> Term:
     parts: tuple[list[ast.expr], list[ast.expr]] = ([], [])
     for factor, divides in split(node, ast.Mult, ast.Div):
         while isinstance(factor, ast.UnaryOp):
-            coefficient, factor = -coefficient, factor.operand
+            coefficient *= -1 if isinstance(factor.op, ast.USub) else 1
+            factor = factor.operand
         if isinstance(factor, ast.Constant):
             coefficient = OPERATORS[ast.Div if divides else ast.Mult](coefficient, factor.value)
         else:
@@ -83,7 +85,7 @@ def read_statements(text: str) -> list[Statement]:
     """By Python's parser, with each group in parentheses as a call of `positive`."""
     code = re.sub(r"(?<!\w)\(", "positive(", re.sub(r"#.*|^[ \t]+", "", text, flags=re.MULTILINE))
     statements = []
-    for node in ast.parse(re.sub(r"(\w+)\s*\[(.*?)\]", spell_tensor, code)).body:
+    for node in ast.parse(re.sub(r"([\w'\u2032]+)\s*\[(.*?)\]", spell_tensor, code)).body:
         assert isinstance(node, ast.Assign | ast.AugAssign)
         subtracts = isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Sub)
         parts = split(node.value, ast.Add, ast.Sub)
@@ -149,8 +151,9 @@ class TermByTerm:
             step: Step = lambda: binary(left(), right())  # noqa: E731
         else:
             other: Any = node
-            name = "negative" if isinstance(node, ast.UnaryOp) else other.func.id
-            inner = self.elements(other.operand if name == "negative" else other.args[0], order)
+            is_sign = isinstance(node, ast.UnaryOp)
+            name = SIGNS[type(other.op)] if is_sign else other.func.id
+            inner = self.elements(other.operand if is_sign else other.args[0], order)
             if name == "positive":
                 return inner
             step = lambda: getattr(self.library, name)(inner())  # noqa: E731

@@ -25,7 +25,7 @@ void named_arrays_end(named_arrays *self) {
     PyMem_Free(self->numbers);
 }
 
-/* It reads as the NumPy array of rank 0 that it would become. */
+/* It reads as the NumPy array of rank 0 that it would become, which for an int is of f64. */
 static outcome read_number(PyObject *object, brim_scalar *element, array *out) {
     *element = (brim_scalar){PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object)};
     out->type = PyComplex_Check(object) ? BRIM_ARG_C128 : BRIM_ARG_F64;
@@ -35,9 +35,9 @@ static outcome read_number(PyObject *object, brim_scalar *element, array *out) {
 
 outcome named_arrays_read(named_arrays *self, int index, PyObject *object, bool for_writing) {
     array *read = &self->arrays[index];
-    bool is_number = !for_writing && (PyFloat_Check(object) || PyComplex_Check(object));
-    outcome result = is_number ? read_number(object, &self->numbers[index], read)
-                               : array_read(object, for_writing, read);
+    bool is_number = PyFloat_Check(object) || PyComplex_Check(object) || PyLong_CheckExact(object);
+    outcome result = is_number && !for_writing ? read_number(object, &self->numbers[index], read)
+                                               : array_read(object, for_writing, read);
     if (result != DONE)
         return result;
     self->tensors[index].tensor = (brim_tensor){array_layout(read), read->data};

@@ -288,6 +288,13 @@ def test_compiled_code_may_make_a_program_and_call_it_with_anything():
     assert_close(torch.compile(function, backend="eager")(X), X.double() / 2 + 2)
 
 
+def test_a_call_that_moves_tensors_is_marked_unfit_for_cuda_graphs(device):
+    with Calls() as calls:
+        brim.program(PRODUCT, device=device)(a=X.clone().requires_grad_(), b=X).sum().backward()
+    marks = [torch.Tag.cudagraph_unsafe in operator.tags for operator, _ in calls.seen]
+    assert marks == [device != "cpu"] * 2
+
+
 def test_the_profiler_sees_a_call():
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         assert_close(by_brim(X), by_pytorch(X))
@@ -311,8 +318,13 @@ def test_a_call_is_ordered_on_the_current_stream_and_can_be_captured():
 
 
 @needs_gpu
-def test_compiled_training_replays_as_cuda_graphs():
-    function = torch.compile(by_brim, fullgraph=True, mode="reduce-overhead")
+@pytest.mark.parametrize("home", ["cpu", "cuda"])
+def test_compiled_training_works_with_cuda_graphs(home):
+    constants = {"m": torch.tensor(M, device=home), "s": torch.tensor(3.0, device=home)}
+    step = brim.program(TEXT, ["y", "total"], constants)
+    function = torch.compile(
+        lambda a: torch.add(*step(a=a)), fullgraph=True, mode="reduce-overhead"
+    )
     for n in range(5):
         a = (X + n).cuda().requires_grad_()
         assert_close(*(torch.autograd.grad(f(a).sum(), a) for f in (function, by_pytorch)))

@@ -12,7 +12,14 @@ from brim._program.source import names_of, signature_of
 from brim._torch_arrays import is_readable
 from brim.torch._autograd import is_unwatched
 from brim.torch._operator import registry
-from brim.torch._program_operator import OPERATOR, Call, call_operator, compute, decode
+from brim.torch._program_operator import (
+    OVERLOADS,
+    Call,
+    call_operator,
+    compute,
+    decode,
+    operator_for,
+)
 
 _C: Any = torch._C
 _forward_ad: Any = torch.autograd.forward_ad
@@ -121,7 +128,7 @@ _apply: Any = super(torch.autograd.Function, Program).apply  # type: ignore[misc
 
 def _below_autograd(keys: Any, *call: Any) -> Any:
     with _C._AutoDispatchBelowAutograd():
-        return OPERATOR.redispatch(keys & _C._after_autograd_keyset, *call)
+        return operator_for(*call).redispatch(keys & _C._after_autograd_keyset, *call)
 
 
 def _to_next_level(keys: Any, *call: Any) -> Any:
@@ -152,4 +159,5 @@ def require_no_gradient(name: str, constant: Any) -> None:
         )
 
 
-registry.impl("program", _autograd_kernel, "Autograd", with_keyset=True)
+for _overload in OVERLOADS:
+    registry.impl(_overload, _autograd_kernel, "Autograd", with_keyset=True)

@@ -24,11 +24,13 @@ from brim.torch._sizes import has_example, hinted, shape_of
 _library: Any = torch.library
 _fake_settings: Any = torch._subclasses.fake_tensor.fake_tensor_tls
 
-registry.define(
-    "program(Tensor[] tensors, str text, str options) -> Tensor[]",
-    tags=[torch.Tag.pt2_compliant_tag],
-)
-OPERATOR: Any = torch.ops.brim.program.default
+# The overload "staged" is the same operator, for calls that move tensors between devices. Its tag
+# keeps them out of the CUDA graphs of compiled code.
+_SCHEMA = "(Tensor[] tensors, str text, str options) -> Tensor[]"
+_TAGS = [torch.Tag.pt2_compliant_tag]
+registry.define(f"program{_SCHEMA}", tags=_TAGS)
+registry.define(f"program.staged{_SCHEMA}", tags=[*_TAGS, torch.Tag.cudagraph_unsafe])
+OVERLOADS: tuple[Any, Any] = torch.ops.brim.program.default, torch.ops.brim.program.staged
 
 
 class Call(NamedTuple):
@@ -91,7 +93,10 @@ def _kernel(tensors: list[Any], text: str, options: str) -> list[Any]:
     return compute(tensors, text, options)
 
 
-registry.impl("program", _kernel, "CompositeExplicitAutograd")
+def operator_for(tensors: Sequence[Any], text: str, options: str) -> Any:
+    device, named = tensors[0].device, decode(text, options).source.device
+    stays = named in (None, "auto", device.type, str(device))
+    return OVERLOADS[not (stays and all(each.device == device for each in tensors))]
 
 
 def call_operator(tensors: Sequence[Any], text: str, options: str) -> list[Any]:
@@ -99,7 +104,7 @@ def call_operator(tensors: Sequence[Any], text: str, options: str) -> list[Any]:
     before = _fake_settings.allow_non_fake_inputs_override
     _fake_settings.allow_non_fake_inputs_override = True
     try:
-        results: list[Any] = OPERATOR(tensors, text, options)
+        results: list[Any] = operator_for(tensors, text, options)(tensors, text, options)
         return results
     finally:
         _fake_settings.allow_non_fake_inputs_override = before
@@ -141,17 +146,19 @@ def _fake(tensors: list[Any], text: str, options: str) -> list[Any]:
     ]
 
 
-_library.register_fake(OPERATOR, _fake, lib=registry)
-
-
 def _vmap(info: Any, in_dims: Any, tensors: list[Any], *call: str) -> tuple[list[Any], list[int]]:
     """One run for each member of the batch."""
     pairs = list(zip(tensors, in_dims[0], strict=True))
     runs = [
-        OPERATOR([each if mode is None else each.select(mode, i) for each, mode in pairs], *call)
+        call_operator(
+            [each if mode is None else each.select(mode, i) for each, mode in pairs], *call
+        )
         for i in range(info.batch_size)
     ]
     return [torch.stack(results) for results in zip(*runs, strict=True)], [0] * len(runs[0])
 
 
-_library.register_vmap(OPERATOR, _vmap, lib=registry)
+for _overload in OVERLOADS:
+    registry.impl(_overload, _kernel, "CompositeExplicitAutograd")
+    _library.register_fake(_overload, _fake, lib=registry)
+    _library.register_vmap(_overload, _vmap, lib=registry)
