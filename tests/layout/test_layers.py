@@ -18,6 +18,7 @@ LAYERS = [
     "contract",
     "staging",
     "elementwise",
+    "chain",
     "program",
     "einsum",
     "language",
@@ -92,7 +93,7 @@ def test_the_layers_above_see_little_of_a_device_s_strategies():
     seen = {
         str(header)
         for layer in LAYERS[LAYERS.index("contract") + 1 :]
-        if layer != "elementwise"  # it has kernels of its own, for both devices
+        if layer not in ("elementwise", "chain")  # they have kernels of their own, for both devices
         for _, header in private_includes(f"src/{layer}")
         if header.parts[0] == "contract" and header.parts[2:]
     }
