@@ -54,7 +54,8 @@ typedef struct brim_plan_options {
     brim_precision precision;
     brim_tuning tuning;
     /* Forces a strategy by name, for tests and comparisons. A run that it cannot serve fails with
-     * BRIM_ERROR_UNSUPPORTED. Strategies come and go between releases. */
+     * BRIM_ERROR_UNSUPPORTED. Strategies come and go between releases. "fused" makes the longest
+     * chains of steps that the device can run, and "unfused" makes none. */
     const char *strategy;
     /* The most bytes that a run takes at once from the pool of the device that computes: for tiles
      * of operands that live elsewhere, for scratch and for intermediates. With 0, only the pool's

@@ -66,7 +66,7 @@ typedef enum class_role {
     CLASS_SUMMED /* each of its tiles gives a share of the last tensor, and those add up */
 } class_role;
 
-/* The narrowest form in which a tensor-core product may take an f32 inner tensor. */
+/* The narrowest form in which a tensor-core product may take an f32 tensor, inner or not. */
 typedef enum chain_rounding { ROUNDING_NONE, ROUNDING_TF32, ROUNDING_BF16 } chain_rounding;
 
 /* The result, the addend and the last step's tensor have the same modes, in the same order. The

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { SWEEPS_PER_EFFORT = 12, MAX_EFFORT = 10000 };
+enum { SWEEPS_PER_EFFORT = 12, MAX_EFFORT = 10000, MOST_INPUTS_OF_A_CHAIN = 64 };
 
 /* From 0 up to 1. */
 static double draw(uint64_t *state) {
@@ -25,11 +25,11 @@ static brim_status rotate(tree *forest, int parent, int side, double tolerance) 
     const tree_vertex inner = forest->vertices[child];
     /* The two steps sum the same labels between them, however they are arranged. */
     double work = outer->shape.iterations * (inner.shape.iterations / inner.shape.size);
-    double best = (tree_step_cost(inner.shape) + outer->shape.iterations) * tolerance;
+    double best = (tree_step_cost(forest, inner.shape) + outer->shape.iterations) * tolerance;
     int kept = -1;
     for (int choice = 0; choice < 2; choice++) {
         tree_shape shape = tree_join(forest, inner.children[choice], other);
-        double cost = tree_step_cost(shape) + work * (shape.size / shape.iterations);
+        double cost = tree_step_cost(forest, shape) + work * (shape.size / shape.iterations);
         if (cost < best && shape.rank <= TREE_MAX_RANK) {
             best = cost;
             kept = choice;
@@ -147,6 +147,36 @@ brim_status order_check_options(int input_count, const brim_plan_options *option
     return options->order ? check_order(input_count, options->order) : BRIM_OK;
 }
 
+static brim_status find_order(tree *forest, const brim_plan_options *options, int *order) {
+    int effort = options->search_effort ? (int)options->search_effort : 1;
+    if (forest->input_count > ORDER_MAX_OPTIMAL_INPUTS)
+        return run_search(
+            &(search){forest, effort, .random = 1, .least_cost = INFINITY, .order = order});
+    tree_clear(forest);
+    TRY(order_optimally(forest));
+    return tree_write_order(forest, order);
+}
+
+/* An order that pays for every write merges small factors into large ones, to spare passes that a
+ * chain would not make. So where chains are likely, a second search takes writes to be cheap. */
+static brim_status search_for_chains(tree *forest, const brim_plan_options *options, int *order) {
+    int other[2 * MOST_INPUTS_OF_A_CHAIN];
+    double largest = 0;
+    for (int input = 0; input < forest->input_count; input++)
+        largest = fmax(largest, forest->vertices[input].shape.size);
+    if (forest->input_count < 3 || forest->input_count > MOST_INPUTS_OF_A_CHAIN ||
+        largest < LEAST_BYTES_TO_FUSE)
+        return BRIM_OK;
+    TRY(tree_follow(forest, order));
+    double cost = tree_fused_cost(forest);
+    forest->element_cost = FUSED_ELEMENT_COST;
+    TRY(find_order(forest, options, other));
+    TRY(tree_follow(forest, other));
+    if (tree_fused_cost(forest) < cost)
+        memcpy(order, other, sizeof(int[2]) * (forest->input_count - 1));
+    return BRIM_OK;
+}
+
 brim_status order_choose(tree *forest, const brim_plan_options *options, int *order) {
     int count = forest->input_count;
     if (count < 2)
@@ -155,11 +185,6 @@ brim_status order_choose(tree *forest, const brim_plan_options *options, int *or
         memmove(order, options->order, sizeof(int[2]) * (count - 1));
         return BRIM_OK;
     }
-    int effort = options->search_effort ? (int)options->search_effort : 1;
-    if (count > ORDER_MAX_OPTIMAL_INPUTS)
-        return run_search(
-            &(search){forest, effort, .random = 1, .least_cost = INFINITY, .order = order});
-    tree_clear(forest);
-    TRY(order_optimally(forest));
-    return tree_write_order(forest, order);
+    TRY(find_order(forest, options, order));
+    return search_for_chains(forest, options, order);
 }

@@ -45,7 +45,7 @@ static inline double split_cost(const subset *a, const subset *b, double touched
 }
 
 /* The cost of some order: that of always taking the pair that shrinks most. */
-static double find_bound(const subset *sets, int count) {
+static double find_bound(const subset *sets, int count, double element_cost) {
     unsigned all = (1U << count) - 1, live[ORDER_MAX_OPTIMAL_INPUTS];
     double sizes[ORDER_MAX_OPTIMAL_INPUTS], total = 0;
     for (int i = 0; i < count; i++) {
@@ -71,7 +71,7 @@ static double find_bound(const subset *sets, int count) {
         double touched = touched_by(sets, all, set);
         sizes[first] = touched * sets[set].per_summed;
         total += touched * sets[live[first]].per_summed * sets[live[second]].per_summed +
-                 ELEMENT_COST * sizes[first];
+                 element_cost * sizes[first];
         live[first] = set;
         live[second] = live[count - 1];
         sizes[second] = sizes[count - 1];
@@ -97,11 +97,11 @@ static int list_sides(unsigned inputs, const unsigned *worthy, int worthy_count,
 
 /* Most sets cost more than a whole order does, and so are not worthy of being in one. Each split of
  * a set has one side that lacks its last input. */
-static void find_costs(subset *sets, int count) {
+static void find_costs(subset *sets, int count, double element_cost) {
     unsigned all = (1U << count) - 1, last = 0;
     for (unsigned set = 1; set <= all; set++)
         sets[set].per_summed = 1 / sets[set].summed;
-    double bound = find_bound(sets, count) * (1 + 1e-9);
+    double bound = find_bound(sets, count, element_cost) * (1 + 1e-9);
     unsigned worthy[1 << ORDER_MAX_OPTIMAL_INPUTS], sides[1 << ORDER_MAX_OPTIMAL_INPUTS];
     int listed = 0, before_last = 0;
     for (unsigned set = 1; set <= all; set++) {
@@ -111,7 +111,7 @@ static void find_costs(subset *sets, int count) {
             continue;
         }
         double touched = touched_by(sets, all, set), best = INFINITY;
-        double writing = ELEMENT_COST * touched * sets[set].per_summed;
+        double writing = element_cost * touched * sets[set].per_summed;
         int side_count = writing > bound ? 0 : list_sides(set ^ last, worthy, before_last, sides);
         for (int i = 0; i < side_count; i++) {
             double cost = split_cost(&sets[sides[i]], &sets[set ^ sides[i]], touched);
@@ -152,7 +152,7 @@ brim_status order_optimally(tree *forest) {
     if (sets && holders) {
         int root;
         find_products(forest, holders, sets, count);
-        find_costs(sets, forest->input_count);
+        find_costs(sets, forest->input_count, forest->element_cost);
         status = add_steps(forest, sets, count - 1, &root);
     }
     free(sets);

@@ -36,6 +36,7 @@ brim_status tree_create(const network *labelled, progress *listener, tree *out) 
     int count = labelled->input_count;
     out->network = labelled;
     out->listener = listener;
+    out->element_cost = ELEMENT_COST;
     out->done = 0;
     out->polls = 0;
     out->input_count = out->vertex_count = count;
@@ -143,7 +144,30 @@ brim_status tree_follow(tree *self, const int *order) {
 double tree_cost(const tree *self) {
     double cost = 0;
     for (int vertex = self->input_count; vertex < self->vertex_count; vertex++)
-        cost += tree_step_cost(self->vertices[vertex].shape);
+        cost += tree_step_cost(self, self->vertices[vertex].shape);
+    return cost;
+}
+
+/* A step streams if each element of its largest tensor meets few others, which a tile can hold. */
+static bool streams(const tree *self, const tree_vertex *step) {
+    double first = self->vertices[step->children[0]].shape.size,
+           second = self->vertices[step->children[1]].shape.size;
+    double products = step->shape.iterations / fmax(fmax(first, second), step->shape.size);
+    return products <= 16 || (products <= 128 && fmin(first, second) <= 1 << 14);
+}
+
+double tree_fused_cost(const tree *self) {
+    double cost = 0;
+    for (const tree_vertex *each = self->vertices + self->input_count;
+         each < self->vertices + self->vertex_count; each++) {
+        cost += each->shape.iterations + ELEMENT_COST * each->shape.size;
+        for (int side = 0; side < 2 && streams(self, each); side++) {
+            const tree_vertex *child = &self->vertices[each->children[side]];
+            if (each->children[side] >= self->input_count &&
+                child->shape.size >= LEAST_BYTES_TO_FUSE && streams(self, child))
+                cost -= (ELEMENT_COST - FUSED_ELEMENT_COST) * child->shape.size;
+        }
+    }
     return cost;
 }
 

@@ -35,6 +35,7 @@ typedef struct tree {
     leg *legs;
     int leg_count, input_leg_count, leg_capacity;
     leg joined[2 * TREE_MAX_RANK]; /* from the last tree_join() */
+    double element_cost;           /* see ELEMENT_COST, which it starts as */
     progress *listener;
     double done; /* the share of the search */
     unsigned polls;
@@ -71,10 +72,16 @@ static inline const leg *tree_legs(const tree *self, int vertex) {
     return self->legs + self->vertices[vertex].first_leg;
 }
 
-static inline double tree_step_cost(tree_shape shape) {
-    return shape.iterations + ELEMENT_COST * shape.size;
+static inline double tree_step_cost(const tree *self, tree_shape shape) {
+    return shape.iterations + self->element_cost * shape.size;
 }
 
 double tree_cost(const tree *self);
+
+/* What an element costs between two steps of a chain, where it goes no further than a cache. */
+static const double FUSED_ELEMENT_COST = 4;
+
+/* The cost of a whole tree, with that for each intermediate that a chain is likely to hold. */
+double tree_fused_cost(const tree *self);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "contract/planner.h"
 #include "program/program.h"
+#include "staging/budget.h"
 
 /* All that an instance depends on besides its node. */
 typedef struct placement {
@@ -60,7 +61,8 @@ typedef struct node_kind {
     /* Refuses a node that is too large, and gives its flops in a full slice. */
     brim_status (*check)(const program *whole, const node *self, double *flops);
     /* Lists the labels of an input or of the result that are over 1 wide, innermost first, in the
-     * order that suits the node best beside the strides that its other operands have now. */
+     * order that suits the node best beside the strides that its other operands have now. A kind
+     * that is made after pass_lay_out() has none. */
     brim_status (*order_modes)(const program *whole, const node *self, int operand,
                                int labels[PROBLEM_MAX_MODES], int *count);
 
@@ -79,6 +81,18 @@ typedef struct node_kind {
                                   text *out);
     void (*destroy)(node_instance *self);
 } node_kind;
+
+/* For an instance whose operands are all on its device, which the stream is of. */
+static inline brim_status commit_before_writing(const node_instance *self,
+                                                const node_arguments *given, brim_stream *stream) {
+    if (!given->committed)
+        return BRIM_OK;
+    /* The CPU reports while it works, so this is its last chance to be cancelled. */
+    brim_status status = given->progress && !device_is_gpu(stream->device)
+                             ? progress_report(given->progress, 0)
+                             : BRIM_OK;
+    return status == BRIM_OK ? budget_commit(self->peak_bytes, stream, given->committed) : status;
+}
 
 /* The node's own type to compute in, or a wider one if an operand needs that. */
 static inline brim_type node_compute_type(const program *whole, const node *self) {

@@ -93,15 +93,23 @@ static brim_status fill(brim_plan *plan, const brim_plan_options *options, progr
     plan->tuning = options->tuning;
     plan->is_as_written = program_has_statements(&plan->source) && options->strategy &&
                           strcmp(options->strategy, "as_written") == 0;
-    if (options->strategy && !plan->is_as_written &&
+    if (options->strategy && strcmp(options->strategy, "fused") == 0)
+        plan->fusion = FUSION_FORCED;
+    if (options->strategy && strcmp(options->strategy, "unfused") == 0)
+        plan->fusion = FUSION_OFF;
+    if (options->strategy && !plan->is_as_written && plan->fusion == FUSION_BY_COST &&
         !(plan->strategy = host_strdup(options->strategy)))
         return BRIM_ERROR_OUT_OF_MEMORY;
+    if (plan->strategy)
+        plan->fusion = FUSION_OFF;
     if (plan->source.node_count == 0)
         return BRIM_OK;
     describe_operands(plan);
     const program *source = &plan->source;
     for (int output = program_output(source); output < program_addend(source); output++)
         TRY(check_output(plan, output));
+    plan->has_device_variants = !plan->strategy && source->node_count > 1 &&
+                                (plan->fusion == FUSION_FORCED || may_gain_by_chains(source));
     if (!program_has_statements(source))
         return plan_variant(plan, (situation){.limit = plan->memory_limit}, NULL, listener,
                             &plan->usual);
@@ -182,6 +190,8 @@ static brim_status make_variant(brim_plan *plan, const situation *wanted, const 
     pass_context context = {wanted->limit,
                             wanted->stand_in,
                             listener,
+                            .device = wanted->device,
+                            .fusion = plan->fusion,
                             .on_gpu = wanted->device && device_is_gpu(wanted->device),
                             .keeps = wanted->keeps,
                             .is_as_written = plan->is_as_written,

@@ -1,8 +1,9 @@
 /* A plan: a program as its front end made it, and what runs have made of it since.
  *
- * A *variant* is that program after the passes, for one *situation*: the memory limit and, for
- * statements, where the operands are. It keeps an instance of each node for each placement that it
- * has met. Both lists only grow, and nothing in them changes, so runs take no lock. */
+ * A *variant* is that program after the passes, for one *situation*: the memory limit, perhaps the
+ * device and, for statements, where the operands are. It keeps an instance of each node for each
+ * placement that it has met. Both lists only grow, and nothing in them changes, so runs take no
+ * lock. */
 #ifndef BRIM_PROGRAM_PLAN_H
 #define BRIM_PROGRAM_PLAN_H
 
@@ -16,8 +17,8 @@
 typedef struct situation {
     size_t limit;
     stand_in_place stand_in;
+    brim_device *device; /* NULL for a network's variant that suits any */
     /* The rest is for statements. */
-    brim_device *device;
     bool keeps;
     const given_state *given;
 } situation;
@@ -47,7 +48,9 @@ struct brim_plan {
     char *strategy;      /* NULL unless forced */
     size_t memory_limit; /* SIZE_MAX for none */
     brim_tuning tuning;
+    fusion_choice fusion;
     bool is_as_written, has_constants;
+    bool has_device_variants; /* of a network: chains or narrower temporaries may speed it up */
     program source;
 
     /* For a network, the variant for the plan's own limit, with no stand-in. For statements, one

@@ -16,7 +16,9 @@ static void print_value(const program *self, int number, text *out) {
         text_append(out, "%si%d=%" PRId64 "*%" PRId64, i ? ", " : "", mode->label,
                     self->labels[mode->label].width, mode->stride);
     }
-    if (own->kind == VALUE_GIVEN)
+    if (own->kind == VALUE_INNER)
+        text_append(out, "], inner\n");
+    else if (own->kind == VALUE_GIVEN)
         text_append(out, "], %s\n", given_name(self, number).text);
     else
         text_append(out, "], %s of %zu bytes, live in nodes %d to %d\n", kinds[own->kind],
@@ -66,9 +68,7 @@ static void print_expression(const program *self, const node *own, text *out) {
     }
 }
 
-static void print_node(const program *self, int number, text *out) {
-    const node *own = &self->nodes[number];
-    text_append(out, "  node %d: ", number);
+static void print_node(const program *self, const node *own, text *out) {
     print_operand(self, own, NODE_RESULT, out);
     text_append(out, " %s %s", node_accumulates(own) ? "+=" : "=",
                 own->is_scaled ? "alpha * " : "");
@@ -113,6 +113,12 @@ void program_print(const program *self, text *out) {
             print_value(self, number, out);
     for (int i = 0; i < self->loop_count; i++)
         print_loop(self, &self->loops[i], out);
-    for (int number = 0; number < self->node_count; number++)
-        print_node(self, number, out);
+    for (const node *each = self->nodes; each < self->nodes + self->node_count; each++) {
+        text_append(out, "  node %d: ", (int)(each - self->nodes));
+        print_node(self, each, out);
+        for (int i = 0; i < each->inner_count; i++) {
+            text_append(out, "    ");
+            print_node(self, &self->inner[each->first_inner + i], out);
+        }
+    }
 }

@@ -51,7 +51,7 @@ int program_scaled_node(const program *self) {
 size_t program_host_bytes(const program *self) {
     return self->label_capacity * sizeof *self->labels +
            self->value_capacity * sizeof *self->values + self->mode_capacity * sizeof *self->modes +
-           self->node_capacity * sizeof *self->nodes +
+           ((size_t)self->node_capacity + self->inner_capacity) * sizeof *self->nodes +
            self->operation_capacity * sizeof *self->operations +
            self->loop_capacity * sizeof *self->loops;
 }
@@ -64,13 +64,15 @@ static brim_status move_to_new_block(program *self) {
     program_value *values = (program_value *)(labels + self->label_capacity);
     value_mode *modes = (value_mode *)(values + self->value_capacity);
     node *nodes = (node *)(modes + self->mode_capacity);
-    operation *operations = (operation *)(nodes + self->node_capacity);
+    node *inner = nodes + self->node_capacity;
+    operation *operations = (operation *)(inner + self->inner_capacity);
     loop *loops = (loop *)(operations + self->operation_capacity);
     if (self->labels) {
         memcpy(labels, self->labels, self->label_count * sizeof *labels);
         memcpy(values, self->values, self->value_count * sizeof *values);
         memcpy(modes, self->modes, self->mode_count * sizeof *modes);
         memcpy(nodes, self->nodes, self->node_count * sizeof *nodes);
+        memcpy(inner, self->inner, self->inner_count * sizeof *inner);
         memcpy(operations, self->operations, self->operation_count * sizeof *operations);
         memcpy(loops, self->loops, self->loop_count * sizeof *loops);
     }
@@ -78,6 +80,7 @@ static brim_status move_to_new_block(program *self) {
     self->values = values;
     self->modes = modes;
     self->nodes = nodes;
+    self->inner = inner;
     self->operations = operations;
     self->loops = loops;
     return BRIM_OK;
@@ -179,6 +182,12 @@ brim_status program_add_value_like(program *self, value_kind kind, brim_type typ
 brim_status program_add_node(program *self, const node *added) {
     TRY(make_room(self, self->node_count, &self->node_capacity));
     self->nodes[self->node_count++] = *added;
+    return BRIM_OK;
+}
+
+brim_status program_add_inner(program *self, node added) {
+    TRY(make_room(self, self->inner_count, &self->inner_capacity));
+    self->inner[self->inner_count++] = added;
     return BRIM_OK;
 }
 

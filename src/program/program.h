@@ -14,7 +14,7 @@
 #define BRIM_PROGRAM_PROGRAM_H
 
 #include "base/text.h"
-#include "elementwise/expression.h"
+#include "chain/problem.h"
 
 #include <brim/plan.h>
 
@@ -43,6 +43,7 @@ typedef enum value_kind {
     VALUE_STAND_IN,  /* the same, but on the device that holds the output */
     VALUE_SPILLED,   /* the same, but on the host, since it does not fit */
     VALUE_KEPT,      /* depends on constants alone, and stays on the device between runs */
+    VALUE_INNER,     /* exists only in the tiles of a chain */
     VALUE_VIEW       /* has a mode for each of its storage's, in their order */
 } value_kind;
 
@@ -92,9 +93,11 @@ typedef struct node {
     brim_scalar alpha, beta;
     bool is_scaled;      /* it takes the caller's alpha and beta in place of its own */
     bool takes_strategy; /* a strategy that the caller forces applies to it */
+    bool allows_tf32;    /* whatever the program's precision */
     bool is_once;        /* only kept values need it, so it runs only when they are missing */
     node_phase phase;
     int first_operation, operation_count; /* of an element-wise node's expression */
+    int first_inner, inner_count;         /* of the nodes that a chain computes, in order */
 
     int loop;
     /* In a network's loop it runs after every `period` slices of a block, and after the last. If
@@ -147,12 +150,14 @@ typedef struct program {
     brim_precision precision;
     const program_listing *listing; /* borrowed; NULL for a network */
 
-    program_label *labels; /* starts the block that holds the next five arrays too */
+    program_label *labels; /* starts the block that holds the next six arrays too */
     program_value *values;
     value_mode *modes;
     node *nodes; /* none if the outputs are empty */
+    node *inner; /* the nodes of chains */
     operation *operations;
     loop *loops;
+    int inner_count, inner_capacity;
     int label_count, value_count, mode_count, node_count, operation_count, loop_count;
     int label_capacity, value_capacity, mode_capacity, node_capacity, operation_capacity,
         loop_capacity;
@@ -160,7 +165,8 @@ typedef struct program {
     double flops;      /* of all steps in all slices, from pass_check() */
     size_t peak_bytes; /* the most of any node's live_bytes */
     size_t kept_bytes;
-    int stand_in;     /* the value of that kind, or NONE */
+    chain_rounding rounding; /* from pass_narrow() */
+    int stand_in;            /* the value of that kind, or NONE */
     bool is_replayed; /* its body is worth a graph, and touches no value that changes address */
     bool streams;     /* in every run, some node has an operand that is not on the device */
 } program;
@@ -268,6 +274,7 @@ brim_status program_add_mode(program *self, value_mode mode);
 /* Adds a value with the labels of `model`, and no strides yet. */
 brim_status program_add_value_like(program *self, value_kind kind, brim_type type, int model);
 brim_status program_add_node(program *self, const node *added);
+brim_status program_add_inner(program *self, node added);
 brim_status program_add_operation(program *self, const operation *added);
 /* Adds a loop with no cuts yet, and puts its nodes in it. */
 brim_status program_add_loop(program *self, int first_node, int node_count);

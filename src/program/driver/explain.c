@@ -12,14 +12,24 @@ typedef struct findings {
     text before, after; /* the totals */
 } findings;
 
-static void describe_step(const program *whole, const node *own, const node_instance *instance,
-                          text *out) {
+static void begin_step(const program *whole, const node *own, text *out) {
     text_append(out, "step %d: ", own->step);
     for (int input = NODE_FIRST_INPUT; input < own->operand_count; input++)
         text_append(out, input > NODE_FIRST_INPUT ? " * %d" : "%d",
                     order_operand_of_value(whole, own->operands[input]));
     text_append(out, " -> %d, %.4g flops, %.0f elements, ", whole->input_count + own->step,
                 own->flops, value_elements(whole, own->operands[NODE_RESULT]));
+}
+
+/* A chain has a line for each of its steps, and the last says how all of them run. */
+static void describe_step(const program *whole, const node *own, const node_instance *instance,
+                          text *out) {
+    const node *inner = whole->inner + own->first_inner;
+    for (int i = 0; i + 1 < own->inner_count; i++) {
+        begin_step(whole, &inner[i], out);
+        text_append(out, "fused into step %d\n", own->step);
+    }
+    begin_step(whole, own->inner_count ? &inner[own->inner_count - 1] : own, out);
     if (instance->tiles > 1)
         text_append(out, "%" PRId64 " tiles on %s, ", instance->tiles,
                     instance->placement.device->name);
@@ -70,9 +80,10 @@ static void describe_whole(const call *self, const findings *parts, text *out) {
                     parts->before.characters, microseconds, parts->cost.peak_bytes);
     } else {
         text_append(out,
-                    "strategy: pairwise\npredicted: %.4g us\nflops: %.6g\npeak memory: %zu bytes\n"
+                    "strategy: %s\npredicted: %.4g us\nflops: %.6g\npeak memory: %zu bytes\n"
                     "slices: %" PRId64 "\n",
-                    microseconds, self->reads_inputs ? whole->flops : 0, parts->cost.peak_bytes,
+                    whole->inner_count ? "fused" : "pairwise", microseconds,
+                    self->reads_inputs ? whole->flops : 0, parts->cost.peak_bytes,
                     network_loop(whole)->slices);
         for (int i = 0; i < network_loop(whole)->cut_count; i++)
             describe_cut(whole, &whole->loops->cuts[i], out);

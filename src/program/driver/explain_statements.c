@@ -29,6 +29,11 @@ static void describe_loop(const program *whole, const loop *own, text *out) {
 /* A node that a pass has added copies one of the caller's values, or to one. */
 static void describe_origin(const program *whole, const node *own, text *out) {
     int given = node_storage(whole, own, NODE_RESULT);
+    for (int i = 0; i + 1 < own->inner_count; i++) {
+        const node *inner = &whole->inner[own->first_inner + i];
+        if (inner->step != NONE && inner->step != inner[1].step)
+            text_append(out, "line %d, ", whole->listing->statements[inner->step].line);
+    }
     if (own->step != NONE)
         text_append(out, "line %d", whole->listing->statements[own->step].line);
     else

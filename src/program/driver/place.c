@@ -150,7 +150,14 @@ static inline brim_status place_on(call *self, brim_device *device) {
                          &self->variant));
     bool may_overlap = self->operand_may_overlap_output ||
                        plan->operands[program_output(&plan->source)].may_overlap_itself;
-    return may_overlap ? guard_against_overlap(self) : BRIM_OK;
+    if (may_overlap)
+        return guard_against_overlap(self);
+    /* A chain reads its inputs while it writes, and has them all on its device. */
+    if (!plan->has_device_variants || self->is_staged || self->input_is_output ||
+        !self->reads_inputs)
+        return BRIM_OK;
+    return plan_variant(plan, (situation){self->variant->situation.limit, .device = device}, NULL,
+                        self->listener, &self->variant);
 }
 
 static brim_status predict_on(call *self, brim_device *device, double *seconds) {

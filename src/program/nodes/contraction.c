@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "contract/tuning.h"
-#include "staging/budget.h"
 #include "staging/staging.h"
 
 /* The solution of the whole problem, or of a full tile. */
@@ -116,12 +115,7 @@ static brim_status run(const node_instance *base, const node_arguments *given) {
         return staging_run(self->staged, &arguments, given->committed);
     brim_device *device = base->placement.device;
     arguments.stream = stream_on_device(given->stream, device);
-    if (given->committed) {
-        /* The CPU reports while it works, so this is its last chance to be cancelled. */
-        if (given->progress && !device_is_gpu(device))
-            TRY(progress_report(given->progress, 0));
-        TRY(budget_commit(base->peak_bytes, arguments.stream, given->committed));
-    }
+    TRY(commit_before_writing(base, given, arguments.stream));
     return planned_run(&self->direct, &arguments);
 }
 

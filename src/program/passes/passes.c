@@ -10,8 +10,9 @@
 #include <string.h>
 
 enum {
-    PRUNED = 1,  /* pass_prune() follows it */
-    REWRITES = 2 /* it spans terms, and so is left out for the strategy "as_written" */
+    PRUNED = 1,      /* pass_prune() follows it */
+    REWRITES = 2,    /* it spans terms, and so is left out for the strategy "as_written" */
+    FOR_A_DEVICE = 4 /* it is left out of a program that is to suit any */
 };
 
 typedef struct pass {
@@ -25,9 +26,12 @@ static const pass NETWORK_PASSES[] = {
     {"slice", pass_slice, 0},
     {"accumulate", pass_accumulate, 0},
     {"add_stand_in", pass_add_stand_in, 0},
+    {"narrow", pass_narrow, FOR_A_DEVICE},
     {"lay_out", pass_lay_out, 0},
     {"find_lifetimes", pass_find_lifetimes, 0},
     {"check", pass_check, 0},
+    {"fuse_chains", pass_fuse_chains, FOR_A_DEVICE},
+    {"check", pass_check, FOR_A_DEVICE},
 };
 
 /* Factoring makes new sums, which may be common, or have factors of their own. */
@@ -49,8 +53,12 @@ static const pass STATEMENT_PASSES[] = {
     {"schedule", pass_schedule, 0},
     {"cut", pass_cut, 0},
     {"mark_once", pass_mark_once, 0},
-    {"overlap", pass_overlap, 0},
+    {"narrow", pass_narrow, REWRITES | FOR_A_DEVICE},
     {"lay_out", pass_lay_out, 0},
+    {"find_lifetimes", pass_find_lifetimes, 0},
+    {"check", pass_check, 0},
+    {"fuse_chains", pass_fuse_chains, REWRITES | FOR_A_DEVICE},
+    {"overlap", pass_overlap, 0},
     {"find_lifetimes", pass_find_lifetimes, 0},
     {"check", pass_check, 0},
 };
@@ -79,7 +87,8 @@ brim_status passes_run(program *self, pass_context *context) {
     const pass *end =
         each + (has_statements ? COUNT_OF(STATEMENT_PASSES) : COUNT_OF(NETWORK_PASSES));
     for (; each < end; each++) {
-        if (each->flags & REWRITES && context->is_as_written)
+        if ((each->flags & REWRITES && context->is_as_written) ||
+            (each->flags & FOR_A_DEVICE && !context->device))
             continue;
         TRY(each->run(self, context));
         if (each->flags & PRUNED)

@@ -24,14 +24,23 @@ typedef struct given_state {
     bool overlaps;     /* of an output: it may overlap an input, or itself */
 } given_state;
 
+/* The strategies "unfused" and "fused" ask for the last two. */
+typedef enum fusion_choice { FUSION_BY_COST, FUSION_OFF, FUSION_FORCED } fusion_choice;
+
+/* A smaller temporary stays in a cache, and a smaller product is quick in any type. */
+static const double LEAST_BYTES_TO_FUSE = 1 << 19, LEAST_POINTS_TO_NARROW = 1 << 26;
+
 typedef struct pass_context {
     size_t limit; /* on the pool of the device that computes; SIZE_MAX for none */
     stand_in_place stand_in;
     progress *listener; /* may be NULL */
     unsigned polls;
 
-    /* The rest is for statements. */
+    brim_device *device; /* that computes, or NULL for a program that suits any */
     bool on_gpu;
+    fusion_choice fusion;
+
+    /* The rest is for statements. */
     bool keeps;         /* values may stay on the device between runs */
     bool is_frugal;     /* the whole limit goes to the temporaries that cannot be avoided */
     bool is_as_written; /* see brim_program_options */
@@ -56,6 +65,13 @@ brim_status pass_accumulate(program *self, pass_context *context);
 brim_status pass_add_stand_in(program *self, pass_context *context);
 /* Gives each temporary the strides that suit its nodes. */
 brim_status pass_lay_out(program *self, pass_context *context);
+/* Lets the large products of 16-bit programs use a GPU's tensor cores. */
+brim_status pass_narrow(program *self, pass_context *context);
+/* Makes chains of the nodes that the device is predicted to run quicker tile by tile. It comes
+ * after pass_check(), which must then run again. */
+brim_status pass_fuse_chains(program *self, pass_context *context);
+/* If this is false, those two change nothing unless fusion is forced. */
+bool may_gain_by_chains(const program *self);
 /* Finds when each temporary is live, and how many bytes are live at each node. */
 brim_status pass_find_lifetimes(program *self, pass_context *context);
 /* Refuses what is too large, and counts the flops. */

@@ -52,12 +52,12 @@ static brim_status reorder(program *self, pass_context *context, ranked *order, 
         rank_nodes(self, context, &needs, order);
     prerequisites_release(&needs);
     TRY(status);
-    estimate_live_bytes(self, context);
+    TRY(pass_find_lifetimes(self, context));
     size_t peak = self->peak_bytes, allowed = peak + (context->limit - peak) / 4;
     memcpy(before, self->nodes, self->node_count * sizeof *before);
     for (int number = 0; number < self->node_count; number++)
         self->nodes[number] = before[order[number].number];
-    estimate_live_bytes(self, context);
+    TRY(pass_find_lifetimes(self, context));
     if (peak > context->limit || self->peak_bytes > allowed)
         memcpy(self->nodes, before, self->node_count * sizeof *before);
     program_find_uses(self);

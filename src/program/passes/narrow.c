@@ -1,0 +1,55 @@
+/* A GPU multiplies 16-bit operands many times faster than f32 ones. If all of the caller's tensors
+ * are bf16, the temporaries that large products read are too, since bf16 has the range of f32. An
+ * f16 temporary could overflow, so it stays f32, and those products may use TF32, which has the
+ * precision of f16. */
+#include "program/nodes/contraction.h"
+#include "program/passes/cost.h"
+#include "tensor/type.h"
+
+static chain_rounding find_rounding(const program *whole) {
+    bool all_16_bit = whole->precision != BRIM_PRECISION_F64;
+    bool all_bf16 = true;
+    for (int number = 0; number < program_addend(whole); number++) {
+        const program_value *own = &whole->values[number];
+        if (own->reads == 0 && own->writer == NONE)
+            continue;
+        all_16_bit &= type_is_16_bit(own->type);
+        all_bf16 &= own->type == BRIM_BF16;
+    }
+    if (all_16_bit)
+        return all_bf16 ? ROUNDING_BF16 : ROUNDING_TF32;
+    return whole->precision == BRIM_PRECISION_TF32 ? ROUNDING_TF32 : ROUNDING_NONE;
+}
+
+static bool is_large_product(const program *self, const node *own) {
+    return own->kind == &contraction_kind && own->operand_count == NODE_FIRST_INPUT + 2 &&
+           node_points(self, own) >= LEAST_POINTS_TO_NARROW;
+}
+
+/* One that is added to would be rounded more than once. */
+static bool can_be_narrowed(const program *self, int storage) {
+    const program_value *own = &self->values[storage];
+    return own->type == BRIM_BF16 || (own->kind != VALUE_GIVEN && own->type == BRIM_F32 &&
+                                      !node_accumulates(&self->nodes[own->writer]));
+}
+
+brim_status pass_narrow(program *self, pass_context *context) {
+    if (!context->on_gpu)
+        return BRIM_OK;
+    program_find_uses(self);
+    self->rounding = find_rounding(self);
+    for (node *each = self->nodes; each < self->nodes + self->node_count; each++) {
+        if (self->rounding == ROUNDING_NONE || !is_large_product(self, each))
+            continue;
+        int first = node_storage(self, each, NODE_FIRST_INPUT),
+            second = node_storage(self, each, NODE_FIRST_INPUT + 1);
+        if (self->rounding == ROUNDING_BF16 && can_be_narrowed(self, first) &&
+            can_be_narrowed(self, second))
+            self->values[first].type = self->values[second].type = BRIM_BF16;
+        else
+            each->allows_tf32 = true;
+    }
+    for (program_value *each = self->values; each < self->values + self->value_count; each++)
+        each->type = self->values[each->storage].type;
+    return BRIM_OK;
+}
