@@ -22,7 +22,8 @@ typedef struct elementwise_mode {
     int64_t stride[ELEMENTWISE_MAX_OPERANDS]; /* in elements, of any sign */
 } elementwise_mode;
 
-/* The result does not overlap itself or an input. Its modes are in any order, and not merged. */
+/* The result does not overlap itself. An input is apart from it or, if nothing is summed, may be
+ * the result exactly. The modes are in any order, and not merged. */
 typedef struct elementwise_problem {
     int operand_count; /* there may be no input, or no mode */
     brim_type type[ELEMENTWISE_MAX_OPERANDS];

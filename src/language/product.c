@@ -125,9 +125,25 @@ static bool count_holders(const product_request *request) {
     return sums && request->kept;
 }
 
+/* Whether it divides, and one factor has every label. No order then costs much less than the
+ * text's, and another could multiply two divisors that are each as large as a number can be. */
+static bool divides_pointwise(const product_request *request) {
+    reference all = {0};
+    bool divides = false;
+    int most = 0;
+    for (const multiplicand *each = request->factors; each < request->factors + request->count;
+         each++) {
+        if (!reference_merge_labels(&all, &each->tensor))
+            return false;
+        divides |= each->divides;
+        most = count_distinct(&each->tensor) > most ? count_distinct(&each->tensor) : most;
+    }
+    return divides && most == all.rank;
+}
+
 brim_status lower_product(const product_request *request, reference *out) {
     int last = 0;
-    if (count_holders(request) && request->count > 2) {
+    if (count_holders(request) && request->count > 2 && !divides_pointwise(request)) {
         int *order = host_calloc(4 * (size_t)request->count, sizeof *order);
         brim_status status =
             order ? multiply_in_order(request, order, &last) : BRIM_ERROR_OUT_OF_MEMORY;

@@ -6,53 +6,74 @@
 
 #include <pthread.h>
 
+/* What a kept value holds: the elements of a constant, or what one text computes from its
+ * constants. */
+typedef struct contents {
+    brim_data original;
+    const void *statements;
+    uint64_t fingerprint[2];
+} contents;
+
 typedef struct kept_storage {
-    struct kept_storage *next; /* among the copies */
-    int users;                 /* under the lock */
+    struct kept_storage *next;
+    int users; /* under the lock */
     brim_device *device;
     brim_buffer buffer;
     atomic_bool is_anchored;
 
-    /* Of a copy: which elements it has, and how it lays them out. */
-    bool is_copy;
-    brim_data original;
+    contents contents;
     brim_type type;
     int rank;
-    struct copied_mode {
+    struct kept_mode {
         int64_t extent, original_stride, stride;
     } modes[];
 } kept_storage;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static kept_storage *copies;
+static kept_storage *storages;
 
-static void lock_copies(void) {
+static void lock_storages(void) {
     pthread_mutex_lock(&lock);
 }
 
-static void unlock_copies(void) {
+static void unlock_storages(void) {
     pthread_mutex_unlock(&lock);
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(lock_copies, unlock_copies, unlock_copies);
+    pthread_atfork(lock_storages, unlock_storages, unlock_storages);
 }
 
-/* With the lock held. `copy` is a value whose strides it must have, or NONE. */
-static kept_storage *find_copy(const brim_device *device, const program *whole, int input,
-                               brim_data data, int copy) {
-    const program_value *own = &whole->values[input];
-    for (kept_storage *each = copies; each; each = each->next) {
-        bool is_same = each->device == device && each->original.pointer == data.pointer &&
-                       each->original.buffer.record == data.buffer.record &&
-                       each->original.buffer.generation == data.buffer.generation &&
-                       each->original.offset == data.offset && each->type == own->type &&
-                       each->rank == own->rank;
+static bool are_same_contents(const contents *first, const contents *second) {
+    return first->original.pointer == second->original.pointer &&
+           first->original.buffer.record == second->original.buffer.record &&
+           first->original.buffer.generation == second->original.buffer.generation &&
+           first->original.offset == second->original.offset &&
+           first->statements == second->statements &&
+           first->fingerprint[0] == second->fingerprint[0] &&
+           first->fingerprint[1] == second->fingerprint[1];
+}
+
+/* A mode of a value that is the copy of `original`, or of no constant for NONE. */
+static struct kept_mode mode_of(const program *whole, int number, int original, int i) {
+    const value_mode *mode = &value_modes(whole, number)[i];
+    return (struct kept_mode){whole->labels[mode->label].extent,
+                              original == NONE ? 0 : value_modes(whole, original)[i].stride,
+                              mode->stride};
+}
+
+/* With the lock held. For a value that is its own original, a copy with any strides will do. */
+static kept_storage *find_storage(const brim_device *device, const contents *wanted,
+                                  const program *whole, int number, int original) {
+    const program_value *own = &whole->values[number];
+    for (kept_storage *each = storages; each; each = each->next) {
+        bool is_same = each->device == device && are_same_contents(&each->contents, wanted) &&
+                       each->type == own->type && each->rank == own->rank;
         for (int i = 0; i < own->rank && is_same; i++) {
-            const value_mode *mode = &value_modes(whole, input)[i];
-            is_same = each->modes[i].extent == whole->labels[mode->label].extent &&
-                      each->modes[i].original_stride == mode->stride &&
-                      (copy == NONE || each->modes[i].stride == value_modes(whole, copy)[i].stride);
+            struct kept_mode mode = mode_of(whole, number, original, i);
+            is_same = each->modes[i].extent == mode.extent &&
+                      each->modes[i].original_stride == mode.original_stride &&
+                      (number == original || each->modes[i].stride == mode.stride);
         }
         if (is_same)
             return each;
@@ -65,18 +86,19 @@ brim_status kept_find_strides(const brim_device *device, const program *source,
     size_t count = source->input_count, modes = source->values[count].first_mode;
     if (!(*strides = (int64_t **)host_calloc(count + modes, sizeof(int64_t))))
         return BRIM_ERROR_OUT_OF_MEMORY;
-    lock_copies();
+    lock_storages();
     for (int input = 0; input < source->input_count; input++) {
         const program_value *own = &source->values[input];
-        const kept_storage *found = own->dependence == ON_CONSTANTS
-                                        ? find_copy(device, source, input, inputs[input], NONE)
-                                        : NULL;
+        const kept_storage *found =
+            own->dependence == ON_CONSTANTS
+                ? find_storage(device, &(contents){.original = inputs[input]}, source, input, input)
+                : NULL;
         if (found)
             (*strides)[input] = (int64_t *)(*strides + count) + own->first_mode;
         for (int i = 0; found && i < own->rank; i++)
             (*strides)[input][i] = found->modes[i].stride;
     }
-    unlock_copies();
+    unlock_storages();
     return BRIM_OK;
 }
 
@@ -93,7 +115,7 @@ static brim_status storage_destroy(kept_storage *self) {
 }
 
 static brim_status storage_get(brim_device *device, const program *whole, const brim_data *inputs,
-                               int number, kept_storage **out) {
+                               int number, kept_storage **out, size_t *new_bytes) {
     const program_value *own = &whole->values[number];
     kept_storage *made = host_calloc(1, sizeof *made + own->rank * sizeof *made->modes);
     brim_status status = made ? buffer_create_discardable(device->set, own->bytes, &made->buffer)
@@ -102,31 +124,24 @@ static brim_status storage_get(brim_device *device, const program *whole, const 
         free(made);
         return status;
     }
-    made->users = 1;
     made->device = device;
-    *out = made;
-    if (!(made->is_copy = own->original != NONE))
-        return BRIM_OK;
-    made->original = inputs[own->original];
     made->type = own->type;
     made->rank = own->rank;
-    for (int i = 0; i < own->rank; i++) {
-        const value_mode *mode = &value_modes(whole, own->original)[i];
-        made->modes[i] = (struct copied_mode){whole->labels[mode->label].extent, mode->stride,
-                                              value_modes(whole, number)[i].stride};
+    made->contents = own->original != NONE ? (contents){.original = inputs[own->original]}
+                                           : (contents){.statements = whole->listing->statements,
+                                                        {own->fingerprint[0], own->fingerprint[1]}};
+    for (int i = 0; i < own->rank; i++)
+        made->modes[i] = mode_of(whole, number, own->original, i);
+    lock_storages();
+    if (!(*out = find_storage(device, &made->contents, whole, number, own->original))) {
+        made->next = storages;
+        *out = storages = made;
+        *new_bytes += own->bytes;
     }
-    lock_copies();
-    kept_storage *earlier = find_copy(device, whole, own->original, made->original, number);
-    if (earlier) {
-        earlier->users++;
-        *out = earlier;
-    } else {
-        made->next = copies;
-        copies = made;
-    }
-    unlock_copies();
+    (*out)->users++;
+    unlock_storages();
     /* It has no memory yet, so this calls no driver. */
-    if (earlier)
+    if (*out != made)
         (void)storage_destroy(made);
     return BRIM_OK;
 }
@@ -146,9 +161,8 @@ brim_status kept_values_get(brim_device *device, const program *whole, const bri
         kept_storage *storage;
         if (!is_kept(whole, number))
             continue;
-        TRY(storage_get(device, whole, inputs, number, &storage));
+        TRY(storage_get(device, whole, inputs, number, &storage, &out->new_bytes));
         out->values[out->count++] = (struct kept_value){number, storage->buffer, storage};
-        out->unshared_bytes += storage->is_copy ? 0 : whole->values[number].bytes;
     }
     return BRIM_OK;
 }
@@ -156,14 +170,14 @@ brim_status kept_values_get(brim_device *device, const program *whole, const bri
 brim_status kept_values_release(kept_values *self) {
     brim_status status = BRIM_OK;
     for (int i = 0; i < self->count; i++) {
-        kept_storage *own = self->values[i].storage, **link = &copies;
-        lock_copies();
+        kept_storage *own = self->values[i].storage, **link = &storages;
+        lock_storages();
         bool is_last = --own->users == 0;
-        while (is_last && own->is_copy && *link != own)
+        while (is_last && *link != own)
             link = &(*link)->next;
-        if (is_last && own->is_copy)
+        if (is_last)
             *link = own->next;
-        unlock_copies();
+        unlock_storages();
         if (is_last)
             CLEAN_UP(status, storage_destroy(own));
     }

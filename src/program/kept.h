@@ -1,6 +1,7 @@
 /* The memory of kept values. Each is a buffer that eviction may discard, and that the next run then
  * fills again. A plain copy of a constant is shared by every variant, of any program, that has the
- * same elements as a constant and wants the same strides. */
+ * same elements as a constant and wants the same strides. Any other value is shared
+ * likewise among the plans of one text. */
 #ifndef BRIM_PROGRAM_KEPT_H
 #define BRIM_PROGRAM_KEPT_H
 
@@ -15,7 +16,7 @@ typedef struct kept_values {
         brim_buffer buffer;
         struct kept_storage *storage;
     } * values;
-    size_t unshared_bytes;
+    size_t new_bytes; /* of those that no other variant had */
 } kept_values;
 
 /* Gives, for each input, the strides of the device's copy of it, or NULL. The caller frees

@@ -82,7 +82,7 @@ typedef struct node_kind {
     void (*destroy)(node_instance *self);
 } node_kind;
 
-/* For an instance whose operands are all on its device, which the stream is of. */
+/* For an instance that is about to write. The stream is of its device. */
 static inline brim_status commit_before_writing(const node_instance *self,
                                                 const node_arguments *given, brim_stream *stream) {
     if (!given->committed)

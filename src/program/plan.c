@@ -159,30 +159,56 @@ static size_t given_bytes(const brim_plan *plan, const situation *of) {
     return of->given ? program_given_count(&plan->source) * sizeof *of->given : 0;
 }
 
+static bool are_same_states(const brim_plan *plan, const given_state *own,
+                            const given_state *other) {
+    for (int i = 0; own && i < program_given_count(&plan->source); i++)
+        if (own[i].is_elsewhere != other[i].is_elsewhere || own[i].overlaps != other[i].overlaps ||
+            own[i].exact_input != other[i].exact_input)
+            return false;
+    return true;
+}
+
 static variant *find_variant(const brim_plan *plan, variant *list, const situation *wanted) {
     for (; list; list = list->next) {
         const situation *own = &list->situation;
         if (own->limit == wanted->limit && own->stand_in == wanted->stand_in &&
             own->device == wanted->device && own->keeps == wanted->keeps &&
-            (!own->given || memcmp(own->given, wanted->given, given_bytes(plan, own)) == 0))
+            are_same_states(plan, own->given, wanted->given))
             break;
     }
     return list;
 }
 
-/* Statements that do not fit beside their copies and kept values are tried without those. */
+static brim_status rewrite_once(const brim_plan *plan, pass_context *context, program *out) {
+    TRY(program_copy(&plan->source, out));
+    brim_status status = passes_run(out, context);
+    if (status != BRIM_OK)
+        program_release(out);
+    return status;
+}
+
+/* Statements that do not fit beside their copies and kept values, or only at a high cost, are tried
+ * without those. */
 static brim_status rewrite(const brim_plan *plan, pass_context context, program *out) {
-    for (;; context.is_frugal = true) {
-        pass_context changing = context;
-        unsigned failures = host_failures();
-        TRY(program_copy(&plan->source, out));
-        brim_status status = passes_run(out, &changing);
-        if (status != BRIM_OK)
-            program_release(out);
-        if (status != BRIM_ERROR_OUT_OF_MEMORY || context.is_frugal ||
-            failures != host_failures() || !program_has_statements(out))
-            return status;
+    pass_context frugal = context;
+    unsigned failures = host_failures();
+    brim_status status = rewrite_once(plan, &context, out);
+    bool is_refused = status == BRIM_ERROR_OUT_OF_MEMORY && failures == host_failures();
+    if (!program_has_statements(&plan->source) ||
+        !(is_refused || (status == BRIM_OK && context.slowdown > 2)))
+        return status;
+    program other;
+    frugal.is_frugal = true;
+    brim_status second = rewrite_once(plan, &frugal, &other);
+    if (second == BRIM_ERROR_OUT_OF_MEMORY && failures == host_failures())
+        return status;
+    if (second == BRIM_OK && !is_refused && frugal.cut_cost >= context.cut_cost) {
+        program_release(&other);
+        return BRIM_OK;
     }
+    program_release(out);
+    *out = other;
+    return second;
 }
 
 static brim_status make_variant(brim_plan *plan, const situation *wanted, const brim_data *inputs,
@@ -233,7 +259,7 @@ brim_status plan_variant(brim_plan *plan, situation wanted, const brim_data *inp
         if (atomic_compare_exchange_weak(&plan->variants, &made->next, made)) {
             plan->host_bytes += sizeof *made + made->program.node_count * sizeof(node_instance *) +
                                 program_host_bytes(&made->program);
-            plan->kept_bytes += made->kept.unshared_bytes;
+            plan->kept_bytes += made->kept.new_bytes;
             *found = made;
             return BRIM_OK;
         }

@@ -62,7 +62,7 @@ struct brim_plan {
      * the last that was not. */
     _Atomic(brim_device *) quicker_gpu, slower_gpu;
     _Atomic size_t host_bytes; /* an estimate, which grows with the lists */
-    _Atomic size_t kept_bytes; /* of the values that are its alone, in all variants */
+    _Atomic size_t kept_bytes; /* of the values that its variants were the first to keep */
     atomic_bool is_captured;   /* the caller's graph reads its kept values */
     /* What the last run that was refused memory asked for, and the limit under which it then ran.
      */

@@ -63,6 +63,7 @@ typedef struct program_value {
     bool is_whole;             /* a loop uses it, but it holds every slice and not just one */
     bool is_laid_out;          /* its strides are final */
     int original;              /* the constant of which it is a plain copy, or NONE */
+    uint64_t fingerprint[2];   /* of how a value that depends on constants alone is computed */
 
     /* From program_find_uses(), for a storage. A front end sets the dependence of an input. */
     int writer; /* the last node that writes it, or NONE */
@@ -83,7 +84,7 @@ enum {
 typedef enum node_phase {
     PHASE_ENTER = -1, /* copies an input to a temporary */
     PHASE_BODY,
-    PHASE_LEAVE /* copies a temporary to an output */
+    PHASE_LEAVE /* copies a temporary to an output, or updates an input that is one */
 } node_phase;
 
 typedef struct node {

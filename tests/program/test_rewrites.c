@@ -197,7 +197,8 @@ static void a_limit_that_no_cut_meets_is_refused(void) {
     workload_open(&self,
                   (workload_request){"d[ii] = x[i]; t[ij] = d[ik] * A[kj]; s[] = t[ij] * t[ji]",
                                      "i=40,j=40,k=40", .memory_limit = 1000});
-    CHECK_ERROR(workload_run(&self, NULL), BRIM_ERROR_OUT_OF_MEMORY, "1000 bytes", "even when cut");
+    CHECK_ERROR(workload_run(&self, NULL), BRIM_ERROR_OUT_OF_MEMORY, "no way was found",
+                "limit of 1000 bytes");
     workload_close(&self);
 }
 

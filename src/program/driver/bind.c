@@ -205,6 +205,18 @@ static inline brim_status check_writable(const call *self, int output, const bri
     return BRIM_OK;
 }
 
+static bool is_laid_out_alike(const program *source, int first, int second) {
+    bool is_alike = source->values[first].type == source->values[second].type &&
+                    source->values[first].rank == source->values[second].rank;
+    for (int i = 0; i < source->values[first].rank && is_alike; i++) {
+        const value_mode *own = &value_modes(source, first)[i],
+                         *other = &value_modes(source, second)[i];
+        is_alike = own->stride == other->stride &&
+                   source->labels[own->label].extent == source->labels[other->label].extent;
+    }
+    return is_alike;
+}
+
 /* An output that may overlap an input is written last, from a temporary. */
 static brim_status check_output_apart(call *self, int output, int other) {
     const program *source = &self->plan->source;
@@ -219,7 +231,13 @@ static brim_status check_output_apart(call *self, int output, int other) {
                     given_name(source, output).text, (void *)pointer,
                     given_name(source, other).text, (void *)other_pointer,
                     is_input ? ", which is a constant" : "");
-    self->states[output].overlaps |= is_input && found != OVERLAP_NO;
+    if (!is_input || found == OVERLAP_NO)
+        return BRIM_OK;
+    given_state *own = &self->states[output];
+    bool is_exact =
+        !own->overlaps && pointer == other_pointer && is_laid_out_alike(source, output, other);
+    own->exact_input = is_exact ? other : NONE;
+    own->overlaps = self->states[other].overlaps = true;
     return BRIM_OK;
 }
 
@@ -231,6 +249,7 @@ static brim_status bind_statements(call *self, bool needs_data) {
         brim_data data = call_operand(self, operand);
         self->given[operand] = (binding){0};
         self->states[operand].overlaps = self->plan->operands[operand].may_overlap_itself;
+        self->states[operand].exact_input = NONE;
         if (!self->plan->operands[operand].is_used || !(needs_data || data.pointer))
             continue;
         TRY(bind_operand(self, operand, &data));

@@ -137,8 +137,10 @@ brim_status plan_explain(brim_plan *plan, const brim_data *inputs, const brim_da
     call self;
     text out = {0};
     brim_status status = call_open(&self, plan, inputs, outputs, options);
-    /* An explanation does no work, and so has none to report. */
-    self.listener = NULL;
+    /* An explanation does no work, and so has none to report. Planning statements can be cancelled.
+     */
+    if (status != BRIM_OK || !program_has_statements(&plan->source))
+        self.listener = NULL;
     if (status == BRIM_OK && !explanation)
         status = fail(BRIM_ERROR_ARGUMENT, "the place for the explanation is null");
     if (status == BRIM_OK)

@@ -243,6 +243,31 @@ bool draft_is_copy(const draft *self, reference *input) {
     return true;
 }
 
+int draft_write_key(const draft *self, uint64_t *key) {
+    uint64_t *next = key;
+    *next++ = (uint64_t)self->node.operation_count << 32 | self->node.compute;
+    *next++ = (uint64_t)self->node.operand_count << 32 | self->operands[NODE_RESULT].rank;
+    *next++ = reference_labels(&self->operands[NODE_RESULT]);
+    memcpy(next, &self->node.alpha, sizeof(brim_scalar));
+    next += 2;
+    for (int label = 0; label < self->label_count; label++)
+        *next++ = (uint64_t)self->extents[label];
+    for (int operand = NODE_ADDEND; operand < self->node.operand_count; operand++) {
+        const reference *each = &self->operands[operand];
+        *next++ = (uint64_t)(each->storage + 1) << 1 | each->conjugate;
+        for (int mode = 0; mode < each->rank; mode++)
+            *next++ = (uint64_t)each->labels[mode];
+    }
+    for (const operation *each = self->operations;
+         each < self->operations + self->node.operation_count; each++) {
+        *next++ = (uint64_t)each->code << 40 | (uint64_t)each->first << 20 | each->second << 1 |
+                  each->is_complex;
+        memcpy(next, &each->number, sizeof(brim_scalar));
+        next += 2;
+    }
+    return (int)(next - key);
+}
+
 brim_status add_temporary(program *whole, brim_type type, const int64_t *extents, reference *at) {
     at->storage = whole->value_count;
     at->conjugate = false;

@@ -77,6 +77,15 @@ static inline bool draft_writes_diagonal(const draft *self) {
  * scale, sum, broadcast and add. */
 bool draft_is_copy(const draft *self, reference *input);
 
+enum {
+    DRAFT_KEY_CAPACITY =
+        5 + (NODE_MAX_OPERANDS + 1) * (PROBLEM_MAX_MODES + 1) + 3 * EXPRESSION_MAX_OPERATIONS
+};
+
+/* Lists all that decides what it computes, but for the order of its result's modes. It gives the
+ * count of words. */
+int draft_write_key(const draft *self, uint64_t *key);
+
 /* Adds a temporary with a mode for each of the reference's labels, and points it there. */
 brim_status add_temporary(program *whole, brim_type type, const int64_t *extents, reference *at);
 

@@ -152,6 +152,8 @@ static brim_status prepare(node_instance *base) {
 }
 
 static brim_status run(const node_instance *base, const node_arguments *given) {
+    TRY(commit_before_writing(base, given,
+                              stream_on_device(given->stream, base->placement.device)));
     return elementwise_run(solution_of(base),
                            &(elementwise_arguments){given->data, given->alpha, given->beta,
                                                     given->stream, given->progress});

@@ -39,10 +39,6 @@ brim_status pass_check(program *self, pass_context *context) {
         if (each->step != NONE && !each->is_once)
             self->flops += flops_in_all_slices(self, each);
     }
-    if (self->peak_bytes > context->limit && program_has_statements(self))
-        return fail(BRIM_ERROR_OUT_OF_MEMORY,
-                    "the memory limit leaves %zu bytes, but the temporaries need %zu even when cut",
-                    context->limit, self->peak_bytes);
     /* Only a network of one node, which is never sliced, can be over the limit here. */
     if (self->peak_bytes > context->limit)
         return fail(

@@ -50,3 +50,19 @@ double node_cost(const program *self, const node *of) {
             cost += MOVE_COST * value_elements(self, of->operands[operand]);
     return cost;
 }
+
+double program_cost(const program *self, const pass_context *context) {
+    double total = 0;
+    for (const node *each = self->nodes; each < self->nodes + self->node_count; each++) {
+        const loop *around = node_loop(self, each);
+        double cost = each->is_once ? 0 : launch_cost(context) + node_cost(self, each);
+        for (int operand = 0; operand < each->operand_count && !each->is_once; operand++)
+            if (each->operands[operand] != NONE &&
+                is_elsewhere(self, context, node_storage(self, each, operand)))
+                cost += TRANSFER_COST * value_elements(self, each->operands[operand]);
+        for (int i = 0; i < around->cut_count; i++)
+            cost *= each->idle_cuts >> i & 1 ? 1 : (double)around->cuts[i].parts;
+        total += cost;
+    }
+    return total;
+}

@@ -9,6 +9,12 @@
 /* Reading or writing an element in the device's memory, and bringing one there from the host. */
 static const double MOVE_COST = 32, TRANSFER_COST = 4000;
 
+/* Whether a storage is on another device than the one that computes. */
+static inline bool is_elsewhere(const program *self, const pass_context *context, int storage) {
+    return storage < program_given_count(self) ? context->given[storage].is_elsewhere
+                                               : self->values[storage].kind == VALUE_SPILLED;
+}
+
 /* Starting a node. */
 static inline double launch_cost(const pass_context *context) {
     return context->on_gpu ? 2e7 : 2e4;
@@ -22,5 +28,8 @@ double node_points(const program *self, const node *of);
 /* Of its arithmetic in one full slice, and of that with its reads and writes. */
 double node_arithmetic_cost(const program *self, const node *of);
 double node_cost(const program *self, const node *of);
+
+/* Of all that runs in every run, with its launches and transfers. It is for statements. */
+double program_cost(const program *self, const pass_context *context);
 
 #endif

@@ -50,6 +50,8 @@ static const pass STATEMENT_PASSES[] = {
     {"concatenate", pass_concatenate, REWRITES | PRUNED},
     {"fold_addends", pass_fold_addends, REWRITES | PRUNED},
     {"write_in_place", pass_write_in_place, PRUNED},
+    {"update_in_place", pass_update_in_place, PRUNED},
+    {"mark_once", pass_mark_once, 0},
     {"schedule", pass_schedule, 0},
     {"cut", pass_cut, 0},
     {"mark_once", pass_mark_once, 0},

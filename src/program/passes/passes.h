@@ -21,7 +21,8 @@ enum { MOST_SHORT_CUTS = 4 };
 /* What a run has found out about one of the caller's values. */
 typedef struct given_state {
     bool is_elsewhere; /* than on the device that computes */
-    bool overlaps;     /* of an output: it may overlap an input, or itself */
+    bool overlaps;     /* an output may overlap an input, or itself; an input, an output */
+    int exact_input;   /* of an output that overlaps only an input that it is exactly; or NONE */
 } given_state;
 
 /* The strategies "unfused" and "fused" ask for the last two. */
@@ -50,8 +51,10 @@ typedef struct pass_context {
 
     /* What passes tell later ones. */
     bool has_kept;
-    double room;   /* the bytes that are left for copies of the caller's values */
-    bool is_tight; /* the temporaries will not fit as they are */
+    double room;     /* the bytes that are left for copies of the caller's values */
+    bool is_tight;   /* the temporaries will not fit as they are */
+    double cut_cost; /* program_cost() after pass_cut() */
+    double slowdown; /* that over what it was before, if the limit needed cuts */
 } pass_context;
 
 /* Runs them all. With BRIM_PRINT_PASSES set, it prints the program before and after each. */

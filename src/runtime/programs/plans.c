@@ -2,6 +2,7 @@
  * many, or when they keep too much of what depends on the constants. */
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/integer.h"
 #include "base/memory.h"
 #include "base/options.h"
 #include "language/lower.h"
@@ -74,7 +75,8 @@ static cached_plan *take_surplus(brim_program *self) {
     for (cached_plan **link = &self->plans, *each; (each = *link);) {
         size_t own = each->plan->kept_bytes;
         if (count < FEWEST_PLANS || each->users || each->plan->is_captured ||
-            (count < MOST_PLANS && bytes + own <= MOST_KEPT_BYTES)) {
+            (count < MOST_PLANS &&
+             (own == 0 || bytes + own <= min_size(MOST_KEPT_BYTES, each->plan->memory_limit)))) {
             count++;
             bytes += own;
             link = &each->next;

@@ -31,6 +31,12 @@ brim_status rewrite_chains(program *self, pass_context *context,
  * and gets those of the inputs that are `wanted`. */
 brim_status append_reverse_pass(program *self, const bool *wanted, int *adjoints);
 
+/* Whether a factor can move to another node with no real risk of an overflow on the way. */
+static inline bool is_modest(brim_scalar scale) {
+    double size = fabs(scale.real) + fabs(scale.imag);
+    return size >= 0x1p-12 && size <= 0x1p12;
+}
+
 /* Whether one node alone reads a temporary, and so may take over the node that writes it. */
 static inline bool is_read_once(const program *self, int storage) {
     return self->values[storage].kind == VALUE_TEMPORARY && self->values[storage].reads == 1;

@@ -75,7 +75,10 @@ static bool can_expand(const flattener *self, const pending_term *next) {
     const node *writer = &whole->nodes[read->writer];
     bool writes_diagonal =
         writer->operation_count == 0 && writer->operand_count == NODE_FIRST_INPUT + 1;
-    return !writes_diagonal && (next->is_link || self->facts[read->writer].has_sums);
+    bool is_lone_term = writer->operands[NODE_ADDEND] == NONE && scalar_is_one(writer->alpha) &&
+                        writer->operation_count == 0;
+    return !writes_diagonal && (is_modest(next->factor) || is_lone_term) &&
+           (next->is_link || self->facts[read->writer].has_sums);
 }
 
 /* Adds self->term as a node, which is linked into the chain later. */
@@ -115,6 +118,15 @@ static brim_status take_apart(flattener *self, brim_scalar factor) {
     return BRIM_OK;
 }
 
+static void start_copy(flattener *self, const reference *tensor, int step) {
+    draft *term = &self->term;
+    draft_start(term, self->program->values[self->result.storage].type, step);
+    term->label_count = self->result.rank;
+    memcpy(term->extents, self->extents, self->result.rank * sizeof *self->extents);
+    term->operands[NODE_RESULT] = self->result;
+    (void)draft_input(term, self->program, tensor);
+}
+
 static brim_status collect_terms(flattener *self) {
     program *whole = self->program;
     draft *term = &self->term;
@@ -129,11 +141,8 @@ static brim_status collect_terms(flattener *self) {
             TRY(take_apart(self, next.factor));
             continue;
         }
-        draft_start(term, whole->values[self->result.storage].type, next.step);
+        start_copy(self, &next.tensor, next.step);
         term->node.alpha = next.factor;
-        term->label_count = self->result.rank;
-        memcpy(term->extents, self->extents, self->result.rank * sizeof *self->extents);
-        (void)draft_input(term, whole, &next.tensor);
         TRY(add_term(self));
     }
     return BRIM_OK;
@@ -158,28 +167,44 @@ static void order_terms(flattener *self) {
     sort_ranked(self->terms, self->term_count);
 }
 
-/* The last term takes the place of the chain's old last node. */
-static brim_status link_terms(flattener *self, int root) {
+/* Makes self->term the next of a chain. *sum is the result so far, or NONE. */
+static brim_status link_term(flattener *self, int place, bool is_last, int *sum) {
     program *whole = self->program;
     draft *term = &self->term;
-    int previous = NONE;
-    for (int i = 0; i < self->term_count; i++) {
+    reference *result = &term->operands[NODE_RESULT];
+    if (*sum != NONE) {
+        term->operands[NODE_ADDEND] = *result;
+        term->operands[NODE_ADDEND].storage = *sum;
+    }
+    if (!is_last)
+        TRY(add_temporary(whole, whole->values[result->storage].type, term->extents, result));
+    *sum = result->storage;
+    return draft_store(whole, place, term);
+}
+
+/* The last term takes the place of the chain's old last node. Element-wise terms that follow
+ * products are a chain of their own, so that they keep their order and still add to those in place.
+ */
+static brim_status link_terms(flattener *self, int root) {
+    program *whole = self->program;
+    int count = self->term_count, sum = NONE, inner_sum = NONE;
+    bool nests = count > 2 && self->terms[0].key != TERM_ELEMENTWISE &&
+                 self->terms[count - 2].key == TERM_ELEMENTWISE;
+    for (int i = 0; i < count; i++) {
         int number = -self->terms[i].number;
-        bool is_last = i + 1 == self->term_count;
-        draft_load(whole, number, term);
-        reference *result = &term->operands[NODE_RESULT];
-        if (previous != NONE) {
-            term->operands[NODE_ADDEND] = *result;
-            term->operands[NODE_ADDEND].storage = previous;
-        }
+        bool is_last = i + 1 == count && !nests;
+        draft_load(whole, number, &self->term);
         if (is_last)
             node_abandon(whole, number);
-        else
-            TRY(add_temporary(whole, whole->values[result->storage].type, term->extents, result));
-        previous = result->storage;
-        TRY(draft_store(whole, is_last ? root : number, term));
+        TRY(link_term(self, is_last ? root : number, is_last,
+                      nests && self->terms[i].key == TERM_ELEMENTWISE ? &inner_sum : &sum));
     }
-    return BRIM_OK;
+    if (!nests)
+        return BRIM_OK;
+    reference nested = self->result;
+    nested.storage = inner_sum;
+    start_copy(self, &nested, self->term.node.step);
+    return link_term(self, root, true, &sum);
 }
 
 static brim_status flatten_chain(flattener *self, int root) {

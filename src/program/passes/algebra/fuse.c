@@ -128,16 +128,13 @@ static int append_input(fuser *self, const draft *from, int operand, int storage
     return read->conjugate ? draft_apply(joined, OPERATION_CONJ, value, NONE) : value;
 }
 
-/* The earlier terms of a chain join the reader's expression, and their addend becomes its own. */
-static int append_chain(fuser *self, const draft *reader, int storage) {
-    draft *joined = &self->joined, *writer = &self->inlined;
-    draft_load(self->program, self->program->values[storage].writer, writer);
-    draft_adopt_labels(writer, &reader->operands[NODE_ADDEND], reader->label_count,
-                       reader->extents);
-    joined->operands[NODE_ADDEND] = writer->operands[NODE_ADDEND];
+/* The terms before join the reader's expression, which then has no addend. */
+static int append_sum(fuser *self, const draft *reader, int storage) {
+    draft *joined = &self->joined;
+    joined->operands[NODE_ADDEND] = (reference){.storage = NONE};
     joined->node.alpha = (brim_scalar){1, 0};
-    int sum = draft_scale(joined, writer->node.alpha, append_expression(self, writer, NONE));
-    return add_scaled(joined, sum, reader->node.alpha, append_expression(self, reader, storage));
+    int before = append_input(self, reader, NODE_ADDEND, storage);
+    return add_scaled(joined, before, reader->node.alpha, append_expression(self, reader, storage));
 }
 
 /* Makes `joined` the reader with the writer of `storage` inlined. It is false if that is too large.
@@ -152,7 +149,7 @@ static bool join(fuser *self, const draft *reader, int storage) {
     joined->operands[NODE_RESULT] = reader->operands[NODE_RESULT];
     joined->operands[NODE_ADDEND] = reader->operands[NODE_ADDEND];
     int value = reader->operands[NODE_ADDEND].storage == storage
-                    ? append_chain(self, reader, storage)
+                    ? append_sum(self, reader, storage)
                     : append_expression(self, reader, storage);
     if (value != NONE)
         draft_renumber(joined);

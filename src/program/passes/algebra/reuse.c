@@ -7,16 +7,11 @@
 #include "program/passes/algebra/algebra.h"
 #include "tensor/type.h"
 
-enum {
-    KEY_CAPACITY =
-        5 + (NODE_MAX_OPERANDS + 1) * (PROBLEM_MAX_MODES + 1) + 3 * EXPRESSION_MAX_OPERATIONS
-};
-
 typedef struct reuser {
     program *program;
     size_t slot_count; /* a power of two */
     draft own, other;
-    uint64_t keys[2][KEY_CAPACITY];
+    uint64_t keys[2][DRAFT_KEY_CAPACITY];
     struct slot {
         uint64_t hash;
         int node; /* plus 1 */
@@ -37,7 +32,8 @@ static bool read_through_copy(reuser *self, int operand) {
     brim_type from = whole->values[source.storage].type, to = whole->values[read->storage].type;
     bool is_plain = scalar_is_one(copy->node.alpha) && !source.conjugate;
     if (type_is_complex(from) != type_is_complex(to) || type_size(from) > type_size(to) ||
-        !(is_plain || (draft_is_product(reader) && operand != NODE_ADDEND)))
+        !(is_plain ||
+          (draft_is_product(reader) && operand != NODE_ADDEND && is_modest(copy->node.alpha))))
         return false;
     draft_adopt_labels(copy, read, reader->label_count, reader->extents);
     (void)draft_is_copy(copy, &source);
@@ -66,35 +62,9 @@ static void swap_inputs(draft *self) {
     draft_renumber(self);
 }
 
-/* Lists all that decides what a draft computes, but for the order of its result's modes. */
-static int write_key(const draft *self, uint64_t *key) {
-    uint64_t *next = key;
-    *next++ = (uint64_t)self->node.operation_count << 32 | self->node.compute;
-    *next++ = (uint64_t)self->node.operand_count << 32 | self->operands[NODE_RESULT].rank;
-    *next++ = reference_labels(&self->operands[NODE_RESULT]);
-    memcpy(next, &self->node.alpha, sizeof(brim_scalar));
-    next += 2;
-    for (int label = 0; label < self->label_count; label++)
-        *next++ = (uint64_t)self->extents[label];
-    for (int operand = NODE_ADDEND; operand < self->node.operand_count; operand++) {
-        const reference *each = &self->operands[operand];
-        *next++ = (uint64_t)(each->storage + 1) << 1 | each->conjugate;
-        for (int mode = 0; mode < each->rank; mode++)
-            *next++ = (uint64_t)each->labels[mode];
-    }
-    for (const operation *each = self->operations;
-         each < self->operations + self->node.operation_count; each++) {
-        *next++ = (uint64_t)each->code << 40 | (uint64_t)each->first << 20 | each->second << 1 |
-                  each->is_complex;
-        memcpy(next, &each->number, sizeof(brim_scalar));
-        next += 2;
-    }
-    return (int)(next - key);
-}
-
 /* Finds the slot of an equal node, which it leaves in `other`, or else the empty one for this. */
 static struct slot *find_slot(reuser *self) {
-    size_t bytes = write_key(&self->own, self->keys[0]) * sizeof(uint64_t);
+    size_t bytes = draft_write_key(&self->own, self->keys[0]) * sizeof(uint64_t);
     uint64_t hash = hash_bytes(0, self->keys[0], bytes);
     for (size_t at = hash;; at++) {
         struct slot *each = &self->slots[at & (self->slot_count - 1)];
@@ -105,7 +75,7 @@ static struct slot *find_slot(reuser *self) {
         if (each->hash != hash)
             continue;
         draft_load(self->program, each->node - 1, &self->other);
-        if (write_key(&self->other, self->keys[1]) * sizeof(uint64_t) == bytes &&
+        if (draft_write_key(&self->other, self->keys[1]) * sizeof(uint64_t) == bytes &&
             memcmp(self->keys[0], self->keys[1], bytes) == 0)
             return each;
     }

@@ -5,8 +5,6 @@
 #include "program/nodes/contraction.h"
 #include "program/passes/memory/memory.h"
 
-#include <string.h>
-
 typedef struct aliases {
     program *program;
     int *targets; /* of each storage, plus 1; or 0 */
@@ -95,14 +93,6 @@ static void alias_addends(aliases *self) {
     }
 }
 
-static brim_status insert_after(program *whole, int number, const node *added) {
-    TRY(program_add_node(whole, added));
-    node *place = &whole->nodes[number + 1];
-    memmove(place + 1, place, (whole->node_count - number - 2) * sizeof *place);
-    *place = *added;
-    return BRIM_OK;
-}
-
 /* A node that writes a diagonal gets one before it, which zeroes the whole. */
 static brim_status zero_around_diagonals(program *whole) {
     for (int number = whole->node_count - 1; number >= 0; number--) {
@@ -121,7 +111,7 @@ static brim_status zero_around_diagonals(program *whole) {
             return fail(BRIM_ERROR_TOO_LARGE, "a diagonal tensor has over 2^63 elements");
         node diagonal = whole->nodes[number];
         TRY(draft_store(whole, number, &own));
-        TRY(insert_after(whole, number, &diagonal));
+        TRY(program_add_node(whole, &diagonal));
     }
     return BRIM_OK;
 }

@@ -3,6 +3,7 @@
  * lives elsewhere is kept as a copy. So is one on the GPU, if a large product would have to
  * rearrange it in each run. The smallest values choose first. */
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/integer.h"
 #include "base/memory.h"
 #include "program/passes/memory/memory.h"
@@ -54,7 +55,8 @@ static bool is_mere_copy(const program *whole, int storage) {
     draft writer;
     reference source;
     draft_load(whole, whole->values[storage].writer, &writer);
-    return draft_is_copy(&writer, &source) && !draft_has_addend(&writer) && !draft_summed_labels(&writer);
+    return draft_is_copy(&writer, &source) && !draft_has_addend(&writer) &&
+           !draft_summed_labels(&writer);
 }
 
 static brim_status consider(keeper *self, ranked candidate) {
@@ -132,9 +134,32 @@ static brim_status rearrange_for_products(keeper *self, ranked *products, int no
     return BRIM_OK;
 }
 
+static void find_fingerprint(program *whole, int number) {
+    draft own;
+    uint64_t key[DRAFT_KEY_CAPACITY];
+    draft_load(whole, number, &own);
+    const reference *result = &own.operands[NODE_RESULT];
+    uint64_t *hashes = whole->values[result->storage].fingerprint;
+    for (int half = 0; half < 2; half++)
+        hashes[half] = hash_bytes(half, result->labels, result->rank * sizeof *result->labels);
+    for (int operand = NODE_ADDEND; operand < own.node.operand_count; operand++) {
+        int *storage = &own.operands[operand].storage;
+        for (int half = 0; half < 2 && *storage >= whole->input_count; half++)
+            hashes[half] = hash_word(hashes[half], whole->values[*storage].fingerprint[half]);
+        *storage = *storage >= whole->input_count ? INT32_MAX - 1 : *storage;
+    }
+    size_t bytes = draft_write_key(&own, key) * sizeof *key;
+    for (int half = 0; half < 2; half++)
+        hashes[half] = hash_bytes(hashes[half], key, bytes);
+}
+
 static brim_status keep_what_fits(keeper *self) {
     program *whole = self->program;
     int node_count = whole->node_count;
+    for (int number = 0; number < node_count; number++)
+        if (whole->values[node_storage(whole, &whole->nodes[number], NODE_RESULT)].dependence !=
+            ON_INPUTS)
+            find_fingerprint(whole, number);
     for (const node *each = whole->nodes; each < whole->nodes + node_count; each++) {
         int result = node_storage(whole, each, NODE_RESULT);
         if (whole->values[result].dependence == ON_INPUTS || value_is_output(whole, result))

@@ -321,13 +321,15 @@ static void apply_to_node(loop_search *self, int place, const int *cut_labels) {
         own->operands[NODE_ADDEND] = own->operands[NODE_RESULT];
 }
 
-brim_status loop_search_apply(loop_search *self, int number) {
+double loop_search_terms(const loop_search *self, int place) {
+    return count_parts(self, self->uses[place].sums);
+}
+
+brim_status loop_search_apply(loop_search *self, int number, bool *fits) {
     program *whole = self->program;
     int cut_labels[MOST_CLASSES];
-    if (!has_few_enough_slices(self))
-        return fail(BRIM_ERROR_TOO_LARGE,
-                    "fitting the memory limit of %zu bytes would take over 2^%d slices",
-                    self->context->limit, PROGRAM_MAX_CUTS);
+    if (!(*fits = has_few_enough_slices(self)))
+        return BRIM_OK;
     for (int at = 0; at < self->class_count; at++) {
         int64_t extent = self->extents[at], width = self->widths[at];
         cut_labels[at] = width < extent ? whole->label_count : NONE;

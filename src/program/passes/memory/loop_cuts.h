@@ -49,7 +49,11 @@ typedef struct loop_outcome {
 /* Cuts the loop of these nodes, which are in order, until it fits `bytes` or can be cut no more. */
 loop_outcome loop_search_fit(loop_search *self, const int *nodes, int count, double bytes);
 
-/* Gives the program's loop the cuts of the last search, which was for its nodes. */
-brim_status loop_search_apply(loop_search *self, int number);
+/* After a search: how many slices add to each element that one of its nodes writes. */
+double loop_search_terms(const loop_search *self, int place);
+
+/* Gives the program's loop the cuts of the last search, which was for its nodes. It clears *fits if
+ * those make too many slices. */
+brim_status loop_search_apply(loop_search *self, int number, bool *fits);
 
 #endif

@@ -13,6 +13,8 @@ brim_status pass_copy_in_and_out(program *self, pass_context *context);
 brim_status pass_fold_addends(program *self, pass_context *context);
 /* Has each chain add up in one storage, which is the output if the chain ends there. */
 brim_status pass_write_in_place(program *self, pass_context *context);
+/* Has one node write an output that is an input exactly, where that is safe. */
+brim_status pass_update_in_place(program *self, pass_context *context);
 /* Orders the nodes for a low peak of memory. */
 brim_status pass_schedule(program *self, pass_context *context);
 /* Makes the temporaries fit the limit, by loops, by computing some twice, or by spilling. */
@@ -29,12 +31,6 @@ void estimate_live_bytes(program *self, pass_context *context);
 static inline size_t share_beside_kept(const program *self, const pass_context *context) {
     size_t kept = self->kept_bytes < context->limit ? self->kept_bytes : context->limit;
     return kept + temporaries_share(context->limit - kept);
-}
-
-/* Whether a storage is on another device than the one that computes. */
-static inline bool is_elsewhere(const program *self, const pass_context *context, int storage) {
-    return storage < program_given_count(self) ? context->given[storage].is_elsewhere
-                                               : self->values[storage].kind == VALUE_SPILLED;
 }
 
 /* Whether a dense copy of one of the caller's values is no larger than the value. */
