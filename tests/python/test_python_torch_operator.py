@@ -175,7 +175,7 @@ def test_opcheck_passes(rng, real_device, equation, shapes, dtype):
     with Calls() as calls:
         brim.einsum(equation, *operands, alpha=2j if dtype[0] == "c" else 2, conjugate=0)
     ((operator, arguments),) = calls.seen
-    assert torch.ops.brim._dir == ["einsum"]
+    assert torch.ops.brim._dir == ["einsum", "program"]
     assert set(torch.library.opcheck(operator, arguments).values()) == {"SUCCESS"}
 
 
