@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/utf8.h"
+#include "program/kept.h"
 
 #include <stdio.h>
 
@@ -40,7 +41,7 @@ static brim_status start(const syntax *whole, size_t input_count, size_t output_
     out->output_count = (int)output_count;
     out->outputs = out->inputs + input_count;
     out->listing = (program_listing){out->names, out->names + input_count, whole->statement_count,
-                                     whole->lines};
+                                     whole->lines, kept_now()};
     return BRIM_OK;
 }
 
@@ -140,6 +141,7 @@ brim_status interface_reverse(const interface *forward, int input_count, const c
                     MOST_REVERSALS);
     TRY(start(forward->syntax, (size_t)forward->input_count + output_count, input_count, out));
     out->forward = forward;
+    out->listing.created_at = forward->listing.created_at;
     out->order = forward->order + 1;
     for (int i = 0; i < forward->input_count; i++) {
         TRY(fill_port(out->syntax, forward->inputs[i].name, forward->inputs[i].model,

@@ -20,6 +20,7 @@ typedef struct kept_storage {
     brim_device *device;
     brim_buffer buffer;
     atomic_bool is_anchored;
+    _Atomic uint64_t filled_at;
 
     contents contents;
     brim_type type;
@@ -162,7 +163,8 @@ brim_status kept_values_get(brim_device *device, const program *whole, const bri
         if (!is_kept(whole, number))
             continue;
         TRY(storage_get(device, whole, inputs, number, &storage, &out->new_bytes));
-        out->values[out->count++] = (struct kept_value){number, storage->buffer, storage};
+        out->values[out->count++] =
+            (struct kept_value){number, storage->buffer, storage, whole->listing->created_at};
     }
     return BRIM_OK;
 }
@@ -183,6 +185,20 @@ brim_status kept_values_release(kept_values *self) {
     }
     free(self->values);
     return status;
+}
+
+uint64_t kept_now(void) {
+    static _Atomic uint64_t ticks;
+    return ++ticks;
+}
+
+bool kept_value_is_filled(const struct kept_value *self) {
+    return buffer_is_filled(self->buffer) && self->storage->filled_at > self->promised_at;
+}
+
+void kept_value_mark_filled(const struct kept_value *self, uint64_t started_at) {
+    self->storage->filled_at = started_at;
+    buffer_mark_filled(self->buffer);
 }
 
 brim_status kept_value_anchor(const struct kept_value *self, void **pointer) {

@@ -15,6 +15,7 @@ typedef struct kept_values {
         int number; /* in the program */
         brim_buffer buffer;
         struct kept_storage *storage;
+        uint64_t promised_at; /* since when its constants have not changed */
     } * values;
     size_t new_bytes; /* of those that no other variant had */
 } kept_values;
@@ -28,6 +29,14 @@ brim_status kept_find_strides(const brim_device *device, const program *source,
 brim_status kept_values_get(brim_device *device, const program *whole, const brim_data *inputs,
                             kept_values *out);
 brim_status kept_values_release(kept_values *self);
+
+/* A clock that advances at each call. */
+uint64_t kept_now(void);
+
+/* A shared copy that is older than the program does not count: the array may have been filled anew
+ * between an older program's last run and this one's creation. */
+bool kept_value_is_filled(const struct kept_value *self);
+void kept_value_mark_filled(const struct kept_value *self, uint64_t started_at);
 
 /* As buffer_anchor(). */
 brim_status kept_value_anchor(const struct kept_value *self, void **pointer);

@@ -141,6 +141,7 @@ typedef struct program_listing {
         int length;
         const char *text; /* of its first line, with no comment */
     } * statements;
+    uint64_t created_at; /* from kept_now() */
 } program_listing;
 
 typedef struct program {

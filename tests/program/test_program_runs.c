@@ -235,6 +235,24 @@ static void a_run_reports_and_can_be_cancelled(void) {
     workload_close(&self);
 }
 
+/* Planning takes long enough to report, and most of it goes to the search for cuts. */
+static void a_search_for_cuts_can_be_cancelled(void) {
+    static const char round[] = "t[ij] = y[ik] * A[kj]; n[] = t[ij] * t[ji]; y[ij] = t[ji] / n[]\n";
+    enum { ROUNDS = 400 };
+    char *source = malloc((ROUNDS + 1) * sizeof round), *end = source;
+    CHECK(source);
+    end = stpcpy(end, "y[ij] = x[ij]\n");
+    for (int i = 0; i < ROUNDS; i++)
+        end = stpcpy(end, round);
+    workload self;
+    workload_open(&self, (workload_request){source, "i=60,j=60,k=60", .memory_limit = 20000});
+    listener heard = {.cancel_at = 2};
+    brim_run_options options = {sizeof options, .progress = listen_to, .progress_data = &heard};
+    CHECK_ERROR(workload_run(&self, &options), BRIM_ERROR_CANCELLED, "cancel");
+    workload_close(&self);
+    free(source);
+}
+
 static void *repeat_on_a_stream(void *data) {
     workload *self = data;
     brim_run_options options = {.size = sizeof options};
@@ -292,5 +310,6 @@ TEST_MAIN(TEST_CASE(a_small_program_is_one_graph_for_any_arrays),
           TEST_CASE(a_temporary_that_cannot_be_cut_is_spilled),
           TEST_CASE(short_products_of_one_sum_are_one_kernel), TEST_CASE(a_program_can_be_captured),
           TEST_CASE(a_capture_before_the_constants_are_there_is_refused),
-          TEST_CASE(a_run_reports_and_can_be_cancelled), TEST_CASE(threads_share_a_program),
+          TEST_CASE(a_run_reports_and_can_be_cancelled),
+          TEST_CASE(a_search_for_cuts_can_be_cancelled), TEST_CASE(threads_share_a_program),
           TEST_CASE(a_program_may_outlive_its_context))

@@ -151,6 +151,18 @@ def test_random_programs_have_derivatives_of_two_orders(rng, real_device):
         assert torch.autograd.gradgradcheck(function, leaves, fast_mode=True)
 
 
+def test_abs_has_two_derivatives_at_a_complex_zero(real_device):
+    def second_derivative(function):
+        x = torch.tensor([0, 2j, 1e-30 - 3e-30j], dtype=torch.complex128, device=real_device)
+        (first,) = torch.autograd.grad(function(x.requires_grad_()), x, create_graph=True)
+        return torch.autograd.grad(first.sum().real, x)[0]
+
+    step = brim.program("y[] = abs(x[i])")
+    torch.testing.assert_close(
+        second_derivative(lambda x: step(x=x)), second_derivative(lambda x: x.abs().sum())
+    )
+
+
 def test_each_gradient_has_its_inputs_type_and_device(real_device):
     step = brim.program("y[] = s[] * a[i] * z[i] * n[i]; unused[] = w[]", "y")
     a, s = torch.ones(2, device=real_device).half(), torch.tensor(2.0, dtype=torch.float64)

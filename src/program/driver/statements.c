@@ -18,7 +18,7 @@ typedef struct holding {
 static void find_due_nodes(const holding *self, bool *is_wanted, bool *is_due) {
     const program *whole = self->run->program;
     for (int i = 0; i < self->kept->count; i++)
-        is_wanted[self->kept->values[i].number] = !buffer_is_filled(self->uses[i].buffer);
+        is_wanted[self->kept->values[i].number] = self->uses[i].access == BRIM_WRITE;
     for (int number = whole->node_count - 1; number >= 0; number--) {
         const node *each = &whole->nodes[number];
         is_due[number] = each->is_once && is_wanted[node_storage(whole, each, NODE_RESULT)];
@@ -47,11 +47,13 @@ static brim_status fill_and_execute(const holding *self) {
         return BRIM_ERROR_OUT_OF_MEMORY;
     find_due_nodes(self, is_wanted, is_wanted + whole->value_count);
     self->run->is_due = is_wanted + whole->value_count;
+    uint64_t started_at = kept_now();
     brim_status status = execute_all(self->run);
     self->run->is_due = NULL;
     free(is_wanted);
     for (int i = 0; i < self->kept->count && status == BRIM_OK; i++)
-        buffer_mark_filled(self->uses[i].buffer);
+        if (self->uses[i].access == BRIM_WRITE)
+            kept_value_mark_filled(&self->kept->values[i], started_at);
     return status;
 }
 
@@ -59,7 +61,7 @@ static brim_status execute_held(void *data) {
     holding *self = data;
     bool is_missing = false;
     for (int i = 0; i < self->kept->count; i++) {
-        bool is_filled = buffer_is_filled(self->uses[i].buffer);
+        bool is_filled = kept_value_is_filled(&self->kept->values[i]);
         *address_of(self->run, self->kept->values[i].number) = self->uses[i].pointer;
         self->was_evicted |= !is_filled && self->uses[i].access == BRIM_READ;
         is_missing |= !is_filled;
@@ -79,9 +81,9 @@ static brim_status hold_and_execute(holding *self) {
     do {
         bool is_missing = false, is_crowded;
         for (int i = 0; i < count; i++) {
-            brim_buffer buffer = self->kept->values[i].buffer;
-            self->uses[i] =
-                (brim_buffer_use){buffer, buffer_is_filled(buffer) ? BRIM_READ : BRIM_WRITE, NULL};
+            const struct kept_value *each = &self->kept->values[i];
+            self->uses[i] = (brim_buffer_use){
+                each->buffer, kept_value_is_filled(each) ? BRIM_READ : BRIM_WRITE, NULL};
             is_missing |= self->uses[i].access == BRIM_WRITE;
         }
         /* Timing needs each node's own launch. */
@@ -105,7 +107,7 @@ static brim_status execute_captured(execution *self) {
     const kept_values *kept = &own->variant->kept;
     bool is_missing = false;
     for (int i = 0; i < kept->count; i++)
-        is_missing |= !buffer_is_filled(kept->values[i].buffer);
+        is_missing |= !kept_value_is_filled(&kept->values[i]);
     for (int i = 0; i < kept->count && !is_missing; i++) {
         void **address = address_of(self, kept->values[i].number);
         own->plan->is_captured = true;

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "program/passes/algebra/algebra.h"
 
+#include <limits.h>
 #include <string.h>
 
 typedef enum term_class {
@@ -182,29 +183,40 @@ static brim_status link_term(flattener *self, int place, bool is_last, int *sum)
     return draft_store(whole, place, term);
 }
 
-/* The last term takes the place of the chain's old last node. Element-wise terms that follow
- * products are a chain of their own, so that they keep their order and still add to those in place.
- */
+/* The element-wise terms that were written before the last product. */
+static int count_early_terms(const flattener *self, int first) {
+    int last_product = INT_MIN, count = 0;
+    for (int i = 0; i < first; i++)
+        last_product = self->terms[i].number > last_product ? self->terms[i].number : last_product;
+    while (first + count < self->term_count && self->terms[first + count].number < last_product)
+        count++;
+    return count;
+}
+
+/* The last term takes the place of the chain's old last node. Element-wise terms that moved behind
+ * products are a chain of their own, so that they still meet each other before those. */
 static brim_status link_terms(flattener *self, int root) {
     program *whole = self->program;
-    int count = self->term_count, sum = NONE, inner_sum = NONE;
-    bool nests = count > 2 && self->terms[0].key != TERM_ELEMENTWISE &&
-                 self->terms[count - 2].key == TERM_ELEMENTWISE;
+    int count = self->term_count, first = 0, sum = NONE, inner_sum = NONE;
+    while (first < count && self->terms[first].key != TERM_ELEMENTWISE)
+        first++;
+    int early = count_early_terms(self, first), end = early > 1 ? first + early : first;
     for (int i = 0; i < count; i++) {
         int number = -self->terms[i].number;
-        bool is_last = i + 1 == count && !nests;
+        bool is_nested = i >= first && i < end, is_last = i + 1 == count;
         draft_load(whole, number, &self->term);
-        if (is_last)
+        if (is_last && !is_nested)
             node_abandon(whole, number);
-        TRY(link_term(self, is_last ? root : number, is_last,
-                      nests && self->terms[i].key == TERM_ELEMENTWISE ? &inner_sum : &sum));
+        TRY(link_term(self, is_last && !is_nested ? root : number, is_last && !is_nested,
+                      is_nested ? &inner_sum : &sum));
+        if (!is_nested || i + 1 < end)
+            continue;
+        reference nested = self->result;
+        nested.storage = inner_sum;
+        start_copy(self, &nested, self->term.node.step);
+        TRY(link_term(self, is_last ? root : NONE, is_last, &sum));
     }
-    if (!nests)
-        return BRIM_OK;
-    reference nested = self->result;
-    nested.storage = inner_sum;
-    start_copy(self, &nested, self->term.node.step);
-    return link_term(self, root, true, &sum);
+    return BRIM_OK;
 }
 
 static brim_status flatten_chain(flattener *self, int root) {

@@ -96,11 +96,12 @@ static brim_status reverse_quotient(reverser *self, const reference *dividend,
     return add_share(self, divisor, (brim_scalar){-1, 0}, share);
 }
 
-/* For s = z / abs(z), the share is (g - s * s * conj(g)) / (2 * abs(z)). */
+/* For s = z / abs(z), the share is (g - s * s * conj(g)) / (2 * abs(z)). At 0 it is 0, as in
+ * PyTorch: the dividend is multiplied by sign(abs(z)), and 1 - sign(abs(z)) joins the divisor. */
 static brim_status reverse_sign(reverser *self, const reference *argument) {
     builder *build = &self->build;
     const reference *sign = &self->node.operands[NODE_RESULT];
-    reference share, size;
+    reference share, size, mask, guard;
     if (!is_complex(self, argument))
         return BRIM_OK;
     TRY(conjugate(self, &self->gradient, &share));
@@ -108,6 +109,12 @@ static brim_status reverse_sign(reverser *self, const reference *argument) {
     TRY(build_operation(build, OPERATION_MULTIPLY, &share, sign, &share));
     TRY(build_term(build, (scaled_term){{-1, 0}, true, &share, &self->gradient}, sign, &share));
     TRY(build_operation(build, OPERATION_ABS, argument, NULL, &size));
+    TRY(build_operation(build, OPERATION_SIGN, &size, NULL, &mask));
+    TRY(build_number(build, (brim_scalar){1, 0}, false, &guard));
+    TRY(build_term(build, (scaled_term){{1, 0}, .tensor = &guard}, sign, &guard));
+    TRY(build_term(build, (scaled_term){{-1, 0}, false, &mask, &guard}, sign, &guard));
+    TRY(build_term(build, (scaled_term){{1, 0}, false, &size, &guard}, sign, &size));
+    TRY(build_operation(build, OPERATION_MULTIPLY, &share, &mask, &share));
     TRY(build_operation(build, OPERATION_DIVIDE, &share, &size, &share));
     return add_share(self, argument, (brim_scalar){0.5, 0}, share);
 }
