@@ -1,7 +1,7 @@
 /* Rewriting a program of statements.
  *
  * Each node there has labels and views of its own. Until pass_write_in_place(), each storage is
- * written by one node, and a sum is a *chain*: each term is a node whose addend is the result of
+ * written by one node, and a sum is a *series*: each term is a node whose addend is the result of
  * the term before. A pass loads a node as a *draft*, changes that, and stores it. It may add nodes
  * in any order, and leave dead ones, since pass_prune() follows it. */
 #ifndef BRIM_PROGRAM_EDIT_DRAFT_H

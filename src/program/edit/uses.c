@@ -81,7 +81,7 @@ brim_status program_reorder_nodes(program *self, const int *order, int count) {
     return BRIM_OK;
 }
 
-/* A depth-first search with a stack of its own, since a chain may be very long. */
+/* A depth-first search with a stack of its own, since a path may be very long. */
 typedef struct sorter {
     program *program;
     const double *urgency;

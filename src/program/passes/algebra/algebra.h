@@ -1,5 +1,5 @@
 /* The passes that change what a program of statements computes on its way to the same outputs. They
- * work on chains, as edit/draft.h describes. */
+ * work on series, as edit/draft.h describes. */
 #ifndef BRIM_PROGRAM_PASSES_ALGEBRA_ALGEBRA_H
 #define BRIM_PROGRAM_PASSES_ALGEBRA_ALGEBRA_H
 
@@ -10,20 +10,20 @@
 brim_status pass_prune(program *self, pass_context *context);
 /* Computes equal nodes once, and reads the source of a copy in place of the copy. */
 brim_status pass_reuse(program *self, pass_context *context);
-/* Makes one chain of nested sums, so that each product adds into its target. */
+/* Makes one series of nested sums, so that each product adds into its target. */
 brim_status pass_flatten(program *self, pass_context *context);
 /* Turns a * b + a * c into a * (b + c). */
 brim_status pass_factor(program *self, pass_context *context);
 /* Makes one element-wise node of neighbouring ones. */
 brim_status pass_fuse(program *self, pass_context *context);
 
-/* On a GPU, makes one node of a chain's products that are mostly the writing of their result. */
+/* On a GPU, makes one node of a series' products that are mostly the writing of their result. */
 brim_status pass_concatenate(program *self, pass_context *context);
 
-/* Calls `rewrite` with the nodes of each chain of two terms or more, from the first. It may drop
- * any but the last by clearing its kind, and the chain is then linked past those. */
-brim_status rewrite_chains(program *self, pass_context *context,
-                           brim_status (*rewrite)(void *data, const int *chain, int length),
+/* Calls `rewrite` with the nodes of each series of two terms or more, from the first. It may drop
+ * any but the last by clearing its kind, and the series is then linked past those. */
+brim_status rewrite_series(program *self, pass_context *context,
+                           brim_status (*rewrite)(void *data, const int *series, int length),
                            void *data);
 
 /* Appends the reverse pass to nodes that a builder has made. `adjoints` has an entry for each value

@@ -1,5 +1,5 @@
 /* A product with few terms spends most of its time reading and writing its result. Such products of
- * one chain become one node if they divide the result's labels between their inputs alike, since
+ * one series become one node if they divide the result's labels between their inputs alike, since
  * they are then one product with their summed labels end to end. */
 #include "base/error.h"
 #include "program/nodes/products.h"
@@ -71,30 +71,30 @@ static bool append_product(concatenator *self) {
 }
 
 /* The sum takes the place of its last product. */
-static brim_status concatenate_from(concatenator *self, const int *chain, int length) {
+static brim_status concatenate_from(concatenator *self, const int *series, int length) {
     program *whole = self->program;
     draft *sum = &self->sum;
-    if (!load_product(self, chain[0], 0))
+    if (!load_product(self, series[0], 0))
         return BRIM_OK;
     draft_start(sum, self->product.node.compute, NONE);
     sum->node.kind = &products_kind;
     (void)append_product(self);
-    int last = chain[0], rank = sum->operands[NODE_RESULT].rank;
+    int last = series[0], rank = sum->operands[NODE_RESULT].rank;
     for (int place = 1;
          place < length && place < REACH && sum->node.operation_count < MOST_PRODUCTS; place++) {
-        if (load_product(self, chain[place], sum->label_count - rank) &&
+        if (load_product(self, series[place], sum->label_count - rank) &&
             lines_of(&self->product, 0) == lines_of(sum, 0) &&
             lines_of(&self->product, 1) == lines_of(sum, 1) && append_product(self)) {
             whole->nodes[last].kind = NULL;
-            last = chain[place];
+            last = series[place];
         }
     }
-    return last == chain[0] ? BRIM_OK : draft_store(whole, last, sum);
+    return last == series[0] ? BRIM_OK : draft_store(whole, last, sum);
 }
 
-static brim_status concatenate_chain(void *data, const int *chain, int length) {
+static brim_status concatenate_series(void *data, const int *series, int length) {
     for (int place = 0; place + 1 < length; place++)
-        TRY(concatenate_from(data, chain + place, length - place));
+        TRY(concatenate_from(data, series + place, length - place));
     return BRIM_OK;
 }
 
@@ -107,5 +107,5 @@ brim_status pass_concatenate(program *whole, pass_context *context) {
         whole->peak_bytes - kept > (share_beside_kept(whole, context) - kept) / MOST_PRODUCTS)
         return BRIM_OK;
     concatenator self = {.program = whole, .context = context};
-    return rewrite_chains(whole, context, concatenate_chain, &self);
+    return rewrite_series(whole, context, concatenate_series, &self);
 }

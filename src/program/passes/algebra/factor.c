@@ -1,6 +1,6 @@
-/* Products in one chain that share an operand, with its labels in the same roles, become one. Their
- * other operands are added first. A product can share either of its operands, so the groups that
- * gain most choose first. */
+/* Products in one series that share an operand, with its labels in the same roles, become one.
+ * Their other operands are added first. A product can share either of its operands, so the groups
+ * that gain most choose first. */
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/memory.h"
@@ -13,15 +13,15 @@
  * modes, and then the summed ones in the order that the shared operand has them. */
 typedef struct member {
     uint64_t hash;
-    int place; /* in the chain */
+    int place; /* in the series */
     int side;
 } member;
 
 typedef struct factorer {
     program *program;
     pass_context *context;
-    const int *chain; /* its nodes, from the first */
-    bool *is_merged;  /* of each place */
+    const int *series; /* its nodes, from the first */
+    bool *is_merged;   /* of each place */
     member *members;
     ranked *groups; /* the first member of each, by falling gain */
     draft first, other, term;
@@ -30,7 +30,7 @@ typedef struct factorer {
 /* Loads a product with its shared operand first. It is false if either operand sums a label alone.
  */
 static bool load_member(const factorer *self, member which, draft *out) {
-    draft_load(self->program, self->chain[which.place], out);
+    draft_load(self->program, self->series[which.place], out);
     if (!draft_is_product(out))
         return false;
     reference *inputs = &out->operands[NODE_FIRST_INPUT], shared = inputs[which.side];
@@ -84,7 +84,7 @@ static double find_gain(factorer *self, const member *first, const member *end) 
         varying += whole->values[self->other.operands[NODE_FIRST_INPUT + 1].storage].dependence ==
                        ON_INPUTS ||
                    !self->context->keeps;
-        product_cost = node_cost(whole, &whole->nodes[self->chain[each->place]]);
+        product_cost = node_cost(whole, &whole->nodes[self->series[each->place]]);
     }
     const reference *own = &self->first.operands[NODE_FIRST_INPUT + 1];
     double elements = draft_elements(&self->first, reference_labels(own));
@@ -133,7 +133,7 @@ static brim_status merge_group(factorer *self, const member *first, const member
         TRY(add_to_sum(self, scale, &sum));
         self->is_merged[each->place] = true;
         if (leader)
-            self->program->nodes[self->chain[leader->place]].kind = NULL;
+            self->program->nodes[self->series[leader->place]].kind = NULL;
         leader = each;
     }
     if (!leader)
@@ -141,7 +141,7 @@ static brim_status merge_group(factorer *self, const member *first, const member
     (void)load_member(self, *leader, &self->first);
     self->first.operands[NODE_FIRST_INPUT + 1] = sum;
     self->first.node.alpha = (brim_scalar){scale, 0};
-    return draft_store(self->program, self->chain[leader->place], &self->first);
+    return draft_store(self->program, self->series[leader->place], &self->first);
 }
 
 static const member *group_end(const member *first, const member *end) {
@@ -151,10 +151,10 @@ static const member *group_end(const member *first, const member *end) {
     return each;
 }
 
-static brim_status factor_chain(void *data, const int *chain, int length) {
+static brim_status factor_series(void *data, const int *series, int length) {
     factorer *self = data;
     member *end = self->members;
-    self->chain = chain;
+    self->series = series;
     for (int place = 0; place < length; place++) {
         self->is_merged[place] = false;
         for (int side = 0; side < 2; side++)
@@ -186,7 +186,7 @@ brim_status pass_factor(program *whole, pass_context *context) {
                      .members = host_calloc(2 * count, sizeof *self.members),
                      .groups = host_calloc(count, sizeof *self.groups)};
     brim_status status = self.is_merged && self.members && self.groups
-                             ? rewrite_chains(whole, context, factor_chain, &self)
+                             ? rewrite_series(whole, context, factor_series, &self)
                              : BRIM_ERROR_OUT_OF_MEMORY;
     free(self.is_merged);
     free(self.members);

@@ -1,5 +1,5 @@
 /* A term that only copies another sum, or a product, is replaced by the terms of that. The terms of
- * each chain are then put in the order that later passes need: see `term_class`. */
+ * each series are then put in the order that later passes need: see `term_class`. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "program/passes/algebra/algebra.h"
@@ -14,12 +14,12 @@ typedef enum term_class {
     TERM_ELEMENTWISE, /* they become one pass, which may join a reader's */
 } term_class;
 
-/* A tensor that is still to be added to the chain. */
+/* A tensor that is still to be added to the series. */
 typedef struct pending_term {
     reference tensor;
     brim_scalar factor;
     int step;
-    bool is_link; /* it is an addend, and so is the rest of a chain that is being taken apart */
+    bool is_link; /* it is an addend, and so is the rest of a series that is being taken apart */
 } pending_term;
 
 typedef struct flattener {
@@ -27,14 +27,14 @@ typedef struct flattener {
     struct node_facts {
         int depth;     /* the most nodes on a path to it */
         bool has_sums; /* in it, or in what it could be flattened with */
-        bool is_taken; /* into another node's chain */
+        bool is_taken; /* into another node's series */
     } * facts;
     pending_term *pending;
     int pending_count;
-    ranked *terms; /* the nodes added for this chain; they come last first, so are negated */
+    ranked *terms; /* the nodes added for this series; they come last first, so are negated */
     int term_count;
 
-    /* The chain's result, with its labels from 0. */
+    /* The series' result, with its labels from 0. */
     reference result;
     int64_t extents[PROBLEM_MAX_MODES];
     draft term;
@@ -82,7 +82,7 @@ static bool can_expand(const flattener *self, const pending_term *next) {
            (next->is_link || self->facts[read->writer].has_sums);
 }
 
-/* Adds self->term as a node, which is linked into the chain later. */
+/* Adds self->term as a node, which is linked into the series later. */
 static brim_status add_term(flattener *self) {
     program *whole = self->program;
     draft *term = &self->term;
@@ -104,7 +104,7 @@ static brim_status add_term(flattener *self) {
     return draft_store(whole, NONE, term);
 }
 
-/* self->term is a node, in the chain's labels, to be added with this factor. */
+/* self->term is a node, in the series' labels, to be added with this factor. */
 static brim_status take_apart(flattener *self, brim_scalar factor) {
     draft *term = &self->term;
     reference source;
@@ -149,7 +149,7 @@ static brim_status collect_terms(flattener *self) {
     return BRIM_OK;
 }
 
-/* With a lone copy first, the chain needs no element-wise pass at all. */
+/* With a lone copy first, the series needs no element-wise pass at all. */
 static void order_terms(flattener *self) {
     sort_ranked(self->terms, self->term_count);
     ranked *last = &self->terms[self->term_count - 1];
@@ -168,7 +168,7 @@ static void order_terms(flattener *self) {
     sort_ranked(self->terms, self->term_count);
 }
 
-/* Makes self->term the next of a chain. *sum is the result so far, or NONE. */
+/* Makes self->term the next of a series. *sum is the result so far, or NONE. */
 static brim_status link_term(flattener *self, int place, bool is_last, int *sum) {
     program *whole = self->program;
     draft *term = &self->term;
@@ -193,8 +193,8 @@ static int count_early_terms(const flattener *self, int first) {
     return count;
 }
 
-/* The last term takes the place of the chain's old last node. Element-wise terms that moved behind
- * products are a chain of their own, so that they still meet each other before those. */
+/* The last term takes the place of the series' old last node. Element-wise terms that moved behind
+ * products are a series of their own, so that they still meet each other before those. */
 static brim_status link_terms(flattener *self, int root) {
     program *whole = self->program;
     int count = self->term_count, first = 0, sum = NONE, inner_sum = NONE;
@@ -219,7 +219,7 @@ static brim_status link_terms(flattener *self, int root) {
     return BRIM_OK;
 }
 
-static brim_status flatten_chain(flattener *self, int root) {
+static brim_status flatten_series(flattener *self, int root) {
     draft *term = &self->term;
     reference source;
     draft_load(self->program, root, term);
@@ -245,7 +245,7 @@ brim_status pass_flatten(program *whole, pass_context *context) {
         find_facts(&self);
     for (int number = count - 1; number >= 0 && status == BRIM_OK; number--)
         if (!self.facts[number].is_taken && (status = pass_poll(context)) == BRIM_OK)
-            status = flatten_chain(&self, number);
+            status = flatten_series(&self, number);
     free(self.facts);
     free(self.pending);
     free(self.terms);

@@ -9,9 +9,9 @@
 brim_status pass_keep_constants(program *self, pass_context *context);
 /* Puts temporaries in place of the inputs and outputs that nodes should not use where they are. */
 brim_status pass_copy_in_and_out(program *self, pass_context *context);
-/* Makes a chain's first term, if it only copies, the addend of the next. */
+/* Makes a series' first term, if it only copies, the addend of the next. */
 brim_status pass_fold_addends(program *self, pass_context *context);
-/* Has each chain add up in one storage, which is the output if the chain ends there. */
+/* Has each series add up in one storage, which is the output if the series ends there. */
 brim_status pass_write_in_place(program *self, pass_context *context);
 /* Has one node write an output that is an input exactly, where that is safe. */
 brim_status pass_update_in_place(program *self, pass_context *context);

@@ -4,28 +4,28 @@
 #include "program/passes/algebra/algebra.h"
 
 /* The first term that is left takes the addend of the one that was first. */
-static brim_status close_gaps(program *whole, const int *chain, int length) {
-    int previous = node_storage(whole, &whole->nodes[chain[0]], NODE_ADDEND);
+static brim_status close_gaps(program *whole, const int *series, int length) {
+    int previous = node_storage(whole, &whole->nodes[series[0]], NODE_ADDEND);
     for (int place = 0; place < length; place++) {
-        const node *own = &whole->nodes[chain[place]];
+        const node *own = &whole->nodes[series[place]];
         if (!own->kind)
             continue;
         int result = node_storage(whole, own, NODE_RESULT);
         if (node_storage(whole, own, NODE_ADDEND) != previous) {
             draft term;
-            draft_load(whole, chain[place], &term);
+            draft_load(whole, series[place], &term);
             reference *addend = &term.operands[NODE_ADDEND];
             *addend = previous == NONE ? (reference){0} : term.operands[NODE_RESULT];
             addend->storage = previous;
-            TRY(draft_store(whole, chain[place], &term));
+            TRY(draft_store(whole, series[place], &term));
         }
         previous = result;
     }
     return BRIM_OK;
 }
 
-/* Lists a chain so that it ends just before `end`, and gives its start. */
-static int *list_chain(const program *whole, int last, bool *is_listed, int *end) {
+/* Lists a series so that it ends just before `end`, and gives its start. */
+static int *list_series(const program *whole, int last, bool *is_listed, int *end) {
     for (int number = last; number != NONE;) {
         is_listed[ *--end = number] = true;
         int addend = node_storage(whole, &whole->nodes[number], NODE_ADDEND);
@@ -35,8 +35,8 @@ static int *list_chain(const program *whole, int last, bool *is_listed, int *end
     return end;
 }
 
-brim_status rewrite_chains(program *whole, pass_context *context,
-                           brim_status (*rewrite)(void *data, const int *chain, int length),
+brim_status rewrite_series(program *whole, pass_context *context,
+                           brim_status (*rewrite)(void *data, const int *series, int length),
                            void *data) {
     int count = whole->node_count, *room = host_calloc(count, sizeof *room);
     bool *is_listed = host_calloc(count, sizeof *is_listed);
@@ -44,11 +44,11 @@ brim_status rewrite_chains(program *whole, pass_context *context,
     for (int last = count - 1; last >= 0 && status == BRIM_OK; last--) {
         if (is_listed[last])
             continue;
-        const int *chain = list_chain(whole, last, is_listed, room + count);
-        int length = (int)(room + count - chain);
+        const int *series = list_series(whole, last, is_listed, room + count);
+        int length = (int)(room + count - series);
         if ((status = pass_poll(context)) == BRIM_OK && length > 1 &&
-            (status = rewrite(data, chain, length)) == BRIM_OK)
-            status = close_gaps(whole, chain, length);
+            (status = rewrite(data, series, length)) == BRIM_OK)
+            status = close_gaps(whole, series, length);
     }
     free(room);
     free(is_listed);
