@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <locale.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -67,6 +68,11 @@ void *__wrap_reallocarray(void *block, size_t count, size_t size) {
         return NULL;
     ledger_remove(block);
     return noted(__real_reallocarray(block, count, size), count * size, "reallocarray");
+}
+
+__typeof__(newlocale) __real_newlocale, __wrap_newlocale;
+locale_t __wrap_newlocale(int categories, const char *name, locale_t base) {
+    return fails(CALL_HOST, "newlocale") ? (locale_t)0 : __real_newlocale(categories, name, base);
 }
 
 __typeof__(aligned_alloc) __real_aligned_alloc, __wrap_aligned_alloc;

@@ -8,12 +8,12 @@ from pathlib import Path
 # These hold nothing and cannot fail, or Brim goes on the same whatever they answer.
 HARMLESS = r"""
     mem(cmp|cpy|move|set|mem|chr|pcpy) | stpcpy | bcmp | qsort | bsearch | fnmatch | basename
-  | str(n?len|n?cmp|n?cpy|r?chr|c?spn|pbrk|str|error|tou?ll?|tod) | v?snprintf | sscanf | ctype_\w+
+  | str(n?len|n?cmp|n?cpy|r?chr|c?spn|pbrk|str|error|tou?ll?|tod) | v?sn?printf | sscanf | ctype_\w+
   | to(upper|lower) | errno_location | tls_get_addr | stack_chk_fail | cxa_finalize | gmon_start__
   | ITM_\w+ | (secure_)?getenv | get[pt]id | getauxval | sysconf | clock_gettime | sched_\w+
   | [ejn]rand48 | sig(fill|del)set | madvise | process_vm_readv | stderr | fprintf | fput[cs]
   | pthread_(mutex_\w+|cond_\w+|once|self|equal|detach|sigmask|getspecific|setname_np)
-  | pthread_[gs]etaffinity_np | ferror | malloc_usable_size
+  | pthread_[gs]etaffinity_np | ferror | malloc_usable_size | freelocale | strtod_l
 """
 # They only ask where a library is, and how large.
 LOADING = r"dl(info|addr1|_iterate_phdr) | realpath | dirname | stat"

@@ -93,38 +93,50 @@ static void alias_addends(aliases *self) {
     }
 }
 
-/* A node that writes a diagonal gets one before it, which zeroes the whole. */
-static brim_status zero_around_diagonals(program *whole) {
-    for (int number = whole->node_count - 1; number >= 0; number--) {
+/* Appends a node that zeroes all of the tensor whose diagonal `own` writes. */
+static brim_status append_zeroing(program *whole, draft *own) {
+    reference *all = &own->operands[NODE_RESULT];
+    int64_t extents[PROBLEM_MAX_MODES];
+    for (int mode = 0; mode < all->rank; mode++) {
+        extents[mode] = own->extents[all->labels[mode]];
+        all->labels[mode] = mode;
+    }
+    own->node.operand_count = NODE_FIRST_INPUT;
+    if (!draft_number_labels(own, extents))
+        return fail(BRIM_ERROR_TOO_LARGE, "a diagonal tensor has over 2^63 elements");
+    return draft_store(whole, NONE, own);
+}
+
+/* A node that writes a diagonal gets one just before it, which zeroes the whole. The writers of a
+ * storage run in the order of their numbers, so `ordered` has room to put them in that. */
+static brim_status zero_around_diagonals(program *whole, node *ordered) {
+    int count = whole->node_count, place = 0;
+    for (int number = 0; number < count; number++) {
         draft own;
         draft_load(whole, number, &own);
-        if (!draft_writes_diagonal(&own))
-            continue;
-        reference *all = &own.operands[NODE_RESULT];
-        int64_t extents[PROBLEM_MAX_MODES];
-        for (int mode = 0; mode < all->rank; mode++) {
-            extents[mode] = own.extents[all->labels[mode]];
-            all->labels[mode] = mode;
+        if (draft_writes_diagonal(&own)) {
+            TRY(append_zeroing(whole, &own));
+            ordered[place++] = whole->nodes[whole->node_count - 1];
         }
-        own.node.operand_count = NODE_FIRST_INPUT;
-        if (!draft_number_labels(&own, extents))
-            return fail(BRIM_ERROR_TOO_LARGE, "a diagonal tensor has over 2^63 elements");
-        node diagonal = whole->nodes[number];
-        TRY(draft_store(whole, number, &own));
-        TRY(program_add_node(whole, &diagonal));
+        ordered[place++] = whole->nodes[number];
     }
+    for (int number = 0; number < place; number++)
+        whole->nodes[number] = ordered[number];
     return BRIM_OK;
 }
 
 brim_status pass_write_in_place(program *whole, pass_context *context) {
     aliases self = {whole, host_calloc(whole->value_count, sizeof *self.targets),
                     host_calloc(whole->mode_count, sizeof *self.places)};
-    if (self.targets && self.places) {
+    node *ordered = host_calloc(2 * (size_t)whole->node_count, sizeof *ordered);
+    brim_status status = BRIM_ERROR_OUT_OF_MEMORY;
+    if (self.targets && self.places && ordered) {
         alias_outputs(&self, context);
         alias_addends(&self);
+        status = zero_around_diagonals(whole, ordered);
     }
-    brim_status status = self.targets && self.places ? BRIM_OK : BRIM_ERROR_OUT_OF_MEMORY;
+    free(ordered);
     free(self.targets);
     free(self.places);
-    return status == BRIM_OK ? zero_around_diagonals(whole) : status;
+    return status;
 }
