@@ -8,3 +8,4 @@ target_link_libraries(training PUBLIC brim_internal)
 
 add_subdirectory(cpu_model)
 add_subdirectory(gpu_model)
+add_subdirectory(chain_model)

@@ -318,7 +318,7 @@ static void write_loads(writer *self) {
     }
 }
 
-static void write_instruction(writer *self, int number) {
+const char *opcode_spelling(opcode code) {
     static const char *const SPELLINGS[] = {[OP_COPY] = "+",
                                             [OP_NEGATE] = "-",
                                             [OP_ABS] = "fabs",
@@ -340,13 +340,17 @@ static void write_instruction(writer *self, int number) {
                                             [OP_LOG_IMAG] = "log_imag",
                                             [OP_SMITH_REAL] = "smith_real",
                                             [OP_SMITH_IMAG] = "smith_imag"};
+    return SPELLINGS[code];
+}
+
+static void write_instruction(writer *self, int number) {
     const instruction *own = &self->code->instructions[number];
     bool is_repeated = own->code == OP_LOAD && operand_is_repeated(self, own->operand);
     for (int i = 0; i < opcode_arity(own->code); i++)
         is_repeated |= self->is_repeated[own->arguments[i]];
     declare(self, "real", 'v', number, self->is_repeated[number] = is_repeated);
     name first = value_of(self, own->arguments[0]), second = value_of(self, own->arguments[1]);
-    const char *spelling = SPELLINGS[own->code];
+    const char *spelling = opcode_spelling(own->code);
     if (own->code == OP_LOAD)
         text_append(&self->text, "loaded(%s%s);", variable('x', own->operand, is_repeated).text,
                     own->part                                      ? ".imag"

@@ -23,6 +23,9 @@ typedef struct pass_kernel_source {
 brim_status pass_source_write(const elementwise_problem *p, const lowered *code,
                               const gpu_mapping *mapping, pass_kernel_source *out);
 
+/* An operator, or the name of a function, in a kernel's text. */
+const char *opcode_spelling(opcode code);
+
 /* The word that holds a number in a kernel that computes in this type. */
 uint64_t word_of_number(brim_type compute, double value);
 

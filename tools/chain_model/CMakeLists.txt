@@ -1,0 +1,7 @@
+add_library(chain_notation STATIC EXCLUDE_FROM_ALL notation.c)
+target_include_directories(chain_notation PUBLIC .)
+target_link_libraries(chain_notation PUBLIC brim_internal)
+
+add_executable(chain_measure EXCLUDE_FROM_ALL measure.c)
+target_link_libraries(chain_measure PRIVATE chain_notation)
+add_dependencies(gpu_model chain_measure)
