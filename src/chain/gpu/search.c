@@ -13,7 +13,7 @@
 #include <string.h>
 
 enum { LONGEST_TILE = 1 << 12, LONGEST_WHOLE = 1 << 18, MOST_TILES = 16, FINALISTS = 4 };
-enum { SMALL_TILE_BYTES = 6 << 10, LARGE_TILE_BYTES = 300 << 10 };
+enum { SMALL_TILE_BYTES = 6 << 10, LARGE_TILE_BYTES = 300 << 10, SMALL_INPUT_BYTES = 160 << 10 };
 
 /* The threads of a block, and the registers of each. */
 static const int BLOCKS[][2] = {{64, 128}, {128, 80},  {128, 128}, {128, 168}, {128, 255},
@@ -35,30 +35,37 @@ typedef struct sketch {
     double cycles, size;
 } sketch;
 
+/* A small input is read once if no cut touches it. If one does, it is read for every tile, and a
+ * tile that is still too large counts as the several that it will become. */
 static sketch sketch_tile(const design *self) {
     const chain_problem *p = self->p;
     const int *tile = self->choice.tile;
-    double tiles = 1, cycles = 150, size = 0, inner = 0;
-    bool accumulates = false;
+    double tiles = 1, summed_tiles = 1, cycles = 150, small_cycles = 0, size = 0, inner = 0;
     for (int class = 0; class < p->class_count; class ++) {
         double parts = (double)p->classes[class].extent / tile[class];
-        tiles *= parts < 32 ? ceil(parts) : parts;
-        accumulates |= parts > 1 && p->classes[class].role == CLASS_SUMMED;
+        parts = p->classes[class].extent <= 16 ? ceil(parts) : parts;
+        tiles *= parts;
+        summed_tiles *= p->classes[class].role == CLASS_SUMMED ? parts : 1;
     }
     for (const box *own = self->boxes; own < self->boxes + self->box_count; own++) {
-        double bytes = type_size(own->type);
-        bool is_cut = false;
+        double bytes = type_size(own->type), whole = bytes;
         for (const box_mode *mode = own->modes; mode < own->modes + own->rank; mode++) {
             bytes *= tile[mode->class];
-            is_cut |= class_is_cut(self, mode->class);
+            whole *= (double)p->classes[mode->class].extent;
         }
         if (own->is_inner) {
             inner += bytes;
             cycles += bytes / 50;
         } else if (own->tensor != CHAIN_ADDEND) {
-            bool stays = own->tensor == CHAIN_RESULT ? accumulates : !is_cut;
-            size += stays || own->tensor == CHAIN_RESULT ? bytes / 2 : bytes;
-            cycles += stays ? bytes / 1000 : bytes / 16 * (1 + 48 / box_run_bytes(self, own));
+            double moving = bytes / 16 * (1 + 48 / box_run_bytes(self, own));
+            bool is_small = whole <= SMALL_INPUT_BYTES;
+            size += own->tensor == CHAIN_RESULT || (is_small && bytes == whole) ? bytes / 2 : bytes;
+            if (own->tensor == CHAIN_RESULT)
+                cycles += moving / summed_tiles;
+            else if (!is_small)
+                cycles += moving;
+            else if (bytes < whole)
+                small_cycles += moving / 2 + 20;
         }
     }
     for (const stage *own = self->stages; own < self->stages + self->stage_count; own++) {
@@ -67,7 +74,8 @@ static sketch sketch_tile(const design *self) {
             points *= tile[step_of(self, own)->classes[label]];
         cycles += 40 + points / 100;
     }
-    return (sketch){tiles * cycles, size + inner * fmin(2.0 / fmax(self->stage_count - 1, 1), 1)};
+    size += inner * fmin(2.0 / fmax(self->stage_count - 1, 1), 1);
+    return (sketch){tiles * (cycles + small_cycles * fmax(size / SMALL_INPUT_BYTES, 1)), size};
 }
 
 /* A long class has tiles of a power of two, whatever its extent. A short one has even parts. */
@@ -134,7 +142,7 @@ static void list_tiles(search *self, bool cuts_sums, double most_cycles) {
             d->choice.tile[class] = (int)min_i64(p->classes[class].extent, LONGEST_TILE);
     sketch now = sketch_tile(d);
     double kept = INFINITY, first_cycles = INFINITY;
-    for (bool more = true; more && now.cycles < most_cycles;) {
+    for (bool more = true; more && (now.cycles < most_cycles || now.size > LARGE_TILE_BYTES);) {
         bool fits = now.size <= LARGE_TILE_BYTES && design_apply_tile(d);
         if (fits && now.size < 0.85 * kept) {
             keep_tile(self, kept = now.size);
