@@ -35,7 +35,8 @@ static number times(number x, number y) {
 }
 
 static number plus(number x, number y) {
-    return (number){x.value + y.value, fmax(sqrt(x.scale * x.scale + y.scale * y.scale), size_of(x.value + y.value))};
+    return (number){x.value + y.value,
+                    fmax(sqrt(x.scale * x.scale + y.scale * y.scale), size_of(x.value + y.value))};
 }
 
 static number apply(operation_code code, number x, number y) {
@@ -66,15 +67,17 @@ static number evaluate(const chain_step *step, const number *operands) {
         return step->operand_count == 2 ? times(operands[0], operands[1]) : operands[0];
     for (int i = 0; i < step->operation_count; i++) {
         const operation *own = &step->operations[i];
-        values[i] = own->code == OPERATION_INPUT    ? operands[own->first]
-                    : own->code == OPERATION_NUMBER ? exact(of_scalar(own->number))
-                                                    : apply(own->code, values[own->first], values[own->second]);
+        values[i] = own->code == OPERATION_INPUT ? operands[own->first]
+                    : own->code == OPERATION_NUMBER
+                        ? exact(of_scalar(own->number))
+                        : apply(own->code, values[own->first], values[own->second]);
     }
     return values[step->operation_count - 1];
 }
 
 /* `labels` may be NULL for the tensor's own order. An inner tensor is dense. */
-static int64_t offset_of(const chain_tensor *own, const unsigned char *labels, const int64_t *index) {
+static int64_t offset_of(const chain_tensor *own, const unsigned char *labels,
+                         const int64_t *index) {
     int64_t offset = 0;
     for (int mode = 0; mode < own->rank; mode++)
         offset += own->strides[mode] * index[labels ? labels[mode] : mode];
@@ -90,7 +93,8 @@ static bool advance(int64_t *index, const int64_t *extents, int count) {
 
 static number load(const gpu_sample *self, int tensor, int64_t offset) {
     const struct gpu_sample_array *array = &self->arrays[tensor];
-    return exact(of_scalar(element_load(self->chain.p.tensors[tensor].type, array->contents, array->origin + offset)));
+    return exact(of_scalar(
+        element_load(self->chain.p.tensors[tensor].type, array->contents, array->origin + offset)));
 }
 
 static number *compute_step(const gpu_sample *self, int made, number *const *inner) {
@@ -103,7 +107,8 @@ static number *compute_step(const gpu_sample *self, int made, number *const *inn
         for (int i = 0; i < step->operand_count; i++) {
             const chain_operand *read = &p->operands[step->first_operand + i];
             int64_t offset = offset_of(&p->tensors[read->tensor], read->labels, index);
-            operands[i] = inner[read->tensor] ? inner[read->tensor][offset] : load(self, read->tensor, offset);
+            operands[i] = inner[read->tensor] ? inner[read->tensor][offset]
+                                              : load(self, read->tensor, offset);
             operands[i].value = read->conjugate ? conj(operands[i].value) : operands[i].value;
         }
         number *sum = &sums[offset_of(&p->tensors[made], NULL, index)];
@@ -124,7 +129,8 @@ static char *run(const gpu_sample *self, chain_solution *offer) {
     char *start = NULL;
     size_t bytes = 0;
     for (int tensor = chain_tensor_of(p, 0) - 1; tensor >= 0; tensor--) {
-        int64_t size = type_size(p->tensors[tensor].type), before = self->arrays[tensor].origin * size;
+        int64_t size = type_size(p->tensors[tensor].type),
+                before = self->arrays[tensor].origin * size;
         int64_t skipped = (p->tensors[tensor].alignment - before) & (2 * PROBLEM_MAX_ALIGNMENT - 1);
         bytes = (size_t)(self->arrays[tensor].count * size);
         blocks[tensor] = target_alloc(NULL, bytes + (size_t)skipped);
@@ -138,7 +144,8 @@ static char *run(const gpu_sample *self, chain_solution *offer) {
     CHECK_OK(offer->strategy->prepare(offer));
     CUcontext previous;
     CHECK_OK(device_enter(device, &previous));
-    CHECK_OK(offer->strategy->run(offer, &(chain_arguments){data, self->alpha, self->beta, brim_stream_default(device), NULL}));
+    CHECK_OK(offer->strategy->run(offer, &(chain_arguments){data, self->alpha, self->beta,
+                                                            brim_stream_default(device), NULL}));
     CHECK_OK(device_leave(device, previous, BRIM_OK));
     char *result = malloc(bytes + 1);
     CHECK(result != NULL);
@@ -149,7 +156,8 @@ static char *run(const gpu_sample *self, chain_solution *offer) {
 }
 
 static bool is_close(double got, double wanted, double tolerance) {
-    return got == wanted || fabs(got - wanted) <= (isfinite(wanted) ? tolerance : -1) || (isnan(got) && isnan(wanted));
+    return got == wanted || fabs(got - wanted) <= (isfinite(wanted) ? tolerance : -1) ||
+           (isnan(got) && isnan(wanted));
 }
 
 void gpu_sample_check(const gpu_sample *self, chain_solution *offer) {
@@ -160,21 +168,32 @@ void gpu_sample_check(const gpu_sample *self, chain_solution *offer) {
     number *inner[CHAIN_MAX_TENSORS] = {0};
     for (int made = chain_tensor_of(p, 0); made <= last; made++)
         inner[made] = compute_step(self, made, inner);
-    double error = p->rounding == ROUNDING_BF16 ? 0x1p-5 : p->rounding == ROUNDING_TF32 ? 0x1p-8 : type_is_double(p->tensors[last].type) ? 0x1p-46 : 0x1p-17;
+    double error = p->rounding == ROUNDING_BF16            ? 0x1p-5
+                   : p->rounding == ROUNDING_TF32          ? 0x1p-8
+                   : type_is_double(p->tensors[last].type) ? 0x1p-46
+                                                           : 0x1p-17;
     char *got = run(self, offer);
     int64_t index[PROBLEM_MAX_MODES] = {0}, size = type_size(result->type);
     do {
-        number wanted = times(exact(of_scalar(self->alpha)), inner[last][offset_of(&p->tensors[last], NULL, index)]);
+        number wanted = times(exact(of_scalar(self->alpha)),
+                              inner[last][offset_of(&p->tensors[last], NULL, index)]);
         int addend = p->addend == ADDEND_APART ? CHAIN_ADDEND : CHAIN_RESULT;
         if (of_scalar(self->beta) != 0)
-            wanted = plus(wanted, times(exact(of_scalar(self->beta)), load(self, addend, offset_of(&p->tensors[addend], NULL, index))));
+            wanted = plus(wanted,
+                          times(exact(of_scalar(self->beta)),
+                                load(self, addend, offset_of(&p->tensors[addend], NULL, index))));
         int64_t at = array->origin + offset_of(result, NULL, index);
         brim_scalar own = element_load(result->type, got, at);
-        double tolerance = error * wanted.scale + ldexp(size_of(wanted.value), 1 - significand_bits(result->type)) + (result->type == BRIM_F16 ? 0x1p-24 : 1e-30);
+        double tolerance = error * wanted.scale +
+                           ldexp(size_of(wanted.value), 1 - significand_bits(result->type)) +
+                           (result->type == BRIM_F16 ? 0x1p-24 : 1e-30);
         bool overflows = result->type == BRIM_F16 && size_of(wanted.value) + tolerance > 65504;
         if (!overflows && (!is_close(own.real, creal(wanted.value), tolerance) ||
-            (type_is_complex(result->type) && !is_close(own.imag, cimag(wanted.value), tolerance))))
-            FAIL("%s with %s: element %lld is %.17g%+.17gi, not %.17g%+.17gi", self->steps, self->extents, (long long)at, own.real, own.imag, creal(wanted.value), cimag(wanted.value));
+                           (type_is_complex(result->type) &&
+                            !is_close(own.imag, cimag(wanted.value), tolerance))))
+            FAIL("%s with %s: element %lld is %.17g%+.17gi, not %.17g%+.17gi", self->steps,
+                 self->extents, (long long)at, own.real, own.imag, creal(wanted.value),
+                 cimag(wanted.value));
         memcpy(got + at * size, array->contents + at * size, (size_t)size);
     } while (advance(index, result->extents, result->rank));
     CHECK(memcmp(got, array->contents, (size_t)(array->count * size)) == 0); /* the gaps */

@@ -42,7 +42,8 @@ void gpu_sample_fill(gpu_sample *self, test_random *random) {
         array->contents = malloc((size_t)(array->count * type_size(own->type)));
         CHECK(array->contents != NULL);
         for (int64_t i = 0; i < array->count; i++)
-            element_store(own->type, array->contents, i, (brim_scalar){test_random_real(random), test_random_real(random)});
+            element_store(own->type, array->contents, i,
+                          (brim_scalar){test_random_real(random), test_random_real(random)});
     }
 }
 
@@ -85,7 +86,8 @@ static char new_label(draft *self, int64_t most) {
 }
 
 static word shuffled(draft *self, word labels) {
-    for (int i = (int)strlen(labels.letters) - 1; i > 0 && test_random_chance(self->random, 0.6); i--) {
+    for (int i = (int)strlen(labels.letters) - 1; i > 0 && test_random_chance(self->random, 0.6);
+         i--) {
         int other = between(self->random, 0, i);
         char moved = labels.letters[other];
         labels.letters[other] = labels.letters[i];
@@ -117,7 +119,8 @@ static void draw_product(draft *self) {
     int rank = (int)strlen(self->last.letters), summed = between(self->random, 0, rank);
     for (int i = 0; i < rank; i++) {
         bool is_summed = i == summed || test_random_chance(self->random, 0.15);
-        if (is_summed ? test_random_chance(self->random, 0.95) : test_random_chance(self->random, 0.15))
+        if (is_summed ? test_random_chance(self->random, 0.95)
+                      : test_random_chance(self->random, 0.15))
             append(&factor, self->last.letters[i]);
         if (!is_summed)
             append(&made, self->last.letters[i]);
@@ -141,7 +144,8 @@ static void draw_expression(draft *self) {
     static const char *const FORMULAS[] = {"01*", "0c1n*-", "0ame1*", "01an+/", "01+0*"};
     word other = some_of(self, self->last, 0.6);
     start_step(self, shuffled(self, some_of(self, self->last, 0.9)));
-    text_append(&self->steps, ",%s|%s", shuffled(self, other).letters, FORMULAS[between(self->random, 0, COUNT_OF(FORMULAS) - 1)]);
+    text_append(&self->steps, ",%s|%s", shuffled(self, other).letters,
+                FORMULAS[between(self->random, 0, COUNT_OF(FORMULAS) - 1)]);
 }
 
 /* The last tensor is read twice: by a product along one label, and as that product's addend. */
@@ -165,7 +169,8 @@ static gpu_sample *draw_steps(test_random *random, int64_t most_points, brim_typ
     draft self = {random, .most_points = most_points, .unused = 'a'};
     word small = {{0}};
     for (int rank = between(random, 0, 3); rank > 0; rank--)
-        append(&small, new_label(&self, min_i64(test_random_chance(random, 0.3) ? 40 : 9, most_points / 64 / points_of(&self, small))));
+        append(&small, new_label(&self, min_i64(test_random_chance(random, 0.3) ? 40 : 9,
+                                                most_points / 64 / points_of(&self, small))));
     append(&self.last, new_label(&self, most_points / 16 / points_of(&self, small)));
     memcpy(self.last.letters + 1, small.letters, strlen(small.letters));
     self.last = test_random_chance(random, 0.3) ? shuffled(&self, self.last) : self.last;
@@ -197,11 +202,13 @@ static void draw_layout(test_random *random, chain_tensor *own, bool may_broadca
         stride *= own->extents[mode];
         stride += test_random_chance(random, 0.2) ? between(random, 1, 4) : 0;
     }
-    own->alignment = (int)min_i64(type_alignment(own->type) << between(random, 0, 3), PROBLEM_MAX_ALIGNMENT);
+    own->alignment =
+        (int)min_i64(type_alignment(own->type) << between(random, 0, 3), PROBLEM_MAX_ALIGNMENT);
 }
 
 static brim_scalar draw_scalar(test_random *random, brim_type type) {
-    return (brim_scalar){1.5 + test_random_real(random), type_is_complex(type) ? test_random_real(random) : 0};
+    return (brim_scalar){1.5 + test_random_real(random),
+                         type_is_complex(type) ? test_random_real(random) : 0};
 }
 
 /* It is false if a step and its addend now differ in type. */
@@ -213,7 +220,8 @@ static bool mix_types(gpu_sample *self, test_random *random, bool is_double) {
     p->rounding = ROUNDING_NONE;
     chain_infer_types(&self->chain, is_double);
     for (int step = 0; step < p->step_count; step++)
-        if (p->steps[step].addend >= 0 && p->tensors[p->steps[step].addend].type != p->tensors[chain_tensor_of(p, step)].type)
+        if (p->steps[step].addend >= 0 &&
+            p->tensors[p->steps[step].addend].type != p->tensors[chain_tensor_of(p, step)].type)
             return false;
     return true;
 }
@@ -233,7 +241,8 @@ gpu_sample *gpu_sample_draw(test_random *random, int64_t most_points) {
             step->factor = draw_scalar(random, p->tensors[chain_tensor_of(p, number)].type);
         for (int i = 0; i < step->operand_count && !step->operation_count; i++) {
             chain_operand *read = &p->operands[step->first_operand + i];
-            read->conjugate = type_is_complex(p->tensors[read->tensor].type) && test_random_chance(random, 0.3);
+            read->conjugate =
+                type_is_complex(p->tensors[read->tensor].type) && test_random_chance(random, 0.3);
         }
     }
     brim_type last = p->tensors[chain_tensor_of(p, p->step_count - 1)].type;

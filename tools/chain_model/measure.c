@@ -1,5 +1,5 @@
-/* Times the GPU's designs for chains, for fit.py. Standard input has a chain on each line: a name, a
- * type, its steps and its extents (notation.h).
+/* Times the GPU's designs for chains, for fit.py. Standard input has a chain on each line: a name,
+ * a type, its steps and its extents (notation.h).
  *
  *     chain_measure time ATTEMPTS      prints a row for each design
  *     chain_measure compile ATTEMPTS   only fills the disk cache, so several can run at once
@@ -38,9 +38,11 @@ static brim_status fill_memory(recorder *self) {
     static uint16_t pattern[PATTERN_HALVES];
     for (uint64_t i = 0; i < PATTERN_HALVES; i++)
         pattern[i] = (uint16_t)(0x3f00 | (hash_word(hash_word(i, 1), 2) & 0x80ff));
-    TRY(brim_alloc(brim_device_pool(self->stream->device), MEMORY_BYTES, NULL, (void **)&self->memory));
+    TRY(brim_alloc(brim_device_pool(self->stream->device), MEMORY_BYTES, NULL,
+                   (void **)&self->memory));
     for (size_t at = 0; at < MEMORY_BYTES / 2; at += sizeof pattern)
-        TRY(brim_copy(self->memory + at, at ? self->memory : (char *)pattern, sizeof pattern, self->stream));
+        TRY(brim_copy(self->memory + at, at ? self->memory : (char *)pattern, sizeof pattern,
+                      self->stream));
     for (int i = 0; i <= TIMED_RUNS; i++)
         TRY(brim_event_create(self->stream->device, &self->marks[i]));
     return brim_stream_synchronize(self->stream);
@@ -52,10 +54,13 @@ static brim_status time_runs(recorder *self, const chain_solution *offer, double
     size_t used = 0;
     for (int tensor = CHAIN_FIRST_INPUT; tensor < chain_tensor_of(p, 0); tensor++) {
         data[tensor] = self->memory + used;
-        used += align_size((size_t)(chain_elements(&p->tensors[tensor]) * type_size(p->tensors[tensor].type)), 512);
+        used += align_size(
+            (size_t)(chain_elements(&p->tensors[tensor]) * type_size(p->tensors[tensor].type)),
+            512);
     }
     for (int run = 0; run <= TIMED_RUNS; run++) {
-        TRY(offer->strategy->run(offer, &(chain_arguments){data, .alpha = {1, 0}, .stream = self->stream}));
+        TRY(offer->strategy->run(
+            offer, &(chain_arguments){data, .alpha = {1, 0}, .stream = self->stream}));
         TRY(brim_event_record(self->marks[run], self->stream));
     }
     *seconds = INFINITY;
@@ -88,7 +93,8 @@ static brim_status measure(recorder *self, const planning *request, const worklo
     clock_t start = clock();
     TRY(gpu_chain_strategy.plan(request, &self->chain.p, &offer));
     double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
-    brim_status status = strcmp(self->mode, "plan") == 0 ? BRIM_OK : offer->strategy->prepare(offer);
+    brim_status status =
+        strcmp(self->mode, "plan") == 0 ? BRIM_OK : offer->strategy->prepare(offer);
     if (status == BRIM_OK && self->memory)
         status = time_runs(self, offer, &seconds);
     if (status == BRIM_OK)
@@ -123,7 +129,8 @@ static brim_status try_attempt(recorder *self, unsigned attempt) {
 static brim_status try_cases(recorder *self, unsigned attempts) {
     if (strcmp(self->mode, "time") == 0)
         TRY(fill_memory(self));
-    while (scanf("%63s %7s %1023s %511s", self->name, self->type, self->steps, self->extents) == 4) {
+    while (scanf("%63s %7s %1023s %511s", self->name, self->type, self->steps, self->extents) ==
+           4) {
         brim_type type = BRIM_F16;
         while (type < BRIM_C128 && strcmp(brim_type_name(type), self->type) != 0)
             type++;
@@ -145,7 +152,8 @@ int main(int argc, char **argv) {
     self.mode = argv[1];
     brim_device *device;
     CUcontext previous;
-    brim_status status = brim_device_get(NULL, getenv("BRIM_DEVICE") ? getenv("BRIM_DEVICE") : "cuda", &device);
+    brim_status status =
+        brim_device_get(NULL, getenv("BRIM_DEVICE") ? getenv("BRIM_DEVICE") : "cuda", &device);
     if (status == BRIM_OK && (status = device_enter(device, &previous)) == BRIM_OK) {
         self.stream = brim_stream_default(device);
         status = device_leave(device, previous, try_cases(&self, (unsigned)attempts));

@@ -28,7 +28,8 @@ static int read_number(reader *self) {
 }
 
 /* Describes a dense tensor, and adds its labels to the step. */
-static void read_labels(reader *self, chain_step *step, chain_tensor *dense, unsigned char *labels) {
+static void read_labels(reader *self, chain_step *step, chain_tensor *dense,
+                        unsigned char *labels) {
     for (dense->rank = 0; isalpha((unsigned char)*self->next); self->next++) {
         int label = (int)strcspn(self->letters, (char[]){*self->next, 0});
         if (label == step->label_count) {
@@ -62,7 +63,9 @@ static void read_operand(reader *self, chain_step *step) {
 
 static void read_expression(reader *self, chain_step *step, operation *list) {
     static const char SYMBOLS[] = "n+-*/mace";
-    static const operation_code CODES[] = {OPERATION_NUMBER, OPERATION_ADD, OPERATION_SUBTRACT, OPERATION_MULTIPLY, OPERATION_DIVIDE, OPERATION_NEGATE, OPERATION_ABS, OPERATION_CONJ, OPERATION_EXP};
+    static const operation_code CODES[] = {OPERATION_NUMBER,   OPERATION_ADD,    OPERATION_SUBTRACT,
+                                           OPERATION_MULTIPLY, OPERATION_DIVIDE, OPERATION_NEGATE,
+                                           OPERATION_ABS,      OPERATION_CONJ,   OPERATION_EXP};
     int stack[NOTATION_MOST_OPERATIONS] = {0}, depth = 0;
     for (self->next++; *self->next && *self->next != ';'; self->next++) {
         operation own = {OPERATION_INPUT, *self->next - '0', .number = {0.75, 0}};
@@ -83,7 +86,8 @@ static void read_step(reader *self) {
     chain_step *step = &p->steps[number];
     *step = (chain_step){.factor = {1, 0}, .addend = -1, .first_operand = self->operands};
     memset(self->letters, 0, sizeof self->letters);
-    read_labels(self, step, &p->tensors[chain_tensor_of(p, number)], (unsigned char[PROBLEM_MAX_MODES]){0});
+    read_labels(self, step, &p->tensors[chain_tensor_of(p, number)],
+                (unsigned char[PROBLEM_MAX_MODES]){0});
     while (*self->next == '=' || *self->next == ',') {
         self->next++;
         read_operand(self, step);
@@ -108,9 +112,13 @@ void chain_infer_types(written_chain *self, bool is_double) {
             is_complex = own->is_complex =
                 own->code == OPERATION_INPUT
                     ? type_is_complex(p->tensors[reads[own->first].tensor].type)
-                    : own->code != OPERATION_ABS && ((arity > 0 && list[own->first].is_complex) || (arity > 1 && list[own->second].is_complex));
+                    : own->code != OPERATION_ABS && ((arity > 0 && list[own->first].is_complex) ||
+                                                     (arity > 1 && list[own->second].is_complex));
         }
-        p->tensors[chain_tensor_of(p, number)].type = is_complex ? (is_double ? BRIM_C128 : BRIM_C64) : is_double ? BRIM_F64 : BRIM_F32;
+        p->tensors[chain_tensor_of(p, number)].type = is_complex
+                                                          ? (is_double ? BRIM_C128 : BRIM_C64)
+                                                      : is_double ? BRIM_F64
+                                                                  : BRIM_F32;
     }
 }
 
@@ -118,16 +126,20 @@ bool chain_from_text(const char *steps, const char *extents, brim_type type, wri
     memset(out, 0, sizeof *out);
     chain_problem *p = &out->p;
     for (const char *at = steps; *at; at++)
-        p->input_count += (*at == '=' || *at == ',') && at[1] != '@' && !isdigit((unsigned char)at[1]);
+        p->input_count +=
+            (*at == '=' || *at == ',') && at[1] != '@' && !isdigit((unsigned char)at[1]);
     reader self = {out, steps, extents, .inputs = 0};
     do
         read_step(&self);
     while (*self.next++ == ';');
-    p->tensors[CHAIN_RESULT] = p->tensors[CHAIN_ADDEND] = p->tensors[chain_tensor_of(p, p->step_count - 1)];
+    p->tensors[CHAIN_RESULT] = p->tensors[CHAIN_ADDEND] =
+        p->tensors[chain_tensor_of(p, p->step_count - 1)];
     for (int tensor = 0; tensor < chain_tensor_of(p, 0); tensor++)
         p->tensors[tensor].type = type;
     p->addend = ADDEND_UNUSED;
-    p->rounding = type == BRIM_BF16 ? ROUNDING_BF16 : type == BRIM_F16 ? ROUNDING_TF32 : ROUNDING_NONE;
+    p->rounding = type == BRIM_BF16  ? ROUNDING_BF16
+                  : type == BRIM_F16 ? ROUNDING_TF32
+                                     : ROUNDING_NONE;
     chain_infer_types(out, type_is_double(type));
     return chain_find_classes(p);
 }

@@ -28,7 +28,8 @@ double workload_seconds(const brim_device *device, const workload *load, const d
     double byte_cycles = gpu->clock_hz * busy / gpu_copy_rate(device);
     double memory = weights[CHAIN_WEIGHT_MEMORY] * byte_cycles *
                     (load->memory_bytes + weights[CHAIN_WEIGHT_RUN] * load->runs);
-    double fetch = weights[CHAIN_WEIGHT_LATENCY] + weights[CHAIN_WEIGHT_ARRIVAL] * load->cache_bytes;
+    double fetch =
+        weights[CHAIN_WEIGHT_LATENCY] + weights[CHAIN_WEIGHT_ARRIVAL] * load->cache_bytes;
     double path = weights[CHAIN_WEIGHT_PATH] * load->tile.path;
     path += fmax(fetch - (1 - load->uncovered) * path, 0);
     const double times[] = {weights[CHAIN_WEIGHT_CACHE] * load->cache_bytes,
@@ -42,8 +43,10 @@ double workload_seconds(const brim_device *device, const workload *load, const d
     double core = pow(sum, 1 / power) * (1 + weights[CHAIN_WEIGHT_SPILL] * load->spills);
     power = weights[CHAIN_WEIGHT_MEMORY_OVERLAP];
     double tile = pow(pow(core, power) + pow(memory, power), 1 / power);
-    double setup = ceil(load->blocks / gpu->processors) * weights[CHAIN_WEIGHT_CACHE] * load->setup_bytes;
-    double seconds = GPU_LAUNCH_SECONDS + (ceil(load->tiles / busy) * tile + setup + path) / gpu->clock_hz;
+    double setup =
+        ceil(load->blocks / gpu->processors) * weights[CHAIN_WEIGHT_CACHE] * load->setup_bytes;
+    double seconds =
+        GPU_LAUNCH_SECONDS + (ceil(load->tiles / busy) * tile + setup + path) / gpu->clock_hz;
     if (load->sums_bytes > 0)
         seconds += 2 * GPU_LAUNCH_SECONDS + 2 * load->sums_bytes / gpu_copy_rate(device);
     *score = each >= MANY_TILES && busy == gpu->processors ? each * tile / gpu->clock_hz : seconds;

@@ -41,7 +41,7 @@ typedef struct box {
 /* A stage's reading or writing of a box. */
 typedef struct box_access {
     int box, stage;
-    enum { LEFT, RIGHT, SUMS } place; /* a side, or the points of the stage's tensor */
+    enum { LEFT, RIGHT, SUMS } place;        /* a side, or the points of the stage's tensor */
     unsigned char labels[PROBLEM_MAX_MODES]; /* of each mode of the box */
 } box_access;
 
@@ -62,12 +62,12 @@ typedef enum unit { UNIT_FMA, UNIT_MMA_F64, UNIT_MMA_16_BIT } unit;
 /* How a stage is computed. */
 typedef struct method {
     unit unit;
-    int row_side;      /* the side that has the M labels */
-    int batch;         /* an item's batch indices */
-    int spans[2];      /* an item's rows and columns */
-    int blocks[2];     /* the items that cover M and N */
-    int items, rounds; /* a thread or warp has one item in each round */
-    int sharers;       /* the threads or warps that divide an item's sum */
+    int row_side;       /* the side that has the M labels */
+    int batch;          /* an item's batch indices */
+    int spans[2];       /* an item's rows and columns */
+    int blocks[2];      /* the items that cover M and N */
+    int items, rounds;  /* a thread or warp has one item in each round */
+    int sharers;        /* the threads or warps that divide an item's sum */
     int depth, k_steps; /* the terms that one instruction adds, and each sharer's instructions */
     int held;           /* 0 or 1 if the rows' or the columns' side stays in registers; else -1 */
     int registers, held_registers;
@@ -81,7 +81,7 @@ typedef struct stage {
     bool has_addend;
     uint64_t side_labels[2];
     brim_type side_types[2];
-    double side_work[2]; /* the instructions for one element, beyond its loads */
+    double side_work[2];    /* the instructions for one element, beyond its loads */
     int sizes[GROUP_ITEMS]; /* in a tile; M is the left side's here */
     method method;
     flat flats[GROUP_COUNT];
@@ -152,7 +152,8 @@ static inline const chain_tensor *tensor_of(const design *self, const stage *own
 }
 
 static inline bool stage_is_complex(const stage *self) {
-    return type_is_complex(self->side_types[LEFT]) || type_is_complex(self->side_types[self->side_count - 1]);
+    return type_is_complex(self->side_types[LEFT]) ||
+           type_is_complex(self->side_types[self->side_count - 1]);
 }
 
 static inline bool stage_accumulates(const design *self, const stage *own) {

@@ -18,7 +18,8 @@ static void find_strides(const design *self, const box_access *access, int64_t *
     int labels = step_of(self, &self->stages[access->stage])->label_count;
     memset(strides, 0, (size_t)labels * sizeof *strides);
     for (int mode = 0; mode < own->rank; mode++)
-        strides[access->labels[mode]] += own->is_shared ? own->modes[mode].pitch : own->modes[mode].stride;
+        strides[access->labels[mode]] +=
+            own->is_shared ? own->modes[mode].pitch : own->modes[mode].stride;
 }
 
 /* Adds a key for each label that has none yet, so that an earlier access decides the order. */
@@ -81,7 +82,8 @@ void stage_arrange(design *self, stage *own) {
         group in = group_of_label(self, own, order[i]);
         in_registers[i] = label_extent(self, own, order[i]);
         if (m->unit == UNIT_FMA && in != GROUP_K)
-            wanted[in] /= in_registers[i] = (int)greatest_common_divisor(in_registers[i], wanted[in]);
+            wanted[in] /= in_registers[i] =
+                (int)greatest_common_divisor(in_registers[i], wanted[in]);
     }
     for (int i = 0; i < GROUP_COUNT; i++) {
         own->flats[i].size = 1;
@@ -215,7 +217,8 @@ tally access_measure(const design *self, const box_access *access) {
     tally cost = {.instructions = addresses * (2 + 3 * breaks)};
     if (!in->is_shared) {
         cost.instructions += 4 * moves;
-        cost.wavefronts = moves * (count_sectors(lanes, size) + count_sectors(lanes + WARP, size)) / 2;
+        cost.wavefronts =
+            moves * (count_sectors(lanes, size) + count_sectors(lanes + WARP, size)) / 2;
         return cost;
     }
     int width = vector_width(own, access, in), wavefronts = 0;
@@ -241,7 +244,9 @@ int box_fetch_bytes(const design *self, const box *own) {
     }
     multiples |= run * size;
     for (; mode < own->rank; mode++)
-        multiples |= (own->modes[mode].stride | (own->modes[mode].extent > 1 ? own->modes[mode].pitch : 0)) * size;
+        multiples |=
+            (own->modes[mode].stride | (own->modes[mode].extent > 1 ? own->modes[mode].pitch : 0)) *
+            size;
     return (int)(multiples & -multiples);
 }
 
@@ -321,13 +326,15 @@ static double choose_pads(design *self, box *own, const int *order, int *pads) {
 
 /* The modes of an inner box in the order of its writer's flats, from group `first`. With
  * `sums_last`, those that its last reader sums go outermost. */
-static void order_modes(const design *self, const box *own, group first, bool sums_last, int *order) {
+static void order_modes(const design *self, const box *own, group first, bool sums_last,
+                        int *order) {
     const stage *writer = &self->stages[own->first];
     const group groups[] = {GROUP_ITEMS, first, GROUP_M + GROUP_N - first, GROUP_BATCH};
     uint64_t late = 0, placed = 0;
     for (const box_access *a = self->accesses; a < self->accesses + self->access_count; a++)
         for (int mode = 0; sums_last && &self->boxes[a->box] == own && mode < own->rank; mode++)
-            if (a->stage == own->last && a->labels[mode] >= tensor_of(self, &self->stages[a->stage])->rank)
+            if (a->stage == own->last &&
+                a->labels[mode] >= tensor_of(self, &self->stages[a->stage])->rank)
                 late |= UINT64_C(1) << mode;
     int count = 0;
     for (int pass = 0; pass < 2 * COUNT_OF(groups); pass++) {

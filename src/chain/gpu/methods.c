@@ -83,12 +83,14 @@ static tally turn_tally(const design *self, const stage *own) {
             conversions += elements * parts_of(own->side_types[side]);
     }
     conversions += is_double ? 0 : sums * sum_parts(own);
-    double scalar_cycles = (gpu->architecture <= 80 ? 0.5 : 0.25) * (is_double ? gpu->f64_slowdown : 1);
+    double scalar_cycles =
+        (gpu->architecture <= 80 ? 0.5 : 0.25) * (is_double ? gpu->f64_slowdown : 1);
     double wide = gpu->architecture >= 90 ? 1 : 2;
     tally turn = {.instructions = 8 + scalar, .arithmetic = scalar * scalar_cycles};
     if (m->unit == UNIT_FMA) {
         products *= own->side_count == 2 || own->sizes[GROUP_K] > 1;
-        turn.instructions += products + 3 * sums * ceil_log2(m->sharers) * !stage_accumulates(self, own);
+        turn.instructions +=
+            products + 3 * sums * ceil_log2(m->sharers) * !stage_accumulates(self, own);
         turn.arithmetic += products * scalar_cycles;
     } else if (m->unit == UNIT_MMA_F64) {
         turn.instructions += products / 2 + conversions + sums;
@@ -165,7 +167,8 @@ static void consider(contest *c, method m) {
         moves.wavefronts += one.wavefronts;
     }
     stage_tally(self, own, moves, &sum);
-    double cost = sum.instructions / 4 + sum.wavefronts + 0.7 * sum.arithmetic + sum.path / c->resident;
+    double cost =
+        sum.instructions / 4 + sum.wavefronts + 0.7 * sum.arithmetic + sum.path / c->resident;
     cost *= excess > 0 ? 1.2 + excess / 8.0 : 1;
     if (self->request->attempt)
         cost *= attempt_noise(self, hash_bytes((uint64_t)own->step, &m, sizeof m));

@@ -82,7 +82,10 @@ static sketch sketch_tile(const design *self) {
 static int next_tile(int64_t extent, int tile) {
     int power = 1 << (ceil_log2(tile) - 1);
     int64_t parts = ceil_div(extent, power);
-    return parts > 8 ? power : (int)round_up(ceil_div(extent, parts), power >= 32 ? 8 : power >= 8 ? 2 : 1);
+    return parts > 8 ? power
+                     : (int)round_up(ceil_div(extent, parts), power >= 32  ? 8
+                                                              : power >= 8 ? 2
+                                                                           : 1);
 }
 
 static void keep_tile(search *self, double size) {
@@ -97,7 +100,8 @@ static void keep_tile(search *self, double size) {
 }
 
 static bool may_cut(const chain_problem *p, int class, bool cuts_sums) {
-    return p->classes[class].role == CLASS_KEPT || (cuts_sums && p->classes[class].role == CLASS_SUMMED);
+    return p->classes[class].role == CLASS_KEPT ||
+           (cuts_sums && p->classes[class].role == CLASS_SUMMED);
 }
 
 /* Halves one class, and is false if none is left. */
@@ -113,8 +117,8 @@ static bool shrink(design *self, bool cuts_sums, sketch *now) {
         tile[class] = next_tile(p->classes[class].extent, before);
         sketch next = sketch_tile(self);
         tile[class] = before;
-        double price = (log(next.cycles / now->cycles) + 1e-4) /
-                       fmax(log(now->size / next.size), 1e-3);
+        double price =
+            (log(next.cycles / now->cycles) + 1e-4) / fmax(log(now->size / next.size), 1e-3);
         if (price < least - 1e-9) {
             least = price;
             best = class;
@@ -148,7 +152,8 @@ static void list_tiles(search *self, bool cuts_sums, double most_cycles) {
             keep_tile(self, kept = now.size);
             first_cycles = fmin(first_cycles, now.cycles);
         }
-        bool is_short = (double)d->kept_tiles * (double)d->summed_tiles < d->request->device->properties.processors;
+        bool is_short = (double)d->kept_tiles * (double)d->summed_tiles <
+                        d->request->device->properties.processors;
         if (fits && (now.size < (is_short ? SMALL_TILE_BYTES / 4 : SMALL_TILE_BYTES) ||
                      (now.cycles > 4 * first_cycles && now.size < LARGE_TILE_BYTES / 8.0)))
             return;
@@ -164,7 +169,8 @@ static void enter(search *self) {
     const design *d = self->design;
     struct finalist *list = self->finalists, own = {d->choice, d->score};
     if (d->request->attempt)
-        own.score *= attempt_noise(d, hash_bytes(0, &d->choice, offsetof(choice, joins)) + d->choice.joins + 2 * d->choice.copies_result);
+        own.score *= attempt_noise(d, hash_bytes(0, &d->choice, offsetof(choice, joins)) +
+                                          d->choice.joins + 2 * d->choice.copies_result);
     int at = 0;
     while (at < self->finalist_count &&
            (memcmp(list[at].choice.tile, own.choice.tile, sizeof own.choice.tile) != 0 ||
@@ -225,7 +231,8 @@ static bool choose(search *self) {
     }
     const struct finalist *best = NULL, *last = NULL;
     double least = INFINITY;
-    for (int i = 0; i < (d->request->attempt ? self->finalist_count > 0 : self->finalist_count); i++) {
+    for (int i = 0; i < (d->request->attempt ? self->finalist_count > 0 : self->finalist_count);
+         i++) {
         if (0.9 * self->finalists[i].score > fmin(least, d->request->seconds_to_beat))
             break;
         last = &self->finalists[i];

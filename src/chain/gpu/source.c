@@ -47,7 +47,8 @@ lowered *lower_step(const chain_problem *p, int step) {
     pass->operation_count = own->operation_count;
     pass->mode_count = 1;
     for (int i = 0; i < own->operand_count; i++) {
-        pass->type[ELEMENTWISE_FIRST_INPUT + i] = p->tensors[p->operands[own->first_operand + i].tensor].type;
+        pass->type[ELEMENTWISE_FIRST_INPUT + i] =
+            p->tensors[p->operands[own->first_operand + i].tensor].type;
         pass->modes[0].stride[ELEMENTWISE_FIRST_INPUT + i] = 1;
     }
     lowered *code = lower_expression(pass);
@@ -58,7 +59,8 @@ lowered *lower_step(const chain_problem *p, int step) {
 static void write_instruction(writer *self, const instruction *own, brim_type compute) {
     const int *arguments = own->arguments;
     if (own->code == OP_LOAD)
-        WRITE(self, "%s_part(x%d)", own->part ? "imag" : "real", own->operand - ELEMENTWISE_FIRST_INPUT);
+        WRITE(self, "%s_part(x%d)", own->part ? "imag" : "real",
+              own->operand - ELEMENTWISE_FIRST_INPUT);
     else if (own->code == OP_NUMBER)
         WRITE(self, "number(%s)", add_word(self, word_of_number(compute, own->number)).text);
     else if (opcode_arity(own->code) == 1)
@@ -91,7 +93,8 @@ static brim_status write_expression(writer *self, int step) {
     if (code->value[1] == NO_PART)
         WRITE(self, "  return v%d;\n} };\n", code->value[0]);
     else
-        WRITE(self, "  return Complex<%s>{v%d, v%d};\n} };\n", real, code->value[0], code->value[1]);
+        WRITE(self, "  return Complex<%s>{v%d, v%d};\n} };\n", real, code->value[0],
+              code->value[1]);
     free(code);
     return BRIM_OK;
 }
@@ -109,8 +112,8 @@ static void add_factors(writer *self) {
 }
 
 static bool is_global(const design *from, const box *own) {
-    return !own->is_inner && (own->tensor != CHAIN_ADDEND ||
-                              (from->p->addend != ADDEND_UNUSED && from->copies == 1));
+    return !own->is_inner &&
+           (own->tensor != CHAIN_ADDEND || (from->p->addend != ADDEND_UNUSED && from->copies == 1));
 }
 
 static int64_t class_stride(const box *own, int class) {
@@ -124,7 +127,8 @@ static bool continues(const design *from, const tile_digit *digit, int class) {
     bool does = from->choice.tile[digit->class] == 1 && from->choice.tile[class] == 1 &&
                 from->p->classes[digit->class].role == from->p->classes[class].role;
     for (const box *own = from->boxes; does && own < from->boxes + from->box_count; own++)
-        does = !is_global(from, own) || class_stride(own, class) == class_stride(own, digit->class) * digit->radix;
+        does = !is_global(from, own) ||
+               class_stride(own, class) == class_stride(own, digit->class) * digit->radix;
     return does;
 }
 
@@ -193,7 +197,8 @@ static void write_locate(writer *self) {
         for (const tile_digit *digit = digits; digit < digits + count; digit++) {
             int64_t stride = class_stride(own, digit->class) * from->choice.tile[digit->class];
             if (stride)
-                WRITE(self, " + d%d * (long long)%s", digit->class, add_word(self, (uint64_t)stride).text);
+                WRITE(self, " + d%d * (long long)%s", digit->class,
+                      add_word(self, (uint64_t)stride).text);
         }
         WRITE(self, ";");
     }
@@ -220,8 +225,8 @@ static void write_shared_pointers(writer *self, const char *buffer) {
     const design *from = self->design;
     for (const box *own = from->boxes; own < from->boxes + from->box_count; own++)
         if (own->is_shared)
-            WRITE(self, " auto *const s%d = shared_at<%s>(%d + %s * %d);\n", (int)(own - from->boxes),
-                  type_cuda_name(own->type), own->offset, buffer,
+            WRITE(self, " auto *const s%d = shared_at<%s>(%d + %s * %d);\n",
+                  (int)(own - from->boxes), type_cuda_name(own->type), own->offset, buffer,
                   own->is_cut && !own->is_inner ? from->buffer_bytes : 0);
 }
 
@@ -237,7 +242,8 @@ static void write_fetch(writer *self, int number) {
         if (own->modes[mode].extent > 1)
             all.digits[all.count++] = (struct flat_digit){mode, own->modes[mode].extent, 1};
     }
-    WRITE(self, "  _Pragma(\"unroll %d\") for (int r = 0; r < %d; r++) {", rounds <= 24 && own->is_cut ? rounds : 8, rounds);
+    WRITE(self, "  _Pragma(\"unroll %d\") for (int r = 0; r < %d; r++) {",
+          rounds <= 24 && own->is_cut ? rounds : 8, rounds);
     WRITE(self, " const unsigned e = (thread + r * %d) * %d;\n", threads, width);
     WRITE(self, "   if (e < %d) fetch<%d, %d>(", own->elements, bytes, width);
     for (int in_shared = 1; in_shared >= 0; in_shared--) {
@@ -262,9 +268,11 @@ static void write_fetch(writer *self, int number) {
 /* Writes the boxes that are cut as a function of a tile, and the others as a statement. */
 static void write_fetches(writer *self, bool cut) {
     const design *from = self->design;
-    WRITE(self, cut ? " const auto fetch_tile = [&](unsigned tile, int buffer) { LOCATE(tile)\n" : " {\n");
+    WRITE(self, cut ? " const auto fetch_tile = [&](unsigned tile, int buffer) { LOCATE(tile)\n"
+                    : " {\n");
     write_shared_pointers(self, cut ? "buffer" : "0");
-    WRITE(self, "  const unsigned thread = own_thread<%d, %d>();\n", from->choice.threads, from->choice.hoists);
+    WRITE(self, "  const unsigned thread = own_thread<%d, %d>();\n", from->choice.threads,
+          from->choice.hoists);
     for (int number = 0; number < from->box_count; number++)
         if (box_is_fetched(&from->boxes[number]) && from->boxes[number].is_cut == cut)
             write_fetch(self, number);
@@ -280,7 +288,8 @@ static void write_range(writer *self) {
         return;
     }
     WRITE(self, " const unsigned step = %s,", add_word(self, (uint64_t)from->splits).text);
-    WRITE(self, " count = %s, split = blockIdx.x %% step,", add_word(self, (uint64_t)from->summed_tiles).text);
+    WRITE(self, " count = %s, split = blockIdx.x %% step,",
+          add_word(self, (uint64_t)from->summed_tiles).text);
     WRITE(self, " first = blockIdx.x / step * count + split, end = first - split + count;\n");
 }
 
@@ -292,7 +301,8 @@ static void write_loop(writer *self) {
     if (from->prefetch == PREFETCH_NONE || from->last_fetched == from->stage_count - 1)
         WRITE(self, "  __syncthreads();\n");
     if (from->prefetch != PREFETCH_EARLY)
-        WRITE(self, "%s", from->prefetch == PREFETCH_NONE ? "  fetch_tile(tile, 0);\n" : fetch_next);
+        WRITE(self, "%s",
+              from->prefetch == PREFETCH_NONE ? "  fetch_tile(tile, 0);\n" : fetch_next);
     WRITE(self, "  await_fetches<%d>();\n  LOCATE(tile)\n", from->prefetch == PREFETCH_DOUBLE);
     write_shared_pointers(self, "buffer");
     for (int i = 0; i < from->stage_count; i++) {
@@ -325,8 +335,9 @@ static void write_kernel(writer *self) {
     WRITE(self, "__global__ void __launch_bounds__(%d, %d) " CHAIN_ENTRY "(const Parameters p) {\n",
           from->choice.threads, from->resident);
     WRITE(self, " const Word *const w = p.words;\n");
-    WRITE(self, " const %s alpha = scalar<%s>(w[%d], w[%d]), beta = scalar<%s>(w[%d], w[%d]);\n", scalar,
-          scalar, CHAIN_WORD_ALPHA, CHAIN_WORD_ALPHA + 1, scalar, CHAIN_WORD_BETA, CHAIN_WORD_BETA + 1);
+    WRITE(self, " const %s alpha = scalar<%s>(w[%d], w[%d]), beta = scalar<%s>(w[%d], w[%d]);\n",
+          scalar, scalar, CHAIN_WORD_ALPHA, CHAIN_WORD_ALPHA + 1, scalar, CHAIN_WORD_BETA,
+          CHAIN_WORD_BETA + 1);
     for (int number = 0; number < from->box_count; number++)
         if (is_global(from, &from->boxes[number]))
             write_strides(self, number);
@@ -339,7 +350,8 @@ static void write_kernel(writer *self) {
         write_stage_start(self, &from->stages[i]);
     write_loop(self);
     if (from->accumulates) {
-        WRITE(self, " const long long copy_stride = %s;\n LOCATE(first)\n", add_word(self, (uint64_t)copy_stride).text);
+        WRITE(self, " const long long copy_stride = %s;\n LOCATE(first)\n",
+              add_word(self, (uint64_t)copy_stride).text);
         write_stage_end(self, &from->stages[from->stage_count - 1]);
     }
     WRITE(self, "}\n");
@@ -347,7 +359,8 @@ static void write_kernel(writer *self) {
 
 brim_status chain_source_write(design *from, chain_kernel_source *out) {
     const chain_problem *p = from->p;
-    *out = (chain_kernel_source){.pointer_count = CHAIN_FIRST_INPUT + p->input_count, .word_count = CHAIN_FIXED_WORDS};
+    *out = (chain_kernel_source){.pointer_count = CHAIN_FIRST_INPUT + p->input_count,
+                                 .word_count = CHAIN_FIXED_WORDS};
     writer self = {.design = from, .out = out};
     brim_status status = BRIM_OK;
     add_factors(&self);

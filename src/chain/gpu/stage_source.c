@@ -117,7 +117,8 @@ static void write_step(writer *self, int step, const box_access **next) {
         is_complex |= type_is_complex(p->tensors[reads[i].tensor].type);
     }
     if (is_product)
-        WRITE(self, ", empty_sum<%s>()", type_cuda_name(value_type(is_complex, type_is_double(type))));
+        WRITE(self, ", empty_sum<%s>()",
+              type_cuda_name(value_type(is_complex, type_is_double(type))));
     WRITE(self, "))");
 }
 
@@ -142,7 +143,8 @@ static void write_side(writer *self, const stage *own, int side) {
     }
 }
 
-/* Defines m or n. On the tensor cores one past the end repeats the last, and its sums are dropped. */
+/* Defines m or n. On the tensor cores one past the end repeats the last, and its sums are dropped.
+ */
 static void write_position(writer *self, const stage *own, int axis, const char *in_block) {
     const method *m = &own->method;
     int size = own->flats[GROUP_M + axis].size;
@@ -167,9 +169,13 @@ static void write_reads(writer *self, const stage *own, int side, const char *in
     bool is_f64 = m->unit == UNIT_MMA_F64;
     WRITE(self, "   EACH(%c, %d) EACH(e, %d) {", "xy"[axis], read_span(m, axis), own_terms(m));
     write_position(self, own, axis,
-                   !axis ? "8 * x + g" : is_f64 ? "8 * y + f64_column(g / 2, g % 2)" : "8 * y + g");
+                   !axis    ? "8 * x + g"
+                   : is_f64 ? "8 * y + f64_column(g / 2, g % 2)"
+                            : "8 * y + g");
     WRITE(self, "\n    const unsigned k = (j * %d + sharer) * %d + %s;\n", m->sharers, m->depth,
-          m->unit == UNIT_FMA ? "0" : is_f64 ? "4 * e + t" : "e / 2 * 8 + 2 * t + e % 2");
+          m->unit == UNIT_FMA ? "0"
+          : is_f64            ? "4 * e + t"
+                              : "e / 2 * 8 + 2 * t + e % 2");
     WRITE(self, "    %s[%c][e] = true", into, "xy"[axis]);
     if (terms < m->k_steps * m->sharers * m->depth)
         WRITE(self, " && k < %d", terms);
@@ -188,8 +194,10 @@ static void open_item(writer *self, const stage *own, int rounds, bool unrolls) 
     int lanes = method_lanes(m), slots = chosen->threads / lanes / m->sharers;
     WRITE(self, " { const unsigned thread = own_thread<%d, %d>(), sharer = thread / %d %% %d;\n",
           chosen->threads, chosen->hoists, lanes, m->sharers);
-    WRITE(self, " _Pragma(\"unroll%s\") for (int r = 0; r < %d; r++) {\n", unrolls ? "" : " 1", rounds);
-    WRITE(self, "  const unsigned first_slot = thread / %d, slot = first_slot + r * %d;", lanes * m->sharers, slots);
+    WRITE(self, " _Pragma(\"unroll%s\") for (int r = 0; r < %d; r++) {\n", unrolls ? "" : " 1",
+          rounds);
+    WRITE(self, "  const unsigned first_slot = thread / %d, slot = first_slot + r * %d;",
+          lanes * m->sharers, slots);
     WRITE(self, " const bool live = %d || slot < %d;\n", m->items % slots == 0, m->items);
     if (m->unit == UNIT_FMA && m->sharers > 1)
         WRITE(self, "  const unsigned i = min(slot, %du);\n", m->items - 1);
@@ -198,13 +206,16 @@ static void open_item(writer *self, const stage *own, int rounds, bool unrolls) 
     if (m->unit == UNIT_FMA)
         return;
     int fast = m->held != 0;
-    WRITE(self, "  const unsigned g = thread / 4 %% 8, t = thread %% 4, batch = i / %d,", m->blocks[0] * m->blocks[1]);
-    WRITE(self, " %c_block = %s %% %d,", "mn"[fast], slots % m->blocks[fast] ? "i" : "first_slot", m->blocks[fast]);
-    WRITE(self, " %c_block = i / %d %% %d;\n", "mn"[!fast], m->blocks[fast], m->blocks[!fast]);
+    WRITE(self, "  const unsigned g = thread / 4 %% 8, t = thread %% 4, batch = i / %d,",
+          m->blocks[0] * m->blocks[1]);
+    WRITE(self, " %c_block = %s %% %d,", "mn"[fast], slots % m->blocks[fast] ? "i" : "first_slot",
+          m->blocks[fast]);
+    WRITE(self, " %c_block = i / %d %% %d;\n", "mn"[!fast], m -> blocks[fast], m -> blocks[!fast]);
 }
 
 static void open_batch(writer *self, const method *m) {
-    WRITE(self, "  EACH(b, %d) { const unsigned z = %s;\n", m->batch, m->unit == UNIT_FMA ? "b" : "batch");
+    WRITE(self, "  EACH(b, %d) { const unsigned z = %s;\n", m->batch,
+          m->unit == UNIT_FMA ? "b" : "batch");
 }
 
 /* Opens a scope for each of a thread's sums, and writes the start of a statement for those that
@@ -214,7 +225,9 @@ static void open_sums(writer *self, const stage *own, bool is_global) {
     open_batch(self, m);
     WRITE(self, "   EACH(x, %d) EACH(y, %d) {", own_span(m, 0), own_span(m, 1));
     write_position(self, own, 0, "8 * x + g");
-    write_position(self, own, 1, m->unit == UNIT_MMA_F64 ? "y / 2 * 8 + f64_column(t, y % 2)" : "y / 2 * 8 + 2 * t + y % 2");
+    write_position(self, own, 1,
+                   m->unit == UNIT_MMA_F64 ? "y / 2 * 8 + f64_column(t, y % 2)"
+                                           : "y / 2 * 8 + 2 * t + y % 2");
     WRITE(self, "\n    if (live");
     if (m->unit == UNIT_FMA)
         WRITE(self, " && sharer %% %d == 0", WARP);
@@ -305,16 +318,19 @@ static void write_sums(writer *self, const stage *own, const char *sums) {
             WRITE(self, "   auto &%s = held%d[j];\n", name, number_of(self, own));
             continue;
         }
-        WRITE(self, "   %s %s[%d][%d];\n", side_type(self, own, side), name, read_span(m, axis), own_terms(m));
+        WRITE(self, "   %s %s[%d][%d];\n", side_type(self, own, side), name, read_span(m, axis),
+              own_terms(m));
         write_reads(self, own, side, name);
     }
     if (own->side_count == 1)
-        WRITE(self, "   EACH(x, %d) %s[b][x][0] = %s[b][x][0] + rows[x][0];", m->spans[0], sums, sums);
+        WRITE(self, "   EACH(x, %d) %s[b][x][0] = %s[b][x][0] + rows[x][0];", m->spans[0], sums,
+              sums);
     else if (m->unit == UNIT_MMA_F64)
         WRITE(self, "   add_f64_products(%s[b], rows, columns, j * %d + 4 >= %d);", sums,
               m->sharers * m->depth, own->flats[GROUP_K].size);
     else
-        WRITE(self, "   add_%sproducts(%s[b], rows, columns);", m->unit == UNIT_FMA ? "" : "16_bit_", sums);
+        WRITE(self, "   add_%sproducts(%s[b], rows, columns);",
+              m->unit == UNIT_FMA ? "" : "16_bit_", sums);
     WRITE(self, " }\n");
 }
 
@@ -357,7 +373,8 @@ void write_stage(writer *self, const stage *own) {
     write_sums(self, own, "sums");
     if (accumulates) {
         write_each_sum(self, m);
-        WRITE(self, "totals[r][b][x][y] = totals[r][b][x][y] + to<%s>(sums[b][x][y]);\n", sum_type(own, true));
+        WRITE(self, "totals[r][b][x][y] = totals[r][b][x][y] + to<%s>(sums[b][x][y]);\n",
+              sum_type(own, true));
     } else {
         write_stores(self, own, "sums");
     }

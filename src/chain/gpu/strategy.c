@@ -64,7 +64,9 @@ static brim_status run(const chain_solution *base, const chain_arguments *argume
     TRY(scratch_alloc(arguments->stream, base->scratch_bytes, &data[ELEMENTWISE_FIRST_INPUT]));
     brim_status status = launch(self, arguments, data[ELEMENTWISE_FIRST_INPUT]);
     if (status == BRIM_OK)
-        status = elementwise_run(self->epilogue, &(elementwise_arguments){data, arguments->alpha, arguments->beta, arguments->stream, NULL});
+        status = elementwise_run(self->epilogue,
+                                 &(elementwise_arguments){data, arguments->alpha, arguments->beta,
+                                                          arguments->stream, NULL});
     CLEAN_UP(status, scratch_free(arguments->stream, data[ELEMENTWISE_FIRST_INPUT]));
     return status;
 }
@@ -85,25 +87,30 @@ static void destroy(chain_solution *base) {
 }
 
 static brim_status write_description(const design *from, char **description) {
-    static const char *const UNITS[] = {"fma", "mma", "mma16"}, *const PREFETCHES[] = {"none", "early", "double"};
+    static const char *const UNITS[] = {"fma", "mma", "mma16"}, *const PREFETCHES[] = {
+                                                                    "none", "early", "double"};
     text out = {0};
     int ones = 0;
     text_append(&out, "tile=");
     for (int class = 0; class < from->p->class_count; class ++) {
         if (class_is_cut(from, class) && from->choice.tile[class] > 1)
-            text_append(&out, "%s%d", out.length > strlen("tile=") ? "x" : "", from->choice.tile[class]);
+            text_append(&out, "%s%d", out.length > strlen("tile=") ? "x" : "",
+                        from->choice.tile[class]);
         ones += class_is_cut(from, class) && from->choice.tile[class] == 1;
     }
     text_append(&out, "%s", out.length > strlen("tile=") ? "" : ones ? "1" : "whole");
-    text_append(&out, " threads=%d resident=%d shared=%d prefetch=%s blocks=%" PRId64, from->choice.threads,
-                from->resident, from->shared_bytes, PREFETCHES[from->prefetch], from->blocks);
+    text_append(&out, " threads=%d resident=%d shared=%d prefetch=%s blocks=%" PRId64,
+                from->choice.threads, from->resident, from->shared_bytes,
+                PREFETCHES[from->prefetch], from->blocks);
     if (from->copies > 1)
         text_append(&out, " splits=%" PRId64, from->copies);
     for (const stage *own = from->stages; own < from->stages + from->stage_count; own++) {
         const method *m = &own->method;
-        text_append(&out, "%s%s", own == from->stages ? " stages=" : ",", own->is_copy ? "copy" : UNITS[m->unit]);
+        text_append(&out, "%s%s", own == from->stages ? " stages=" : ",",
+                    own->is_copy ? "copy" : UNITS[m->unit]);
         if (!own->is_copy)
-            text_append(&out, ":%dx%d%s", m->batch * m->spans[0], m->spans[1], m->held >= 0 ? ":held" : "");
+            text_append(&out, ":%dx%d%s", m->batch * m->spans[0], m->spans[1],
+                        m->held >= 0 ? ":held" : "");
     }
     return text_finish(&out, description);
 }
@@ -120,7 +127,9 @@ static brim_status plan_epilogue(gpu_chain *self, const design *from) {
     int64_t elements = 1;
     for (int i = 0; i < sums->rank; i++) {
         int64_t extent = p->tensors[CHAIN_RESULT].extents[modes[i]];
-        pass->modes[i] = (elementwise_mode){extent, {p->tensors[CHAIN_RESULT].strides[modes[i]], p->tensors[CHAIN_ADDEND].strides[modes[i]], elements}};
+        pass->modes[i] = (elementwise_mode){extent,
+                                            {p->tensors[CHAIN_RESULT].strides[modes[i]],
+                                             p->tensors[CHAIN_ADDEND].strides[modes[i]], elements}};
         elements *= extent;
     }
     pass->modes[sums->rank] = (elementwise_mode){from->copies, {0, 0, elements}};
@@ -128,7 +137,8 @@ static brim_status plan_epilogue(gpu_chain *self, const design *from) {
     pass->operand_count = ELEMENTWISE_FIRST_INPUT + 1;
     for (int i = 0; i < pass->operand_count; i++) {
         pass->type[i] = i < CHAIN_FIRST_INPUT ? p->tensors[i].type : sums->type;
-        pass->alignment[i] = i < CHAIN_FIRST_INPUT ? p->tensors[i].alignment : PROBLEM_MAX_ALIGNMENT;
+        pass->alignment[i] =
+            i < CHAIN_FIRST_INPUT ? p->tensors[i].alignment : PROBLEM_MAX_ALIGNMENT;
     }
     pass->compute = self->scalar_type;
     pass->addend = p->addend;
@@ -153,7 +163,8 @@ static brim_status fill(gpu_chain *self, design *from) {
     TRY(chain_source_write(from, &self->source));
     if (from->copies > 1)
         TRY(plan_epilogue(self, from));
-    self->base.host_bytes = sizeof *self + strlen(self->source.text) + (self->epilogue ? self->epilogue->host_bytes : 0);
+    self->base.host_bytes = sizeof *self + strlen(self->source.text) +
+                            (self->epilogue ? self->epilogue->host_bytes : 0);
     return BRIM_OK;
 }
 

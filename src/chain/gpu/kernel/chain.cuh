@@ -12,7 +12,9 @@ template <class real> struct Functions {
 #define REAL_FUNCTION static __device__ real
 #include "elementwise/complex_parts.h"
 
-    REAL_FUNCTION sign(real x) { return x > 0 ? 1 : x < 0 ? -1 : x + 0; }
+    REAL_FUNCTION sign(real x) {
+        return x > 0 ? 1 : x < 0 ? -1 : x + 0;
+    }
     REAL_FUNCTION number(Word bits) {
         return sizeof(real) == 8 ? __longlong_as_double(bits) : __uint_as_float(unsigned(bits));
     }
