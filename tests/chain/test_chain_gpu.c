@@ -76,7 +76,7 @@ static void an_infinity_stays_in_its_row(void) {
 /* Past the end of g, the expression would be infinite. */
 static void a_summed_class_is_split(void) {
     for (int limited = 0; limited < 2; limited++) {
-        gpu_sample *s = gpu_sample_of("gp=gp,g|01an+/n1/+;pq=0gp,gq", "g=3001,p=19,q=18", BRIM_F64);
+        gpu_sample *s = gpu_sample_of("gp=gp,g|01an+/n1/+;pq=0gp,gq", "g=30001,p=9,q=10", BRIM_F64);
         CHECK(check(s, 0, limited ? 0 : SIZE_MAX));
         CHECK_EQUAL(strstr(description, "splits=") == NULL, limited);
     }

@@ -11,8 +11,8 @@ enum { REGISTER_FILE = 1 << 16, MOST_RESIDENT = 16, RESERVED_SHARED = 1024, MOST
 /* With this many tiles for each processor, the start and the end of a kernel do not matter. */
 enum { MANY_TILES = 16 };
 
-const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1,   16,   0.03, 0.3,  1.1, 1.1,
-                                                  1.0, 1200, 0.03, 0.02, 2.5, 3};
+const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1, 24,  100,  12,   0.03, 0.3, 1.0, 1.1,
+                                                  2, 1.0, 1200, 0.03, 0.02, 2.5, 3};
 
 double attempt_noise(const design *self, uint64_t key) {
     unsigned attempt = self->request->attempt;
@@ -27,15 +27,22 @@ double workload_seconds(const brim_device *device, const workload *load, const d
     double resident = fmin(load->resident, ceil(load->blocks / gpu->processors));
     double byte_cycles = gpu->clock_hz * busy / gpu_copy_rate(device);
     double memory = weights[CHAIN_WEIGHT_MEMORY] * byte_cycles *
-                    (load->memory_bytes + weights[CHAIN_WEIGHT_RUN] * load->runs);
+                    (load->memory_bytes + weights[CHAIN_WEIGHT_RUN] * load->runs +
+                     weights[CHAIN_WEIGHT_EDGE] * load->edges +
+                     weights[CHAIN_WEIGHT_PARTIAL] * load->tile.partials);
     double fetch =
         weights[CHAIN_WEIGHT_LATENCY] + weights[CHAIN_WEIGHT_ARRIVAL] * load->cache_bytes;
     double path = weights[CHAIN_WEIGHT_PATH] * load->tile.path;
-    path += fmax(fetch - (1 - load->uncovered) * path, 0);
+    double hidden = fmin(fetch, (1 - load->uncovered) * path);
+    /* Nothing hides a block's first fetch. */
+    path += fetch - hidden * (load->tiles < MANY_TILES / 4.0 * load->blocks
+                                  ? 1 - load->blocks / load->tiles
+                                  : 1);
     const double times[] = {weights[CHAIN_WEIGHT_CACHE] * load->cache_bytes,
                             weights[CHAIN_WEIGHT_INSTRUCTION] * load->tile.instructions,
                             weights[CHAIN_WEIGHT_WAVEFRONT] * load->tile.wavefronts,
                             weights[CHAIN_WEIGHT_ARITHMETIC] * load->tile.arithmetic,
+                            weights[CHAIN_WEIGHT_CONVERSION] * load->tile.conversions,
                             path / resident};
     double sum = 0, power = weights[CHAIN_WEIGHT_OVERLAP];
     for (int i = 0; i < COUNT_OF(times); i++)
@@ -60,11 +67,23 @@ double box_run_bytes(const design *self, const box *own) {
     return (double)run * type_size(own->type);
 }
 
+int64_t box_run_alignment(const design *self, const box *own) {
+    int64_t run = 1, multiples = 0;
+    for (const box_mode *mode = own->modes; mode < own->modes + own->rank; mode++) {
+        bool is_dense = abs_i64(mode->stride) == run, is_cut = class_is_cut(self, mode->class);
+        multiples |= !is_dense ? mode->stride : is_cut ? run * mode->extent : 0;
+        run = is_dense && !is_cut ? run * mode->extent : 0;
+    }
+    multiples =
+        multiples * type_size(own->type) | self->p->tensors[own->tensor].alignment | SECTOR_BYTES;
+    return multiples & -multiples;
+}
+
 /* A box that several tiles read comes from memory once, unless L2 cannot keep it until then. */
 static void count_traffic(design *self) {
     const chain_problem *p = self->p;
     workload *load = &self->workload;
-    load->memory_bytes = load->runs = load->cache_bytes = load->setup_bytes = 0;
+    load->memory_bytes = load->runs = load->edges = load->cache_bytes = load->setup_bytes = 0;
     for (const box *own = self->boxes; own < self->boxes + self->box_count; own++) {
         if (own->is_inner || own->tensor == CHAIN_ADDEND)
             continue;
@@ -80,6 +99,9 @@ static void count_traffic(design *self) {
             share += 0.25 * (bytes - share);
         load->memory_bytes += share;
         load->runs += share / box_run_bytes(self, own);
+        if (own->tensor == CHAIN_RESULT)
+            load->edges = share / box_run_bytes(self, own) *
+                          (1 - (double)box_run_alignment(self, own) / SECTOR_BYTES);
     }
 }
 
@@ -89,20 +111,16 @@ static void count_work(design *self, bool is_final) {
     for (int class = 0; class < self->p->class_count; class ++)
         cuts += class_is_cut(self, class);
     *sum = (tally){.instructions = warps * (30 + 15 * fmin(cuts, 4))};
-    for (const box *own = self->boxes; own < self->boxes + self->box_count; own++) {
-        tally fetch = box_is_fetched(own) && own->is_cut ? box_fetch_tally(self, own) : (tally){0};
-        sum->instructions += fetch.instructions;
-        sum->wavefronts += fetch.wavefronts;
-    }
+    for (const box *own = self->boxes; own < self->boxes + self->box_count; own++)
+        if (box_is_fetched(own) && own->is_cut)
+            tally_add(sum, box_fetch_tally(self, own));
     sum->path = 2 * sum->instructions / warps;
     for (const stage *own = self->stages; own < self->stages + self->stage_count; own++) {
         tally moves = {0};
         for (int i = own->first_access; i < own->end_access; i++) {
             const box_access *access = &self->accesses[i];
-            tally one = is_final || access->box == CHAIN_RESULT ? access_measure(self, access)
-                                                                : access_guess(self, access);
-            moves.instructions += one.instructions;
-            moves.wavefronts += one.wavefronts;
+            tally_add(&moves, is_final || access->box == CHAIN_RESULT ? access_measure(self, access)
+                                                                      : access_guess(self, access));
         }
         stage_tally(self, own, moves, sum);
     }

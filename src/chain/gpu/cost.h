@@ -7,10 +7,13 @@
 typedef enum chain_weight {
     CHAIN_WEIGHT_MEMORY,      /* of the time of a copy */
     CHAIN_WEIGHT_RUN,         /* the bytes that the start of a run is worth */
+    CHAIN_WEIGHT_EDGE,        /* the same for a sector that two tiles write */
+    CHAIN_WEIGHT_PARTIAL,     /* and for one that two stores do */
     CHAIN_WEIGHT_CACHE,       /* cycles for a byte from L2 */
-    CHAIN_WEIGHT_INSTRUCTION, /* cycles for each of these four in the tally */
+    CHAIN_WEIGHT_INSTRUCTION, /* cycles for each of these five in the tally */
     CHAIN_WEIGHT_WAVEFRONT,
     CHAIN_WEIGHT_ARITHMETIC,
+    CHAIN_WEIGHT_CONVERSION,
     CHAIN_WEIGHT_PATH,
     CHAIN_WEIGHT_LATENCY, /* cycles until a fetch begins to arrive */
     CHAIN_WEIGHT_ARRIVAL, /* cycles for each of its bytes */

@@ -17,7 +17,7 @@ enum {
     MOST_STAGES = CHAIN_MAX_STEPS + 1,
     MOST_ACCESSES = CHAIN_MAX_OPERANDS + 2 * MOST_STAGES + 2,
     MOST_BOXES = CHAIN_MAX_OPERANDS + MOST_STAGES + 2,
-    NO_BOX = -1
+    SECTOR_BYTES = 32
 };
 
 typedef struct box_mode {
@@ -57,7 +57,7 @@ typedef struct flat {
  * first three flats span a thread's registers, and GROUP_ITEMS has the rest of their labels. */
 typedef enum group { GROUP_BATCH, GROUP_M, GROUP_N, GROUP_K, GROUP_ITEMS, GROUP_COUNT } group;
 
-typedef enum unit { UNIT_FMA, UNIT_MMA_F64, UNIT_MMA_16_BIT } unit;
+typedef enum unit { UNIT_FMA, UNIT_MMA_F64, UNIT_MMA_TF32, UNIT_MMA_16_BIT } unit;
 
 /* How a stage is computed. */
 typedef struct method {
@@ -98,7 +98,7 @@ typedef enum prefetch {
 typedef struct choice {
     int tile[CHAIN_MAX_CLASSES];
     int threads, registers;
-    bool joins, copies_result, hoists;
+    bool joins, copies_result;
 } choice;
 
 /* What a block does for one tile. */
@@ -106,6 +106,8 @@ typedef struct tally {
     double instructions; /* of warps */
     double wavefronts;   /* cycles of shared memory and L1 */
     double arithmetic;   /* cycles of a processor's floating-point units */
+    double conversions;  /* to and from f64, which have a unit of their own */
+    double partials;     /* sectors of global memory that a store covers only in part */
     double path;         /* cycles that the block would take alone */
 } tally;
 
@@ -113,6 +115,7 @@ typedef struct tally {
 typedef struct workload {
     tally tile;
     double memory_bytes, runs, cache_bytes; /* of a tile; a run is contiguous in memory */
+    double edges;     /* the sectors that its result shares with other tiles */
     double uncovered; /* the share of a fetch's latency that the block's own work does not hide */
     double resident, warps, tiles, blocks, setup_bytes, sums_bytes, spills;
 } workload;
@@ -139,6 +142,15 @@ typedef struct design {
     box boxes[MOST_BOXES];
 } design;
 
+static inline void tally_add(tally *sum, tally more) {
+    sum->instructions += more.instructions;
+    sum->wavefronts += more.wavefronts;
+    sum->arithmetic += more.arithmetic;
+    sum->conversions += more.conversions;
+    sum->partials += more.partials;
+    sum->path += more.path;
+}
+
 static inline bool class_is_cut(const design *self, int class) {
     return self->choice.tile[class] < self->p->classes[class].extent;
 }
@@ -158,6 +170,19 @@ static inline bool stage_is_complex(const stage *self) {
 
 static inline bool stage_accumulates(const design *self, const stage *own) {
     return self->accumulates && own == &self->stages[self->stage_count - 1];
+}
+
+/* Sums that last for many tiles are f64, which keeps a long f32 sum accurate, unless its terms have
+ * 16-bit precision. */
+static inline bool totals_are_double(const method *self) {
+    return self->unit == UNIT_FMA || self->unit == UNIT_MMA_F64;
+}
+
+/* The times in a tile that a stage stores its sums. */
+static inline double stage_stores(const design *self, const stage *own) {
+    if (!stage_accumulates(self, own))
+        return 1;
+    return self->summed_tiles < 256 ? 1 / (double)self->summed_tiles : 0;
 }
 
 static inline bool box_is_fetched(const box *self) {
@@ -214,6 +239,8 @@ void design_place_boxes(design *self);
 bool design_complete(design *self, bool is_final);
 /* The bytes of a box's contiguous runs in global memory. */
 double box_run_bytes(const design *self, const box *own);
+/* The largest power of two, up to a sector's bytes, that divides the address of each such run. */
+int64_t box_run_alignment(const design *self, const box *own);
 /* 1 for attempt 0, and else a factor near 1 that depends on the attempt and the key. */
 double attempt_noise(const design *self, uint64_t key);
 

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { BANK_BYTES = 128, SECTOR_BYTES = 32, SAMPLES = 2, SAMPLE_LANES = SAMPLES * WARP };
+enum { BANK_BYTES = 128, SAMPLES = 2, SAMPLE_LANES = SAMPLES * WARP };
 
 static const int PADS[] = {4, 2, 1, 8, 3, 6, 5, 7, 12, 16, 24};
 
@@ -50,7 +50,7 @@ static int order_labels(const design *self, const stage *own, int *order) {
     const box_access *reads[2] = {largest_read(self, own, LEFT), largest_read(self, own, RIGHT)};
     bool right_first = !reads[LEFT] || (reads[RIGHT] && self->boxes[reads[RIGHT]->box].elements >
                                                             self->boxes[reads[LEFT]->box].elements);
-    if (write->box == CHAIN_RESULT && !self->accumulates)
+    if (write->box == CHAIN_RESULT && stage_stores(self, own) > 0.1)
         add_keys(self, write, 1, keys);
     for (int i = 0; i < 2; i++)
         if (reads[i ^ right_first])
@@ -134,18 +134,18 @@ static int sample_lanes(const stage *own, int place, const int64_t *strides, int
             lanes[lane] = slow[lane >> bits] + fast[lane & (m->sharers - 1)];
         return count_breaks(&own->flats[GROUP_ITEMS], strides);
     }
-    bool is_f64 = m->unit == UNIT_MMA_F64, is_columns = place != SUMS && axis_of(m, place);
+    bool is_spread = m->unit != UNIT_MMA_16_BIT, is_columns = place != SUMS && axis_of(m, place);
     const flat *by_group = &own->flats[is_columns ? GROUP_N : GROUP_M];
     const flat *in_group = &own->flats[place == SUMS ? GROUP_N : GROUP_K];
     list_offsets(by_group, strides, 8 * SAMPLES, slow);
     list_offsets(in_group, strides, 8, fast);
     for (int lane = 0; lane < SAMPLE_LANES; lane++) {
         int g = lane / 4 % 8, first = by_group->size > 8 ? lane / WARP * 8 : 0;
-        if (is_columns && is_f64)
+        if (is_columns && is_spread)
             g = g % 2 ? SECOND_COLUMN(g / 2, 8) : g / 2;
-        lanes[lane] = slow[first + g] + fast[is_f64 ? lane % 4 : lane % 4 * 2];
+        lanes[lane] = slow[first + g] + fast[is_spread ? lane % 4 : lane % 4 * 2];
     }
-    return count_breaks(by_group, strides) + count_breaks(in_group, strides);
+    return count_breaks(by_group, strides) + (place == SUMS ? count_breaks(in_group, strides) : 0);
 }
 
 /* Shared memory serves the lanes that ask for 128 bytes together. */
@@ -169,17 +169,37 @@ static int count_wavefronts(const int64_t *lanes, int size, int bytes) {
     return is_uniform ? (total + 1) / 2 : total;
 }
 
-static int count_sectors(const int64_t *lanes, int size) {
+/* The largest power of two that divides, in bytes, the start of each of a store's runs. */
+static int64_t store_alignment(const design *self, const stage *own, const int64_t *strides) {
+    const box *result = &self->boxes[CHAIN_RESULT];
+    int64_t multiples = box_run_alignment(self, result), size = type_size(result->type);
+    for (int i = 0; i < GROUP_COUNT; i++) {
+        const flat *index = &own->flats[i];
+        int64_t run = own->method.unit != UNIT_FMA || i == GROUP_ITEMS;
+        for (const struct flat_digit *d = index->digits; d < index->digits + index->count; d++) {
+            int64_t stride = strides[d->label] * d->scale;
+            multiples |= stride == run ? 0 : stride * size;
+            run = stride == run ? run * d->radix : 0;
+        }
+    }
+    return multiples & -multiples;
+}
+
+/* The sectors that one store of a warp touches, and those of them that it does not fill. */
+static tally count_sectors(const int64_t *lanes, int size, int64_t shift) {
     int64_t sectors[WARP];
-    int count = 0;
+    int count = 0, filled[WARP] = {0}, partials = 0;
     for (int lane = 0; lane < WARP; lane++) {
         int at = 0;
-        sectors[count] = lanes[lane] * size / SECTOR_BYTES;
+        sectors[count] = (lanes[lane] * size + shift) / SECTOR_BYTES;
         while (sectors[at] != sectors[count])
             at++;
         count += at == count;
+        filled[at] += lane == 0 || lanes[lane] != lanes[lane - 1] ? size : 0;
     }
-    return count;
+    for (int i = 0; i < count; i++)
+        partials += filled[i] < SECTOR_BYTES;
+    return (tally){.wavefronts = count, .partials = partials};
 }
 
 /* The elements that the compiler moves at once: neighbours that one thread has, and are aligned. */
@@ -215,10 +235,19 @@ tally access_measure(const design *self, const box_access *access) {
     find_strides(self, access, strides);
     int breaks = sample_lanes(own, access->place, strides, lanes), size = type_size(in->type);
     tally cost = {.instructions = addresses * (2 + 3 * breaks)};
+    const method *m = &own->method;
+    if (access->place != SUMS && (m->unit != UNIT_FMA || m->sharers > 1)) /* lanes differ in k */
+        cost.instructions += moves / addresses * count_breaks(&own->flats[GROUP_K], strides) * 3 *
+                             m->items * m->sharers * method_lanes(m) / WARP /
+                             (m->unit == UNIT_FMA ? m->batch * m->spans[access->place] : 1);
     if (!in->is_shared) {
-        cost.instructions += 4 * moves;
-        cost.wavefronts =
-            moves * (count_sectors(lanes, size) + count_sectors(lanes + WARP, size)) / 2;
+        int64_t alignment = store_alignment(self, own, strides);
+        cost.instructions += 3 * moves;
+        for (int i = 0; i < 2 * SAMPLES; i++) {
+            tally one = count_sectors(lanes + (ptrdiff_t)(i % SAMPLES) * WARP, size, i * alignment);
+            cost.wavefronts += moves * one.wavefronts / (2 * SAMPLES);
+            cost.partials += moves * one.partials / (2 * SAMPLES);
+        }
         return cost;
     }
     int width = vector_width(own, access, in), wavefronts = 0;
@@ -261,7 +290,7 @@ tally box_fetch_tally(const design *self, const box *own) {
         pitch = (int64_t)mode->pitch * mode->extent;
     }
     double copies = ceil((double)own->elements * type_size(own->type) / bytes / WARP);
-    return (tally){copies * (6 + 4 * fmin(breaks, 3)), copies * (2 + bytes / 4.0), 0, 0};
+    return (tally){copies * (6 + 3 * fmin(breaks, 4)), .wavefronts = copies * (2 + bytes / 4.0)};
 }
 
 /* `order` has the modes from the innermost, and `pads` the elements added to the pitch of each. */
@@ -282,11 +311,9 @@ void design_pack_boxes(design *self) {
 
 static double layout_cost(const design *self, const box *own) {
     tally sum = own->is_cut && !own->is_inner ? box_fetch_tally(self, own) : (tally){0};
-    for (const box_access *a = self->accesses; a < self->accesses + self->access_count; a++) {
-        tally one = &self->boxes[a->box] == own ? access_measure(self, a) : (tally){0};
-        sum.instructions += one.instructions;
-        sum.wavefronts += one.wavefronts;
-    }
+    for (const box_access *a = self->accesses; a < self->accesses + self->access_count; a++)
+        if (&self->boxes[a->box] == own)
+            tally_add(&sum, access_measure(self, a));
     return sum.wavefronts + sum.instructions / 4 + (double)own->bytes / BANK_BYTES;
 }
 

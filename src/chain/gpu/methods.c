@@ -6,7 +6,7 @@
 #include "contract/gpu/machine.h"
 #include "tensor/type.h"
 
-enum { BASE_REGISTERS = 26, LEAST_STAGE_REGISTERS = 56, MOST_SPAN = 40, MOST_BATCH = 8 };
+enum { BASE_REGISTERS = 30, LEAST_STAGE_REGISTERS = 56, MOST_SPAN = 40, MOST_BATCH = 8 };
 
 static const double ROUND_CYCLES = 70, BARRIER_CYCLES = 40;
 
@@ -56,7 +56,7 @@ void access_counts(const design *self, const box_access *access, double *moves, 
     const method *m = &own->method;
     double turns = turns_of(m);
     if (access->place == SUMS) {
-        turns *= !stage_accumulates(self, own);
+        turns *= stage_stores(self, own);
         *moves = turns * sums_of(m);
         *addresses = turns * (m->unit == UNIT_FMA ? 1 : m->spans[0] / 8.0 + m->spans[1] / 4.0);
         return;
@@ -82,7 +82,7 @@ static tally turn_tally(const design *self, const stage *own) {
         if (!type_is_double(own->side_types[side]))
             conversions += elements * parts_of(own->side_types[side]);
     }
-    conversions += is_double ? 0 : sums * sum_parts(own);
+    double results = is_double ? 0 : sums * sum_parts(own);
     double scalar_cycles =
         (gpu->architecture <= 80 ? 0.5 : 0.25) * (is_double ? gpu->f64_slowdown : 1);
     double wide = gpu->architecture >= 90 ? 1 : 2;
@@ -92,25 +92,31 @@ static tally turn_tally(const design *self, const stage *own) {
         turn.instructions +=
             products + 3 * sums * ceil_log2(m->sharers) * !stage_accumulates(self, own);
         turn.arithmetic += products * scalar_cycles;
+        turn.conversions = stage_accumulates(self, own) ? results : 0;
     } else if (m->unit == UNIT_MMA_F64) {
-        turn.instructions += products / 2 + conversions + sums;
-        turn.arithmetic += 2 * wide * products + 2 * conversions;
+        turn.conversions = conversions + results * stage_stores(self, own);
+        turn.instructions += products / 2 + sums;
+        turn.arithmetic += 2 * wide * products;
     } else {
-        turn.instructions += products / 4 + conversions / 2 + sums;
+        turn.instructions +=
+            products / 4 + conversions * (m->unit == UNIT_MMA_TF32 ? 2 : 0.5) + sums;
         turn.arithmetic += wide * products / 3;
     }
+    turn.instructions += turn.conversions;
     return turn;
 }
 
 void stage_tally(const design *self, const stage *own, tally moves, tally *sum) {
     double turns = turns_of(&own->method);
     tally turn = turn_tally(self, own);
-    double instructions = turns * turn.instructions + moves.instructions;
-    double alone = 1.5 * instructions + 3 * turns * turn.arithmetic + moves.wavefronts;
-    sum->instructions += instructions + 6.0 * self->choice.threads / WARP;
-    sum->wavefronts += moves.wavefronts;
-    sum->arithmetic += turns * turn.arithmetic;
-    sum->path += BARRIER_CYCLES + own->method.rounds * (ROUND_CYCLES + alone / turns);
+    moves.instructions += turns * turn.instructions;
+    moves.arithmetic = turns * turn.arithmetic;
+    moves.conversions = turns * turn.conversions;
+    double alone =
+        1.5 * moves.instructions + 3 * moves.arithmetic + 3 * moves.conversions + moves.wavefronts;
+    moves.path = BARRIER_CYCLES + own->method.rounds * (ROUND_CYCLES + alone / turns);
+    moves.instructions += 6.0 * self->choice.threads / WARP;
+    tally_add(sum, moves);
 }
 
 tally access_guess(const design *self, const box_access *access) {
@@ -122,11 +128,11 @@ tally access_guess(const design *self, const box_access *access) {
         int own_blocks = m->blocks[access->place], other_blocks = m->blocks[!access->place];
         bool is_unbatched = own->sizes[GROUP_BATCH] == m->batch;
         if (other_blocks > own_blocks && (other_blocks >= WARP / 2 || is_unbatched))
-            return (tally){moves * size / 16 + 2 * addresses, moves * size / 8, 0, 0};
+            return (tally){moves * size / 16 + 2 * addresses, .wavefronts = moves * size / 8};
     }
     if (m->unit == UNIT_MMA_16_BIT && access->place != SUMS && size == 2)
         moves *= 0.75; /* some move in pairs */
-    return (tally){moves + 5 * addresses, moves * (size < 4 ? 1 : size / 4), 0, 0};
+    return (tally){moves + 5 * addresses, .wavefronts = moves * (size < 4 ? 1 : size / 4)};
 }
 
 static void count_registers(const design *self, const stage *own, method *m) {
@@ -134,8 +140,8 @@ static void count_registers(const design *self, const stage *own, method *m) {
     int words = is_wide ? 2 : 1, sums = sums_of(m) * sum_parts(own);
     m->registers = BASE_REGISTERS + sums * words;
     m->held_registers = 0;
-    if (stage_accumulates(self, own)) { /* its totals are f64 */
-        m->held_registers = 2 * sums * m->rounds;
+    if (stage_accumulates(self, own)) {
+        m->held_registers = (totals_are_double(m) ? 2 : 1) * sums * m->rounds;
         m->registers -= is_wide ? sums * words : 0;
     }
     for (int side = 0; side < own->side_count; side++) {
@@ -145,7 +151,7 @@ static void count_registers(const design *self, const stage *own, method *m) {
         if (m->held == axis)
             m->held_registers += each * m->k_steps;
         else
-            m->registers += each + (m->unit == UNIT_FMA ? 0 : m->spans[axis] / 8);
+            m->registers += m->unit == UNIT_FMA ? each : each * (m->k_steps > 1 ? 2 : 1) + m->spans[axis] / 8;
     }
 }
 
@@ -157,18 +163,19 @@ static void consider(contest *c, method m) {
     m.k_steps = (own->sizes[GROUP_K] + m.depth * m.sharers - 1) / (m.depth * m.sharers);
     count_registers(self, own, &m);
     int excess = m.held_registers + (int)max_i64(m.registers, c->others_need) - c->free_registers;
-    if (excess > 0 && c->best_cost < INFINITY && (m.held >= 0 || excess > 16))
+    if (excess > 0 &&
+        (m.held >= 0 || (excess > 16 && c->best_cost < INFINITY && m.spans[0] * m.spans[1] > 1)))
         return;
     own->method = m;
+    double least_cycles = turns_of(&m) * m.k_steps * sums_of(&m) / 4;
+    if (least_cycles > c->best_cost && !self->request->attempt)
+        return;
     tally moves = {0}, sum = {0};
-    for (int i = own->first_access; i < own->end_access; i++) {
-        tally one = access_guess(self, &self->accesses[i]);
-        moves.instructions += one.instructions;
-        moves.wavefronts += one.wavefronts;
-    }
+    for (int i = own->first_access; i < own->end_access; i++)
+        tally_add(&moves, access_guess(self, &self->accesses[i]));
     stage_tally(self, own, moves, &sum);
-    double cost =
-        sum.instructions / 4 + sum.wavefronts + 0.7 * sum.arithmetic + sum.path / c->resident;
+    double cost = sum.instructions / 4 + sum.wavefronts + 0.7 * sum.arithmetic + sum.conversions +
+                  sum.path / c->resident;
     cost *= excess > 0 ? 1.2 + excess / 8.0 : 1;
     if (self->request->attempt)
         cost *= attempt_noise(self, hash_bytes((uint64_t)own->step, &m, sizeof m));
@@ -203,6 +210,18 @@ static int list_divisors(int size, int most, int *divisors) {
     return count;
 }
 
+/* Whether a thread's elements of the result can all differ in its outermost modes, which leaves
+ * whole runs to the lanes. */
+static bool keeps_runs(const design *self, int elements) {
+    const box *result = &self->boxes[CHAIN_RESULT];
+    for (int mode = result->rank - 1; mode >= 0 && result->modes[mode].extent % elements; mode--) {
+        if (elements % result->modes[mode].extent)
+            return false;
+        elements /= result->modes[mode].extent;
+    }
+    return true;
+}
+
 static void consider_fma(contest *c) {
     const int *sizes = c->stage->sizes;
     int batches[MOST_BATCH], rows[MOST_SPAN], columns[MOST_SPAN];
@@ -213,6 +232,8 @@ static void consider_fma(contest *c) {
         for (int j = 0; j < column_count && rows[i] * columns[j] <= 64; j++)
             for (int z = 0; z < batch_count; z++) {
                 if (z > 0 && batches[z] * rows[i] * columns[j] > 16)
+                    break;
+                if (c->stage->is_copy && !keeps_runs(c->design, rows[i]))
                     break;
                 method m = {UNIT_FMA,
                             LEFT,
@@ -262,7 +283,7 @@ static void consider_mma(contest *c, unit kind, int row_side) {
                         1,
                         {16 * i, 8 * j},
                         {(rows + i - 1) / i, (columns + j - 1) / j},
-                        .depth = kind == UNIT_MMA_F64 ? 8 : 16,
+                        .depth = kind == UNIT_MMA_16_BIT ? 16 : 8,
                         .held = -1};
             if (m.blocks[0] * (i - 1) >= rows || m.blocks[1] * (j - 1) >= columns)
                 continue;
@@ -274,28 +295,31 @@ static void consider_mma(contest *c, unit kind, int row_side) {
         }
 }
 
-static bool suits_16_bit_mma(const design *self, const stage *own) {
-    bool is_f16 = true, is_bf16 = true;
+/* The quickest tensor cores that may take a product, or UNIT_FMA if there are none. */
+static unit tensor_unit(const design *self, const stage *own) {
+    const brim_device *device = self->request->device;
+    bool is_f16 = true, is_bf16 = true, is_tf32 = self->p->rounding != ROUNDING_NONE;
     for (int side = LEFT; side <= RIGHT; side++) {
-        bool may_round = own->side_types[side] == BRIM_F32 && self->p->rounding == ROUNDING_BF16;
-        is_f16 &= own->side_types[side] == BRIM_F16;
-        is_bf16 &= own->side_types[side] == BRIM_BF16 || may_round;
+        brim_type type = own->side_types[side];
+        is_f16 &= type == BRIM_F16;
+        is_bf16 &= type == BRIM_BF16 || (type == BRIM_F32 && self->p->rounding == ROUNDING_BF16);
+        is_tf32 &= type == BRIM_F32 || type_is_16_bit(type);
     }
-    return (is_f16 || is_bf16) && tensor_of(self, own)->type == BRIM_F32 &&
-           self->request->device->properties.architecture >= 80;
+    if (tensor_of(self, own)->type == BRIM_F32 && device->properties.architecture >= 80 &&
+        (is_f16 || is_bf16 || is_tf32))
+        return is_f16 || is_bf16 ? UNIT_MMA_16_BIT : UNIT_MMA_TF32;
+    return gpu_has_fast_f64(device) ? UNIT_MMA_F64 : UNIT_FMA;
 }
 
 static void choose_method(contest *c) {
     const stage *own = c->stage;
+    bool is_matrix = own->side_count == 2 && own->sizes[GROUP_K] > 2 &&
+                     own->sizes[GROUP_M] * own->sizes[GROUP_N] >= 16;
+    unit kind = is_matrix ? tensor_unit(c->design, own) : UNIT_FMA;
     c->best_cost = INFINITY;
+    for (int side = LEFT; side <= RIGHT && kind != UNIT_FMA; side++)
+        consider_mma(c, kind, side);
     consider_fma(c);
-    if (own->side_count == 2 && own->sizes[GROUP_K] > 2 &&
-        own->sizes[GROUP_M] * own->sizes[GROUP_N] >= 16) {
-        bool is_16_bit = suits_16_bit_mma(c->design, own);
-        for (int side = LEFT; side <= RIGHT; side++)
-            if (is_16_bit || gpu_has_fast_f64(c->design->request->device))
-                consider_mma(c, is_16_bit ? UNIT_MMA_16_BIT : UNIT_MMA_F64, side);
-    }
     c->stage->method = c->best;
 }
 

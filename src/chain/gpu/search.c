@@ -1,6 +1,6 @@
 /* Finds a chain's design. Starting from the whole, it halves the class that costs least for the
- * memory that it frees, again and again. Each tile on that way is tried with several sizes of
- * block, and only the best few of those get their layouts. */
+ * memory that it frees, again and again. The best tiles on that way are tried with several
+ * sizes of block, and so are their neighbours. Only the best few of those get their layouts. */
 #include "chain/gpu/design.h"
 
 #include "base/hash.h"
@@ -12,7 +12,14 @@
 
 #include <string.h>
 
-enum { LONGEST_TILE = 1 << 12, LONGEST_WHOLE = 1 << 18, MOST_TILES = 16, FINALISTS = 4 };
+enum {
+    LONGEST_TILE = 1 << 12,
+    LONGEST_WHOLE = 1 << 18,
+    SHORT_SUM = 64, MOST_TILES = 24,
+    CANDIDATES = 6,
+    FINALISTS = 3,
+    MOST_NEIGHBOURS = 40
+};
 enum { SMALL_TILE_BYTES = 6 << 10, LARGE_TILE_BYTES = 300 << 10, SMALL_INPUT_BYTES = 160 << 10 };
 
 /* The threads of a block, and the registers of each. */
@@ -21,13 +28,13 @@ static const int BLOCKS[][2] = {{64, 128}, {128, 80},  {128, 128}, {128, 168}, {
 
 typedef struct search {
     design *design;
-    int tile_count, finalist_count;
+    int tile_count, candidate_count;
     int tiles[MOST_TILES][CHAIN_MAX_CLASSES];
-    double sizes[MOST_TILES];
-    struct finalist {
+    struct candidate {
         choice choice;
         double score;
-    } finalists[FINALISTS + 1];
+        bool accumulates;
+    } candidates[CANDIDATES + 1]; /* the best first */
 } search;
 
 /* A rough measure of a tile, in cycles for the whole chain and bytes for one tile. */
@@ -36,8 +43,9 @@ typedef struct sketch {
 } sketch;
 
 /* A small input is read once if no cut touches it. If one does, it is read for every tile, and a
- * tile that is still too large counts as the several that it will become. */
-static sketch sketch_tile(const design *self) {
+ * tile that is still too large counts as the several that it will become. The search that cuts sums
+ * does not count so, and thus finds the other kind of tile. */
+static sketch sketch_tile(const design *self, bool cuts_sums) {
     const chain_problem *p = self->p;
     const int *tile = self->choice.tile;
     double tiles = 1, summed_tiles = 1, cycles = 150, small_cycles = 0, size = 0, inner = 0;
@@ -69,13 +77,22 @@ static sketch sketch_tile(const design *self) {
         }
     }
     for (const stage *own = self->stages; own < self->stages + self->stage_count; own++) {
-        double points = 1;
-        for (int label = 0; label < step_of(self, own)->label_count; label++)
-            points *= tile[step_of(self, own)->classes[label]];
-        cycles += 40 + points / 100;
+        double points = 1, sides[2] = {1, 1};
+        for (int label = 0; label < step_of(self, own)->label_count; label++) {
+            int extent = tile[step_of(self, own)->classes[label]];
+            points *= extent;
+            for (int side = LEFT; side <= RIGHT; side++)
+                sides[side] *= own->side_labels[side] >> label & 1 ? extent : 1;
+        }
+        cycles += 40 + points / 100 +
+                  (sides[LEFT] * (1 + own->side_work[LEFT]) +
+                   sides[RIGHT] * (1 + own->side_work[RIGHT])) /
+                      32;
     }
     size += inner * fmin(2.0 / fmax(self->stage_count - 1, 1), 1);
-    return (sketch){tiles * (cycles + small_cycles * fmax(size / SMALL_INPUT_BYTES, 1)), size};
+    return (sketch){
+        tiles * (cycles + small_cycles * (cuts_sums ? 1 : fmax(size / SMALL_INPUT_BYTES, 1))),
+        size};
 }
 
 /* A long class has tiles of a power of two, whatever its extent. A short one has even parts. */
@@ -88,14 +105,14 @@ static int next_tile(int64_t extent, int tile) {
                                                                            : 1);
 }
 
-static void keep_tile(search *self, double size) {
+static void keep_tile(search *self) {
     const int *tile = self->design->choice.tile;
     for (int i = 0; i < self->tile_count; i++)
         if (memcmp(self->tiles[i], tile, sizeof self->tiles[i]) == 0)
             return;
     int at = (int)min_i64(self->tile_count, MOST_TILES - 1);
     memcpy(self->tiles[at], tile, sizeof self->tiles[at]);
-    self->sizes[at] = size;
+
     self->tile_count = at + 1;
 }
 
@@ -115,7 +132,7 @@ static bool shrink(design *self, bool cuts_sums, sketch *now) {
         if (before == 1 || !may_cut(p, class, cuts_sums))
             continue;
         tile[class] = next_tile(p->classes[class].extent, before);
-        sketch next = sketch_tile(self);
+        sketch next = sketch_tile(self, cuts_sums);
         tile[class] = before;
         double price =
             (log(next.cycles / now->cycles) + 1e-4) / fmax(log(now->size / next.size), 1e-3);
@@ -131,7 +148,9 @@ static bool shrink(design *self, bool cuts_sums, sketch *now) {
     return best >= 0;
 }
 
-static void list_tiles(search *self, bool cuts_sums, double most_cycles) {
+/* A summed class starts at `longest_sum`, and is not cut if that is 0. */
+static void list_tiles(search *self, int longest_sum, double most_cycles) {
+    bool cuts_sums = longest_sum > 0;
     design *d = self->design;
     const chain_problem *p = d->p;
     for (int class = 0; class < p->class_count; class ++) {
@@ -139,17 +158,18 @@ static void list_tiles(search *self, bool cuts_sums, double most_cycles) {
             return;
         d->choice.tile[class] = may_cut(p, class, cuts_sums) ? 1 : (int)p->classes[class].extent;
     }
-    if (sketch_tile(d).size > LARGE_TILE_BYTES)
+    if (sketch_tile(d, cuts_sums).size > LARGE_TILE_BYTES)
         return;
     for (int class = 0; class < p->class_count; class ++)
         if (may_cut(p, class, cuts_sums))
-            d->choice.tile[class] = (int)min_i64(p->classes[class].extent, LONGEST_TILE);
-    sketch now = sketch_tile(d);
+            d->choice.tile[class] = (int)min_i64(p->classes[class].extent, p->classes[class].role == CLASS_KEPT ? LONGEST_TILE : longest_sum);
+    sketch now = sketch_tile(d, cuts_sums);
     double kept = INFINITY, first_cycles = INFINITY;
     for (bool more = true; more && (now.cycles < most_cycles || now.size > LARGE_TILE_BYTES);) {
         bool fits = now.size <= LARGE_TILE_BYTES && design_apply_tile(d);
         if (fits && now.size < 0.85 * kept) {
-            keep_tile(self, kept = now.size);
+            kept = now.size;
+            keep_tile(self);
             first_cycles = fmin(first_cycles, now.cycles);
         }
         bool is_short = (double)d->kept_tiles * (double)d->summed_tiles <
@@ -157,57 +177,129 @@ static void list_tiles(search *self, bool cuts_sums, double most_cycles) {
         if (fits && (now.size < (is_short ? SMALL_TILE_BYTES / 4 : SMALL_TILE_BYTES) ||
                      (now.cycles > 4 * first_cycles && now.size < LARGE_TILE_BYTES / 8.0)))
             return;
-        double size = now.size;
         more = shrink(d, cuts_sums, &now);
         if (!more && fits)
-            keep_tile(self, size);
+            keep_tile(self);
     }
 }
 
-/* Of the choices with one tile and one size of block, only the best stays. */
+/* Of the choices that differ only in their blocks, the best stays. */
 static void enter(search *self) {
     const design *d = self->design;
-    struct finalist *list = self->finalists, own = {d->choice, d->score};
+    struct candidate *list = self->candidates, own = {d->choice, d->score, d->accumulates};
     if (d->request->attempt)
-        own.score *= attempt_noise(d, hash_bytes(0, &d->choice, offsetof(choice, joins)) +
-                                          d->choice.joins + 2 * d->choice.copies_result);
+        own.score *= attempt_noise(d, hash_bytes(d->choice.joins + 2U * d->choice.copies_result,
+                                                 &d->choice, offsetof(choice, joins)));
     int at = 0;
-    while (at < self->finalist_count &&
+    while (at < self->candidate_count &&
            (memcmp(list[at].choice.tile, own.choice.tile, sizeof own.choice.tile) != 0 ||
             list[at].choice.joins != own.choice.joins ||
             list[at].choice.copies_result != own.choice.copies_result))
         at++;
-    if (at < self->finalist_count && list[at].score <= own.score)
+    if (at < self->candidate_count && list[at].score <= own.score)
         return;
-    self->finalist_count += at == self->finalist_count && at < FINALISTS;
+    self->candidate_count += at == self->candidate_count && at < CANDIDATES;
     for (; at > 0 && list[at - 1].score > own.score; at--)
         list[at] = list[at - 1];
     list[at] = own;
 }
 
-static void try_tiles(search *self) {
-    design *d = self->design;
+static bool adopt(design *self, const choice *next) {
+    bool is_built =
+        self->choice.joins == next->joins && self->choice.copies_result == next->copies_result;
+    self->choice = *next;
+    if (!is_built)
+        design_build_stages(self);
+    return design_apply_tile(self);
+}
+
+static void try_block(search *self, int threads, int registers) {
+    self->design->choice.threads = threads;
+    self->design->choice.registers = registers;
+    if (design_complete(self->design, false))
+        enter(self);
+}
+
+/* The bytes of the tile that each of so many threads would have. */
+static double bytes_each(const design *self, int threads) {
+    return sketch_tile(self, false).size / threads;
+}
+
+/* Each tile first has one block, with registers to spare. */
+static void try_tiles(search *self, bool joins, bool copies_result) {
+    choice next = {.joins = joins, .copies_result = copies_result};
     for (int i = 0; i < self->tile_count; i++) {
-        memcpy(d->choice.tile, self->tiles[i], sizeof d->choice.tile);
-        if (!design_apply_tile(d))
+        memcpy(next.tile, self->tiles[i], sizeof next.tile);
+        if (!adopt(self->design, &next))
             continue;
-        for (int j = 0; j < COUNT_OF(BLOCKS); j++) {
-            double each = self->sizes[i] / BLOCKS[j][0]; /* bytes for a thread */
-            if (j != 2 && (each < 48 || each > 7 * BLOCKS[j][1]))
-                continue;
-            d->choice.threads = BLOCKS[j][0];
-            d->choice.registers = BLOCKS[j][1];
-            if (design_complete(d, false))
-                enter(self);
-        }
+        double each = bytes_each(self->design, 128);
+        try_block(self, each > 700 ? 256 : 128, each > 300 ? 255 : 128);
+    }
+}
+
+static void try_blocks(search *self, int count) {
+    struct candidate before[CANDIDATES];
+    memcpy(before, self->candidates, sizeof before);
+    count = (int)min_i64(count, self->candidate_count);
+    for (int i = 0; i < count && before[i].score < 1.5 * before[0].score; i++) {
+        double bytes = adopt(self->design, &before[i].choice) ? bytes_each(self->design, 1) : 0;
+        for (int j = 0; j < COUNT_OF(BLOCKS); j++)
+            if (bytes >= 48 * BLOCKS[j][0] && bytes <= 7 * BLOCKS[j][0] * BLOCKS[j][1])
+                try_block(self, BLOCKS[j][0], BLOCKS[j][1]);
+    }
+}
+
+/* The tile before this one on the way down. */
+static int previous_tile(int64_t extent, int tile) {
+    int larger = (int)min_i64(extent, LONGEST_TILE);
+    while (larger > 1 && next_tile(extent, larger) > tile)
+        larger = next_tile(extent, larger);
+    return larger;
+}
+
+/* Doubles one class of the best tile and halves another, for as long as that gains. */
+static void try_neighbours(search *self) {
+    design *d = self->design;
+    const chain_problem *p = d->p;
+    int count = p->class_count, tries = 0;
+    for (int pair = 0, unchanged = 0; unchanged < count * count && tries < MOST_NEIGHBOURS;
+         pair++, unchanged++) {
+        struct candidate best = self->candidates[0];
+        int grown = pair / count % count, halved = pair % count, *tile = best.choice.tile;
+        if (grown == halved || tile[grown] == p->classes[grown].extent || tile[halved] == 1 ||
+            !may_cut(p, halved, best.accumulates))
+            continue;
+        adopt(d, &best.choice);
+        double cycles = sketch_tile(d, true).cycles;
+        tile[grown] = previous_tile(p->classes[grown].extent, tile[grown]);
+        tile[halved] = next_tile(p->classes[halved].extent, tile[halved]);
+        if (!adopt(d, &best.choice) || sketch_tile(d, true).cycles > 1.3 * cycles)
+            continue;
+        tries++;
+        try_block(self, best.choice.threads, best.choice.registers);
+        unchanged = self->candidates[0].score < 0.99 * best.score ? 0 : unchanged;
     }
 }
 
 static bool finish(design *self, const choice *chosen) {
-    self->choice = *chosen;
-    self->choice.hoists = attempt_noise(self, 77) > 1;
-    design_build_stages(self);
-    return design_apply_tile(self) && design_complete(self, true);
+    return adopt(self, chosen) && design_complete(self, true);
+}
+
+static bool choose_finalist(search *self) {
+    design *d = self->design;
+    const struct candidate *best = NULL, *last = NULL;
+    double least = INFINITY;
+    for (int i = 0; i < min_i64(self->candidate_count, d->request->attempt ? 1 : FINALISTS); i++) {
+        if (0.95 * self->candidates[i].score > fmin(least, d->request->seconds_to_beat))
+            break;
+        last = &self->candidates[i];
+        if (finish(d, &last->choice) && d->score < least) {
+            least = d->score;
+            best = last;
+        }
+    }
+    return best && (best == last || finish(d, &best->choice)) &&
+           d->seconds < d->request->seconds_to_beat;
 }
 
 static bool choose(search *self) {
@@ -217,32 +309,26 @@ static bool choose(search *self) {
     double most_cycles = 8 * d->request->seconds_to_beat * gpu->clock_hz * gpu->processors;
     d->choice.joins = true;
     design_build_stages(d);
-    bool can_join = d->stage_count < p->step_count, has_sums = false;
-    for (int class = 0; class < p->class_count; class ++)
-        has_sums |= p->classes[class].role == CLASS_SUMMED;
-    list_tiles(self, false, most_cycles);
-    if (has_sums && p->steps[p->step_count - 1].addend < 0)
-        list_tiles(self, true, most_cycles);
-    for (int variant = 0; variant < (can_join ? 4 : 2) && self->tile_count; variant++) {
-        d->choice.copies_result = variant % 2;
-        d->choice.joins = variant < 2;
-        design_build_stages(d);
-        try_tiles(self);
-    }
-    const struct finalist *best = NULL, *last = NULL;
-    double least = INFINITY;
-    for (int i = 0; i < (d->request->attempt ? self->finalist_count > 0 : self->finalist_count);
-         i++) {
-        if (0.9 * self->finalists[i].score > fmin(least, d->request->seconds_to_beat))
-            break;
-        last = &self->finalists[i];
-        if (finish(d, &last->choice) && d->score < least) {
-            least = d->score;
-            best = last;
-        }
-    }
-    return best && (best == last || finish(d, &best->choice)) &&
-           d->seconds < d->request->seconds_to_beat;
+    bool can_join = d->stage_count < p->step_count;
+    int64_t longest_sum = 0;
+    for (int class = 0; class < p->class_count && p->steps[p->step_count - 1].addend < 0; class ++)
+        if (p->classes[class].role == CLASS_SUMMED)
+            longest_sum = max_i64(longest_sum, p->classes[class].extent);
+    list_tiles(self, 0, most_cycles);
+    if (longest_sum > 0)
+        list_tiles(self, LONGEST_TILE, most_cycles);
+    if (longest_sum > 2 * (int64_t)SHORT_SUM)
+        list_tiles(self, SHORT_SUM, most_cycles);
+    for (int variant = 0; variant < (can_join ? 4 : 2); variant++)
+        try_tiles(self, variant < 2, variant % 2);
+    if (!self->candidate_count || self->candidates[0].score > 2.5 * d->request->seconds_to_beat)
+        return false;
+    try_blocks(self, CANDIDATES);
+    double before = self->candidates[0].score;
+    try_neighbours(self);
+    if (self->candidates[0].score < before)
+        try_blocks(self, 1);
+    return choose_finalist(self);
 }
 
 static brim_status count_step_work(design *self) {

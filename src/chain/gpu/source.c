@@ -225,8 +225,8 @@ static void write_shared_pointers(writer *self, const char *buffer) {
     const design *from = self->design;
     for (const box *own = from->boxes; own < from->boxes + from->box_count; own++)
         if (own->is_shared)
-            WRITE(self, " auto *const s%d = shared_at<%s>(%d + %s * %d);\n",
-                  (int)(own - from->boxes), type_cuda_name(own->type), own->offset, buffer,
+            WRITE(self, " char *const s%d = shared_at<char>(%d + %s * %d);\n",
+                  (int)(own - from->boxes), own->offset, buffer,
                   own->is_cut && !own->is_inner ? from->buffer_bytes : 0);
 }
 
@@ -243,14 +243,18 @@ static void write_fetch(writer *self, int number) {
             all.digits[all.count++] = (struct flat_digit){mode, own->modes[mode].extent, 1};
     }
     WRITE(self, "  _Pragma(\"unroll %d\") for (int r = 0; r < %d; r++) {",
-          rounds <= 24 && own->is_cut ? rounds : 8, rounds);
-    WRITE(self, " const unsigned e = (thread + r * %d) * %d;\n", threads, width);
+          rounds <= 12 && own->is_cut ? rounds : 4, rounds);
+    WRITE(self, " const unsigned e_own = thread * %d, e_step = r * %d, e = e_own + e_step;\n",
+          width, threads * width);
     WRITE(self, "   if (e < %d) fetch<%d, %d>(", own->elements, bytes, width);
     for (int in_shared = 1; in_shared >= 0; in_shared--) {
         label_stride strides[PROBLEM_MAX_MODES];
         find_label_strides(from, number, modes, in_shared, strides);
-        WRITE(self, "%c%d + (0", in_shared ? 's' : 'g', number);
-        write_offset(self, &all, "e", strides);
+        bool is_separable = offset_is_separable(&all, strides, threads * width);
+        open_address(self, number, in_shared);
+        write_offset(self, &all, is_separable ? "e_own" : "e", strides);
+        if (is_separable)
+            write_offset(self, &all, "e_step", strides);
         WRITE(self, "), ");
     }
     WRITE(self, "true");
@@ -258,6 +262,10 @@ static void write_fetch(writer *self, int number) {
         int class = own->modes[all.digits[i].label].class;
         if (!class_is_cut(from, class))
             continue;
+        if (i + 1 == all.count) {
+            WRITE(self, " && int(e) < left%d * %d", class, all.size / all.digits[i].radix);
+            continue;
+        }
         WRITE(self, " && 0");
         write_index(self, &all, "e", all.digits[i].label);
         WRITE(self, " < left%d", class);
@@ -271,8 +279,7 @@ static void write_fetches(writer *self, bool cut) {
     WRITE(self, cut ? " const auto fetch_tile = [&](unsigned tile, int buffer) { LOCATE(tile)\n"
                     : " {\n");
     write_shared_pointers(self, cut ? "buffer" : "0");
-    WRITE(self, "  const unsigned thread = own_thread<%d, %d>();\n", from->choice.threads,
-          from->choice.hoists);
+    WRITE(self, "  const unsigned thread = own_thread<%d>();\n", from->choice.threads);
     for (int number = 0; number < from->box_count; number++)
         if (box_is_fetched(&from->boxes[number]) && from->boxes[number].is_cut == cut)
             write_fetch(self, number);

@@ -1,6 +1,7 @@
 /* Writes one stage. In the text, i is an item, and z, m, n and k are values of the stage's flats.
  * A thread's own sums are numbered by b, x and y, and its steps in K by j. On the tensor cores, g
- * and t are a lane's group and its place in that, as in ptx.cuh. */
+ * and t are a lane's group and its place in that, as in ptx.cuh. m_own is the part of m
+ * that depends on the thread, and m_step the part that is constant once loops are unrolled. */
 #include "chain/gpu/writer.h"
 
 #include "base/integer.h"
@@ -8,9 +9,9 @@
 
 enum { MOST_UNROLLED = 1200 }; /* products and loads */
 
-/* In the order in which their terms become constant, once loops are unrolled. */
-static const group TERM_ORDER[] = {GROUP_ITEMS, GROUP_BATCH, GROUP_M, GROUP_N, GROUP_K};
 static const char *const VALUES[] = {"z", "m", "n", "k", "i"};
+static const char *const OWN_PARTS[] = {"z_own", "m_own", "n_own", "k_own", "i"};
+static const char *const STEPS[] = {"b", "m_step", "n_step", "k_step", "0"};
 
 static int number_of(const writer *self, const stage *own) {
     return (int)(own - self->design->stages);
@@ -50,9 +51,19 @@ static void write_address(writer *self, const box_access *access) {
     bool in_shared = from->boxes[access->box].is_shared && !access_is_held(from, access);
     label_stride strides[PROBLEM_MAX_MODES];
     find_label_strides(from, access->box, access->labels, in_shared, strides);
-    WRITE(self, "(%c%d", in_shared ? 's' : 'g', access->box);
-    for (int i = 0; i < GROUP_COUNT; i++)
-        write_offset(self, &own->flats[TERM_ORDER[i]], VALUES[TERM_ORDER[i]], strides);
+    const method *m = &own->method;
+    int terms = m->unit == UNIT_FMA || m->sharers > 1 ? m->sharers * m->depth : m->depth / 2;
+    const int windows[] = {1, m->spans[0], m->spans[1], terms, 1};
+    bool has_step[GROUP_COUNT];
+    open_address(self, access->box, in_shared);
+    for (int i = GROUP_COUNT - 1; i >= 0; i--) {
+        has_step[i] = offset_is_separable(&own->flats[i], strides, windows[i]) ||
+                      (m->unit == UNIT_FMA && i != GROUP_K);
+        write_offset(self, &own->flats[i], has_step[i] ? OWN_PARTS[i] : VALUES[i], strides);
+    }
+    for (int i = 0; i < GROUP_ITEMS; i++)
+        if (has_step[i])
+            write_offset(self, &own->flats[i], STEPS[i], strides);
     WRITE(self, ")");
 }
 
@@ -143,22 +154,29 @@ static void write_side(writer *self, const stage *own, int side) {
     }
 }
 
-/* Defines m or n. On the tensor cores one past the end repeats the last, and its sums are dropped.
- */
-static void write_position(writer *self, const stage *own, int axis, const char *in_block) {
+/* Defines m or n. */
+static void write_position(writer *self, const stage *own, int axis, bool of_sums) {
+    static const char *const PARTS[][2] = {{"g", "8 * x"},
+                                           {"g", "8 * y"},
+                                           {"2 * t", "y / 2 * 8 + y % 2"},
+                                           {"spread_column(g / 2, g % 2)", "8 * y"},
+                                           {"spread_column(t, y % 2)", "y / 2 * 8"}};
     const method *m = &own->method;
-    int size = own->flats[GROUP_M + axis].size;
-    const char *name = VALUES[GROUP_M + axis];
-    if (m->unit == UNIT_FMA) {
-        WRITE(self, " const unsigned %s = %c;", name, "xy"[axis]);
-        return;
-    }
-    WRITE(self, " const unsigned %s_at = %s_block * %d + %s, %s = ", name, name, m->spans[axis],
-          in_block, name);
-    if (size < m->blocks[axis] * m->spans[axis])
-        WRITE(self, "min(%s_at, %du);", name, size - 1);
+    const char *const *parts = PARTS[axis ? 1 + of_sums + 2 * (m->unit != UNIT_MMA_16_BIT) : 0];
+    char name = "mn"[axis];
+    if (m->unit == UNIT_FMA)
+        WRITE(self, " const unsigned %c_own = 0, %c_step = %c,", name, name, "xy"[axis]);
     else
-        WRITE(self, "%s_at;", name);
+        WRITE(self, " const unsigned %c_own = %c_block * %d + %s, %c_step = %s,", name, name,
+              m->spans[axis], parts[0], name, parts[1]);
+    WRITE(self, " %c = %c_own + %c_step;", name, name, name);
+}
+
+/* On the tensor cores, the last block may overshoot. */
+static void write_in_range(writer *self, const stage *own, int axis) {
+    int size = own->flats[GROUP_M + axis].size;
+    if (own->method.unit != UNIT_FMA && size < own->method.blocks[axis] * own->method.spans[axis])
+        WRITE(self, " && %c < %d", "mn"[axis], size);
 }
 
 /* A term past the end of K is 0 on both sides, so that it never meets an infinity. */
@@ -166,24 +184,27 @@ static void write_reads(writer *self, const stage *own, int side, const char *in
     const method *m = &own->method;
     int axis = axis_of(m, side), terms = own->flats[GROUP_K].size;
     const char *type = side_type(self, own, side);
-    bool is_f64 = m->unit == UNIT_MMA_F64;
+    bool is_spread = m->unit != UNIT_MMA_16_BIT;
+    bool rounds = m->unit == UNIT_MMA_TF32 && own->side_types[side] == BRIM_F32;
     WRITE(self, "   EACH(%c, %d) EACH(e, %d) {", "xy"[axis], read_span(m, axis), own_terms(m));
-    write_position(self, own, axis,
-                   !axis    ? "8 * x + g"
-                   : is_f64 ? "8 * y + f64_column(g / 2, g % 2)"
-                            : "8 * y + g");
-    WRITE(self, "\n    const unsigned k = (j * %d + sharer) * %d + %s;\n", m->sharers, m->depth,
+    write_position(self, own, axis, false);
+    WRITE(self,
+          "\n    const unsigned k_own = sharer * %d + %s, k_step = j * %d + %s, k = k_own + "
+          "k_step;\n",
+          m->depth,
           m->unit == UNIT_FMA ? "0"
-          : is_f64            ? "4 * e + t"
-                              : "e / 2 * 8 + 2 * t + e % 2");
+          : is_spread         ? "t"
+                              : "2 * t",
+          m->sharers * m->depth, is_spread ? "4 * e" : "e / 2 * 8 + e % 2");
     WRITE(self, "    %s[%c][e] = true", into, "xy"[axis]);
+    write_in_range(self, own, axis);
     if (terms < m->k_steps * m->sharers * m->depth)
         WRITE(self, " && k < %d", terms);
     write_inside(self, own, tensor_of(self->design, own)->rank,
                  step_of(self->design, own)->label_count);
-    WRITE(self, " ? to<%s>(", type);
+    WRITE(self, " ? %s(to<%s>(", rounds ? "ptx_round_to_tf32" : "", type);
     write_side(self, own, side);
-    WRITE(self, ") : %s{}; }\n", type);
+    WRITE(self, ")) : %s{}; }\n", type);
 }
 
 /* Opens two scopes, in the second of which the thread has an item. A thread that must take part in
@@ -192,8 +213,8 @@ static void open_item(writer *self, const stage *own, int rounds, bool unrolls) 
     const method *m = &own->method;
     const choice *chosen = &self->design->choice;
     int lanes = method_lanes(m), slots = chosen->threads / lanes / m->sharers;
-    WRITE(self, " { const unsigned thread = own_thread<%d, %d>(), sharer = thread / %d %% %d;\n",
-          chosen->threads, chosen->hoists, lanes, m->sharers);
+    WRITE(self, " { const unsigned thread = own_thread<%d>(), sharer = thread / %d %% %d;\n",
+          chosen->threads, lanes, m->sharers);
     WRITE(self, " _Pragma(\"unroll%s\") for (int r = 0; r < %d; r++) {\n", unrolls ? "" : " 1",
           rounds);
     WRITE(self, "  const unsigned first_slot = thread / %d, slot = first_slot + r * %d;",
@@ -206,16 +227,24 @@ static void open_item(writer *self, const stage *own, int rounds, bool unrolls) 
     if (m->unit == UNIT_FMA)
         return;
     int fast = m->held != 0;
-    WRITE(self, "  const unsigned g = thread / 4 %% 8, t = thread %% 4, batch = i / %d,",
-          m->blocks[0] * m->blocks[1]);
-    WRITE(self, " %c_block = %s %% %d,", "mn"[fast], slots % m->blocks[fast] ? "i" : "first_slot",
-          m->blocks[fast]);
-    WRITE(self, " %c_block = i / %d %% %d;\n", "mn"[!fast], m -> blocks[fast], m -> blocks[!fast]);
+    const flat item = {m->items,
+                       3,
+                       {{fast, m->blocks[fast], 1},
+                        {!fast, m->blocks[!fast], 1},
+                        {2, own->flats[GROUP_BATCH].size, 1}}};
+    WRITE(self, "  const unsigned g = thread / 4 %% 8, t = thread %% 4");
+    for (const struct flat_digit *digit = item.digits; digit < item.digits + item.count; digit++) {
+        bool is_fixed = digit == item.digits && slots % digit->radix == 0;
+        WRITE(self, ", %c_block = 0", "mnz"[digit->label]);
+        if (digit->radix > 1)
+            write_index(self, &item, is_fixed ? "first_slot" : "i", digit->label);
+    }
+    WRITE(self, ";\n");
 }
 
 static void open_batch(writer *self, const method *m) {
-    WRITE(self, "  EACH(b, %d) { const unsigned z = %s;\n", m->batch,
-          m->unit == UNIT_FMA ? "b" : "batch");
+    WRITE(self, "  EACH(b, %d) { const unsigned z_own = %s, z = z_own + b;\n", m->batch,
+          m->unit == UNIT_FMA ? "0" : "z_block");
 }
 
 /* Opens a scope for each of a thread's sums, and writes the start of a statement for those that
@@ -224,15 +253,13 @@ static void open_sums(writer *self, const stage *own, bool is_global) {
     const method *m = &own->method;
     open_batch(self, m);
     WRITE(self, "   EACH(x, %d) EACH(y, %d) {", own_span(m, 0), own_span(m, 1));
-    write_position(self, own, 0, "8 * x + g");
-    write_position(self, own, 1,
-                   m->unit == UNIT_MMA_F64 ? "y / 2 * 8 + f64_column(t, y % 2)"
-                                           : "y / 2 * 8 + 2 * t + y % 2");
+    write_position(self, own, 0, true);
+    write_position(self, own, 1, true);
     WRITE(self, "\n    if (live");
     if (m->unit == UNIT_FMA)
         WRITE(self, " && sharer %% %d == 0", WARP);
-    else
-        WRITE(self, " && m_at == m && n_at == n");
+    write_in_range(self, own, 0);
+    write_in_range(self, own, 1);
     if (is_global)
         write_inside(self, own, 0, tensor_of(self->design, own)->rank);
     WRITE(self, ") ");
@@ -330,15 +357,17 @@ static void write_sums(writer *self, const stage *own, const char *sums) {
               m->sharers * m->depth, own->flats[GROUP_K].size);
     else
         WRITE(self, "   add_%sproducts(%s[b], rows, columns);",
-              m->unit == UNIT_FMA ? "" : "16_bit_", sums);
+              m->unit == UNIT_FMA        ? ""
+              : m->unit == UNIT_MMA_TF32 ? "tf32_"
+                                         : "16_bit_",
+              sums);
     WRITE(self, " }\n");
 }
 
-/* Sums that last for many tiles are f64, which keeps a long f32 sum accurate. */
 void write_stage_start(writer *self, const stage *own) {
     const method *m = &own->method;
     if (stage_accumulates(self->design, own)) {
-        const char *type = sum_type(own, true);
+        const char *type = sum_type(own, totals_are_double(m));
         WRITE(self, " %s totals[%d][%d][%d][%d];\n EACH(r, %d)", type, m->rounds, m->batch,
               own_span(m, 0), own_span(m, 1), m->rounds);
         write_each_sum(self, m);
@@ -374,7 +403,7 @@ void write_stage(writer *self, const stage *own) {
     if (accumulates) {
         write_each_sum(self, m);
         WRITE(self, "totals[r][b][x][y] = totals[r][b][x][y] + to<%s>(sums[b][x][y]);\n",
-              sum_type(own, true));
+              sum_type(own, totals_are_double(m)));
     } else {
         write_stores(self, own, "sums");
     }

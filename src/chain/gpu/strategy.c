@@ -87,8 +87,9 @@ static void destroy(chain_solution *base) {
 }
 
 static brim_status write_description(const design *from, char **description) {
-    static const char *const UNITS[] = {"fma", "mma", "mma16"}, *const PREFETCHES[] = {
-                                                                    "none", "early", "double"};
+    static const char *const UNITS[] = {"fma", "mma", "tf32", "mma16"}, *const PREFETCHES[] = {
+                                                                            "none", "early",
+                                                                            "double"};
     text out = {0};
     int ones = 0;
     text_append(&out, "tile=");

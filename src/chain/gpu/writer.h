@@ -17,7 +17,8 @@ typedef struct writer {
 
 #define WRITE(self, ...) text_append(&(self)->text, __VA_ARGS__)
 
-/* A box's stride for one label, which is in the variable of `mode` unless that is negative. */
+/* A box's stride for one label, in bytes for shared memory and else in elements. It is in the
+ * variable of `mode` unless that is negative. */
 typedef struct label_stride {
     int64_t value;
     int box, mode;
@@ -32,6 +33,12 @@ int first_outer_mode(const design *from, const box *own);
  * label's index. */
 void write_offset(writer *self, const flat *index, const char *value, const label_stride *strides);
 void write_index(writer *self, const flat *index, const char *value, int label);
+/* Whether the offset of a sum of two values is the sum of their offsets, if they never carry past a
+ * multiple of `window`. The compiler does not find such constant parts itself. */
+bool offset_is_separable(const flat *index, const label_stride *strides, int window);
+/* Starts an address, which offsets and a closing parenthesis follow. */
+void open_address(writer *self, int number, bool in_shared);
+
 /* The type of a tensor's elements in global memory. */
 const char *global_type(const design *from, const box *own);
 brim_type value_type(bool is_complex, bool is_double);

@@ -64,13 +64,12 @@ __device__ inline Complex<Real> multiply_add(Complex<Real> a, Real b, Complex<Re
     return multiply_add(b, a, sum);
 }
 
-// The thread's number. Unless HOISTS, the compiler cannot tell that it is the same for every tile,
-// and so does not keep every stage's addresses in registers.
-template <unsigned THREADS, bool HOISTS> __device__ inline unsigned own_thread() {
+// The thread's number. The compiler cannot tell that it is the same for every tile, and so does not
+// fill the registers with every stage's addresses.
+template <unsigned THREADS> __device__ inline unsigned own_thread() {
     unsigned thread = threadIdx.x;
 #ifndef BRIM_SIM
-    if (!HOISTS)
-        asm volatile("" : "+r"(thread));
+    asm volatile("" : "+r"(thread));
 #endif
     return thread % THREADS;
 }
@@ -135,8 +134,9 @@ __device__ inline void add_products(Sum (&sums)[ROWS][COLUMNS], const A (&a)[ROW
 
 #if __CUDA_ARCH__ >= 800
 
-// In f64, a lane's columns are not neighbours, so that a fragment is written as it is read.
-__device__ inline unsigned f64_column(unsigned t, unsigned second) {
+// In f64 and TF32, a lane's columns are not neighbours, so that a fragment is written as it is
+// read.
+__device__ inline unsigned spread_column(unsigned t, unsigned second) {
     return second ? SECOND_COLUMN(t, 8) : t;
 }
 
@@ -160,6 +160,19 @@ __device__ inline void add_f64_products(Sum (&sums)[ROWS][2 * FRAGMENTS], A (&a)
                 ptx_mma_f64_twice(d, rows, terms[0], terms[1]);
             EACH(e, 4) part(sums[2 * i + e / 2][2 * j + e % 2], p ^ q) = d[e];
         }
+    }
+}
+
+template <int ROWS, int FRAGMENTS>
+__device__ inline void add_tf32_products(float (&sums)[ROWS][2 * FRAGMENTS],
+                                         const float (&a)[ROWS][2],
+                                         const float (&b)[FRAGMENTS][2]) {
+    EACH(i, ROWS / 2) EACH(j, FRAGMENTS) {
+        float d[4], rows[4];
+        EACH(e, 4) d[e] = sums[2 * i + e / 2][2 * j + e % 2];
+        EACH(e, 4) rows[e] = a[2 * i + e % 2][e / 2];
+        ptx_mma_tf32(d, rows, b[j]);
+        EACH(e, 4) sums[2 * i + e / 2][2 * j + e % 2] = d[e];
     }
 }
 

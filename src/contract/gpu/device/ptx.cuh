@@ -104,6 +104,23 @@ __device__ inline void ptx_mma_f64_twice(double (&d)[4], const double (&a)[2][2]
 #endif
 }
 
+// Rounds to 10 bits after the point, with ties away from zero.
+__device__ inline float ptx_round_to_tf32(float value) {
+    unsigned bits;
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+    return __uint_as_float(bits);
+}
+
+// 16 x 8 x 8, on numbers that are TF32 already: a holds (g, t), (g + 8, t), (g, t + 4) and
+// (g + 8, t + 4); b holds (t, g) and (t + 4, g).
+__device__ inline void ptx_mma_tf32(float (&d)[4], const float (&a)[4], const float (&b)[2]) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+        : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
+          "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b[0])), "r"(__float_as_uint(b[1])));
+}
+
 // 16 x 8 x 16, on words of two neighbours in K: a holds (g, 2t), (g + 8, 2t), (g, 2t + 8) and
 // (g + 8, 2t + 8); b holds (2t, g) and (2t + 8, g).
 __device__ inline void ptx_mma_f16(float (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
