@@ -44,6 +44,11 @@ static inline int64_t round_up(int64_t value, int64_t multiple) {
     return ceil_div(value, multiple) * multiple;
 }
 
+/* The start of share number `index`, when `count` things are dealt into `shares` even ranges. */
+static inline int64_t even_share_start(int64_t count, int64_t shares, int64_t index) {
+    return count / shares * index + min_i64(index, count % shares);
+}
+
 static inline int64_t greatest_common_divisor(int64_t a, int64_t b) {
     return b ? greatest_common_divisor(b, a % b) : a;
 }

@@ -1,6 +1,7 @@
 /* Hands a pass to the strategy of its device, or to staging. */
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/workers.h"
 #include "elementwise/modes.h"
 #include "elementwise/strategy.h"
 
@@ -24,7 +25,7 @@ brim_status elementwise_plan(const planning *request, brim_device *const *home,
     else if (device_is_gpu(request->device))
         status = gpu_pass_plan(request, merged, &self);
     else
-        status = cpu_pass_plan(merged, &self);
+        status = cpu_pass_plan(merged, workers_count(), &self);
     free(merged);
     if (status == BRIM_OK)
         *made = self;

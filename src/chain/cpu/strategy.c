@@ -1,10 +1,162 @@
-#include "chain/chain.h"
+/* Plans a chain on the CPU: it lays out the steps for a few tilings, and offers the fastest. */
+#include "chain/cpu/solution.h"
 
-static brim_status plan(const planning *request, const chain_problem *p, chain_solution **offer) {
-    (void)request;
-    (void)p;
-    *offer = NULL;
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+
+/* Steps that take less than this have their tensors in the cache anyway, and would not repay the
+ * search. */
+static const double LEAST_SECONDS = 30e-6;
+
+typedef struct chain_choice {
+    double seconds, step_cycles;
+    const chain_tiling *tiling; /* NULL if none beats the time */
+    step_layout layouts[CHAIN_MAX_STEPS], trial[CHAIN_MAX_STEPS];
+    chain_tiling tilings[TILING_CANDIDATES];
+} chain_choice;
+
+static brim_status choose(const chain_survey *survey, chain_choice *best) {
+    int count = chain_list_tilings(survey, best->tilings);
+    for (const chain_tiling *each = best->tilings; each < best->tilings + count; each++) {
+        if (tiling_seconds(survey, each, survey->arithmetic_cycles) >= best->seconds)
+            continue;
+        double cycles;
+        TRY(chain_choose_layouts(survey, each, best->trial, &cycles));
+        double seconds = tiling_seconds(survey, each, cycles);
+        if (seconds >= best->seconds)
+            continue;
+        best->seconds = seconds;
+        best->step_cycles = cycles;
+        best->tiling = each;
+        memcpy(best->layouts, best->trial, (size_t)survey->p->step_count * sizeof *best->trial);
+    }
     return BRIM_OK;
 }
 
-const chain_strategy cpu_chain_strategy = {.plan = plan};
+static void destroy(chain_solution *base) {
+    cpu_chain *self = (cpu_chain *)base;
+    cpu_chain_release_schedule(self);
+    free(self->survey);
+    free(self->operations);
+    free(self);
+}
+
+static brim_status keep_problem(cpu_chain *self, const chain_problem *p, const machine *cpu) {
+    self->p = *p;
+    size_t count = 0;
+    for (int step = 0; step < p->step_count; step++)
+        count += (size_t)p->steps[step].operation_count;
+    operation *next = self->operations = host_calloc(count, sizeof *next);
+    if (!next)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    for (chain_step *own = self->p.steps; own < self->p.steps + p->step_count; own++) {
+        if (own->operation_count > 0)
+            own->operations =
+                memcpy(next, own->operations, (size_t)own->operation_count * sizeof *next);
+        next += own->operation_count;
+    }
+    if (!(self->survey = chain_survey_of(&self->p, cpu)))
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    self->base.host_bytes = malloc_usable_size(self) + malloc_usable_size(self->survey);
+    return BRIM_OK;
+}
+
+static brim_status make_offer(const chain_survey *survey, const chain_choice *best,
+                              chain_solution **offer) {
+    size_t layout_bytes = (size_t)survey->p->step_count * sizeof *best->layouts;
+    cpu_chain *self = host_calloc(1, sizeof *self + layout_bytes);
+    if (!self)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    self->base = (chain_solution){.strategy = &cpu_chain_strategy, .seconds = best->seconds};
+    self->tiling = *best->tiling;
+    self->tile_cycles = best->step_cycles / self->tiling.repeats[0];
+    memcpy(self->layouts, best->layouts, layout_bytes);
+    brim_status status = keep_problem(self, survey->p, survey->cpu);
+    if (status == BRIM_OK)
+        *offer = &self->base;
+    else
+        destroy(&self->base);
+    return status;
+}
+
+static brim_status search(const chain_survey *survey, double seconds_to_beat,
+                          chain_solution **offer) {
+    double least = fmax(survey->arithmetic_cycles, survey->memory_cycles) / survey->threads;
+    if (least >= seconds_to_beat * CYCLES_A_SECOND)
+        return BRIM_OK;
+    chain_choice *best = host_alloc_aligned(sizeof *best);
+    if (!best)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    best->seconds = seconds_to_beat;
+    best->tiling = NULL;
+    brim_status status = choose(survey, best);
+    if (status == BRIM_OK && best->tiling)
+        status = make_offer(survey, best, offer);
+    free(best);
+    return status;
+}
+
+static brim_status plan(const planning *request, const chain_problem *p, chain_solution **offer) {
+    *offer = NULL;
+    if (request->seconds_to_beat < LEAST_SECONDS)
+        return BRIM_OK;
+    const machine *cpu;
+    TRY(machine_get(&cpu));
+    chain_survey *survey = chain_survey_of(p, cpu);
+    if (!survey)
+        return BRIM_ERROR_OUT_OF_MEMORY;
+    brim_status status = search(survey, request->seconds_to_beat, offer);
+    free(survey);
+    return status;
+}
+
+static brim_status prepare(chain_solution *base) {
+    cpu_chain *self = (cpu_chain *)base;
+    brim_status status = cpu_chain_make_schedule(self);
+    if (status != BRIM_OK)
+        cpu_chain_release_schedule(self);
+    return status;
+}
+
+static void describe_step(const cpu_chain *self, int step, text *out) {
+    static const char *const FORMS[] = {"outer", "paired", "dot"};
+    const step_layout *layout = &self->layouts[step];
+    if (step_is_pass(&self->p.steps[step])) {
+        text_append(out, " pass");
+        return;
+    }
+    int64_t run = 1;
+    for (int i = 0; i < layout->lanes.count; i++)
+        run *= self->tiling.width[self->p.steps[step].classes[layout->lanes.modes[i]]];
+    text_append(out, " %s%" PRId64, FORMS[layout->form], run);
+    for (int side = 0; side < OPERAND_D + (step == self->p.step_count - 1); side++)
+        if (layout->packs[side])
+            text_append(out, "+%c", "ABCD"[side]);
+}
+
+static void describe(const chain_solution *base, text *out) {
+    const cpu_chain *self = (const cpu_chain *)base;
+    const chain_tiling *tiling = &self->tiling;
+    text_append(out, "%s, tile%s", self->survey->cpu->isa->name,
+                tiling->loop_count ? "" : " whole");
+    for (int loop = 0; loop < tiling->loop_count; loop++) {
+        const struct chain_class *cut = &self->p.classes[tiling->loops[loop]];
+        text_append(out, " %s%" PRId64 "/%" PRId64, cut->role == CLASS_SUMMED ? "k" : "",
+                    tiling->width[tiling->loops[loop]], cut->extent);
+    }
+    text_append(out, " in %.0f KiB, steps", ceil(tiling->footprint / 1024));
+    for (int step = 0; step < self->p.step_count; step++)
+        describe_step(self, step, out);
+    if (tiling->splits > 1)
+        text_append(out, ", splits the sum in %" PRId64, tiling->splits);
+    text_append(out, ", threads %d", self->survey->threads);
+}
+
+const chain_strategy cpu_chain_strategy = {.plan = plan,
+                                           .prepare = prepare,
+                                           .run = cpu_chain_run,
+                                           .describe = describe,
+                                           .destroy = destroy};

@@ -219,19 +219,14 @@ static bool may_go_on(cursor *self) {
     return progress_count(listener, TILES_BETWEEN_COUNTS);
 }
 
-/* The start of share number `index`, when `count` things are dealt into `shares` even ranges. */
-static int64_t share_start(int64_t count, int64_t shares, int64_t index) {
-    return count / shares * index + min_i64(index, count % shares);
-}
-
 /* A *unit* is one split of one kept tile. False if the run was cancelled. */
 static bool run_unit(cursor *self, int64_t unit) {
     const cpu_pass *pass = self->job->pass;
     int64_t first = unit / pass->splits * pass->summed_tiles, split = unit % pass->splits;
-    int64_t end = first + share_start(pass->summed_tiles, pass->splits, split + 1);
+    int64_t end = first + even_share_start(pass->summed_tiles, pass->splits, split + 1);
     size_t sum_bytes = (size_t)pass->sum_count * sizeof(double);
     memset(sums_of(self), 0, sum_bytes);
-    for (first += share_start(pass->summed_tiles, pass->splits, split); first < end; first++) {
+    for (first += even_share_start(pass->summed_tiles, pass->splits, split); first < end; first++) {
         if (!may_go_on(self))
             return false;
         move_to_tile(self, first);
@@ -249,8 +244,8 @@ static void run_task(const void *shared, int64_t task, void *scratch) {
     cursor self;
     start_cursor(&self, work, scratch);
     int64_t units = work->pass->kept_tiles * work->pass->splits;
-    int64_t unit = share_start(units, work->tasks, task);
-    for (int64_t end = share_start(units, work->tasks, task + 1); unit < end; unit++)
+    int64_t unit = even_share_start(units, work->tasks, task);
+    for (int64_t end = even_share_start(units, work->tasks, task + 1); unit < end; unit++)
         if (!run_unit(&self, unit))
             return;
 }
@@ -297,17 +292,30 @@ static brim_status run_job(const job *work) {
     return workers_run(&tasks);
 }
 
+/* It does not clear the job, whose epilogue is large. */
+static void start_job(job *self, const cpu_pass *pass, const elementwise_arguments *arguments) {
+    int64_t units = pass->kept_tiles * pass->splits;
+    self->pass = pass;
+    self->arguments = arguments;
+    self->reads_addend = pass->operands[ELEMENTWISE_ADDEND].parts &&
+                         (arguments->beta.real != 0 || arguments->beta.imag != 0);
+    self->tasks = pass->threads > 1 ? min_i64(units, (int64_t)pass->threads * TASKS_A_THREAD) : 1;
+    self->split_sums = NULL;
+    make_epilogue(self);
+}
+
+void cpu_pass_run_alone(const cpu_pass *pass, const elementwise_arguments *arguments,
+                        void *scratch) {
+    job work;
+    start_job(&work, pass, arguments);
+    run_task(&work, 0, scratch);
+}
+
 brim_status cpu_pass_run(const elementwise_solution *base, const elementwise_arguments *arguments) {
     const cpu_pass *pass = (const cpu_pass *)base;
     int64_t units = pass->kept_tiles * pass->splits;
-    job work; /* its epilogue is large, and is set as far as it is used */
-    work.pass = pass;
-    work.arguments = arguments;
-    work.reads_addend = pass->operands[ELEMENTWISE_ADDEND].parts &&
-                        (arguments->beta.real != 0 || arguments->beta.imag != 0);
-    work.tasks = pass->threads > 1 ? min_i64(units, (int64_t)pass->threads * TASKS_A_THREAD) : 1;
-    work.split_sums = NULL;
-    make_epilogue(&work);
+    job work;
+    start_job(&work, pass, arguments);
     if (pass->splits > 1 &&
         !(work.split_sums = host_alloc_aligned((size_t)(units * pass->sum_count) * sizeof(double))))
         return BRIM_ERROR_OUT_OF_MEMORY;

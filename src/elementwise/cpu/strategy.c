@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "base/memory.h"
-#include "base/workers.h"
 #include "elementwise/cpu/solution.h"
 
 #include <inttypes.h>
@@ -33,7 +32,7 @@ static void choose_threads(cpu_pass *self, const elementwise_problem *p, const l
     double points = (double)pass_extent(p, false) * (double)pass_extent(p, true);
     double cycles = points * (2 + lowered_cost(code, CYCLES_OF_A_COMPLEX_PART * lanes)) / lanes;
     double alone = fmax(cycles / CYCLES_A_SECOND, bytes / BYTES_A_SECOND_A_THREAD);
-    self->threads = (int)fmax(1, fmin(alone / LEAST_SECONDS_A_THREAD, workers_count()));
+    self->threads = (int)fmax(1, fmin(alone / LEAST_SECONDS_A_THREAD, self->threads));
     self->base.seconds =
         SECONDS_TO_START + fmax(alone / self->threads, bytes / MOST_BYTES_A_SECOND);
 }
@@ -122,12 +121,14 @@ static void destroy(elementwise_solution *base) {
 static const elementwise_strategy CPU_STRATEGY = {
     .run = cpu_pass_run, .describe = describe, .destroy = destroy};
 
-brim_status cpu_pass_plan(const elementwise_problem *p, elementwise_solution **made) {
+brim_status cpu_pass_plan(const elementwise_problem *p, int most_threads,
+                          elementwise_solution **made) {
     cpu_pass *self = host_calloc(1, sizeof *self);
     if (!self)
         return BRIM_ERROR_OUT_OF_MEMORY;
     self->base =
         (elementwise_solution){.strategy = &CPU_STRATEGY, .name = "interpreted", .tiles = 1};
+    self->threads = most_threads;
     *made = &self->base;
     lowered *code = lower_expression(p);
     brim_status status = code ? fill(self, p, code) : BRIM_ERROR_OUT_OF_MEMORY;

@@ -99,13 +99,20 @@ static inline __attribute__((always_inline)) void background_prefetch(background
     }
 }
 
-/* Does the prefetches and writes that are due. A kernel calls it before each small piece of work,
- * with a rough count of that work's cycles. */
-static inline __attribute__((always_inline)) void background_advance(background_io *self,
-                                                                     int64_t cycles) {
+/* Does the prefetches that are due. A kernel calls it for each small piece of work, with a rough
+ * count of that work's cycles. Returns the cycles so far. */
+static inline __attribute__((always_inline)) int64_t background_prefetch_for(background_io *self,
+                                                                             int64_t cycles) {
     int64_t now = self->cycles += cycles;
     while (now > self->prefetch_due)
         background_prefetch(self);
+    return now;
+}
+
+/* The same, with the writes that are due too. */
+static inline __attribute__((always_inline)) void background_advance(background_io *self,
+                                                                     int64_t cycles) {
+    int64_t now = background_prefetch_for(self, cycles);
     if (self->written < self->write_count)
         background_write_until(
             self, min_i64(now * self->write_rate >> RATE_FRACTION_BITS, self->write_count));

@@ -34,14 +34,6 @@ SPECIALIZED void add_product(product_sum *sum, const char *a, const char *b, int
     }
 }
 
-/* Adds up a vector's elements, and leaves the sum in the first. */
-SPECIALIZED vector folded(vector x, bool is_complex) {
-    UNROLLED for (int distance = LANES / 2; distance > is_complex; distance /= 2) {
-        x += shuffle(x, x, lane_numbers() ^ distance);
-    }
-    return x;
-}
-
 /* Sums at most LONGEST_RUNNING_SUM terms from `first` on, since rounding errors grow with a sum's
  * length. */
 SPECIALIZED void add_terms(product_sum *sums, const table *terms, int64_t first, const char **a,

@@ -83,6 +83,14 @@ SPECIALIZED vector shuffle(vector low, vector high, index_vector picks) {
 #endif
 }
 
+/* Adds up a vector's elements, and leaves the sum in the first. */
+SPECIALIZED vector folded(vector x, bool is_complex) {
+    UNROLLED for (int distance = LANES / 2; distance > is_complex; distance /= 2) {
+        x += shuffle(x, x, lane_numbers() ^ distance);
+    }
+    return x;
+}
+
 /* load_part() and store_part() touch the first `lanes` alone. The others load as zeros. */
 #if VECTOR_BYTES == 64
 

@@ -1,0 +1,10 @@
+/* The AVX2 product kernel in double precision. */
+#define REAL_BYTES 8
+#define VECTOR_BYTES 32
+
+#include "chain/cpu/kernels/product.h"
+
+void avx2_product_f64(const product_tables *tables, const kernel_operands *operands,
+                      background_io *background) {
+    run_product(tables, operands, background);
+}

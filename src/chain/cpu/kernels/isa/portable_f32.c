@@ -1,0 +1,10 @@
+/* The portable product kernel in single precision. */
+#define REAL_BYTES 4
+#define VECTOR_BYTES 16
+
+#include "chain/cpu/kernels/product.h"
+
+void portable_product_f32(const product_tables *tables, const kernel_operands *operands,
+                      background_io *background) {
+    run_product(tables, operands, background);
+}

@@ -1,0 +1,312 @@
+#include "chain/cpu/product.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+
+enum {
+    MOST_TERMS_IN_A_RUN = 64, /* so that prefetches are not far apart */
+    MOST_TERMS_IN_ONE_PIECE = 256,
+    TERMS_IN_A_PIECE = 128,
+    ENOUGH_PAIRED_ROWS = 32, /* to repay the start of an item */
+    BLOCK_BYTES = L1_BYTES / 2
+};
+
+typedef struct product_axis {
+    int64_t extent;
+    product_offsets stride;
+} product_axis;
+
+/* The first axis is the innermost. */
+typedef struct axis_list {
+    int count;
+    int64_t points;
+    product_axis axes[PROBLEM_MAX_MODES];
+} axis_list;
+
+typedef struct product_loops {
+    int size, lanes;        /* of an element in bytes, and of a vector in elements */
+    int64_t run, vectors;   /* the elements along the lanes, and the vectors that cover them */
+    axis_list items, rows, columns; /* `rows` leaves out the vectors of a run */
+    /* Each point of `terms` starts a loop over `inner_terms`. */
+    axis_list terms;
+    product_axis inner_terms;
+    int64_t row_count, runs_in_a_loop;
+    int height, width;
+    double cycles, run_cycles;
+} product_loops;
+
+static void append_label(axis_list *list, const tile_product *self, int label) {
+    product_axis next = {.extent = self->box->extent[label]};
+    product_axis *last = &list->axes[list->count > 0 ? list->count - 1 : 0];
+    bool continues = list->count > 0;
+    for (int side = 0; side < OPERAND_COUNT; side++) {
+        next.stride.in[side] = self->sides[side]->stride[label];
+        continues = continues && next.stride.in[side] == last->stride.in[side] * last->extent;
+    }
+    list->points *= next.extent;
+    if (continues)
+        last->extent *= next.extent;
+    else
+        list->axes[list->count++] = next;
+}
+
+/* Lists them as they lie in one side, and then any that it lacks. */
+static void list_labels(axis_list *list, const tile_product *self, label_set labels, int side) {
+    mode_order order;
+    view_order(self->sides[side], labels, &order);
+    list->count = 0;
+    list->points = 1;
+    for (int i = 0; i < order.count; i++)
+        append_label(list, self, order.modes[i]);
+    for (labels &= ~self->sides[side]->labels; labels; labels &= labels - 1)
+        append_label(list, self, __builtin_ctzll(labels));
+}
+
+/* Returns the labels of the run. A ragged tile's may be fewer than a full one's. */
+static label_set find_run(const tile_product *self, product_loops *loops) {
+    label_set labels = 0;
+    loops->run = 1;
+    for (int i = 0; i < self->lanes->count; i++) {
+        int label = self->lanes->modes[i];
+        bool continues = true;
+        for (int side = 0; side < OPERAND_COUNT; side++)
+            if (form_has_vectors(self->form, side))
+                continues &= self->sides[side]->stride[label] == loops->run * loops->size;
+        if (!continues)
+            break;
+        labels |= label_bit(label);
+        loops->run *= self->box->extent[label];
+    }
+    loops->vectors = ceil_div(loops->run, loops->lanes);
+    return labels;
+}
+
+static void list_terms(const tile_product *self, label_set labels, product_loops *loops) {
+    axis_list *terms = &loops->terms;
+    list_labels(terms, self, labels, OPERAND_A);
+    loops->inner_terms = (product_axis){.extent = 1};
+    if (self->form == FORM_DOT) {
+        int64_t bytes = self->isa->vector_bytes;
+        loops->inner_terms = (product_axis){loops->run / loops->lanes, {{bytes, bytes}}};
+    } else if (terms->count > 0) {
+        product_axis *longest = terms->axes;
+        for (int i = 1; i < terms->count; i++)
+            longest = terms->axes[i].extent > longest->extent ? &terms->axes[i] : longest;
+        loops->inner_terms = *longest;
+        terms->points /= longest->extent;
+        longest->extent = 1;
+    }
+    loops->runs_in_a_loop = ceil_div(loops->inner_terms.extent, MOST_TERMS_IN_A_RUN) +
+                            (self->form == FORM_DOT && loops->run % loops->lanes);
+}
+
+static void list_paired_rows(const tile_product *self, label_set labels, product_loops *loops) {
+    mode_order order;
+    view_order(self->sides[OPERAND_D], labels, &order);
+    label_set rows = 0;
+    int64_t count = self->form == FORM_DOT ? 1 : loops->vectors;
+    for (int i = 0; i < order.count && count < ENOUGH_PAIRED_ROWS; i++) {
+        rows |= label_bit(order.modes[i]);
+        count *= self->box->extent[order.modes[i]];
+    }
+    list_labels(&loops->rows, self, rows, OPERAND_D);
+    list_labels(&loops->items, self, labels & ~rows, OPERAND_D);
+    list_labels(&loops->columns, self, 0, OPERAND_D);
+    loops->row_count = count;
+}
+
+/* A masked store is slow, except in AVX-512. */
+static double store_cycles(const tile_product *self, const product_loops *loops) {
+    if (loops->run >= loops->lanes)
+        return loops->run % loops->lanes ? 1.3 : 1;
+    return loops->run == 1 || self->isa->vector_bytes == 64 ? 2 : 10;
+}
+
+static int64_t block_rows(const tile_product *self, const product_loops *loops, int height) {
+    int64_t row_bytes = loops->terms.points * loops->inner_terms.extent * self->isa->vector_bytes;
+    return max_i64(BLOCK_BYTES / max_i64(row_bytes, 1) / height, 1) * height;
+}
+
+static void choose_outer_tile(const tile_product *self, product_loops *loops) {
+    int parts = 1 + type_is_complex(self->sides[OPERAND_D]->type);
+    double terms = (double)(loops->terms.points * loops->inner_terms.extent);
+    double runs = (double)(loops->terms.points * loops->runs_in_a_loop);
+    bool is_partial = loops->run < loops->lanes, is_plain = runs == 1 && !self->has_addend;
+    double writing = store_cycles(self, loops) + 0.7 * self->has_addend + 0.5 * (parts - 1);
+    /* Rows that share few sets of L1 are read from L2 for every strip. */
+    int64_t apart = abs_i64(loops->inner_terms.stride.in[OPERAND_A]);
+    bool aliases = apart % 1024 == 0 && (double)min_i64(apart, PAGE) * terms > L1_BYTES;
+    loops->cycles = INFINITY;
+    for (int height = is_partial ? 1 : 2; height <= (is_partial ? 1 : MOST_TILE_ROWS); height++) {
+        double panels = (double)ceil_div(loops->row_count, height);
+        double blocks = (double)ceil_div(loops->row_count, block_rows(self, loops, height));
+        for (int width = parts;
+             width <= TILE_COLUMNS && register_tile_fits(self->isa->vector_bytes, height, width);
+             width += parts) {
+            double a_term = fmax(0.5 * height * width, fmax(0.55 * (height + width), 3.5));
+            if (terms < 4)
+                a_term = 0.5 * fmax(height * width, height + width);
+            a_term += aliases * 1.5 * height;
+            double a_tile =
+                terms * a_term + (is_plain ? 6 : 14 + 5 * runs) + height * width * writing;
+            double strips = (double)ceil_div(loops->columns.points * parts, width);
+            double cycles = 15 + strips * (8 * blocks + panels * a_tile);
+            if (cycles < loops->cycles) {
+                loops->cycles = cycles;
+                loops->run_cycles = a_tile / runs;
+                loops->height = height;
+                loops->width = width;
+            }
+        }
+    }
+}
+
+static void choose_paired_tile(const tile_product *self, product_loops *loops) {
+    bool is_dot = self->form == FORM_DOT, is_complex = type_is_complex(self->sides[OPERAND_D]->type);
+    double runs = (double)(loops->terms.points * loops->runs_in_a_loop);
+    double terms =
+        (double)(loops->terms.points * (is_dot ? loops->vectors : loops->inner_terms.extent));
+    loops->height = loops->row_count < MOST_TILE_ROWS - 1 ? 1 : MOST_TILE_ROWS;
+    loops->width = 1;
+    double writing = (is_dot ? 6 : 2 + store_cycles(self, loops)) + is_complex;
+    double a_tile = terms * fmax(loops->height * (is_complex ? 1.8 : 1.25), 4) + 8 + 6 * runs +
+                    loops->height * writing;
+    loops->run_cycles = a_tile / runs;
+    loops->cycles = 10 + (double)ceil_div(loops->row_count, loops->height) * a_tile;
+}
+
+static void find_loops(const tile_product *self, product_loops *loops) {
+    loops->size = type_size(self->sides[OPERAND_D]->type);
+    loops->lanes = self->isa->vector_bytes / loops->size;
+    label_set rest = ~find_run(self, loops), kept = self->box->kept & rest;
+    list_terms(self, self->box->summed & rest, loops);
+    if (self->form == FORM_OUTER) {
+        label_set in_a = self->sides[OPERAND_A]->labels, in_b = self->sides[OPERAND_B]->labels;
+        list_labels(&loops->rows, self, kept & in_a & ~in_b, OPERAND_A);
+        list_labels(&loops->columns, self, kept & ~in_a, OPERAND_D);
+        list_labels(&loops->items, self, kept & in_a & in_b, OPERAND_D);
+        loops->row_count = loops->vectors * loops->rows.points;
+        choose_outer_tile(self, loops);
+    } else {
+        list_paired_rows(self, kept, loops);
+        choose_paired_tile(self, loops);
+    }
+}
+
+double product_cycles(const tile_product *self) {
+    product_loops loops;
+    find_loops(self, &loops);
+    return 60 + (double)loops.items.points * loops.cycles;
+}
+
+/* Extends a table of `count` entries with outer axes, and repeats its last entry up to `total`. */
+static void extend_table(product_offsets *entries, int64_t count, const axis_list *list,
+                         int64_t total) {
+    for (const product_axis *along = list->axes; along < list->axes + list->count; along++) {
+        for (int64_t i = count; i < count * along->extent; i++)
+            for (int side = 0; side < OPERAND_COUNT; side++)
+                entries[i].in[side] = entries[i - count].in[side] + along->stride.in[side];
+        count *= along->extent;
+    }
+    for (; count < total; count++)
+        entries[count] = entries[count - 1];
+}
+
+static void tabulate_rows(const tile_product *self, const product_loops *loops,
+                          product_tables *tables) {
+    int64_t vectors = self->form == FORM_DOT ? 1 : loops->vectors;
+    for (int64_t i = 1; i < vectors; i++)
+        for (int side = 0; side < OPERAND_COUNT; side++)
+            if (form_has_vectors(self->form, side))
+                tables->rows[i].in[side] =
+                    min_i64(i * loops->lanes, loops->run - loops->lanes) * loops->size;
+    extend_table(tables->rows, vectors, &loops->rows, tables->row_count);
+}
+
+/* Rounding errors grow with a sum's length, so a long one has about as many pieces as a piece has
+ * terms. */
+static void mark_pieces(product_tables *tables) {
+    int64_t terms = 0, piece = TERMS_IN_A_PIECE, so_far = 0;
+    for (int64_t i = 0; i < tables->run_count; i++)
+        terms += tables->runs[i].count;
+    while (piece * piece < terms)
+        piece *= 2;
+    for (int64_t i = 0; terms > MOST_TERMS_IN_ONE_PIECE && i < tables->run_count; i++) {
+        so_far += tables->runs[i].count;
+        tables->runs[i].ends_piece = so_far >= piece;
+        so_far = so_far >= piece ? 0 : so_far;
+    }
+    tables->runs[tables->run_count - 1].ends_piece = true;
+}
+
+static void tabulate_terms(const tile_product *self, const product_loops *loops,
+                           product_tables *tables) {
+    int parts = 1 + type_is_complex(self->sides[OPERAND_D]->type);
+    int64_t terms = loops->inner_terms.extent, runs = ceil_div(terms, MOST_TERMS_IN_A_RUN);
+    tables->a_stride = loops->inner_terms.stride.in[OPERAND_A];
+    tables->b_stride = loops->inner_terms.stride.in[OPERAND_B];
+    for (int64_t i = 0; i < loops->runs_in_a_loop; i++) {
+        /* Only a dot product has one more, for the lanes that are left. */
+        bool is_rest = i == runs;
+        int64_t first = is_rest ? terms : even_share_start(terms, runs, i);
+        int64_t count = is_rest ? 1 : even_share_start(terms, runs, i + 1) - first;
+        int64_t lanes = is_rest ? loops->run % loops->lanes : min_i64(loops->run, loops->lanes);
+        tables->runs[i] = (term_run){first * tables->a_stride, first * tables->b_stride,
+                                     (int32_t)count, (uint8_t)(lanes * parts), false};
+    }
+    int64_t count = loops->runs_in_a_loop;
+    for (int at = 0; at < loops->terms.count; at++) {
+        const product_axis *along = &loops->terms.axes[at];
+        for (int64_t i = count; i < count * along->extent; i++) {
+            tables->runs[i] = tables->runs[i - count];
+            tables->runs[i].a += along->stride.in[OPERAND_A];
+            tables->runs[i].b += along->stride.in[OPERAND_B];
+        }
+        count *= along->extent;
+    }
+    mark_pieces(tables);
+}
+
+product_tables *product_tabulate(const tile_product *self) {
+    product_loops loops;
+    find_loops(self, &loops);
+    int parts = 1 + type_is_complex(self->sides[OPERAND_D]->type);
+    product_tables shape = {
+        .form = self->form,
+        .height = loops.height,
+        .width = loops.width,
+        .lanes = self->form == FORM_DOT ? parts : (int)min_i64(loops.run, loops.lanes) * parts,
+        .item_count = loops.items.points,
+        .row_count = round_up(loops.row_count, loops.height),
+        .column_count = round_up(loops.columns.points, max_i64(loops.width / parts, 1)),
+        .run_count = loops.terms.points * loops.runs_in_a_loop,
+        .block_rows = block_rows(self, &loops, loops.height),
+        .run_cycles = (int64_t)loops.run_cycles};
+    size_t entries = (size_t)(shape.item_count + shape.row_count + shape.column_count);
+    product_tables *tables = host_calloc(1, sizeof shape + entries * sizeof(product_offsets) +
+                                                (size_t)shape.run_count * sizeof(term_run));
+    if (!tables)
+        return NULL;
+    *tables = shape;
+    tables->items = (product_offsets *)(tables + 1);
+    tables->rows = tables->items + shape.item_count;
+    tables->columns = tables->rows + shape.row_count;
+    tables->runs = (term_run *)(tables->columns + shape.column_count);
+    extend_table(tables->items, 1, &loops.items, shape.item_count);
+    extend_table(tables->columns, 1, &loops.columns, shape.column_count);
+    tabulate_rows(self, &loops, tables);
+    tabulate_terms(self, &loops, tables);
+    return tables;
+}
+
+product_kernel *product_kernel_for(const instruction_set *isa, brim_type type) {
+    bool is_double = type_is_double(type);
+#ifdef __x86_64__
+    if (isa->vector_bytes > 16)
+        return isa->vector_bytes == 64 ? (is_double ? avx512_product_f64 : avx512_product_f32)
+                                       : (is_double ? avx2_product_f64 : avx2_product_f32);
+#endif
+    (void)isa;
+    return is_double ? portable_product_f64 : portable_product_f32;
+}

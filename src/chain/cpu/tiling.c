@@ -1,0 +1,272 @@
+/* Chooses tiles. Starting from the whole chain, it keeps halving the class that shrinks a tile at
+ * the least cost, and remembers the best tilings on the way. */
+#include "chain/cpu/tiling.h"
+
+#include <math.h>
+
+enum {
+    UNITS_A_THREAD = 4,
+    TASKS_A_THREAD = 8,
+    SMALLEST_TILE_BYTES = 12 << 10,
+    /* A chain is declined if its smallest tile is over the first. No tile is over the second. */
+    MOST_BYTES_OF_THE_SMALLEST_TILE = 8 << 20,
+    MOST_TILE_BYTES = 32 << 20,
+    SHARED_CACHE_BYTES = 8 << 20,
+    /* Widths that are multiples of this fill both whole vectors and whole strips. */
+    ROUND_WIDTH = 24,
+    ROUND_NARROW_WIDTH = 8
+};
+
+static const double MOST_TILES = 1e15;
+static const double CYCLES_OF_A_TILE = 150, CYCLES_OF_A_STEP = 150, CYCLES_OF_A_RUN = 3000;
+static const double L2_CYCLES_A_BYTE = 0.015, L3_CYCLES_A_BYTE = 0.08, MEMORY_CYCLES_A_BYTE = 0.17;
+static const double BYTES_LOST_IN_A_RUN = 96, COST_OF_WRITING = 1.3, MOST_BYTES_A_SECOND = 100e9;
+/* The share of L2 that a tile can count on, and the share of the shorter of arithmetic and memory
+ * traffic that the longer does not hide. */
+static const double USABLE_CACHE = 0.6, NOT_OVERLAPPED = 0.5;
+
+double cycles_to_fetch_a_byte(const machine *cpu, double bytes) {
+    return bytes <= (double)cpu->cache_bytes ? L2_CYCLES_A_BYTE
+           : bytes <= SHARED_CACHE_BYTES     ? L3_CYCLES_A_BYTE
+                                             : MEMORY_CYCLES_A_BYTE;
+}
+
+/* False if there are too many tiles. */
+static bool make_loops(const chain_survey *survey, chain_tiling *self) {
+    const chain_problem *p = survey->p;
+    self->loop_count = 0;
+    self->kept_tiles = self->summed_tiles = self->splits = 1;
+    for (int i = 0; i < survey->cuttable_count; i++) {
+        int class = survey->cuttable[i];
+        if (self->width[class] == p->classes[class].extent)
+            continue;
+        int64_t count = ceil_div(p->classes[class].extent, self->width[class]);
+        if ((double)(self->kept_tiles * self->summed_tiles) * (double)count > MOST_TILES)
+            return false;
+        self->loops[self->loop_count++] = (unsigned char)class;
+        *(p->classes[class].role == CLASS_KEPT ? &self->kept_tiles : &self->summed_tiles) *= count;
+    }
+    int64_t threads = survey->threads;
+    if (threads > 1)
+        self->splits =
+            min_i64(ceil_div(UNITS_A_THREAD * threads, self->kept_tiles), self->summed_tiles);
+    self->tasks =
+        threads > 1 ? min_i64(self->kept_tiles * self->splits, TASKS_A_THREAD * threads) : 1;
+    memset(self->loop_of, self->loop_count, (size_t)p->class_count);
+    self->repeats[self->loop_count] = (double)self->tasks;
+    double tiles = 1;
+    for (int loop = self->loop_count - 1; loop >= 0; loop--) {
+        int class = self->loops[loop];
+        self->loop_of[class] = (unsigned char)loop;
+        tiles *= (double)p->classes[class].extent / (double)self->width[class];
+        self->repeats[loop] = loop > 0 ? fmax(tiles, (double)self->tasks) : tiles;
+    }
+    return true;
+}
+
+/* The bytes that pass through a tile's steps. */
+typedef struct tile_traffic {
+    double of_step[CHAIN_MAX_STEPS]; /* read or written, in one tile */
+    double total;                    /* in the whole run */
+    double inner_peak;               /* the most that are live at once */
+} tile_traffic;
+
+static void weigh_streams(const chain_survey *survey, chain_tiling *self, tile_traffic *traffic) {
+    const chain_problem *p = survey->p;
+    for (int number = 0; number < survey->stream_count; number++) {
+        const stream *each = &survey->streams[number];
+        if (number == CHAIN_ADDEND)
+            continue;
+        stream_span span = stream_span_of(survey, each, self);
+        double bytes = type_size(p->tensors[each->tensor].type), whole = bytes;
+        for (int i = 0; i < each->count; i++) {
+            bytes *= (double)self->width[each->modes[i].class];
+            whole *= (double)p->classes[each->modes[i].class].extent;
+        }
+        self->volume += bytes;
+        traffic->of_step[each->step] += number == CHAIN_RESULT ? 0 : bytes;
+        if (stream_is_repeat(survey, number, self))
+            continue;
+        /* While one tile is in use, the next is prefetched. */
+        int level = stream_level(each, self);
+        double lines = span.runs * fmax((double)span.run_bytes, CACHE_LINE);
+        self->footprint += lines * (level < self->loop_count ? 2 : 1);
+        double passes = fmax(self->repeats[level] * bytes / whole, 1);
+        double a_pass = whole / bytes * span.runs * ((double)span.run_bytes + BYTES_LOST_IN_A_RUN);
+        self->memory_cycles += a_pass * (number == CHAIN_RESULT ? COST_OF_WRITING : 1) *
+                               (cycles_to_fetch_a_byte(survey->cpu, survey->stream_bytes) +
+                                cycles_to_fetch_a_byte(survey->cpu, whole) * (passes - 1));
+    }
+}
+
+static int find_step_level(const chain_problem *p, const chain_tiling *self, int step) {
+    const chain_step *own = &p->steps[step];
+    int64_t level = self->loop_count;
+    for (int label = 0; label < own->label_count; label++)
+        level = min_i64(level, self->loop_of[own->classes[label]]);
+    for (int i = 0; i <= own->operand_count; i++) {
+        int tensor =
+            i < own->operand_count ? p->operands[own->first_operand + i].tensor : own->addend;
+        if (chain_step_of(p, tensor) >= 0)
+            level = min_i64(level, self->step_level[chain_step_of(p, tensor)]);
+    }
+    return (int)level;
+}
+
+static void weigh_steps(const chain_survey *survey, chain_tiling *self, tile_traffic *traffic) {
+    const chain_problem *p = survey->p;
+    double bytes[CHAIN_MAX_STEPS], ending[CHAIN_MAX_STEPS] = {0}, live = 0;
+    for (int step = 0; step < p->step_count; step++) {
+        const chain_step *own = &p->steps[step];
+        step_box box;
+        step_box_of(p, step, self->width, &box);
+        int size = type_size(p->tensors[chain_tensor_of(p, step)].type);
+        double outputs = box_points(&box, box.kept), terms = box_points(&box, box.summed);
+        int level = self->step_level[step] = (unsigned char)find_step_level(p, self, step);
+        bytes[step] = outputs * size;
+        self->volume += bytes[step] + terms; /* the latter stands for the table of terms */
+        double moved = traffic->of_step[step] + bytes[step] * (own->addend >= 0 ? 2 : 1);
+        for (int i = own->first_operand; i < own->first_operand + own->operand_count; i++)
+            if (chain_step_of(p, p->operands[i].tensor) >= 0)
+                moved += bytes[chain_step_of(p, p->operands[i].tensor)];
+        traffic->total += self->repeats[level] * moved;
+        double vectors = bytes[step] / survey->cpu->isa->vector_bytes;
+        self->step_cycles +=
+            self->repeats[level] *
+            (CYCLES_OF_A_STEP + vectors * (1 + 0.5 * terms * step_operations(p, step)) +
+             moved / survey->cpu->isa->vector_bytes);
+        bool is_last = step == p->step_count - 1;
+        if (is_last && self->summed_tiles > 1) {
+            live += 2 * bytes[step];
+            traffic->total += self->repeats[0] * 3 * bytes[step];
+            self->cache_cycles += self->repeats[0] * 1.5 * vectors;
+        } else if (!is_last) {
+            live += bytes[step];
+        }
+        if (level == 0)
+            ending[survey->last_reader[step]] += bytes[step];
+        traffic->inner_peak = fmax(traffic->inner_peak, live);
+        live -= ending[step];
+    }
+}
+
+/* Fills in all but the widths. False if there are too many tiles. */
+static bool weigh(const chain_survey *survey, chain_tiling *self) {
+    if (!make_loops(survey, self))
+        return false;
+    self->volume = self->footprint = self->step_cycles = self->memory_cycles = 0;
+    self->cache_cycles = CYCLES_OF_A_TILE * self->repeats[0];
+    tile_traffic traffic = {0};
+    weigh_streams(survey, self, &traffic);
+    weigh_steps(survey, self, &traffic);
+    self->footprint += traffic.inner_peak;
+    double usable = USABLE_CACHE * (double)survey->cpu->cache_bytes;
+    double misses_l1 = fmax(1 - L1_BYTES / self->footprint, 0);
+    double misses_l2 = fmax(1 - usable / self->footprint, 0);
+    self->cache_cycles +=
+        traffic.total * (misses_l1 * L2_CYCLES_A_BYTE +
+                         misses_l2 * cycles_to_fetch_a_byte(survey->cpu, 2 * self->footprint));
+    return true;
+}
+
+double tiling_seconds(const chain_survey *survey, const chain_tiling *self, double step_cycles) {
+    double computing = step_cycles + self->cache_cycles, waiting = self->memory_cycles;
+    double cycles = fmax(computing, waiting) + NOT_OVERLAPPED * fmin(computing, waiting);
+    int64_t units = self->kept_tiles * self->splits;
+    cycles *= (double)ceil_div(units, survey->threads) / (double)units;
+    double saturated = waiting / MEMORY_CYCLES_A_BYTE / MOST_BYTES_A_SECOND;
+    return fmax((cycles + CYCLES_OF_A_RUN) / CYCLES_A_SECOND, saturated);
+}
+
+static int count_ragged(const chain_problem *p, const chain_tiling *self, int except) {
+    int count = 0;
+    for (int loop = 0; loop < self->loop_count; loop++) {
+        int class = self->loops[loop];
+        count += class != except && p->classes[class].extent % self->width[class];
+    }
+    return count;
+}
+
+static int64_t halved(const chain_problem *p, const chain_tiling *self, int class) {
+    int64_t extent = p->classes[class].extent, width = ceil_div(self->width[class], 2);
+    if (count_ragged(p, self, class) == MOST_RAGGED_LOOPS)
+        return greatest_common_divisor(extent, width);
+    if (extent % width == 0 && width % ROUND_NARROW_WIDTH == 0)
+        return width;
+    if (width >= ROUND_WIDTH)
+        return round_up(width - ROUND_WIDTH / 3, ROUND_WIDTH);
+    return width > ROUND_NARROW_WIDTH / 2 && self->width[class] > ROUND_NARROW_WIDTH
+               ? round_up(width, ROUND_NARROW_WIDTH)
+               : width;
+}
+
+/* What a tiling would cost on one thread, were the cache large enough. */
+static double work_of(const chain_tiling *self) {
+    return self->step_cycles + self->memory_cycles;
+}
+
+/* False if no class can be halved. `trial` is for its own use. */
+static bool shrink(const chain_survey *survey, chain_tiling *self, chain_tiling *trial) {
+    int best = -1;
+    double least = INFINITY;
+    memcpy(trial->width, self->width, (size_t)survey->p->class_count * sizeof *self->width);
+    for (int i = survey->cuttable_count - 1; i >= 0; i--) {
+        int class = survey->cuttable[i];
+        if (self->width[class] == 1)
+            continue;
+        trial->width[class] = halved(survey->p, self, class);
+        if (weigh(survey, trial)) {
+            double gain = log(self->volume / trial->volume) + 1e-9;
+            double price = (log(work_of(trial) / work_of(self)) + 1e-3) / gain;
+            if (best < 0 || price < least) {
+                least = price;
+                best = class;
+            }
+        }
+        trial->width[class] = self->width[class];
+    }
+    if (best < 0)
+        return false;
+    self->width[best] = halved(survey->p, self, best);
+    return weigh(survey, self);
+}
+
+static double smallest_volume(const chain_survey *survey, chain_tiling *trial) {
+    for (int i = 0; i < survey->cuttable_count; i++)
+        trial->width[survey->cuttable[i]] = 1;
+    tile_traffic traffic = {0};
+    trial->volume = 0;
+    weigh_streams(survey, trial, &traffic);
+    weigh_steps(survey, trial, &traffic);
+    return trial->volume;
+}
+
+int chain_list_tilings(const chain_survey *survey, chain_tiling out[TILING_CANDIDATES]) {
+    chain_tiling present;
+    for (int class = 0; class < survey->p->class_count; class ++)
+        present.width[class] = survey->p->classes[class].extent;
+    weigh(survey, &present);
+    chain_tiling trial = present;
+    if (smallest_volume(survey, &trial) > MOST_BYTES_OF_THE_SMALLEST_TILE)
+        return 0;
+    double seconds[TILING_CANDIDATES];
+    int count = 0;
+    do {
+        if (present.volume > MOST_TILE_BYTES)
+            continue;
+        double own = tiling_seconds(survey, &present, present.step_cycles);
+        if (count > 0 && own > 2 * seconds[0])
+            break;
+        if (count == TILING_CANDIDATES && own >= seconds[count - 1])
+            continue;
+        int at = count < TILING_CANDIDATES ? count++ : count - 1;
+        for (; at > 0 && seconds[at - 1] > own; at--) {
+            out[at] = out[at - 1];
+            seconds[at] = seconds[at - 1];
+        }
+        out[at] = present;
+        seconds[at] = own;
+    } while ((present.volume > SMALLEST_TILE_BYTES || present.tasks < survey->threads) &&
+             shrink(survey, &present, &trial));
+    return count;
+}
