@@ -125,7 +125,7 @@ static void act(tile_walk *self, const action *own, brim_scalar alpha, brim_scal
         void *data[ELEMENTWISE_MAX_OPERANDS];
         for (int i = 0; i < own->location_count; i++)
             data[i] = address(self, own->locations[i]);
-        cpu_pass_run_alone((const cpu_pass *)own->variants[variant].pass,
+        cpu_pass_run_alone(own->variants[variant].pass,
                            &(elementwise_arguments){.data = data, .alpha = alpha, .beta = beta},
                            self->scratch + self->chain->schedule.pass_scratch);
     }

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "elementwise/strategy.h"
+#include "elementwise/modes.h"
 
 #include <malloc.h>
 
@@ -110,6 +110,8 @@ static brim_status plan_passes(scheduler *self, action *made, bool sums) {
     pass->addend = operands[ELEMENTWISE_ADDEND].at.stream == ABSENT ? ADDEND_UNUSED : ADDEND_APART;
     for (int i = 0; i < pass->operand_count; i++) {
         pass->type[i] = operands[i].seen.type;
+        if (type_is_complex(pass->type[i]))
+            pass->compute = problem_compute_type(pass->compute, BRIM_C64);
         pass->alignment[i] = type_alignment(pass->type[i]);
     }
     for (int variant = 0; variant < self->variant_count; variant++) {
@@ -125,9 +127,9 @@ static brim_status plan_passes(scheduler *self, action *made, bool sums) {
         }
         pass_merge_modes(pass);
         TRY(cpu_pass_plan(pass, 1, &made->variants[variant].pass));
-        const cpu_pass *planned_pass = (const cpu_pass *)made->variants[variant].pass;
-        self->pass_bytes = max_size(self->pass_bytes, planned_pass->scratch_bytes);
-        self->chain->base.host_bytes += planned_pass->base.host_bytes;
+        const elementwise_solution *planned_pass = made->variants[variant].pass;
+        self->pass_bytes = max_size(self->pass_bytes, cpu_pass_scratch_bytes(planned_pass));
+        self->chain->base.host_bytes += planned_pass->host_bytes;
     }
     return BRIM_OK;
 }

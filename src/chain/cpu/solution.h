@@ -6,7 +6,7 @@
 
 #include "chain/chain.h"
 #include "chain/cpu/layouts.h"
-#include "elementwise/cpu/solution.h"
+#include "elementwise/strategy.h"
 
 enum { MOST_VARIANTS = 1 << MOST_RAGGED_LOOPS, IN_SCRATCH = -1, ABSENT = -2 };
 

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/workers.h"
 #include "elementwise/cpu/solution.h"
+#include "elementwise/strategy.h"
 
 #include <string.h>
 
@@ -304,10 +305,14 @@ static void start_job(job *self, const cpu_pass *pass, const elementwise_argumen
     make_epilogue(self);
 }
 
-void cpu_pass_run_alone(const cpu_pass *pass, const elementwise_arguments *arguments,
+size_t cpu_pass_scratch_bytes(const elementwise_solution *base) {
+    return ((const cpu_pass *)base)->scratch_bytes;
+}
+
+void cpu_pass_run_alone(const elementwise_solution *base, const elementwise_arguments *arguments,
                         void *scratch) {
     job work;
-    start_job(&work, pass, arguments);
+    start_job(&work, (const cpu_pass *)base, arguments);
     run_task(&work, 0, scratch);
 }
 

@@ -84,10 +84,6 @@ brim_status cpu_pass_make_steps(cpu_pass *self, lowered *code);
 
 brim_status cpu_pass_run(const elementwise_solution *base, const elementwise_arguments *arguments);
 
-/* Runs a pass that was planned for one thread, in the caller's scratch_bytes of memory. */
-void cpu_pass_run_alone(const cpu_pass *pass, const elementwise_arguments *arguments,
-                        void *scratch);
-
 static inline unsigned place_axes(const place *self) {
     unsigned axes = 0;
     for (int i = 0; i < AXIS_COUNT; i++)
