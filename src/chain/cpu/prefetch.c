@@ -42,9 +42,7 @@ brim_status cpu_chain_list_lines(cpu_chain *self) {
     chain_schedule *schedule = &self->schedule;
     if (!(schedule->lines = host_calloc((size_t)survey->stream_count, sizeof *schedule->lines)))
         return BRIM_ERROR_OUT_OF_MEMORY;
-    /* Neither a chain that stays in the cache nor a tile that overflows it gains anything. */
-    double cache = (double)survey->cpu->cache_bytes;
-    if (survey->stream_bytes < cache || self->tiling.footprint > 2 * cache)
+    if (!self->tiling.prefetches)
         return BRIM_OK;
     for (int i = 0; i < survey->stream_count; i++) {
         const stream *own = &survey->streams[i];

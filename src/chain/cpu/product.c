@@ -9,8 +9,11 @@ enum {
     MOST_TERMS_IN_ONE_PIECE = 256,
     TERMS_IN_A_PIECE = 128,
     ENOUGH_PAIRED_ROWS = 32, /* to repay the start of an item */
+    SHORT_SUM_TERMS = 12,
     BLOCK_BYTES = L1_BYTES / 2
 };
+
+static const double CYCLES_A_LINE = 1.2;
 
 typedef struct product_axis {
     int64_t extent;
@@ -31,7 +34,7 @@ typedef struct product_loops {
     /* Each point of `terms` starts a loop over `inner_terms`. */
     axis_list terms;
     product_axis inner_terms;
-    int64_t row_count, runs_in_a_loop;
+    int64_t row_count, wide_columns, runs_in_a_loop;
     int height, width;
     double cycles, run_cycles;
 } product_loops;
@@ -123,41 +126,77 @@ static double store_cycles(const tile_product *self, const product_loops *loops)
     return loops->run == 1 || self->isa->vector_bytes == 64 ? 2 : 10;
 }
 
+/* The bytes of L1 that are of use to terms that lie this far apart and each take `bytes`. */
+static double usable_l1(int64_t apart, int64_t bytes) {
+    int64_t period = apart ? min_i64(apart & -apart, PAGE) : 1;
+    return L1_BYTES * fmin((double)round_up(bytes, CACHE_LINE) / (double)period, 1);
+}
+
 static int64_t block_rows(const tile_product *self, const product_loops *loops, int height) {
     int64_t row_bytes = loops->terms.points * loops->inner_terms.extent * self->isa->vector_bytes;
     return max_i64(BLOCK_BYTES / max_i64(row_bytes, 1) / height, 1) * height;
 }
 
-static void choose_outer_tile(const tile_product *self, product_loops *loops) {
-    int parts = 1 + type_is_complex(self->sides[OPERAND_D]->type);
+/* The cache lines that one term of a register tile brings from L2, on average. */
+static double lines_a_term(const tile_product *self, const product_loops *loops, int height,
+                           int width) {
+    double terms = (double)(loops->terms.points * loops->inner_terms.extent);
+    int64_t a_apart = abs_i64(loops->inner_terms.stride.in[OPERAND_A]);
+    int64_t b_apart = abs_i64(loops->inner_terms.stride.in[OPERAND_B]);
+    int64_t a_bytes = (int64_t)height * self->isa->vector_bytes;
+    int64_t block = min_i64(block_rows(self, loops, height), round_up(loops->row_count, height));
+    double of_a = (double)a_bytes / CACHE_LINE + (a_apart % CACHE_LINE ? 0.5 : 0);
+    double of_b = width * (double)min_i64(max_i64(b_apart, loops->size), CACHE_LINE) / CACHE_LINE;
+    if (loops->columns.count > 0)
+        of_b = fmin(of_b, 1 + (width - 1) *
+                                  (double)abs_i64(loops->columns.axes[0].stride.in[OPERAND_B]) /
+                                  CACHE_LINE);
+    double held = terms * (of_a + of_b) * CACHE_LINE;
+    if (held > 0.9 * L1_BYTES || terms * (double)a_bytes > 0.6 * usable_l1(a_apart, a_bytes))
+        return of_a + of_b;
+    return of_a * fmin(width / (double)loops->columns.points, 1) + of_b * height / (double)block;
+}
+
+static double outer_tile_cycles(const tile_product *self, const product_loops *loops, int height,
+                                int width) {
     double terms = (double)(loops->terms.points * loops->inner_terms.extent);
     double runs = (double)(loops->terms.points * loops->runs_in_a_loop);
-    bool is_partial = loops->run < loops->lanes, is_plain = runs == 1 && !self->has_addend;
-    double writing = store_cycles(self, loops) + 0.7 * self->has_addend + 0.5 * (parts - 1);
-    /* Rows that share few sets of L1 are read from L2 for every strip. */
-    int64_t apart = abs_i64(loops->inner_terms.stride.in[OPERAND_A]);
-    bool aliases = apart % 1024 == 0 && (double)min_i64(apart, PAGE) * terms > L1_BYTES;
+    bool is_complex = type_is_complex(self->sides[OPERAND_D]->type);
+    bool is_plain = runs == 1 && !self->has_addend && !is_complex;
+    double a_term = 0.5 * fmax(height * width, 1.1 * (height + width));
+    /* A long sum waits for the latency of each multiply-add, and for its operands. */
+    if (terms > SHORT_SUM_TERMS)
+        a_term = fmax(a_term, 4.6) + CYCLES_A_LINE * lines_a_term(self, loops, height, width);
+    double writing = store_cycles(self, loops) + 0.7 * self->has_addend + 0.5 * is_complex;
+    return terms * a_term + (is_plain ? 6 : 14 + 5 * runs) + height * width * writing;
+}
+
+static void choose_outer_tile(const tile_product *self, product_loops *loops) {
+    int parts = 1 + type_is_complex(self->sides[OPERAND_D]->type);
+    bool is_partial = loops->run < loops->lanes;
     loops->cycles = INFINITY;
     for (int height = is_partial ? 1 : 2; height <= (is_partial ? 1 : MOST_TILE_ROWS); height++) {
-        double panels = (double)ceil_div(loops->row_count, height);
+        int widest = TILE_COLUMNS;
+        while (widest % parts || !register_tile_fits(self->isa->vector_bytes, height, widest))
+            widest--;
+        /* The strips share the columns evenly. */
+        int64_t strips = ceil_div(loops->columns.points, widest / parts);
+        int columns = (int)ceil_div(loops->columns.points, strips);
+        int64_t narrow = strips * columns - loops->columns.points;
+        double a_panel =
+            (double)(strips - narrow) * outer_tile_cycles(self, loops, height, columns * parts);
+        if (narrow > 0)
+            a_panel += (double)narrow * outer_tile_cycles(self, loops, height, (columns - 1) * parts);
         double blocks = (double)ceil_div(loops->row_count, block_rows(self, loops, height));
-        for (int width = parts;
-             width <= TILE_COLUMNS && register_tile_fits(self->isa->vector_bytes, height, width);
-             width += parts) {
-            double a_term = fmax(0.5 * height * width, fmax(0.55 * (height + width), 3.5));
-            if (terms < 4)
-                a_term = 0.5 * fmax(height * width, height + width);
-            a_term += aliases * 1.5 * height;
-            double a_tile =
-                terms * a_term + (is_plain ? 6 : 14 + 5 * runs) + height * width * writing;
-            double strips = (double)ceil_div(loops->columns.points * parts, width);
-            double cycles = 15 + strips * (8 * blocks + panels * a_tile);
-            if (cycles < loops->cycles) {
-                loops->cycles = cycles;
-                loops->run_cycles = a_tile / runs;
-                loops->height = height;
-                loops->width = width;
-            }
+        double cycles = (narrow > 0 ? 30 : 15) + 8 * (double)strips * blocks +
+                        (double)ceil_div(loops->row_count, height) * a_panel;
+        if (cycles < loops->cycles) {
+            loops->cycles = cycles;
+            loops->run_cycles =
+                a_panel / (double)(strips * loops->terms.points * loops->runs_in_a_loop);
+            loops->height = height;
+            loops->width = columns * parts;
+            loops->wide_columns = (strips - narrow) * columns;
         }
     }
 }
@@ -169,9 +208,11 @@ static void choose_paired_tile(const tile_product *self, product_loops *loops) {
         (double)(loops->terms.points * (is_dot ? loops->vectors : loops->inner_terms.extent));
     loops->height = loops->row_count < MOST_TILE_ROWS - 1 ? 1 : MOST_TILE_ROWS;
     loops->width = 1;
-    double writing = (is_dot ? 6 : 2 + store_cycles(self, loops)) + is_complex;
-    double a_tile = terms * fmax(loops->height * (is_complex ? 1.8 : 1.25), 4) + 8 + 6 * runs +
-                    loops->height * writing;
+    loops->wide_columns = 1;
+    bool is_plain = runs == 1 && !self->has_addend && !is_complex && !is_dot;
+    double writing = (is_dot ? 6 : 1.5 + store_cycles(self, loops)) + is_complex;
+    double a_tile = terms * fmax(loops->height * (is_complex ? 2 : 1.5), 4) +
+                    (is_plain ? 3 : 14 + 6 * runs) + loops->height * writing;
     loops->run_cycles = a_tile / runs;
     loops->cycles = 10 + (double)ceil_div(loops->row_count, loops->height) * a_tile;
 }
@@ -279,7 +320,8 @@ product_tables *product_tabulate(const tile_product *self) {
         .lanes = self->form == FORM_DOT ? parts : (int)min_i64(loops.run, loops.lanes) * parts,
         .item_count = loops.items.points,
         .row_count = round_up(loops.row_count, loops.height),
-        .column_count = round_up(loops.columns.points, max_i64(loops.width / parts, 1)),
+        .column_count = loops.columns.points,
+        .wide_columns = loops.wide_columns,
         .run_count = loops.terms.points * loops.runs_in_a_loop,
         .block_rows = block_rows(self, &loops, loops.height),
         .run_cycles = (int64_t)loops.run_cycles};

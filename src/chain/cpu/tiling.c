@@ -20,10 +20,11 @@ enum {
 static const double MOST_TILES = 1e15;
 static const double CYCLES_OF_A_TILE = 150, CYCLES_OF_A_STEP = 150, CYCLES_OF_A_RUN = 3000;
 static const double L2_CYCLES_A_BYTE = 0.015, L3_CYCLES_A_BYTE = 0.08, MEMORY_CYCLES_A_BYTE = 0.17;
+static const double COST_OF_NO_PREFETCHES = 1.5;
 static const double BYTES_LOST_IN_A_RUN = 96, COST_OF_WRITING = 1.3, MOST_BYTES_A_SECOND = 100e9;
 /* The share of L2 that a tile can count on, and the share of the shorter of arithmetic and memory
  * traffic that the longer does not hide. */
-static const double USABLE_CACHE = 0.6, NOT_OVERLAPPED = 0.5;
+static const double USABLE_CACHE = 0.75, NOT_OVERLAPPED = 0.5;
 
 double cycles_to_fetch_a_byte(const machine *cpu, double bytes) {
     return bytes <= (double)cpu->cache_bytes ? L2_CYCLES_A_BYTE
@@ -73,6 +74,7 @@ typedef struct tile_traffic {
 
 static void weigh_streams(const chain_survey *survey, chain_tiling *self, tile_traffic *traffic) {
     const chain_problem *p = survey->p;
+    double moving = 0, cache = (double)survey->cpu->cache_bytes;
     for (int number = 0; number < survey->stream_count; number++) {
         const stream *each = &survey->streams[number];
         if (number == CHAIN_ADDEND)
@@ -91,12 +93,17 @@ static void weigh_streams(const chain_survey *survey, chain_tiling *self, tile_t
         int level = stream_level(each, self);
         double lines = span.runs * fmax((double)span.run_bytes, CACHE_LINE);
         self->footprint += lines * (level < self->loop_count ? 2 : 1);
+        moving += level < self->loop_count ? lines : 0;
         double passes = fmax(self->repeats[level] * bytes / whole, 1);
         double a_pass = whole / bytes * span.runs * ((double)span.run_bytes + BYTES_LOST_IN_A_RUN);
         self->memory_cycles += a_pass * (number == CHAIN_RESULT ? COST_OF_WRITING : 1) *
                                (cycles_to_fetch_a_byte(survey->cpu, survey->stream_bytes) +
                                 cycles_to_fetch_a_byte(survey->cpu, whole) * (passes - 1));
     }
+    /* Neither a chain that stays in the cache nor a tile that overflows it gains by prefetching. */
+    self->prefetches = survey->stream_bytes > cache && moving <= 2 * cache;
+    if (moving > 2 * cache)
+        self->cache_cycles += COST_OF_NO_PREFETCHES * self->memory_cycles;
 }
 
 static int find_step_level(const chain_problem *p, const chain_tiling *self, int step) {

@@ -51,6 +51,7 @@ typedef struct chain_tiling {
 
     /* In bytes: a tile's tensors all together, and those that the cache must hold at once. */
     double volume, footprint;
+    bool prefetches; /* the next tile of each stream, in software */
     /* Of all threads together. The first is a guess, for want of the layouts. */
     double step_cycles, cache_cycles, memory_cycles;
 } chain_tiling;

@@ -4,7 +4,7 @@
 enum { FEWEST_PADDED_VECTORS = 4 };
 
 /* Strides that are multiples of this would share few sets of the L1 cache. */
-enum { ALIASING_BYTES = 1024 };
+enum { ALIASING_BYTES = 256 };
 
 void step_box_of(const chain_problem *p, int step, const int64_t *widths, step_box *out) {
     const chain_step *own = &p->steps[step];

@@ -2,7 +2,7 @@
  * made once for all tiles, and hold offsets in bytes. contract/cpu/kernels/kernels.h has the words.
  *
  * Every register tile is full. A run that does not end with a whole vector has its last vector
- * overlap the one before, and a short list of rows or columns repeats its last entry. Such elements
+ * overlap the one before, and a short list of rows repeats its last entry. Such elements
  * are written twice with the same value, so C must be apart from D. */
 #ifndef BRIM_CHAIN_CPU_KERNELS_KERNELS_H
 #define BRIM_CHAIN_CPU_KERNELS_KERNELS_H
@@ -41,6 +41,7 @@ typedef struct product_tables {
     /* Each item has every row and, in an outer product, every column. A row is a vector of D, or in
      * a dot product an element. The rows of a *block* stay in L1 while the columns pass. */
     int64_t item_count, row_count, column_count, run_count, block_rows;
+    int64_t wide_columns; /* The strips after these columns have one column fewer. */
     product_offsets *items, *rows, *columns;
     term_run *runs;
     int64_t a_stride, b_stride; /* from term to term */

@@ -15,6 +15,7 @@ typedef struct product_call {
     const kernel_operands *operands;
     background_io *background;
     bool only_stores; /* alpha is 1, and there is no C */
+    const product_offsets *columns, *columns_end; /* of the strips that have one width */
 } product_call;
 
 /* The constants that a loop is specialized for. */
@@ -92,44 +93,64 @@ SPECIALIZED void clear_sums(vector sums[][MOST_TILE_ROWS], tile_shape shape) {
     }
 }
 
-SPECIALIZED void add_outer_run(vector sums[][MOST_TILE_ROWS], const product_tables *tables,
-                               const term_run *run, const char *const *a, const char *const *b,
-                               tile_shape shape, int lanes) {
-    const int64_t a_stride = tables->a_stride, b_stride = tables->b_stride;
-    int64_t in_a = run->a, in_b = run->b;
-    int terms = run->count;
-    do {
-        vector left[MOST_TILE_ROWS];
+SPECIALIZED void add_outer_term(vector sums[][MOST_TILE_ROWS], const char **a, const char **b,
+                                int64_t in_a, int64_t in_b, tile_shape shape, int lanes) {
+    vector left[MOST_TILE_ROWS];
+    UNROLLED for (int i = 0; i < shape.height; i++) {
+        HIDE(a[i]);
+        left[i] = load_lanes(a[i] + in_a, lanes);
+    }
+    UNROLLED for (int j = 0; j < shape.width; j++) {
+        HIDE(b[j]);
+        vector right = splat(*(const real *)(b[j] + in_b));
         UNROLLED for (int i = 0; i < shape.height; i++) {
-            left[i] = load_lanes(a[i] + in_a, lanes);
+            sums[j][i] += left[i] * right;
         }
-        UNROLLED for (int j = 0; j < shape.width; j++) {
-            vector right = splat(*(const real *)(b[j] + in_b));
-            UNROLLED for (int i = 0; i < shape.height; i++) {
-                sums[j][i] += left[i] * right;
-            }
-        }
-        in_a += a_stride;
-        in_b += b_stride;
-        __asm__("" : "+r"(in_a), "+r"(in_b));
-    } while (--terms);
+    }
 }
 
-SPECIALIZED void outer_tile(const product_call *call, const item_start *at, const char *const *b,
+SPECIALIZED void add_outer_run(vector sums[][MOST_TILE_ROWS], const product_tables *tables,
+                               term_run run, const char **a, const char **b, tile_shape shape,
+                               int lanes) {
+    for (; run.count > 0; run.count--) {
+        add_outer_term(sums, a, b, run.a, run.b, shape, lanes);
+        run.a += tables->a_stride;
+        run.b += tables->b_stride;
+        HIDE(run.a);
+        HIDE(run.b);
+    }
+}
+
+/* Out of line, it takes no registers from the loop around it. */
+static __attribute__((noinline, cold)) void prefetch_due_lines(background_io *background) {
+    background_prefetch_for(background, 0);
+}
+
+SPECIALIZED void count_plain_tile(const product_call *call) {
+    background_io *background = call->background;
+    if ((background->cycles += call->tables->run_cycles) > background->prefetch_due)
+        prefetch_due_lines(background);
+}
+
+SPECIALIZED void outer_tile(const product_call *call, const item_start *at, const char **b,
                             const product_offsets *rows, const product_offsets *columns,
                             tile_shape shape) {
     const product_tables *tables = call->tables;
     const int lanes = shape.height == 1 ? tables->lanes : LANES;
     const char *a[MOST_TILE_ROWS];
+    if (shape.is_plain)
+        count_plain_tile(call);
     UNROLLED for (int i = 0; i < shape.height; i++) {
         a[i] = at->a + rows[i].in[OPERAND_A];
-        HIDE(a[i]);
     }
     vector sums[TILE_COLUMNS][MOST_TILE_ROWS], earlier_pieces[TILE_COLUMNS * MOST_TILE_ROWS];
     if (shape.is_plain) {
-        background_prefetch_for(call->background, tables->run_cycles);
+        /* The first term is a mere product, since the compiler knows the empty sum. */
         clear_sums(sums, shape);
-        add_outer_run(sums, tables, tables->runs, a, b, shape, lanes);
+        add_outer_term(sums, a, b, 0, 0, shape, lanes);
+        term_run rest = {.a = tables->a_stride, .b = tables->b_stride};
+        rest.count = tables->runs->count - 1;
+        add_outer_run(sums, tables, rest, a, b, shape, lanes);
         write_outer(call, at, sums, rows, columns, shape, lanes, true);
         return;
     }
@@ -137,7 +158,7 @@ SPECIALIZED void outer_tile(const product_call *call, const item_start *at, cons
     for (const term_run *run = tables->runs;;) {
         clear_sums(sums, shape);
         do {
-            add_outer_run(sums, tables, run, a, b, shape, lanes);
+            add_outer_run(sums, tables, *run, a, b, shape, lanes);
             background_prefetch_for(call->background, tables->run_cycles);
         } while (!run++->ends_piece);
         if (__builtin_expect(totals != NULL, 0)) {
@@ -166,18 +187,16 @@ SPECIALIZED void outer_tile(const product_call *call, const item_start *at, cons
 TILE_LOOP void outer_loops(const product_call *call, tile_shape shape) {
     const product_tables *tables = call->tables;
     const product_offsets *rows_end = tables->rows + tables->row_count;
-    const product_offsets *columns_end = tables->columns + tables->column_count;
     for (int64_t item = 0; item < tables->item_count; item++) {
         const item_start at = start_of(call, item);
         for (const product_offsets *block = tables->rows, *end; block < rows_end; block = end) {
             end = block + min_i64(tables->block_rows, rows_end - block);
-            for (const product_offsets *columns = tables->columns; columns < columns_end;
+            for (const product_offsets *columns = call->columns; columns < call->columns_end;
                  columns += shape.width >> shape.is_complex) {
                 const char *b[TILE_COLUMNS];
                 UNROLLED for (int j = 0; j < shape.width; j++) {
                     b[j] = at.b + columns[j >> shape.is_complex].in[OPERAND_B] +
                            (int64_t)(j & shape.is_complex) * REAL_BYTES;
-                    HIDE(b[j]);
                 }
                 for (const product_offsets *rows = block; rows < end; rows += shape.height)
                     outer_tile(call, &at, b, rows, columns, shape);
@@ -186,19 +205,18 @@ TILE_LOOP void outer_loops(const product_call *call, tile_shape shape) {
     }
 }
 
-/* A function for each register tile, so that each has the registers to itself. */
-#define DEFINE_OUTER(height, width)                                                                \
-    static void outer_##height##_##width(const product_call *call) {                               \
-        if (!register_tile_fits(VECTOR_BYTES, height, width))                                      \
-            return;                                                                                \
-        if ((width) % 2 == 0 && call->operands->is_complex)                                        \
-            outer_loops(call, (tile_shape){height, width, true, false}); \
-        else if (call->only_stores && call->tables->run_count == 1) \
-            outer_loops(call, (tile_shape){height, width, false, true}); \
-        else                                                                                       \
-            outer_loops(call, (tile_shape){height, width, false, false});                                 \
+/* Functions for each register tile, so that each loop has the registers to itself. */
+#define DEFINE_LOOPS(kind, height, width, is_complex, is_plain) \
+    static void kind##_##height##_##width(const product_call *call) { \
+        if (register_tile_fits(VECTOR_BYTES, height, width) && !((width) & (is_complex))) \
+            outer_loops(call, (tile_shape){height, width, is_complex, is_plain}); \
     }
-#define NAME_OUTER(height, width) outer_##height##_##width,
+#define DEFINE_OUTER(height, width) \
+    DEFINE_LOOPS(real, height, width, false, false) \
+    DEFINE_LOOPS(plain, height, width, false, true) \
+    DEFINE_LOOPS(complex, height, width, true, false)
+#define NAME_OUTER(height, width) \
+    {real_##height##_##width, plain_##height##_##width, complex_##height##_##width},
 #define EACH_WIDTH(use, height)                                                                    \
     use(height, 1) use(height, 2) use(height, 3) use(height, 4) use(height, 5) use(height, 6)
 #define EACH_TILE(use) EACH_WIDTH(use, 1) EACH_WIDTH(use, 2) EACH_WIDTH(use, 3) EACH_WIDTH(use, 4)
@@ -260,34 +278,76 @@ SPECIALIZED void paired_tile(const product_call *call, const item_start *at,
     }
 }
 
+SPECIALIZED void plain_paired_tile(const product_call *call, const item_start *at,
+                                   const product_offsets *rows, tile_shape shape) {
+    const product_tables *tables = call->tables;
+    const char *a[MOST_TILE_ROWS], *b[MOST_TILE_ROWS];
+    vector sums[2][MOST_TILE_ROWS];
+    count_plain_tile(call);
+    UNROLLED for (int i = 0; i < shape.height; i++) {
+        a[i] = at->a + rows[i].in[OPERAND_A];
+        b[i] = at->b + rows[i].in[OPERAND_B];
+        sums[0][i] = load(a[i]) * load(b[i]);
+    }
+    term_run rest = {.a = tables->a_stride, .b = tables->b_stride};
+    rest.count = tables->runs->count - 1;
+    add_paired_run(sums, tables, &rest, a, b, shape, LANES);
+    UNROLLED for (int i = 0; i < shape.height; i++) {
+        store(at->d + rows[i].in[OPERAND_D], sums[0][i]);
+    }
+}
+
 TILE_LOOP void paired_loops(const product_call *call, tile_shape shape) {
     const product_tables *tables = call->tables;
     for (int64_t item = 0; item < tables->item_count; item++) {
         const item_start at = start_of(call, item);
-        for (int64_t row = 0; row < tables->row_count; row += shape.height)
-            paired_tile(call, &at, &tables->rows[row], shape);
+        for (int64_t row = 0; row < tables->row_count; row += shape.height) {
+            if (shape.is_plain)
+                plain_paired_tile(call, &at, &tables->rows[row], shape);
+            else
+                paired_tile(call, &at, &tables->rows[row], shape);
+        }
     }
 }
 
-SPECIALIZED void paired_by_height(const product_call *call, bool is_complex) {
+static __attribute__((noinline)) void run_plain_paired(const product_call *call) {
+    paired_loops(call, (tile_shape){MOST_TILE_ROWS, 1, false, true});
+}
+
+SPECIALIZED void run_paired(const product_call *call, bool is_complex) {
     if (call->tables->height == MOST_TILE_ROWS)
         paired_loops(call, (tile_shape){MOST_TILE_ROWS, 1, is_complex, false});
     else
         paired_loops(call, (tile_shape){1, 1, is_complex, false});
 }
 
+static void run_outer(product_call *call, bool is_plain) {
+    static void (*const loops[][3])(const product_call *) = {EACH_TILE(NAME_OUTER)};
+    const product_tables *tables = call->tables;
+    int parts = 1 + call->operands->is_complex, kind = parts == 2 ? 2 : is_plain;
+    int tile = (tables->height - 1) * TILE_COLUMNS + tables->width - 1;
+    call->columns = tables->columns;
+    call->columns_end = tables->columns + tables->wide_columns;
+    loops[tile][kind](call);
+    call->columns = call->columns_end;
+    call->columns_end = tables->columns + tables->column_count;
+    if (call->columns < call->columns_end)
+        loops[tile - parts][kind](call);
+}
+
 SPECIALIZED void run_product(const product_tables *tables, const kernel_operands *operands,
                              background_io *background) {
-    static void (*const outer[])(const product_call *) = {EACH_TILE(NAME_OUTER)};
-    const product_call call = {epilogue_of(operands), tables, operands, background,
-                               !operands->c && operands->alpha.real == 1 &&
-                                   operands->alpha.imag == 0};
+    product_call call = {.finish = epilogue_of(operands), .tables = tables, .operands = operands, .background = background,
+                         .only_stores = !operands->c && operands->alpha.real == 1 && operands->alpha.imag == 0};
+    bool is_plain = call.only_stores && tables->run_count == 1;
     if (tables->form == FORM_OUTER)
-        outer[(tables->height - 1) * TILE_COLUMNS + tables->width - 1](&call);
+        run_outer(&call, is_plain);
     else if (operands->is_complex)
-        paired_by_height(&call, true);
+        run_paired(&call, true);
+    else if (is_plain && tables->height == MOST_TILE_ROWS && tables->lanes == LANES)
+        run_plain_paired(&call);
     else
-        paired_by_height(&call, false);
+        run_paired(&call, false);
 }
 
 #endif

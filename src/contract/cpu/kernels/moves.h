@@ -36,7 +36,8 @@ SPECIALIZED void move_runs(const char *from, char *to, move_list runs, int64_t l
             for (int64_t stop = min_i64(done + PIECE, whole); done < stop; done += LANES)
                 move_lanes(source, target, done, LANES, form);
         }
-        move_lanes(source, target, whole, rest, form);
+        /* The last vector overlaps the one before, since a masked store can be far slower. */
+        move_lanes(source, target, lanes - LANES, LANES, form);
     }
 }
 
