@@ -1,7 +1,7 @@
 /* Rewriting a program of statements.
  *
  * Each node there has labels and views of its own. Until pass_write_in_place(), each storage is
- * written by one node, and a sum is a *chain*: each term is a node whose addend is the result of
+ * written by one node, and a sum is a *series*: each term is a node whose addend is the result of
  * the term before. A pass loads a node as a *draft*, changes that, and stores it. It may add nodes
  * in any order, and leave dead ones, since pass_prune() follows it. */
 #ifndef BRIM_PROGRAM_EDIT_DRAFT_H
@@ -76,6 +76,15 @@ static inline bool draft_writes_diagonal(const draft *self) {
 /* Whether it is element-wise, and its expression is one input or the conjugate of one. It may still
  * scale, sum, broadcast and add. */
 bool draft_is_copy(const draft *self, reference *input);
+
+enum {
+    DRAFT_KEY_CAPACITY =
+        5 + (NODE_MAX_OPERANDS + 1) * (PROBLEM_MAX_MODES + 1) + 3 * EXPRESSION_MAX_OPERATIONS
+};
+
+/* Lists all that decides what it computes, but for the order of its result's modes. It gives the
+ * count of words. */
+int draft_write_key(const draft *self, uint64_t *key);
 
 /* Adds a temporary with a mode for each of the reference's labels, and points it there. */
 brim_status add_temporary(program *whole, brim_type type, const int64_t *extents, reference *at);
