@@ -110,12 +110,13 @@ static bool check_program(const writer *self, const char *text) {
     char *explanation;
     CHECK_OK(brim_program_explain(program, count, inputs, 1, &output, NULL, &explanation));
     CHECK_OK(brim_program_run(program, count, inputs, 1, &output, NULL));
-    /* A sum's error goes with its terms, however small the sum turns out. */
+    /* A sum's error goes with the size and the number of its terms, however small it turns out. */
+    double terms = (double)self->arrays[self->count - 2].span / (double)result->span;
     double largest = 0;
     for (const array *each = self->arrays; each <= result; each++)
         for (int64_t at = 0; at < each->span; at++)
             largest = fmax(largest, cabs(each->values[at]));
-    if (!array_matches(result, ldexp(largest, 10 - significand_bits(self->type))))
+    if (!array_matches(result, ldexp(largest * (256 + 4 * terms), -significand_bits(self->type))))
         FAIL("a wrong result from\n%s%s", text, explanation);
     bool is_fused = strstr(explanation, "fused, ");
     free(explanation);

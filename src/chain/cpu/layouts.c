@@ -9,8 +9,8 @@
 enum { BEAM_WIDTH = 4, MOST_LANE_ORDERS = 5, LONG_RUN_VECTORS = 16, LONG_WHOLE_RUN_VECTORS = 8 };
 
 static const double CYCLES_OF_A_PASS = 500;
-/* A packed copy is also written to L2 and read back. */
-static const double CYCLES_A_PACKED_BYTE = 0.02;
+/* Beyond copy_cycles(): a packed copy goes through L2, and a transpose touches each line often. */
+static const double CYCLES_A_PACKED_BYTE = 0.03, CYCLES_A_TRANSPOSED_ELEMENT = 0.3;
 
 /* Layouts for the steps up to one. */
 typedef struct beam_entry {
@@ -83,8 +83,12 @@ static double copying_cycles(const search *self, const view *from, const view *t
     copy_request request;
     int64_t shift[2];
     view_copy(from, to, &self->step.box, cpu->isa, &request, shift);
+    double elements = box_points(&self->step.box, to->labels);
+    bool transposes = request.shape.count > 0 &&
+                      request.shape.axes[0].stride[SIDE_FROM] != type_size(from->type);
     return copy_cycles(&request, cpu->weights) +
-           CYCLES_A_PACKED_BYTE * type_size(self->type) * box_points(&self->step.box, to->labels);
+           elements * (CYCLES_A_PACKED_BYTE * type_size(self->type) +
+                       transposes * CYCLES_A_TRANSPOSED_ELEMENT);
 }
 
 static bool same_buffer(const search *self, const step_layout *one, const step_layout *other) {
@@ -237,8 +241,13 @@ static void try_products(search *self) {
     for (int side = 0; side < OPERAND_C + has_addend(self); side++)
         step_source_of(&self->step, side, &self->sources[side]);
     label_set first = self->sources[0].seen.labels, second = self->sources[1].seen.labels;
-    try_labels(self, FORM_OUTER, false, box->kept & first & ~second);
-    try_labels(self, FORM_OUTER, true, box->kept & second & ~first);
+    label_set own[] = {box->kept & first & ~second, box->kept & second & ~first};
+    bool may_scale = box->kept & first & second && !type_is_complex(self->type);
+    for (int side = 0; side < 2; side++) {
+        try_labels(self, FORM_OUTER, side, own[side]);
+        if (may_scale && !own[!side])
+            try_labels(self, FORM_SCALED, side, own[side]);
+    }
     try_labels(self, FORM_PAIRED, false, box->kept & first & second);
     try_labels(self, FORM_DOT, false, box->summed & first & second);
     if (!(box->kept & (first | second)))
@@ -273,7 +282,7 @@ static void weigh_pass(search *self, const mode_order *first) {
     double points = box_points(box, box->kept | box->summed);
     double vectors = points * type_size(self->type) / self->step.survey->cpu->isa->vector_bytes;
     double operations = step_operations(p, self->step.number) + (box->summed ? 2 : 0);
-    double cycles = CYCLES_OF_A_PASS + gathered + operations * (1.1 * vectors + 6 * points / run);
+    double cycles = CYCLES_OF_A_PASS + gathered + operations * (1.5 * vectors + 8 * points / run);
     offer(self, &layout, tiling->repeats[tiling->step_level[self->step.number]] * cycles);
 }
 

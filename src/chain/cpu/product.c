@@ -188,7 +188,7 @@ static void choose_outer_tile(const tile_product *self, product_loops *loops) {
         if (narrow > 0)
             a_panel += (double)narrow * outer_tile_cycles(self, loops, height, (columns - 1) * parts);
         double blocks = (double)ceil_div(loops->row_count, block_rows(self, loops, height));
-        double cycles = (narrow > 0 ? 30 : 15) + 8 * (double)strips * blocks +
+        double cycles = (narrow > 0 ? 30 : 18) + 8 * (double)strips * blocks +
                         (double)ceil_div(loops->row_count, height) * a_panel;
         if (cycles < loops->cycles) {
             loops->cycles = cycles;
@@ -206,7 +206,8 @@ static void choose_paired_tile(const tile_product *self, product_loops *loops) {
     double runs = (double)(loops->terms.points * loops->runs_in_a_loop);
     double terms =
         (double)(loops->terms.points * (is_dot ? loops->vectors : loops->inner_terms.extent));
-    loops->height = loops->row_count < MOST_TILE_ROWS - 1 ? 1 : MOST_TILE_ROWS;
+    bool has_few_rows = loops->row_count < MOST_TILE_ROWS - 1 && self->form != FORM_SCALED;
+    loops->height = has_few_rows ? 1 : MOST_TILE_ROWS;
     loops->width = 1;
     loops->wide_columns = 1;
     bool is_plain = runs == 1 && !self->has_addend && !is_complex && !is_dot;

@@ -11,6 +11,9 @@
  * search. */
 static const double LEAST_SECONDS = 30e-6;
 
+/* No layouts are much better than a tiling's guess. */
+static const double LEAST_SHARE_OF_GUESS = 0.9;
+
 typedef struct chain_choice {
     double seconds, step_cycles;
     const chain_tiling *tiling; /* NULL if none beats the time */
@@ -21,7 +24,7 @@ typedef struct chain_choice {
 static brim_status choose(const chain_survey *survey, chain_choice *best) {
     int count = chain_list_tilings(survey, best->tilings);
     for (const chain_tiling *each = best->tilings; each < best->tilings + count; each++) {
-        if (tiling_seconds(survey, each, survey->arithmetic_cycles) >= best->seconds)
+        if (tiling_seconds(survey, each, LEAST_SHARE_OF_GUESS * each->step_cycles) >= best->seconds)
             continue;
         double cycles;
         TRY(chain_choose_layouts(survey, each, best->trial, &cycles));
@@ -122,7 +125,7 @@ static brim_status prepare(chain_solution *base) {
 }
 
 static void describe_step(const cpu_chain *self, int step, text *out) {
-    static const char *const FORMS[] = {"outer", "paired", "dot"};
+    static const char *const FORMS[] = {"outer", "paired", "dot", "scaled"};
     const step_layout *layout = &self->layouts[step];
     if (step_is_pass(&self->p.steps[step])) {
         text_append(out, " pass");

@@ -14,14 +14,15 @@ enum {
     SHARED_CACHE_BYTES = 8 << 20,
     /* Widths that are multiples of this fill both whole vectors and whole strips. */
     ROUND_WIDTH = 24,
-    ROUND_NARROW_WIDTH = 8
+    ROUND_NARROW_WIDTH = 8,
+    FEW_TILES = 8 /* along one class, so that a short one would matter */
 };
 
 static const double MOST_TILES = 1e15;
 static const double CYCLES_OF_A_TILE = 150, CYCLES_OF_A_STEP = 150, CYCLES_OF_A_RUN = 3000;
 static const double L2_CYCLES_A_BYTE = 0.015, L3_CYCLES_A_BYTE = 0.08, MEMORY_CYCLES_A_BYTE = 0.17;
 static const double COST_OF_NO_PREFETCHES = 1.5;
-static const double BYTES_LOST_IN_A_RUN = 96, COST_OF_WRITING = 1.3, MOST_BYTES_A_SECOND = 100e9;
+static const double BYTES_LOST_IN_A_RUN = 160, COST_OF_WRITING = 1.3, MOST_BYTES_A_SECOND = 100e9;
 /* The share of L2 that a tile can count on, and the share of the shorter of arithmetic and memory
  * traffic that the longer does not hide. */
 static const double USABLE_CACHE = 0.75, NOT_OVERLAPPED = 0.5;
@@ -198,7 +199,8 @@ static int64_t halved(const chain_problem *p, const chain_tiling *self, int clas
     int64_t extent = p->classes[class].extent, width = ceil_div(self->width[class], 2);
     if (count_ragged(p, self, class) == MOST_RAGGED_LOOPS)
         return greatest_common_divisor(extent, width);
-    if (extent % width == 0 && width % ROUND_NARROW_WIDTH == 0)
+    bool are_few = extent / width <= FEW_TILES;
+    if (extent % width == 0 && width % ROUND_NARROW_WIDTH == 0 && (are_few || width < ROUND_WIDTH))
         return width;
     if (width >= ROUND_WIDTH)
         return round_up(width - ROUND_WIDTH / 3, ROUND_WIDTH);

@@ -12,12 +12,15 @@
 typedef enum product_form {
     FORM_OUTER,  /* vectors of A times single elements of B */
     FORM_PAIRED, /* vectors of A times vectors of B */
-    FORM_DOT     /* the same, summed across the lanes */
+    FORM_DOT,    /* the same, summed across the lanes */
+    FORM_SCALED  /* real vectors of A, each times an element of B of its own */
 } product_form;
 
 /* Whether a form reads or writes one of its sides, A to D, in vectors. */
 static inline bool form_has_vectors(product_form form, int side) {
-    return side == OPERAND_A || form != (side == OPERAND_B ? FORM_OUTER : FORM_DOT);
+    if (side == OPERAND_B)
+        return form == FORM_PAIRED || form == FORM_DOT;
+    return side == OPERAND_A || form != FORM_DOT;
 }
 
 enum { MOST_TILE_ROWS = 4 };

@@ -1,4 +1,4 @@
-/* The product kernel, in its three forms. The including file defines REAL_BYTES and VECTOR_BYTES. */
+/* The product kernel, in each form. The including file defines REAL_BYTES and VECTOR_BYTES. */
 #ifndef BRIM_CHAIN_CPU_KERNELS_PRODUCT_H
 #define BRIM_CHAIN_CPU_KERNELS_PRODUCT_H
 
@@ -23,6 +23,7 @@ typedef struct tile_shape {
     int height, width;
     bool is_complex;
     bool is_plain; /* the sum is one run, and the call only stores */
+    bool is_scaled; /* the form is FORM_SCALED */
 } tile_shape;
 
 /* Where one item's operands start. */
@@ -209,7 +210,7 @@ TILE_LOOP void outer_loops(const product_call *call, tile_shape shape) {
 #define DEFINE_LOOPS(kind, height, width, is_complex, is_plain) \
     static void kind##_##height##_##width(const product_call *call) { \
         if (register_tile_fits(VECTOR_BYTES, height, width) && !((width) & (is_complex))) \
-            outer_loops(call, (tile_shape){height, width, is_complex, is_plain}); \
+            outer_loops(call, (tile_shape){height, width, is_complex, is_plain, false}); \
     }
 #define DEFINE_OUTER(height, width) \
     DEFINE_LOOPS(real, height, width, false, false) \
@@ -223,6 +224,10 @@ TILE_LOOP void outer_loops(const product_call *call, tile_shape shape) {
 
 EACH_TILE(DEFINE_OUTER)
 
+SPECIALIZED vector load_b(const char *from, tile_shape shape, int lanes) {
+    return shape.is_scaled ? splat(*(const real *)from) : load_lanes(from, lanes);
+}
+
 /* In a complex product, sums[0] is of A times B's real part, and sums[1] of the imaginary part. */
 SPECIALIZED void add_paired_run(vector sums[][MOST_TILE_ROWS], const product_tables *tables,
                                 const term_run *run, const char *const *a, const char *const *b,
@@ -230,7 +235,7 @@ SPECIALIZED void add_paired_run(vector sums[][MOST_TILE_ROWS], const product_tab
     int64_t in_a = run->a, in_b = run->b;
     for (int terms = run->count; terms > 0; terms--) {
         UNROLLED for (int i = 0; i < shape.height; i++) {
-            vector left = load_lanes(a[i] + in_a, lanes), right = load_lanes(b[i] + in_b, lanes);
+            vector left = load_lanes(a[i] + in_a, lanes), right = load_b(b[i] + in_b, shape, lanes);
             if (shape.is_complex) {
                 sums[1][i] += left * shuffle(right, right, lane_numbers() | 1);
                 right = shuffle(right, right, lane_numbers() & ~1);
@@ -287,7 +292,7 @@ SPECIALIZED void plain_paired_tile(const product_call *call, const item_start *a
     UNROLLED for (int i = 0; i < shape.height; i++) {
         a[i] = at->a + rows[i].in[OPERAND_A];
         b[i] = at->b + rows[i].in[OPERAND_B];
-        sums[0][i] = load(a[i]) * load(b[i]);
+        sums[0][i] = load(a[i]) * load_b(b[i], shape, LANES);
     }
     term_run rest = {.a = tables->a_stride, .b = tables->b_stride};
     rest.count = tables->runs->count - 1;
@@ -311,14 +316,19 @@ TILE_LOOP void paired_loops(const product_call *call, tile_shape shape) {
 }
 
 static __attribute__((noinline)) void run_plain_paired(const product_call *call) {
-    paired_loops(call, (tile_shape){MOST_TILE_ROWS, 1, false, true});
+    if (call->tables->form == FORM_SCALED)
+        paired_loops(call, (tile_shape){MOST_TILE_ROWS, .is_plain = true, .is_scaled = true});
+    else
+        paired_loops(call, (tile_shape){MOST_TILE_ROWS, .is_plain = true});
 }
 
 SPECIALIZED void run_paired(const product_call *call, bool is_complex) {
-    if (call->tables->height == MOST_TILE_ROWS)
-        paired_loops(call, (tile_shape){MOST_TILE_ROWS, 1, is_complex, false});
+    if (!is_complex && call->tables->form == FORM_SCALED)
+        paired_loops(call, (tile_shape){MOST_TILE_ROWS, .is_scaled = true});
+    else if (call->tables->height == MOST_TILE_ROWS)
+        paired_loops(call, (tile_shape){MOST_TILE_ROWS, .is_complex = is_complex});
     else
-        paired_loops(call, (tile_shape){1, 1, is_complex, false});
+        paired_loops(call, (tile_shape){1, .is_complex = is_complex});
 }
 
 static void run_outer(product_call *call, bool is_plain) {
