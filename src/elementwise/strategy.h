@@ -15,11 +15,18 @@ typedef struct elementwise_strategy {
 
 /* Each takes a problem whose modes are merged, and may change it. It sets *made as soon as there is
  * a record, which the caller destroys after a failure. */
-brim_status cpu_pass_plan(const elementwise_problem *p, elementwise_solution **made);
+brim_status cpu_pass_plan(const elementwise_problem *p, int most_threads,
+                          elementwise_solution **made);
 brim_status gpu_pass_plan(const planning *request, elementwise_problem *p,
                           elementwise_solution **made);
 brim_status staged_pass_plan(const planning *request, brim_device *const *home,
                              const elementwise_problem *p, elementwise_solution **made);
+
+/* A pass that was planned for one thread of the CPU can run in the caller's own scratch memory, which
+ * is aligned to a cache line. */
+size_t cpu_pass_scratch_bytes(const elementwise_solution *base);
+void cpu_pass_run_alone(const elementwise_solution *base, const elementwise_arguments *arguments,
+                        void *scratch);
 
 /* The *epilogue* of a pass that was changed by pass_write_to_sums() adds `copies` of those sums,
  * applies alpha, beta and the addend, and writes the result. `p` is as it was before the change. It
