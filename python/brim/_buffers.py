@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from brim import _arrays, _core, _cycles
+from brim import _arrays, _core, _cycles, _dtypes
 from brim._arrays import NO_GPU, Description, Layout, Library, Shape
 from brim._dtypes import CODES, DType
 from brim._limits import Size, read_size
@@ -107,7 +107,7 @@ class _Buffers(Library):
         return True
 
     def describe(self, array: Buffer, for_writing: bool) -> Description:
-        code, strides = CODES.get(array.dtype, 0), _arrays.dense_strides(array.shape)
+        code, strides = CODES.get(self.dtype(array), 0), _arrays.dense_strides(array.shape)
         return array._handle, code, array.shape, strides, NO_GPU, False, False
 
     def is_on_host(self, gpu: int) -> bool:
@@ -116,7 +116,7 @@ class _Buffers(Library):
     def allocator(self, shape: Shape, dtype: DType, layout: Layout, gpu: int) -> Callable[[], Any]:
         if not layout.is_row_major():
             raise ValueError("a buffer is row-major, so order cannot be 'F'")
-        return partial(Buffer, shape, dtype)
+        return partial(Buffer, shape, _dtypes.to_numpy(dtype))
 
     def is_contiguous(self, array: Buffer, fortran: bool) -> bool:
         return not fortran
@@ -125,7 +125,7 @@ class _Buffers(Library):
         pass
 
     def copy(self, array: Buffer, dtype: DType) -> Buffer:
-        copy = Buffer(array.shape, dtype)
+        copy = Buffer(array.shape, _dtypes.to_numpy(dtype))
         self.assign(copy, array)
         return copy
 

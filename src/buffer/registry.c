@@ -142,7 +142,8 @@ brim_status buffer_create(device_set *devices, void *memory, size_t bytes, brim_
     made->disk_offset = -1;
     made->evicted_from = NULL;
     made->arena_memory = NULL;
-    made->is_discardable = made->is_anchored = made->is_filled = false;
+    made->is_discardable = made->is_anchored = false;
+    made->is_filled = false;
     if (wrapped)
         *wrapped = (buffer_copy){.buffer = made, .site = host, .pointer = memory, .current = true};
     enlist(made, host);

@@ -197,6 +197,9 @@ def test_bfloat16_arrays_are_read_in_place(rng, device):
         assert_same(
             brim.einsum("ij,kj", a, a, optimize=True), np.einsum("ij,kj", a, a, optimize=True)
         )
+    held = brim.Buffer(a.shape, bfloat16)
+    held.write(a)
+    assert_same(brim.einsum("ij,kj", held, held, device=device).read(), expected)
     out = np.zeros((3, 3), bfloat16)
     assert_same(brim.einsum("ij,kj", a, a, out=out, device=device), expected)
     out.flags.writeable = False

@@ -1,12 +1,23 @@
 /* Temporaries are dense. Each gets the order of modes that one of its nodes asks for, so that the
  * node has nothing to rearrange. In a network that is its reader, going from the last node to the
- * first. Among statements it is the node with the most work, and those choose first. */
+ * first. Among statements, and in a large network on a GPU, it is the node with the most work, and
+ * those choose first. */
 #include "base/error.h"
 #include "base/memory.h"
+#include "program/nodes/contraction.h"
 #include "program/nodes/elementwise.h"
 #include "program/passes/cost.h"
 #include "tensor/layout.h"
 #include "tensor/type.h"
+
+#include <string.h>
+
+/* A side of a matrix that is long enough for the tiles of a GEMM. */
+static const double LEAST_SIDE = 16;
+
+static bool goes_by_work(const program *self, const pass_context *context) {
+    return program_has_statements(self) || context->on_gpu;
+}
 
 static brim_status refuse_size(const program *self, const node *writer, double elements) {
     if (program_has_statements(self))
@@ -44,14 +55,65 @@ static void give_views_their_strides(program *self, const node *user) {
     }
 }
 
+static bool has_label(const program *self, int value, int label) {
+    for (int i = 0; i < self->values[value].rank; i++)
+        if (value_modes(self, value)[i].label == label)
+            return true;
+    return false;
+}
+
+/* Whether a product has the label of one of an operand's modes in all three of its tensors. */
+static bool is_batch_mode(const program *self, const node *product, int operand, int mode) {
+    int label = value_modes(self, product->operands[operand])[mode].label;
+    return has_label(self, product->operands[NODE_RESULT], label) &&
+           has_label(self, product->operands[NODE_FIRST_INPUT], label) &&
+           has_label(self, product->operands[NODE_FIRST_INPUT + 1], label);
+}
+
+static bool is_matrix_product(const program *self, const node *own) {
+    return own->kind == &contraction_kind && own->operand_count == NODE_FIRST_INPUT + 2 &&
+           node_points(self, own) >= LEAST_SIDE * value_elements(self, own->operands[NODE_RESULT]);
+}
+
+/* A GPU's products write a batch mode slowly if it is innermost, but read a matrix as well either
+ * way round. So the first run of labels that are batch modes for neither node goes in front. */
+static void spare_the_writer(const program *self, const node *reader, int operand, int *labels,
+                             int count) {
+    int read = reader->operands[operand], first = 0, end = 0, moved[PROBLEM_MAX_MODES];
+    const node *writer = &self->nodes[self->values[self->values[read].storage].writer];
+    double side = 1;
+    if (!is_matrix_product(self, reader) || !is_matrix_product(self, writer))
+        return;
+    for (; end < count; end++) {
+        int mode = 0;
+        while (value_modes(self, read)[mode].label != labels[end])
+            mode++;
+        if (!is_batch_mode(self, writer, NODE_RESULT, mode) &&
+            !is_batch_mode(self, reader, operand, mode))
+            side *= (double)self->labels[labels[end]].width;
+        else if (first == end)
+            first++;
+        else
+            break;
+    }
+    if (side < LEAST_SIDE)
+        return;
+    memcpy(moved, labels, first * sizeof *labels);
+    memmove(labels, labels + first, (end - first) * sizeof *labels);
+    memcpy(labels + end - first, moved, first * sizeof *labels);
+}
+
 /* The modes that the node does not list, which its slices have 1 wide, go outermost. */
-static brim_status lay_out_for_node(program *self, const node *user, int operand) {
+static brim_status lay_out_for_node(program *self, const pass_context *context, const node *user,
+                                    int operand) {
     int storage = node_storage(self, user, operand), labels[PROBLEM_MAX_MODES], count;
     program_value *own = &self->values[storage];
-    if (own->kind == VALUE_GIVEN || (own->is_laid_out && program_has_statements(self)))
+    if (own->kind == VALUE_GIVEN || (own->is_laid_out && goes_by_work(self, context)))
         return BRIM_OK;
     give_views_their_strides(self, user);
     TRY(pass_blame(self, user, user->kind->order_modes(self, user, operand, labels, &count)));
+    if (context->on_gpu && operand != NODE_RESULT)
+        spare_the_writer(self, user, operand, labels, count);
     const value_mode *seen = value_modes(self, user->operands[operand]);
     value_mode *modes = value_modes(self, storage);
     int64_t stride = 1;
@@ -75,7 +137,7 @@ static brim_status lay_out_for_readers(program *self, pass_context *context) {
         const node *reader = &self->nodes[number];
         TRY(pass_poll(context));
         for (int input = NODE_FIRST_INPUT; input < reader->operand_count; input++)
-            TRY(lay_out_for_node(self, reader, input));
+            TRY(lay_out_for_node(self, context, reader, input));
     }
     return BRIM_OK;
 }
@@ -100,7 +162,7 @@ static brim_status lay_out_by_work(program *self, pass_context *context, ranked 
         TRY(pass_poll(context));
         for (int operand = 0; operand < user->operand_count; operand++)
             if (operand != NODE_ADDEND)
-                TRY(lay_out_for_node(self, user, operand));
+                TRY(lay_out_for_node(self, context, user, operand));
     }
     for (int number = 0; number < self->node_count; number++)
         give_views_their_strides(self, &self->nodes[number]);
@@ -111,7 +173,9 @@ brim_status pass_lay_out(program *self, pass_context *context) {
     for (int number = self->node_count - 1; number >= 0; number--)
         if (node_storage(self, &self->nodes[number], NODE_RESULT) >= program_given_count(self))
             TRY(lay_out_densely(self, &self->nodes[number]));
-    if (!program_has_statements(self))
+    if (context->on_gpu)
+        program_find_uses(self);
+    if (!goes_by_work(self, context))
         return lay_out_for_readers(self, context);
     ranked *claims = host_calloc(self->node_count, sizeof *claims);
     brim_status status = claims ? lay_out_by_work(self, context, claims) : BRIM_ERROR_OUT_OF_MEMORY;
