@@ -22,8 +22,8 @@ brim_status gpu_pass_plan(const planning *request, elementwise_problem *p,
 brim_status staged_pass_plan(const planning *request, brim_device *const *home,
                              const elementwise_problem *p, elementwise_solution **made);
 
-/* A pass that was planned for one thread of the CPU can run in the caller's own scratch memory, which
- * is aligned to a cache line. */
+/* A pass that was planned for one thread of the CPU can run in the caller's own scratch memory,
+ * which is aligned to a cache line. */
 size_t cpu_pass_scratch_bytes(const elementwise_solution *base);
 void cpu_pass_run_alone(const elementwise_solution *base, const elementwise_arguments *arguments,
                         void *scratch);

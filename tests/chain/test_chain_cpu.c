@@ -152,7 +152,8 @@ static void draw_network(test_random *random, network *self, array *apart) {
     type = mixes ? draw_type(random) : type;
     array_form form = is_dense ? ARRAY_DENSE : ARRAY_SCATTERED;
     test_random again = *random;
-    self->arrays[OUTPUT] = array_draw(random, type, self->labels[OUTPUT], self->extents, form, true);
+    self->arrays[OUTPUT] =
+        array_draw(random, type, self->labels[OUTPUT], self->extents, form, true);
     *apart = array_draw(&again, type, self->labels[OUTPUT], self->extents, form, true);
     /* In the order of the inputs, the inner tensors are larger than a search would leave them. */
     int order[2 * MOST_INPUTS];
@@ -261,11 +262,13 @@ static void cancel_a_run(void) {
     brim_tensor inputs[] = {wide, {{BRIM_F32, 2, extents, strides}, {.pointer = zeros}}, wide};
     brim_plan_options plan = fused_options();
     double done = 0;
-    CHECK_ERROR(brim_einsum("xab,xa,xac->bc", 3, inputs,
-                            &(brim_tensor){{BRIM_F32, 2, (int64_t[]){64, 64}, NULL}, {.pointer = output}},
-                            &plan,
-                            &(brim_run_options){.size = sizeof(brim_run_options), .progress = cancel, .progress_data = &done}),
-                BRIM_ERROR_CANCELLED, "cancelled");
+    CHECK_ERROR(
+        brim_einsum(
+            "xab,xa,xac->bc", 3, inputs,
+            &(brim_tensor){{BRIM_F32, 2, (int64_t[]){64, 64}, NULL}, {.pointer = output}}, &plan,
+            &(brim_run_options){
+                .size = sizeof(brim_run_options), .progress = cancel, .progress_data = &done}),
+        BRIM_ERROR_CANCELLED, "cancelled");
     CHECK(done > 0 && done < 1);
 }
 

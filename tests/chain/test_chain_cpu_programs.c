@@ -66,7 +66,8 @@ static void write_statement(writer *self, const char *labels, array_form form) {
     for (int64_t at = 0; at < made->span; at++)
         made->values[at] *= 0;
     fprintf(self->text, "%s[%s] =", NAMES[self->count], labels);
-    for (int term = 0, terms = (int)test_random_between(&self->random, 1, 3); term < terms; term++) {
+    for (int term = 0, terms = (int)test_random_between(&self->random, 1, 3); term < terms;
+         term++) {
         double scale = test_random_chance(&self->random, 0.6) ? 1 : -0.5;
         fprintf(self->text, scale == 1 ? " + " : " - 0.5 * ");
         (test_random_chance(&self->random, 0.5) ? write_product : write_expression)(
@@ -87,7 +88,8 @@ static void draw_inputs(writer *self) {
     for (; self->count < INPUTS; self->count++) {
         const char *labels = self->count == MATRIX ? "ij" : self->count == WEIGHT ? "e" : "eij";
         /* A real or a 16-bit input may meet any other. */
-        brim_type type = self->count != INPUTS - 1 && test_random_chance(random, 0.15) ? BRIM_F16 : self->type;
+        brim_type type =
+            self->count != INPUTS - 1 && test_random_chance(random, 0.15) ? BRIM_F16 : self->type;
         self->arrays[self->count] = array_draw(random, type, labels, self->extents,
                                                is_dense ? ARRAY_DENSE : ARRAY_REPEATING, false);
     }

@@ -84,8 +84,8 @@ static double copying_cycles(const search *self, const view *from, const view *t
     int64_t shift[2];
     view_copy(from, to, &self->step.box, cpu->isa, &request, shift);
     double elements = box_points(&self->step.box, to->labels);
-    bool transposes = request.shape.count > 0 &&
-                      request.shape.axes[0].stride[SIDE_FROM] != type_size(from->type);
+    bool transposes =
+        request.shape.count > 0 && request.shape.axes[0].stride[SIDE_FROM] != type_size(from->type);
     return copy_cycles(&request, cpu->weights) +
            elements * (CYCLES_A_PACKED_BYTE * type_size(self->type) +
                        transposes * CYCLES_A_TRANSPOSED_ELEMENT);
@@ -103,8 +103,8 @@ static void offer(search *self, const step_layout *layout, double cycles) {
     beam_entry *entries = self->entries[self->step.number], *place = NULL;
     bool is_made_once = tiling->step_level[self->step.number] == tiling->loop_count;
     if (self->is_last && layout->packs[OPERAND_D])
-        cycles += (double)(tiling->kept_tiles) *
-                  copying_cycles(self, &layout->buffer, &self->result);
+        cycles +=
+            (double)(tiling->kept_tiles) * copying_cycles(self, &layout->buffer, &self->result);
     cycles += self->parent ? self->parent->cycles : 0;
     for (beam_entry *each = entries; each < entries + self->count && !place; each++)
         if (is_made_once ? each->parent == self->parent : same_buffer(self, &each->layout, layout))

@@ -5,12 +5,12 @@
 #include <math.h>
 
 enum {
-    MOST_TERMS_IN_A_RUN = 64, /* so that prefetches are not far apart */
+    MOST_TERMS_IN_A_RUN = 128, /* so that prefetches are not far apart */
     MOST_TERMS_IN_ONE_PIECE = 256,
     TERMS_IN_A_PIECE = 128,
     ENOUGH_PAIRED_ROWS = 32, /* to repay the start of an item */
     SHORT_SUM_TERMS = 12,
-    BLOCK_BYTES = L1_BYTES / 2
+    BLOCK_BYTES = L1_BYTES / 3
 };
 
 static const double CYCLES_A_LINE = 1.2;
@@ -28,8 +28,8 @@ typedef struct axis_list {
 } axis_list;
 
 typedef struct product_loops {
-    int size, lanes;        /* of an element in bytes, and of a vector in elements */
-    int64_t run, vectors;   /* the elements along the lanes, and the vectors that cover them */
+    int size, lanes;      /* of an element in bytes, and of a vector in elements */
+    int64_t run, vectors; /* the elements along the lanes, and the vectors that cover them */
     axis_list items, rows, columns; /* `rows` leaves out the vectors of a run */
     /* Each point of `terms` starts a loop over `inner_terms`. */
     axis_list terms;
@@ -162,7 +162,7 @@ static double outer_tile_cycles(const tile_product *self, const product_loops *l
     double terms = (double)(loops->terms.points * loops->inner_terms.extent);
     double runs = (double)(loops->terms.points * loops->runs_in_a_loop);
     bool is_complex = type_is_complex(self->sides[OPERAND_D]->type);
-    bool is_plain = runs == 1 && !self->has_addend && !is_complex;
+    bool is_plain = runs == 1 && !self->has_addend;
     double a_term = 0.5 * fmax(height * width, 1.1 * (height + width));
     /* A long sum waits for the latency of each multiply-add, and for its operands. */
     if (terms > SHORT_SUM_TERMS)
@@ -186,7 +186,8 @@ static void choose_outer_tile(const tile_product *self, product_loops *loops) {
         double a_panel =
             (double)(strips - narrow) * outer_tile_cycles(self, loops, height, columns * parts);
         if (narrow > 0)
-            a_panel += (double)narrow * outer_tile_cycles(self, loops, height, (columns - 1) * parts);
+            a_panel +=
+                (double)narrow * outer_tile_cycles(self, loops, height, (columns - 1) * parts);
         double blocks = (double)ceil_div(loops->row_count, block_rows(self, loops, height));
         double cycles = (narrow > 0 ? 30 : 18) + 8 * (double)strips * blocks +
                         (double)ceil_div(loops->row_count, height) * a_panel;
@@ -202,7 +203,8 @@ static void choose_outer_tile(const tile_product *self, product_loops *loops) {
 }
 
 static void choose_paired_tile(const tile_product *self, product_loops *loops) {
-    bool is_dot = self->form == FORM_DOT, is_complex = type_is_complex(self->sides[OPERAND_D]->type);
+    bool is_dot = self->form == FORM_DOT,
+         is_complex = type_is_complex(self->sides[OPERAND_D]->type);
     double runs = (double)(loops->terms.points * loops->runs_in_a_loop);
     double terms =
         (double)(loops->terms.points * (is_dot ? loops->vectors : loops->inner_terms.extent));

@@ -53,9 +53,8 @@ static void advance(const cpu_chain *chain, tile_position *at) {
 static void start_walk(tile_walk *self, const chain_job *job, void *scratch, int64_t tile) {
     const cpu_chain *chain = job->chain;
     *self = (tile_walk){.job = job, .chain = chain, .scratch = scratch};
-    self->background = (background_io){.cycles = (int64_t)chain->tile_cycles,
-                                       .prefetches_to_l2 = true,
-                                       .prefetch_due = INT64_MAX};
+    self->background = (background_io){
+        .cycles = (int64_t)chain->tile_cycles, .prefetches_to_l2 = true, .prefetch_due = INT64_MAX};
     self->here.moved = chain->tiling.loop_count;
     for (int loop = 0; loop < chain->tiling.loop_count; loop++) {
         move_loop(chain, &self->here, loop, tile % chain->schedule.loops[loop].tiles);
@@ -261,7 +260,8 @@ brim_status cpu_chain_run(const chain_solution *base, const chain_arguments *arg
                       (arguments->beta.real != 0 || arguments->beta.imag != 0);
     chain_job job = {
         self, arguments, has_addend ? USE_WITHOUT_ADDEND : USE_WITH_ADDEND,
-        machine_kernels(self->survey->cpu, self->layouts[self->p.step_count - 1].buffer.type), NULL};
+        machine_kernels(self->survey->cpu, self->layouts[self->p.step_count - 1].buffer.type),
+        NULL};
     int64_t units = self->tiling.kept_tiles * self->tiling.splits;
     if (self->tiling.splits > 1 &&
         !(job.split_sums = host_alloc_aligned((size_t)(units * self->schedule.share_bytes))))

@@ -240,8 +240,8 @@ static brim_status add_step(scheduler *self, int step) {
     if (!is_pass)
         TRY(pack_sides(self));
     /* The padding of a share is added up too, so nothing else may leave its bits there. */
-    int level = self->chain->tiling.step_level[step] +
-                (is_last && self->chain->tiling.summed_tiles > 1);
+    int level =
+        self->chain->tiling.step_level[step] + (is_last && self->chain->tiling.summed_tiles > 1);
     self->tensors[step] =
         take_buffer(self, layout->bytes, level, self->chain->survey->last_reader[step]);
     brim_status (*add)(scheduler *, action_use, const placed_view *) =

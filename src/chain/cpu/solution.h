@@ -1,6 +1,6 @@
-/* A chain on the CPU. Each tile goes through a list of *actions*, which work between the streams and
- * *buffers* in the thread's scratch memory. An action has a *variant* for each shape of tile: its
- * number has a bit for each ragged loop that is at its last, short tile. */
+/* A chain on the CPU. Each tile goes through a list of *actions*, which work between the streams
+ * and *buffers* in the thread's scratch memory. An action has a *variant* for each shape of tile:
+ * its number has a bit for each ragged loop that is at its last, short tile. */
 #ifndef BRIM_CHAIN_CPU_SOLUTION_H
 #define BRIM_CHAIN_CPU_SOLUTION_H
 

@@ -55,10 +55,9 @@ static void survey_step(chain_survey *self, int step, const step_box *box) {
         else
             add_stream(self, p->operands[i].tensor, step, p->operands[i].labels, box);
     }
-    self->arithmetic_cycles += 0.5 * step_operations(p, step) *
-                               box_points(box, box->kept | box->summed) *
-                               type_size(p->tensors[chain_tensor_of(p, step)].type) /
-                               self->cpu->isa->vector_bytes;
+    self->arithmetic_cycles +=
+        0.5 * step_operations(p, step) * box_points(box, box->kept | box->summed) *
+        type_size(p->tensors[chain_tensor_of(p, step)].type) / self->cpu->isa->vector_bytes;
 }
 
 /* The loops follow the memory of the largest stream that has each class. */

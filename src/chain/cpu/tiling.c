@@ -10,7 +10,7 @@ enum {
     SMALLEST_TILE_BYTES = 12 << 10,
     /* A chain is declined if its smallest tile is over the first. No tile is over the second. */
     MOST_BYTES_OF_THE_SMALLEST_TILE = 8 << 20,
-    MOST_TILE_BYTES = 32 << 20,
+    MOST_TILE_BYTES = 16 << 20,
     SHARED_CACHE_BYTES = 8 << 20,
     /* Widths that are multiples of this fill both whole vectors and whole strips. */
     ROUND_WIDTH = 24,

@@ -31,7 +31,7 @@ typedef struct chain_survey {
     const chain_problem *p;
     const machine *cpu;
     int threads;
-    double stream_bytes; /* of the tensors in memory, each counted once */
+    double stream_bytes;                     /* of the tensors in memory, each counted once */
     double arithmetic_cycles, memory_cycles; /* lower bounds, on one thread */
     int last_reader[CHAIN_MAX_STEPS];        /* of each step's tensor */
     int stream_of[CHAIN_MAX_OPERANDS];       /* of each operand that is not inner */

@@ -1,7 +1,8 @@
 #include "chain/cpu/view.h"
 
-/* A run of this many vectors is padded to whole ones, so that the next run is aligned. */
-enum { FEWEST_PADDED_VECTORS = 4 };
+/* A run of this many vectors or cache lines is padded to whole ones, so that the next is aligned.
+ */
+enum { FEWEST_PADDED_VECTORS = 4, FEWEST_PADDED_LINES = 8 };
 
 /* Strides that are multiples of this would share few sets of the L1 cache. */
 enum { ALIASING_BYTES = 256 };
@@ -78,7 +79,8 @@ int64_t view_lay_out(view *self, brim_type type, const step_box *box, const mode
     memset(self->stride, 0, (size_t)box->label_count * sizeof *self->stride);
     for (int i = 0; i < order->count; i++) {
         if (i == lane_labels && bytes >= (int64_t)FEWEST_PADDED_VECTORS * vector_bytes)
-            bytes = round_up(bytes, vector_bytes);
+            bytes = round_up(bytes,
+                             bytes / CACHE_LINE >= FEWEST_PADDED_LINES ? CACHE_LINE : vector_bytes);
         if (i >= lane_labels && bytes % ALIASING_BYTES == 0)
             bytes += CACHE_LINE;
         self->labels |= label_bit(order->modes[i]);

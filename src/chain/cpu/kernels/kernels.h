@@ -1,5 +1,6 @@
-/* The kernels of a chain's products, D = alpha * sum(A * B) + beta * C on one tile. Their tables are
- * made once for all tiles, and hold offsets in bytes. contract/cpu/kernels/kernels.h has the words.
+/* The kernels of a chain's products, D = alpha * sum(A * B) + beta * C on one tile. Their tables
+ * are made once for all tiles, and hold offsets in bytes. contract/cpu/kernels/kernels.h has the
+ * words.
  *
  * Every register tile is full. A run that does not end with a whole vector has its last vector
  * overlap the one before, and a short list of rows repeats its last entry. Such elements

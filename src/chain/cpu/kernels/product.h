@@ -14,7 +14,7 @@ typedef struct product_call {
     const product_tables *tables;
     const kernel_operands *operands;
     background_io *background;
-    bool only_stores; /* alpha is 1, and there is no C */
+    bool only_stores;                             /* alpha is 1, and there is no C */
     const product_offsets *columns, *columns_end; /* of the strips that have one width */
 } product_call;
 
@@ -22,7 +22,7 @@ typedef struct product_call {
 typedef struct tile_shape {
     int height, width;
     bool is_complex;
-    bool is_plain; /* the sum is one run, and the call only stores */
+    bool is_plain;  /* the sum is one run, and the call only stores */
     bool is_scaled; /* the form is FORM_SCALED */
 } tile_shape;
 
@@ -83,7 +83,8 @@ SPECIALIZED void write_outer(const product_call *call, const item_start *at,
     }
 }
 
-/* Stops the compiler from giving registers to what a pointer leads to, or to the pointer's terms. */
+/* Stops the compiler from giving registers to what a pointer leads to, or to the pointer's terms.
+ */
 #define HIDE(pointer) __asm__("" : "+r"(pointer))
 
 SPECIALIZED void clear_sums(vector sums[][MOST_TILE_ROWS], tile_shape shape) {
@@ -207,17 +208,19 @@ TILE_LOOP void outer_loops(const product_call *call, tile_shape shape) {
 }
 
 /* Functions for each register tile, so that each loop has the registers to itself. */
-#define DEFINE_LOOPS(kind, height, width, is_complex, is_plain) \
-    static void kind##_##height##_##width(const product_call *call) { \
-        if (register_tile_fits(VECTOR_BYTES, height, width) && !((width) & (is_complex))) \
-            outer_loops(call, (tile_shape){height, width, is_complex, is_plain, false}); \
+#define DEFINE_LOOPS(kind, height, width, is_complex, is_plain)                                    \
+    static void kind##_##height##_##width(const product_call *call) {                              \
+        if (register_tile_fits(VECTOR_BYTES, height, width) && !((width) & (is_complex)))          \
+            outer_loops(call, (tile_shape){height, width, is_complex, is_plain, false});           \
     }
-#define DEFINE_OUTER(height, width) \
-    DEFINE_LOOPS(real, height, width, false, false) \
-    DEFINE_LOOPS(plain, height, width, false, true) \
-    DEFINE_LOOPS(complex, height, width, true, false)
-#define NAME_OUTER(height, width) \
-    {real_##height##_##width, plain_##height##_##width, complex_##height##_##width},
+#define DEFINE_OUTER(height, width)                                                                \
+    DEFINE_LOOPS(real, height, width, false, false)                                                \
+    DEFINE_LOOPS(plain, height, width, false, true)                                                \
+    DEFINE_LOOPS(complex, height, width, true, false)                                              \
+    DEFINE_LOOPS(plain_complex, height, width, true, true)
+#define NAME_OUTER(height, width)                                                                  \
+    {real_##height##_##width, plain_##height##_##width, complex_##height##_##width,                \
+     plain_complex_##height##_##width},
 #define EACH_WIDTH(use, height)                                                                    \
     use(height, 1) use(height, 2) use(height, 3) use(height, 4) use(height, 5) use(height, 6)
 #define EACH_TILE(use) EACH_WIDTH(use, 1) EACH_WIDTH(use, 2) EACH_WIDTH(use, 3) EACH_WIDTH(use, 4)
@@ -332,9 +335,9 @@ SPECIALIZED void run_paired(const product_call *call, bool is_complex) {
 }
 
 static void run_outer(product_call *call, bool is_plain) {
-    static void (*const loops[][3])(const product_call *) = {EACH_TILE(NAME_OUTER)};
+    static void (*const loops[][4])(const product_call *) = {EACH_TILE(NAME_OUTER)};
     const product_tables *tables = call->tables;
-    int parts = 1 + call->operands->is_complex, kind = parts == 2 ? 2 : is_plain;
+    int parts = 1 + call->operands->is_complex, kind = 2 * call->operands->is_complex + is_plain;
     int tile = (tables->height - 1) * TILE_COLUMNS + tables->width - 1;
     call->columns = tables->columns;
     call->columns_end = tables->columns + tables->wide_columns;
@@ -347,8 +350,12 @@ static void run_outer(product_call *call, bool is_plain) {
 
 SPECIALIZED void run_product(const product_tables *tables, const kernel_operands *operands,
                              background_io *background) {
-    product_call call = {.finish = epilogue_of(operands), .tables = tables, .operands = operands, .background = background,
-                         .only_stores = !operands->c && operands->alpha.real == 1 && operands->alpha.imag == 0};
+    product_call call = {.finish = epilogue_of(operands),
+                         .tables = tables,
+                         .operands = operands,
+                         .background = background,
+                         .only_stores = !operands->c && operands->alpha.real == 1 &&
+                                        operands->alpha.imag == 0};
     bool is_plain = call.only_stores && tables->run_count == 1;
     if (tables->form == FORM_OUTER)
         run_outer(&call, is_plain);

@@ -5,6 +5,6 @@
 #include "chain/cpu/kernels/product.h"
 
 void avx512_product_f64(const product_tables *tables, const kernel_operands *operands,
-                      background_io *background) {
+                        background_io *background) {
     run_product(tables, operands, background);
 }
