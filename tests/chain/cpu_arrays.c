@@ -104,6 +104,7 @@ void reference_add(labelled to, double complex scale, const labelled *factors, i
                    const int64_t *extents) {
     product_walk walk = {.count = count, .scale = scale};
     int numbers[LETTERS] = {0};
+    CHECK(count > 0 && count <= MOST_FACTORS);
     for (int i = 0; i <= count; i++) {
         const labelled *own = i < count ? &factors[i] : &to;
         walk.tensors[i] = *own;

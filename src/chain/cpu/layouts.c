@@ -145,6 +145,10 @@ static bool has_addend(const search *self) {
     return self->step.survey->p->steps[self->step.number].addend >= 0;
 }
 
+static bool may_write_result(const search *self) {
+    return self->is_last && self->step.tiling->summed_tiles == 1;
+}
+
 static void weigh_product(search *self, step_layout *layout, const step_source *const *sources) {
     const chain_tiling *tiling = self->step.tiling;
     lay_out_buffer(self, &layout->lanes, layout->lanes.count, layout);
@@ -177,17 +181,15 @@ static void try_lanes(search *self, product_form form, bool swapped, const mode_
     int longest = enough_for_lanes(self, lanes), in_place[OPERAND_COUNT];
     for (int side = 0; side < OPERAND_COUNT; side++) {
         const view *seen = side == OPERAND_D ? &self->result : &sources[side]->seen;
+        in_place[side] = longest;
         if (side == OPERAND_C && !has_addend(self))
-            in_place[side] = longest;
-        else if (side == OPERAND_D ? !self->is_last || self->step.tiling->summed_tiles > 1
-                                   : is_packed_once(&self->step, sources[side]))
+            continue;
+        bool is_packed = side == OPERAND_D ? !may_write_result(self)
+                                           : is_packed_once(&self->step, sources[side]);
+        if (is_packed || seen->type != self->type)
             in_place[side] = -1;
-        else if (seen->type != self->type)
-            in_place[side] = -1;
-        else
-            in_place[side] = form_has_vectors(form, side)
-                                 ? view_run_labels(seen, &self->step.box, lanes)
-                                 : longest;
+        else if (form_has_vectors(form, side))
+            in_place[side] = view_run_labels(seen, &self->step.box, lanes);
     }
     step_layout layout;
     layout.form = form;
@@ -259,7 +261,7 @@ static void weigh_pass(search *self, const mode_order *first) {
     const chain_problem *p = self->step.survey->p;
     const chain_tiling *tiling = self->step.tiling;
     const step_box *box = &self->step.box;
-    step_layout layout = {.packs[OPERAND_D] = !self->is_last || tiling->summed_tiles > 1};
+    step_layout layout = {.packs[OPERAND_D] = !may_write_result(self)};
     lay_out_buffer(self, first, enough_for_lanes(self, first), &layout);
     int operands = p->steps[self->step.number].operand_count + has_addend(self);
     int run_labels = first->count;

@@ -251,7 +251,7 @@ static double smallest_volume(const chain_survey *survey, chain_tiling *trial) {
 }
 
 int chain_list_tilings(const chain_survey *survey, chain_tiling out[TILING_CANDIDATES]) {
-    chain_tiling present;
+    chain_tiling present = {0};
     for (int class = 0; class < survey->p->class_count; class ++)
         present.width[class] = survey->p->classes[class].extent;
     weigh(survey, &present);
