@@ -13,6 +13,7 @@ typedef struct chain_job {
     action_use skipped;
     const arithmetic_kernels *sums; /* in the last step's precision */
     char *split_sums;               /* of each unit, if the sum is split */
+    atomic_int_least64_t *next_range;
 } chain_job;
 
 typedef struct tile_position {
@@ -55,7 +56,6 @@ static void start_walk(tile_walk *self, const chain_job *job, void *scratch, int
     *self = (tile_walk){.job = job, .chain = chain, .scratch = scratch};
     self->background = (background_io){
         .cycles = (int64_t)chain->tile_cycles, .prefetches_to_l2 = true, .prefetch_due = INT64_MAX};
-    self->here.moved = chain->tiling.loop_count;
     for (int loop = 0; loop < chain->tiling.loop_count; loop++) {
         move_loop(chain, &self->here, loop, tile % chain->schedule.loops[loop].tiles);
         tile /= chain->schedule.loops[loop].tiles;
@@ -202,16 +202,25 @@ static bool run_unit(tile_walk *self, int64_t unit, bool is_first) {
     return true;
 }
 
-static void run_task(const void *shared, int64_t task, void *scratch) {
+/* Each thread has one task, and takes ranges until none is left. So it makes only once what is the
+ * same in every tile. */
+static void take_ranges(const void *shared, int64_t task, void *scratch) {
     const chain_job *job = shared;
     const chain_tiling *tiling = &job->chain->tiling;
-    int64_t units = tiling->kept_tiles * tiling->splits;
-    int64_t first = even_share_start(units, tiling->tasks, task);
-    int64_t end = even_share_start(units, tiling->tasks, task + 1);
-    tile_walk self;
-    start_walk(&self, job, scratch, first_tile_of(tiling, first));
-    for (int64_t unit = first; unit < end && run_unit(&self, unit, unit == first);)
-        unit++;
+    int64_t units = tiling->kept_tiles * tiling->splits, range;
+    (void)task;
+    for (int moved = tiling->loop_count;
+         (range = atomic_fetch_add(job->next_range, 1)) < tiling->ranges;
+         moved = tiling->loop_count - 1) {
+        int64_t first = even_share_start(units, tiling->ranges, range);
+        int64_t end = even_share_start(units, tiling->ranges, range + 1);
+        tile_walk self;
+        start_walk(&self, job, scratch, first_tile_of(tiling, first));
+        self.here.moved = moved;
+        for (int64_t unit = first; unit < end; unit++)
+            if (!run_unit(&self, unit, unit == first))
+                return;
+    }
 }
 
 /* Adds up the splits of one kept tile pairwise, and writes them. */
@@ -236,9 +245,9 @@ static void keep_reporting(const void *shared) {
 static brim_status share_tiles(const chain_job *job) {
     const chain_tiling *tiling = &job->chain->tiling;
     progress *listener = job->arguments->progress;
-    workers_job tasks = {.run = run_task,
+    workers_job tasks = {.run = take_ranges,
                          .shared = job,
-                         .task_count = tiling->tasks,
+                         .task_count = min_i64(job->chain->survey->threads, tiling->ranges),
                          .scratch_bytes = (size_t)job->chain->schedule.scratch_bytes,
                          .threads = job->chain->survey->threads};
     if (listener) {
@@ -258,10 +267,13 @@ brim_status cpu_chain_run(const chain_solution *base, const chain_arguments *arg
     const cpu_chain *self = (const cpu_chain *)base;
     bool has_addend = self->p.addend != ADDEND_UNUSED && arguments->data[CHAIN_ADDEND] &&
                       (arguments->beta.real != 0 || arguments->beta.imag != 0);
-    chain_job job = {
-        self, arguments, has_addend ? USE_WITHOUT_ADDEND : USE_WITH_ADDEND,
-        machine_kernels(self->survey->cpu, self->layouts[self->p.step_count - 1].buffer.type),
-        NULL};
+    brim_type last_type = self->layouts[self->p.step_count - 1].buffer.type;
+    atomic_int_least64_t next_range = 0;
+    chain_job job = {.chain = self,
+                     .arguments = arguments,
+                     .skipped = has_addend ? USE_WITHOUT_ADDEND : USE_WITH_ADDEND,
+                     .sums = machine_kernels(self->survey->cpu, last_type),
+                     .next_range = &next_range};
     int64_t units = self->tiling.kept_tiles * self->tiling.splits;
     if (self->tiling.splits > 1 &&
         !(job.split_sums = host_alloc_aligned((size_t)(units * self->schedule.share_bytes))))

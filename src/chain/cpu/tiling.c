@@ -6,7 +6,7 @@
 
 enum {
     UNITS_A_THREAD = 4,
-    TASKS_A_THREAD = 8,
+    RANGES_A_THREAD = 16,
     SMALLEST_TILE_BYTES = 12 << 10,
     /* A chain is declined if its smallest tile is over the first. No tile is over the second. */
     MOST_BYTES_OF_THE_SMALLEST_TILE = 8 << 20,
@@ -52,16 +52,16 @@ static bool make_loops(const chain_survey *survey, chain_tiling *self) {
     if (threads > 1)
         self->splits =
             min_i64(ceil_div(UNITS_A_THREAD * threads, self->kept_tiles), self->summed_tiles);
-    self->tasks =
-        threads > 1 ? min_i64(self->kept_tiles * self->splits, TASKS_A_THREAD * threads) : 1;
+    self->ranges =
+        threads > 1 ? min_i64(self->kept_tiles * self->splits, RANGES_A_THREAD * threads) : 1;
     memset(self->loop_of, self->loop_count, (size_t)p->class_count);
-    self->repeats[self->loop_count] = (double)self->tasks;
+    self->repeats[self->loop_count] = (double)min_i64(threads, self->ranges);
     double tiles = 1;
     for (int loop = self->loop_count - 1; loop >= 0; loop--) {
         int class = self->loops[loop];
         self->loop_of[class] = (unsigned char)loop;
         tiles *= (double)p->classes[class].extent / (double)self->width[class];
-        self->repeats[loop] = loop > 0 ? fmax(tiles, (double)self->tasks) : tiles;
+        self->repeats[loop] = loop > 0 ? fmax(tiles, (double)self->ranges) : tiles;
     }
     return true;
 }
@@ -275,7 +275,7 @@ int chain_list_tilings(const chain_survey *survey, chain_tiling out[TILING_CANDI
         }
         out[at] = present;
         seconds[at] = own;
-    } while ((present.volume > SMALLEST_TILE_BYTES || present.tasks < survey->threads) &&
+    } while ((present.volume > SMALLEST_TILE_BYTES || present.ranges < survey->threads) &&
              shrink(survey, &present, &trial));
     return count;
 }

@@ -4,7 +4,7 @@
  * of all. The *level* of a tensor's tile is the innermost loop along which it varies, or the number
  * of loops if it is the same in every tile. It is made again only when that loop or an outer one
  * moves. A *stream* is a tensor in memory, as one step reads or writes it. A *unit* is one split of
- * the summed tiles of one kept tile, and a task is a range of units. */
+ * the summed tiles of one kept tile, and a thread takes a *range* of units at a time. */
 #ifndef BRIM_CHAIN_CPU_TILING_H
 #define BRIM_CHAIN_CPU_TILING_H
 
@@ -46,7 +46,7 @@ typedef struct chain_tiling {
     unsigned char loops[CHAIN_MAX_CLASSES];   /* the class of each */
     unsigned char loop_of[CHAIN_MAX_CLASSES]; /* loop_count for a class that is whole */
     unsigned char step_level[CHAIN_MAX_STEPS];
-    int64_t kept_tiles, summed_tiles, splits, tasks;
+    int64_t kept_tiles, summed_tiles, splits, ranges;
     double repeats[CHAIN_MAX_CLASSES + 1]; /* how often a full tile of each level is made */
 
     /* In bytes: a tile's tensors all together, and those that the cache must hold at once. */
