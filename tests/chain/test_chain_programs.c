@@ -1,6 +1,7 @@
-/* Random programs in the manner of a spectral-element operator, fused on the CPU. Their tensors are
+/* Random programs in the manner of a spectral-element operator, fused. Their tensors are
  * fields [eij], in which a small matrix acts along i or j, and expressions act on each point. */
-#include "chain/cpu_arrays.h"
+#include "chain/arrays.h"
+#include "contract/target.h"
 #include "cpu/child.h"
 
 #include <math.h>
@@ -130,7 +131,11 @@ static uint64_t first_trial;
 
 static void run_random_programs(void) {
     static const char *const OUTPUTS[] = {"eij", "eij", "jie", "ij", "e", "ei", ""};
-    int count = test_is_thorough() ? 1500 : 60, fused = 0;
+    /* Each trial on a GPU compiles a kernel. */
+    int count = target_is("cpu")   ? (test_is_thorough() ? 1500 : 60)
+                : target_is("sim") ? 3
+                                   : 20,
+        fused = 0;
     for (int trial = 0; trial < count; trial++) {
         char *text;
         size_t length;
@@ -146,10 +151,14 @@ static void run_random_programs(void) {
         for (int i = 0; i < self.count; i++)
             array_release(&self.arrays[i]);
     }
-    CHECK(fused > count * 3 / 4);
+    CHECK(fused > count * (target_is("cpu") ? 3 : 2) / 4);
 }
 
 static void random_programs_match_the_reference(void) {
+    if (!target_is("cpu")) {
+        run_random_programs();
+        return;
+    }
     in_child(run_random_programs, SETTINGS("BRIM_NUM_THREADS", "1"));
     first_trial = 10000;
     in_child(run_random_programs, SETTINGS("BRIM_NUM_THREADS", "3"));

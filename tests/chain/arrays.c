@@ -1,4 +1,6 @@
-#include "chain/cpu_arrays.h"
+#include "chain/arrays.h"
+
+#include "contract/target.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -60,18 +62,24 @@ array array_draw(test_random *random, brim_type type, const char *labels, const 
     memset(made.block, 0xff, bytes);
     memset(made.values, 0xff, (size_t)made.span * sizeof *made.values);
     fill(random, &made, 0, made.origin, exact);
+    made.mirror = target_is("cpu") ? NULL : target_alloc(NULL, bytes);
     return made;
 }
 
 void array_release(array *self) {
+    if (self->mirror)
+        target_free(self->mirror);
     free(self->block);
     free(self->values);
 }
 
 brim_tensor array_tensor(const array *self) {
+    size_t size = brim_type_size(self->type);
+    if (self->mirror)
+        target_copy(self->mirror, self->block, (size_t)self->span * size);
     return (brim_tensor){
         {self->type, self->rank, self->extents, self->strides},
-        {.pointer = self->block + (size_t)self->origin * brim_type_size(self->type)}};
+        {.pointer = (self->mirror ? self->mirror : self->block) + (size_t)self->origin * size}};
 }
 
 /* The last of each list is the output's. */
@@ -121,6 +129,8 @@ void reference_add(labelled to, double complex scale, const labelled *factors, i
 }
 
 bool array_matches(const array *self, double tolerance) {
+    if (self->mirror)
+        target_copy(self->block, self->mirror, (size_t)self->span * brim_type_size(self->type));
     for (int64_t at = 0; at < self->span; at++) {
         brim_scalar found = element_load(self->type, self->block, at);
         double complex wanted = is_complex(self->type) ? self->values[at] : creal(self->values[at]);
@@ -138,10 +148,6 @@ bool array_matches(const array *self, double tolerance) {
 }
 
 brim_plan_options fused_options(void) {
-    static brim_context *context;
-    brim_plan_options options = {.size = sizeof options, .strategy = "fused"};
-    if (!context)
-        CHECK_OK(brim_context_create(&context));
-    CHECK_OK(brim_device_get(context, "cpu", &options.device));
-    return options;
+    return (brim_plan_options){sizeof(brim_plan_options), .device = target_device(),
+                               .strategy = "fused"};
 }

@@ -1,7 +1,7 @@
 /* Arrays with random layouts, and a reference that is a plain loop over every label. A label is a
  * lower-case letter. */
-#ifndef BRIM_TESTS_CHAIN_CPU_ARRAYS_H
-#define BRIM_TESTS_CHAIN_CPU_ARRAYS_H
+#ifndef BRIM_TESTS_CHAIN_ARRAYS_H
+#define BRIM_TESTS_CHAIN_ARRAYS_H
 
 #include "elements.h"
 #include "support/check.h"
@@ -16,6 +16,7 @@ typedef struct array {
     int64_t extents[ARRAY_MAX_RANK], strides[ARRAY_MAX_RANK];
     int64_t span, origin;   /* the elements of its block, and where index 0 is among them */
     char *block;            /* NaN between the elements */
+    char *mirror;           /* the block on the GPU under test, or NULL */
     double complex *values; /* what the block should hold, with NaN likewise */
 } array;
 
@@ -29,6 +30,7 @@ typedef enum array_form {
 array array_draw(test_random *random, brim_type type, const char *labels, const int64_t *extents,
                  array_form form, bool exact);
 void array_release(array *self);
+/* On the device under test, to which it copies the block. */
 brim_tensor array_tensor(const array *self);
 
 typedef struct labelled {
@@ -42,10 +44,10 @@ typedef struct labelled {
 void reference_add(labelled to, double complex scale, const labelled *factors, int count,
                    const int64_t *extents);
 
-/* Whether the block holds the values, to within `tolerance` and the rounding to its type. */
+/* Whether the device holds the values, to within `tolerance` and the rounding to its type. */
 bool array_matches(const array *self, double tolerance);
 
-/* Options for the CPU, with a context that lasts as long as the process. */
+/* Options for the device under test. */
 brim_plan_options fused_options(void);
 
 #endif
