@@ -15,6 +15,7 @@ typedef struct job {
     bool is_constant, on_device;
     size_t memory_limit;
     int runs;
+    const char *strategy;
 } job;
 
 typedef struct state {
@@ -47,7 +48,7 @@ static brim_named_tensor matrix(const char *name, void *data) {
 static brim_status make(trial *self) {
     const job *wanted = self->variant;
     state *own = self->state;
-    brim_plan_options plan = {sizeof plan, .device = self->device,
+    brim_plan_options plan = {sizeof plan, .device = self->device, .strategy = wanted->strategy,
                               .memory_limit = wanted->memory_limit};
     brim_named_tensor constant = matrix("A", self->inputs);
     brim_program_options options = {sizeof options, &plan, .constant_count = wanted->is_constant,
@@ -163,15 +164,22 @@ static flow flow_of(const job *wanted, const char *telling_call) {
 }
 
 static void constants_and_a_graph(void) {
-    flow own =
-        flow_of(&(job){"constants", true, !on_cpu(), 0, 2}, on_cpu() ? "calloc" : "cuGraphLaunch");
+    flow own = flow_of(&(job){"constants", true, !on_cpu(), 0, 2, NULL},
+                       on_cpu() ? "calloc" : "cuGraphLaunch");
     sweep(&own);
 }
 
 static void a_tight_limit(void) {
-    flow own = flow_of(&(job){"a tight limit", false, false, on_cpu() ? 200 : 1200, 1},
+    flow own = flow_of(&(job){"a tight limit", false, false, on_cpu() ? 200 : 1200, 1, NULL},
                        on_cpu() ? "calloc" : "cuStreamWaitEvent");
     sweep(&own);
+}
+
+static void a_chain_on_the_cpu(void) {
+    const job wanted = {.name = "a chain", .runs = 1, .strategy = "fused"};
+    flow own = flow_of(&wanted, "calloc");
+    if (on_cpu())
+        sweep(&own);
 }
 
 static void a_reverse_pass(void) {
@@ -182,4 +190,5 @@ static void a_reverse_pass(void) {
         sweep(&own);
 }
 
-TEST_MAIN(TEST_CASE(constants_and_a_graph), TEST_CASE(a_tight_limit), TEST_CASE(a_reverse_pass))
+TEST_MAIN(TEST_CASE(constants_and_a_graph), TEST_CASE(a_tight_limit), TEST_CASE(a_chain_on_the_cpu),
+          TEST_CASE(a_reverse_pass))
