@@ -170,9 +170,8 @@ static bool run_cases(const request *asked, const case_list *list) {
             if (asked->peers)
                 add_ratio(&peer_ratios, each->name, each->best_peer_us, time_us);
             if (each->program)
-                printf("\t%.1f\t%.1f\t%.1f", taken.predicted_us, taken.plan_seconds * 1e3,
-                       taken.first_seconds * 1e3);
-            putchar('\n');
+                printf("\t%.1f\t%.1f", taken.predicted_us, taken.plan_seconds * 1e3);
+            printf("\t%.1f\n", taken.first_seconds * 1e3);
         }
         fflush(stdout);
     }
@@ -192,9 +191,8 @@ static bool bench(request *asked, case_list *list) {
         case_list_print(list, stdout);
         return true;
     }
-    printf("name\tstrategy\ttime_us\tgflops\tgbytes_s\tfloor_share%s%s\n",
-           asked->peers ? "\tvs_best_peer" : "",
-           list->programs ? "\tpredicted_us\tplan_ms\tfirst_ms" : "");
+    printf("name\tstrategy\ttime_us\tgflops\tgbytes_s\tfloor_share%s%s\tfirst_ms\n",
+           asked->peers ? "\tvs_best_peer" : "", list->programs ? "\tpredicted_us\tplan_ms" : "");
     printf("# %s: %s; median of %s%d runs%s\n", info.name, info.model,
            list->programs ? "rounds of " : "", asked->settings.runs,
            asked->on_host ? "; operands on the host" : "");

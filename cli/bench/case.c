@@ -33,7 +33,7 @@ double case_elements(const bench_case *self, int operand) {
 double case_bytes(const bench_case *self) {
     double elements = case_elements(self, CASE_OUTPUT);
     for (int input = 0; input < self->input_count; input++)
-        elements += case_elements(self, input);
+        elements += case_elements(self, operand_of_input(input));
     return elements * (double)brim_type_size(self->type);
 }
 
@@ -45,10 +45,19 @@ double case_flops(const bench_case *self) {
     return flops;
 }
 
+brim_layout case_layout(const bench_case *self, int operand, int64_t extents[CASE_MAX_RANK]) {
+    brim_layout layout = {self->type, 0, extents, NULL};
+    for (const char *label = self->labels[operand]; *label; label++)
+        extents[layout.rank++] = case_extent(self, *label);
+    return layout;
+}
+
 case_equation case_write_equation(const bench_case *self) {
     case_equation equation;
-    snprintf(equation.text, sizeof equation.text, "%s%s%s->%s", self->labels[0],
-             self->input_count == 2 ? "," : "", self->labels[1], self->labels[CASE_OUTPUT]);
+    char *end = equation.text;
+    for (int input = 0; input < self->input_count; input++)
+        end = stpcpy(stpcpy(end, input ? "," : ""), case_input(self, input));
+    stpcpy(stpcpy(end, "->"), self->labels[CASE_OUTPUT]);
     return equation;
 }
 

@@ -10,16 +10,17 @@
 
 enum { CASE_MAX_RANK = 64, CASE_MAX_NAME = 63, CASE_MAX_COUNT = 100000, LETTER_CODES = 128 };
 
-/* Indexes of a case's operands. With one input, the second has rank 0 and is not used. */
-enum { CASE_OUTPUT = 2, CASE_OPERANDS = 3 };
+/* Indexes of a case's operands. With one input, the second has rank 0 and is not used. A network,
+ * which has three inputs or more, has the rest of them after the output. */
+enum { CASE_OUTPUT = 2, CASE_OPERANDS = 3, CASE_MAX_INPUTS = 16, CASE_SLOTS = CASE_MAX_INPUTS + 1 };
 
 typedef struct bench_case {
     char name[CASE_MAX_NAME + 1];
     brim_type type;
     int input_count;
-    char labels[CASE_OPERANDS][CASE_MAX_RANK + 1]; /* ASCII letters */
-    int64_t extents[LETTER_CODES];                 /* by letter; 0 for one that is not used */
-    double floor_us, best_peer_us;                 /* 0 where not known */
+    char labels[CASE_SLOTS][CASE_MAX_RANK + 1]; /* ASCII letters */
+    int64_t extents[LETTER_CODES];              /* by letter; 0 for one that is not used */
+    double floor_us, best_peer_us;              /* 0 where not known */
     const program_case *program; /* for a program, which has no labels or extents here */
 } bench_case;
 
@@ -33,15 +34,30 @@ static inline int64_t case_extent(const bench_case *self, char label) {
     return self->extents[(unsigned char)label];
 }
 
+static inline int operand_of_input(int input) {
+    return input < CASE_OUTPUT ? input : input + 1;
+}
+
+static inline const char *case_input(const bench_case *self, int input) {
+    return self->labels[operand_of_input(input)];
+}
+
+static inline bool case_is_network(const bench_case *self) {
+    return self->input_count > 2;
+}
+
 bool case_list_add(case_list *list, const bench_case *added);
 
 /* These are doubles, so that they can be compared with a limit before anything overflows. */
 double case_elements(const bench_case *self, int operand);
 double case_bytes(const bench_case *self);
-double case_flops(const bench_case *self);
+double case_flops(const bench_case *self); /* as one sum, which a network is not run as */
+
+/* The layout borrows `extents`. */
+brim_layout case_layout(const bench_case *self, int operand, int64_t extents[CASE_MAX_RANK]);
 
 typedef struct case_equation {
-    char text[CASE_OPERANDS * (CASE_MAX_RANK + 2)];
+    char text[CASE_SLOTS * (CASE_MAX_RANK + 2)];
 } case_equation;
 
 case_equation case_write_equation(const bench_case *self);

@@ -2,6 +2,7 @@
  * GEMM, or to move its bytes at the rate of a copy, whichever is longer. Each rate is the best of
  * several runs, so that noise cannot flatter a result. */
 #include "bench/measure.h"
+#include "bench/network/pairing.h"
 #include "bench/operands.h"
 
 #include <dlfcn.h>
@@ -48,10 +49,10 @@ static bool call_blas(void *argument) {
     const blas_call *call = argument;
     brim_type type = call->operands.description->type;
     const void *one = type == BRIM_F32 || type == BRIM_C64 ? (const void *)float_one : double_one;
-    const brim_data *data = call->operands.data;
+    const brim_data *data = call->operands.inputs;
     const int *n = &call->side;
     call->gemm("N", "N", n, n, n, one, data[0].pointer, n, data[1].pointer, n, zero,
-               data[CASE_OUTPUT].pointer, n);
+               call->operands.output.pointer, n);
     return true;
 }
 
@@ -129,7 +130,7 @@ static bool measure_copy(brim_device *device, int threads, double *rate) {
     bench_operands operands;
     double seconds[RATE_RUNS];
     bool ok = operands_create(&array, device, &operands);
-    copy_call call = {device, operands.data[CASE_OUTPUT].pointer, operands.data[0].pointer,
+    copy_call call = {device, operands.output.pointer, operands.inputs[0].pointer,
                       (size_t)case_bytes(&array) / 2, threads};
     ok = ok && measure_calls(device, call_copy, &call, RATE_RUNS, seconds);
     if (ok)
@@ -178,8 +179,12 @@ bool measure_floors(const bench_settings *settings, case_list *list) {
         if (found.flops[type] > 0)
             printf(" %s %.1f GFLOP/s,", brim_type_name(type), found.flops[type] / 1e9);
     printf(" copy %.1f GB/s\n", found.bytes / 1e9);
-    for (bench_case *each = list->cases; each < list->cases + list->count; each++)
+    for (bench_case *each = list->cases; each < list->cases + list->count; each++) {
+        double flops;
+        if (!cheapest_flops(each, &flops))
+            return false;
         each->floor_us =
-            1e6 * fmax(case_flops(each) / found.flops[each->type], case_bytes(each) / found.bytes);
+            1e6 * fmax(flops / found.flops[each->type], case_bytes(each) / found.bytes);
+    }
     return true;
 }

@@ -1,7 +1,8 @@
 /* Plans a case, checks it, and times it between events. The checked run is the warm-up. */
 #include "bench/measure.h"
 
-#include "bench/operands.h"
+#include "bench/check.h"
+#include "bench/network/pairing.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -51,23 +52,26 @@ brim_plan_options plan_options_of(const bench_settings *settings) {
 
 static brim_status plan_case(const bench_case *description, const bench_settings *settings,
                              brim_plan **plan) {
-    int64_t extents[CASE_OPERANDS][CASE_MAX_RANK];
-    brim_layout layouts[CASE_OPERANDS];
-    for (int operand = 0; operand < CASE_OPERANDS; operand++) {
-        const char *labels = description->labels[operand];
-        layouts[operand] = (brim_layout){description->type, 0, extents[operand], NULL};
-        for (; *labels; labels++)
-            extents[operand][layouts[operand].rank++] = case_extent(description, *labels);
-    }
+    int64_t extents[CASE_MAX_INPUTS][CASE_MAX_RANK], output_extents[CASE_MAX_RANK];
+    brim_layout inputs[CASE_MAX_INPUTS],
+        output = case_layout(description, CASE_OUTPUT, output_extents);
+    for (int input = 0; input < description->input_count; input++)
+        inputs[input] = case_layout(description, operand_of_input(input), extents[input]);
     brim_plan_options options = plan_options_of(settings);
-    return brim_plan_einsum(case_write_equation(description).text, description->input_count,
-                            layouts, &layouts[CASE_OUTPUT], &options, plan);
+    return brim_plan_einsum(case_write_equation(description).text, description->input_count, inputs,
+                            &output, &options, plan);
 }
 
 static bool run_case(void *argument) {
     const planned_case *self = argument;
-    const brim_data *data = self->operands.data;
-    return succeeded(brim_plan_run(self->plan, data, data[CASE_OUTPUT], NULL));
+    return succeeded(brim_plan_run(self->plan, self->operands.inputs, self->operands.output, NULL));
+}
+
+static bool run_first(planned_case *self, brim_device *device, double *seconds) {
+    double start = seconds_now();
+    bool ok = run_case(self) && succeeded(brim_stream_synchronize(brim_stream_default(device)));
+    *seconds = seconds_now() - start;
+    return ok;
 }
 
 /* Sets *number from the first line that starts with the title. */
@@ -98,8 +102,8 @@ static bool explain_run(const planned_case *self, const bench_settings *settings
         return true;
     free(*explanation);
     *explanation = NULL;
-    const brim_data *data = self->operands.data;
-    return succeeded(brim_plan_explain(self->plan, data, data[CASE_OUTPUT], NULL, explanation));
+    return succeeded(brim_plan_explain(self->plan, self->operands.inputs, self->operands.output,
+                                       NULL, explanation));
 }
 
 bool measure_case(const bench_case *description, const bench_settings *settings, measurement *out) {
@@ -112,12 +116,13 @@ bool measure_case(const bench_case *description, const bench_settings *settings,
     bool ok = status == BRIM_ERROR_UNSUPPORTED && settings->strategy ? true : succeeded(status);
     if (status == BRIM_OK) {
         double seconds[MOST_RUNS];
-        ok = operands_create(description, home_of(settings), &self.operands) && run_case(&self) &&
-             explain_run(&self, settings, &explanation) && operands_check(&self.operands) &&
+        ok = operands_create(description, home_of(settings), &self.operands) &&
+             run_first(&self, settings->device, &out->first_seconds) &&
+             explain_run(&self, settings, &explanation) && check_output(&self.operands) &&
              measure_calls(settings->device, run_case, &self, settings->runs, seconds);
         if (explanation)
             read_explanation(explanation, settings->explain, out);
-        out->flops = case_flops(description);
+        ok = ok && cheapest_flops(description, &out->flops);
         out->bytes = case_bytes(description);
         if (ok)
             out->seconds = seconds[settings->runs / 2];

@@ -22,7 +22,8 @@ typedef struct measurement {
     double seconds; /* the median; 0 if the forced strategy declined */
     double flops, bytes;
     double predicted_us;
-    double plan_seconds, first_seconds; /* of a program */
+    double plan_seconds; /* of a program */
+    double first_seconds;
 } measurement;
 
 static inline brim_device *home_of(const bench_settings *settings) {

@@ -1,21 +1,21 @@
-/* A case's operands on a device, and the check of its result. */
+/* A case's operands on a device. */
 #ifndef BRIM_CLI_BENCH_OPERANDS_H
 #define BRIM_CLI_BENCH_OPERANDS_H
 
 #include "bench/case.h"
 
+/* Different primes: a wrong stride or offset reads other values. */
+extern const int64_t CYCLE_LENGTHS[CASE_MAX_INPUTS];
+
 typedef struct bench_operands {
     const bench_case *description;
     brim_device *device;
-    brim_data data[CASE_OPERANDS];
-    brim_scalar *cycles[2]; /* the values that each input repeats */
+    brim_data inputs[CASE_MAX_INPUTS], output;
+    brim_scalar *cycles[CASE_MAX_INPUTS]; /* the values that each input repeats */
 } bench_operands;
 
 /* Fills the inputs with random values and the output with NaN. Release it after a failure too. */
 bool operands_create(const bench_case *description, brim_device *device, bench_operands *out);
 bool operands_release(bench_operands *self);
-
-/* Whether the output holds the case's result. */
-bool operands_check(const bench_operands *self);
 
 #endif

@@ -30,8 +30,8 @@ static void read_equation(lines *reader, const char *cell, bench_case *out) {
     int operand = 0, rank = 0;
     out->input_count = 1;
     for (const char *at = cell; *at; at++) {
-        if (*at == ',' && operand == 0) {
-            operand = out->input_count++;
+        if (*at == ',' && operand != CASE_OUTPUT && out->input_count < CASE_MAX_INPUTS) {
+            operand = operand_of_input(out->input_count++);
             rank = 0;
         } else if (at[0] == '-' && at[1] == '>' && operand != CASE_OUTPUT) {
             operand = CASE_OUTPUT;
@@ -41,9 +41,9 @@ static void read_equation(lines *reader, const char *cell, bench_case *out) {
             out->labels[operand][rank++] = *at;
         } else if (*at != ' ') {
             lines_fail(reader,
-                       "character %td of \"%s\" is out of place: a table's equation has one or two "
+                       "character %td of \"%s\" is out of place: a table's equation has 1 to %d "
                        "inputs, \"->\" and an output, each of at most %d ASCII letters",
-                       at - cell + 1, cell, CASE_MAX_RANK);
+                       at - cell + 1, cell, CASE_MAX_INPUTS, CASE_MAX_RANK);
             return;
         }
     }
@@ -52,7 +52,10 @@ static void read_equation(lines *reader, const char *cell, bench_case *out) {
 }
 
 static bool uses_label(const bench_case *self, char label) {
-    return strchr(self->labels[0], label) || strchr(self->labels[1], label);
+    for (int input = 0; input < self->input_count; input++)
+        if (strchr(case_input(self, input), label))
+            return true;
+    return false;
 }
 
 static void read_extents(lines *reader, char *cell, bench_case *out) {
@@ -73,7 +76,7 @@ static void read_extents(lines *reader, char *cell, bench_case *out) {
 }
 
 static void check_case(lines *reader, const bench_case *self) {
-    for (int operand = 0; operand < CASE_OPERANDS; operand++) {
+    for (int operand = 0; operand < CASE_SLOTS; operand++) {
         for (const char *label = self->labels[operand]; *label && !reader->failed; label++) {
             if (!uses_label(self, *label))
                 lines_fail(reader, "the output's label '%c' is in no input", *label);
@@ -83,7 +86,14 @@ static void check_case(lines *reader, const bench_case *self) {
                 lines_fail(reader, "the output repeats the label '%c'", *label);
         }
     }
-    if (!reader->failed && (case_bytes(self) > MAX_CASE_BYTES || case_flops(self) > MAX_CASE_FLOPS))
+    if (reader->failed)
+        return;
+    /* A network's flops take a search, which is left until it runs. */
+    if (case_is_network(self) && case_bytes(self) > MAX_CASE_BYTES)
+        lines_fail(reader, "the case has %.3g bytes; the limit is %.3g", case_bytes(self),
+                   MAX_CASE_BYTES);
+    else if (!case_is_network(self) &&
+             (case_bytes(self) > MAX_CASE_BYTES || case_flops(self) > MAX_CASE_FLOPS))
         lines_fail(reader, "the case has %.3g bytes and %.3g flops; the limits are %.3g and %.3g",
                    case_bytes(self), case_flops(self), MAX_CASE_BYTES, MAX_CASE_FLOPS);
 }

@@ -19,14 +19,10 @@ static void require_same(const case_list *first, const case_list *second) {
 }
 
 static void check_equation(const bench_case *self) {
-    int64_t extents[CASE_OUTPUT][CASE_MAX_RANK];
-    brim_layout inputs[CASE_OUTPUT];
-    for (int input = 0; input < self->input_count; input++) {
-        inputs[input] =
-            (brim_layout){self->type, (int)strlen(self->labels[input]), extents[input], NULL};
-        for (int mode = 0; mode < inputs[input].rank; mode++)
-            extents[input][mode] = case_extent(self, self->labels[input][mode]);
-    }
+    int64_t extents[CASE_MAX_INPUTS][CASE_MAX_RANK];
+    brim_layout inputs[CASE_MAX_INPUTS];
+    for (int input = 0; input < self->input_count; input++)
+        inputs[input] = case_layout(self, operand_of_input(input), extents[input]);
     int rank;
     REQUIRE(brim_einsum_shape(case_write_equation(self).text, self->input_count, inputs, 0, &rank,
                               NULL) == BRIM_OK);

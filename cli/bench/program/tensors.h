@@ -1,6 +1,6 @@
 /* A program's named tensors, dense and on one device, and the check of its results. */
-#ifndef BRIM_CLI_BENCH_TENSORS_H
-#define BRIM_CLI_BENCH_TENSORS_H
+#ifndef BRIM_CLI_BENCH_PROGRAM_TENSORS_H
+#define BRIM_CLI_BENCH_PROGRAM_TENSORS_H
 
 #include "bench/program_case.h"
 #include "cli.h"

@@ -1,9 +1,9 @@
 /* A program's case made concrete: its text, its tensors' layouts, and the inputs' ranges. */
-#ifndef BRIM_CLI_BENCH_WORKLOAD_H
-#define BRIM_CLI_BENCH_WORKLOAD_H
+#ifndef BRIM_CLI_BENCH_PROGRAM_WORKLOAD_H
+#define BRIM_CLI_BENCH_PROGRAM_WORKLOAD_H
 
 #include "bench/case.h"
-#include "bench/tensors.h"
+#include "bench/program/tensors.h"
 
 typedef enum tensor_role { ROLE_CONSTANT, ROLE_VARYING, ROLE_OUTPUT, ROLE_COUNT } tensor_role;
 

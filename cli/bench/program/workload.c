@@ -1,6 +1,6 @@
-#include "bench/workload.h"
+#include "bench/program/workload.h"
 
-#include "bench/signs.h"
+#include "bench/program/signs.h"
 #include "program_file.h"
 
 #include <stdlib.h>

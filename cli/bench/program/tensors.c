@@ -1,4 +1,4 @@
-#include "bench/tensors.h"
+#include "bench/program/tensors.h"
 
 #include "bench/cycle.h"
 #include "elements.h"

@@ -2,7 +2,7 @@
  * none cancels another. In `1 / (x[i] - y[j])` that makes x positive and y negative. A tensor that
  * the program assigns passes its sign on to the terms that are one tensor each. The API shows no
  * expressions, so this scans the text for them. */
-#include "bench/signs.h"
+#include "bench/program/signs.h"
 
 #include <ctype.h>
 #include <search.h>

@@ -1,7 +1,7 @@
 /* Checks a program against the same text run as written on the CPU, and times it by the host's
  * clock. Runs take turns with two sets of arrays, as a caller's pointers change. */
 #include "bench/measure.h"
-#include "bench/workload.h"
+#include "bench/program/workload.h"
 #include "program_file.h"
 
 enum { SETS = 2, WARM_UP_RUNS = 4, ROUNDS = 3 };

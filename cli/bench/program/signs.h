@@ -1,6 +1,6 @@
 /* The signs that keep a program's divisors, and its arguments of sqrt and log, away from zero. */
-#ifndef BRIM_CLI_BENCH_SIGNS_H
-#define BRIM_CLI_BENCH_SIGNS_H
+#ifndef BRIM_CLI_BENCH_PROGRAM_SIGNS_H
+#define BRIM_CLI_BENCH_PROGRAM_SIGNS_H
 
 #include "cli.h"
 

@@ -1,0 +1,10 @@
+/* The check of a contraction's result. */
+#ifndef BRIM_CLI_BENCH_CHECK_H
+#define BRIM_CLI_BENCH_CHECK_H
+
+#include "bench/operands.h"
+
+/* Whether the output holds the case's result. */
+bool check_output(const bench_operands *self);
+
+#endif
