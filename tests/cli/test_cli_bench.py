@@ -192,7 +192,10 @@ def test_what_a_spreadsheet_made_ambiguous_is_explained(bench):
     ("row", "phrase"),
     [
         ("x\tf128\ti->i\ti=2", '"f128"'),
-        ("x\tf64\ti,j,k->i\ti=2", "character 4"),
+        ("x\tf64\ti,j->i,j\ti=2", "character 7"),
+        ("x\tf64\t" + "i," * 16 + "i->i\ti=2", "1 to 16 inputs"),
+        ("x\tf64\ti,i,k->i\ti=2", "'k' has no extent"),
+        ("x\tf64\ti,i,ij->i\ti=9999999999,j=9999999999", "the limit is"),
         ("x\tf64\ti,j\ti=2,j=2", 'no "->"'),
         ("x\tf64\tij->i\ti=2", "'j' has no extent"),
         ("x\tf64\ti->ii\ti=2", "repeats"),
@@ -239,7 +242,7 @@ def test_bad_tables_and_options(bench):
     assert "either" in bench("--random", "3", status=2).stderr
 
 
-@pytest.mark.parametrize("name", ["apps.tsv", "apps-cpu.tsv"])
+@pytest.mark.parametrize("name", ["apps.tsv", "apps-cpu.tsv", "chains.tsv", "chains-cpu.tsv"])
 def test_the_projects_tables_are_read(brim, name):
     path = ROOT / "bench" / name
     listed = brim("bench", path, "--device", "cpu", "--list").stdout
