@@ -90,11 +90,39 @@ static void a_long_f32_sum_is_accurate(void) {
     CHECK(check(s, 0, 0));
 }
 
-static void bf16_stays_on_the_tensor_cores(void) {
+static void halves_stay_on_the_tensor_cores(void) {
     const char *steps = "bls=bln,bsn;bls=0bls,bls;blp=1bls,bsp";
-    CHECK(check(gpu_sample_of(steps, "b=9,l=40,s=36,n=32,p=24", BRIM_BF16), 0, SIZE_MAX));
-    const char *first = strstr(description, "mma16");
-    CHECK(first && strstr(first + 1, "mma16"));
+    for (brim_type type = BRIM_F16; type <= BRIM_BF16; type++) {
+        CHECK(check(gpu_sample_of(steps, "b=9,l=40,s=36,n=32,p=24", type), 0, SIZE_MAX));
+        const char *first = strstr(description, "mma16");
+        CHECK(first && strstr(first + 1, type == BRIM_F16 ? "tf32" : "mma16"));
+    }
+}
+
+/* Through the public API. Rows are 2^30 elements apart, in the input and in the result. */
+static void offsets_pass_32_bits(void) {
+    enum { ROWS = 6, COLUMNS = 4 };
+    const int64_t apart = INT64_C(1) << 30, *strides = INT64S(apart, 1);
+    size_t bytes = (size_t)((ROWS - 1) * apart + 2 * (int64_t)COLUMNS) * sizeof(uint16_t);
+    uint16_t *memory = target_alloc(NULL, bytes), row[COLUMNS];
+    for (int i = 0; i < ROWS; i++) {
+        for (int j = 0; j < COLUMNS; j++)
+            element_store(BRIM_F16, row, j, (brim_scalar){i + 1, 0});
+        target_copy(memory + i * apart, row, sizeof row);
+    }
+    brim_layout spread = {BRIM_F16, 2, INT64S(ROWS, COLUMNS), strides};
+    brim_tensor ones = target_series(DENSE(BRIM_F16, COLUMNS, COLUMNS), 1, 0);
+    brim_tensor inputs[] = {{spread, {.pointer = memory}}, ones, target_series(DENSE(BRIM_F16, ROWS, COLUMNS), 0, 1)};
+    brim_plan_options options = target_options(-1);
+    options.strategy = "fused";
+    CHECK_OK(brim_einsum("ei,ij,ej->ej", 3, inputs, &(brim_tensor){spread, {.pointer = memory + COLUMNS}}, &options, NULL));
+    for (int i = 0; i < ROWS; i++) {
+        target_copy(row, memory + i * apart + COLUMNS, sizeof row);
+        for (int j = 0; j < COLUMNS; j++)
+            CHECK_EQUAL(element_load(BRIM_F16, row, j).real, (i + 1) * COLUMNS * (i * COLUMNS + j));
+    }
+    for (int i = 0; i < 3; i++)
+        target_free(inputs[i].data.pointer);
 }
 
 static void a_chain_that_cannot_win_is_declined(void) {
@@ -110,5 +138,5 @@ static void a_chain_that_cannot_win_is_declined(void) {
 
 TEST_MAIN(TEST_CASE(branches_meet_again), TEST_CASE(an_infinity_stays_in_its_row),
           TEST_CASE(a_summed_class_is_split), TEST_CASE(a_long_f32_sum_is_accurate),
-          TEST_CASE(bf16_stays_on_the_tensor_cores), TEST_CASE(a_chain_that_cannot_win_is_declined),
+          TEST_CASE(halves_stay_on_the_tensor_cores), TEST_CASE(offsets_pass_32_bits), TEST_CASE(a_chain_that_cannot_win_is_declined),
           TEST_CASE(random_chains_match))

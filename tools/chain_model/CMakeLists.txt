@@ -5,3 +5,7 @@ target_link_libraries(chain_notation PUBLIC brim_internal)
 add_executable(chain_measure EXCLUDE_FROM_ALL measure.c)
 target_link_libraries(chain_measure PRIVATE chain_notation)
 add_dependencies(gpu_model chain_measure)
+
+add_executable(chain_fit EXCLUDE_FROM_ALL fit.c)
+target_link_libraries(chain_fit PRIVATE brim_internal)
+add_dependencies(gpu_model chain_fit)

@@ -1,4 +1,4 @@
-/* Times the GPU's designs for chains, for fit.py. Standard input has a chain on each line: a name,
+/* Times the GPU's designs for chains, for fit.c. Standard input has a chain on each line: a name,
  * a type, its steps and its extents (notation.h).
  *
  *     chain_measure time ATTEMPTS      prints a row for each design

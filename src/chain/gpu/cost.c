@@ -6,13 +6,13 @@
 #include "contract/gpu/machine.h"
 #include "tensor/type.h"
 
-enum { REGISTER_FILE = 1 << 16, MOST_RESIDENT = 16, RESERVED_SHARED = 1024, MOST_WAVES = 8 };
+enum { REGISTER_FILE = 1 << 16, MOST_RESIDENT = 16, RESERVED_SHARED = 1024, MOST_WAVES = 8, MOST_SPILLS = 256 };
 
-/* With this many tiles for each processor, the start and the end of a kernel do not matter. */
-enum { MANY_TILES = 16 };
+/* With many tiles for each processor, the start and the end of a kernel do not matter. Nor does the
+ * start of a block, unless it has few. */
+enum { MANY_TILES = 16, FEW_TILES = 4 };
 
-const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1, 24,  100,  12,   0.03, 0.3, 1.0, 1.1,
-                                                  2, 1.0, 1200, 0.03, 0.02, 2.5, 3};
+const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.05, 10.3, 158, 10.5, 0.0281, 0.281, 0.701, 1.43, 1.13, 1.54, 0.4, 0.585, 0.313, 1.98e+03, 0.0101, 0.0189, 2.5, 6.98};
 
 double attempt_noise(const design *self, uint64_t key) {
     unsigned attempt = self->request->attempt;
@@ -30,19 +30,18 @@ double workload_seconds(const brim_device *device, const workload *load, const d
                     (load->memory_bytes + weights[CHAIN_WEIGHT_RUN] * load->runs +
                      weights[CHAIN_WEIGHT_EDGE] * load->edges +
                      weights[CHAIN_WEIGHT_PARTIAL] * load->tile.partials);
-    double fetch =
-        weights[CHAIN_WEIGHT_LATENCY] + weights[CHAIN_WEIGHT_ARRIVAL] * load->cache_bytes;
-    double path = weights[CHAIN_WEIGHT_PATH] * load->tile.path;
+    double fetch = weights[CHAIN_WEIGHT_LATENCY] + weights[CHAIN_WEIGHT_ARRIVAL] * load->cache_bytes;
+    double path = weights[CHAIN_WEIGHT_PATH] * load->tile.path + weights[CHAIN_WEIGHT_PATH_WAVEFRONT] * load->tile.wavefronts;
     double hidden = fmin(fetch, (1 - load->uncovered) * path);
     /* Nothing hides a block's first fetch. */
-    path += fetch - hidden * (load->tiles < MANY_TILES / 4.0 * load->blocks
-                                  ? 1 - load->blocks / load->tiles
-                                  : 1);
+    hidden *= load->tiles < FEW_TILES * load->blocks ? 1 - load->blocks / load->tiles : 1;
+    path += fetch - hidden + weights[CHAIN_WEIGHT_PATH_MEMORY] * memory * load->uncovered;
     const double times[] = {weights[CHAIN_WEIGHT_CACHE] * load->cache_bytes,
                             weights[CHAIN_WEIGHT_INSTRUCTION] * load->tile.instructions,
                             weights[CHAIN_WEIGHT_WAVEFRONT] * load->tile.wavefronts,
                             weights[CHAIN_WEIGHT_ARITHMETIC] * load->tile.arithmetic,
                             weights[CHAIN_WEIGHT_CONVERSION] * load->tile.conversions,
+                            weights[CHAIN_WEIGHT_STORE] * load->tile.partials,
                             path / resident};
     double sum = 0, power = weights[CHAIN_WEIGHT_OVERLAP];
     for (int i = 0; i < COUNT_OF(times); i++)
@@ -114,7 +113,7 @@ static void count_work(design *self, bool is_final) {
     for (const box *own = self->boxes; own < self->boxes + self->box_count; own++)
         if (box_is_fetched(own) && own->is_cut)
             tally_add(sum, box_fetch_tally(self, own));
-    sum->path = 2 * sum->instructions / warps;
+    sum->path += 2 * sum->instructions / warps;
     for (const stage *own = self->stages; own < self->stages + self->stage_count; own++) {
         tally moves = {0};
         for (int i = own->first_access; i < own->end_access; i++) {
@@ -198,8 +197,9 @@ bool design_complete(design *self, bool is_final) {
     count_traffic(self);
     design_pack_boxes(self);
     design_choose_methods(self, fmax(count_resident(self, (int)(3 * load->cache_bytes)), 1));
-    if (is_final)
-        design_pad_boxes(self);
+    if (load->spills > MOST_SPILLS)
+ return false;
+ if (is_final) design_pad_boxes(self);
     else
         stage_arrange(self, &self->stages[self->stage_count - 1]);
     count_work(self, is_final);

@@ -1,4 +1,4 @@
-/* The model of a chain's kernel's time. tools/chain_model fits its weights. */
+/* The model of a chain's kernel's time. tools/chain_model/fit.c fits its weights. */
 #ifndef BRIM_CHAIN_GPU_COST_H
 #define BRIM_CHAIN_GPU_COST_H
 
@@ -10,11 +10,14 @@ typedef enum chain_weight {
     CHAIN_WEIGHT_EDGE,        /* the same for a sector that two tiles write */
     CHAIN_WEIGHT_PARTIAL,     /* and for one that two stores do */
     CHAIN_WEIGHT_CACHE,       /* cycles for a byte from L2 */
-    CHAIN_WEIGHT_INSTRUCTION, /* cycles for each of these five in the tally */
+    CHAIN_WEIGHT_INSTRUCTION, /* cycles for each of these in the tally */
     CHAIN_WEIGHT_WAVEFRONT,
     CHAIN_WEIGHT_ARITHMETIC,
     CHAIN_WEIGHT_CONVERSION,
-    CHAIN_WEIGHT_PATH,
+    CHAIN_WEIGHT_STORE, /* for a partial sector */
+CHAIN_WEIGHT_PATH,
+CHAIN_WEIGHT_PATH_WAVEFRONT, /* the share of its wavefronts that a block waits for */
+CHAIN_WEIGHT_PATH_MEMORY, /* and of its time in memory, if it does not prefetch */
     CHAIN_WEIGHT_LATENCY, /* cycles until a fetch begins to arrive */
     CHAIN_WEIGHT_ARRIVAL, /* cycles for each of its bytes */
     CHAIN_WEIGHT_SPILL,   /* the slowdown for a register too many */

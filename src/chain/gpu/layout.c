@@ -10,6 +10,8 @@
 
 enum { BANK_BYTES = 128, SAMPLES = 2, SAMPLE_LANES = SAMPLES * WARP };
 
+static const double PLAIN_COPY_CYCLES = 400; /* of the path, with a few under way at once */
+
 static const int PADS[] = {4, 2, 1, 8, 3, 6, 5, 7, 12, 16, 24};
 
 /* The stride of each of a stage's labels in a box. */
@@ -236,10 +238,10 @@ tally access_measure(const design *self, const box_access *access) {
     int breaks = sample_lanes(own, access->place, strides, lanes), size = type_size(in->type);
     tally cost = {.instructions = addresses * (2 + 3 * breaks)};
     const method *m = &own->method;
-    if (access->place != SUMS && (m->unit != UNIT_FMA || m->sharers > 1)) /* lanes differ in k */
-        cost.instructions += moves / addresses * count_breaks(&own->flats[GROUP_K], strides) * 3 *
-                             m->items * m->sharers * method_lanes(m) / WARP /
-                             (m->unit == UNIT_FMA ? m->batch * m->spans[access->place] : 1);
+    if (access->place != SUMS && (m->unit != UNIT_FMA || m->sharers > 1)) { /* lanes differ in k */
+        double rows = m->batch * m->spans[axis_of(m, access->place)] / (m->unit == UNIT_FMA ? 1.0 : 8);
+        cost.instructions += 3 * count_breaks(&own->flats[GROUP_K], strides) * moves / rows;
+    }
     if (!in->is_shared) {
         int64_t alignment = store_alignment(self, own, strides);
         cost.instructions += 3 * moves;
@@ -290,7 +292,9 @@ tally box_fetch_tally(const design *self, const box *own) {
         pitch = (int64_t)mode->pitch * mode->extent;
     }
     double copies = ceil((double)own->elements * type_size(own->type) / bytes / WARP);
-    return (tally){copies * (6 + 3 * fmin(breaks, 4)), .wavefronts = copies * (2 + bytes / 4.0)};
+    bool waits = bytes < 4 || self->request->device->properties.architecture < 80;
+    return (tally){copies * (6 + 3 * fmin(breaks, 4)), .wavefronts = copies * (2 + bytes / 4.0),
+                   .path = waits ? copies * WARP / self->choice.threads * PLAIN_COPY_CYCLES : 0};
 }
 
 /* `order` has the modes from the innermost, and `pads` the elements added to the pitch of each. */
@@ -336,7 +340,7 @@ static double choose_pads(design *self, box *own, const int *order, int *pads) {
     for (int i = 1; i < own->rank && least > ideal; i++) {
         const box_mode *mode = &own->modes[order[i]];
         int best = 0, pitch = mode->pitch;
-        for (int j = 0; j < COUNT_OF(PADS) && mode->extent > 1; j++) {
+        for (int j = 0; j < COUNT_OF(PADS) && mode->extent > 1 && least > ideal; j++) {
             if (2 * PADS[j] > pitch || PADS[j] * type_size(own->type) >= BANK_BYTES)
                 continue;
             pads[i] = PADS[j];

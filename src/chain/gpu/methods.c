@@ -25,7 +25,7 @@ static int parts_of(brim_type type) {
 }
 
 static int sum_parts(const stage *own) {
-    return stage_is_complex(own) ? 2 : 1;
+ return stage_is_complex(own) ? 2 : 1;
 }
 
 /* A thread's sums for one item. */
@@ -151,7 +151,8 @@ static void count_registers(const design *self, const stage *own, method *m) {
         if (m->held == axis)
             m->held_registers += each * m->k_steps;
         else
-            m->registers += m->unit == UNIT_FMA ? each : each * (m->k_steps > 1 ? 2 : 1) + m->spans[axis] / 8;
+            m->registers +=
+                m->unit == UNIT_FMA ? each : each * (m->k_steps > 1 ? 2 : 1) + m->spans[axis] / 8;
     }
 }
 

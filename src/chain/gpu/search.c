@@ -15,7 +15,8 @@
 enum {
     LONGEST_TILE = 1 << 12,
     LONGEST_WHOLE = 1 << 18,
-    SHORT_SUM = 64, MOST_TILES = 24,
+    SHORT_SUM = 64,
+    MOST_TILES = 24,
     CANDIDATES = 6,
     FINALISTS = 3,
     MOST_NEIGHBOURS = 40
@@ -162,7 +163,9 @@ static void list_tiles(search *self, int longest_sum, double most_cycles) {
         return;
     for (int class = 0; class < p->class_count; class ++)
         if (may_cut(p, class, cuts_sums))
-            d->choice.tile[class] = (int)min_i64(p->classes[class].extent, p->classes[class].role == CLASS_KEPT ? LONGEST_TILE : longest_sum);
+            d->choice.tile[class] =
+                (int)min_i64(p->classes[class].extent,
+                             p->classes[class].role == CLASS_KEPT ? LONGEST_TILE : longest_sum);
     sketch now = sketch_tile(d, cuts_sums);
     double kept = INFINITY, first_cycles = INFINITY;
     for (bool more = true; more && (now.cycles < most_cycles || now.size > LARGE_TILE_BYTES);) {
