@@ -39,7 +39,7 @@ static void long_outer_extents_share_a_kernel(void) {
     static written_chain chain;
     for (size_t i = 0; i < sizeof CHAINS / sizeof *CHAINS; i++) {
         char *first = NULL;
-        for (int outer = 1000000; outer < 9000000; outer = 2 * outer + 1) {
+        for (int outer = 10000000; outer < 90000000; outer = 2 * outer + 1) {
             char extents[64];
             snprintf(extents, sizeof extents, "a=7,b=7,c=7,f=4,i=5,j=6,k=5,e=%d", outer);
             CHECK(chain_from_text(CHAINS[i], extents, BRIM_F64, &chain));

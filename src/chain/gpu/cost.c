@@ -6,13 +6,22 @@
 #include "contract/gpu/machine.h"
 #include "tensor/type.h"
 
-enum { REGISTER_FILE = 1 << 16, MOST_RESIDENT = 16, RESERVED_SHARED = 1024, MOST_WAVES = 8, MOST_SPILLS = 256 };
+enum {
+    REGISTER_FILE = 1 << 16,
+    MOST_RESIDENT = 16,
+    RESERVED_SHARED = 1024,
+    MOST_WAVES = 8,
+    MOST_SPILLS = 256
+};
 
-/* With many tiles for each processor, the start and the end of a kernel do not matter. Nor does the
- * start of a block, unless it has few. */
-enum { MANY_TILES = 16, FEW_TILES = 4 };
+enum { FEW_TILES = 4 }; /* for a block, whose start then matters */
 
-const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.05, 10.3, 158, 10.5, 0.0281, 0.281, 0.701, 1.43, 1.13, 1.54, 0.4, 0.585, 0.313, 1.98e+03, 0.0101, 0.0189, 2.5, 6.98};
+/* A kernel's start and end count in its score only beyond this share. */
+static const double NEGLIGIBLE_SHARE = 0.05;
+
+const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.05,  10.3,     158,    10.5,   0.0281, 0.281,
+                                                  0.701, 1.43,     1.13,   1.54,   0.4,    0.585,
+                                                  0.313, 1.98e+03, 0.0101, 0.0189, 2.5,    6.98};
 
 double attempt_noise(const design *self, uint64_t key) {
     unsigned attempt = self->request->attempt;
@@ -23,15 +32,17 @@ double attempt_noise(const design *self, uint64_t key) {
 double workload_seconds(const brim_device *device, const workload *load, const double *weights,
                         double *score) {
     const device_properties *gpu = &device->properties;
-    double each = load->tiles / gpu->processors, busy = fmin(load->blocks, gpu->processors);
+    double busy = fmin(load->blocks, gpu->processors);
     double resident = fmin(load->resident, ceil(load->blocks / gpu->processors));
     double byte_cycles = gpu->clock_hz * busy / gpu_copy_rate(device);
     double memory = weights[CHAIN_WEIGHT_MEMORY] * byte_cycles *
                     (load->memory_bytes + weights[CHAIN_WEIGHT_RUN] * load->runs +
                      weights[CHAIN_WEIGHT_EDGE] * load->edges +
                      weights[CHAIN_WEIGHT_PARTIAL] * load->tile.partials);
-    double fetch = weights[CHAIN_WEIGHT_LATENCY] + weights[CHAIN_WEIGHT_ARRIVAL] * load->cache_bytes;
-    double path = weights[CHAIN_WEIGHT_PATH] * load->tile.path + weights[CHAIN_WEIGHT_PATH_WAVEFRONT] * load->tile.wavefronts;
+    double fetch =
+        weights[CHAIN_WEIGHT_LATENCY] + weights[CHAIN_WEIGHT_ARRIVAL] * load->cache_bytes;
+    double path = weights[CHAIN_WEIGHT_PATH] * load->tile.path +
+                  weights[CHAIN_WEIGHT_PATH_WAVEFRONT] * load->tile.wavefronts;
     double hidden = fmin(fetch, (1 - load->uncovered) * path);
     /* Nothing hides a block's first fetch. */
     hidden *= load->tiles < FEW_TILES * load->blocks ? 1 - load->blocks / load->tiles : 1;
@@ -55,7 +66,8 @@ double workload_seconds(const brim_device *device, const workload *load, const d
         GPU_LAUNCH_SECONDS + (ceil(load->tiles / busy) * tile + setup + path) / gpu->clock_hz;
     if (load->sums_bytes > 0)
         seconds += 2 * GPU_LAUNCH_SECONDS + 2 * load->sums_bytes / gpu_copy_rate(device);
-    *score = each >= MANY_TILES && busy == gpu->processors ? each * tile / gpu->clock_hz : seconds;
+    double steady = load->tiles / busy * tile / gpu->clock_hz;
+    *score = fmax(steady, seconds - GPU_LAUNCH_SECONDS - NEGLIGIBLE_SHARE * steady);
     return seconds;
 }
 
@@ -190,16 +202,27 @@ static bool choose_prefetch(design *self) {
     return best != PREFETCH_COUNT && try_prefetch(self, best);
 }
 
+/* A long class counts its last tile as a fraction, so that its extent scales every score alike. */
+static double count_tiles(const design *self) {
+    double tiles = 1;
+    for (int class = 0; class < self->p->class_count; class ++) {
+        double parts = (double)self->p->classes[class].extent / self->choice.tile[class];
+        tiles *= parts < LONG_CLASS_TILES ? ceil(parts) : parts;
+    }
+    return tiles;
+}
+
 bool design_complete(design *self, bool is_final) {
     workload *load = &self->workload;
     load->warps = (double)self->choice.threads / WARP;
-    load->tiles = (double)self->kept_tiles * (double)self->summed_tiles;
+    load->tiles = count_tiles(self);
     count_traffic(self);
     design_pack_boxes(self);
     design_choose_methods(self, fmax(count_resident(self, (int)(3 * load->cache_bytes)), 1));
     if (load->spills > MOST_SPILLS)
- return false;
- if (is_final) design_pad_boxes(self);
+        return false;
+    if (is_final)
+        design_pad_boxes(self);
     else
         stage_arrange(self, &self->stages[self->stage_count - 1]);
     count_work(self, is_final);

@@ -15,13 +15,13 @@ typedef enum chain_weight {
     CHAIN_WEIGHT_ARITHMETIC,
     CHAIN_WEIGHT_CONVERSION,
     CHAIN_WEIGHT_STORE, /* for a partial sector */
-CHAIN_WEIGHT_PATH,
-CHAIN_WEIGHT_PATH_WAVEFRONT, /* the share of its wavefronts that a block waits for */
-CHAIN_WEIGHT_PATH_MEMORY, /* and of its time in memory, if it does not prefetch */
-    CHAIN_WEIGHT_LATENCY, /* cycles until a fetch begins to arrive */
-    CHAIN_WEIGHT_ARRIVAL, /* cycles for each of its bytes */
-    CHAIN_WEIGHT_SPILL,   /* the slowdown for a register too many */
-    CHAIN_WEIGHT_OVERLAP, /* the power of the norm that joins a processor's times */
+    CHAIN_WEIGHT_PATH,
+    CHAIN_WEIGHT_PATH_WAVEFRONT, /* the share of its wavefronts that a block waits for */
+    CHAIN_WEIGHT_PATH_MEMORY,    /* and of its time in memory, if it does not prefetch */
+    CHAIN_WEIGHT_LATENCY,        /* cycles until a fetch begins to arrive */
+    CHAIN_WEIGHT_ARRIVAL,        /* cycles for each of its bytes */
+    CHAIN_WEIGHT_SPILL,          /* the slowdown for a register too many */
+    CHAIN_WEIGHT_OVERLAP,        /* the power of the norm that joins a processor's times */
     CHAIN_WEIGHT_MEMORY_OVERLAP,
     CHAIN_WEIGHT_COUNT
 } chain_weight;

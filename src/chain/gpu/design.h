@@ -17,7 +17,8 @@ enum {
     MOST_STAGES = CHAIN_MAX_STEPS + 1,
     MOST_ACCESSES = CHAIN_MAX_OPERANDS + 2 * MOST_STAGES + 2,
     MOST_BOXES = CHAIN_MAX_OPERANDS + MOST_STAGES + 2,
-    SECTOR_BYTES = 32
+    SECTOR_BYTES = 32,
+ LONG_CLASS_TILES = 128
 };
 
 typedef struct box_mode {
@@ -182,7 +183,7 @@ static inline bool totals_are_double(const method *self) {
 static inline double stage_stores(const design *self, const stage *own) {
     if (!stage_accumulates(self, own))
         return 1;
-    return self->summed_tiles < 256 ? 1 / (double)self->summed_tiles : 0;
+    return self->summed_tiles < LONG_CLASS_TILES ? 1 / (double)self->summed_tiles : 0;
 }
 
 static inline bool box_is_fetched(const box *self) {

@@ -239,7 +239,8 @@ tally access_measure(const design *self, const box_access *access) {
     tally cost = {.instructions = addresses * (2 + 3 * breaks)};
     const method *m = &own->method;
     if (access->place != SUMS && (m->unit != UNIT_FMA || m->sharers > 1)) { /* lanes differ in k */
-        double rows = m->batch * m->spans[axis_of(m, access->place)] / (m->unit == UNIT_FMA ? 1.0 : 8);
+        double rows =
+            m->batch * m->spans[axis_of(m, access->place)] / (m->unit == UNIT_FMA ? 1.0 : 8);
         cost.instructions += 3 * count_breaks(&own->flats[GROUP_K], strides) * moves / rows;
     }
     if (!in->is_shared) {

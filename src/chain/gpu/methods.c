@@ -25,7 +25,7 @@ static int parts_of(brim_type type) {
 }
 
 static int sum_parts(const stage *own) {
- return stage_is_complex(own) ? 2 : 1;
+    return stage_is_complex(own) ? 2 : 1;
 }
 
 /* A thread's sums for one item. */
