@@ -1,9 +1,9 @@
 /* The floor of a case is the time that the device needs to do its flops at the rate of a large
  * GEMM, or to move its bytes at the rate of a copy, whichever is longer. Each rate is the best of
  * several runs, so that noise cannot flatter a result. */
+#include "bench/contraction/operands.h"
+#include "bench/contraction/pairing.h"
 #include "bench/measure.h"
-#include "bench/network/pairing.h"
-#include "bench/operands.h"
 
 #include <dlfcn.h>
 #include <math.h>

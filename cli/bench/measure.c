@@ -1,8 +1,8 @@
 /* Plans a case, checks it, and times it between events. The checked run is the warm-up. */
 #include "bench/measure.h"
 
-#include "bench/check.h"
-#include "bench/network/pairing.h"
+#include "bench/contraction/check.h"
+#include "bench/contraction/pairing.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Compares a sample of the output with sums on the host, and searches all of it for the NaN that it
  * started as. */
-#include "bench/check.h"
+#include "bench/contraction/check.h"
 
+#include "bench/contraction/reference.h"
 #include "bench/cycle.h"
-#include "bench/network/reference.h"
 #include "elements.h"
 
 #include <inttypes.h>
@@ -14,9 +14,10 @@
 enum {
     FOLD_WIDTH = 1 << 16,
     LEAST_SAMPLES = 4,
+    LEAST_NETWORK_SAMPLES = 2, /* since each may read all of the inputs */
     MOST_SAMPLES = 1024,
     TERMS_TO_CHECK = 1 << 22, /* over all samples */
-    NETWORK_TERMS_TO_CHECK = 1 << 25
+    NETWORK_TERMS_TO_CHECK = 1 << 26
 };
 
 typedef struct loop {
@@ -139,11 +140,11 @@ static bool check_element(const bench_operands *self, int64_t element, exact_sum
                     exact.imag);
 }
 
-/* Returns how many it chose: all of a small output, or about `affordable`. */
-static int choose_samples(const bench_case *description, double affordable,
+/* Returns how many it chose: all of a small output, or about `wanted`. */
+static int choose_samples(const bench_case *description, double wanted,
                           int64_t chosen[MOST_SAMPLES]) {
     double elements = case_elements(description, CASE_OUTPUT);
-    int count = (int)fmin(fmin(fmax(affordable, LEAST_SAMPLES), MOST_SAMPLES), elements);
+    int count = (int)fmin(fmin(wanted, MOST_SAMPLES), elements);
     unsigned short state[3] = {4, 5, 6};
     for (int i = 0; i < count; i++)
         chosen[i] = count == elements ? i : draw_element(description, i, state);
@@ -155,7 +156,8 @@ static bool check_samples(const bench_operands *self) {
     nest_loops(self->description, &nest);
     int64_t chosen[MOST_SAMPLES];
     double terms = (double)nest.terms;
-    int count = choose_samples(self->description, TERMS_TO_CHECK / terms, chosen);
+    int count =
+        choose_samples(self->description, fmax(TERMS_TO_CHECK / terms, LEAST_SAMPLES), chosen);
     for (int i = 0; i < count; i++)
         if (!check_element(self, chosen[i], sum_element(self, &nest, chosen[i]), terms))
             return false;
@@ -176,9 +178,8 @@ static bool check_network_samples(const bench_operands *self) {
     network_reference reference;
     int64_t chosen[MOST_SAMPLES];
     bool ok = network_reference_create(self, &reference);
-    int count = ok ? choose_samples(self->description,
-                                    NETWORK_TERMS_TO_CHECK / reference.multiply_adds, chosen)
-                   : 0;
+    double wanted = NETWORK_TERMS_TO_CHECK / fmax(reference.multiply_adds, 1);
+    int count = choose_samples(self->description, fmax(wanted, LEAST_NETWORK_SAMPLES), chosen);
     double terms = network_terms(self->description);
     for (int i = 0; ok && i < count; i++) {
         network_sum sum;

@@ -1,7 +1,7 @@
 /* With the output's labels fixed, what is left of a network is contracted in its cheapest order.
  * A step that sums nothing is left to the next, which then has more than two factors. So the
  * elementwise product of large inputs is never stored. */
-#include "bench/network/reference.h"
+#include "bench/contraction/reference.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -91,17 +91,41 @@ static bool turn_loops(product *terms, loop_counter *loops, int count) {
     return false;
 }
 
+static inline network_sum multiply(network_sum a, network_sum b) {
+    return (network_sum){a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real,
+                         a.squares * b.squares};
+}
+
+/* Reads a factor at *at, and steps that along the label. */
+static inline network_sum take(const factor *self, int label, int64_t *at) {
+    network_sum value = self->values[*at];
+    *at += self->steps[label];
+    *at -= *at >= self->length ? self->length : 0;
+    return value;
+}
+
+/* Adds one whole loop's terms. Most have just two factors, whose places stay in registers. */
+static network_sum add_loop(network_sum sum, const product *terms, loop_counter loop) {
+    const factor *factors = terms->factors;
+    int64_t first = factors[0].at, second = factors[1].at, rest[CASE_MAX_INPUTS];
+    for (int i = 2; i < terms->count; i++)
+        rest[i] = factors[i].at;
+    for (int64_t turn = 0; turn < loop.extent; turn++) {
+        network_sum term =
+            multiply(take(&factors[0], loop.label, &first), take(&factors[1], loop.label, &second));
+        for (int i = 2; i < terms->count; i++)
+            term = multiply(term, take(&factors[i], loop.label, &rest[i]));
+        sum = (network_sum){sum.real + term.real, sum.imag + term.imag, sum.squares + term.squares};
+    }
+    return sum;
+}
+
+/* It takes two factors or more, and one loop or more. */
 static network_sum sum_terms(product *terms, loop_counter *loops, int count) {
     network_sum sum = {0};
-    do {
-        network_sum term = {1, 0, 1};
-        for (const factor *each = terms->factors; each < terms->factors + terms->count; each++) {
-            network_sum x = each->values[each->at];
-            term = (network_sum){term.real * x.real - term.imag * x.imag,
-                                 term.real * x.imag + term.imag * x.real, term.squares * x.squares};
-        }
-        sum = (network_sum){sum.real + term.real, sum.imag + term.imag, sum.squares + term.squares};
-    } while (turn_loops(terms, loops, count));
+    do
+        sum = add_loop(sum, terms, loops[count - 1]);
+    while (turn_loops(terms, loops, count - 1));
     /* A sum over many whole cycles grows faster than one of random signs, as its roundings do. */
     sum.squares = fmax(sum.squares, (sum.real * sum.real + sum.imag * sum.imag) / 16);
     return sum;
@@ -163,8 +187,9 @@ bool network_reference_element(const network_reference *self, int64_t element, n
     }
     product scalars = {.count = 0};
     bool ok = add_group(self, all_inputs(self->description), indexes, &scalars);
-    if (ok)
-        *out = sum_terms(&scalars, NULL, 0);
+    *out = (network_sum){1, 0, 1};
+    for (int i = 0; i < scalars.count; i++)
+        *out = multiply(*out, scalars.factors[i].values[scalars.factors[i].at]);
     release_product(&scalars);
     return ok;
 }

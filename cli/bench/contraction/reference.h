@@ -1,9 +1,9 @@
 /* Single elements of a network's result, computed on the host without Brim. */
-#ifndef BRIM_CLI_BENCH_NETWORK_REFERENCE_H
-#define BRIM_CLI_BENCH_NETWORK_REFERENCE_H
+#ifndef BRIM_CLI_BENCH_CONTRACTION_REFERENCE_H
+#define BRIM_CLI_BENCH_CONTRACTION_REFERENCE_H
 
-#include "bench/network/pairing.h"
-#include "bench/operands.h"
+#include "bench/contraction/operands.h"
+#include "bench/contraction/pairing.h"
 
 typedef struct network_sum {
     double real, imag;

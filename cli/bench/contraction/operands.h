@@ -1,6 +1,6 @@
 /* A case's operands on a device. */
-#ifndef BRIM_CLI_BENCH_OPERANDS_H
-#define BRIM_CLI_BENCH_OPERANDS_H
+#ifndef BRIM_CLI_BENCH_CONTRACTION_OPERANDS_H
+#define BRIM_CLI_BENCH_CONTRACTION_OPERANDS_H
 
 #include "bench/case.h"
 

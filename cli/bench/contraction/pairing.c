@@ -1,5 +1,5 @@
 /* Tries every split of every group, smaller groups first. */
-#include "bench/network/pairing.h"
+#include "bench/contraction/pairing.h"
 
 #include "elements.h"
 

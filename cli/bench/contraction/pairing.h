@@ -1,7 +1,7 @@
 /* The order of pairwise steps with the fewest multiply-adds. Brim's own order also weighs memory,
  * and changes between releases, so neither a floor nor a reference can rest on it. */
-#ifndef BRIM_CLI_BENCH_NETWORK_PAIRING_H
-#define BRIM_CLI_BENCH_NETWORK_PAIRING_H
+#ifndef BRIM_CLI_BENCH_CONTRACTION_PAIRING_H
+#define BRIM_CLI_BENCH_CONTRACTION_PAIRING_H
 
 #include "bench/case.h"
 

@@ -1,6 +1,6 @@
 /* Each input repeats a random cycle of prime length, so gigabytes are filled by a few copies on the
  * device, and the host knows any element without fetching it. */
-#include "bench/operands.h"
+#include "bench/contraction/operands.h"
 
 #include "bench/cycle.h"
 #include "elements.h"
