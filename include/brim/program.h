@@ -45,8 +45,8 @@ typedef struct brim_program_options {
 } brim_program_options;
 
 /* Parses the text, and checks all that needs no extents. It starts no device. */
-brim_status brim_program_create(const char *text, const brim_program_options *options,
-                                brim_program **program);
+brim_status brim_program_create(const char *source, const brim_program_options *options,
+                                brim_program **place);
 
 /* Runs a program on the inputs that are not constants, into all of its outputs. Both are named, in
  * any order, and may be wherever brim_plan_run() allows. An input that no output needs may be left
@@ -55,20 +55,20 @@ brim_status brim_program_create(const char *text, const brim_program_options *op
  * not a constant or another output. Of the options, `alpha`, `beta` and `addend` are refused.
  * When all tensors but the constants are on the GPU that computes, later runs only queue work. They
  * can be captured in a graph, which the program must then outlive. */
-brim_status brim_program_run(brim_program *program, int input_count,
-                             const brim_named_tensor *inputs, int output_count,
-                             const brim_named_tensor *outputs, const brim_run_options *options);
+brim_status brim_program_run(brim_program *self, int input_count, const brim_named_tensor *inputs,
+                             int output_count, const brim_named_tensor *outputs,
+                             const brim_run_options *options);
 
 /* Gives the type and extents of each output, in their order, with null strides. It reads only the
  * inputs' types and extents. The caller frees *layouts, which is one block, with free(). */
-brim_status brim_program_shapes(brim_program *program, int input_count,
+brim_status brim_program_shapes(brim_program *self, int input_count,
                                 const brim_named_tensor *inputs, brim_layout **layouts);
 
 /* Says what brim_program_run() would do, with each statement's predicted time, and runs nothing.
  * A tensor with no data is taken to be aligned and on the device that computes. With an
  * `output_count` of 0 the outputs are dense, and where the first input is. The caller frees
  * *explanation with free(). */
-brim_status brim_program_explain(brim_program *program, int input_count,
+brim_status brim_program_explain(brim_program *self, int input_count,
                                  const brim_named_tensor *inputs, int output_count,
                                  const brim_named_tensor *outputs, const brim_run_options *options,
                                  char **explanation);
@@ -87,24 +87,24 @@ typedef struct brim_program_tensor {
 
 /* Inputs, with the constants, are numbered in the order of their first use. Outputs keep the order
  * of the options. The counts are 0 for NULL. */
-int brim_program_input_count(const brim_program *program);
-int brim_program_output_count(const brim_program *program);
-brim_status brim_program_query_input(const brim_program *program, int number,
+int brim_program_input_count(const brim_program *self);
+int brim_program_output_count(const brim_program *self);
+brim_status brim_program_query_input(const brim_program *self, int number,
                                      brim_program_tensor *input);
-brim_status brim_program_query_output(const brim_program *program, int number,
+brim_status brim_program_query_output(const brim_program *self, int number,
                                       brim_program_tensor *output);
 
 /* Makes the program of the reverse pass, with the same options and constants. It has the inputs of
- * `program`, followed by the gradient of each of `outputs`, and its outputs are the gradients of
+ * `forward`, followed by the gradient of each of `outputs`, and its outputs are the gradients of
  * `inputs`. Ask it for their names. It computes again what it needs of the forward pass, and may
  * itself be reversed. Complex gradients follow PyTorch: each is the conjugate of the derivative,
  * times the output's gradient. Either program may be destroyed first. */
-brim_status brim_program_reverse(const brim_program *program, int input_count,
+brim_status brim_program_reverse(const brim_program *forward, int input_count,
                                  const char *const *inputs, int output_count,
-                                 const char *const *outputs, brim_program **reverse);
+                                 const char *const *outputs, brim_program **place);
 
 /* Work that is queued still runs. It is gone even when this fails. NULL does nothing. */
-brim_status brim_program_destroy(brim_program *program);
+brim_status brim_program_destroy(brim_program *self);
 
 #ifdef __cplusplus
 }

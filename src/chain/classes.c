@@ -55,7 +55,7 @@ static class_role find_role(const chain_problem *p, int class) {
 }
 
 bool chain_find_classes(chain_problem *p) {
-    short parents[LABELS], numbers[LABELS] = {0};
+    short parents[LABELS] = {0}, numbers[LABELS] = {0};
     unite_labels(p, parents);
     p->class_count = 0;
     for (int step = 0; step < p->step_count; step++) {

@@ -161,7 +161,7 @@ static size_t given_bytes(const brim_plan *plan, const situation *of) {
 
 static bool are_same_states(const brim_plan *plan, const given_state *own,
                             const given_state *other) {
-    for (int i = 0; own && i < program_given_count(&plan->source); i++)
+    for (int i = 0; own && other && i < program_given_count(&plan->source); i++)
         if (own[i].is_elsewhere != other[i].is_elsewhere || own[i].overlaps != other[i].overlaps ||
             own[i].exact_input != other[i].exact_input)
             return false;

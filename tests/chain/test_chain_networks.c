@@ -47,7 +47,7 @@ static void only_what_gains_is_fused(void) {
     explain_two_factors(&self, 2000000, 8, NULL);
     CHECK(is_fused(&self) && explained(&self, "peak memory: ") < 1 << 20);
     explain_two_factors(&self, 2000000, 8, "unfused");
-    CHECK(!is_fused(&self) && explained(&self, "peak memory: ") >= 2000000 * 8 * sizeof(double));
+    CHECK(!is_fused(&self) && explained(&self, "peak memory: ") >= 2000000 * 8.0 * sizeof(double));
     explain_two_factors(&self, 1000, 8, NULL);
     CHECK(!is_fused(&self));
     explain_two_factors(&self, 3000, 3000, NULL);

@@ -14,7 +14,7 @@ static const char STEP_EXTENTS[] = "i=8,j=8,k=8";
 static const char LADDER[] =
     "y[ab] = V[acbd] * x[cd]\nt[ab] = x[ac] * x[cb]\ny[ab] += t[ac] * t[cb]";
 static const char LADDER_EXTENTS[] = "a=16,b=16,c=16,d=16";
-enum { LADDER_BYTES = 16 * 16 * 16 * 16 * sizeof(double) };
+enum { LADDER_BYTES = sizeof(double[16][16][16][16]) };
 
 static bool on(const char *device) {
     return strcmp(test_device_name(), device) == 0;
@@ -113,7 +113,7 @@ static void a_constant_that_does_not_fit_streams_beside_other_nodes(void) {
 static void a_refused_constant_streams_until_there_is_room(void) {
     if (on("cpu"))
         return;
-    enum { MIB = 1 << 20, LARGE_BYTES = 32 * 32 * 32 * 32 * sizeof(double) };
+    enum { MIB = 1 << 20, LARGE_BYTES = sizeof(double[32][32][32][32]) };
     workload self;
     void *obstacle;
     workload_open(&self,
@@ -141,7 +141,7 @@ static void a_temporary_that_cannot_be_cut_is_spilled(void) {
     workload self;
     workload_open(&self, (workload_request){"d[ii] = x[i]; y[ij] = d[ik] * A[kj]", "i=64,j=64,k=64",
                                             .memory_limit = 16000});
-    CHECK_EQUAL(workload_explained(&self, "spilled: "), 64 * 64 * sizeof(double));
+    CHECK_EQUAL(workload_explained(&self, "spilled: "), sizeof(double[64][64]));
     workload_repeat(&self, 1);
     CHECK(workload_pool(&self).peak_live <= 16000);
     workload_close(&self);

@@ -64,7 +64,7 @@ static void each_term_adds_into_its_target(void) {
                                        "r[ij] -= 2 * C[jl] * D[il]\ns[ji] = r[ij] + F[ijl] * y[l]",
                                        .extents = "i=30,j=20"},
                     3);
-    CHECK(workload_explained(&self, "peak memory: ") < 30 * 20 * sizeof(double));
+    CHECK(workload_explained(&self, "peak memory: ") < sizeof(double[30][20]));
     workload_close(&self);
 }
 
@@ -122,7 +122,7 @@ static void what_depends_on_constants_alone_is_computed_once(void) {
                            "i=60,j=60,k=60", .constants = "A e"},
         3);
     CHECK_EQUAL(workload_count(&self, ", once"), 2);
-    CHECK_EQUAL(workload_explained(&self, "kept: "), 60 * 60 * sizeof(double));
+    CHECK_EQUAL(workload_explained(&self, "kept: "), sizeof(double[60][60]));
     workload_close(&self);
 }
 

@@ -137,7 +137,8 @@ static inline void set_arguments(const execution *self, const node *own, const p
         out->data[operand] =
             where->operands[operand].home ? pointer_to(self, own->operands[operand]) : NULL;
     out->alpha = own->is_scaled ? c->alpha : own->alpha;
-    out->beta = own->is_scaled ? c->beta : out->data[NODE_ADDEND] ? own->beta : (brim_scalar){0, 0};
+    bool adds = where->operands[NODE_ADDEND].home;
+    out->beta = own->is_scaled ? c->beta : adds ? own->beta : (brim_scalar){0, 0};
     out->progress = NULL;
     out->committed = commits(self, own) ? &c->committed : NULL;
 }

@@ -125,7 +125,7 @@ static brim_status bind_and_place(call *self) {
         binding *own = &self->given[operand];
         if (!self->plan->operands[operand].is_used || own->home)
             continue;
-        if (call_operand(self, operand).buffer.record)
+        if (self->buffers && call_operand(self, operand).buffer.record)
             own->home = self->buffers->on_host ? cpu : device;
         else if (operand >= source->input_count)
             own->home = first_input_home(self);

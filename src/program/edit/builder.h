@@ -14,7 +14,7 @@ typedef struct builder {
 
 /* In each of these, `out` may be one of the arguments. */
 
-brim_status build_number(builder *self, brim_scalar number, bool is_complex, reference *out);
+brim_status build_number(builder *self, brim_scalar number, bool makes_complex, reference *out);
 
 /* Over all the labels of its arguments. `second` is NULL for a function of one. */
 brim_status build_operation(builder *self, operation_code code, const reference *first,

@@ -18,21 +18,21 @@ static bool is_read(const node *user, int operand) {
     return user->operands[operand] != NONE && (operand != NODE_ADDEND || !node_accumulates(user));
 }
 
-void program_find_uses(program *self) {
-    for (int number = 0; number < self->value_count; number++) {
-        program_value *own = &self->values[number];
+void program_find_uses(program *whole) {
+    for (int number = 0; number < whole->value_count; number++) {
+        program_value *own = &whole->values[number];
         own->writer = NONE;
         own->reads = 0;
-        own->dependence = number < self->input_count ? own->dependence : ON_NUMBERS;
+        own->dependence = number < whole->input_count ? own->dependence : ON_NUMBERS;
     }
-    for (int number = 0; number < self->node_count; number++) {
-        const node *each = &self->nodes[number];
-        program_value *result = &self->values[node_storage(self, each, NODE_RESULT)];
+    for (int number = 0; number < whole->node_count; number++) {
+        const node *each = &whole->nodes[number];
+        program_value *result = &whole->values[node_storage(whole, each, NODE_RESULT)];
         result->writer = number;
         for (int operand = NODE_ADDEND; operand < each->operand_count; operand++) {
             if (!is_read(each, operand))
                 continue;
-            program_value *read = &self->values[node_storage(self, each, operand)];
+            program_value *read = &whole->values[node_storage(whole, each, operand)];
             read->reads++;
             if (read->dependence > result->dependence)
                 result->dependence = read->dependence;
@@ -40,25 +40,25 @@ void program_find_uses(program *self) {
     }
 }
 
-brim_status prerequisites_find(const program *self, prerequisites *out) {
+brim_status prerequisites_find(const program *whole, prerequisites *out) {
     size_t most = 0;
-    for (int number = 0; number < self->node_count; number++)
-        most += (size_t)self->nodes[number].operand_count;
-    out->first = host_calloc(self->node_count + 1 + most + self->value_count, sizeof *out->first);
+    for (int number = 0; number < whole->node_count; number++)
+        most += (size_t)whole->nodes[number].operand_count;
+    out->first = host_calloc(whole->node_count + 1 + most + whole->value_count, sizeof *out->first);
     if (!out->first)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    out->nodes = out->first + self->node_count + 1;
+    out->nodes = out->first + whole->node_count + 1;
     int *writers_so_far = out->nodes + most, count = 0; /* the last one, plus 1 */
-    for (int number = 0; number < self->node_count; number++) {
-        const node *each = &self->nodes[number];
-        int *earlier = &writers_so_far[node_storage(self, each, NODE_RESULT)];
+    for (int number = 0; number < whole->node_count; number++) {
+        const node *each = &whole->nodes[number];
+        int *earlier = &writers_so_far[node_storage(whole, each, NODE_RESULT)];
         if (*earlier)
             out->nodes[count++] = *earlier - 1;
         *earlier = number + 1;
         for (int operand = NODE_ADDEND; operand < each->operand_count; operand++)
             if (is_read(each, operand) &&
-                self->values[node_storage(self, each, operand)].writer != NONE)
-                out->nodes[count++] = self->values[node_storage(self, each, operand)].writer;
+                whole->values[node_storage(whole, each, operand)].writer != NONE)
+                out->nodes[count++] = whole->values[node_storage(whole, each, operand)].writer;
         out->first[number + 1] = count;
     }
     return BRIM_OK;
@@ -69,14 +69,14 @@ void prerequisites_release(prerequisites *self) {
     self->first = NULL;
 }
 
-brim_status program_reorder_nodes(program *self, const int *order, int count) {
+brim_status program_reorder_nodes(program *whole, const int *order, int count) {
     node *sorted = host_calloc(count, sizeof *sorted);
     if (!sorted)
         return BRIM_ERROR_OUT_OF_MEMORY;
     for (int i = 0; i < count; i++)
-        sorted[i] = self->nodes[order[i]];
-    memcpy(self->nodes, sorted, count * sizeof *sorted);
-    self->node_count = count;
+        sorted[i] = whole->nodes[order[i]];
+    memcpy(whole->nodes, sorted, count * sizeof *sorted);
+    whole->node_count = count;
     free(sorted);
     return BRIM_OK;
 }

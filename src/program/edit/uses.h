@@ -9,7 +9,7 @@
 
 /* Fills each storage's `writer` and `reads`. Its `dependence` is right if the nodes are in order.
  */
-void program_find_uses(program *self);
+void program_find_uses(program *whole);
 
 /* The nodes that must run before each: those of node N are nodes[first[N]] up to nodes[first[N+1]].
  * One may be listed twice. */
@@ -18,17 +18,17 @@ typedef struct prerequisites {
 } prerequisites;
 
 /* The storages' writers must be up to date. Release it after a failure too. */
-brim_status prerequisites_find(const program *self, prerequisites *out);
+brim_status prerequisites_find(const program *whole, prerequisites *out);
 void prerequisites_release(prerequisites *self);
 
 /* Drops the nodes that no output needs, and puts the rest in an order in which they can run. Nodes
  * with the same `loop` end up together. Without `urgency`, nodes move as little as they can.
  * With it, each runs just before it is needed, and of a node's prerequisites the lowest goes first.
  */
-brim_status program_sort_nodes(program *self, const double *urgency);
+brim_status program_sort_nodes(program *whole, const double *urgency);
 
 /* Keeps the `count` nodes that `order` lists, in that order. */
-brim_status program_reorder_nodes(program *self, const int *order, int count);
+brim_status program_reorder_nodes(program *whole, const int *order, int count);
 
 /* For sorting numbers by a key, the lowest first. Equal keys go by number. */
 typedef struct ranked {

@@ -36,7 +36,7 @@ typedef struct contraction_instance {
 
 /* The kind's functions for passes, which are in contraction_problem.c. */
 brim_status contraction_check(const program *whole, const node *self, double *flops);
-brim_status contraction_order_modes(const program *whole, const node *self, int operand,
+brim_status contraction_order_modes(const program *whole, const node *self, int at,
                                     int labels[PROBLEM_MAX_MODES], int *count);
 
 #endif

@@ -5,24 +5,24 @@
 #include "program/passes/passes.h"
 
 /* Points the last node at a new value, and adds a node that copies from there to the output. */
-static brim_status write_output_through(program *self, value_kind kind, brim_type type) {
-    int output = program_output(self), between = self->value_count;
-    TRY(program_add_value_like(self, kind, type, output));
-    node *writer = &self->nodes[self->node_count - 1];
+static brim_status write_output_through(program *whole, value_kind kind, brim_type type) {
+    int output = program_output(whole), between = whole->value_count;
+    TRY(program_add_value_like(whole, kind, type, output));
+    node *writer = &whole->nodes[whole->node_count - 1];
     writer->operands[NODE_RESULT] = between;
-    node copy = contraction_node(self->compute, output, between, NONE);
+    node copy = contraction_node(whole->compute, output, between, NONE);
     copy.period = writer->period;
     copy.loop = writer->loop;
     if (copy.loop != NONE)
-        self->loops[copy.loop].node_count++;
-    return program_add_node(self, &copy);
+        whole->loops[copy.loop].node_count++;
+    return program_add_node(whole, &copy);
 }
 
 /* The last node adds up `terms` slices in a new temporary. The node after it is its epilogue, and
  * takes over the scaling, the addend and the conjugation of the result. */
-static brim_status accumulate_last_node(program *self, int64_t terms) {
-    TRY(write_output_through(self, VALUE_TEMPORARY, self->compute));
-    node *epilogue = &self->nodes[self->node_count - 1], *sum = epilogue - 1;
+static brim_status accumulate_last_node(program *whole, int64_t terms) {
+    TRY(write_output_through(whole, VALUE_TEMPORARY, whole->compute));
+    node *epilogue = &whole->nodes[whole->node_count - 1], *sum = epilogue - 1;
     epilogue->is_scaled = true;
     epilogue->period = terms;
     epilogue->operands[NODE_ADDEND] = sum->operands[NODE_ADDEND];
@@ -36,17 +36,17 @@ static brim_status accumulate_last_node(program *self, int64_t terms) {
     return BRIM_OK;
 }
 
-brim_status pass_accumulate(program *self, pass_context *context) {
+brim_status pass_accumulate(program *whole, pass_context *context) {
     (void)context;
-    int64_t terms = network_loop(self)->block_slices;
+    int64_t terms = network_loop(whole)->block_slices;
     if (sum_is_long(terms))
-        TRY(accumulate_last_node(self, sum_group_terms(terms)));
-    return terms > 1 ? accumulate_last_node(self, terms) : BRIM_OK;
+        TRY(accumulate_last_node(whole, sum_group_terms(terms)));
+    return terms > 1 ? accumulate_last_node(whole, terms) : BRIM_OK;
 }
 
-brim_status pass_add_stand_in(program *self, pass_context *context) {
+brim_status pass_add_stand_in(program *whole, pass_context *context) {
     if (context->stand_in == STAND_IN_NONE)
         return BRIM_OK;
-    self->stand_in = self->value_count;
-    return write_output_through(self, VALUE_STAND_IN, self->values[program_output(self)].type);
+    whole->stand_in = whole->value_count;
+    return write_output_through(whole, VALUE_STAND_IN, whole->values[program_output(whole)].type);
 }

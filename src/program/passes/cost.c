@@ -12,54 +12,54 @@ double expression_cost(const operation *operations, int count) {
     return cost;
 }
 
-double node_points(const program *self, const node *of) {
+double node_points(const program *whole, const node *of) {
     int labels[PROBLEM_MAX_MODES], count = 0;
     double points = 1;
     for (int operand = 0; operand < of->operand_count; operand++) {
         int number = of->operands[operand];
-        for (int i = 0; number != NONE && i < self->values[number].rank; i++) {
-            int label = value_modes(self, number)[i].label, at = 0;
+        for (int i = 0; number != NONE && i < whole->values[number].rank; i++) {
+            int label = value_modes(whole, number)[i].label, at = 0;
             while (at < count && labels[at] != label)
                 at++;
             if (at < count)
                 continue;
             labels[count++] = label;
-            points *= (double)self->labels[label].width;
+            points *= (double)whole->labels[label].width;
         }
     }
     return points;
 }
 
-double node_arithmetic_cost(const program *self, const node *of) {
+double node_arithmetic_cost(const program *whole, const node *of) {
     if (of->kind == &products_kind) {
         double cost = 0;
         for (int i = 0; i < of->operation_count; i++) {
             node product = product_of(of, i);
-            cost += node_points(self, &product);
+            cost += node_points(whole, &product);
         }
         return cost;
     }
-    double each = expression_cost(self->operations + of->first_operation, of->operation_count);
-    return node_points(self, of) * (of->operation_count ? each : 1);
+    double each = expression_cost(whole->operations + of->first_operation, of->operation_count);
+    return node_points(whole, of) * (of->operation_count ? each : 1);
 }
 
-double node_cost(const program *self, const node *of) {
-    double cost = node_arithmetic_cost(self, of);
+double node_cost(const program *whole, const node *of) {
+    double cost = node_arithmetic_cost(whole, of);
     for (int operand = 0; operand < of->operand_count; operand++)
         if (of->operands[operand] != NONE)
-            cost += MOVE_COST * value_elements(self, of->operands[operand]);
+            cost += MOVE_COST * value_elements(whole, of->operands[operand]);
     return cost;
 }
 
-double program_cost(const program *self, const pass_context *context) {
+double program_cost(const program *whole, const pass_context *context) {
     double total = 0;
-    for (const node *each = self->nodes; each < self->nodes + self->node_count; each++) {
-        const loop *around = node_loop(self, each);
-        double cost = each->is_once ? 0 : launch_cost(context) + node_cost(self, each);
+    for (const node *each = whole->nodes; each < whole->nodes + whole->node_count; each++) {
+        const loop *around = node_loop(whole, each);
+        double cost = each->is_once ? 0 : launch_cost(context) + node_cost(whole, each);
         for (int operand = 0; operand < each->operand_count && !each->is_once; operand++)
             if (each->operands[operand] != NONE &&
-                is_elsewhere(self, context, node_storage(self, each, operand)))
-                cost += TRANSFER_COST * value_elements(self, each->operands[operand]);
+                is_elsewhere(whole, context, node_storage(whole, each, operand)))
+                cost += TRANSFER_COST * value_elements(whole, each->operands[operand]);
         for (int i = 0; i < around->cut_count; i++)
             cost *= each->idle_cuts >> i & 1 ? 1 : (double)around->cuts[i].parts;
         total += cost;

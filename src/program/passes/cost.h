@@ -10,9 +10,9 @@
 static const double MOVE_COST = 32, TRANSFER_COST = 4000;
 
 /* Whether a storage is on another device than the one that computes. */
-static inline bool is_elsewhere(const program *self, const pass_context *context, int storage) {
-    return storage < program_given_count(self) ? context->given[storage].is_elsewhere
-                                               : self->values[storage].kind == VALUE_SPILLED;
+static inline bool is_elsewhere(const program *whole, const pass_context *context, int storage) {
+    return storage < program_given_count(whole) ? context->given[storage].is_elsewhere
+                                                : whole->values[storage].kind == VALUE_SPILLED;
 }
 
 /* Starting a node. */
@@ -24,12 +24,12 @@ static inline double launch_cost(const pass_context *context) {
 double expression_cost(const operation *operations, int count);
 
 /* The points of a node's index space, in one full slice. */
-double node_points(const program *self, const node *of);
+double node_points(const program *whole, const node *of);
 /* Of its arithmetic in one full slice, and of that with its reads and writes. */
-double node_arithmetic_cost(const program *self, const node *of);
-double node_cost(const program *self, const node *of);
+double node_arithmetic_cost(const program *whole, const node *of);
+double node_cost(const program *whole, const node *of);
 
 /* Of all that runs in every run, with its launches and transfers. It is for statements. */
-double program_cost(const program *self, const pass_context *context);
+double program_cost(const program *whole, const pass_context *context);
 
 #endif

@@ -360,14 +360,15 @@ brim_status pass_fuse_chains(program *whole, pass_context *context) {
     return status;
 }
 
-bool may_gain_by_chains(const program *self) {
-    for (const node *each = self->nodes;
-         each < self->nodes + self->node_count && self->node_count > 1; each++) {
-        int result = node_storage(self, each, NODE_RESULT);
-        bool is_between = self->values[result].kind == VALUE_TEMPORARY || node_accumulates(each);
-        if ((is_between && value_bytes(self, each->operands[NODE_RESULT]) >= LEAST_BYTES_TO_FUSE) ||
-            (type_is_16_bit(self->values[program_output(self)].type) &&
-             each->kind == &contraction_kind && node_points(self, each) >= LEAST_POINTS_TO_NARROW))
+bool may_gain_by_chains(const program *whole) {
+    for (const node *each = whole->nodes;
+         each < whole->nodes + whole->node_count && whole->node_count > 1; each++) {
+        int result = node_storage(whole, each, NODE_RESULT);
+        bool is_between = whole->values[result].kind == VALUE_TEMPORARY || node_accumulates(each);
+        if ((is_between &&
+             value_bytes(whole, each->operands[NODE_RESULT]) >= LEAST_BYTES_TO_FUSE) ||
+            (type_is_16_bit(whole->values[program_output(whole)].type) &&
+             each->kind == &contraction_kind && node_points(whole, each) >= LEAST_POINTS_TO_NARROW))
             return true;
     }
     return false;

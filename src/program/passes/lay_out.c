@@ -15,14 +15,14 @@
 /* A side of a matrix that is long enough for the tiles of a GEMM. */
 static const double LEAST_SIDE = 16;
 
-static bool goes_by_work(const program *self, const pass_context *context) {
-    return program_has_statements(self) || context->on_gpu;
+static bool goes_by_work(const program *whole, const pass_context *context) {
+    return program_has_statements(whole) || context->on_gpu;
 }
 
-static brim_status refuse_size(const program *self, const node *writer, double elements) {
-    if (program_has_statements(self))
+static brim_status refuse_size(const program *whole, const node *writer, double elements) {
+    if (program_has_statements(whole))
         return pass_blame(
-            self, writer,
+            whole, writer,
             fail(BRIM_ERROR_TOO_LARGE, "a temporary would have %.3g elements", elements));
     return fail(BRIM_ERROR_TOO_LARGE,
                 "the result of step %d would have %.3g elements; set a memory limit, or find a "
@@ -31,14 +31,14 @@ static brim_status refuse_size(const program *self, const node *writer, double e
 }
 
 /* Row-major, which stands until a node asks for better. A mode that is 1 wide has stride 0. */
-static brim_status lay_out_densely(program *self, const node *writer) {
-    int number = node_storage(self, writer, NODE_RESULT);
-    program_value *own = &self->values[number];
-    if (value_bytes(self, number) > (double)LAYOUT_MAX_SPAN)
-        return refuse_size(self, writer, value_elements(self, number));
+static brim_status lay_out_densely(program *whole, const node *writer) {
+    int number = node_storage(whole, writer, NODE_RESULT);
+    program_value *own = &whole->values[number];
+    if (value_bytes(whole, number) > (double)LAYOUT_MAX_SPAN)
+        return refuse_size(whole, writer, value_elements(whole, number));
     int64_t stride = 1;
-    for (value_mode *first = value_modes(self, number), *mode = first + own->rank; mode > first;) {
-        int64_t width = self->labels[(--mode)->label].width;
+    for (value_mode *first = value_modes(whole, number), *mode = first + own->rank; mode > first;) {
+        int64_t width = whole->labels[(--mode)->label].width;
         if (!own->is_laid_out)
             mode->stride = width > 1 ? stride : 0;
         stride *= width;
@@ -47,50 +47,51 @@ static brim_status lay_out_densely(program *self, const node *writer) {
     return BRIM_OK;
 }
 
-static void give_views_their_strides(program *self, const node *user) {
+static void give_views_their_strides(program *whole, const node *user) {
     for (int operand = 0; operand < user->operand_count; operand++) {
-        int view = user->operands[operand], storage = node_storage(self, user, operand);
-        for (int i = 0; view != storage && i < self->values[view].rank; i++)
-            value_modes(self, view)[i].stride = value_modes(self, storage)[i].stride;
+        int view = user->operands[operand], storage = node_storage(whole, user, operand);
+        for (int i = 0; view != storage && i < whole->values[view].rank; i++)
+            value_modes(whole, view)[i].stride = value_modes(whole, storage)[i].stride;
     }
 }
 
-static bool has_label(const program *self, int value, int label) {
-    for (int i = 0; i < self->values[value].rank; i++)
-        if (value_modes(self, value)[i].label == label)
+static bool has_label(const program *whole, int value, int label) {
+    for (int i = 0; i < whole->values[value].rank; i++)
+        if (value_modes(whole, value)[i].label == label)
             return true;
     return false;
 }
 
 /* Whether a product has the label of one of an operand's modes in all three of its tensors. */
-static bool is_batch_mode(const program *self, const node *product, int operand, int mode) {
-    int label = value_modes(self, product->operands[operand])[mode].label;
-    return has_label(self, product->operands[NODE_RESULT], label) &&
-           has_label(self, product->operands[NODE_FIRST_INPUT], label) &&
-           has_label(self, product->operands[NODE_FIRST_INPUT + 1], label);
+static bool is_batch_mode(const program *whole, const node *product, int operand, int mode) {
+    int label = value_modes(whole, product->operands[operand])[mode].label;
+    return has_label(whole, product->operands[NODE_RESULT], label) &&
+           has_label(whole, product->operands[NODE_FIRST_INPUT], label) &&
+           has_label(whole, product->operands[NODE_FIRST_INPUT + 1], label);
 }
 
-static bool is_matrix_product(const program *self, const node *own) {
+static bool is_matrix_product(const program *whole, const node *own) {
     return own->kind == &contraction_kind && own->operand_count == NODE_FIRST_INPUT + 2 &&
-           node_points(self, own) >= LEAST_SIDE * value_elements(self, own->operands[NODE_RESULT]);
+           node_points(whole, own) >=
+               LEAST_SIDE * value_elements(whole, own->operands[NODE_RESULT]);
 }
 
 /* A GPU's products write a batch mode slowly if it is innermost, but read a matrix as well either
  * way round. So the first run of labels that are batch modes for neither node goes in front. */
-static void spare_the_writer(const program *self, const node *reader, int operand, int *labels,
+static void spare_the_writer(const program *whole, const node *reader, int operand, int *labels,
                              int count) {
     int read = reader->operands[operand], first = 0, end = 0, moved[PROBLEM_MAX_MODES];
-    const node *writer = &self->nodes[self->values[self->values[read].storage].writer];
+    const node *writer = &whole->nodes[whole->values[whole->values[read].storage].writer];
     double side = 1;
-    if (!is_matrix_product(self, reader) || !is_matrix_product(self, writer))
+    if (!is_matrix_product(whole, reader) || !is_matrix_product(whole, writer))
         return;
     for (; end < count; end++) {
         int mode = 0;
-        while (value_modes(self, read)[mode].label != labels[end])
+        while (value_modes(whole, read)[mode].label != labels[end])
             mode++;
-        if (!is_batch_mode(self, writer, NODE_RESULT, mode) &&
-            !is_batch_mode(self, reader, operand, mode))
-            side *= (double)self->labels[labels[end]].width;
+        if (!is_batch_mode(whole, writer, NODE_RESULT, mode) &&
+            !is_batch_mode(whole, reader, operand, mode))
+            side *= (double)whole->labels[labels[end]].width;
         else if (first == end)
             first++;
         else
@@ -104,24 +105,24 @@ static void spare_the_writer(const program *self, const node *reader, int operan
 }
 
 /* The modes that the node does not list, which its slices have 1 wide, go outermost. */
-static brim_status lay_out_for_node(program *self, const pass_context *context, const node *user,
+static brim_status lay_out_for_node(program *whole, const pass_context *context, const node *user,
                                     int operand) {
-    int storage = node_storage(self, user, operand), labels[PROBLEM_MAX_MODES], count;
-    program_value *own = &self->values[storage];
-    if (own->kind == VALUE_GIVEN || (own->is_laid_out && goes_by_work(self, context)))
+    int storage = node_storage(whole, user, operand), labels[PROBLEM_MAX_MODES], count;
+    program_value *own = &whole->values[storage];
+    if (own->kind == VALUE_GIVEN || (own->is_laid_out && goes_by_work(whole, context)))
         return BRIM_OK;
-    give_views_their_strides(self, user);
-    TRY(pass_blame(self, user, user->kind->order_modes(self, user, operand, labels, &count)));
+    give_views_their_strides(whole, user);
+    TRY(pass_blame(whole, user, user->kind->order_modes(whole, user, operand, labels, &count)));
     if (context->on_gpu && operand != NODE_RESULT)
-        spare_the_writer(self, user, operand, labels, count);
-    const value_mode *seen = value_modes(self, user->operands[operand]);
-    value_mode *modes = value_modes(self, storage);
+        spare_the_writer(whole, user, operand, labels, count);
+    const value_mode *seen = value_modes(whole, user->operands[operand]);
+    value_mode *modes = value_modes(whole, storage);
     int64_t stride = 1;
     for (int i = 0; i < own->rank; i++)
         modes[i].stride = 0;
     for (int place = 0; place <= count; place++) {
         for (int i = 0; i < own->rank; i++) {
-            int64_t width = self->labels[modes[i].label].width;
+            int64_t width = whole->labels[modes[i].label].width;
             if (width > 1 && (place < count ? seen[i].label == labels[place] : !modes[i].stride)) {
                 modes[i].stride = stride;
                 stride *= width;
@@ -132,53 +133,54 @@ static brim_status lay_out_for_node(program *self, const pass_context *context, 
     return BRIM_OK;
 }
 
-static brim_status lay_out_for_readers(program *self, pass_context *context) {
-    for (int number = self->node_count - 1; number >= 0; number--) {
-        const node *reader = &self->nodes[number];
+static brim_status lay_out_for_readers(program *whole, pass_context *context) {
+    for (int number = whole->node_count - 1; number >= 0; number--) {
+        const node *reader = &whole->nodes[number];
         TRY(pass_poll(context));
         for (int input = NODE_FIRST_INPUT; input < reader->operand_count; input++)
-            TRY(lay_out_for_node(self, context, reader, input));
+            TRY(lay_out_for_node(whole, context, reader, input));
     }
     return BRIM_OK;
 }
 
 /* A product that is bound by arithmetic counts for more, since other nodes take any layout nearly
  * as well. The copies around a graph go first: they are quickest between equal layouts. */
-static double claim_of(const program *self, const node *user) {
-    double cost = node_cost(self, user);
-    bool is_heavy = user->kind != &elementwise_kind && 2 * node_arithmetic_cost(self, user) > cost;
-    if (self->is_replayed && user->phase != PHASE_BODY)
+static double claim_of(const program *whole, const node *user) {
+    double cost = node_cost(whole, user);
+    bool is_heavy = user->kind != &elementwise_kind && 2 * node_arithmetic_cost(whole, user) > cost;
+    if (whole->is_replayed && user->phase != PHASE_BODY)
         return INFINITY;
-    return cost * (double)node_loop(self, user)->slices * (is_heavy ? 4 : 1) *
+    return cost * (double)node_loop(whole, user)->slices * (is_heavy ? 4 : 1) *
            (user->is_once ? 1e-6 : 1);
 }
 
-static brim_status lay_out_by_work(program *self, pass_context *context, ranked *claims) {
-    for (int number = 0; number < self->node_count; number++)
-        claims[number] = (ranked){-claim_of(self, &self->nodes[number]), number};
-    sort_ranked(claims, self->node_count);
-    for (int i = 0; i < self->node_count; i++) {
-        const node *user = &self->nodes[claims[i].number];
+static brim_status lay_out_by_work(program *whole, pass_context *context, ranked *claims) {
+    for (int number = 0; number < whole->node_count; number++)
+        claims[number] = (ranked){-claim_of(whole, &whole->nodes[number]), number};
+    sort_ranked(claims, whole->node_count);
+    for (int i = 0; i < whole->node_count; i++) {
+        const node *user = &whole->nodes[claims[i].number];
         TRY(pass_poll(context));
         for (int operand = 0; operand < user->operand_count; operand++)
             if (operand != NODE_ADDEND)
-                TRY(lay_out_for_node(self, context, user, operand));
+                TRY(lay_out_for_node(whole, context, user, operand));
     }
-    for (int number = 0; number < self->node_count; number++)
-        give_views_their_strides(self, &self->nodes[number]);
+    for (int number = 0; number < whole->node_count; number++)
+        give_views_their_strides(whole, &whole->nodes[number]);
     return BRIM_OK;
 }
 
-brim_status pass_lay_out(program *self, pass_context *context) {
-    for (int number = self->node_count - 1; number >= 0; number--)
-        if (node_storage(self, &self->nodes[number], NODE_RESULT) >= program_given_count(self))
-            TRY(lay_out_densely(self, &self->nodes[number]));
+brim_status pass_lay_out(program *whole, pass_context *context) {
+    for (int number = whole->node_count - 1; number >= 0; number--)
+        if (node_storage(whole, &whole->nodes[number], NODE_RESULT) >= program_given_count(whole))
+            TRY(lay_out_densely(whole, &whole->nodes[number]));
     if (context->on_gpu)
-        program_find_uses(self);
-    if (!goes_by_work(self, context))
-        return lay_out_for_readers(self, context);
-    ranked *claims = host_calloc(self->node_count, sizeof *claims);
-    brim_status status = claims ? lay_out_by_work(self, context, claims) : BRIM_ERROR_OUT_OF_MEMORY;
+        program_find_uses(whole);
+    if (!goes_by_work(whole, context))
+        return lay_out_for_readers(whole, context);
+    ranked *claims = host_calloc(whole->node_count, sizeof *claims);
+    brim_status status =
+        claims ? lay_out_by_work(whole, context, claims) : BRIM_ERROR_OUT_OF_MEMORY;
     free(claims);
     return status;
 }

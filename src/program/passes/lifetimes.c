@@ -5,10 +5,10 @@
 /* Sums of sizes stop here, which is past any device's memory. */
 static const size_t MOST_BYTES = SIZE_MAX / 4;
 
-static void note_use(program *self, int number, int storage) {
-    const node *user = &self->nodes[number];
-    const loop *around = node_loop(self, user);
-    program_value *own = &self->values[storage];
+static void note_use(program *whole, int number, int storage) {
+    const node *user = &whole->nodes[number];
+    const loop *around = node_loop(whole, user);
+    program_value *own = &whole->values[storage];
     bool spans_loop = own->is_whole && user->loop != NONE;
     bool adds_up = user->restart > 0 && storage == user->operands[NODE_RESULT];
     if (own->first_node == NONE)
@@ -16,13 +16,13 @@ static void note_use(program *self, int number, int storage) {
     own->last_node = spans_loop ? around->first_node + around->node_count - 1 : number;
 }
 
-static void find_first_and_last_nodes(program *self) {
-    for (int number = program_given_count(self); number < self->value_count; number++)
-        self->values[number].first_node = NONE;
-    for (int number = 0; number < self->node_count; number++)
-        for (int operand = 0; operand < self->nodes[number].operand_count; operand++)
-            if (self->nodes[number].operands[operand] != NONE)
-                note_use(self, number, node_storage(self, &self->nodes[number], operand));
+static void find_first_and_last_nodes(program *whole) {
+    for (int number = program_given_count(whole); number < whole->value_count; number++)
+        whole->values[number].first_node = NONE;
+    for (int number = 0; number < whole->node_count; number++)
+        for (int operand = 0; operand < whole->nodes[number].operand_count; operand++)
+            if (whole->nodes[number].operands[operand] != NONE)
+                note_use(whole, number, node_storage(whole, &whole->nodes[number], operand));
 }
 
 static size_t bytes_on_device(const program_value *own, const pass_context *context) {
@@ -37,26 +37,26 @@ static size_t add_bytes(size_t total, size_t more) {
 
 /* Until the last step, a node's live_bytes are what begins there less what has just ended. Those
  * differences wrap around, which is harmless unless the sum passes MOST_BYTES, and that sticks. */
-brim_status pass_find_lifetimes(program *self, pass_context *context) {
-    find_first_and_last_nodes(self);
-    for (int number = 0; number < self->node_count; number++)
-        self->nodes[number].live_bytes = 0;
-    self->kept_bytes = 0;
-    for (int number = program_given_count(self); number < self->value_count; number++) {
-        const program_value *own = &self->values[number];
+brim_status pass_find_lifetimes(program *whole, pass_context *context) {
+    find_first_and_last_nodes(whole);
+    for (int number = 0; number < whole->node_count; number++)
+        whole->nodes[number].live_bytes = 0;
+    whole->kept_bytes = 0;
+    for (int number = program_given_count(whole); number < whole->value_count; number++) {
+        const program_value *own = &whole->values[number];
         if (own->first_node == NONE)
             continue;
         if (own->kind == VALUE_KEPT)
-            self->kept_bytes = add_bytes(self->kept_bytes, own->bytes);
-        self->nodes[own->first_node].live_bytes += bytes_on_device(own, context);
-        if (own->last_node + 1 < self->node_count)
-            self->nodes[own->last_node + 1].live_bytes -= bytes_on_device(own, context);
+            whole->kept_bytes = add_bytes(whole->kept_bytes, own->bytes);
+        whole->nodes[own->first_node].live_bytes += bytes_on_device(own, context);
+        if (own->last_node + 1 < whole->node_count)
+            whole->nodes[own->last_node + 1].live_bytes -= bytes_on_device(own, context);
     }
-    size_t live = self->peak_bytes = self->kept_bytes;
-    for (node *each = self->nodes; each < self->nodes + self->node_count; each++) {
+    size_t live = whole->peak_bytes = whole->kept_bytes;
+    for (node *each = whole->nodes; each < whole->nodes + whole->node_count; each++) {
         each->live_bytes = live = live < MOST_BYTES ? add_bytes(live, each->live_bytes) : live;
-        if (live > self->peak_bytes)
-            self->peak_bytes = live;
+        if (live > whole->peak_bytes)
+            whole->peak_bytes = live;
     }
     return BRIM_OK;
 }

@@ -21,35 +21,35 @@ static chain_rounding find_rounding(const program *whole) {
     return whole->precision == BRIM_PRECISION_TF32 ? ROUNDING_TF32 : ROUNDING_NONE;
 }
 
-static bool is_large_product(const program *self, const node *own) {
+static bool is_large_product(const program *whole, const node *own) {
     return own->kind == &contraction_kind && own->operand_count == NODE_FIRST_INPUT + 2 &&
-           node_points(self, own) >= LEAST_POINTS_TO_NARROW;
+           node_points(whole, own) >= LEAST_POINTS_TO_NARROW;
 }
 
 /* One that is added to would be rounded more than once. */
-static bool can_be_narrowed(const program *self, int storage) {
-    const program_value *own = &self->values[storage];
+static bool can_be_narrowed(const program *whole, int storage) {
+    const program_value *own = &whole->values[storage];
     return own->type == BRIM_BF16 || (own->kind != VALUE_GIVEN && own->type == BRIM_F32 &&
-                                      !node_accumulates(&self->nodes[own->writer]));
+                                      !node_accumulates(&whole->nodes[own->writer]));
 }
 
-brim_status pass_narrow(program *self, pass_context *context) {
+brim_status pass_narrow(program *whole, pass_context *context) {
     if (!context->on_gpu)
         return BRIM_OK;
-    program_find_uses(self);
-    self->rounding = find_rounding(self);
-    for (node *each = self->nodes; each < self->nodes + self->node_count; each++) {
-        if (self->rounding == ROUNDING_NONE || !is_large_product(self, each))
+    program_find_uses(whole);
+    whole->rounding = find_rounding(whole);
+    for (node *each = whole->nodes; each < whole->nodes + whole->node_count; each++) {
+        if (whole->rounding == ROUNDING_NONE || !is_large_product(whole, each))
             continue;
-        int first = node_storage(self, each, NODE_FIRST_INPUT),
-            second = node_storage(self, each, NODE_FIRST_INPUT + 1);
-        if (self->rounding == ROUNDING_BF16 && can_be_narrowed(self, first) &&
-            can_be_narrowed(self, second))
-            self->values[first].type = self->values[second].type = BRIM_BF16;
+        int first = node_storage(whole, each, NODE_FIRST_INPUT),
+            second = node_storage(whole, each, NODE_FIRST_INPUT + 1);
+        if (whole->rounding == ROUNDING_BF16 && can_be_narrowed(whole, first) &&
+            can_be_narrowed(whole, second))
+            whole->values[first].type = whole->values[second].type = BRIM_BF16;
         else
             each->allows_tf32 = true;
     }
-    for (program_value *each = self->values; each < self->values + self->value_count; each++)
-        each->type = self->values[each->storage].type;
+    for (program_value *each = whole->values; each < whole->values + whole->value_count; each++)
+        each->type = whole->values[each->storage].type;
     return BRIM_OK;
 }

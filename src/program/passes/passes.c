@@ -17,7 +17,7 @@ enum {
 
 typedef struct pass {
     const char *name;
-    brim_status (*run)(program *self, pass_context *context);
+    brim_status (*run)(program *whole, pass_context *context);
     unsigned flags;
 } pass;
 
@@ -65,26 +65,26 @@ static const pass STATEMENT_PASSES[] = {
     {"check", pass_check, 0},
 };
 
-static brim_status print_after(const char *stage, const program *self) {
+static brim_status print_after(const char *stage, const program *whole) {
     text out = {0};
     char *printed;
     text_append(&out, "after %s:\n", stage);
-    program_print(self, &out);
+    program_print(whole, &out);
     TRY(text_finish(&out, &printed));
     (void)fputs(printed, stderr);
     free(printed);
     return BRIM_OK;
 }
 
-brim_status passes_run(program *self, pass_context *context) {
+brim_status passes_run(program *whole, pass_context *context) {
     const char *setting = getenv("BRIM_PRINT_PASSES");
     bool prints = setting && strcmp(setting, "1") == 0;
     if (setting && *setting && !prints && strcmp(setting, "0") != 0)
         return fail(BRIM_ERROR_ARGUMENT, "BRIM_PRINT_PASSES is \"%.40s\"; set it to 0 or 1",
                     setting);
     if (prints)
-        TRY(print_after("lowering", self));
-    bool has_statements = program_has_statements(self);
+        TRY(print_after("lowering", whole));
+    bool has_statements = program_has_statements(whole);
     const pass *each = has_statements ? STATEMENT_PASSES : NETWORK_PASSES;
     const pass *end =
         each + (has_statements ? COUNT_OF(STATEMENT_PASSES) : COUNT_OF(NETWORK_PASSES));
@@ -92,20 +92,20 @@ brim_status passes_run(program *self, pass_context *context) {
         if ((each->flags & REWRITES && context->is_as_written) ||
             (each->flags & FOR_A_DEVICE && !context->device))
             continue;
-        TRY(each->run(self, context));
+        TRY(each->run(whole, context));
         if (each->flags & PRUNED)
-            TRY(pass_prune(self, context));
+            TRY(pass_prune(whole, context));
         if (prints)
-            TRY(print_after(each->name, self));
+            TRY(print_after(each->name, whole));
     }
     return BRIM_OK;
 }
 
-brim_status pass_blame(const program *self, const node *culprit, brim_status status) {
+brim_status pass_blame(const program *whole, const node *culprit, brim_status status) {
     if (status != BRIM_ERROR_TOO_LARGE || culprit->step == NONE)
         return status;
-    if (program_has_statements(self))
-        return fail_within(status, "line %d", self->listing->statements[culprit->step].line);
-    return self->input_count > 2 ? fail_within(status, "step %d of the order", culprit->step)
-                                 : status;
+    if (program_has_statements(whole))
+        return fail_within(status, "line %d", whole->listing->statements[culprit->step].line);
+    return whole->input_count > 2 ? fail_within(status, "step %d of the order", culprit->step)
+                                  : status;
 }

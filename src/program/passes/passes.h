@@ -58,27 +58,27 @@ typedef struct pass_context {
 } pass_context;
 
 /* Runs them all. With BRIM_PRINT_PASSES set, it prints the program before and after each. */
-brim_status passes_run(program *self, pass_context *context);
+brim_status passes_run(program *whole, pass_context *context);
 
 /* Cuts labels until the temporaries fit the limit. */
-brim_status pass_slice(program *self, pass_context *context);
+brim_status pass_slice(program *whole, pass_context *context);
 /* Sums a block's slices in a temporary, so that the output is still rounded once. */
-brim_status pass_accumulate(program *self, pass_context *context);
+brim_status pass_accumulate(program *whole, pass_context *context);
 /* Computes the output in a stand-in, and copies it from there. */
-brim_status pass_add_stand_in(program *self, pass_context *context);
+brim_status pass_add_stand_in(program *whole, pass_context *context);
 /* Gives each temporary the strides that suit its nodes. */
-brim_status pass_lay_out(program *self, pass_context *context);
+brim_status pass_lay_out(program *whole, pass_context *context);
 /* Lets the large products of 16-bit programs use a GPU's tensor cores. */
-brim_status pass_narrow(program *self, pass_context *context);
+brim_status pass_narrow(program *whole, pass_context *context);
 /* Makes chains of the nodes that the device is predicted to run quicker tile by tile. It comes
  * after pass_check(), which must then run again. */
-brim_status pass_fuse_chains(program *self, pass_context *context);
+brim_status pass_fuse_chains(program *whole, pass_context *context);
 /* If this is false, those two change nothing unless fusion is forced. */
-bool may_gain_by_chains(const program *self);
+bool may_gain_by_chains(const program *whole);
 /* Finds when each temporary is live, and how many bytes are live at each node. */
-brim_status pass_find_lifetimes(program *self, pass_context *context);
+brim_status pass_find_lifetimes(program *whole, pass_context *context);
 /* Refuses what is too large, and counts the flops. */
-brim_status pass_check(program *self, pass_context *context);
+brim_status pass_check(program *whole, pass_context *context);
 
 /* Lets the listener cancel. A pass calls it for about each node that it visits. */
 static inline brim_status pass_poll(pass_context *context) {
@@ -86,7 +86,7 @@ static inline brim_status pass_poll(pass_context *context) {
 }
 
 /* Names a node's step in the message of a failure, if the program has several. */
-brim_status pass_blame(const program *self, const node *culprit, brim_status status);
+brim_status pass_blame(const program *whole, const node *culprit, brim_status status);
 
 /* What the temporaries aim to take of a limit. The rest is for the nodes' tiles and scratch, unless
  * it would be too little to serve for them. */

@@ -40,40 +40,40 @@ typedef struct slicer {
     int peak_node;
 } slicer;
 
-static bool is_summed(const program *self, int label) {
-    int output = program_output(self);
-    for (int i = 0; i < self->values[output].rank; i++)
-        if (value_modes(self, output)[i].label == label)
+static bool is_summed(const program *whole, int label) {
+    int output = program_output(whole);
+    for (int i = 0; i < whole->values[output].rank; i++)
+        if (value_modes(whole, output)[i].label == label)
             return false;
     return true;
 }
 
 /* Makes the program's cuts agree with a label's new width. */
-static void set_width(program *self, int label, int64_t width) {
-    program_label *changed = &self->labels[label];
+static void set_width(program *whole, int label, int64_t width) {
+    program_label *changed = &whole->labels[label];
     cut cuts[PROGRAM_MAX_CUTS + 1];
-    int count = self->loops->cut_count;
-    memcpy(cuts, self->loops->cuts, sizeof self->loops->cuts);
+    int count = whole->loops->cut_count;
+    memcpy(cuts, whole->loops->cuts, sizeof whole->loops->cuts);
     if (changed->cut == NONE) {
-        int at = is_summed(self, label) ? 0 : count;
+        int at = is_summed(whole, label) ? 0 : count;
         memmove(cuts + at + 1, cuts + at, (count++ - at) * sizeof *cuts);
         cuts[at].label = label;
     }
     changed->width = width;
     changed->cut = NONE;
-    self->loops->cut_count = 0;
-    self->loops->short_cuts = 0;
-    self->loops->slices = self->loops->block_slices = 1;
+    whole->loops->cut_count = 0;
+    whole->loops->short_cuts = 0;
+    whole->loops->slices = whole->loops->block_slices = 1;
     for (int i = 0; i < count; i++) {
-        program_label *each = &self->labels[cuts[i].label];
+        program_label *each = &whole->labels[cuts[i].label];
         int64_t parts = ceil_div(each->extent, each->width);
         if (parts == 1)
             continue;
-        each->cut = self->loops->cut_count++;
-        self->loops->cuts[each->cut] = (cut){cuts[i].label, parts};
-        self->loops->short_cuts |= (uint64_t)(each->extent % each->width != 0) << each->cut;
-        self->loops->slices *= parts;
-        self->loops->block_slices *= is_summed(self, cuts[i].label) ? parts : 1;
+        each->cut = whole->loops->cut_count++;
+        whole->loops->cuts[each->cut] = (cut){cuts[i].label, parts};
+        whole->loops->short_cuts |= (uint64_t)(each->extent % each->width != 0) << each->cut;
+        whole->loops->slices *= parts;
+        whole->loops->block_slices *= is_summed(whole, cuts[i].label) ? parts : 1;
     }
 }
 
@@ -84,16 +84,16 @@ static bool may_have_short_part(const slicer *self, int label) {
             __builtin_popcountll(self->program->loops->short_cuts) < MOST_SHORT_CUTS);
 }
 
-static bool has_few_enough_slices(const program *self, int label, int64_t width) {
-    const program_label *own = &self->labels[label];
-    int64_t others = self->loops->slices / ceil_div(own->extent, own->width);
+static bool has_few_enough_slices(const program *whole, int label, int64_t width) {
+    const program_label *own = &whole->labels[label];
+    int64_t others = whole->loops->slices / ceil_div(own->extent, own->width);
     return ceil_div(own->extent, width) <= (INT64_C(1) << PROGRAM_MAX_CUTS) / others;
 }
 
 /* 0 for one of the caller's values. */
-static double temporary_bytes(const program *self, int number) {
-    const program_value *own = &self->values[number];
-    return own->kind == VALUE_GIVEN ? 0 : value_bytes(self, number);
+static double temporary_bytes(const program *whole, int number) {
+    const program_value *own = &whole->values[number];
+    return own->kind == VALUE_GIVEN ? 0 : value_bytes(whole, number);
 }
 
 /* Of the accumulators and the stand-in, which later passes add. Each holds a block of the output.
@@ -274,10 +274,10 @@ static brim_status widen(slicer *self, int label) {
     return BRIM_OK;
 }
 
-static void remove_cuts(program *self) {
-    while (self->loops->cut_count > 0)
-        set_width(self, self->loops->cuts[0].label,
-                  self->labels[self->loops->cuts[0].label].extent);
+static void remove_cuts(program *whole) {
+    while (whole->loops->cut_count > 0)
+        set_width(whole, whole->loops->cuts[0].label,
+                  whole->labels[whole->loops->cuts[0].label].extent);
 }
 
 /* One choice of cuts, and what running all of its slices should cost. */
@@ -335,12 +335,12 @@ static brim_status slice_to(slicer *self, size_t limit) {
     return BRIM_OK;
 }
 
-brim_status pass_slice(program *self, pass_context *context) {
-    if (context->limit == SIZE_MAX || self->value_count == program_given_count(self))
+brim_status pass_slice(program *whole, pass_context *context) {
+    if (context->limit == SIZE_MAX || whole->value_count == program_given_count(whole))
         return BRIM_OK;
-    TRY(program_add_loop(self, 0, self->node_count));
-    slicer work = {self, context, .uses = host_calloc(self->label_count, sizeof *work.uses),
-                   .node_labels = host_calloc(self->label_count, sizeof *work.node_labels)};
+    TRY(program_add_loop(whole, 0, whole->node_count));
+    slicer work = {whole, context, .uses = host_calloc(whole->label_count, sizeof *work.uses),
+                   .node_labels = host_calloc(whole->label_count, sizeof *work.node_labels)};
     /* The temporaries take the whole limit only if they cannot be cut to their share of it. */
     size_t share = temporaries_share(context->limit);
     bool has_memory = work.uses && work.node_labels;

@@ -84,7 +84,7 @@ typedef enum gett_pattern {
 } gett_pattern;
 
 /* The pattern along an input's fastest digit. */
-gett_pattern gett_natural_pattern(const gett_problem *self, int input);
+gett_pattern gett_natural_pattern(const gett_problem *flat, int input);
 
 typedef struct gett_choice {
     bool swap;

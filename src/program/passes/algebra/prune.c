@@ -42,18 +42,18 @@ static brim_status copy_live_part(const program *from, pass_context *context, in
     return BRIM_OK;
 }
 
-brim_status pass_prune(program *self, pass_context *context) {
-    TRY(program_sort_nodes(self, NULL));
+brim_status pass_prune(program *whole, pass_context *context) {
+    TRY(program_sort_nodes(whole, NULL));
     program live = {0};
-    int *moved = host_calloc(self->value_count, sizeof *moved);
-    brim_status status = moved ? program_start_like(self, &live) : BRIM_ERROR_OUT_OF_MEMORY;
+    int *moved = host_calloc(whole->value_count, sizeof *moved);
+    brim_status status = moved ? program_start_like(whole, &live) : BRIM_ERROR_OUT_OF_MEMORY;
     if (status == BRIM_OK)
-        status = copy_live_part(self, context, moved, &live);
+        status = copy_live_part(whole, context, moved, &live);
     free(moved);
-    program_release(status == BRIM_OK ? self : &live);
+    program_release(status == BRIM_OK ? whole : &live);
     if (status == BRIM_OK) {
-        *self = live;
-        program_find_uses(self);
+        *whole = live;
+        program_find_uses(whole);
     }
     return status;
 }

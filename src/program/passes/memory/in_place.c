@@ -35,9 +35,10 @@ static bool make_alias(aliases *self, int read, int written) {
 static void follow_alias(aliases *self, int view) {
     program *whole = self->program;
     program_value *own = &whole->values[view];
-    int target = self->targets[own->storage] - 1, labels[PROBLEM_MAX_MODES];
+    int target = self->targets[own->storage] - 1;
     if (target == NONE)
         return;
+    int labels[PROBLEM_MAX_MODES] = {0};
     value_mode *modes = value_modes(whole, view);
     for (int mode = 0; mode < own->rank; mode++)
         labels[self->places[whole->values[own->storage].first_mode + mode]] = modes[mode].label;

@@ -327,7 +327,7 @@ double loop_search_terms(const loop_search *self, int place) {
 
 brim_status loop_search_apply(loop_search *self, int number, bool *fits) {
     program *whole = self->program;
-    int cut_labels[MOST_CLASSES];
+    int cut_labels[MOST_CLASSES] = {0};
     if (!(*fits = has_few_enough_slices(self)))
         return BRIM_OK;
     for (int at = 0; at < self->class_count; at++) {

@@ -7,10 +7,10 @@
 
 #include <string.h>
 
-static bool streams(const program *self, const pass_context *context, const node *own) {
+static bool streams(const program *whole, const pass_context *context, const node *own) {
     for (int operand = 0; operand < own->operand_count; operand++)
         if (own->operands[operand] != NONE &&
-            is_elsewhere(self, context, node_storage(self, own, operand)))
+            is_elsewhere(whole, context, node_storage(whole, own, operand)))
             return true;
     return false;
 }
@@ -19,65 +19,65 @@ static bool streams(const program *self, const pass_context *context, const node
  */
 enum { FEEDS_STREAMING, INDEPENDENT, STREAMING, PARTS_OF_A_ROUND };
 
-static void rank_nodes(const program *self, const pass_context *context, const prerequisites *needs,
-                       ranked *order) {
-    for (int number = 0; number < self->node_count; number++) {
-        const node *own = &self->nodes[number];
+static void rank_nodes(const program *whole, const pass_context *context,
+                       const prerequisites *needs, ranked *order) {
+    for (int number = 0; number < whole->node_count; number++) {
+        const node *own = &whole->nodes[number];
         int round = 0;
         for (int i = needs->first[number]; i < needs->first[number + 1]; i++) {
             int key = (int)order[needs->nodes[i]].key;
             if ((key + 1) / PARTS_OF_A_ROUND > round)
                 round = (key + 1) / PARTS_OF_A_ROUND;
         }
-        int part = streams(self, context, own) && !own->is_once ? STREAMING : INDEPENDENT;
+        int part = streams(whole, context, own) && !own->is_once ? STREAMING : INDEPENDENT;
         order[number] = (ranked){round * PARTS_OF_A_ROUND + part, number};
     }
-    for (int number = self->node_count - 1; number >= 0; number--) {
+    for (int number = whole->node_count - 1; number >= 0; number--) {
         int key = (int)order[number].key, part = key % PARTS_OF_A_ROUND;
         for (int i = needs->first[number]; part != INDEPENDENT && i < needs->first[number + 1]; i++)
             if ((int)order[needs->nodes[i]].key == key - part + INDEPENDENT)
                 order[needs->nodes[i]].key = key - part + FEEDS_STREAMING;
     }
-    for (int number = 0; number < self->node_count; number++)
-        if (self->nodes[number].phase == PHASE_LEAVE)
+    for (int number = 0; number < whole->node_count; number++)
+        if (whole->nodes[number].phase == PHASE_LEAVE)
             order[number].key = INFINITY;
-    sort_ranked(order, self->node_count);
+    sort_ranked(order, whole->node_count);
 }
 
 /* The order stays if the new one would need too much memory. */
-static brim_status reorder(program *self, pass_context *context, ranked *order, node *before) {
+static brim_status reorder(program *whole, pass_context *context, ranked *order, node *before) {
     prerequisites needs;
-    brim_status status = prerequisites_find(self, &needs);
+    brim_status status = prerequisites_find(whole, &needs);
     if (status == BRIM_OK)
-        rank_nodes(self, context, &needs, order);
+        rank_nodes(whole, context, &needs, order);
     prerequisites_release(&needs);
     TRY(status);
-    TRY(pass_find_lifetimes(self, context));
-    size_t peak = self->peak_bytes, allowed = peak + (context->limit - peak) / 4;
-    memcpy(before, self->nodes, self->node_count * sizeof *before);
-    for (int number = 0; number < self->node_count; number++)
-        self->nodes[number] = before[order[number].number];
-    TRY(pass_find_lifetimes(self, context));
-    if (peak > context->limit || self->peak_bytes > allowed)
-        memcpy(self->nodes, before, self->node_count * sizeof *before);
-    program_find_uses(self);
+    TRY(pass_find_lifetimes(whole, context));
+    size_t peak = whole->peak_bytes, allowed = peak + (context->limit - peak) / 4;
+    memcpy(before, whole->nodes, whole->node_count * sizeof *before);
+    for (int number = 0; number < whole->node_count; number++)
+        whole->nodes[number] = before[order[number].number];
+    TRY(pass_find_lifetimes(whole, context));
+    if (peak > context->limit || whole->peak_bytes > allowed)
+        memcpy(whole->nodes, before, whole->node_count * sizeof *before);
+    program_find_uses(whole);
     return BRIM_OK;
 }
 
-static brim_status mark_aside(program *self, const pass_context *context) {
+static brim_status mark_aside(program *whole, const pass_context *context) {
     prerequisites needs;
-    brim_status status = prerequisites_find(self, &needs);
-    for (int number = 0; number < self->node_count && status == BRIM_OK; number++) {
-        node *own = &self->nodes[number];
+    brim_status status = prerequisites_find(whole, &needs);
+    for (int number = 0; number < whole->node_count && status == BRIM_OK; number++) {
+        node *own = &whole->nodes[number];
         int after = 0;
         for (int i = needs.first[number]; i < needs.first[number + 1]; i++) {
-            const node *needed = &self->nodes[needs.nodes[i]];
-            const loop *around = node_loop(self, needed);
+            const node *needed = &whole->nodes[needs.nodes[i]];
+            const loop *around = node_loop(whole, needed);
             int end =
                 needed->loop == NONE ? needs.nodes[i] + 1 : around->first_node + around->node_count;
             after = end > after ? end : after;
         }
-        if (streams(self, context, own) && own->loop == NONE && own->phase == PHASE_BODY &&
+        if (streams(whole, context, own) && own->loop == NONE && own->phase == PHASE_BODY &&
             !own->is_once && after < number)
             own->runs_aside_after = after;
     }
@@ -85,20 +85,20 @@ static brim_status mark_aside(program *self, const pass_context *context) {
     return status;
 }
 
-brim_status pass_overlap(program *self, pass_context *context) {
-    self->streams = false;
-    for (const node *each = self->nodes; each < self->nodes + self->node_count; each++)
-        self->streams |= !each->is_once && streams(self, context, each);
-    if (!self->streams || !context->on_gpu || self->is_replayed)
+brim_status pass_overlap(program *whole, pass_context *context) {
+    whole->streams = false;
+    for (const node *each = whole->nodes; each < whole->nodes + whole->node_count; each++)
+        whole->streams |= !each->is_once && streams(whole, context, each);
+    if (!whole->streams || !context->on_gpu || whole->is_replayed)
         return BRIM_OK;
-    if (self->loop_count == 0) {
-        ranked *order = host_calloc(self->node_count, sizeof *order);
-        node *before = host_calloc(self->node_count, sizeof *before);
+    if (whole->loop_count == 0) {
+        ranked *order = host_calloc(whole->node_count, sizeof *order);
+        node *before = host_calloc(whole->node_count, sizeof *before);
         brim_status status =
-            order && before ? reorder(self, context, order, before) : BRIM_ERROR_OUT_OF_MEMORY;
+            order && before ? reorder(whole, context, order, before) : BRIM_ERROR_OUT_OF_MEMORY;
         free(order);
         free(before);
         TRY(status);
     }
-    return mark_aside(self, context);
+    return mark_aside(whole, context);
 }

@@ -13,6 +13,6 @@ typedef struct cut_tactic {
 } cut_tactic;
 
 /* The program may still be over the limit afterwards. It then has loops without cuts. */
-brim_status apply_remedies(program *self, pass_context *context, cut_tactic tactic, bool *fits);
+brim_status apply_remedies(program *whole, pass_context *context, cut_tactic tactic, bool *fits);
 
 #endif
