@@ -58,7 +58,9 @@ def test_a_long_sum_in_single_precision_loses_nothing_to_its_slices(limit):
     ],
 )
 def test_an_update_in_place_needs_no_temporary(rng, text, update, dtype):
-    x, p = (rng.integers(-3, 4, (2, 600, 600)) * (1 + 1j if dtype is np.complex64 else 1)).astype(dtype)
+    x, p = (rng.integers(-3, 4, (2, 600, 600)) * (1 + 1j if dtype is np.complex64 else 1)).astype(
+        dtype
+    )
     expected = update(x, p)
     brim.program(text, device="cpu", memory_limit=x.nbytes // 2)(x=x, p=p, out=x)
     assert_array_equal(x, expected)
