@@ -35,8 +35,8 @@ static number times(number x, number y) {
 }
 
 static number plus(number x, number y) {
-    return (number){x.value + y.value,
-                    fmax(sqrt(x.scale * x.scale + y.scale * y.scale), size_of(x.value + y.value))};
+    double size = size_of(x.value + y.value);
+    return (number){x.value + y.value, fmax(sqrt(x.scale * x.scale + y.scale * y.scale + size * size / 256), size)};
 }
 
 static number apply(operation_code code, number x, number y) {

@@ -44,7 +44,8 @@ static void long_outer_extents_share_a_kernel(void) {
             snprintf(extents, sizeof extents, "a=7,b=7,c=7,f=4,i=5,j=6,k=5,e=%d", outer);
             CHECK(chain_from_text(CHAINS[i], extents, BRIM_F64, &chain));
             char *source = source_of(&chain.p, 90);
-            CHECK(source && (!first || strcmp(source, first) == 0));
+            if (!source || (first && strcmp(source, first) != 0))
+ FAIL("%s with %s has a kernel of its own", CHAINS[i], extents);
             free(first);
             first = source;
         }

@@ -6,8 +6,8 @@ import string
 import sys
 from collections.abc import Callable
 
-SIZES = {"bf16": 2, "f32": 4, "f64": 8, "c64": 8, "c128": 16}
-TYPES = ["f64"] * 5 + ["f32"] * 3 + ["c64", "c128"]
+SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "c64": 8, "c128": 16}
+TYPES = ["f64"] * 5 + ["f32"] * 3 + ["c64", "c128", "bf16", "f16"]
 
 
 class Chain:
@@ -116,12 +116,29 @@ def reduction(chain: Chain) -> None:
 
 
 def attention(chain: Chain) -> None:
-    chain.type = chain.draw.choice(["bf16", "bf16", "f32"])
+    chain.type = chain.draw.choice(["bf16", "f16", "f32"])
     length, width = chain.draw.choice([32, 64, 96, 128]), chain.draw.choice([16, 32, 64, 128])
     chain.last = "Z" + chain.label(length) + chain.label(width)
     chain.transform(chain.last[2], [length], "Z")
     chain.step(chain.last, chain.last)
     chain.transform(chain.last[2], [width], "Z")
+
+
+def low_rank(chain: Chain) -> None:
+    chain.type = chain.draw.choice(["bf16", "f16", "f16", "f32"])
+    chain.last = "Z" + chain.label(8 * chain.draw.randint(4, 100))
+    chain.transform(chain.last[1], [8 * chain.draw.randint(1, 6)])
+    chain.transform(chain.last[1], [8 * chain.draw.randint(16, 300)])
+
+
+def factorization(chain: Chain) -> None:
+    first, second = (chain.label(chain.draw.randint(100, 900)) for _ in range(2))
+    chain.last = "Z" + first + second
+    chain.transform(second, [chain.draw.randint(8, 40)])
+    if chain.draw.random() < 0.5:
+        chain.step("Z" + chain.last[2], chain.last[1:])
+    else:
+        chain.transform(first, [chain.draw.randint(8, 100)])
 
 
 KINDS: list[Callable[[Chain], None]] = [
@@ -131,6 +148,8 @@ KINDS: list[Callable[[Chain], None]] = [
     gates,
     reduction,
     attention,
+    low_rank,
+    factorization,
 ]
 
 

@@ -16,12 +16,13 @@ enum {
 
 enum { FEW_TILES = 4 }; /* for a block, whose start then matters */
 
+/* Of designs that memory limits, this prefers the one with most time to spare. */
+static const double NEVER_HIDDEN = 0.04;
+
 /* A kernel's start and end count in its score only beyond this share. */
 static const double NEGLIGIBLE_SHARE = 0.05;
 
-const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.05,  10.3,     158,    10.5,   0.0281, 0.281,
-                                                  0.701, 1.43,     1.13,   1.54,   0.4,    0.585,
-                                                  0.313, 1.98e+03, 0.0101, 0.0189, 2.5,    6.98};
+const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.02, 10.3, 159, 10.8, 0.0276, 0.269, 0.683, 1.38, 1.08, 1.51, 0.392, 0.559, 0.309, 1.92e+03, 0.00989, 0.0188, 2.5, 7.35};
 
 double attempt_noise(const design *self, uint64_t key) {
     unsigned attempt = self->request->attempt;
@@ -59,7 +60,7 @@ double workload_seconds(const brim_device *device, const workload *load, const d
         sum += pow(times[i], power);
     double core = pow(sum, 1 / power) * (1 + weights[CHAIN_WEIGHT_SPILL] * load->spills);
     power = weights[CHAIN_WEIGHT_MEMORY_OVERLAP];
-    double tile = pow(pow(core, power) + pow(memory, power), 1 / power);
+    double tile = pow(pow(core, power) + pow(memory, power), 1 / power) + NEVER_HIDDEN * core;
     double setup =
         ceil(load->blocks / gpu->processors) * weights[CHAIN_WEIGHT_CACHE] * load->setup_bytes;
     double seconds =

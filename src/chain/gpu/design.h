@@ -18,7 +18,7 @@ enum {
     MOST_ACCESSES = CHAIN_MAX_OPERANDS + 2 * MOST_STAGES + 2,
     MOST_BOXES = CHAIN_MAX_OPERANDS + MOST_STAGES + 2,
     SECTOR_BYTES = 32,
- LONG_CLASS_TILES = 128
+    LONG_CLASS_TILES = 128
 };
 
 typedef struct box_mode {
@@ -71,6 +71,7 @@ typedef struct method {
     int sharers;        /* the threads or warps that divide an item's sum */
     int depth, k_steps; /* the terms that one instruction adds, and each sharer's instructions */
     int held;           /* 0 or 1 if the rows' or the columns' side stays in registers; else -1 */
+    int width; /* in a copy, the neighbouring elements that a thread stores at once; else 0 */
     int registers, held_registers;
 } method;
 

@@ -79,10 +79,10 @@ static void append_digit(flat *to, int label, int radix, int scale) {
 void stage_arrange(design *self, stage *own) {
     const method *m = &own->method;
     int order[MOST_DIGITS], in_registers[MOST_DIGITS], count = order_labels(self, own, order);
-    int wanted[] = {m->batch, m->spans[0], m->spans[1]};
+    int width = (int)max_i64(m->width, 1), wanted[] = {m->batch, m->spans[0] / width, m->spans[1]};
     for (int i = count - 1; i >= 0; i--) {
         group in = group_of_label(self, own, order[i]);
-        in_registers[i] = label_extent(self, own, order[i]);
+        in_registers[i] = label_extent(self, own, order[i]) / (i ? 1 : width);
         if (m->unit == UNIT_FMA && in != GROUP_K)
             wanted[in] /= in_registers[i] =
                 (int)greatest_common_divisor(in_registers[i], wanted[in]);
@@ -95,9 +95,10 @@ void stage_arrange(design *self, stage *own) {
         group in = group_of_label(self, own, order[i]);
         if (m->row_side == RIGHT && (in == GROUP_M || in == GROUP_N))
             in = GROUP_M + GROUP_N - in;
-        int rest = label_extent(self, own, order[i]) / in_registers[i];
+        int inner = i ? 1 : width, rest = label_extent(self, own, order[i]) / in_registers[i];
+        append_digit(&own->flats[in], order[i], inner, 1);
         append_digit(&own->flats[in], order[i], in_registers[i], rest);
-        append_digit(&own->flats[GROUP_ITEMS], order[i], rest, 1);
+        append_digit(&own->flats[GROUP_ITEMS], order[i], rest / inner, inner);
     }
 }
 
@@ -177,7 +178,8 @@ static int64_t store_alignment(const design *self, const stage *own, const int64
     int64_t multiples = box_run_alignment(self, result), size = type_size(result->type);
     for (int i = 0; i < GROUP_COUNT; i++) {
         const flat *index = &own->flats[i];
-        int64_t run = own->method.unit != UNIT_FMA || i == GROUP_ITEMS;
+        int64_t width = max_i64(own->method.width, 1);
+        int64_t run = i == GROUP_ITEMS ? width : own->method.unit != UNIT_FMA || width > 1;
         for (const struct flat_digit *d = index->digits; d < index->digits + index->count; d++) {
             int64_t stride = strides[d->label] * d->scale;
             multiples |= stride == run ? 0 : stride * size;
@@ -188,7 +190,7 @@ static int64_t store_alignment(const design *self, const stage *own, const int64
 }
 
 /* The sectors that one store of a warp touches, and those of them that it does not fill. */
-static tally count_sectors(const int64_t *lanes, int size, int64_t shift) {
+static tally count_sectors(const int64_t *lanes, int size, int width, int64_t shift) {
     int64_t sectors[WARP];
     int count = 0, filled[WARP] = {0}, partials = 0;
     for (int lane = 0; lane < WARP; lane++) {
@@ -197,7 +199,7 @@ static tally count_sectors(const int64_t *lanes, int size, int64_t shift) {
         while (sectors[at] != sectors[count])
             at++;
         count += at == count;
-        filled[at] += lane == 0 || lanes[lane] != lanes[lane - 1] ? size : 0;
+        filled[at] += lane == 0 || lanes[lane] != lanes[lane - 1] ? size * width : 0;
     }
     for (int i = 0; i < count; i++)
         partials += filled[i] < SECTOR_BYTES;
@@ -222,7 +224,7 @@ static int vector_width(const stage *own, const box_access *access, const box *i
                    : 1;
     for (int i = 0; i < own->flats[GROUP_ITEMS].count; i++)
         if (own->flats[GROUP_ITEMS].digits[i].label == label)
-            return 1;
+            return (int)min_i64(width, own->flats[GROUP_ITEMS].digits[i].scale);
     return label < 0 || m->sharers > 1 ? 1 : width;
 }
 
@@ -245,9 +247,12 @@ tally access_measure(const design *self, const box_access *access) {
     }
     if (!in->is_shared) {
         int64_t alignment = store_alignment(self, own, strides);
-        cost.instructions += 3 * moves;
+        int width = (int)max_i64(m->width, 1);
+        cost.instructions += moves + 2 * moves / width;
+        moves /= width;
         for (int i = 0; i < 2 * SAMPLES; i++) {
-            tally one = count_sectors(lanes + (ptrdiff_t)(i % SAMPLES) * WARP, size, i * alignment);
+            tally one =
+                count_sectors(lanes + (ptrdiff_t)(i % SAMPLES) * WARP, size, width, i * alignment);
             cost.wavefronts += moves * one.wavefronts / (2 * SAMPLES);
             cost.partials += moves * one.partials / (2 * SAMPLES);
         }

@@ -130,6 +130,8 @@ tally access_guess(const design *self, const box_access *access) {
         if (other_blocks > own_blocks && (other_blocks >= WARP / 2 || is_unbatched))
             return (tally){moves * size / 16 + 2 * addresses, .wavefronts = moves * size / 8};
     }
+    if (m->width > 1)
+        return (tally){moves / m->width + 5 * addresses, .wavefronts = moves * size / 4};
     if (m->unit == UNIT_MMA_16_BIT && access->place != SUMS && size == 2)
         moves *= 0.75; /* some move in pairs */
     return (tally){moves + 5 * addresses, .wavefronts = moves * (size < 4 ? 1 : size / 4)};
@@ -213,9 +215,12 @@ static int list_divisors(int size, int most, int *divisors) {
 
 /* Whether a thread's elements of the result can all differ in its outermost modes, which leaves
  * whole runs to the lanes. */
-static bool keeps_runs(const design *self, int elements) {
+static bool keeps_runs(const design *self, int elements, int width) {
     const box *result = &self->boxes[CHAIN_RESULT];
-    for (int mode = result->rank - 1; mode >= 0 && result->modes[mode].extent % elements; mode--) {
+    if (elements % width)
+        return false;
+    elements /= width;
+    for (int mode = result->rank - 1; mode > 0 && result->modes[mode].extent % elements; mode--) {
         if (elements % result->modes[mode].extent)
             return false;
         elements /= result->modes[mode].extent;
@@ -223,8 +228,23 @@ static bool keeps_runs(const design *self, int elements) {
     return true;
 }
 
+/* A copy reads up to 16 bytes of the result's innermost mode at once. */
+static int copy_width(const design *self, const stage *own) {
+    const box *result = &self->boxes[CHAIN_RESULT];
+    const box_mode *first = result->modes;
+    if (result->rank == 0 || first->stride != 1)
+        return 1;
+    int64_t multiples = 16 / max_i64(type_size(own->side_types[LEFT]), type_size(result->type)) |
+                        first->extent | self->p->classes[first->class].extent;
+    multiples |= max_i64(self->p->tensors[CHAIN_RESULT].alignment / type_size(result->type), 1);
+    for (int mode = 1; mode < result->rank; mode++)
+        multiples |= result->modes[mode].stride;
+    return (int)(multiples & -multiples);
+}
+
 static void consider_fma(contest *c) {
-    const int *sizes = c->stage->sizes;
+    const int *sizes = c->stage->sizes,
+              width = c->stage->is_copy ? copy_width(c->design, c->stage) : 0;
     int batches[MOST_BATCH], rows[MOST_SPAN], columns[MOST_SPAN];
     int batch_count = list_divisors(sizes[GROUP_BATCH], MOST_BATCH, batches);
     int row_count = list_divisors(sizes[GROUP_M], c->stage->side_count == 2 ? MOST_SPAN : 16, rows);
@@ -234,7 +254,7 @@ static void consider_fma(contest *c) {
             for (int z = 0; z < batch_count; z++) {
                 if (z > 0 && batches[z] * rows[i] * columns[j] > 16)
                     break;
-                if (c->stage->is_copy && !keeps_runs(c->design, rows[i]))
+                if (c->stage->is_copy && !keeps_runs(c->design, rows[i], width))
                     break;
                 method m = {UNIT_FMA,
                             LEFT,
@@ -242,7 +262,8 @@ static void consider_fma(contest *c) {
                             {rows[i], columns[j]},
                             {sizes[GROUP_M] / rows[i], sizes[GROUP_N] / columns[j]},
                             .depth = 1,
-                            .held = -1};
+                            .held = -1,
+                            .width = width};
                 m.items = sizes[GROUP_BATCH] / m.batch * m.blocks[0] * m.blocks[1];
                 consider_sharers(c, m);
             }

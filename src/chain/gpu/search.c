@@ -260,22 +260,24 @@ static int previous_tile(int64_t extent, int tile) {
     return larger;
 }
 
-/* Doubles one class of the best tile and halves another, for as long as that gains. */
+/* Doubles one class of the best tile, or halves one, or both, for as long as that gains. */
 static void try_neighbours(search *self) {
     design *d = self->design;
     const chain_problem *p = d->p;
-    int count = p->class_count, tries = 0;
+    int count = p->class_count + 1, tries = 0;
     for (int pair = 0, unchanged = 0; unchanged < count * count && tries < MOST_NEIGHBOURS;
          pair++, unchanged++) {
         struct candidate best = self->candidates[0];
-        int grown = pair / count % count, halved = pair % count, *tile = best.choice.tile;
-        if (grown == halved || tile[grown] == p->classes[grown].extent || tile[halved] == 1 ||
-            !may_cut(p, halved, best.accumulates))
+        int grown = pair / count % count - 1, halved = pair % count - 1, *tile = best.choice.tile;
+        if (grown == halved || (grown >= 0 && tile[grown] == p->classes[grown].extent) ||
+            (halved >= 0 && (tile[halved] == 1 || !may_cut(p, halved, best.accumulates))))
             continue;
         adopt(d, &best.choice);
         double cycles = sketch_tile(d, true).cycles;
-        tile[grown] = previous_tile(p->classes[grown].extent, tile[grown]);
-        tile[halved] = next_tile(p->classes[halved].extent, tile[halved]);
+        if (grown >= 0)
+            tile[grown] = previous_tile(p->classes[grown].extent, tile[grown]);
+        if (halved >= 0)
+            tile[halved] = next_tile(p->classes[halved].extent, tile[halved]);
         if (!adopt(d, &best.choice) || sketch_tile(d, true).cycles > 1.3 * cycles)
             continue;
         tries++;

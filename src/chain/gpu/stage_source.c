@@ -290,12 +290,12 @@ static void write_result(writer *self, const stage *own) {
         WRITE(self, "), out[b][x][y]); } }\n");
     }
     open_sums(self, own, true);
-    WRITE(self, "put(");
+    WRITE(self, "if (x %% %d == 0) put<%d>(", (int)max_i64(m->width, 1), (int)max_i64(m->width, 1));
     write_address(self, &from->accesses[own->end_access - 1]);
     if (!is_whole)
         WRITE(self, " + (split * %d + sharer / %d) * copy_stride",
               (int)(from->copies / from->splits), WARP / method_lanes(m));
-    WRITE(self, ", out[b][x][y]); } }\n");
+    WRITE(self, ", &out[b][x][y]); } }\n");
 }
 
 static void write_stores(writer *self, const stage *own, const char *sums) {

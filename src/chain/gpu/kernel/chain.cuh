@@ -38,11 +38,25 @@ template <class To, class Part> __device__ inline To to(brim_complex<Part> x) {
     return to<To>(Complex<Part>{x.real, x.imag});
 }
 
-template <class Stored, class Value> __device__ inline void put(Stored *at, Value x) {
-    *at = to<Stored>(x);
+template <class Half> __device__ inline unsigned pair(const Half *two) {
+    return two[0].bits | unsigned(two[1].bits) << 16;
 }
-template <class Part, class Value> __device__ inline void put(brim_complex<Part> *at, Value x) {
-    *at = {Part(real_part(x)), Part(imag_part(x))};
+
+template <int COUNT, class T> struct alignas(COUNT * sizeof(T)) Piece { T elements[COUNT]; };
+
+// Stores COUNT neighbours, which are aligned to their size together.
+template <int COUNT, class Stored, class Value>
+__device__ inline void put(Stored *at, const Value *values) {
+    Piece<COUNT, Stored> piece;
+    EACH(i, COUNT) piece.elements[i] = to<Stored>(values[i]);
+    if constexpr (sizeof(Stored) == 2 && COUNT == 4)
+        *(uint2 *)at = {pair(piece.elements), pair(piece.elements + 2)};
+    else
+        *(Piece<COUNT, Stored> *)at = piece;
+}
+template <int COUNT, class Part, class Value>
+__device__ inline void put(brim_complex<Part> *at, const Value *values) {
+    *at = {Part(real_part(*values)), Part(imag_part(*values))};
 }
 
 template <class Value> __device__ inline Value scalar(Word real, Word imag) {
@@ -83,17 +97,14 @@ __device__ inline unsigned take_digit(unsigned &n, Word radix, Word inverse) {
 // Starts to copy COUNT elements to shared memory, in aligned pieces of BYTES.
 template <int BYTES, int COUNT, class To, class From>
 __device__ inline void fetch(To *at, const From *from, bool wanted) {
-    struct alignas(BYTES) Piece {
-        unsigned short halves[BYTES / 2];
-    };
+    using Bytes = Piece<BYTES / 2, unsigned short>;
     EACH(i, int(COUNT * sizeof(To) / BYTES)) {
 #if __CUDA_ARCH__ >= 800
         if constexpr (BYTES >= 4)
-            ptx_copy_async<BYTES>(ptx_shared_address((Piece *)at + i), (const Piece *)from + i,
-                                  wanted);
+            ptx_copy_async<BYTES>(ptx_shared_address((Bytes *)at + i), (const Bytes *)from + i, wanted);
         else
 #endif
-            ((Piece *)at)[i] = wanted ? ((const Piece *)from)[i] : Piece{};
+            ((Bytes *)at)[i] = wanted ? ((const Bytes *)from)[i] : Bytes{};
     }
 }
 
@@ -174,10 +185,6 @@ __device__ inline void add_tf32_products(float (&sums)[ROWS][2 * FRAGMENTS],
         ptx_mma_tf32(d, rows, b[j]);
         EACH(e, 4) sums[2 * i + e / 2][2 * j + e % 2] = d[e];
     }
-}
-
-template <class Half> __device__ inline unsigned pair(const Half *two) {
-    return two[0].bits | unsigned(two[1].bits) << 16;
 }
 
 __device__ inline void mma(float (&d)[4], const unsigned (&a)[4], const brim_f16 (&b)[4]) {
