@@ -266,15 +266,15 @@ tally access_measure(const design *self, const box_access *access) {
     return cost;
 }
 
-/* Only an innermost mode may be cut within a copy, so that the width does not depend on an outer
- * extent. */
+/* Only the innermost of several modes may be cut within a copy, so that the width does not depend on
+ * an outer extent. */
 int box_fetch_bytes(const design *self, const box *own) {
     int size = type_size(own->type), mode = 0;
     int64_t run = 1, multiples = self->p->tensors[own->tensor].alignment | 16;
     for (bool is_cut = false; mode < own->rank && !is_cut; mode++) {
         const box_mode *each = &own->modes[mode];
         is_cut = class_is_cut(self, each->class);
-        if (each->stride != run || each->pitch != run || (is_cut && mode > 0))
+        if (each->stride != run || each->pitch != run || (is_cut && (mode > 0 || own->rank == 1)))
             break;
         run *= each->extent;
         multiples |= is_cut ? self->p->classes[each->class].extent * size : 0;

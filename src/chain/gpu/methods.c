@@ -232,7 +232,7 @@ static bool keeps_runs(const design *self, int elements, int width) {
 static int copy_width(const design *self, const stage *own) {
     const box *result = &self->boxes[CHAIN_RESULT];
     const box_mode *first = result->modes;
-    if (result->rank == 0 || first->stride != 1)
+    if (result->rank < 2 || first->stride != 1)
         return 1;
     int64_t multiples = 16 / max_i64(type_size(own->side_types[LEFT]), type_size(result->type)) |
                         first->extent | self->p->classes[first->class].extent;

@@ -16,7 +16,7 @@ enum {
     LONGEST_TILE = 1 << 12,
     LONGEST_WHOLE = 1 << 18,
     SHORT_SUM = 64,
-    MOST_TILES = 24,
+    MOST_TILES = 32,
     CANDIDATES = 6,
     FINALISTS = 3,
     MOST_NEIGHBOURS = 40
@@ -38,15 +38,21 @@ typedef struct search {
     } candidates[CANDIDATES + 1]; /* the best first */
 } search;
 
+/* The ways down from the whole, each of which finds its own kind of tile. */
+typedef enum descent {
+    DESCENT_KEEPING_FACTORS, /* cuts no sum, and avoids cutting small inputs */
+    DESCENT_CUTTING_SUMS,
+    DESCENT_AS_A_GEMM /* starts with short sums, and expects to read every input for every tile */
+} descent;
+
 /* A rough measure of a tile, in cycles for the whole chain and bytes for one tile. */
 typedef struct sketch {
     double cycles, size;
 } sketch;
 
-/* A small input is read once if no cut touches it. If one does, it is read for every tile, and a
- * tile that is still too large counts as the several that it will become. The search that cuts sums
- * does not count so, and thus finds the other kind of tile. */
-static sketch sketch_tile(const design *self, bool cuts_sums) {
+/* A small input is read once if no cut touches it, and else for every tile. To keep it whole, a tile
+ * that is still too large counts as the several that it will become. */
+static sketch sketch_tile(const design *self, descent way) {
     const chain_problem *p = self->p;
     const int *tile = self->choice.tile;
     double tiles = 1, summed_tiles = 1, cycles = 150, small_cycles = 0, size = 0, inner = 0;
@@ -73,7 +79,7 @@ static sketch sketch_tile(const design *self, bool cuts_sums) {
                 cycles += moving / summed_tiles;
             else if (!is_small)
                 cycles += moving;
-            else if (bytes < whole)
+            else if (bytes < whole || way == DESCENT_AS_A_GEMM)
                 small_cycles += moving / 2 + 20;
         }
     }
@@ -91,9 +97,9 @@ static sketch sketch_tile(const design *self, bool cuts_sums) {
                       32;
     }
     size += inner * fmin(2.0 / fmax(self->stage_count - 1, 1), 1);
-    return (sketch){
-        tiles * (cycles + small_cycles * (cuts_sums ? 1 : fmax(size / SMALL_INPUT_BYTES, 1))),
-        size};
+    if (way == DESCENT_KEEPING_FACTORS)
+        small_cycles *= fmax(size / SMALL_INPUT_BYTES, 1);
+    return (sketch){tiles * (cycles + small_cycles), size};
 }
 
 /* A long class has tiles of a power of two, whatever its extent. A short one has even parts. */
@@ -117,23 +123,24 @@ static void keep_tile(search *self) {
     self->tile_count = at + 1;
 }
 
+/* A last step with an addend cannot keep its sums for the next tile. */
 static bool may_cut(const chain_problem *p, int class, bool cuts_sums) {
     return p->classes[class].role == CLASS_KEPT ||
-           (cuts_sums && p->classes[class].role == CLASS_SUMMED);
+           (cuts_sums && p->classes[class].role == CLASS_SUMMED && p->steps[p->step_count - 1].addend < 0);
 }
 
 /* Halves one class, and is false if none is left. */
-static bool shrink(design *self, bool cuts_sums, sketch *now) {
+static bool shrink(design *self, descent way, sketch *now) {
     const chain_problem *p = self->p;
     int *tile = self->choice.tile, best = -1;
     double least = INFINITY;
     sketch after = *now;
     for (int class = 0; class < p->class_count; class ++) {
         int before = tile[class];
-        if (before == 1 || !may_cut(p, class, cuts_sums))
+        if (before == 1 || !may_cut(p, class, way != DESCENT_KEEPING_FACTORS))
             continue;
         tile[class] = next_tile(p->classes[class].extent, before);
-        sketch next = sketch_tile(self, cuts_sums);
+        sketch next = sketch_tile(self, way);
         tile[class] = before;
         double price =
             (log(next.cycles / now->cycles) + 1e-4) / fmax(log(now->size / next.size), 1e-3);
@@ -149,9 +156,9 @@ static bool shrink(design *self, bool cuts_sums, sketch *now) {
     return best >= 0;
 }
 
-/* A summed class starts at `longest_sum`, and is not cut if that is 0. */
-static void list_tiles(search *self, int longest_sum, double most_cycles) {
-    bool cuts_sums = longest_sum > 0;
+static void list_tiles(search *self, descent way, double most_cycles) {
+    bool cuts_sums = way != DESCENT_KEEPING_FACTORS;
+    int longest_sum = way == DESCENT_AS_A_GEMM ? SHORT_SUM : LONGEST_TILE;
     design *d = self->design;
     const chain_problem *p = d->p;
     for (int class = 0; class < p->class_count; class ++) {
@@ -159,14 +166,14 @@ static void list_tiles(search *self, int longest_sum, double most_cycles) {
             return;
         d->choice.tile[class] = may_cut(p, class, cuts_sums) ? 1 : (int)p->classes[class].extent;
     }
-    if (sketch_tile(d, cuts_sums).size > LARGE_TILE_BYTES)
+    if (sketch_tile(d, way).size > LARGE_TILE_BYTES)
         return;
     for (int class = 0; class < p->class_count; class ++)
         if (may_cut(p, class, cuts_sums))
             d->choice.tile[class] =
                 (int)min_i64(p->classes[class].extent,
                              p->classes[class].role == CLASS_KEPT ? LONGEST_TILE : longest_sum);
-    sketch now = sketch_tile(d, cuts_sums);
+    sketch now = sketch_tile(d, way);
     double kept = INFINITY, first_cycles = INFINITY;
     for (bool more = true; more && (now.cycles < most_cycles || now.size > LARGE_TILE_BYTES);) {
         bool fits = now.size <= LARGE_TILE_BYTES && design_apply_tile(d);
@@ -180,7 +187,7 @@ static void list_tiles(search *self, int longest_sum, double most_cycles) {
         if (fits && (now.size < (is_short ? SMALL_TILE_BYTES / 4 : SMALL_TILE_BYTES) ||
                      (now.cycles > 4 * first_cycles && now.size < LARGE_TILE_BYTES / 8.0)))
             return;
-        more = shrink(d, cuts_sums, &now);
+        more = shrink(d, way, &now);
         if (!more && fits)
             keep_tile(self);
     }
@@ -225,7 +232,7 @@ static void try_block(search *self, int threads, int registers) {
 
 /* The bytes of the tile that each of so many threads would have. */
 static double bytes_each(const design *self, int threads) {
-    return sketch_tile(self, false).size / threads;
+    return sketch_tile(self, DESCENT_CUTTING_SUMS).size / threads;
 }
 
 /* Each tile first has one block, with registers to spare. */
@@ -273,12 +280,12 @@ static void try_neighbours(search *self) {
             (halved >= 0 && (tile[halved] == 1 || !may_cut(p, halved, best.accumulates))))
             continue;
         adopt(d, &best.choice);
-        double cycles = sketch_tile(d, true).cycles;
+        double cycles = sketch_tile(d, DESCENT_CUTTING_SUMS).cycles;
         if (grown >= 0)
             tile[grown] = previous_tile(p->classes[grown].extent, tile[grown]);
         if (halved >= 0)
             tile[halved] = next_tile(p->classes[halved].extent, tile[halved]);
-        if (!adopt(d, &best.choice) || sketch_tile(d, true).cycles > 1.3 * cycles)
+        if (!adopt(d, &best.choice) || sketch_tile(d, DESCENT_CUTTING_SUMS).cycles > 1.3 * cycles)
             continue;
         tries++;
         try_block(self, best.choice.threads, best.choice.registers);
@@ -315,15 +322,17 @@ static bool choose(search *self) {
     d->choice.joins = true;
     design_build_stages(d);
     bool can_join = d->stage_count < p->step_count;
-    int64_t longest_sum = 0;
-    for (int class = 0; class < p->class_count && p->steps[p->step_count - 1].addend < 0; class ++)
-        if (p->classes[class].role == CLASS_SUMMED)
-            longest_sum = max_i64(longest_sum, p->classes[class].extent);
-    list_tiles(self, 0, most_cycles);
-    if (longest_sum > 0)
-        list_tiles(self, LONGEST_TILE, most_cycles);
-    if (longest_sum > 2 * (int64_t)SHORT_SUM)
-        list_tiles(self, SHORT_SUM, most_cycles);
+    int long_classes = 0;
+    bool has_sums = false;
+    for (int class = 0; class < p->class_count; class ++) {
+        long_classes += may_cut(p, class, true) && p->classes[class].extent > SHORT_SUM;
+        has_sums |= may_cut(p, class, true) && !may_cut(p, class, false);
+    }
+    list_tiles(self, DESCENT_KEEPING_FACTORS, most_cycles);
+    if (has_sums)
+        list_tiles(self, DESCENT_CUTTING_SUMS, most_cycles);
+    if (long_classes > 1)
+        list_tiles(self, DESCENT_AS_A_GEMM, most_cycles);
     for (int variant = 0; variant < (can_join ? 4 : 2); variant++)
         try_tiles(self, variant < 2, variant % 2);
     if (!self->candidate_count || self->candidates[0].score > 2.5 * d->request->seconds_to_beat)

@@ -50,7 +50,7 @@ __device__ inline void put(Stored *at, const Value *values) {
     Piece<COUNT, Stored> piece;
     EACH(i, COUNT) piece.elements[i] = to<Stored>(values[i]);
     if constexpr (sizeof(Stored) == 2 && COUNT == 4)
-        *(uint2 *)at = {pair(piece.elements), pair(piece.elements + 2)};
+        *(Word *)at = pair(piece.elements) | Word(pair(piece.elements + 2)) << 32;
     else
         *(Piece<COUNT, Stored> *)at = piece;
 }
