@@ -1,6 +1,7 @@
-/* Random programs in the manner of a spectral-element operator, fused on the CPU. Their tensors are
+/* Random programs in the manner of a spectral-element operator, fused. Their tensors are
  * fields [eij], in which a small matrix acts along i or j, and expressions act on each point. */
-#include "chain/cpu_arrays.h"
+#include "chain/arrays.h"
+#include "contract/target.h"
 #include "cpu/child.h"
 
 #include <math.h>
@@ -66,7 +67,8 @@ static void write_statement(writer *self, const char *labels, array_form form) {
     for (int64_t at = 0; at < made->span; at++)
         made->values[at] *= 0;
     fprintf(self->text, "%s[%s] =", NAMES[self->count], labels);
-    for (int term = 0, terms = (int)test_random_between(&self->random, 1, 3); term < terms; term++) {
+    for (int term = 0, terms = (int)test_random_between(&self->random, 1, 3); term < terms;
+         term++) {
         double scale = test_random_chance(&self->random, 0.6) ? 1 : -0.5;
         fprintf(self->text, scale == 1 ? " + " : " - 0.5 * ");
         (test_random_chance(&self->random, 0.5) ? write_product : write_expression)(
@@ -87,7 +89,8 @@ static void draw_inputs(writer *self) {
     for (; self->count < INPUTS; self->count++) {
         const char *labels = self->count == MATRIX ? "ij" : self->count == WEIGHT ? "e" : "eij";
         /* A real or a 16-bit input may meet any other. */
-        brim_type type = self->count != INPUTS - 1 && test_random_chance(random, 0.15) ? BRIM_F16 : self->type;
+        brim_type type =
+            self->count != INPUTS - 1 && test_random_chance(random, 0.15) ? BRIM_F16 : self->type;
         self->arrays[self->count] = array_draw(random, type, labels, self->extents,
                                                is_dense ? ARRAY_DENSE : ARRAY_REPEATING, false);
     }
@@ -128,7 +131,11 @@ static uint64_t first_trial;
 
 static void run_random_programs(void) {
     static const char *const OUTPUTS[] = {"eij", "eij", "jie", "ij", "e", "ei", ""};
-    int count = test_is_thorough() ? 1500 : 60, fused = 0;
+    /* Each trial on a GPU compiles a kernel. */
+    int count = target_is("cpu")   ? (test_is_thorough() ? 1500 : 60)
+                : target_is("sim") ? 3
+                                   : 20,
+        fused = 0;
     for (int trial = 0; trial < count; trial++) {
         char *text;
         size_t length;
@@ -144,10 +151,14 @@ static void run_random_programs(void) {
         for (int i = 0; i < self.count; i++)
             array_release(&self.arrays[i]);
     }
-    CHECK(fused > count * 3 / 4);
+    CHECK(fused > count * (target_is("cpu") ? 3 : 2) / 4);
 }
 
 static void random_programs_match_the_reference(void) {
+    if (!target_is("cpu")) {
+        run_random_programs();
+        return;
+    }
     in_child(run_random_programs, SETTINGS("BRIM_NUM_THREADS", "1"));
     first_trial = 10000;
     in_child(run_random_programs, SETTINGS("BRIM_NUM_THREADS", "3"));
