@@ -68,7 +68,9 @@ inline float ptx_round_to_tf32(float value) {
 
 // The instruction ignores the low 13 bits of each factor.
 inline void ptx_mma_tf32(float (&d)[4], const float (&a)[4], const float (&b)[2]) {
-    auto cut = [](float value) -> double { return __uint_as_float(__float_as_uint(value) & ~0x1fffu); };
+    auto cut = [](float value) -> double {
+        return __uint_as_float(__float_as_uint(value) & ~0x1fffu);
+    };
     double sums[4] = {d[0], d[1], d[2], d[3]};
     ptx_mma_f64_twice(sums, {{cut(a[0]), cut(a[1])}, {cut(a[2]), cut(a[3])}}, cut(b[0]), cut(b[1]));
     for (int i = 0; i < 4; i++)

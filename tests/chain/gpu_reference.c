@@ -36,7 +36,8 @@ static number times(number x, number y) {
 
 static number plus(number x, number y) {
     double size = size_of(x.value + y.value);
-    return (number){x.value + y.value, fmax(sqrt(x.scale * x.scale + y.scale * y.scale + size * size / 256), size)};
+    return (number){x.value + y.value,
+                    fmax(sqrt(x.scale * x.scale + y.scale * y.scale + size * size / 256), size)};
 }
 
 static number apply(operation_code code, number x, number y) {
@@ -102,7 +103,8 @@ static number *compute_step(const gpu_sample *self, int made, number *const *inn
     const chain_step *step = &p->steps[chain_step_of(p, made)];
     int64_t index[PROBLEM_MAX_MODES] = {0}, elements = chain_elements(&p->tensors[made]);
     number *sums = calloc((size_t)elements, sizeof *sums), operands[10] = {{0}};
-    CHECK(sums != NULL);
+    long double complex *precise = calloc((size_t)elements, sizeof *precise);
+    CHECK(sums && precise);
     do {
         for (int i = 0; i < step->operand_count; i++) {
             const chain_operand *read = &p->operands[step->first_operand + i];
@@ -111,14 +113,17 @@ static number *compute_step(const gpu_sample *self, int made, number *const *inn
                                               : load(self, read->tensor, offset);
             operands[i].value = read->conjugate ? conj(operands[i].value) : operands[i].value;
         }
-        number *sum = &sums[offset_of(&p->tensors[made], NULL, index)];
-        *sum = plus(*sum, evaluate(step, operands));
+        int64_t at = offset_of(&p->tensors[made], NULL, index);
+        number term = evaluate(step, operands);
+        sums[at] = plus(sums[at], term);
+        sums[at].value = (double complex)(precise[at] += term.value);
     } while (advance(index, step->extents, step->label_count));
     for (int64_t i = 0; i < elements; i++) {
         sums[i] = times(exact(of_scalar(step->factor)), sums[i]);
         if (step->addend >= 0)
             sums[i] = plus(sums[i], inner[step->addend][i]);
     }
+    free(precise);
     return sums;
 }
 

@@ -112,10 +112,12 @@ static void offsets_pass_32_bits(void) {
     }
     brim_layout spread = {BRIM_F16, 2, INT64S(ROWS, COLUMNS), strides};
     brim_tensor ones = target_series(DENSE(BRIM_F16, COLUMNS, COLUMNS), 1, 0);
-    brim_tensor inputs[] = {{spread, {.pointer = memory}}, ones, target_series(DENSE(BRIM_F16, ROWS, COLUMNS), 0, 1)};
+    brim_tensor inputs[] = {
+        {spread, {.pointer = memory}}, ones, target_series(DENSE(BRIM_F16, ROWS, COLUMNS), 0, 1)};
     brim_plan_options options = target_options(-1);
     options.strategy = "fused";
-    CHECK_OK(brim_einsum("ei,ij,ej->ej", 3, inputs, &(brim_tensor){spread, {.pointer = memory + COLUMNS}}, &options, NULL));
+    CHECK_OK(brim_einsum("ei,ij,ej->ej", 3, inputs,
+                         &(brim_tensor){spread, {.pointer = memory + COLUMNS}}, &options, NULL));
     for (int i = 0; i < ROWS; i++) {
         target_copy(row, memory + i * apart + COLUMNS, sizeof row);
         for (int j = 0; j < COLUMNS; j++)
@@ -138,5 +140,5 @@ static void a_chain_that_cannot_win_is_declined(void) {
 
 TEST_MAIN(TEST_CASE(branches_meet_again), TEST_CASE(an_infinity_stays_in_its_row),
           TEST_CASE(a_summed_class_is_split), TEST_CASE(a_long_f32_sum_is_accurate),
-          TEST_CASE(halves_stay_on_the_tensor_cores), TEST_CASE(offsets_pass_32_bits), TEST_CASE(a_chain_that_cannot_win_is_declined),
-          TEST_CASE(random_chains_match))
+          TEST_CASE(halves_stay_on_the_tensor_cores), TEST_CASE(offsets_pass_32_bits),
+          TEST_CASE(a_chain_that_cannot_win_is_declined), TEST_CASE(random_chains_match))

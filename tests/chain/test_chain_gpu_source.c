@@ -45,7 +45,7 @@ static void long_outer_extents_share_a_kernel(void) {
             CHECK(chain_from_text(CHAINS[i], extents, BRIM_F64, &chain));
             char *source = source_of(&chain.p, 90);
             if (!source || (first && strcmp(source, first) != 0))
- FAIL("%s with %s has a kernel of its own", CHAINS[i], extents);
+                FAIL("%s with %s has a kernel of its own", CHAINS[i], extents);
             free(first);
             first = source;
         }
@@ -69,7 +69,10 @@ static bool check_compiles(gpu_sample *s, int architecture) {
         CHECK_OK(nvrtc_load(0, &compiler));
     compile_result image;
     bool from_disk;
-    CHECK_OK(kernel_compile(compiler, architecture, &(kernel_recipe){.title = CHAIN_ENTRY, .text = whole, .entry = CHAIN_ENTRY}, &image, &from_disk));
+    CHECK_OK(
+        kernel_compile(compiler, architecture,
+                       &(kernel_recipe){.title = CHAIN_ENTRY, .text = whole, .entry = CHAIN_ENTRY},
+                       &image, &from_disk));
     CHECK(image.image_size > 4 && memcmp(image.image, "\177ELF", 4) == 0);
     compile_result_free(&image);
     free(whole);

@@ -22,7 +22,9 @@ static const double NEVER_HIDDEN = 0.04;
 /* A kernel's start and end count in its score only beyond this share. */
 static const double NEGLIGIBLE_SHARE = 0.05;
 
-const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.02, 10.3, 159, 10.8, 0.0276, 0.269, 0.683, 1.38, 1.08, 1.51, 0.392, 0.559, 0.309, 1.92e+03, 0.00989, 0.0188, 2.5, 7.35};
+const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.02,  10.3,     159,     10.8,   0.0276, 0.269,
+                                                  0.683, 1.38,     1.08,    1.51,   0.392,  0.559,
+                                                  0.309, 1.92e+03, 0.00989, 0.0188, 2.5,    7.35};
 
 double attempt_noise(const design *self, uint64_t key) {
     unsigned attempt = self->request->attempt;

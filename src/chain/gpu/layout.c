@@ -266,8 +266,8 @@ tally access_measure(const design *self, const box_access *access) {
     return cost;
 }
 
-/* Only the innermost of several modes may be cut within a copy, so that the width does not depend on
- * an outer extent. */
+/* Only the innermost of several modes may be cut within a copy, so that the width does not depend
+ * on an outer extent. */
 int box_fetch_bytes(const design *self, const box *own) {
     int size = type_size(own->type), mode = 0;
     int64_t run = 1, multiples = self->p->tensors[own->tensor].alignment | 16;

@@ -50,8 +50,8 @@ typedef struct sketch {
     double cycles, size;
 } sketch;
 
-/* A small input is read once if no cut touches it, and else for every tile. To keep it whole, a tile
- * that is still too large counts as the several that it will become. */
+/* A small input is read once if no cut touches it, and else for every tile. To keep it whole, a
+ * tile that is still too large counts as the several that it will become. */
 static sketch sketch_tile(const design *self, descent way) {
     const chain_problem *p = self->p;
     const int *tile = self->choice.tile;
@@ -126,7 +126,8 @@ static void keep_tile(search *self) {
 /* A last step with an addend cannot keep its sums for the next tile. */
 static bool may_cut(const chain_problem *p, int class, bool cuts_sums) {
     return p->classes[class].role == CLASS_KEPT ||
-           (cuts_sums && p->classes[class].role == CLASS_SUMMED && p->steps[p->step_count - 1].addend < 0);
+           (cuts_sums && p->classes[class].role == CLASS_SUMMED &&
+            p->steps[p->step_count - 1].addend < 0);
 }
 
 /* Halves one class, and is false if none is left. */

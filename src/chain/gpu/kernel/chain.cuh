@@ -101,7 +101,8 @@ __device__ inline void fetch(To *at, const From *from, bool wanted) {
     EACH(i, int(COUNT * sizeof(To) / BYTES)) {
 #if __CUDA_ARCH__ >= 800
         if constexpr (BYTES >= 4)
-            ptx_copy_async<BYTES>(ptx_shared_address((Bytes *)at + i), (const Bytes *)from + i, wanted);
+            ptx_copy_async<BYTES>(ptx_shared_address((Bytes *)at + i), (const Bytes *)from + i,
+                                  wanted);
         else
 #endif
             ((Bytes *)at)[i] = wanted ? ((const Bytes *)from)[i] : Bytes{};
