@@ -16,7 +16,7 @@ typedef struct number {
 } number;
 
 static double complex of_scalar(brim_scalar x) {
-    return CMPLX(x.real, x.imag);
+    return x.real + x.imag * I;
 }
 
 static double size_of(double complex x) {
@@ -98,13 +98,13 @@ static number load(const gpu_sample *self, int tensor, int64_t offset) {
         element_load(self->chain.p.tensors[tensor].type, array->contents, array->origin + offset)));
 }
 
-static number *compute_step(const gpu_sample *self, int made, number *const *inner) {
+static void compute_step(const gpu_sample *self, int made, number *const *inner) {
     const chain_problem *p = &self->chain.p;
     const chain_step *step = &p->steps[chain_step_of(p, made)];
     int64_t index[PROBLEM_MAX_MODES] = {0}, elements = chain_elements(&p->tensors[made]);
-    number *sums = calloc((size_t)elements, sizeof *sums), operands[10] = {{0}};
+    number *sums = inner[made], operands[10] = {{0}};
     long double complex *precise = calloc((size_t)elements, sizeof *precise);
-    CHECK(sums && precise);
+    CHECK(precise != NULL);
     do {
         for (int i = 0; i < step->operand_count; i++) {
             const chain_operand *read = &p->operands[step->first_operand + i];
@@ -124,7 +124,6 @@ static number *compute_step(const gpu_sample *self, int made, number *const *inn
             sums[i] = plus(sums[i], inner[step->addend][i]);
     }
     free(precise);
-    return sums;
 }
 
 /* Returns the result's whole array. Each tensor has exactly the alignment that it claims. */
@@ -171,8 +170,16 @@ void gpu_sample_check(const gpu_sample *self, chain_solution *offer) {
     const struct gpu_sample_array *array = &self->arrays[CHAIN_RESULT];
     int last = chain_tensor_of(p, p->step_count - 1);
     number *inner[CHAIN_MAX_TENSORS] = {0};
+    int64_t total = 0;
     for (int made = chain_tensor_of(p, 0); made <= last; made++)
-        inner[made] = compute_step(self, made, inner);
+        total += chain_elements(&p->tensors[made]);
+    number *all = calloc((size_t)total + 1, sizeof *all), *next = all;
+    CHECK(all != NULL);
+    for (int made = chain_tensor_of(p, 0); made <= last; made++) {
+        inner[made] = next;
+        next += chain_elements(&p->tensors[made]);
+        compute_step(self, made, inner);
+    }
     double error = p->rounding == ROUNDING_BF16            ? 0x1p-5
                    : p->rounding == ROUNDING_TF32          ? 0x1p-8
                    : type_is_double(p->tensors[last].type) ? 0x1p-46
@@ -203,6 +210,5 @@ void gpu_sample_check(const gpu_sample *self, chain_solution *offer) {
     } while (advance(index, result->extents, result->rank));
     CHECK(memcmp(got, array->contents, (size_t)(array->count * size)) == 0); /* the gaps */
     free(got);
-    for (int made = 0; made <= last; made++)
-        free(inner[made]);
+    free(all);
 }

@@ -79,7 +79,7 @@ static int64_t points_of(const draft *self, word labels) {
 static char new_label(draft *self, int64_t most) {
     int64_t extent = test_random_between(self->random, 2, max_i64(most, 2));
     if (test_random_chance(self->random, 0.3))
-        extent = INT64_C(1) << (ceil_log2(extent + 1) - 1);
+        extent = (INT64_C(1) << ceil_log2(extent + 1)) / 2;
     self->extent[(int)self->unused] = extent;
     text_append(&self->extents, "%c=%d,", self->unused, (int)extent);
     return self->unused++;

@@ -22,6 +22,7 @@ static const double NEVER_HIDDEN = 0.04;
 /* A kernel's start and end count in its score only beyond this share. */
 static const double NEGLIGIBLE_SHARE = 0.05;
 
+/* As chain_fit prints them. */
 const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.02,  10.3,     159,     10.8,   0.0276, 0.269,
                                                   0.683, 1.38,     1.08,    1.51,   0.392,  0.559,
                                                   0.309, 1.92e+03, 0.00989, 0.0188, 2.5,    7.35};
@@ -30,6 +31,18 @@ double attempt_noise(const design *self, uint64_t key) {
     unsigned attempt = self->request->attempt;
     uint64_t bits = hash_word(hash_word(hash_word(key, attempt), 1), 2);
     return attempt ? exp(0.15 * (1 + attempt % 4) * ((double)(bits >> 11) * 0x1p-53 - 0.5)) : 1;
+}
+
+/* The cycles from a block's starting one tile to its starting the next, if it were alone. */
+static double tile_path(const workload *load, const double *weights, double memory) {
+    double fetch =
+        weights[CHAIN_WEIGHT_LATENCY] + weights[CHAIN_WEIGHT_ARRIVAL] * load->cache_bytes;
+    double path = weights[CHAIN_WEIGHT_PATH] * load->tile.path +
+                  weights[CHAIN_WEIGHT_PATH_WAVEFRONT] * load->tile.wavefronts;
+    double hidden = fmin(fetch, (1 - load->uncovered) * path);
+    /* Nothing hides a block's first fetch. */
+    hidden *= load->tiles < FEW_TILES * load->blocks ? 1 - load->blocks / load->tiles : 1;
+    return path + fetch - hidden + weights[CHAIN_WEIGHT_PATH_MEMORY] * memory * load->uncovered;
 }
 
 double workload_seconds(const brim_device *device, const workload *load, const double *weights,
@@ -42,14 +55,7 @@ double workload_seconds(const brim_device *device, const workload *load, const d
                     (load->memory_bytes + weights[CHAIN_WEIGHT_RUN] * load->runs +
                      weights[CHAIN_WEIGHT_EDGE] * load->edges +
                      weights[CHAIN_WEIGHT_PARTIAL] * load->tile.partials);
-    double fetch =
-        weights[CHAIN_WEIGHT_LATENCY] + weights[CHAIN_WEIGHT_ARRIVAL] * load->cache_bytes;
-    double path = weights[CHAIN_WEIGHT_PATH] * load->tile.path +
-                  weights[CHAIN_WEIGHT_PATH_WAVEFRONT] * load->tile.wavefronts;
-    double hidden = fmin(fetch, (1 - load->uncovered) * path);
-    /* Nothing hides a block's first fetch. */
-    hidden *= load->tiles < FEW_TILES * load->blocks ? 1 - load->blocks / load->tiles : 1;
-    path += fetch - hidden + weights[CHAIN_WEIGHT_PATH_MEMORY] * memory * load->uncovered;
+    double path = tile_path(load, weights, memory);
     const double times[] = {weights[CHAIN_WEIGHT_CACHE] * load->cache_bytes,
                             weights[CHAIN_WEIGHT_INSTRUCTION] * load->tile.instructions,
                             weights[CHAIN_WEIGHT_WAVEFRONT] * load->tile.wavefronts,
@@ -99,17 +105,18 @@ static void count_traffic(design *self) {
     workload *load = &self->workload;
     load->memory_bytes = load->runs = load->edges = load->cache_bytes = load->setup_bytes = 0;
     for (const box *own = self->boxes; own < self->boxes + self->box_count; own++) {
-        if (own->is_inner || own->tensor == CHAIN_ADDEND)
+        if (own->is_inner || (own->tensor == CHAIN_ADDEND && p->addend == ADDEND_UNUSED))
             continue;
         double bytes = (double)own->elements * type_size(own->type), whole = type_size(own->type);
         for (int mode = 0; mode < own->rank; mode++)
             whole *= (double)p->classes[own->modes[mode].class].extent;
-        if (own->tensor != CHAIN_RESULT)
+        bool is_input = own->tensor >= CHAIN_FIRST_INPUT;
+        if (is_input)
             *(own->is_cut ? &load->cache_bytes : &load->setup_bytes) += bytes;
         double share = whole / load->tiles;
         if (!own->is_cut || whole < self->request->device->properties.l2_bytes / 64.0)
             continue;
-        if (own->tensor != CHAIN_RESULT && whole > self->request->device->properties.l2_bytes / 2.0)
+        if (is_input && whole > self->request->device->properties.l2_bytes / 2.0)
             share += 0.25 * (bytes - share);
         load->memory_bytes += share;
         load->runs += share / box_run_bytes(self, own);

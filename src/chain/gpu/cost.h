@@ -28,7 +28,7 @@ typedef enum chain_weight {
 
 extern const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT];
 
-/* `score` gets the part that grows with the tiles, if they are many. */
+/* `score` gets the time without what a long outer extent makes negligible. */
 double workload_seconds(const brim_device *device, const workload *load, const double *weights,
                         double *score);
 

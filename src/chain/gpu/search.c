@@ -32,8 +32,8 @@ typedef struct search {
     int tile_count, candidate_count;
     int tiles[MOST_TILES][CHAIN_MAX_CLASSES];
     struct candidate {
-        choice choice;
         double score;
+        choice choice;
         bool accumulates;
     } candidates[CANDIDATES + 1]; /* the best first */
 } search;
@@ -45,7 +45,8 @@ typedef enum descent {
     DESCENT_AS_A_GEMM /* starts with short sums, and expects to read every input for every tile */
 } descent;
 
-/* A rough measure of a tile, in cycles for the whole chain and bytes for one tile. */
+/* A rough measure of a tile, in cycles for the whole chain and bytes for one tile. It only
+ * guides the descent, and its constants are not fitted. */
 typedef struct sketch {
     double cycles, size;
 } sketch;
@@ -91,10 +92,9 @@ static sketch sketch_tile(const design *self, descent way) {
             for (int side = LEFT; side <= RIGHT; side++)
                 sides[side] *= own->side_labels[side] >> label & 1 ? extent : 1;
         }
-        cycles += 40 + points / 100 +
-                  (sides[LEFT] * (1 + own->side_work[LEFT]) +
-                   sides[RIGHT] * (1 + own->side_work[RIGHT])) /
-                      32;
+        cycles += 40 + points / 100;
+        for (int side = LEFT; side <= RIGHT; side++)
+            cycles += sides[side] * (1 + own->side_work[side]) / 32;
     }
     size += inner * fmin(2.0 / fmax(self->stage_count - 1, 1), 1);
     if (way == DESCENT_KEEPING_FACTORS)
@@ -104,12 +104,9 @@ static sketch sketch_tile(const design *self, descent way) {
 
 /* A long class has tiles of a power of two, whatever its extent. A short one has even parts. */
 static int next_tile(int64_t extent, int tile) {
-    int power = 1 << (ceil_log2(tile) - 1);
-    int64_t parts = ceil_div(extent, power);
-    return parts > 8 ? power
-                     : (int)round_up(ceil_div(extent, parts), power >= 32  ? 8
-                                                              : power >= 8 ? 2
-                                                                           : 1);
+    int power = (1 << ceil_log2(tile)) / 2, multiple = power >= 32 ? 8 : power >= 8 ? 2 : 1;
+    int64_t parts = ceil_div(extent, max_i64(power, 1));
+    return parts > 8 ? power : (int)round_up(ceil_div(extent, parts), multiple);
 }
 
 static void keep_tile(search *self) {
@@ -119,7 +116,6 @@ static void keep_tile(search *self) {
             return;
     int at = (int)min_i64(self->tile_count, MOST_TILES - 1);
     memcpy(self->tiles[at], tile, sizeof self->tiles[at]);
-
     self->tile_count = at + 1;
 }
 
@@ -197,7 +193,7 @@ static void list_tiles(search *self, descent way, double most_cycles) {
 /* Of the choices that differ only in their blocks, the best stays. */
 static void enter(search *self) {
     const design *d = self->design;
-    struct candidate *list = self->candidates, own = {d->choice, d->score, d->accumulates};
+    struct candidate *list = self->candidates, own = {d->score, d->choice, d->accumulates};
     if (d->request->attempt)
         own.score *= attempt_noise(d, hash_bytes(d->choice.joins + 2U * d->choice.copies_result,
                                                  &d->choice, offsetof(choice, joins)));
@@ -231,9 +227,8 @@ static void try_block(search *self, int threads, int registers) {
         enter(self);
 }
 
-/* The bytes of the tile that each of so many threads would have. */
-static double bytes_each(const design *self, int threads) {
-    return sketch_tile(self, DESCENT_CUTTING_SUMS).size / threads;
+static double tile_bytes(const design *self) {
+    return sketch_tile(self, DESCENT_CUTTING_SUMS).size;
 }
 
 /* Each tile first has one block, with registers to spare. */
@@ -243,17 +238,19 @@ static void try_tiles(search *self, bool joins, bool copies_result) {
         memcpy(next.tile, self->tiles[i], sizeof next.tile);
         if (!adopt(self->design, &next))
             continue;
-        double each = bytes_each(self->design, 128);
-        try_block(self, each > 700 ? 256 : 128, each > 300 ? 255 : 128);
+        double bytes = tile_bytes(self->design);
+        try_block(self, bytes > 88 << 10 ? 256 : 128, bytes > 38 << 10 ? 255 : 128);
     }
 }
 
+/* Tries the best candidates with each block that has neither too little of the tile nor too much.
+ */
 static void try_blocks(search *self, int count) {
     struct candidate before[CANDIDATES];
     memcpy(before, self->candidates, sizeof before);
     count = (int)min_i64(count, self->candidate_count);
     for (int i = 0; i < count && before[i].score < 1.5 * before[0].score; i++) {
-        double bytes = adopt(self->design, &before[i].choice) ? bytes_each(self->design, 1) : 0;
+        double bytes = adopt(self->design, &before[i].choice) ? tile_bytes(self->design) : 0;
         for (int j = 0; j < COUNT_OF(BLOCKS); j++)
             if (bytes >= 48 * BLOCKS[j][0] && bytes <= 7 * BLOCKS[j][0] * BLOCKS[j][1])
                 try_block(self, BLOCKS[j][0], BLOCKS[j][1]);
@@ -303,7 +300,7 @@ static bool choose_finalist(search *self) {
     const struct candidate *best = NULL, *last = NULL;
     double least = INFINITY;
     for (int i = 0; i < min_i64(self->candidate_count, d->request->attempt ? 1 : FINALISTS); i++) {
-        if (0.95 * self->candidates[i].score > fmin(least, d->request->seconds_to_beat))
+        if (self->candidates[i].score > fmin(1.01 * least, 1.05 * d->request->seconds_to_beat))
             break;
         last = &self->candidates[i];
         if (finish(d, &last->choice) && d->score < least) {

@@ -276,7 +276,8 @@ static void write_fetch(writer *self, int number) {
 /* Writes the boxes that are cut as a function of a tile, and the others as a statement. */
 static void write_fetches(writer *self, bool cut) {
     const design *from = self->design;
-    WRITE(self, cut ? " const auto fetch_tile = [&](unsigned tile, int buffer) { LOCATE(tile)\n"
+    WRITE(self, cut ? " const auto fetch_tile = [&](unsigned tile, int buffer) "
+                      "__attribute__((always_inline)) { LOCATE(tile)\n"
                     : " {\n");
     write_shared_pointers(self, cut ? "buffer" : "0");
     WRITE(self, "  const unsigned thread = own_thread<%d>();\n", from->choice.threads);
