@@ -123,16 +123,21 @@ static void find_costs(subset *sets, int count, double element_cost) {
     }
 }
 
+/* Of equal costs, it takes the split with the least work in its own step. The other would start
+ * with an outer product, which that step must then read many times. */
 static brim_status add_steps(tree *forest, const subset *sets, unsigned set, int *vertex) {
     *vertex = __builtin_ctz(set);
     unsigned rest = set & (set - 1), best_part = rest;
     if (!rest)
         return BRIM_OK;
     double touched = touched_by(sets, (1U << forest->input_count) - 1, set), best = INFINITY;
+    double least_work = INFINITY;
     for (unsigned part = rest; part; part = (part - 1) & rest) {
         double cost = split_cost(&sets[part], &sets[set ^ part], touched);
-        if (cost < best) {
+        double work = sets[part].per_summed * sets[set ^ part].per_summed;
+        if (cost < best * (1 - 1e-12) || (cost <= best * (1 + 1e-12) && work < least_work)) {
             best = cost;
+            least_work = work;
             best_part = part;
         }
     }

@@ -11,7 +11,9 @@ static uint64_t first_trial;
 static void run_random_networks(void) {
     int count = test_is_thorough() ? 2500 : 100;
     fusion_counts counts = check_random_networks(first_trial, count);
-    CHECK(counts.fused > count * 3 / 4 && counts.tiled > count / 4);
+    CHECK(counts.fused > count * 3 / 4);
+    /* One thread needs tiles only if its cache is small. */
+    CHECK(counts.tiled > count / 4 || strcmp(getenv("BRIM_NUM_THREADS"), "1") == 0);
 }
 
 static void random_networks_match_the_reference(void) {

@@ -13,8 +13,9 @@
 
 #include <string.h>
 
-/* A GPU's chain is compiled, and so must save this much in a run. Any must save this share. */
-static const double LEAST_GPU_SAVING = 15e-6, LEAST_SHARE_SAVED = 0.08;
+/* A GPU's chain is compiled, and so must save this much in a run. Any must save this share, which
+ * is about the error of the predictions. */
+static const double LEAST_GPU_SAVING = 15e-6, LEAST_SHARE_SAVED = 0.2;
 
 /* The host's pool maps a large temporary afresh in each run. One thread touches new pages at about
  * this rate, and a few threads gain. */
