@@ -1,5 +1,6 @@
 /* Products of several operands, fused on the CPU. */
 #include "chain/network.h"
+#include "contract/cpu/machine.h"
 #include "cpu/child.h"
 
 #include <stdio.h>
@@ -8,12 +9,14 @@
 
 static uint64_t first_trial;
 
+/* These networks would fit whole in a large cache, and so have no tiles to test. */
 static void run_random_networks(void) {
+    const machine *cpu;
+    CHECK_OK(machine_get(&cpu));
+    ((machine *)cpu)->cache_bytes = 512 << 10;
     int count = test_is_thorough() ? 2500 : 100;
     fusion_counts counts = check_random_networks(first_trial, count);
-    CHECK(counts.fused > count * 3 / 4);
-    /* One thread needs tiles only if its cache is small. */
-    CHECK(counts.tiled > count / 4 || strcmp(getenv("BRIM_NUM_THREADS"), "1") == 0);
+    CHECK(counts.fused > count * 3 / 4 && counts.tiled > count / 4);
 }
 
 static void random_networks_match_the_reference(void) {
