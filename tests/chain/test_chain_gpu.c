@@ -92,8 +92,11 @@ static void a_long_f32_sum_is_accurate(void) {
 
 static void halves_stay_on_the_tensor_cores(void) {
     const char *steps = "bls=bln,bsn;bls=0bls,bls;blp=1bls,bsp";
+    /* With too little work to fill the GPU, smaller items on the other units are quicker. */
+    const char *extents =
+        target_is("sim") ? "b=9,l=40,s=36,n=32,p=24" : "b=300,l=40,s=36,n=32,p=24";
     for (brim_type type = BRIM_F16; type <= BRIM_BF16; type++) {
-        CHECK(check(gpu_sample_of(steps, "b=9,l=40,s=36,n=32,p=24", type), 0, SIZE_MAX));
+        CHECK(check(gpu_sample_of(steps, extents, type), 0, SIZE_MAX));
         const char *first = strstr(description, "mma16");
         CHECK(first && strstr(first + 1, type == BRIM_F16 ? "tf32" : "mma16"));
     }

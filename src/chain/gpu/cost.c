@@ -23,9 +23,9 @@ static const double NEVER_HIDDEN = 0.04;
 static const double NEGLIGIBLE_SHARE = 0.05;
 
 /* As chain_fit prints them. */
-const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.02,  10.3,     159,     10.8,   0.0276, 0.269,
-                                                  0.683, 1.38,     1.08,    1.51,   0.392,  0.559,
-                                                  0.309, 1.92e+03, 0.00989, 0.0188, 2.5,    7.35};
+const double CHAIN_WEIGHTS[CHAIN_WEIGHT_COUNT] = {1.02,  10.3,     159,     10.7,   0.0266, 0.272,
+                                                  0.689, 1.38,     1.08,    1.5,    0.392,  0.548,
+                                                  0.32,  1.89e+03, 0.00972, 0.0188, 2.5,    7.42};
 
 double attempt_noise(const design *self, uint64_t key) {
     unsigned attempt = self->request->attempt;
@@ -71,8 +71,8 @@ double workload_seconds(const brim_device *device, const workload *load, const d
     double tile = pow(pow(core, power) + pow(memory, power), 1 / power) + NEVER_HIDDEN * core;
     double setup =
         ceil(load->blocks / gpu->processors) * weights[CHAIN_WEIGHT_CACHE] * load->setup_bytes;
-    double seconds =
-        GPU_LAUNCH_SECONDS + (ceil(load->tiles / busy) * tile + setup + path) / gpu->clock_hz;
+    double most_tiles = ceil(ceil(load->blocks / busy) * load->tiles / load->blocks);
+    double seconds = GPU_LAUNCH_SECONDS + (most_tiles * tile + setup + path) / gpu->clock_hz;
     if (load->sums_bytes > 0)
         seconds += 2 * GPU_LAUNCH_SECONDS + 2 * load->sums_bytes / gpu_copy_rate(device);
     double steady = load->tiles / busy * tile / gpu->clock_hz;
@@ -157,6 +157,19 @@ static int count_resident(const design *self, int shared_bytes) {
     return (int)max_i64(min_i64(most, MOST_RESIDENT), 1);
 }
 
+/* About so many waves of blocks, or a few splits more if that fills the last wave. */
+static int64_t choose_splits(int64_t kept_tiles, int64_t wave, int64_t waves, int64_t most) {
+    int64_t least = max_i64(min_i64(waves * wave / kept_tiles, most), 1), best = least;
+    double best_cost = INFINITY;
+    for (int64_t splits = least; splits <= min_i64(least + 7, most); splits++) {
+        double cost = (double)ceil_div(kept_tiles * splits, wave) / (double)splits;
+        cost *= 1 + 0.04 * (double)(splits - least);
+        best = cost < best_cost ? splits : best;
+        best_cost = fmin(best_cost, cost);
+    }
+    return best;
+}
+
 /* Several waves of blocks balance the load, if each block has the tiles to repay its start. */
 static void deal_tiles(design *self) {
     workload *load = &self->workload;
@@ -176,7 +189,7 @@ static void deal_tiles(design *self) {
             waves = 1;
         double most = fmin((double)self->request->scratch_limit / bytes / (double)warps,
                            (double)self->summed_tiles);
-        self->splits = max_i64(min_i64(waves * wave / self->kept_tiles, (int64_t)most), 1);
+        self->splits = choose_splits(self->kept_tiles, wave, waves, (int64_t)most);
         self->blocks = self->kept_tiles * self->splits;
         self->copies = self->splits * warps;
         load->sums_bytes = self->copies > 1 ? (double)self->copies * bytes : 0;

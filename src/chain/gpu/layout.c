@@ -10,7 +10,10 @@
 
 enum { BANK_BYTES = 128, SAMPLES = 2, SAMPLE_LANES = SAMPLES * WARP };
 
-static const double PLAIN_COPY_CYCLES = 400; /* of the path, with a few under way at once */
+static const double PLAIN_COPY_CYCLES = 1000; /* of the path, with a few under way at once */
+
+static const double SUBWORD_PARTIALS =
+    2.5; /* what one counts as, if it is written in halves of words */
 
 static const int PADS[] = {4, 2, 1, 8, 3, 6, 5, 7, 12, 16, 24};
 
@@ -256,6 +259,7 @@ tally access_measure(const design *self, const box_access *access) {
             cost.wavefronts += moves * one.wavefronts / (2 * SAMPLES);
             cost.partials += moves * one.partials / (2 * SAMPLES);
         }
+        cost.partials *= size * width < 4 ? SUBWORD_PARTIALS : 1;
         return cost;
     }
     int width = vector_width(own, access, in), wavefronts = 0;

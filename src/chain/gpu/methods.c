@@ -10,6 +10,10 @@ enum { BASE_REGISTERS = 30, LEAST_STAGE_REGISTERS = 56, MOST_SPAN = 40, MOST_BAT
 
 static const double ROUND_CYCLES = 70, BARRIER_CYCLES = 40;
 
+/* Of the path: the least that a step in K takes, since it waits for the sums of the one before. */
+static const double STEP_CYCLES[] = {
+    [UNIT_FMA] = 0, [UNIT_MMA_F64] = 140, [UNIT_MMA_TF32] = 70, [UNIT_MMA_16_BIT] = 70};
+
 /* The search for one stage's method. */
 typedef struct contest {
     design *design;
@@ -114,7 +118,9 @@ void stage_tally(const design *self, const stage *own, tally moves, tally *sum) 
     moves.conversions = turns * turn.conversions;
     double alone =
         1.5 * moves.instructions + 3 * moves.arithmetic + 3 * moves.conversions + moves.wavefronts;
-    moves.path = BARRIER_CYCLES + own->method.rounds * (ROUND_CYCLES + alone / turns);
+    double waiting = (own->method.k_steps - 1) * STEP_CYCLES[own->method.unit];
+    moves.path =
+        BARRIER_CYCLES + own->method.rounds * (ROUND_CYCLES + fmax(alone / turns, waiting));
     moves.instructions += 6.0 * self->choice.threads / WARP;
     tally_add(sum, moves);
 }

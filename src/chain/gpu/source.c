@@ -243,7 +243,10 @@ static void write_fetch(writer *self, int number) {
             all.digits[all.count++] = (struct flat_digit){mode, own->modes[mode].extent, 1};
     }
     WRITE(self, "  _Pragma(\"unroll %d\") for (int r = 0; r < %d; r++) {",
-          rounds <= 12 && own->is_cut ? rounds : 4, rounds);
+          rounds <= 12 && own->is_cut ? rounds
+          : bytes < 4                 ? 12
+                                      : 4,
+          rounds);
     WRITE(self, " const unsigned e_own = thread * %d, e_step = r * %d, e = e_own + e_step;\n",
           width, threads * width);
     WRITE(self, "   if (e < %d) fetch<%d, %d>(", own->elements, bytes, width);
