@@ -19,6 +19,9 @@ enum { FEW_TILES = 4 }; /* for a block, whose start then matters */
 /* Of designs that memory limits, this prefers the one with most time to spare. */
 static const double NEVER_HIDDEN = 0.04;
 
+/* More waves may add partial sums up to this share of a kernel's traffic. */
+static const double SUMS_SHARE = 0.005;
+
 /* A kernel's start and end count in its score only beyond this share. */
 static const double NEGLIGIBLE_SHARE = 0.05;
 
@@ -185,8 +188,9 @@ static void deal_tiles(design *self) {
         for (int mode = 0; mode < self->p->tensors[CHAIN_RESULT].rank; mode++)
             bytes *= (double)self->p->tensors[CHAIN_RESULT].extents[mode];
         int64_t warps = ceil_div((int64_t)last->sharers * method_lanes(last), WARP);
-        if (self->kept_tiles == 1 && bytes > 1024)
-            waves = 1;
+        double sums_a_wave = bytes * (double)(warps * wave) / (double)self->kept_tiles;
+        double affordable = SUMS_SHARE * load->memory_bytes * load->tiles / sums_a_wave;
+        waves = (int64_t)fmax(fmin((double)waves, affordable), 1);
         double most = fmin((double)self->request->scratch_limit / bytes / (double)warps,
                            (double)self->summed_tiles);
         self->splits = choose_splits(self->kept_tiles, wave, waves, (int64_t)most);
