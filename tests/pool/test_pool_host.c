@@ -42,7 +42,8 @@ static void contract_through(const fixture *f, int64_t rows) {
     brim_tensor inputs[] = {{{BRIM_F64, 1, extents, NULL}, {.pointer = ones}},
                             {{BRIM_F64, 1, extents + 1, NULL}, {.pointer = ones}},
                             {{BRIM_F64, 2, extents, (int64_t[]){0, 1}}, {.pointer = ones}}};
-    brim_plan_options options = {sizeof options, .device = f->device, .order = (int[]){0, 1, 3, 2}};
+    brim_plan_options options = {sizeof options, .device = f->device, .strategy = "unfused",
+                                 .order = (int[]){0, 1, 3, 2}};
     CHECK_OK(brim_einsum("i,j,ij->i", 3, inputs,
                          &(brim_tensor){inputs[0].layout, {.pointer = sums}}, &options, NULL));
     CHECK(sums[0] == COLUMNS && sums[rows - 1] == COLUMNS);
