@@ -87,6 +87,10 @@ inline void ptx_mma_bf16(float (&d)[4], const unsigned (&a)[4], const unsigned (
 
 #endif
 
+inline void ptx_store_words(void *to, unsigned low, unsigned high) {
+    *(uint2 *)to = {low, high};
+}
+
 inline void ptx_sync_group(int number, int threads) {
     brim_sim::trap(BRIM_SIM_BARRIER, number, threads ? threads : -1);
 }

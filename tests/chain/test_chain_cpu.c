@@ -10,10 +10,14 @@
 static uint64_t first_trial;
 
 /* These networks would fit whole in a large cache, and so have no tiles to test. */
-static void run_random_networks(void) {
+static void assume_a_small_cache(void) {
     const machine *cpu;
     CHECK_OK(machine_get(&cpu));
     ((machine *)cpu)->cache_bytes = 512 << 10;
+}
+
+static void run_random_networks(void) {
+    assume_a_small_cache();
     int count = test_is_thorough() ? 2500 : 100;
     fusion_counts counts = check_random_networks(first_trial, count);
     CHECK(counts.fused > count * 3 / 4 && counts.tiled > count / 4);
@@ -29,6 +33,7 @@ static void random_networks_match_the_reference(void) {
 }
 
 static void start_weighted_sum(network *self, int64_t terms, int64_t rows, int64_t columns) {
+    assume_a_small_cache();
     network_start(self, BRIM_F32, (const char *const[]){"ab", "a", "ac", "bc"},
                   (int64_t[]){terms, rows, columns, 0});
     network_plan(self);
@@ -37,7 +42,7 @@ static void start_weighted_sum(network *self, int64_t terms, int64_t rows, int64
 
 static void repeat_a_split_sum(void) {
     network self;
-    start_weighted_sum(&self, 20011, 9, 11);
+    start_weighted_sum(&self, 80021, 9, 11);
     CHECK(strstr(self.explanation, "splits the sum"));
     float first[9 * 11];
     for (int run = 0; run < 8; run++) {

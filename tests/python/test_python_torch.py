@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from trials import FLOATS, HAS_GPU, SCALE, assert_contraction, draw_trial, draw_values
+from trials import FLOATS, HAS_GPU, SCALE, SEED, assert_contraction, draw_trial, draw_values
 
 import brim
 
@@ -284,3 +284,23 @@ def test_a_tensor_whose_storage_was_freed_is_refused():
 def test_autograds_zeros_that_have_no_memory_are_read():
     zeros = torch._efficientzerotensor(2, 3)
     assert brim.einsum("ij,kj->ik", zeros, torch.ones(1, 3)).tolist() == [[0], [0]]
+
+
+@needs_gpu
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize(("length", "state"), [(128, 64), (64, 128), (256, 32), (48, 40)])
+def test_every_element_of_a_long_16_bit_chain_is_as_accurate_as_torchs(dtype, length, state):
+    """Only a long chain gets the kernels with whole tiles and wide stores."""
+    equation = "bclhn,bcshn,bhcls,bcshp->bclhp"
+    extents = dict(b=8, c=4096 // length, h=24, l=length, s=length, n=state, p=64)
+    torch.manual_seed(SEED)
+    operands = [
+        torch.randn([extents[label] for label in labels], device="cuda").to(getattr(torch, dtype))
+        for labels in equation.partition("->")[0].split(",")
+    ]
+    exact = torch.einsum(equation, *(each.float() for each in operands))
+    ours, theirs = (
+        einsum(equation, *operands).float() - exact for einsum in (brim.einsum, torch.einsum)
+    )
+    assert ours.norm() <= 1.01 * theirs.norm(), f"BRIM_TEST_SEED={SEED}"
+    assert ours.abs().max() <= 2 * theirs.abs().max(), f"BRIM_TEST_SEED={SEED}"

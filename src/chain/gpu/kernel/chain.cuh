@@ -44,13 +44,14 @@ template <class Half> __device__ inline unsigned pair(const Half *two) {
 
 template <int COUNT, class T> struct alignas(COUNT * sizeof(T)) Piece { T elements[COUNT]; };
 
-// Stores COUNT neighbours, which are aligned to their size together.
+// Stores COUNT neighbours, which are aligned to their size together. Four halves go as two words:
+// when they are shifted into one of 64 bits, the ptxas of CUDA 13.0 may lose its upper part.
 template <int COUNT, class Stored, class Value>
 __device__ inline void put(Stored *at, const Value *values) {
     Piece<COUNT, Stored> piece;
     EACH(i, COUNT) piece.elements[i] = to<Stored>(values[i]);
     if constexpr (sizeof(Stored) == 2 && COUNT == 4)
-        *(Word *)at = pair(piece.elements) | Word(pair(piece.elements + 2)) << 32;
+        ptx_store_words(at, pair(piece.elements), pair(piece.elements + 2));
     else
         *(Piece<COUNT, Stored> *)at = piece;
 }

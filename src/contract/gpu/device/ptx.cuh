@@ -139,6 +139,11 @@ __device__ inline void ptx_mma_bf16(float (&d)[4], const unsigned (&a)[4], const
 
 #endif
 
+// One store to 8 aligned bytes of global memory, which the compiler would otherwise divide.
+__device__ inline void ptx_store_words(void *to, unsigned low, unsigned high) {
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(to), "r"(low), "r"(high) : "memory");
+}
+
 // A barrier among `threads` threads, a multiple of 32. Number 0 is __syncthreads()'s.
 __device__ inline void ptx_sync_group(int number, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
