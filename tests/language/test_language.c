@@ -1,4 +1,5 @@
-/* The text of programs, and the arguments of their calls: what is taken, and how the rest is refused.
+/* The text of programs, and the arguments of their calls: what is taken, and how the rest is
+ * refused.
  */
 #include "support/check.h"
 
@@ -13,7 +14,8 @@ static const int64_t THREES[] = {3, 3};
 static const brim_named_tensor INPUTS[] = {{"x", {{BRIM_F64, 1, THREES, NULL}, {.pointer = x}}},
                                            {"A", {{BRIM_F64, 2, THREES, NULL}, {.pointer = a}}}};
 
-static brim_status create(const char *source, brim_program_options options, brim_program **program) {
+static brim_status create(const char *source, brim_program_options options,
+                          brim_program **program) {
     brim_plan_options plan = {.size = sizeof plan};
     CHECK_OK(brim_device_get(NULL, "cpu", &plan.device));
     options.size = sizeof options;
@@ -33,11 +35,12 @@ static double total_of(const char *source) {
     brim_program *program;
     brim_program_tensor output = {.size = sizeof output};
     double total = NAN;
-    CHECK_OK(create(source, (brim_program_options){.constant_count = 2, .constants = INPUTS}, &program));
+    CHECK_OK(
+        create(source, (brim_program_options){.constant_count = 2, .constants = INPUTS}, &program));
     CHECK_OK(brim_program_query_output(program, 0, &output));
-    CHECK_OK(brim_program_run(program, 0, NULL, 1,
-                              &(brim_named_tensor){output.name, {{.type = BRIM_F64}, {.pointer = &total}}},
-                              NULL));
+    CHECK_OK(brim_program_run(
+        program, 0, NULL, 1,
+        &(brim_named_tensor){output.name, {{.type = BRIM_F64}, {.pointer = &total}}}, NULL));
     brim_program_destroy(program);
     return total;
 }
@@ -56,7 +59,7 @@ static void version_1_runs_however_it_was_saved(void) {
     static const struct {
         char old;
         const char *with;
-    } changes[] = {{'\n', "\r\n"}, {'\n', "\r"},       {'\n', " \t\n\n"},
+    } changes[] = {{'\n', "\r\n"}, {'\n', "\r"},      {'\n', " \t\n\n"},
                    {' ', "\t"},    {' ', "\xc2\xa0"}, {'#', "# caf\xe9 ["}};
     for (size_t i = 0; i < sizeof changes / sizeof *changes; i++) {
         replace_all(stored, changes[i].old, changes[i].with, stpcpy(saved, "\xef\xbb\xbf"));
@@ -83,9 +86,11 @@ static void a_syntax_error_points_at_its_character(void) {
         {"y[i] = x[i]\r\n\ty[i] += x[i] x[i]",
          "line 2, character 15: expected an operator or the end of the statement, but found 'x'\n"
          "   y[i] += x[i] x[i]\n                ^"},
-        {"\xef\xbb\xbfy[α] = x[α] − 1", "line 1, character 13: expected an operator or the end of the "
-                                        "statement, but found '−' (U+2212)\n  y[α] = x[α] − 1\n              ^"},
-        {"y[i] = x[i] +\n x[i]", "line 1, character 14: expected another factor (only an open paren"},
+        {"\xef\xbb\xbfy[α] = x[α] − 1",
+         "line 1, character 13: expected an operator or the end of the "
+         "statement, but found '−' (U+2212)\n  y[α] = x[α] − 1\n              ^"},
+        {"y[i] = x[i] +\n x[i]",
+         "line 1, character 14: expected another factor (only an open paren"},
         {"y[i] = x[i]\n + x[i]", "line 2, character 2: expected a name (only an open parenthesis"},
         {"y[i] = (x[i] + 1\nz[i] = y[i]", "line 1, character 8: this parenthesis is not closed"},
         {"y[i] = x[i])", "character 12: expected an operator or the end"},
@@ -105,7 +110,8 @@ static void a_syntax_error_points_at_its_character(void) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         CHECK_ERROR(parse(cases[i].source), BRIM_ERROR_ARGUMENT, cases[i].message);
     CHECK_ERROR(parse(NULL), BRIM_ERROR_ARGUMENT, "null");
-    CHECK_ERROR(parse("y[ij] = x[i]"), BRIM_ERROR_SHAPE, "character 4: label 'j' of y is in no term");
+    CHECK_ERROR(parse("y[ij] = x[i]"), BRIM_ERROR_SHAPE,
+                "character 4: label 'j' of y is in no term");
     CHECK_ERROR(parse("y[i] = x[i]\n\nz[] = y[ij]"), BRIM_ERROR_SHAPE,
                 "line 3, character 7: y has 2 labels here, but 1 on line 1");
 }
@@ -126,8 +132,9 @@ static void a_shape_error_names_the_label_and_both_extents(void) {
     inputs[1].tensor.layout.rank = 1;
     CHECK_ERROR(brim_program_run(program, 2, inputs, 1, &output, NULL), BRIM_ERROR_SHAPE,
                 "line 2, character 8: A has 2 labels here, but the input has rank 1");
-    CHECK_ERROR(brim_program_run(program, 1, inputs, 1, &output, NULL), BRIM_ERROR_ARGUMENT,
-                "line 2, character 8: A is read before it is assigned, but is not among the inputs");
+    CHECK_ERROR(
+        brim_program_run(program, 1, inputs, 1, &output, NULL), BRIM_ERROR_ARGUMENT,
+        "line 2, character 8: A is read before it is assigned, but is not among the inputs");
     CHECK(y[0] == 7 && y[1] == 7 && y[2] == 7);
     brim_program_destroy(program);
 }
@@ -137,25 +144,33 @@ static void bad_arguments_are_refused(void) {
     double y[6];
     brim_named_tensor outputs[] = {{"y", {INPUTS[0].tensor.layout, {.pointer = y}}},
                                    {"z", {INPUTS[0].tensor.layout, {.pointer = y + 2}}}};
-    const char *source = "y[i] = A[ik] * x[k]; z[i] = 2 * y[i]", *names[] = {"y", "z", "z", "x", "w"};
+    const char *source = "y[i] = A[ik] * x[k]; z[i] = 2 * y[i]",
+               *names[] = {"y", "z", "z", "x", "w"};
     CHECK_ERROR(create(source, (brim_program_options){.output_count = 3, names}, &program),
                 BRIM_ERROR_ARGUMENT, "z is named twice");
     CHECK_ERROR(create(source, (brim_program_options){.output_count = 1, names + 3}, &program),
                 BRIM_ERROR_ARGUMENT, "\"x\" is only read");
     CHECK_ERROR(create(source, (brim_program_options){.output_count = 1, names + 4}, &program),
                 BRIM_ERROR_ARGUMENT, "\"w\" is assigned by no statement");
-    CHECK_OK(create(source, (brim_program_options){.output_count = 2, names, 1, INPUTS + 1}, &program));
-    CHECK_ERROR(brim_program_run(program, 2, INPUTS, 2, outputs, NULL), BRIM_ERROR_ARGUMENT, "A is a constant");
+    CHECK_OK(
+        create(source, (brim_program_options){.output_count = 2, names, 1, INPUTS + 1}, &program));
+    CHECK_ERROR(brim_program_run(program, 2, INPUTS, 2, outputs, NULL), BRIM_ERROR_ARGUMENT,
+                "A is a constant");
     CHECK_ERROR(brim_program_run(program, 1, outputs, 2, outputs, NULL), BRIM_ERROR_ARGUMENT,
                 "no input named \"y\"; it has A, x");
-    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 1, outputs, NULL), BRIM_ERROR_ARGUMENT, "z is not given");
-    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 2, outputs, NULL), BRIM_ERROR_OVERLAP, "output z", "output y");
+    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 1, outputs, NULL), BRIM_ERROR_ARGUMENT,
+                "z is not given");
+    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 2, outputs, NULL), BRIM_ERROR_OVERLAP,
+                "output z", "output y");
     outputs[1].tensor.data.pointer = a + 6;
-    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 2, outputs, NULL), BRIM_ERROR_OVERLAP, "input A", "constant");
+    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 2, outputs, NULL), BRIM_ERROR_OVERLAP,
+                "input A", "constant");
     outputs[1].tensor.data.pointer = NULL;
-    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 2, outputs, NULL), BRIM_ERROR_ARGUMENT, "output z is null");
+    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 2, outputs, NULL), BRIM_ERROR_ARGUMENT,
+                "output z is null");
     brim_run_options scaled = {sizeof scaled, .alpha = &(brim_scalar){2, 0}};
-    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 2, outputs, &scaled), BRIM_ERROR_ARGUMENT, "no alpha");
+    CHECK_ERROR(brim_program_run(program, 1, INPUTS, 2, outputs, &scaled), BRIM_ERROR_ARGUMENT,
+                "no alpha");
     CHECK_ERROR(brim_program_reverse(program, 1, names, 1, names, &reverse), BRIM_ERROR_ARGUMENT,
                 "no input named \"y\"");
     brim_program_destroy(program);
@@ -164,13 +179,15 @@ static void bad_arguments_are_refused(void) {
 static void the_reverse_outlives_its_program(void) {
     brim_program *program, *reverse;
     double one = 1, gradient[3];
-    CHECK_OK(create("s[] = x[i] * A[ij] * x[j]", (brim_program_options){.constant_count = 1, INPUTS + 1}, &program));
-    CHECK_OK(brim_program_reverse(program, 1, (const char *[]){"x"}, 1, (const char *[]){"s"}, &reverse));
+    CHECK_OK(create("s[] = x[i] * A[ij] * x[j]",
+                    (brim_program_options){.constant_count = 1, INPUTS + 1}, &program));
+    CHECK_OK(brim_program_reverse(program, 1, (const char *[]){"x"}, 1, (const char *[]){"s"},
+                                  &reverse));
     brim_program_destroy(program);
     brim_named_tensor inputs[] = {INPUTS[0], {"grad(s)", {{.type = BRIM_F64}, {.pointer = &one}}}};
-    CHECK_OK(brim_program_run(reverse, 2, inputs, 1,
-                              &(brim_named_tensor){"grad(x)", {INPUTS[0].tensor.layout, {.pointer = gradient}}},
-                              NULL));
+    CHECK_OK(brim_program_run(
+        reverse, 2, inputs, 1,
+        &(brim_named_tensor){"grad(x)", {INPUTS[0].tensor.layout, {.pointer = gradient}}}, NULL));
     CHECK(gradient[0] == 14 + 30 && gradient[1] == 32 + 36 && gradient[2] == 50 + 42);
     brim_program_destroy(reverse);
 }
@@ -189,7 +206,8 @@ static char *repeated(const char *start, const char *middle, size_t count, const
 /* It is taken with `count` of the middle, and refused with one more. */
 static void check_limit(const char *start, const char *middle, size_t count, const char *end,
                         const char *message) {
-    char *at_limit = repeated(start, middle, count, end), *over = repeated(start, middle, count + 1, end);
+    char *at_limit = repeated(start, middle, count, end),
+         *over = repeated(start, middle, count + 1, end);
     CHECK_OK(parse(at_limit));
     CHECK_ERROR(parse(over), BRIM_ERROR_TOO_LARGE, message);
     CHECK(strlen(brim_last_error()) < 400);
@@ -214,15 +232,17 @@ static void the_limits_are_as_stated(void) {
 
 static void an_index_space_past_any_size_is_refused(void) {
     brim_program *program;
-    brim_named_tensor input = {"x", {{BRIM_F64, 1, (int64_t[]){1 << 22}, (int64_t[]){0}}, {.pointer = x}}};
+    brim_named_tensor input = {
+        "x", {{BRIM_F64, 1, (int64_t[]){1 << 22}, (int64_t[]){0}}, {.pointer = x}}};
     brim_named_tensor output = {"s", {{.type = BRIM_F64}, {.pointer = a}}};
     CHECK_OK(create("\ns[] = exp(x[i] + x[j] + x[k])", (brim_program_options){0}, &program));
-    CHECK_ERROR(brim_program_run(program, 1, &input, 1, &output, NULL), BRIM_ERROR_TOO_LARGE, "line 2", "2^63");
+    CHECK_ERROR(brim_program_run(program, 1, &input, 1, &output, NULL), BRIM_ERROR_TOO_LARGE,
+                "line 2", "2^63");
     brim_program_destroy(program);
 }
 
 TEST_MAIN(TEST_CASE(version_1_runs_however_it_was_saved), TEST_CASE(arithmetic_is_as_written),
           TEST_CASE(a_syntax_error_points_at_its_character),
-          TEST_CASE(a_shape_error_names_the_label_and_both_extents), TEST_CASE(bad_arguments_are_refused),
-          TEST_CASE(the_reverse_outlives_its_program), TEST_CASE(the_limits_are_as_stated),
-          TEST_CASE(an_index_space_past_any_size_is_refused))
+          TEST_CASE(a_shape_error_names_the_label_and_both_extents),
+          TEST_CASE(bad_arguments_are_refused), TEST_CASE(the_reverse_outlives_its_program),
+          TEST_CASE(the_limits_are_as_stated), TEST_CASE(an_index_space_past_any_size_is_refused))

@@ -49,12 +49,14 @@ static void fill(workload *self, workload_tensor *own, bool on_device) {
 
 static brim_named_tensor named(const workload_tensor *own, bool on_host) {
     return (brim_named_tensor){
-        own->name, {own->layout, {.pointer = own->on_device && !on_host ? own->on_device : own->host}}};
+        own->name,
+        {own->layout, {.pointer = own->on_device && !on_host ? own->on_device : own->host}}};
 }
 
 static int list_inputs(const workload *self, bool constants, bool varying, brim_named_tensor *out) {
     int count = 0;
-    for (const workload_tensor *each = self->tensors; each < self->tensors + self->input_count; each++)
+    for (const workload_tensor *each = self->tensors; each < self->tensors + self->input_count;
+         each++)
         if (each->is_constant ? constants : varying)
             out[count++] = named(each, constants && varying);
     return count;
@@ -93,7 +95,8 @@ static void make_inputs(workload *self) {
 static void make_outputs(workload *self) {
     brim_named_tensor inputs[WORKLOAD_MAX_TENSORS];
     brim_layout *layouts;
-    CHECK_OK(brim_program_shapes(self->names, list_inputs(self, true, true, inputs), inputs, &layouts));
+    CHECK_OK(
+        brim_program_shapes(self->names, list_inputs(self, true, true, inputs), inputs, &layouts));
     self->output_count = brim_program_output_count(self->names);
     for (int i = 0; i < self->output_count; i++) {
         brim_program_tensor output = {.size = sizeof output};
@@ -171,7 +174,8 @@ void workload_check(workload *self) {
     for (int i = 0; i < self->output_count; i++) {
         CHECK((expected[i].tensor.data.pointer = calloc(outputs[i].count + 1, sizeof(double))));
         if (outputs[i].on_device)
-            CHECK_OK(brim_copy(outputs[i].host, outputs[i].on_device, outputs[i].count * sizeof(double),
+            CHECK_OK(brim_copy(outputs[i].host, outputs[i].on_device,
+                               outputs[i].count * sizeof(double),
                                brim_stream_default(self->device)));
     }
     CHECK_OK(brim_device_synchronize(self->device));
@@ -183,7 +187,8 @@ void workload_check(workload *self) {
             largest = fmax(largest, fabs(right[at]));
         for (size_t at = 0; at < outputs[i].count; at++)
             if (!(fabs(outputs[i].host[at] - right[at]) <= 1e-11 * largest))
-                FAIL("%s[%zu] is %.17g, not %.17g", outputs[i].name, at, outputs[i].host[at], right[at]);
+                FAIL("%s[%zu] is %.17g, not %.17g", outputs[i].name, at, outputs[i].host[at],
+                     right[at]);
         free(right);
     }
 }
