@@ -137,6 +137,7 @@ static inline void set_arguments(const execution *self, const node *own, const p
         out->data[operand] =
             where->operands[operand].home ? pointer_to(self, own->operands[operand]) : NULL;
     out->alpha = own->is_scaled ? c->alpha : own->alpha;
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): every node has this place
     bool adds = where->operands[NODE_ADDEND].home;
     out->beta = own->is_scaled ? c->beta : adds ? own->beta : (brim_scalar){0, 0};
     out->progress = NULL;
