@@ -6,6 +6,7 @@ target_compile_definitions(brim_objects PRIVATE BRIM_VERSION="${PROJECT_VERSION}
 target_link_libraries(brim_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
 # A folder that embeds kernels or needs flags of its own says so in its build.cmake.
+include(${PROJECT_SOURCE_DIR}/cmake/isa.cmake)
 file(GLOB_RECURSE folder_rules CONFIGURE_DEPENDS build.cmake)
 foreach(rules IN LISTS folder_rules)
   include(${rules})

@@ -1,0 +1,26 @@
+# Only the CPU kernels' files may use instructions that the processor might lack.
+set(portable_flags -O3 -ffp-contract=fast)
+if(BRIM_SANITIZE)
+  # Instrumented, the fully optimised kernels take minutes to compile.
+  set(portable_flags -O1 -DUNROLLED=)
+endif()
+set(avx2_flags ${portable_flags} -mavx2 -mfma -mf16c -mbmi2)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+
+# brim_isa_kernels(FOLDER [FLAG...])
+# Builds each FOLDER/ISA_*.c with the flags of its instruction set, and then the FLAGs.
+function(brim_isa_kernels folder)
+  foreach(isa portable avx2 avx512)
+    file(GLOB kernels ${folder}/${isa}_*.c)
+    set(flags ${${isa}_flags} ${ARGN})
+    if(BRIM_FUZZ)
+      # Fuzzing learns nothing from the arithmetic, which takes Clang many minutes to instrument.
+      list(APPEND flags -fno-sanitize=all -O0)
+    endif()
+    if(isa STREQUAL portable OR CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+      set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${flags}")
+    else()
+      set_source_files_properties(${kernels} PROPERTIES HEADER_FILE_ONLY ON)
+    endif()
+  endforeach()
+endfunction()
