@@ -1,5 +1,5 @@
-// The simulator's side of each function in src/contract/gpu/device/ptx.cuh, which says what they
-// do.
+// The simulator's side of each function in ptx.cuh and ptx_hopper.cuh of
+// src/contract/gpu/device, which say what they do.
 inline unsigned ptx_shared_address(const void *pointer) {
     return (unsigned)__cvta_generic_to_shared(pointer);
 }
@@ -84,6 +84,41 @@ inline void ptx_mma_f16(float (&d)[4], const unsigned (&a)[4], const unsigned (&
 
 inline void ptx_mma_bf16(float (&d)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
     brim_sim::mma(BRIM_SIM_MMA_BF16, d, a, b);
+}
+
+#endif
+
+#if __CUDA_ARCH__ == 900
+
+inline void ptx_barrier_publish() {}
+
+inline void ptx_barrier_arrive_expecting(unsigned barrier, unsigned bytes) {
+    brim_sim::trap(BRIM_SIM_PHASE_ARRIVE, barrier, bytes);
+}
+
+inline void ptx_copy_tensor(unsigned to, const void *map, int x, int y, int z, unsigned barrier) {
+    const int coordinates[] = {x, y, z};
+    brim_sim::trap(BRIM_SIM_COPY_TENSOR, to, (brim_sim_word)map, (brim_sim_word)coordinates,
+                   barrier);
+}
+
+template <int COUNT> inline void ptx_wgmma_begin(float (&)[COUNT]) {
+    brim_sim::trap(BRIM_SIM_WGMMA_BEGIN, 0xffffffff);
+}
+
+template <int COUNT> inline void ptx_wgmma_finish(float (&)[COUNT]) {
+    brim_sim::trap(BRIM_SIM_WGMMA_FINISH, 0xffffffff);
+}
+
+template <int TYPE, int TRANSPOSE_A, int TRANSPOSE_B, int COUNT>
+inline void ptx_wgmma(float (&d)[COUNT], unsigned long long a, unsigned long long b, bool adds) {
+    static_assert(COUNT % 4 == 0 && COUNT <= 128, "wgmma has 8 to 256 columns");
+    const brim_sim_product product = {{a, b}, {TRANSPOSE_A, TRANSPOSE_B}, TYPE, 2 * COUNT, adds};
+    brim_sim::trap(BRIM_SIM_WGMMA, 0xffffffff, (brim_sim_word)&d, (brim_sim_word)&product);
+}
+
+template <class Stored> inline unsigned ptx_round_pair(float low, float high) {
+    return Stored(low).bits | unsigned(Stored(high).bits) << 16;
 }
 
 #endif

@@ -1,31 +1,37 @@
 /* Asynchronous copies and mbarriers. A copy spoils its target at once and lands as late as the
  * waits allow, so both reading too early and overwriting too early give garbage. */
 #include "kernel/block.h"
+#include "kernel/hopper/tensor_map.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_ARRIVALS = (1 << 20) - 1, BARRIER_MARK = 0x5a5 };
+enum { MAX_ARRIVALS = (1 << 20) - 1, MAX_EXPECTED_BYTES = (1 << 20) - 1, BARRIER_MARK = 0x25 };
 
-typedef enum step_kind { STEP_COPY, STEP_COMMIT, STEP_ARRIVE } step_kind;
+typedef enum step_kind { STEP_COPY, STEP_COMMIT, STEP_ARRIVE, STEP_TENSOR } step_kind;
 
 typedef struct step {
     void *to; /* or the mbarrier */
-    const void *from;
-    unsigned short bytes, read_bytes; /* the rest become zeros */
     step_kind kind;
+    union {
+        struct {
+            const void *from;
+            unsigned short bytes, read_bytes; /* the rest become zeros */
+        };
+        tensor_copy tensor;
+    };
 } step;
 
 /* What a thread has started and not finished, oldest first. */
 typedef struct backlog {
     step *steps;
     size_t first, end, capacity;
-    int groups, arrivals;
+    int groups, arrivals; /* the second counts tensor copies too */
 } backlog;
 
-/* As it lies in shared memory. */
+/* As it lies in shared memory. `awaited` counts the bytes of tensor copies, in units of 16. */
 typedef struct mbarrier {
-    unsigned expected : 20, mark : 12, pending : 20, parity : 1;
+    uint64_t expected : 20, mark : 6, pending : 20, parity : 1, awaited : 17;
 } mbarrier;
 
 static backlog backlogs[MAX_BLOCK_THREADS];
@@ -56,7 +62,7 @@ static bool push(int thread, step next) {
     }
     log->steps[log->end++] = next;
     log->groups += next.kind == STEP_COMMIT;
-    log->arrivals += next.kind == STEP_ARRIVE;
+    log->arrivals += next.kind >= STEP_ARRIVE;
     return true;
 }
 
@@ -71,11 +77,16 @@ static mbarrier *awaited_by(int thread) {
     return (mbarrier *)(block.module->origin + block.threads[thread].arguments[0]);
 }
 
-static bool arrive(int thread, mbarrier *barrier) {
+/* Counts arrivals, and bytes that are expected or, if negative, delivered. */
+static bool arrive(int thread, mbarrier *barrier, unsigned arrivals, int64_t bytes) {
+    if (bytes % 16 != 0 || bytes > MAX_EXPECTED_BYTES)
+        block_fault(thread, ERROR_ILLEGAL_INSTRUCTION, "no tensor copies can deliver %lld bytes",
+                    (long long)bytes);
     if (!check_initialized(thread, barrier))
         return false;
-    barrier->pending -= 1u;
-    if (barrier->pending != 0)
+    barrier->pending -= arrivals;
+    barrier->awaited += (uint64_t)(bytes / 16);
+    if (barrier->pending != 0 || barrier->awaited != 0)
         return true;
     barrier->pending = barrier->expected;
     barrier->parity ^= 1;
@@ -100,11 +111,13 @@ static void finish_oldest(int thread) {
     backlog *log = &backlogs[thread];
     const step *oldest = &log->steps[log->first++];
     log->groups -= oldest->kind == STEP_COMMIT;
-    log->arrivals -= oldest->kind == STEP_ARRIVE;
+    log->arrivals -= oldest->kind >= STEP_ARRIVE;
     if (oldest->kind == STEP_COPY)
         move_halves(oldest->to, oldest->bytes, oldest->from, oldest->read_bytes, 0);
     else if (oldest->kind == STEP_ARRIVE)
-        arrive(thread, oldest->to);
+        arrive(thread, oldest->to, 1, 0);
+    else if (oldest->kind == STEP_TENSOR && tensor_copy_land(thread, &oldest->tensor))
+        arrive(thread, oldest->to, 0, -(int64_t)tensor_copy_bytes(&oldest->tensor));
 }
 
 /* Finishes each thread's steps up to its first arrival at the barrier. */
@@ -114,7 +127,7 @@ static bool land_for(const mbarrier *barrier) {
         backlog *log = &backlogs[thread];
         size_t at = log->arrivals ? log->first : log->end;
         while (at < log->end &&
-               (log->steps[at].kind != STEP_ARRIVE || log->steps[at].to != barrier))
+               (log->steps[at].kind < STEP_ARRIVE || log->steps[at].to != barrier))
             at++;
         landed |= at < log->end;
         while (at < log->end && log->first <= at)
@@ -151,8 +164,17 @@ static bool start_copy(int thread, const brim_sim_word *arguments) {
         return false;
     move_halves(to, bytes, NULL, 0, UINT16_MAX);
     block.machine->wrote = true;
-    return push(thread, (step){to, (const void *)from, (unsigned short)bytes,
-                               (unsigned short)read_bytes, STEP_COPY});
+    return push(thread, (step){to, STEP_COPY, .from = (const void *)from, .bytes = (unsigned short)bytes,
+                               .read_bytes = (unsigned short)read_bytes});
+}
+
+static bool start_tensor_copy(int thread, const brim_sim_word *arguments) {
+    step next = {.to = access_shared(thread, arguments[3], sizeof(mbarrier), "an mbarrier"),
+                 .kind = STEP_TENSOR};
+    return next.to && check_initialized(thread, next.to) &&
+           tensor_copy_start(thread, arguments[0], arguments[1], (const int *)arguments[2],
+                             &next.tensor) &&
+           push(thread, next);
 }
 
 static bool serve_mbarrier(int thread, brim_sim_trap kind, const brim_sim_word *arguments) {
@@ -169,7 +191,7 @@ static bool serve_mbarrier(int thread, brim_sim_trap kind, const brim_sim_word *
     if (!check_initialized(thread, barrier))
         return false;
     if (kind == BRIM_SIM_PHASE_ARRIVE)
-        return arrive(thread, barrier);
+        return arrive(thread, barrier, 1, (int64_t)arguments[1]);
     if (kind == BRIM_SIM_COPY_ARRIVE)
         return push(thread, (step){.to = barrier, .kind = STEP_ARRIVE});
     if (kind == BRIM_SIM_PHASE_INIT || barrier->parity != arguments[1])
@@ -183,6 +205,8 @@ bool async_serve(int thread) {
     switch (self->trap) {
     case BRIM_SIM_COPY:
         return start_copy(thread, self->arguments);
+    case BRIM_SIM_COPY_TENSOR:
+        return start_tensor_copy(thread, self->arguments);
     case BRIM_SIM_COPY_COMMIT:
         return push(thread, (step){.kind = STEP_COMMIT});
     case BRIM_SIM_COPY_WAIT:

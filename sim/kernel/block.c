@@ -220,6 +220,7 @@ static void run_block(void) {
     enum { PATIENCE = 1 << 24 }; /* idle reads, before late work is done for a spinner's sake */
     access_spoil_shared();
     async_reset();
+    wgmma_reset();
     start_threads();
     int64_t idle = 0, next_release = PATIENCE;
     while (block.alive > 0 && !block_faulted()) {

@@ -7,6 +7,9 @@
 
 enum { WARP_SIZE = 32, MAX_WARPS = MAX_BLOCK_THREADS / WARP_SIZE, NAMED_BARRIERS = 16 };
 
+/* For work on the threads' stacks and on shared memory, which a sanitizer would only slow. */
+#define NOT_SANITIZED __attribute__((no_sanitize("address", "thread", "undefined")))
+
 typedef struct launch_shape {
     unsigned grid[3], block[3], shared_bytes;
 } launch_shape;
@@ -83,6 +86,10 @@ void barrier_note_exit(void);
 bool warp_gather(int thread);
 void warp_note_exit(int warp_number);
 bool warp_answer_masks(void);
+
+/* hopper/wgmma.c: serves a warp whose lanes have all come to the same wgmma instruction. */
+void wgmma_serve(int warp_number);
+void wgmma_reset(void);
 
 /* async.c */
 bool async_serve(int thread);

@@ -19,8 +19,9 @@ typedef enum brim_sim_trap {
     BRIM_SIM_COPY_COMMIT,  /* none */
     BRIM_SIM_COPY_WAIT,    /* groups that may be left */
     BRIM_SIM_COPY_ARRIVE,  /* mbarrier */
+    BRIM_SIM_COPY_TENSOR,  /* shared address, tensor map, its 3 coordinates, mbarrier */
     BRIM_SIM_PHASE_INIT,   /* mbarrier, count */
-    BRIM_SIM_PHASE_ARRIVE, /* mbarrier */
+    BRIM_SIM_PHASE_ARRIVE, /* mbarrier, bytes to expect */
     BRIM_SIM_PHASE_WAIT,   /* mbarrier, parity */
     /* A warp's collectives. The first argument is the mask. */
     BRIM_SIM_SHUFFLE,  /* value, source lane */
@@ -30,7 +31,18 @@ typedef enum brim_sim_trap {
     BRIM_SIM_MMA_F64,  /* d, a, b */
     BRIM_SIM_MMA_F16,  /* d, a, b */
     BRIM_SIM_MMA_BF16, /* d, a, b */
+    BRIM_SIM_WGMMA_BEGIN,
+    BRIM_SIM_WGMMA, /* d, brim_sim_product */
+    BRIM_SIM_WGMMA_FINISH,
 } brim_sim_trap;
+
+/* One wgmma instruction. */
+typedef struct brim_sim_product {
+    brim_sim_word descriptors[2];
+    int transposed[2];
+    int type; /* a brim_type */
+    int columns, adds;
+} brim_sim_product;
 
 typedef enum brim_sim_fault {
     BRIM_SIM_MISALIGNED, /* address, alignment */

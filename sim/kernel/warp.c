@@ -39,9 +39,6 @@ static lanes matching(const brim_sim_thread *first, lanes members, brim_sim_word
     return found;
 }
 
-/* The fragments lie on the threads' stacks, which a sanitizer would only be slow to watch. */
-#define NOT_SANITIZED __attribute__((no_sanitize("address", "thread", "undefined")))
-
 NOT_SANITIZED static void multiply_f64(const brim_sim_thread *first) {
     double a[MMA_ROWS][F64_DEPTH], b[MMA_COLUMNS][F64_DEPTH];
     for (int lane = 0; lane < WARP_SIZE; lane++) {
@@ -118,6 +115,8 @@ static void try_collective(int thread) {
         exchange(first, members, self->trap);
     else if (members != UINT32_MAX)
         block_fault(thread, ERROR_ILLEGAL_INSTRUCTION, "mma needs all 32 lanes, not %#x", members);
+    else if (self->trap >= BRIM_SIM_WGMMA_BEGIN)
+        wgmma_serve(warp_number);
     else if (self->trap == BRIM_SIM_MMA_F64)
         multiply_f64(first);
     else

@@ -99,7 +99,8 @@ static void write_key(const planning *request, unsigned asked, const problem *p,
     memcpy(next++, &request->seconds_to_beat, sizeof *next);
     *next++ = request->scratch_limit;
     *next++ = (uint64_t)p->input_count << 32 | p->compute;
-    *next++ = (uint64_t)p->addend << 2 | (uint64_t)p->allow_tf32 << 1 | p->input_is_output;
+    *next++ = (uint64_t)p->addend << 4 | (uint64_t)p->adds_outside << 3 |
+              (uint64_t)p->allow_split << 2 | (uint64_t)p->allow_tf32 << 1 | p->input_is_output;
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         *next++ = (uint64_t)p->alignment[operand] << 32 | (uint64_t)p->type[operand] << 1 |
                   (operand < OPERAND_D && p->conjugate[operand]);

@@ -54,7 +54,10 @@ typedef struct problem {
     /* f32, f64, c64 or c128, wide enough for every operand. Sums and scaling are done in it, and
      * the result is rounded to D's type once. A real D takes the real part. */
     brim_type compute;
-    bool allow_tf32;
+    bool allow_tf32, allow_split;
+    /* The tensor cores, which round toward zero, may sum only a few terms at a time. The split
+     * strategy asks this of "wgmma", and no other strategy heeds it. */
+    bool adds_outside;
     addend_kind addend;
     /* An input may be D exactly, and there is no K mode. A solution reads each element of it before
      * it writes that element of D, or declines. */

@@ -74,7 +74,11 @@ void check_choices(int number, const choice_source *source) {
         CHECK(draw < MOST_DRAWS);
         trial drawn;
         brim_plan *plan;
-        trial_draw((uint64_t)number * MOST_DRAWS + (uint64_t)draw, &source->limits, &drawn);
+        uint64_t seed = (uint64_t)number * MOST_DRAWS + (uint64_t)draw;
+        if (source->draw)
+            source->draw(seed, source, &drawn);
+        else
+            trial_draw(seed, &source->limits, &drawn);
         CHECK_OK(trial_plan(&drawn, target_device(), "plain", &plan));
         if (suits(plan, source) && check_trial(&drawn, plan, source, stream))
             wanted--;

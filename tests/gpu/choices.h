@@ -5,7 +5,8 @@
 #include "contract/strategy.h"
 #include "contract/trial.h"
 
-typedef struct choice_source {
+typedef struct choice_source choice_source;
+struct choice_source {
     /* Asked before any data is made. */
     bool (*suits)(const problem *p, const void *kernel);
     /* Offers a solution for one random choice, or none if that does not fit. */
@@ -13,7 +14,9 @@ typedef struct choice_source {
     const void *kernel;
     trial_limits limits;
     int trials; /* multiplied by BRIM_TEST_SCALE */
-} choice_source;
+    /* Optional, in place of trial_draw(). */
+    void (*draw)(uint64_t number, const choice_source *self, trial *out);
+};
 
 /* Runs a few choices on each of the trials that `number` seeds. */
 void check_choices(int number, const choice_source *source);

@@ -24,7 +24,9 @@ typedef struct loaded_sample {
     union {
         box_geometry box;
         gett_geometry gett;
+        wgmma_geometry wgmma;
     } geometry;
+    wgmma_problem *grouped; /* for SAMPLE_WGMMA */
 } loaded_sample;
 
 static brim_device device;
@@ -54,6 +56,10 @@ static bool find_geometry(loaded_sample *self) {
         return gett_problem_init(flat, &device, p, choice->swap, choice->favoured) &&
                gett_geometry_init(flat, choice, &self->geometry.gett);
     }
+    if (self->given.kind == SAMPLE_WGMMA)
+        return (self->grouped = allocate(1, sizeof *self->grouped)) &&
+               wgmma_problem_init(self->grouped, &device, p, self->given.wgmma.grouping) &&
+               wgmma_geometry_init(self->grouped, &self->given.wgmma, &self->geometry.wgmma);
     const box_choice *choice = &self->given.box;
     for (int i = 0; i < p->mode_count; i++)
         if (choice->tile[i] < 1 || choice->tile[i] > p->modes[i].extent)
@@ -111,6 +117,7 @@ void model_samples(int *cases, double *seconds) {
 
 #define BOX_NAME(name) "box." #name,
 #define GETT_NAME(name) "gett." #name,
+#define WGMMA_NAME(name) "wgmma." #name,
 #define GEMM_16_BIT_NAME(name) "gemm_16_bit." #name,
 #define GEMM_F32_NAME(name) "gemm_f32." #name,
 #define GEMM_F64_NAME(name) "gemm_f64." #name,
@@ -120,8 +127,8 @@ void model_samples(int *cases, double *seconds) {
 const char *model_weight_name(int index) {
     // clang-format off
     static const char *const names[] = {
-        BOX_WEIGHTS(BOX_NAME) GETT_WEIGHTS(GETT_NAME) GEMM_WEIGHTS(GEMM_16_BIT_NAME)
-        GEMM_WEIGHTS(GEMM_F32_NAME) GEMM_WEIGHTS(GEMM_F64_NAME) GEMM_WEIGHTS(GEMM_C64_NAME)
+        BOX_WEIGHTS(BOX_NAME) GETT_WEIGHTS(GETT_NAME) WGMMA_WEIGHTS(WGMMA_NAME)
+        GEMM_WEIGHTS(GEMM_16_BIT_NAME) GEMM_WEIGHTS(GEMM_F32_NAME) GEMM_WEIGHTS(GEMM_F64_NAME) GEMM_WEIGHTS(GEMM_C64_NAME)
         GEMM_WEIGHTS(GEMM_C128_NAME)};
     // clang-format on
     _Static_assert(COUNT_OF(names) == GPU_WEIGHT_COUNT, "every weight has a name, in order");
@@ -137,6 +144,9 @@ static double predict(const gpu_weights *weights, const loaded_sample *self) {
     if (self->given.kind == SAMPLE_GETT)
         return gett_predict(&weights->gett, &own->gett[gett->swap][gett->favoured], gett,
                             &self->geometry.gett);
+    if (self->given.kind == SAMPLE_WGMMA)
+        return wgmma_predict(&weights->wgmma, self->grouped, &self->given.wgmma,
+                             &self->geometry.wgmma);
     return box_predict(&weights->box, &own->box[box->swap], box, &self->geometry.box);
 }
 

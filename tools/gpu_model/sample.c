@@ -11,6 +11,7 @@ static const strategy *const STRATEGIES[SAMPLE_KIND_COUNT] = {[BOX_ELEMENTWISE] 
                                                               [BOX_MMA] = &box_mma_strategy,
                                                               [BOX_MMA_WS] = &box_mma_ws_strategy,
                                                               [SAMPLE_GETT] = &gett_strategy,
+ [SAMPLE_WGMMA] = &wgmma_strategy,
                                                               [SAMPLE_GEMM] = &gemm_strategy};
 
 void timings_print_opening(const device_properties *gpu, FILE *out) {
@@ -20,7 +21,9 @@ void timings_print_opening(const device_properties *gpu, FILE *out) {
           "# strategy, and its choice:\n"
           "#   box kernels  threads stages jobs_per_block split_waves flags tile, where the flags\n"
           "#                are direct, packed, shifted and swap\n"
-          "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n",
+          "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n"
+          "#   wgmma        step_products panel_lines[2] panels[2] entries buffers splits flags,\n"
+          "#                which are swap, longest_lead[2], inner_batch and short_runs\n",
           out);
     fprintf(out, "%d %d %d %d %d %.6g %.6g %d %s\n", gpu->architecture, gpu->processors,
             gpu->max_shared_per_block, gpu->shared_per_processor, gpu->l2_bytes, gpu->clock_hz,
@@ -45,6 +48,12 @@ void sample_print(const sample *self, FILE *out) {
         fprintf(out, "\t%d %d %d %d %d %d %d %d %d", gett->swap, gett->favoured, gett->row_warps,
                 gett->fragments[0], gett->fragments[1], gett->pattern[0], gett->pattern[1],
                 gett->stages, gett->splits);
+    } else if (self->kind == SAMPLE_WGMMA) {
+        const wgmma_choice *own = &self->wgmma;
+        fprintf(out, "\t%d %d %d %d %d %d %d %d %d%d%d%d%d %d", own->step_products, own->panel_lines[0],
+                own->panel_lines[1], own->panels[0], own->panels[1], own->entries, own->buffers,
+                own->splits, own->grouping.swap, own->grouping.longest_lead[0],
+                own->grouping.longest_lead[1], own->inner_batch, own->short_runs, own->threads);
     } else if (self->kind != SAMPLE_GEMM) {
         fprintf(out, "\t%d %d %d %d %d%d%d%d", box->threads, box->stages, box->jobs_per_block,
                 box->split_waves, box->direct, box->packed, box->shifted, box->swap);
@@ -89,6 +98,20 @@ static bool parse_gett(const char *words, gett_choice *out) {
            out->row_warps > 0 && out->fragments[0] > 0 && out->fragments[1] > 0 && out->splits > 0;
 }
 
+static bool parse_wgmma(const char *words, wgmma_choice *out) {
+    char flags[6];
+    if (sscanf(words, "%d %d %d %d %d %d %d %d %5[01] %d", &out->step_products, &out->panel_lines[0],
+               &out->panel_lines[1], &out->panels[0], &out->panels[1], &out->entries, &out->buffers,
+               &out->splits, flags, &out->threads) != 10 ||
+        strlen(flags) != 5)
+        return false;
+    out->grouping = (wgmma_grouping){flags[0] == '1', {flags[1] == '1', flags[2] == '1'}};
+    out->inner_batch = flags[3] == '1';
+    out->short_runs = flags[4] == '1';
+    return out->step_products > 0 && out->panel_lines[0] > 0 && out->panel_lines[1] > 0 &&
+           out->panels[0] > 0 && out->panels[1] > 0 && out->entries > 0 && out->splits > 0;
+}
+
 bool sample_parse(const char *line, sample *out) {
     char name[32];
     int used;
@@ -103,6 +126,8 @@ bool sample_parse(const char *line, sample *out) {
         out->box.kind = (box_kind)out->kind;
         return parse_box(line + used, &out->box);
     }
+    if (out->kind == SAMPLE_WGMMA)
+        return parse_wgmma(line + used, &out->wgmma);
     return out->kind == SAMPLE_GETT ? parse_gett(line + used, &out->gett)
                                     : out->kind == SAMPLE_GEMM;
 }

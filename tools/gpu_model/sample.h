@@ -6,11 +6,12 @@
 
 #include "contract/gpu/box/box.h"
 #include "contract/gpu/gett/gett.h"
+#include "contract/gpu/wgmma/wgmma.h"
 
 #include <stdio.h>
 
 /* The strategies that have a fitted model. The first few are the values of box_kind. */
-enum { SAMPLE_GETT = BOX_KIND_COUNT, SAMPLE_GEMM, SAMPLE_KIND_COUNT };
+enum { SAMPLE_GETT = BOX_KIND_COUNT, SAMPLE_WGMMA, SAMPLE_GEMM, SAMPLE_KIND_COUNT };
 
 typedef struct sample {
     int case_number; /* from 0 */
@@ -18,6 +19,7 @@ typedef struct sample {
     int kind;
     box_choice box;   /* for a box_kind */
     gett_choice gett; /* for SAMPLE_GETT */
+    wgmma_choice wgmma; /* for SAMPLE_WGMMA */
 } sample;
 
 /* The comments that open timings.tsv, and the GPU's line. */

@@ -8,6 +8,26 @@ fast_divisor divisor_of(int64_t value) {
     return (fast_divisor){(unsigned)value, (unsigned)multiplier, shift};
 }
 
+scheduler_parameters scheduler_for(const tile_schedule *schedule) {
+    int64_t rows = ceil_div(schedule->lines[0], schedule->tile_lines[0]);
+    int64_t columns = ceil_div(schedule->lines[1], schedule->tile_lines[1]);
+    int64_t width = schedule->strip_width, last_strip = (columns - 1) / width;
+    int64_t splits = ceil_div(schedule->terms, schedule->terms_per_split);
+    return (scheduler_parameters){
+        .jobs = (unsigned)(rows * columns * schedule->batches * splits),
+        .lines = {(unsigned)schedule->lines[0], (unsigned)schedule->lines[1]},
+        .tile_lines = {(unsigned)schedule->tile_lines[0], (unsigned)schedule->tile_lines[1]},
+        .terms = (unsigned)schedule->terms,
+        .terms_per_split = (unsigned)schedule->terms_per_split,
+        .inner_batches = divisor_of(schedule->inner_batches),
+        .tiles = divisor_of(rows * columns),
+        .outer_batches = divisor_of(schedule->batches / schedule->inner_batches),
+        .strip_tiles = divisor_of(rows * width),
+        .strip_width = divisor_of(width),
+        .last_strip_width = divisor_of(columns - last_strip * width),
+        .last_strip = (unsigned)last_strip};
+}
+
 epilogue_parameters epilogue_for_problem(const problem *p) {
     return (epilogue_parameters){.type_c = (unsigned char)p->type[OPERAND_C],
                                  .type_d = (unsigned char)p->type[OPERAND_D],

@@ -4,6 +4,7 @@
  * one. The two that may use cuBLAS come last, so that it is loaded only when it beats the rest. */
 const strategy *const gpu_strategies[] = {&gpu_plain_strategy,
                                           &gett_strategy,
+                                          &wgmma_strategy,
                                           &box_elementwise_strategy,
                                           &box_mma_strategy,
                                           &box_mma_ws_strategy,

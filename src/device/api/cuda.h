@@ -4,6 +4,7 @@
 #define BRIM_DEVICE_API_CUDA_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef int CUresult;
 typedef int CUdevice;
@@ -96,6 +97,15 @@ enum {
     CU_MEM_LOCATION_TYPE_DEVICE = 1,
     CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3,
     CU_MEM_ALLOC_GRANULARITY_MINIMUM = 0,
+};
+
+enum {
+    CU_TENSOR_MAP_DATA_TYPE_UINT16 = 1,
+    CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 = 11,
+    CU_TENSOR_MAP_INTERLEAVE_NONE = 0,
+    CU_TENSOR_MAP_SWIZZLE_32B = 1,      /* 64B and 128B follow */
+    CU_TENSOR_MAP_L2_PROMOTION_NONE = 0, /* 64B, 128B and 256B follow */
+    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE = 0,
 };
 
 #define CU_STREAM_LEGACY ((CUstream)1)
@@ -225,6 +235,10 @@ typedef struct CUDA_MEMCPY2D {
     X(cuFuncSetAttribute, cuFuncSetAttribute, (CUfunction function, int attribute, int value)) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, cuOccupancyMaxActiveBlocksPerMultiprocessor, \
       (int *blocks, CUfunction function, int threads, size_t shared_bytes)) \
+    X(cuTensorMapEncodeTiled, cuTensorMapEncodeTiled, \
+      (void *map, int type, uint32_t rank, void *address, const uint64_t *extents, \
+       const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave, \
+       int swizzle, int l2_promotion, int fill)) \
     X(cuLaunchKernel, cuLaunchKernel, \
       (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, \
        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, \

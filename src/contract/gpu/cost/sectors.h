@@ -3,6 +3,7 @@
 #ifndef BRIM_CONTRACT_GPU_COST_SECTORS_H
 #define BRIM_CONTRACT_GPU_COST_SECTORS_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -36,6 +37,11 @@ typedef struct memory_run {
     int alignment;
 } memory_run;
 
+/* The aligned pieces of `block` bytes that a run touches, for each of its bytes. */
+static inline double blocks_per_byte(memory_run run, int block) {
+    return blocks_touched(run.bytes, run.alignment, block) / run.bytes;
+}
+
 static inline double partial_sectors_per_byte(memory_run run) {
     return partial_sectors(run.bytes, run.alignment) / run.bytes;
 }
@@ -54,6 +60,16 @@ static inline double window_on_digit(double part, int64_t extent, int64_t stride
 
 static inline double fourth_power(double value) {
     return value * value * value * value;
+}
+
+/* The time of two things that mostly overlap: their 4-norm. */
+static inline double norm(double a, double b) {
+    return sqrt(sqrt(fourth_power(a) + fourth_power(b)));
+}
+
+/* The 8-norm, since a ring lets producers and consumers overlap almost perfectly. */
+static inline double sharp_norm(double a, double b) {
+    return sqrt(norm(a * a, b * b));
 }
 
 #endif

@@ -129,6 +129,44 @@
     X(partial_small)         /* the same, for aligned pieces that are under a sector */ \
     X(partial_tile)          /* at the edge of a tile */
 
+#define WGMMA_WEIGHTS(X) \
+    /* An SM's cycles in one k step: of the tensor cores, */ \
+    X(product)               /* a factor on the instructions' cycles at the peak rate */ \
+    X(narrow_product)        /* added for each instruction */ \
+    X(k_step)                /* one warpgroup's wait for its products */ \
+    X(short_k_step)          /* and more for each, if the k step is short */ \
+    /* of the loader and TMA, */ \
+    X(load_k_step) X(load_panel) \
+    X(load_row)              /* for each contiguous row of a panel */ \
+    X(load_cache_line)       /* for each that those touch */ \
+    /* and of L2. */ \
+    X(l2_sector) X(l2_cache_line) \
+    X(latency)               /* of a read from global memory */ \
+    X(overlap)               /* the share of a stage that is added to those that hide it */ \
+    /* The consumers' cycles between products. */ \
+    X(job)                   /* fixed */ \
+    X(buffer_column)         /* for writing a column of finished elements to the output buffer */ \
+    X(buffer_column_of_sums) \
+    /* The store warps' cycles in one job. */ \
+    X(store_job) X(store_digit) \
+    X(store_outer)           /* for a round of a thread's outer loop */ \
+    X(store_piece)           /* for each piece of a thread */ \
+    X(store_piece_of_sums) \
+    X(store_addend)          /* and more if it reads C */ \
+    X(store_sector) X(store_cache_line) /* for each that an instruction touches */ \
+    X(store_conflict)        /* for a warp's read that goes down a column */ \
+    /* An SM's cycles of L2's merging, for each partial sector. */ \
+    X(partial)               /* of a store instruction */ \
+    X(partial_tile)          /* at the edge of a tile */ \
+    X(partial_far)           /* and more if the rest of it is written much later */ \
+    /* Bytes that cross the memory bus. */ \
+    X(dram_read) X(dram_write) /* factors */ \
+    X(dram_reread)           /* a factor on those that L2 could not keep */ \
+    X(dram_read_run) X(dram_write_run) /* added for each run of one tile */ \
+    X(dram_page)             /* added for each run of the tiles that run together */ \
+    /* Cycles for the kernel to start, and the share of a job that nothing overlaps. */ \
+    X(start) X(ramp)
+
 /* cuBLAS, for one input type. */
 #define GEMM_WEIGHTS(X) \
     X(half_tile)             /* the slowdown of the narrower tiles that it has for a short side */ \
@@ -149,6 +187,10 @@ typedef struct gett_weights {
     GETT_WEIGHTS(WEIGHT_FIELD)
 } gett_weights;
 
+typedef struct wgmma_weights {
+    WGMMA_WEIGHTS(WEIGHT_FIELD)
+} wgmma_weights;
+
 typedef struct gemm_weights {
     GEMM_WEIGHTS(WEIGHT_FIELD)
 } gemm_weights;
@@ -156,6 +198,7 @@ typedef struct gemm_weights {
 typedef struct gpu_weights {
     box_weights box;
     gett_weights gett;
+    wgmma_weights wgmma;
     gemm_weights gemm_16_bit, gemm_f32, gemm_f64, gemm_c64, gemm_c128;
 } gpu_weights;
 

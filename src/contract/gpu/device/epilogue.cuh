@@ -40,12 +40,19 @@ template <class Stored, int WIDTH = 1, bool ANY_TYPE = false> struct Epilogue {
         store(sums, wanted, d_at);
     }
 
-    // The whole epilogue for one element, in a run that does not read C.
-    __device__ void apply_without_c(Value sum, char *to) const {
+    // One result, not yet rounded, of a run that does not read C.
+    __device__ Value without_c(Value sum) const {
         Value sums[1] = {sum};
-        auto always = [](int) { return true; };
-        combine(sums, false, always, [](int) { return nullptr; });
-        store(sums, always, [&](int) { return to; });
+        combine(
+            sums, false, [](int) { return true; }, [](int) { return nullptr; });
+        return sums[0];
+    }
+
+    // The whole epilogue for one element, in such a run.
+    __device__ void apply_without_c(Value sum, char *to) const {
+        const Value results[1] = {without_c(sum)};
+        store(
+            results, [](int) { return true; }, [&](int) { return to; });
     }
 
     // The first half: turns the sums into results. `adds_c` must be whether p.c is set; a caller

@@ -19,12 +19,19 @@ struct Ring {
     unsigned stage = 0, phase = 0;
     const unsigned start = warp_uniform(ptx_shared_address(block_shared));
 
-    // A stage is full after `arrivals`. The block must synchronize before it uses the ring.
-    static __device__ void build(unsigned stages, int arrivals) {
-        const Ring mine = {threadIdx.x};
+    // A second ring's headers follow the first one's.
+    static __device__ Ring second() {
+        const Ring first;
+        return {0, 0, first.start + RING_MAX_STAGES * RING_STAGE_BYTES};
+    }
+
+    // A stage is full after `arrivals`, and empty once so many warps have released it. The block
+    // must synchronize before it uses the ring.
+    __device__ void build(unsigned stages, int arrivals, int warps = CONSUMER_THREADS / 32) const {
+        const Ring mine = {threadIdx.x, 0, start};
         if (threadIdx.x < stages) {
             ptx_barrier_init(mine.full_barrier(), arrivals);
-            ptx_barrier_init(mine.empty_barrier(), CONSUMER_THREADS / 32);
+            ptx_barrier_init(mine.empty_barrier(), warps);
         }
     }
 

@@ -23,11 +23,6 @@ typedef struct model {
     double lines[2]; /* in the average tile */
 } model;
 
-/* The aligned pieces of `block` bytes that a run touches, for each of its bytes. */
-static double blocks_per_byte(memory_run run, int block) {
-    return blocks_touched(run.bytes, run.alignment, block) / run.bytes;
-}
-
 /* Along one side, the fragments of the two warps that share the busiest tensor core. */
 static double busiest_share(int fragments, int warps) {
     int each = fragments / warps, more = fragments % warps;
@@ -132,15 +127,6 @@ static double dram_bytes(const model *m) {
                      m->w->dram_run / gett_run_in_window(m->flat, operand, k_step_window).bytes);
     }
     return total;
-}
-
-static double norm(double a, double b) {
-    return sqrt(sqrt(fourth_power(a) + fourth_power(b)));
-}
-
-/* The 8-norm, since the ring lets producers and consumers overlap almost perfectly. */
-static double sharp_norm(double a, double b) {
-    return sqrt(norm(a * a, b * b));
 }
 
 double gett_predict(const gett_weights *weights, const gett_problem *self,

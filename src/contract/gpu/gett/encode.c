@@ -27,23 +27,16 @@ static gett_ranges encode_indices(const gett_problem *self, int *used, gett_indi
     return ranges;
 }
 
-static void encode_scheduler(const gett_problem *self, const gett_geometry *geometry,
-                             gett_scheduler_parameters *out) {
-    int64_t width = geometry->strip_width, last_strip = (geometry->tiles[1] - 1) / width;
-    out->jobs = (unsigned)geometry->jobs;
-    for (int side = 0; side < 2; side++) {
-        out->lines[side] = (unsigned)self->extent[gett_line_role(side)];
-        out->tile_lines[side] = (unsigned)geometry->tile_lines[side];
-    }
-    out->terms = (unsigned)self->extent[MODE_K];
-    out->terms_per_split = (unsigned)geometry->terms_per_split;
-    out->inner_batches = divisor_of(self->inner_batches);
-    out->outer_batches = divisor_of(self->extent[MODE_BATCH] / self->inner_batches);
-    out->tiles = divisor_of((int64_t)geometry->tiles[0] * geometry->tiles[1]);
-    out->strip_tiles = divisor_of(geometry->tiles[0] * width);
-    out->strip_width = divisor_of(width);
-    out->last_strip = (unsigned)last_strip;
-    out->last_strip_width = divisor_of(geometry->tiles[1] - last_strip * width);
+static scheduler_parameters encode_scheduler(const gett_problem *self,
+                                             const gett_geometry *geometry) {
+    return scheduler_for(
+        &(tile_schedule){.lines = {self->extent[MODE_M], self->extent[MODE_N]},
+                         .tile_lines = {geometry->tile_lines[0], geometry->tile_lines[1]},
+                         .terms = self->extent[MODE_K],
+                         .terms_per_split = geometry->terms_per_split,
+                         .batches = self->extent[MODE_BATCH],
+                         .inner_batches = self->inner_batches,
+                         .strip_width = geometry->strip_width});
 }
 
 /* Warps w and w + 4 share a tensor core. Numbering the warps along the side that has more of them
@@ -90,7 +83,7 @@ void gett_encode(const gett_problem *self, const gett_choice *choice, const gett
                  gett_parameters *out) {
     memset(out, 0, sizeof *out);
     out->indices.ranges = encode_indices(self, &(int){0}, &out->indices);
-    encode_scheduler(self, geometry, &out->scheduler);
+    out->scheduler = encode_scheduler(self, geometry);
     encode_main_loop(self, choice, geometry, &out->main_loop);
     for (int side = 0; side < 2; side++)
         out->warps[side] = warp_layout(choice, geometry, side);

@@ -4,12 +4,10 @@
  * the *terms*. The kernel gathers tiles of those from wherever their elements lie. Unlike a box, a
  * tile wastes nothing on extents that it does not divide, so it wins where arithmetic is the limit.
  *
- *   side      0 for A and the rows, 1 for B and the columns
- *   line      a row or a column, according to the side
+ * device/scheduler_parameters.h defines side, line, job and strip. The other words are:
+ *
  *   digit     a mode, or a factor of one, within its role's flat index
  *   k step    GETT_K_STEP_TERMS terms, which fill one stage of the ring
- *   job       one tile of D, summed over one split (see split_k.h)
- *   strip     a few columns of tiles, whose jobs run together so that they share inputs in L2
  *   segment   one product of a sum of several, which share their rows and columns (product_sum.c)
  *   window    the first so many indices of each role
  *

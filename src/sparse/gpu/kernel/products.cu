@@ -130,7 +130,7 @@ __global__ void __launch_bounds__(CONSUMER_THREADS + PRODUCER_THREADS, 1)
     using Loop = MainLoop<Value, TILES_WARP_ROWS(Element<Value>::is_complex) / 16, METHOD>;
     // A producer and a consumer share 256 registers. Sums of f32 need half as many.
     constexpr int PRODUCER_REGISTERS = METHOD == METHOD_MMA_TF32 ? 104 : 56;
-    Ring::build(p.stages, PRODUCER_THREADS + PRODUCER_THREADS / 32);
+    Ring{}.build(p.stages, PRODUCER_THREADS + PRODUCER_THREADS / 32);
     __syncthreads();
     unsigned number = blockIdx.x;
     if (threadIdx.x >= CONSUMER_THREADS) {

@@ -63,7 +63,7 @@ struct WarpSpecializedPipeline {
 
     // The first producer arrives once more, after it has written stage_buffers().
     static __device__ void build_barriers(const box_parameters &p) {
-        Ring::build(p.main_loop.stages, PRODUCER_THREADS + 1);
+        Ring{}.build(p.main_loop.stages, PRODUCER_THREADS + 1);
     }
 
     template <class Stored> __device__ void produce(const box_parameters &p, unsigned thread) {

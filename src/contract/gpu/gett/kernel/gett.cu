@@ -1,7 +1,7 @@
 // A warp-specialized GEMM kernel whose rows, columns and terms may lie anywhere in memory.
 #include "contract/gpu/gett/kernel/loader.cuh"
 #include "contract/gpu/gett/kernel/main_loop.cuh"
-#include "contract/gpu/gett/kernel/scheduler.cuh"
+#include "contract/gpu/device/scheduler.cuh"
 #include "contract/gpu/gett/kernel/store.cuh"
 
 template <class Stored> __device__ inline void produce(const gett_parameters &p) {
@@ -77,7 +77,7 @@ template <class Stored, class Parameters>
 __device__ inline void specialize_warps(const Parameters &p, unsigned stages) {
     // A producer and a consumer share 256 registers. With f32 the main loop needs more, to convert.
     constexpr int PRODUCER_REGISTERS = sizeof(Stored) == 4 ? 32 : 40;
-    Ring::build(stages, PRODUCER_THREADS);
+    Ring{}.build(stages, PRODUCER_THREADS);
     __syncthreads();
     if (threadIdx.x >= CONSUMER_THREADS) {
         ptx_lower_registers<PRODUCER_REGISTERS>();

@@ -3,7 +3,8 @@
 #define BRIM_CONTRACT_GPU_GETT_KERNEL_LOADER_CUH
 
 #include "contract/gpu/device/ring.cuh"
-#include "contract/gpu/gett/kernel/scheduler.cuh"
+#include "contract/gpu/device/scheduler.cuh"
+#include "contract/gpu/gett/kernel/index.cuh"
 
 // One thread's share of copying one input. The threads form a grid of terms by *slots*, and the one
 // in slot s copies its term from lines s, s + slots, and so on. Lines past the tensor's end keep

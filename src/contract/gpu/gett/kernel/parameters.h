@@ -4,7 +4,7 @@
 #define BRIM_CONTRACT_GPU_GETT_KERNEL_PARAMETERS_H
 
 #include "contract/gpu/device/epilogue_parameters.h"
-#include "contract/gpu/device/parameters.h"
+#include "contract/gpu/device/scheduler_parameters.h"
 
 enum {
     GETT_MAX_DIGITS = 48,
@@ -40,17 +40,6 @@ typedef struct gett_indices {
     gett_ranges ranges;
     gett_digit digits[GETT_MAX_DIGITS];
 } gett_indices;
-
-/* From its fastest digit, a job's number has: the inner batch entry, the tile's column within its
- * strip, its row, the strip, the outer batch entry, and the split. */
-typedef struct gett_scheduler_parameters {
-    unsigned jobs;
-    unsigned lines[2], tile_lines[2];
-    unsigned terms, terms_per_split;
-    fast_divisor inner_batches, tiles, outer_batches, strip_tiles, strip_width, last_strip_width;
-    unsigned last_strip;
-    long long split_stride; /* bytes from one split's partial sums to the next */
-} gett_scheduler_parameters;
 
 /* How the consumer warps divide a tile's fragments along one side. A warp's number along it is
  * `warp >> shift & mask`. The main loop and the store both need this. */
@@ -88,7 +77,7 @@ typedef struct gett_parameters {
     gett_store_parameters store;
     gett_warp_layout warps[2];
     gett_main_loop_parameters main_loop;
-    gett_scheduler_parameters scheduler;
+    scheduler_parameters scheduler;
     gett_indices indices;
 } gett_parameters;
 

@@ -3,7 +3,8 @@
 #define BRIM_CONTRACT_GPU_GETT_KERNEL_WARP_TILE_CUH
 
 #include "contract/gpu/device/mma_f64.cuh"
-#include "contract/gpu/gett/kernel/scheduler.cuh"
+#include "contract/gpu/device/scheduler.cuh"
+#include "contract/gpu/gett/kernel/index.cuh"
 
 // A warp's lines along one side, counted from the tile's first. A short tile may leave it none.
 struct LineRange {

@@ -1,9 +1,10 @@
-// The scheduler: which jobs a block does. The blocks are persistent, and take the jobs in turn. The
-// producers and the consumers each go through the same jobs with a Scheduler of their own.
-#ifndef BRIM_CONTRACT_GPU_GETT_KERNEL_SCHEDULER_CUH
-#define BRIM_CONTRACT_GPU_GETT_KERNEL_SCHEDULER_CUH
+// The tile scheduler: which jobs a block does. The blocks are persistent, and take the jobs in
+// turn. Each kind of warp goes through the same jobs with a Scheduler of its own.
+#ifndef BRIM_CONTRACT_GPU_DEVICE_SCHEDULER_CUH
+#define BRIM_CONTRACT_GPU_DEVICE_SCHEDULER_CUH
 
-#include "contract/gpu/gett/kernel/index.cuh"
+#include "contract/gpu/device/block.cuh"
+#include "contract/gpu/device/scheduler_parameters.h"
 
 struct Job {
     unsigned first_line[2], lines[2];
@@ -11,7 +12,7 @@ struct Job {
 };
 
 struct Scheduler {
-    const gett_scheduler_parameters &p;
+    const scheduler_parameters &p;
     unsigned next = blockIdx.x;
 
     __device__ bool has_job() const {
@@ -44,7 +45,7 @@ struct Scheduler {
 };
 
 // Where a job's D starts, in bytes. With split-K, each split has partial sums of its own.
-__device__ inline long long output_offset(const gett_scheduler_parameters &p, const Job &job) {
+__device__ inline long long output_offset(const scheduler_parameters &p, const Job &job) {
     return job.split * p.split_stride;
 }
 

@@ -1,0 +1,119 @@
+// The PTX that only sm_90a has: tensor copies (TMA), and a warpgroup's products (wgmma). A
+// *warpgroup* is four warps from a multiple of 128 threads. The simulator has its own of each.
+#ifndef BRIM_CONTRACT_GPU_DEVICE_PTX_HOPPER_CUH
+#define BRIM_CONTRACT_GPU_DEVICE_PTX_HOPPER_CUH
+
+#include "contract/gpu/device/element.cuh"
+
+// The TYPE that ptx_wgmma() takes.
+template <class Stored> constexpr int TYPE_OF = TYPE_F32;
+template <> constexpr int TYPE_OF<brim_f16> = TYPE_F16;
+template <> constexpr int TYPE_OF<brim_bf16> = TYPE_BF16;
+
+#ifndef BRIM_SIM
+
+// Lets tensor copies use the mbarriers that this thread has initialized.
+__device__ inline void ptx_barrier_publish() {
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Arrives, and keeps the phase open until tensor copies have delivered so many more bytes.
+__device__ inline void ptx_barrier_arrive_expecting(unsigned barrier, unsigned bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+                 : "memory");
+}
+
+// Starts to copy the box at some coordinates of a map of three modes. What lies outside the tensor
+// arrives as zeros, and the barrier counts the whole box.
+__device__ inline void ptx_copy_tensor(unsigned to, const void *map, int x, int y, int z,
+                                       unsigned barrier) {
+    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
+                 "l"(map), "r"(x), "r"(y), "r"(z), "r"(barrier)
+                 : "memory");
+}
+
+// Tells the compiler that products change the sums, so that it moves no use of them past here.
+template <int COUNT> __device__ inline void ptx_pin(float (&sums)[COUNT]) {
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+// A warpgroup calls these two before and after some products. Between them it leaves `sums` alone.
+template <int COUNT> __device__ inline void ptx_wgmma_begin(float (&sums)[COUNT]) {
+    ptx_pin(sums);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+template <int COUNT> __device__ inline void ptx_wgmma_finish(float (&sums)[COUNT]) {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    ptx_pin(sums);
+}
+
+// clang-format off
+#define WGMMA_TEN(tens) \
+    ",%" #tens "0,%" #tens "1,%" #tens "2,%" #tens "3,%" #tens "4" \
+    ",%" #tens "5,%" #tens "6,%" #tens "7,%" #tens "8,%" #tens "9"
+#define WGMMA_TO_29 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9" WGMMA_TEN(1) WGMMA_TEN(2)
+#define WGMMA_TO_59 WGMMA_TO_29 WGMMA_TEN(3) WGMMA_TEN(4) WGMMA_TEN(5)
+#define WGMMA_TO_89 WGMMA_TO_59 WGMMA_TEN(6) WGMMA_TEN(7) WGMMA_TEN(8)
+#define WGMMA_TO_119 WGMMA_TO_89 WGMMA_TEN(9) WGMMA_TEN(10) WGMMA_TEN(11)
+#define WGMMA_8(i) \
+    "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), \
+    "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
+#define WGMMA_32(i) WGMMA_8(i), WGMMA_8(i + 8), WGMMA_8(i + 16), WGMMA_8(i + 24)
+
+#define WGMMA(shape, sums, a_and_b, adds_at, transposes, ...) \
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, " adds_at ", 0; wgmma.mma_async.sync.aligned." \
+                 shape " {" sums "}, " a_and_b ", p, 1, 1" transposes "; }" \
+                 : __VA_ARGS__ \
+                 : "l"(a), "l"(b), "r"(unsigned(adds)), "n"(TRANSPOSE_A), "n"(TRANSPOSE_B))
+#define WGMMA_OF_TYPE(size, sums, a_and_b, adds_at, transposes, ...) \
+    if constexpr (TYPE == TYPE_F16) \
+        WGMMA(size "k16.f32.f16.f16", sums, a_and_b, adds_at, transposes, __VA_ARGS__); \
+    else if constexpr (TYPE == TYPE_BF16) \
+        WGMMA(size "k16.f32.bf16.bf16", sums, a_and_b, adds_at, transposes, __VA_ARGS__); \
+    else \
+        WGMMA(size "k8.f32.tf32.tf32", sums, a_and_b, adds_at, "", __VA_ARGS__)
+
+// Starts d = a * b, or d += a * b, for 64 rows, 2 * COUNT columns and 32 bytes of terms. `a` and
+// `b` are descriptors of matrices in shared memory, whose terms are adjacent unless transposed.
+// f32 is read as TF32, and cannot be transposed. Each warp has 16 rows, and each 4 of `d` are as
+// in ptx.cuh's products, for the next 8 columns.
+template <int TYPE, int TRANSPOSE_A, int TRANSPOSE_B, int COUNT>
+__device__ inline void ptx_wgmma(float (&d)[COUNT], unsigned long long a, unsigned long long b,
+                                 bool adds) {
+    if constexpr (COUNT == 32) {
+        WGMMA_OF_TYPE("m64n64", WGMMA_TO_29 ",%30,%31", "%32, %33", "%34", ", %35, %36",
+                      WGMMA_32(0));
+    } else if constexpr (COUNT == 64) {
+        WGMMA_OF_TYPE("m64n128", WGMMA_TO_59 ",%60,%61,%62,%63", "%64, %65", "%66", ", %67, %68",
+                      WGMMA_32(0), WGMMA_32(32));
+    } else if constexpr (COUNT == 96) {
+        WGMMA_OF_TYPE("m64n192", WGMMA_TO_89 ",%90,%91,%92,%93,%94,%95", "%96, %97", "%98",
+                      ", %99, %100", WGMMA_32(0), WGMMA_32(32), WGMMA_32(64));
+    } else {
+        static_assert(COUNT == 128);
+        WGMMA_OF_TYPE("m64n256", WGMMA_TO_119 ",%120,%121,%122,%123,%124,%125,%126,%127",
+                      "%128, %129", "%130", ", %131, %132",
+                      WGMMA_32(0), WGMMA_32(32), WGMMA_32(64), WGMMA_32(96));
+    }
+}
+// clang-format on
+
+// Rounds two numbers to a 16-bit type in one instruction.
+template <class Stored> __device__ inline unsigned ptx_round_pair(float low, float high) {
+    unsigned pair;
+    if constexpr (TYPE_OF<Stored> == TYPE_F16)
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    else
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+#endif
+
+#endif

@@ -1,0 +1,52 @@
+// Turning flat indices into offsets in the tensors, and where things lie in shared memory.
+#ifndef BRIM_CONTRACT_GPU_WGMMA_KERNEL_INDEX_CUH
+#define BRIM_CONTRACT_GPU_WGMMA_KERNEL_INDEX_CUH
+
+#include "contract/gpu/device/ring.cuh"
+#include "contract/gpu/device/scheduler.cuh"
+#include "contract/gpu/wgmma/kernel/parameters.h"
+
+__device__ inline unsigned offset_in_input(const wgmma_indices &p, digit_range digits,
+                                           unsigned index, unsigned side) {
+    unsigned sum = 0;
+#pragma unroll 1
+    for (int d = digits.first; d < digits.first + digits.count; d++)
+        sum += take_digit(index, p.digits[d].extent) * p.digits[d].input_stride[side];
+    return sum;
+}
+
+__device__ inline long long offset_in_output(const wgmma_indices &p, digit_range digits,
+                                             unsigned index) {
+    long long sum = 0;
+#pragma unroll 1
+    for (int d = digits.first; d < digits.first + digits.count; d++)
+        sum += take_digit(index, p.digits[d].extent) * p.digits[d].output_stride;
+    return sum;
+}
+
+// They follow the consumers, and the loader is the last warp.
+__device__ inline unsigned store_threads() {
+    return blockDim.x - CONSUMER_THREADS - 32;
+}
+
+// The last group of entries may be short.
+__device__ inline unsigned entries_of(const wgmma_indices &p, const Job &job) {
+    unsigned batch = job.batch;
+    return min(p.entries, p.entry.extent.value - take_digit(batch, p.entry_groups) * p.entries);
+}
+
+__device__ inline unsigned slots_of(const wgmma_indices &p, const Job &job, int side) {
+    return job.lines[side] * p.lines[side].panel_slots.value;
+}
+
+// The first stage's offset in shared memory. The swizzle depends on the bits of an address.
+__device__ inline unsigned stages_offset() {
+    const unsigned start = ptx_shared_address(block_shared);
+    return ((start + WGMMA_HEADER_BYTES + WGMMA_SWIZZLE_PERIOD - 1) & -unsigned(WGMMA_SWIZZLE_PERIOD)) - start;
+}
+
+__device__ inline unsigned buffer_offset(const wgmma_buffer_parameters &p, const Ring &buffers) {
+    return stages_offset() + p.at + buffers.stage * p.bytes_each;
+}
+
+#endif
