@@ -58,6 +58,14 @@ bool parse_memory_limit(const char *text, size_t *bytes) {
     return true;
 }
 
+bool parse_precision(const char *name, brim_precision *precision) {
+    static const char *const names[] = {"default", "f64", "tf32", "split"};
+    for (*precision = BRIM_PRECISION_DEFAULT; *precision <= BRIM_PRECISION_SPLIT; ++*precision)
+        if (strcmp(name, names[*precision]) == 0)
+            return true;
+    return complain("--precision is \"%s\", but must be default, f64, tf32 or split", name);
+}
+
 double seconds_now(void) {
     struct timespec clock;
     clock_gettime(CLOCK_MONOTONIC, &clock);

@@ -42,6 +42,9 @@ bool parse_integer_option(const char *option, const char *text, int64_t low, int
 /* Reads the value of --memory-limit, with a complaint. */
 bool parse_memory_limit(const char *text, size_t *bytes);
 
+/* Reads the value of --precision, with a complaint. */
+bool parse_precision(const char *name, brim_precision *precision);
+
 /* The time on a clock that never steps. */
 double seconds_now(void);
 

@@ -41,7 +41,7 @@ static bool read_arguments(int argc, char **argv, request *out) {
         {"random", required_argument, NULL, 'r'}, {"seed", required_argument, NULL, 'S'},
         {"runs", required_argument, NULL, 'n'},   {"blas", required_argument, NULL, 'b'},
         {"list", no_argument, NULL, 'l'},         {"memory-limit", required_argument, NULL, 'm'},
-        {"on-host", no_argument, NULL, 'H'},      {0}};
+        {"on-host", no_argument, NULL, 'H'}, {"precision", required_argument, NULL, 'P'}, {0}};
     int64_t runs = DEFAULT_RUNS;
     bool ok = true;
     for (int option; ok && (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -81,6 +81,9 @@ static bool read_arguments(int argc, char **argv, request *out) {
             break;
         case 'm':
             ok = parse_memory_limit(optarg, &out->settings.memory_limit);
+            break;
+        case 'P':
+            ok = parse_precision(optarg, &out->settings.precision);
             break;
         case 'H':
             out->on_host = true;
@@ -122,6 +125,8 @@ static bool gather_cases(const request *asked, const char *device_name, case_lis
         return false;
     if (list->count == 0)
         return complain("%s has no cases", asked->table);
+    if (list->programs && asked->settings.precision == BRIM_PRECISION_TF32)
+        return complain("a program's check has no tolerance for --precision tf32");
     return (!asked->only || keep_matching(asked->only, list)) &&
            (!asked->peers || read_peer_table(asked->peers, list));
 }
@@ -225,6 +230,7 @@ const command bench_command = {
         "  --only PATTERN    run the cases whose names match a regular expression\n"
         "  --strategy NAME   force a strategy, and skip the cases that it declines\n"
         "  --tuning T        none, specialize or measure: what a GPU plan does before it runs\n"
+        "  --precision P     default, f64, tf32 or split\n"
         "  --memory-limit N  the most of the device's memory that a run takes, such as 512M\n"
         "  --on-host         keep the inputs and outputs in the host's memory\n"
         "  --explain         print each plan\n"

@@ -45,7 +45,8 @@ bool measure_calls(brim_device *device, bool (*call)(void *argument), void *argu
 brim_plan_options plan_options_of(const bench_settings *settings) {
     return (brim_plan_options){.size = sizeof(brim_plan_options),
                                .device = settings->device,
-                               .tuning = settings->tuning,
+                               .precision = settings->precision,
+.tuning = settings->tuning,
                                .strategy = settings->strategy,
                                .memory_limit = settings->memory_limit};
 }
@@ -116,8 +117,9 @@ bool measure_case(const bench_case *description, const bench_settings *settings,
     bool ok = status == BRIM_ERROR_UNSUPPORTED && settings->strategy ? true : succeeded(status);
     if (status == BRIM_OK) {
         double seconds[MOST_RUNS];
-        ok = operands_create(description, home_of(settings), &self.operands) &&
-             run_first(&self, settings->device, &out->first_seconds) &&
+        ok = operands_create(description, home_of(settings), &self.operands);
+        self.operands.may_round_to_tf32 = settings->precision == BRIM_PRECISION_TF32;
+        ok = ok && run_first(&self, settings->device, &out->first_seconds) &&
              explain_run(&self, settings, &explanation) && check_output(&self.operands) &&
              measure_calls(settings->device, run_case, &self, settings->runs, seconds);
         if (explanation)

@@ -11,6 +11,7 @@ typedef struct bench_settings {
     brim_device *home;    /* of the operands, or NULL for that device */
     const char *strategy; /* to force, or NULL */
     const char *blas;     /* the path of OpenBLAS, or NULL for the system's */
+    brim_precision precision;
     brim_tuning tuning;
     size_t memory_limit;
     bool explain;

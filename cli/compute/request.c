@@ -10,6 +10,7 @@ bool request_read(int argc, char **argv, compute_request *out) {
                                             {"device", required_argument, NULL, 'd'},
                                             {"explain", no_argument, NULL, 'e'},
                                             {"memory-limit", required_argument, NULL, 'm'},
+{"precision", required_argument, NULL, 'p'},
                                             {0}};
     *out = (compute_request){.outputs = allocate(argc, sizeof *out->outputs)};
     if (!out->outputs)
@@ -21,14 +22,15 @@ bool request_read(int argc, char **argv, compute_request *out) {
             out->device = optarg;
         else if (option == 'e')
             out->explain = true;
-        else if (option != 'm' || !parse_memory_limit(optarg, &out->memory_limit))
+        else if (option == 'p' ? !parse_precision(optarg, &out->precision)
+                               : option != 'm' || !parse_memory_limit(optarg, &out->memory_limit))
             return false;
     }
     return true;
 }
 
 bool request_plan_options(const compute_request *self, brim_plan_options *out) {
-    *out = (brim_plan_options){.size = sizeof *out, .memory_limit = self->memory_limit};
+    *out = (brim_plan_options){.size = sizeof *out, .precision = self->precision, .memory_limit = self->memory_limit};
     return !self->device || succeeded(brim_device_get(NULL, self->device, &out->device));
 }
 

@@ -53,7 +53,7 @@ static const shape *shape_that_suits(const char *strategy) {
     static const struct {
         const shape *shape;
         const char *strategy;
-    } suited[] = {{&MATRICES, "gemm"},        {&PERMUTED, "outer"}, {&PERMUTED, "gett"},
+    } suited[] = {{&MATRICES, "gemm"}, {&MATRICES, "wgmma"}, {&MATRICES, "split-f32"},        {&PERMUTED, "outer"}, {&PERMUTED, "gett"},
                   {&PERMUTED, "ttgt"},        {&SKINNY, "mma"},     {&SKINNY, "mma-ws"},
                   {&VECTOR, "dot"},           {&SMALL, "tiny"},     {&LONE_SUM, "presum"},
                   {&TRANSPOSE, "elementwise"}};

@@ -81,7 +81,8 @@ def einsum(
 
     With `out`, it sets out = alpha * contraction + beta * out, and returns `out`. `conjugate` gives
     the positions of the operands that are read conjugated. `precision` may ask for sums in "f64",
-    or allow "tf32".
+    or let a GPU's tensor cores speed up single precision: "tf32" rounds the inputs, and "split"
+    keeps their accuracy.
 
     `device` is where to compute, such as "cpu" or "cuda:0". By default that is where the operands
     are, though long work on host arrays may go to a GPU. `memory_limit`, in bytes or as "4G",

@@ -99,7 +99,7 @@ brim_status lower_network(const network *labelled, const brim_plan_options *opti
     int count = labelled->input_count, output_rank = labelled->given.output->layout.rank;
     TRY(program_start(out, labelled->label_count, 2 * count + 1,
                       labelled->first_mode[count + 1] + output_rank, count > 2 ? count - 1 : 1));
-    if ((unsigned)options->precision > BRIM_PRECISION_TF32)
+    if ((unsigned)options->precision > BRIM_PRECISION_SPLIT)
         return fail(BRIM_ERROR_ARGUMENT, "the precision is %d, which is not a brim_precision",
                     (int)options->precision);
     if (count > 2)

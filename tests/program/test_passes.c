@@ -229,6 +229,8 @@ static void an_answer_serves_only_its_own_question(void) {
         CHECK_IS_IN_KEY(p.conjugate[operand] = true);
     CHECK_IS_IN_KEY(p.modes[1].extent = 7);
     CHECK_IS_IN_KEY(p.allow_tf32 = true);
+    CHECK_IS_IN_KEY(p.allow_split = true);
+    CHECK_IS_IN_KEY(p.adds_outside = true);
     CHECK_IS_IN_KEY(p.addend = ADDEND_IN_PLACE);
     CHECK_IS_IN_KEY(p.input_is_output = true);
     CHECK_IS_IN_KEY(request.scratch_limit = 1000);

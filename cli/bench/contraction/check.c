@@ -106,14 +106,18 @@ static int64_t draw_element(const bench_case *description, int sample, unsigned 
 
 /* The error that is allowed, as a share of a typical result. With random signs, roundings add up as
  * a random walk. The worst-case bound would pass any answer to a long sum in f32. */
-static double allowed_error(const bench_case *description, double terms) {
+static double allowed_error(const bench_operands *self, double terms) {
+    const bench_case *description = self->description;
     brim_type type = description->type;
     bool is_short = brim_type_size(type) == 2;
     /* A 16-bit network may round each of its intermediates as it does the result. */
     double roundings = 2;
     if (is_short && case_is_network(description))
         roundings += 3 * sqrt(description->input_count - 2);
-    return ldexp(32 * sqrt(terms), -significand_bits(is_short ? BRIM_F32 : type)) +
+    /* TF32 has the bits of f16, and each input may be rounded to it. */
+    bool is_tf32 = self->may_round_to_tf32 && significand_bits(type) == significand_bits(BRIM_F32);
+    return (is_tf32 ? ldexp(4 * sqrt(description->input_count), -significand_bits(BRIM_F16)) : 0) +
+           ldexp(32 * sqrt(terms), -significand_bits(is_short ? BRIM_F32 : type)) +
            ldexp(roundings, -significand_bits(type));
 }
 
@@ -128,7 +132,7 @@ static bool check_element(const bench_operands *self, int64_t element, exact_sum
     /* With random signs, partial sums are about sqrt(squares). */
     double typical = sqrt(exact.squares) + (double)hypotl(exact.real, exact.imag);
     double tolerance =
-        typical * allowed_error(self->description, terms) + (type == BRIM_F16 ? 0x1p-24 : 0);
+        typical * allowed_error(self, terms) + (type == BRIM_F16 ? 0x1p-24 : 0);
     return hypotl(actual.real - exact.real, actual.imag - exact.imag) <= tolerance ||
            complain("%s is wrong: element %" PRId64 " is %.17g%+.17gi, not %.17Lg%+.17Lgi",
                     self->description->name, element, actual.real, actual.imag, exact.real,

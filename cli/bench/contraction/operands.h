@@ -12,6 +12,7 @@ typedef struct bench_operands {
     brim_device *device;
     brim_data inputs[CASE_MAX_INPUTS], output;
     brim_scalar *cycles[CASE_MAX_INPUTS]; /* the values that each input repeats */
+    bool may_round_to_tf32;
 } bench_operands;
 
 /* Fills the inputs with random values and the output with NaN. Release it after a failure too. */

@@ -1,5 +1,6 @@
 #include "contract/gpu/machine.h"
 
+#include "base/integer.h"
 #include "tensor/type.h"
 
 #include <math.h>
@@ -87,6 +88,14 @@ double gpu_gemm_rate(const brim_device *device, brim_type type, bool allow_tf32)
     return GEMM_SHARES[unit] * gpu_peak_rate(device, unit);
 }
 
+double gpu_split_rate(const brim_device *device) {
+    return gpu_runs_warp_specialized(device) ? gpu_gemm_rate(device, BRIM_F16, false) / 3 : 0;
+}
+
+size_t gpu_temporary_limit(const brim_device *device, size_t scratch_limit) {
+    return min_size(device->properties.memory / 4, scratch_limit);
+}
+
 bool gpu_gemm_takes(const brim_device *device, brim_type type) {
     return type != BRIM_BF16 || device->properties.architecture >= 80;
 }
@@ -98,8 +107,10 @@ brim_type gpu_common_input_type(const problem *p) {
 }
 
 double gpu_least_seconds(const brim_device *device, const problem *p) {
-    return fmax(problem_bytes(p) / gpu_copy_rate(device),
-                problem_flops(p) / gpu_gemm_rate(device, gpu_common_input_type(p), p->allow_tf32));
+    double rate = gpu_gemm_rate(device, gpu_common_input_type(p), p->allow_tf32);
+    if (p->allow_split && !type_is_double(p->compute))
+        rate = fmax(rate, gpu_split_rate(device));
+    return fmax(problem_bytes(p) / gpu_copy_rate(device), problem_flops(p) / rate);
 }
 
 bool gpu_is_small(const problem *p) {

@@ -23,6 +23,12 @@ bool gpu_gemm_takes(const brim_device *device, brim_type type);
 gpu_unit gpu_gemm_unit(const brim_device *device, brim_type type, bool allow_tf32);
 double gpu_gemm_rate(const brim_device *device, brim_type type, bool allow_tf32);
 
+/* The same for f32 as three 16-bit products, where the split-f32 strategy runs; or else 0. */
+double gpu_split_rate(const brim_device *device);
+
+/* The most bytes that a solution's copies of its operands may take, within a limit. */
+size_t gpu_temporary_limit(const brim_device *device, size_t scratch_limit);
+
 /* Whether Brim's kernels can use this kind of tensor core. */
 bool gpu_has_mma(const brim_device *device, gpu_unit unit);
 

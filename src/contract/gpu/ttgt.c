@@ -12,9 +12,6 @@
 
 #include <math.h>
 
-/* The temporaries may take this share of the GPU's memory. */
-static const double MEMORY_SHARE = 0.25;
-
 /* An operand is always moved if that takes under this share of the time to copy them all. */
 static const double CHEAP_MOVE_SHARE = 0.1;
 
@@ -112,8 +109,7 @@ static double lay_out(const planning *request, const problem *p, int set, rewrit
     /* A 16-bit result that C is still to be added to must not be rounded yet. */
     brim_type output =
         p->addend == ADDEND_UNUSED && p->type[OPERAND_D] == input ? input : p->compute;
-    double bytes_left =
-        fmin(MEMORY_SHARE * (double)device->properties.memory, (double)request->scratch_limit);
+    double bytes_left = (double)gpu_temporary_limit(device, request->scratch_limit);
     double seconds = 0;
     int contiguous_sides[OPERAND_COUNT] = {0};
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {

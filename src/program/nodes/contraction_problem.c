@@ -34,7 +34,7 @@ static void set_types(const program *whole, const node *self, problem *p) {
     p->input_count = self->operand_count - NODE_FIRST_INPUT;
     p->compute = node_compute_type(whole, self);
     p->allow_tf32 = whole->precision == BRIM_PRECISION_TF32 || self->allows_tf32;
-    p->allow_split = false;
+    p->allow_split = whole->precision == BRIM_PRECISION_SPLIT;
     p->adds_outside = false;
     p->addend = ADDEND_APART;
     p->input_is_output = false;

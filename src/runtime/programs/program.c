@@ -70,7 +70,7 @@ static brim_status read_plan_options(definition *self, const brim_plan_options *
                     read.order
                         ? "a program takes no order; write its steps as statements"
                         : "a program is planned in a run, which takes the progress callback");
-    if ((unsigned)read.precision > BRIM_PRECISION_TF32 ||
+    if ((unsigned)read.precision > BRIM_PRECISION_SPLIT ||
         (unsigned)read.tuning > BRIM_TUNING_MEASURE)
         return fail(BRIM_ERROR_ARGUMENT,
                     "the precision is %d and the tuning %d; one is not of its enum",
