@@ -118,7 +118,6 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
     wgmma_choice choice = {
         .grouping = {test_random_chance(random, 0.3),
                      {test_random_chance(random, 0.3), test_random_chance(random, 0.3)}},
-        .threads = want->columns == 256 && test_random_chance(random, 0.5) ? 384 : 512,
         .step_products = 1 << between(random, 0, 2),
         .buffers = between(random, 1, 2),
         .inner_batch = test_random_chance(random, 0.5),

@@ -50,10 +50,10 @@ void sample_print(const sample *self, FILE *out) {
                 gett->stages, gett->splits);
     } else if (self->kind == SAMPLE_WGMMA) {
         const wgmma_choice *own = &self->wgmma;
-        fprintf(out, "\t%d %d %d %d %d %d %d %d %d%d%d%d%d %d", own->step_products, own->panel_lines[0],
+        fprintf(out, "\t%d %d %d %d %d %d %d %d %d%d%d%d%d", own->step_products, own->panel_lines[0],
                 own->panel_lines[1], own->panels[0], own->panels[1], own->entries, own->buffers,
                 own->splits, own->grouping.swap, own->grouping.longest_lead[0],
-                own->grouping.longest_lead[1], own->inner_batch, own->short_runs, own->threads);
+                own->grouping.longest_lead[1], own->inner_batch, own->short_runs);
     } else if (self->kind != SAMPLE_GEMM) {
         fprintf(out, "\t%d %d %d %d %d%d%d%d", box->threads, box->stages, box->jobs_per_block,
                 box->split_waves, box->direct, box->packed, box->shifted, box->swap);
@@ -100,9 +100,9 @@ static bool parse_gett(const char *words, gett_choice *out) {
 
 static bool parse_wgmma(const char *words, wgmma_choice *out) {
     char flags[6];
-    if (sscanf(words, "%d %d %d %d %d %d %d %d %5[01] %d", &out->step_products, &out->panel_lines[0],
+    if (sscanf(words, "%d %d %d %d %d %d %d %d %5[01]", &out->step_products, &out->panel_lines[0],
                &out->panel_lines[1], &out->panels[0], &out->panels[1], &out->entries, &out->buffers,
-               &out->splits, flags, &out->threads) != 10 ||
+               &out->splits, flags) != 9 ||
         strlen(flags) != 5)
         return false;
     out->grouping = (wgmma_grouping){flags[0] == '1', {flags[1] == '1', flags[2] == '1'}};

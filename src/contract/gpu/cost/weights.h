@@ -149,7 +149,8 @@
     X(buffer_column_of_sums) \
     /* The store warps' cycles in one job. */ \
     X(store_job) X(store_digit) \
-    X(store_outer)           /* for a round of a thread's outer loop */ \
+    X(store_outer)           /* for reading the offsets that a thread holds */ \
+    X(store_round)           /* for each slot along the other side */ \
     X(store_piece)           /* for each piece of a thread */ \
     X(store_piece_of_sums) \
     X(store_addend)          /* and more if it reads C */ \
@@ -161,6 +162,7 @@
     X(partial_far)           /* and more if the rest of it is written much later */ \
     /* Bytes that cross the memory bus. */ \
     X(dram_read) X(dram_write) /* factors */ \
+    X(l2_share)              /* of L2, in which inputs stay until they are used again */ \
     X(dram_reread)           /* a factor on those that L2 could not keep */ \
     X(dram_read_run) X(dram_write_run) /* added for each run of one tile */ \
     X(dram_page)             /* added for each run of the tiles that run together */ \

@@ -60,7 +60,6 @@ template <int COUNT> __device__ inline void ptx_wgmma_finish(float (&sums)[COUNT
 #define WGMMA_TO_29 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9" WGMMA_TEN(1) WGMMA_TEN(2)
 #define WGMMA_TO_59 WGMMA_TO_29 WGMMA_TEN(3) WGMMA_TEN(4) WGMMA_TEN(5)
 #define WGMMA_TO_89 WGMMA_TO_59 WGMMA_TEN(6) WGMMA_TEN(7) WGMMA_TEN(8)
-#define WGMMA_TO_119 WGMMA_TO_89 WGMMA_TEN(9) WGMMA_TEN(10) WGMMA_TEN(11)
 #define WGMMA_8(i) \
     "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), \
     "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
@@ -92,14 +91,10 @@ __device__ inline void ptx_wgmma(float (&d)[COUNT], unsigned long long a, unsign
     } else if constexpr (COUNT == 64) {
         WGMMA_OF_TYPE("m64n128", WGMMA_TO_59 ",%60,%61,%62,%63", "%64, %65", "%66", ", %67, %68",
                       WGMMA_32(0), WGMMA_32(32));
-    } else if constexpr (COUNT == 96) {
+    } else {
+        static_assert(COUNT == 96);
         WGMMA_OF_TYPE("m64n192", WGMMA_TO_89 ",%90,%91,%92,%93,%94,%95", "%96, %97", "%98",
                       ", %99, %100", WGMMA_32(0), WGMMA_32(32), WGMMA_32(64));
-    } else {
-        static_assert(COUNT == 128);
-        WGMMA_OF_TYPE("m64n256", WGMMA_TO_119 ",%120,%121,%122,%123,%124,%125,%126,%127",
-                      "%128, %129", "%130", ", %131, %132",
-                      WGMMA_32(0), WGMMA_32(32), WGMMA_32(64), WGMMA_32(96));
     }
 }
 // clang-format on

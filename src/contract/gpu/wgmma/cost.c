@@ -91,11 +91,9 @@ static memory_run stored_run(const model *m) {
 static double storing_cycles(const model *m, double *merging) {
     const wgmma_weights *w = m->w;
     const wgmma_geometry *g = m->g;
-    double rounds[2];
-    for (int side = 0; side < 2; side++)
-        rounds[side] = ceil(m->panels[side] * g->panel_slots[side] / (side ? g->width : 1) /
-                            g->pieces[side]);
-    double outer = rounds[!g->inner_side], pieces = outer * ceil(rounds[g->inner_side] / 4) * 4;
+    double outer = (double)ceil_div(g->rounds[g->held_side], g->held);
+    double pieces = outer * g->held * g->rounds[!g->held_side] * m->panels[!g->held_side] /
+                    m->choice->panels[!g->held_side];
     double bytes = m->lines[0] * m->lines[1] * m->entries * m->output_size;
     bool reads_c = m->flat->problem.addend != ADDEND_UNUSED && g->splits == 1;
     const memory_run run = stored_run(m);
@@ -103,7 +101,7 @@ static double storing_cycles(const model *m, double *merging) {
                         partial_sectors_per_byte(run_of(m, OPERAND_D, &m->tile)) * w->partial_tile +
                         partial_sectors_per_byte(run_of(m, OPERAND_D, &m->together)) * w->partial_far);
     double issuing = outer * w->store_outer +
-                     pieces * ((g->buffer.holds_sums ? w->store_piece_of_sums : w->store_piece) +
+                     pieces * ((g->buffer.holds_sums ? w->store_piece_of_sums : w->store_piece) + w->store_round / g->held +
                                (reads_c ? w->store_addend : 0));
     double down_columns = g->pieces[1] < 4 && m->choice->entries == 1 ? 1.0 / g->pieces[1] : 0;
     double moving = bytes * (blocks_per_byte(run, SECTOR) * w->store_sector +
@@ -130,17 +128,20 @@ static void find_neighbours(model *m, double reads[2]) {
 static double dram_bytes(const model *m, const double reads[2]) {
     const wgmma_weights *w = m->w;
     const wgmma_geometry *g = m->g;
-    double kept = m->flat->device->properties.l2_bytes / 3.0, total = 0;
-    double in_use = (double)g->inner_batches / (double)g->batches / (double)g->splits;
+    double l2_bytes = m->flat->device->properties.l2_bytes, total = 0;
+    /* An input is read again unless L2 keeps it, beside the other, until its next use. */
+    double in_use = (m->flat->bytes[OPERAND_A] * (reads[0] > 1) +
+                     m->flat->bytes[OPERAND_B] * (reads[1] > 1) * g->strip_width / (double)g->tiles[1]) *
+                    (double)g->inner_batches / (double)g->batches / (double)g->splits;
+    double crowding = fourth_power(in_use / (w->l2_share * l2_bytes));
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (operand == OPERAND_C && m->flat->problem.addend == ADDEND_UNUSED)
             continue;
         double bytes = m->flat->bytes[operand];
-        double reused = bytes * in_use * (operand == 1 ? g->strip_width / (double)g->tiles[1] : 1);
-        if (operand < OPERAND_C && reused > kept)
-            bytes *= 1 + (reads[operand] - 1) * w->dram_reread;
+        if (operand < OPERAND_C)
+            bytes *= 1 + (reads[operand] - 1) * w->dram_reread * crowding / (1 + crowding);
         const memory_run near = run_of(m, operand, &m->together);
-        double spread = m->flat->bytes[operand] < kept ? 1 : 64 * blocks_per_byte(near, 64);
+        double spread = m->flat->bytes[operand] < l2_bytes / 3 ? 1 : 64 * blocks_per_byte(near, 64);
         bool writes = operand == OPERAND_D;
         total += bytes * ((writes ? w->dram_write : w->dram_read) * spread +
                           (writes ? w->dram_write_run : w->dram_read_run) /

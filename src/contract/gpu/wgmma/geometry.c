@@ -114,13 +114,20 @@ static void deal_pieces(const wgmma_problem *self, const wgmma_choice *choice,
     out->width = piece_width(self, choice, out->buffer.holds_sums);
     int fast = out->fast_side = self->problem.modes[self->has_entries].role != MODE_M;
     const int64_t pieces[2] = {out->slots[0], out->slots[1] / out->width};
-    int64_t threads = (choice->threads - CONSUMER_THREADS - 32) / choice->entries;
+    int64_t threads = WGMMA_STORE_THREADS / choice->entries;
     int64_t along = choice->short_runs
                         ? wgmma_adjacent_lines(self, fast) / (fast ? out->width : 1)
                         : max_i64(1, 32 / choice->entries);
     out->pieces[fast] = (int)min_i64(along, min_i64(pieces[fast], threads));
     out->pieces[!fast] = (int)min_i64(threads / out->pieces[fast], pieces[!fast]);
-    out->inner_side = ceil_div(pieces[1], out->pieces[1]) > ceil_div(pieces[0], out->pieces[0]);
+    bool are_sums = out->buffer.holds_sums;
+    out->held = WGMMA_PIECES_AT_ONCE(out->width * (are_sums ? 4 : 2), are_sums);
+    int64_t steps[2];
+    for (int side = 0; side < 2; side++)
+        out->rounds[side] = (int)ceil_div(pieces[side], out->pieces[side]);
+    for (int side = 0; side < 2; side++)
+        steps[side] = ceil_div(out->rounds[side], out->held) * (1 + out->rounds[!side]);
+    out->held_side = steps[1] < steps[0];
 }
 
 bool wgmma_geometry_init(const wgmma_problem *self, const wgmma_choice *choice,

@@ -7,9 +7,9 @@
 
 extern const char wgmma_source[]; /* see build.cmake */
 
-const char *wgmma_kernel_entry(brim_type type, int columns, bool adds_outside, int threads,
+const char *wgmma_kernel_entry(brim_type type, int columns, bool adds_outside,
                                char entry[KERNEL_ENTRY_CAPACITY]) {
-    snprintf(entry, KERNEL_ENTRY_CAPACITY, "wgmma<%s, %d, %s, %d>", type_cuda_name(type), columns,
-             adds_outside ? "true" : "false", threads);
+    snprintf(entry, KERNEL_ENTRY_CAPACITY, "wgmma<%s, %d, %s>", type_cuda_name(type), columns,
+             adds_outside ? "true" : "false");
     return wgmma_source;
 }

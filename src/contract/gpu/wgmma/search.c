@@ -148,7 +148,6 @@ static void search_grouping(search *s, wgmma_grouping grouping) {
     const wgmma_problem *flat = s->flat;
     int fast_side = flat->problem.modes[flat->has_entries].role != MODE_M;
     wgmma_choice choice = {.grouping = grouping,
-                           .threads = 512,
                            .step_products = natural_step_products(flat),
                            .buffers = 1,
                            .inner_batch = flat->has_entries,

@@ -69,7 +69,7 @@ static brim_status prepare(solution *base) {
     self->parameters.scheduler.split_stride = (long long)self->split.bytes_each;
     char entry[KERNEL_ENTRY_CAPACITY];
     const char *source = wgmma_kernel_entry(whole->type[OPERAND_A], self->geometry.columns,
-                                            whole->adds_outside, self->choice.threads, entry);
+                                            whole->adds_outside, entry);
     return builtin_kernel_get(self->device, source, entry, &self->function);
 }
 
@@ -81,7 +81,7 @@ static brim_status launch(const solution *base, const run_arguments *arguments) 
         TRY(wgmma_encode_map(&self->flat, &self->choice, side, self->device,
                              arguments->data[side ^ self->choice.grouping.swap],
                              argument.maps[side]));
-    return builtin_kernel_launch(self->function, self->geometry.blocks, self->choice.threads,
+    return builtin_kernel_launch(self->function, self->geometry.blocks, CONSUMER_THREADS + PRODUCER_THREADS,
                                  self->geometry.shared_bytes, &argument, sizeof argument,
                                  arguments->stream);
 }

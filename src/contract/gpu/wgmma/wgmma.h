@@ -24,7 +24,7 @@
 #include "contract/gpu/wgmma/kernel/parameters.h"
 
 /* kernels.c: writes the kernel's entry, and returns its source. */
-const char *wgmma_kernel_entry(brim_type type, int columns, bool adds_outside, int threads,
+const char *wgmma_kernel_entry(brim_type type, int columns, bool adds_outside,
                                char entry[KERNEL_ENTRY_CAPACITY]);
 
 /* problem.c */
@@ -88,7 +88,6 @@ typedef struct wgmma_choice {
     bool short_runs;  /* a warp's stores follow D from one side to the other */
     int splits;       /* at most */
     int stages, strip_width, blocks; /* at most; 0 for what suits the GPU */
-    int threads;
 } wgmma_choice;
 
 /* geometry.c */
@@ -103,7 +102,10 @@ typedef struct wgmma_geometry {
     int strip_width, blocks, stages;
     unsigned input_at[2], stage_bytes, shared_bytes;
     wgmma_buffer_parameters buffer;
-    int width, fast_side, inner_side, pieces[2]; /* the last are of all the store threads at once */
+    /* The store threads take `pieces` along each side at once, so each has `rounds` of them. It
+     * holds the offsets of `held` of those along one side, and goes along the other. */
+    int width, fast_side, pieces[2], rounds[2];
+    int held_side, held;
 } wgmma_geometry;
 
 /* False if the choice does not fit the kernel or the GPU. */

@@ -15,18 +15,16 @@ __device__ inline unsigned offset_in_input(const wgmma_indices &p, digit_range d
     return sum;
 }
 
-__device__ inline long long offset_in_output(const wgmma_indices &p, digit_range digits,
-                                             unsigned index) {
-    long long sum = 0;
+// Adds the offsets of several indices, which it overwrites, in one pass over the digits.
+template <int COUNT>
+__device__ inline void add_output_offsets(const wgmma_indices &p, digit_range digits,
+                                          unsigned (&indices)[COUNT], long long (&sums)[COUNT]) {
 #pragma unroll 1
-    for (int d = digits.first; d < digits.first + digits.count; d++)
-        sum += take_digit(index, p.digits[d].extent) * p.digits[d].output_stride;
-    return sum;
-}
-
-// They follow the consumers, and the loader is the last warp.
-__device__ inline unsigned store_threads() {
-    return blockDim.x - CONSUMER_THREADS - 32;
+    for (int d = digits.first; d < digits.first + digits.count; d++) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            sums[i] += take_digit(indices[i], p.digits[d].extent) * p.digits[d].output_stride;
+    }
 }
 
 // The last group of entries may be short.

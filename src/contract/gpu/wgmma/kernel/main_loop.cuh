@@ -10,7 +10,7 @@
 
 // With ADDS_OUTSIDE, each k step's sum is added to the rest by the f32 units. Those round to
 // nearest, where the tensor cores round toward zero.
-template <class Stored, int COLUMNS, bool ADDS_OUTSIDE, bool HALVES> struct Consumer {
+template <class Stored, int COLUMNS, bool ADDS_OUTSIDE> struct Consumer {
     static constexpr int COUNT = COLUMNS / 2;
     const wgmma_parameters &p;
     const unsigned warp = warp_uniform(threadIdx.x / 32);
@@ -28,15 +28,17 @@ template <class Stored, int COLUMNS, bool ADDS_OUTSIDE, bool HALVES> struct Cons
     template <int A_ALONG_LINES, int B_ALONG_LINES, int PRODUCTS>
     __device__ void add_products(float (&sums)[COUNT], unsigned long long &a, unsigned long long &b,
                                  bool adds) const {
+        // A block of 512 threads starts with too few registers for an instruction of 256 columns.
+        constexpr int PARTS = COLUMNS > 192 ? 2 : 1;
+        const unsigned part_bytes = COLUMNS / PARTS * p.main_loop.step_products * WGMMA_PRODUCT_BYTES;
         ptx_wgmma_begin(sums);
 #pragma unroll
         for (int i = 0; i < PRODUCTS; i++) {
-            if constexpr (HALVES) {
-                auto &halves = (float(&)[2][COUNT / 2])sums;
-                ptx_wgmma<TYPE_OF<Stored>, A_ALONG_LINES, B_ALONG_LINES>(halves[0], a, b, adds || i > 0);
-                ptx_wgmma<TYPE_OF<Stored>, A_ALONG_LINES, B_ALONG_LINES>(halves[1], a, b + COUNT * p.main_loop.step_products * 2, adds || i > 0);
-            } else
-            ptx_wgmma<TYPE_OF<Stored>, A_ALONG_LINES, B_ALONG_LINES>(sums, a, b, adds || i > 0);
+#pragma unroll
+            for (int part = 0; part < PARTS; part++)
+                ptx_wgmma<TYPE_OF<Stored>, A_ALONG_LINES, B_ALONG_LINES>(
+                    ((float(&)[PARTS][COUNT / PARTS])sums)[part], a, b + part * (part_bytes / 16),
+                    adds || i > 0);
             a += p.main_loop.input[0].product_stride / 16;
             b += p.main_loop.input[1].product_stride / 16;
         }

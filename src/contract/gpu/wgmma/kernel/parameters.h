@@ -15,12 +15,16 @@ enum {
     WGMMA_PRODUCT_BYTES = 32, /* of one line's terms, in one instruction */
     WGMMA_MAX_STEP_PRODUCTS = 4,
     WGMMA_OFFSET_BYTES = 16,  /* the unit of offsets in the inputs */
+    WGMMA_STORE_THREADS = PRODUCER_THREADS - 32,
     WGMMA_SWIZZLE_PERIOD = 1024, /* in bytes; the stages are aligned to it */
-    /* The headers of two rings, and then two tables of each slot's offset in D. */
+    /* The headers of two rings, and then two tables of offsets in D: see store.cuh. */
     WGMMA_TABLES_AT = 2 * RING_MAX_STAGES * RING_STAGE_BYTES,
-    WGMMA_TABLE_ENTRIES = WGMMA_MAX_ROWS + WGMMA_MAX_COLUMNS,
-    WGMMA_HEADER_BYTES = WGMMA_TABLES_AT + 2 * WGMMA_TABLE_ENTRIES * 8,
+    WGMMA_TABLE_BYTES = 8 * (WGMMA_MAX_ROWS + WGMMA_MAX_COLUMNS + 2),
+    WGMMA_HEADER_BYTES = WGMMA_TABLES_AT + 2 * WGMMA_TABLE_BYTES,
 };
+
+/* The pieces that a store thread has registers for. */
+#define WGMMA_PIECES_AT_ONCE(piece_bytes, are_sums) (((piece_bytes) > 4 ? 4 : 8) / ((are_sums) ? 2 : 1))
 
 typedef struct wgmma_digit {
     fast_divisor extent;
@@ -71,7 +75,7 @@ typedef struct wgmma_buffer_parameters {
  * `fast_side`, and its first along the other. */
 typedef struct wgmma_store_parameters {
     unsigned width; /* the columns in a piece */
-    unsigned fast_side, inner_side;
+    unsigned fast_side, held_side, streams;
     fast_divisor entries, fast_pieces;
     unsigned slow_pieces;
 } wgmma_store_parameters;
