@@ -65,7 +65,22 @@ template <class Stored, int ROWS, int K_GROUPS> struct F64Rows {
                     ptx_mma_f64(sums.parts[part][i][column], a[i][0], first);
             }
         };
-        if constexpr (PARTS == 2) {
+        if constexpr (PARTS == 2 && Sums::COLUMNS >= 2 * Sums::ROWS) {
+            // With many columns it is cheaper to swap and negate the rows' parts, since all the
+            // columns share those.
+#pragma unroll
+            for (int i = 0; i < ROWS; i++) {
+                const double(&real)[2] = a[i][0], (&imag)[2] = a[i][1];
+                ptx_mma_f64_twice(sums.parts[0][i][column],
+                                  {{real[0], real[1]},
+                                   {negate_if(imag[0], !conjugate), negate_if(imag[1], !conjugate)}},
+                                  b[0].real, b[0].imag);
+                ptx_mma_f64_twice(sums.parts[1][i][column],
+                                  {{imag[0], imag[1]},
+                                   {negate_if(real[0], conjugate), negate_if(real[1], conjugate)}},
+                                  b[0].real, b[0].imag);
+            }
+        } else if constexpr (PARTS == 2) {
             const double real = b[0].real, imag = b[0].imag;
             add(0, real, negate_if(imag, !conjugate));
             add(1, negate_if(imag, conjugate), real);

@@ -59,11 +59,14 @@ template <class Stored> struct MainLoop {
             if (tile.columns.count <= 8 * (COLUMNS - 1))
                 return run<ROWS, COLUMNS - 1>(terms, ring);
         constexpr int AT_ONCE = 2 / Sums::PARTS;
+        // Unrolled, these tiles leave the compiler so few registers that it moves the sums around.
+        constexpr bool IS_CROWDED =
+            sizeof(typename Element<Stored>::Real) == 8 && ROWS * COLUMNS * Sums::PARTS >= 16;
         const unsigned last_terms = terms % GETT_K_STEP_TERMS;
 #pragma unroll 1
         for (unsigned k_steps = terms / GETT_K_STEP_TERMS; k_steps > 0; k_steps--) {
             ring.wait_until_full();
-#pragma unroll
+#pragma unroll(IS_CROWDED ? 1 : GETT_K_STEP_TERMS / 4)
             for (unsigned group = 0; group < GETT_K_STEP_TERMS / 4; group += AT_ONCE)
                 add_k_groups<ROWS, COLUMNS, AT_ONCE>(ring.stage * p.stage_bytes, group);
             ring.release(p.stages);
