@@ -1,6 +1,7 @@
 # The programs that fit the cost models. They are built with the tests, to keep them compiling.
 set(cli ${PROJECT_SOURCE_DIR}/cli)
-add_library(training STATIC EXCLUDE_FROM_ALL training/training.c ${cli}/bench/case.c
+add_library(training STATIC EXCLUDE_FROM_ALL training/regular.c training/training.c
+            ${cli}/bench/case.c
             ${cli}/bench/draw.c ${cli}/bench/program_case.c ${cli}/bench/rows.c
             ${cli}/bench/table.c ${cli}/cli.c ${cli}/files/lines.c)
 target_include_directories(training PUBLIC training ${cli})

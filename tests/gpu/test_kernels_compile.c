@@ -1,8 +1,9 @@
 /* The contraction kernels compile with the real NVRTC, which needs no GPU. */
 #include "contract/gpu/box/box.h"
 #include "contract/gpu/gett/gett.h"
-
 #include "contract/gpu/plain/plain.h"
+#include "contract/gpu/split_f32/split_f32.h"
+#include "contract/gpu/wgmma/wgmma.h"
 #include "kernel/builtin.h"
 #include "kernel/compile/compile.h"
 #include "sparse/gpu/engine.h"
@@ -59,6 +60,23 @@ static void every_kernel_compiles_for_sm_90(void) {
     }
 }
 
+static void check_split_f32(brim_type type) {
+    char entry[KERNEL_ENTRY_CAPACITY];
+    for (int kernel = 0; kernel < SPLIT_F32_KERNEL_COUNT; kernel++)
+        check_compiles(split_f32_kernel_entry((split_f32_kernel)kernel, type, entry), entry, 90);
+}
+
+/* Each width and each type, which take turns unless the run is thorough. */
+static void wgmma_and_split_kernels_compile(void) {
+    char entry[KERNEL_ENTRY_CAPACITY];
+    for (int i = 0; i < (test_is_thorough() ? 12 : 4); i++)
+        check_compiles(wgmma_kernel_entry((brim_type)(BRIM_F16 + i % 3), 64 * (4 - i % 4), false, entry),
+                       entry, 90);
+    check_compiles(wgmma_kernel_entry(BRIM_F16, 128, true, entry), entry, 90);
+    check_split_f32(BRIM_F32);
+    check_split_f32(BRIM_C64);
+}
+
 static void check_box_kernel(box_kind kind, brim_type type, int architecture) {
     char entry[KERNEL_ENTRY_CAPACITY];
     const box_kernel *kernel = box_kernels;
@@ -86,6 +104,8 @@ static void check_families(int architecture) {
     if (architecture == 90) {
         check_box_kernel(BOX_MMA_WS, wide, architecture);
         check_compiles(gett_kernel_entry(wide, entry), entry, architecture);
+        check_compiles(wgmma_kernel_entry(BRIM_F16, 256, false, entry), entry, architecture);
+        check_split_f32(BRIM_F32);
     }
 }
 
@@ -94,4 +114,4 @@ static void each_family_compiles_for_each_architecture(void) {
 }
 
 TEST_MAIN(TEST_CASE(each_family_compiles_for_each_architecture),
-          TEST_CASE(every_kernel_compiles_for_sm_90), TEST_CASE(block_sparse_kernels_compile))
+          TEST_CASE(every_kernel_compiles_for_sm_90), TEST_CASE(wgmma_and_split_kernels_compile), TEST_CASE(block_sparse_kernels_compile))

@@ -20,7 +20,7 @@ enum { SIMULATED_KERNELS = 6 };
 
 /* How many of the choices that ran had each thing that is easy to get wrong. */
 static struct {
-    atomic_int choices, laps, several_jobs, splits, strips, entries, outer_terms, outer_lines;
+    atomic_int choices, laps, several_jobs, splits, strips, entries, outer_terms, outer_lines, shifted;
     atomic_int orders[2][2], buffers[2], widths[9];
 } seen;
 
@@ -121,7 +121,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
         .step_products = 1 << between(random, 0, 2),
         .buffers = between(random, 1, 2),
         .inner_batch = test_random_chance(random, 0.5),
-        .short_runs = test_random_chance(random, 0.3),
+        .stores = (wgmma_stores)between(random, 0, WGMMA_STORES_COUNT - 1),
         .splits = test_random_chance(random, 0.7) ? 1 : between(random, 2, 3),
         .stages = between(random, 2, 4),
         .strip_width = between(random, 0, 2),
@@ -148,6 +148,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
     seen.outer_terms += flat.outer_terms.count > 0;
     seen.outer_lines += flat.sides[0].outer.count + flat.sides[1].outer.count > 0;
     seen.orders[flat.sides[0].along_lines][flat.sides[1].along_lines]++;
+    seen.shifted += choice.stores == WGMMA_SHIFTED;
     seen.buffers[g.buffer.holds_sums]++;
     seen.widths[g.width]++;
     CHECK_OK(wgmma_offer(target_device(), p, &choice, offered));
@@ -168,12 +169,12 @@ static void the_kernel_is_right_for_any_tile(void) {
         test_skip("the wgmma kernel needs sm_90");
     check_in_parallel(target_is("sim") ? SIMULATED_KERNELS : COUNT_OF(KERNELS), check_kernel);
     printf("  %d choices: %d that lap the ring, %d of several jobs, %d split, %d in strips, %d with "
-           "entries, %d and %d with outer terms and lines; pieces of 1, 2, 4, 8: %d, %d, %d, %d\n",
+           "entries, %d and %d with outer terms and lines, %d shifted; pieces of 1, 2, 4, 8: %d, %d, %d, %d\n",
            seen.choices, seen.laps, seen.several_jobs, seen.splits, seen.strips, seen.entries,
-           seen.outer_terms, seen.outer_lines, seen.widths[1], seen.widths[2], seen.widths[4],
+           seen.outer_terms, seen.outer_lines, seen.shifted, seen.widths[1], seen.widths[2], seen.widths[4],
            seen.widths[8]);
     CHECK(seen.laps && seen.several_jobs && seen.splits && seen.strips && seen.entries &&
-          seen.outer_terms && seen.outer_lines);
+          seen.outer_terms && seen.outer_lines && seen.shifted);
     CHECK(seen.orders[0][0] && seen.orders[0][1] && seen.orders[1][0] && seen.orders[1][1]);
     CHECK(seen.buffers[0] && seen.buffers[1] && seen.widths[1] && seen.widths[4] && seen.widths[8]);
 }

@@ -16,7 +16,7 @@
 
 enum { MOST_SAMPLES = 28, TIMED_RUNS = 2, PATTERN_HALVES = 1 << 20 };
 static const size_t OPERAND_BYTES = (size_t)2 << 30;
-static const double SECONDS_PER_CASE = 0.1;
+static const double SECONDS_PER_CASE = 0.04;
 /* A sample is skipped if it is predicted to be this much slower than the planner's choice. A kind
  * is dropped if its first few samples were all measured to be this much slower than the best. */
 static const double HOPELESS_PREDICTION = 3, HOPELESS_TIME = 1.4;
@@ -26,9 +26,11 @@ static const struct case_group {
     int count;
     double scale;
     int samples; /* for each case, at most */
-} GROUPS[] = {{.draw = draw_training_cases, .count = 420, .scale = 0.5, .samples = MOST_SAMPLES},
+} GROUPS[] = {{.draw = draw_training_cases, .count = 300, .scale = 0.5, .samples = MOST_SAMPLES},
               {.draw = draw_training_cases, .count = 90, .scale = 0.05, .samples = 12},
-              {.draw = draw_matrix_products, .count = 600, .scale = 0.5, .samples = 6}};
+              {.draw = draw_matrix_products, .count = 420, .scale = 0.5, .samples = 6},
+              {.draw = draw_regular_cases, .count = 600, .scale = 1, .samples = 20},
+              {.draw = draw_tensor_core_cases, .count = 300, .scale = 0.7, .samples = 16}};
 
 typedef struct recorder {
     brim_device *device;
@@ -89,6 +91,21 @@ static brim_status draw_gett(recorder *self, const problem *p, const gett_weight
     return gett_offer(self->device, p, &out->gett, offer);
 }
 
+/* The same for the wgmma kernel. */
+static brim_status draw_wgmma(recorder *self, const problem *p, const wgmma_weights *weights,
+                              bool varies, sample *out, solution **offer) {
+    wgmma_choice *choice = &out->wgmma;
+    if (isinf(wgmma_search(weights, self->device, p, SIZE_MAX, choice)))
+        return BRIM_OK;
+    if (varies && erand48(self->random) < 0.25)
+        choice->buffers = 3 - choice->buffers;
+    if (varies && erand48(self->random) < 0.25)
+        choice->inner_batch = !choice->inner_batch && problem_extent(p, MODE_BATCH) > 1;
+    if (varies && erand48(self->random) < 0.2)
+        choice->stores = nrand48(self->random) % WGMMA_STORES_COUNT;
+    return wgmma_offer(self->device, p, choice, offer);
+}
+
 /* Fills in a choice for out->kind. Round 0 has the fitted weights. It may leave no solution. */
 static brim_status draw_sample(recorder *self, const problem *p, int round, sample *out,
                                planned *work) {
@@ -97,6 +114,8 @@ static brim_status draw_sample(recorder *self, const problem *p, int round, samp
         gpu_weights_for_attempt(round ? 1 + (unsigned)nrand48(self->random) : 0, &perturbed);
     if (out->kind == SAMPLE_GETT)
         return draw_gett(self, p, &weights->gett, round > 0, out, &work->solution);
+    if (out->kind == SAMPLE_WGMMA)
+        return draw_wgmma(self, p, &weights->wgmma, round > 0, out, &work->solution);
     if (out->kind != SAMPLE_GEMM)
         return draw_box(self, p, &weights->box, out, &work->solution);
     planning request = planning_on(NULL, self->device);

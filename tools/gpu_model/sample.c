@@ -22,8 +22,8 @@ void timings_print_opening(const device_properties *gpu, FILE *out) {
           "#   box kernels  threads stages jobs_per_block split_waves flags tile, where the flags\n"
           "#                are direct, packed, shifted and swap\n"
           "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n"
-          "#   wgmma        step_products panel_lines[2] panels[2] entries buffers splits flags,\n"
-          "#                which are swap, longest_lead[2], inner_batch and short_runs\n",
+          "#   wgmma        step_products panel_lines[2] panels[2] entries buffers splits stores\n"
+          "#                flags, which are swap, longest_lead[2] and inner_batch\n",
           out);
     fprintf(out, "%d %d %d %d %d %.6g %.6g %d %s\n", gpu->architecture, gpu->processors,
             gpu->max_shared_per_block, gpu->shared_per_processor, gpu->l2_bytes, gpu->clock_hz,
@@ -50,10 +50,10 @@ void sample_print(const sample *self, FILE *out) {
                 gett->stages, gett->splits);
     } else if (self->kind == SAMPLE_WGMMA) {
         const wgmma_choice *own = &self->wgmma;
-        fprintf(out, "\t%d %d %d %d %d %d %d %d %d%d%d%d%d", own->step_products, own->panel_lines[0],
+        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d", own->step_products, own->panel_lines[0],
                 own->panel_lines[1], own->panels[0], own->panels[1], own->entries, own->buffers,
-                own->splits, own->grouping.swap, own->grouping.longest_lead[0],
-                own->grouping.longest_lead[1], own->inner_batch, own->short_runs);
+                own->splits, own->stores, own->grouping.swap, own->grouping.longest_lead[0],
+                own->grouping.longest_lead[1], own->inner_batch);
     } else if (self->kind != SAMPLE_GEMM) {
         fprintf(out, "\t%d %d %d %d %d%d%d%d", box->threads, box->stages, box->jobs_per_block,
                 box->split_waves, box->direct, box->packed, box->shifted, box->swap);
@@ -99,15 +99,16 @@ static bool parse_gett(const char *words, gett_choice *out) {
 }
 
 static bool parse_wgmma(const char *words, wgmma_choice *out) {
-    char flags[6];
-    if (sscanf(words, "%d %d %d %d %d %d %d %d %5[01]", &out->step_products, &out->panel_lines[0],
+    char flags[5];
+    unsigned stores;
+    if (sscanf(words, "%d %d %d %d %d %d %d %d %u %4[01]", &out->step_products, &out->panel_lines[0],
                &out->panel_lines[1], &out->panels[0], &out->panels[1], &out->entries, &out->buffers,
-               &out->splits, flags) != 9 ||
-        strlen(flags) != 5)
+               &out->splits, &stores, flags) != 10 ||
+        strlen(flags) != 4 || stores >= WGMMA_STORES_COUNT)
         return false;
     out->grouping = (wgmma_grouping){flags[0] == '1', {flags[1] == '1', flags[2] == '1'}};
     out->inner_batch = flags[3] == '1';
-    out->short_runs = flags[4] == '1';
+    out->stores = stores;
     return out->step_products > 0 && out->panel_lines[0] > 0 && out->panel_lines[1] > 0 &&
            out->panels[0] > 0 && out->panels[1] > 0 && out->entries > 0 && out->splits > 0;
 }

@@ -11,6 +11,13 @@ bool draw_training_cases(int count, uint32_t seed, double scale, case_list *case
 /* Plain and batched matrix products, in every type and transposition, of up to 2 GB * scale. */
 bool draw_matrix_products(int count, uint32_t seed, double scale, case_list *cases);
 
+/* Contractions of few modes with repeated or round extents, and some of qubits, in every size of
+ * element. They have 0.1 to 2 GB * scale. */
+bool draw_regular_cases(int count, uint32_t seed, double scale, case_list *cases);
+
+/* The same in bf16, with inputs whose rows start on 16 bytes. */
+bool draw_tensor_core_cases(int count, uint32_t seed, double scale, case_list *cases);
+
 /* The result is canonical, and has no C. */
 brim_status case_problem(const bench_case *from, problem *p);
 

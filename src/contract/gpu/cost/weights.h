@@ -152,12 +152,13 @@
     X(store_outer)           /* for reading the offsets that a thread holds */ \
     X(store_round)           /* for each slot along the other side */ \
     X(store_piece)           /* for each piece of a thread */ \
-    X(store_piece_of_sums) \
+    X(store_piece_of_sums) X(store_shifted) \
     X(store_addend)          /* and more if it reads C */ \
     X(store_sector) X(store_cache_line) /* for each that an instruction touches */ \
     X(store_conflict)        /* for a warp's read that goes down a column */ \
     /* An SM's cycles of L2's merging, for each partial sector. */ \
     X(partial)               /* of a store instruction */ \
+    X(partial_shifted)       /* at the end of a shifted panel */ \
     X(partial_tile)          /* at the edge of a tile */ \
     X(partial_far)           /* and more if the rest of it is written much later */ \
     /* Bytes that cross the memory bus. */ \

@@ -80,6 +80,10 @@ static memory_run stored_run(const model *m) {
     lines[fast] = along;
     lines[!fast] = lanes / along;
     lines[1] *= g->width;
+    if (m->choice->stores == WGMMA_SHIFTED) {
+        lines[0] = 1;
+        lines[1] = m->choice->panel_lines[1];
+    }
     for (int side = 0; side < 2; side++)
         panels[side] = lines[side] / m->choice->panel_lines[side];
     const wgmma_window window = window_of(m, panels, 1, m->choice->entries);
@@ -97,11 +101,15 @@ static double storing_cycles(const model *m, double *merging) {
     double bytes = m->lines[0] * m->lines[1] * m->entries * m->output_size;
     bool reads_c = m->flat->problem.addend != ADDEND_UNUSED && g->splits == 1;
     const memory_run run = stored_run(m);
-    *merging = bytes * (partial_sectors_per_byte(run) * w->partial +
+    bool is_shifted = m->choice->stores == WGMMA_SHIFTED;
+    double each = is_shifted             ? w->store_shifted * (1 + 32.0 / g->panel_slots[1])
+                  : g->buffer.holds_sums ? w->store_piece_of_sums
+                                         : w->store_piece;
+    *merging = bytes * (partial_sectors_per_byte(run) * (is_shifted ? w->partial_shifted : w->partial) +
                         partial_sectors_per_byte(run_of(m, OPERAND_D, &m->tile)) * w->partial_tile +
                         partial_sectors_per_byte(run_of(m, OPERAND_D, &m->together)) * w->partial_far);
     double issuing = outer * w->store_outer +
-                     pieces * ((g->buffer.holds_sums ? w->store_piece_of_sums : w->store_piece) + w->store_round / g->held +
+                     pieces * (each + w->store_round / g->held +
                                (reads_c ? w->store_addend : 0));
     double down_columns = g->pieces[1] < 4 && m->choice->entries == 1 ? 1.0 / g->pieces[1] : 0;
     double moving = bytes * (blocks_per_byte(run, SECTOR) * w->store_sector +

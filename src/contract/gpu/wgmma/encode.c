@@ -3,7 +3,6 @@
 #include "contract/gpu/wgmma/wgmma.h"
 #include "tensor/type.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* `count` values of a mode make one step of the digit. */
@@ -81,7 +80,7 @@ void wgmma_encode(const wgmma_problem *self, const problem *stored, const wgmma_
     out->store =
         (wgmma_store_parameters){.width = (unsigned)geometry->width,
                                  .fast_side = (unsigned)geometry->fast_side,
-                                 .held_side = (unsigned)geometry->held_side, .streams = !!getenv("STREAMS"),
+                                 .held_side = (unsigned)geometry->held_side, .shifted = choice->stores == WGMMA_SHIFTED,
                                  .entries = divisor_of(choice->entries),
                                  .fast_pieces = divisor_of(geometry->pieces[geometry->fast_side]),
                                  .slow_pieces = (unsigned)geometry->pieces[!geometry->fast_side]};

@@ -111,23 +111,32 @@ static int piece_width(const wgmma_problem *self, const wgmma_choice *choice, bo
 /* The store threads cover a patch of the tile, whose fast side is that of D's fastest line. */
 static void deal_pieces(const wgmma_problem *self, const wgmma_choice *choice,
                         wgmma_geometry *out) {
-    out->width = piece_width(self, choice, out->buffer.holds_sums);
+    bool is_shifted = choice->stores == WGMMA_SHIFTED;
+    out->width = is_shifted ? 8 : piece_width(self, choice, out->buffer.holds_sums);
     int fast = out->fast_side = self->problem.modes[self->has_entries].role != MODE_M;
     const int64_t pieces[2] = {out->slots[0], out->slots[1] / out->width};
     int64_t threads = WGMMA_STORE_THREADS / choice->entries;
-    int64_t along = choice->short_runs
+    int64_t along = choice->stores == WGMMA_ALONG_RUNS
                         ? wgmma_adjacent_lines(self, fast) / (fast ? out->width : 1)
                         : max_i64(1, 32 / choice->entries);
     out->pieces[fast] = (int)min_i64(along, min_i64(pieces[fast], threads));
     out->pieces[!fast] = (int)min_i64(threads / out->pieces[fast], pieces[!fast]);
     bool are_sums = out->buffer.holds_sums;
-    out->held = WGMMA_PIECES_AT_ONCE(out->width * (are_sums ? 4 : 2), are_sums);
+    out->held = is_shifted ? 1 : WGMMA_PIECES_AT_ONCE(out->width * (are_sums ? 4 : 2), are_sums);
     int64_t steps[2];
     for (int side = 0; side < 2; side++)
         out->rounds[side] = (int)ceil_div(pieces[side], out->pieces[side]);
     for (int side = 0; side < 2; side++)
         steps[side] = ceil_div(out->rounds[side], out->held) * (1 + out->rounds[!side]);
-    out->held_side = steps[1] < steps[0];
+    out->held_side = is_shifted || steps[1] < steps[0];
+}
+
+/* Whether shifted stores are possible, and would be wider than the others. */
+static bool can_shift(const wgmma_problem *self, const wgmma_choice *choice, bool holds_sums) {
+    int64_t adjacent = wgmma_adjacent_lines(self, 1);
+    return !holds_sums && !self->has_entries && adjacent >= 8 &&
+           (adjacent == self->sides[1].lead.extent || adjacent % choice->panel_lines[1] == 0) &&
+           piece_width(self, choice, holds_sums) < 8;
 }
 
 bool wgmma_geometry_init(const wgmma_problem *self, const wgmma_choice *choice,
@@ -135,6 +144,8 @@ bool wgmma_geometry_init(const wgmma_problem *self, const wgmma_choice *choice,
     if (!cut_lines(self, choice, out) || !count_jobs(self, choice, out))
         return false;
     lay_out_buffers(self, choice, out);
+    if (choice->stores == WGMMA_SHIFTED && !can_shift(self, choice, out->buffer.holds_sums))
+        return false;
     deal_pieces(self, choice, out);
     return lay_out_shared_memory(self, choice, out);
 }

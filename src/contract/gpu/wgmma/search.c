@@ -74,17 +74,29 @@ static int add_cut(cut *cuts, int count, cut next) {
     return count + (next.panels > 0);
 }
 
-/* A panel should start on a cache line of D, or else with a whole run of adjacent lines. */
+/* The longest panels of up to `slots` lines that divide a run of adjacent lines. */
+static cut cut_within_runs(const wgmma_side *side, int slots, int64_t adjacent) {
+    for (int64_t parts = ceil_div(adjacent, slots); !side->along_lines && 16 * parts <= adjacent && parts < 64; parts++)
+        if (adjacent % parts == 0)
+            return cut_with(side, (int)(adjacent / parts), slots);
+    return (cut){0};
+}
+
+/* A panel should start on a cache line of D, or else with a whole run of adjacent lines. For
+ * shifted stores it must lie within one run. */
 static int list_cuts(const wgmma_problem *flat, int side, cut cuts[MOST_CUTS]) {
     static const int slots[] = {256, 192, 128, 64, 32};
+    const wgmma_side *own = &flat->sides[side];
     int64_t adjacent = wgmma_adjacent_lines(flat, side);
     int count = 0;
     for (int i = side && !flat->problem.adds_outside ? 0 : 2; i < COUNT_OF(slots); i++) {
         if (slots[i] == 32 && !flat->has_entries)
             continue;
-        count = add_cut(cuts, count, best_cut(&flat->sides[side], slots[i], 16));
+        count = add_cut(cuts, count, best_cut(own, slots[i], 16));
         count = add_cut(cuts, count,
-                        best_cut(&flat->sides[side], slots[i], adjacent > 1 && adjacent < 128 ? adjacent : 64));
+                        best_cut(own, slots[i], adjacent > 1 && adjacent < 128 ? adjacent : 64));
+        if (side == 1 && adjacent % 8 != 0)
+            count = add_cut(cuts, count, cut_within_runs(own, slots[i], adjacent));
     }
     return count;
 }
@@ -123,6 +135,10 @@ static void try_tiles(search *s, wgmma_choice choice) {
             choice.panels[side] = sides[side].panels;
         }
         try_splits(s, choice, 1);
+        wgmma_choice shifted = choice;
+        shifted.stores = WGMMA_SHIFTED;
+        shifted.splits = 1;
+        try_choice(s, shifted);
     }
 }
 
@@ -130,9 +146,11 @@ static void vary_best(search *s) {
     wgmma_choice choice = s->best;
     choice.buffers = 2;
     try_choice(s, choice);
-    choice = s->best;
-    choice.short_runs = !choice.short_runs;
-    try_choice(s, choice);
+    for (int stores = 0; stores < WGMMA_STORES_COUNT; stores++) {
+        choice = s->best;
+        choice.stores = (wgmma_stores)stores;
+        try_choice(s, choice);
+    }
     choice = s->best;
     choice.inner_batch = !choice.inner_batch && s->flat->batch.count > 0;
     try_choice(s, choice);
@@ -151,7 +169,7 @@ static void search_grouping(search *s, wgmma_grouping grouping) {
                            .step_products = natural_step_products(flat),
                            .buffers = 1,
                            .inner_batch = flat->has_entries,
-                           .short_runs = wgmma_adjacent_lines(flat, fast_side) < 32};
+                           .stores = wgmma_adjacent_lines(flat, fast_side) < 32 ? WGMMA_ALONG_RUNS : WGMMA_ALONG_LINES};
     int64_t extent = flat->has_entries ? flat->problem.modes[0].extent : 1;
     for (int most = MOST_ENTRIES; most >= 1; most /= 2) {
         int entries = (int)min_i64(most, extent);

@@ -77,6 +77,14 @@ memory_run wgmma_run_in_window(const wgmma_problem *self, int operand, const wgm
 /* How many of a side's first lines are adjacent in D, apart from the entries between them. */
 int64_t wgmma_adjacent_lines(const wgmma_problem *self, int side);
 
+/* How a warp's stores lie in a tile. */
+typedef enum wgmma_stores {
+    WGMMA_ALONG_LINES, /* on the side of D's fastest line */
+    WGMMA_ALONG_RUNS,  /* on that side for its adjacent lines, and then on the other */
+    WGMMA_SHIFTED,     /* on the aligned 16 bytes of each panel's columns, which must be adjacent */
+    WGMMA_STORES_COUNT
+} wgmma_stores;
+
 typedef struct wgmma_choice {
     wgmma_grouping grouping;
     int step_products; /* 1, 2 or 4 instructions make a k step */
@@ -85,7 +93,7 @@ typedef struct wgmma_choice {
     int entries;
     int buffers;      /* 1 or 2 for the output; the stages get the memory that is left */
     bool inner_batch; /* neighbours in the first batch mode run together */
-    bool short_runs;  /* a warp's stores follow D from one side to the other */
+    wgmma_stores stores;
     int splits;       /* at most */
     int stages, strip_width, blocks; /* at most; 0 for what suits the GPU */
 } wgmma_choice;

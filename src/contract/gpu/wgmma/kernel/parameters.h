@@ -75,7 +75,8 @@ typedef struct wgmma_buffer_parameters {
  * `fast_side`, and its first along the other. */
 typedef struct wgmma_store_parameters {
     unsigned width; /* the columns in a piece */
-    unsigned fast_side, held_side, streams;
+    unsigned shifted; /* see store_shifted.cuh */
+    unsigned fast_side, held_side;
     fast_divisor entries, fast_pieces;
     unsigned slow_pieces;
 } wgmma_store_parameters;
