@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "buffer/buffer.h"
-#include "contract/gpu/blas.h"
+#include "contract/gpu/cublas/blas.h"
 #include "kernel/cache.h"
 #include "pool/pool.h"
 #include "runtime/plan_cache.h"

@@ -12,7 +12,7 @@ brim_test(cards LIBRARIES brim_sim DEVICES sim)
 target_compile_definitions(test_cards PRIVATE TABLES="${PROJECT_SOURCE_DIR}/bench")
 brim_test(gpu_model PUBLIC SOURCES ../support/model_accuracy.c LIBRARIES gpu_model)
 target_compile_definitions(test_gpu_model PRIVATE
-                           TIMINGS_FOLDER="${PROJECT_SOURCE_DIR}/tools/gpu_model")
+                           TIMINGS_FOLDER="${PROJECT_SOURCE_DIR}/tools/gpu_model/held_out")
 
 # cuBLAS may read these only as it starts.
 brim_test(gemm_precision SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)

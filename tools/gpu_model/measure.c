@@ -3,7 +3,7 @@
  * since those are the choices that a model has to tell apart. */
 #include "base/error.h"
 #include "base/integer.h"
-#include "contract/gpu/gemm.h"
+#include "contract/gpu/cublas/gemm.h"
 #include "contract/planner.h"
 #include "sample.h"
 #include "training.h"
@@ -120,7 +120,7 @@ static brim_status draw_sample(recorder *self, const problem *p, int round, samp
         return draw_box(self, p, &weights->box, out, &work->solution);
     planning request = planning_on(NULL, self->device);
     request.forced = "gemm";
-    bool is_gemm = !isinf(gemm_predict(weights, self->device, p));
+    bool is_gemm = !isinf(gemm_predict(self->device, p));
     return round == 0 && is_gemm ? planner_solve(&request, p, work) : BRIM_OK;
 }
 

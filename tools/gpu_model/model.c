@@ -2,7 +2,7 @@
 #include "cost_models/model.h"
 
 #include "base/integer.h"
-#include "contract/gpu/gemm.h"
+#include "contract/gpu/cublas/gemm.h"
 #include "files/lines.h"
 #include "sample.h"
 #include "training.h"
@@ -25,6 +25,7 @@ typedef struct loaded_sample {
         box_geometry box;
         gett_geometry gett;
         wgmma_geometry wgmma;
+        gemm_shape gemm;
     } geometry;
     wgmma_problem *grouped; /* for SAMPLE_WGMMA */
 } loaded_sample;
@@ -49,7 +50,7 @@ static bool find_geometry(loaded_sample *self) {
     loaded_case *own = &loaded_cases[self->given.case_number];
     const problem *p = &own->problem;
     if (self->given.kind == SAMPLE_GEMM)
-        return !isinf(gemm_predict(&gpu_fitted_weights, &device, p));
+        return gemm_match(&device, p, &self->geometry.gemm);
     if (self->given.kind == SAMPLE_GETT) {
         const gett_choice *choice = &self->given.gett;
         gett_problem *flat = &own->gett[choice->swap][choice->favoured];
@@ -135,25 +136,57 @@ const char *model_weight_name(int index) {
     return index < GPU_WEIGHT_COUNT ? names[index] : NULL;
 }
 
-static double predict(const gpu_weights *weights, const loaded_sample *self) {
+static cost_model model_of(const loaded_sample *self) {
+    return self->given.kind == SAMPLE_GEMM    ? MODEL_GEMM
+           : self->given.kind == SAMPLE_GETT  ? MODEL_GETT
+           : self->given.kind == SAMPLE_WGMMA ? MODEL_WGMMA
+                                              : MODEL_BOX;
+}
+
+/* Without the correction. */
+static double predict(const gpu_weights *weights, const loaded_sample *self, features *told) {
     const loaded_case *own = &loaded_cases[self->given.case_number];
     const box_choice *box = &self->given.box;
     const gett_choice *gett = &self->given.gett;
-    if (self->given.kind == SAMPLE_GEMM)
-        return gemm_predict(weights, &device, &own->problem);
-    if (self->given.kind == SAMPLE_GETT)
-        return gett_predict(&weights->gett, &own->gett[gett->swap][gett->favoured], gett,
-                            &self->geometry.gett);
-    if (self->given.kind == SAMPLE_WGMMA)
-        return wgmma_predict(&weights->wgmma, self->grouped, &self->given.wgmma,
-                             &self->geometry.wgmma);
-    return box_predict(&weights->box, &own->box[box->swap], box, &self->geometry.box);
+    told = is_corrected(&device, &own->problem) ? told : NULL;
+    switch (model_of(self)) {
+    case MODEL_GEMM:
+        return gemm_model(weights, &device, &own->problem, &self->geometry.gemm, told);
+    case MODEL_GETT:
+        return gett_model(&weights->gett, &own->gett[gett->swap][gett->favoured], gett,
+                          &self->geometry.gett, told);
+    case MODEL_WGMMA:
+        return wgmma_model(&weights->wgmma, self->grouped, &self->given.wgmma,
+                           &self->geometry.wgmma, told);
+    default:
+        return box_model(&weights->box, &own->box[box->swap], box, &self->geometry.box, told);
+    }
 }
 
+static gpu_weights weights_from(const double *values) {
+    gpu_weight_array given;
+    memcpy(given.values, values, sizeof given.values);
+    return given.named;
+}
+
+/* Only the weights that were compiled in have a correction. */
 void model_predict(const double *weights, double *seconds) {
-    gpu_weight_array used = {gpu_fitted_weights};
-    if (weights)
-        memcpy(used.values, weights, sizeof used.values);
-    for (int i = 0; i < sample_count; i++)
-        seconds[i] = predict(&used.named, &samples[i]);
+    const gpu_weights used = weights ? weights_from(weights) : gpu_fitted_weights;
+    for (int i = 0; i < sample_count; i++) {
+        features told;
+        told.count = 0;
+        seconds[i] = predict(&used, &samples[i], weights ? NULL : &told);
+        seconds[i] *= correction_factor(model_of(&samples[i]), &told);
+    }
+}
+
+int model_features(const double *weights, int *models, float *values) {
+    const gpu_weights used = weights_from(weights);
+    for (int i = 0; values && i < sample_count; i++) {
+        features told = {0};
+        predict(&used, &samples[i], &told);
+        models[i] = told.count ? (int)model_of(&samples[i]) : -1;
+        memcpy(values + (size_t)i * MOST_FEATURES, told.values, sizeof told.values);
+    }
+    return MOST_FEATURES;
 }

@@ -3,7 +3,7 @@
  * it copies, or when a small operand's order hinders the kernel that reads a large one. */
 #include "base/error.h"
 #include "base/integer.h"
-#include "contract/gpu/gemm.h"
+#include "contract/gpu/cublas/gemm.h"
 #include "contract/gpu/machine.h"
 #include "contract/gpu/strategies.h"
 #include "contract/mode_order.h"
@@ -186,7 +186,7 @@ static brim_status plan(const planning *request, const problem *p, solution **of
                 .best_seconds = request->seconds_to_beat};
     /* cuBLAS's speed jumps with the layout, so a GEMM is rearranged only for a clear gain. */
     if (!request->forced)
-        s.best_seconds = fmin(s.best_seconds, 0.8 * gemm_predict(&gpu_fitted_weights, device, p));
+        s.best_seconds = fmin(s.best_seconds, 0.8 * gemm_predict(device, p));
     /* An attempt's number names one set, and an attempt for the product. */
     int set = (int)(request->attempt % SET_COUNT);
     s.request.attempt /= SET_COUNT;

@@ -21,6 +21,7 @@
 #define BRIM_CONTRACT_GPU_BOX_BOX_H
 
 #include "contract/gpu/box/kernel/parameters.h"
+#include "contract/gpu/cost/correction.h"
 #include "contract/gpu/cost/weights.h"
 #include "contract/gpu/encode.h"
 #include "tensor/type.h"
@@ -56,6 +57,7 @@ const char *box_kernel_entry(const box_kernel *kernel, brim_type stored, int inp
 typedef struct box_problem {
     problem problem;
     const brim_device *device;
+    bool is_corrected;
     brim_type stored; /* the inputs' type in shared memory */
     gpu_unit unit;    /* that multiplies them */
     double slowdown;  /* its gpu_slowdown() */
@@ -182,9 +184,13 @@ void box_pad(const box_problem *self, const box_choice *choice, const box_geomet
 void box_encode(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
                 box_parameters *out);
 
-/* cost.c: the predicted seconds. */
-double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,
-                   const box_geometry *geometry);
+/* cost.c: the seconds that the formulas give, and those with their correction. The first appends
+ * the correction's features to `told`, unless that is NULL. */
+double box_model(const box_weights *weights, const box_problem *self, const box_choice *choice, const box_geometry *geometry, features *told);
+double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice, const box_geometry *geometry);
+
+/* features.c */
+void box_add_features(const box_problem *self, const box_choice *choice, const box_geometry *geometry, features *out);
 
 /* search.c */
 

@@ -404,8 +404,8 @@ static double block_waiting(const model *m) {
            jobs * m->job.waiting * (1 - 1 / (stages + 1));
 }
 
-double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,
-                   const box_geometry *geometry) {
+double box_model(const box_weights *weights, const box_problem *self, const box_choice *choice,
+                   const box_geometry *geometry, features *told) {
     const device_properties *gpu = &self->device->properties;
     model m = {.w = weights,
                .box = self,
@@ -427,14 +427,17 @@ double box_predict(const box_weights *weights, const box_problem *self, const bo
     double filled = (double)geometry->blocks / gpu->processors / blocks;
     double waves = larger(1, blocks / geometry->resident_blocks +
                                  (blocks > geometry->resident_blocks ? 0.3 : 0));
-    double norm =
-        fourth_power(k_steps * m.k_step.issue + jobs * m.job.issue + blocks * m.block.issue) +
-        fourth_power(k_steps * m.k_step.shared + jobs * m.job.shared + blocks * m.block.shared) +
-        fourth_power(k_steps * m.k_step.tensor) + fourth_power(jobs * m.job.partial * filled) +
-        fourth_power((k_steps * m.k_step.l2 + jobs * m.job.l2 + blocks * m.block.l2) *
-                     larger(filled, 0.5)) +
-        fourth_power((geometry->resident_blocks == 1 ? blocks : waves) * block_waiting(&m)) +
-        fourth_power(dram_bytes(&m) / gpu_copy_rate(self->device) * gpu->clock_hz);
+    const double terms[] = {
+        k_steps * m.k_step.issue + jobs * m.job.issue + blocks * m.block.issue,
+        k_steps * m.k_step.shared + jobs * m.job.shared + blocks * m.block.shared,
+        k_steps * m.k_step.tensor,
+        jobs * m.job.partial * filled,
+        (k_steps * m.k_step.l2 + jobs * m.job.l2 + blocks * m.block.l2) * larger(filled, 0.5),
+        (geometry->resident_blocks == 1 ? blocks : waves) * block_waiting(&m),
+        dram_bytes(&m) / gpu_copy_rate(self->device) * gpu->clock_hz};
+    double powers = 0;
+    for (int i = 0; i < COUNT_OF(terms); i++)
+        powers += fourth_power(terms[i]);
     double scale = choice->kind == BOX_ELEMENTWISE ? weights->elementwise_scale
                    : choice->kind == BOX_MMA
                        ? (geometry->jobs_per_block == 1 ? weights->mma_one_job : weights->mma_scale)
@@ -444,6 +447,24 @@ double box_predict(const box_weights *weights, const box_problem *self, const bo
              geometry->resident_blocks *
                  (weights->first_k_step / k_steps + weights->last_block / blocks) +
              weights->idle_share * (1 - filled) + weights->spread * spread(&m);
-    return GPU_LAUNCH_SECONDS + sqrt(sqrt(norm)) / gpu->clock_hz * scale +
+    double total = sqrt(sqrt(powers)) * scale;
+    if (told) {
+        add_terms(told, terms, COUNT_OF(terms), total, self->device, self->bytes);
+        add_feature(told, filled);
+        for (int i = 0; i < 2; i++) {
+            int operand = i ? OPERAND_D : self->problem.input_count > 1 && self->bytes[OPERAND_B] > self->bytes[OPERAND_A];
+            add_feature(told, runs_are_continued(&m, operand));
+            add_logarithm(told, pages_touched(&m, operand));
+        }
+        box_add_features(self, choice, geometry, told);
+    }
+    return GPU_LAUNCH_SECONDS + total / gpu->clock_hz +
            split_k_seconds(self->device, &self->problem, geometry->splits);
+}
+
+double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice, const box_geometry *geometry) {
+    features told;
+    told.count = 0;
+    double seconds = box_model(weights, self, choice, geometry, self->is_corrected ? &told : NULL);
+    return seconds * correction_factor(MODEL_BOX, &told);
 }

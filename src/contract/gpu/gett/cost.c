@@ -129,8 +129,43 @@ static double dram_bytes(const model *m) {
     return total;
 }
 
-double gett_predict(const gett_weights *weights, const gett_problem *self,
-                    const gett_choice *choice, const gett_geometry *geometry) {
+/* What the correction is told of a choice, beside the model's terms. */
+static void add_features(const model *m, features *out) {
+    const gett_problem *flat = m->flat;
+    const gett_geometry *g = m->g;
+    const int tile[] = {1, g->tile_lines[0], g->tile_lines[1], GETT_K_STEP_TERMS};
+    double all = flat->bytes[OPERAND_A] + flat->bytes[OPERAND_B] + flat->bytes[OPERAND_D];
+    add_logarithm(out, flat->size);
+    add_feature(out, type_is_complex(flat->problem.compute));
+    add_feature(out, flat->digit_count);
+    add_feature(out, flat->aligns_to_sectors);
+    add_feature(out, g->stages);
+    add_feature(out, g->shared_bytes / (double)flat->device->properties.shared_per_processor);
+    add_logarithm(out, flat->inner_batches);
+    add_logarithm(out, g->terms_per_split);
+    add_logarithm(out, g->splits);
+    add_logarithm(out, g->strip_width);
+    add_logarithm(out, (double)g->jobs / g->blocks);
+    add_logarithm(out, g->warps[0]);
+    for (int side = 0; side < 2; side++) {
+        int window[MODE_ROLE_COUNT];
+        gett_pattern_window(side, m->choice->pattern[side], g->vector[side], window);
+        add_feature(out, flat->bytes[side] / all);
+        add_feature(out, m->choice->pattern[side] == PATTERN_ALONG_TERMS);
+        add_feature(out, m->choice->pattern[side] == PATTERN_ALONG_LINES);
+        add_feature(out, (double)m->choice->fragments[side] / g->warps[side]);
+        add_feature(out, m->lines[side] / g->tile_lines[side]);
+        add_logarithm(out, g->tiles[side]);
+        add_logarithm(out, g->vector[side] * flat->size);
+        add_run(out, gett_run_in_window(flat, side, window));
+        add_run(out, gett_run_in_window(flat, side, tile));
+    }
+    add_run(out, gett_run_in_window(flat, OPERAND_D, (const int[]){1, 8, 4, 1}));
+    add_run(out, gett_run_in_window(flat, OPERAND_D, tile));
+}
+
+double gett_model(const gett_weights *weights, const gett_problem *self,
+                    const gett_choice *choice, const gett_geometry *geometry, features *told) {
     model m = {weights, self, choice, geometry, {0}};
     for (int side = 0; side < 2; side++)
         m.lines[side] = (double)self->extent[MODE_M + side] / geometry->tiles[side];
@@ -147,8 +182,24 @@ double gett_predict(const gett_weights *weights, const gett_problem *self,
                    (weights->latency + fetching) / (geometry->stages - 1 + weights->overlap));
     double k_steps = (double)round_up(geometry->terms_per_split, 4) / GETT_K_STEP_TERMS;
     double partial, output = output_cycles(&m, &partial);
-    double cycles = norm(jobs * norm(k_steps * each + output, partial * filled),
-                         dram_bytes(&m) / gpu_copy_rate(self->device) * gpu->clock_hz);
+    double dram = dram_bytes(&m) / gpu_copy_rate(self->device) * gpu->clock_hz;
+    double cycles = norm(jobs * norm(k_steps * each + output, partial * filled), dram);
+    if (told) {
+        double all = jobs * k_steps;
+        const double terms[] = {all * busy.tensor, all * busy.shared, all * busy.l2,
+                                all * busy.producing, all * each, jobs * output,
+                                jobs * partial * filled, dram};
+        add_terms(told, terms, COUNT_OF(terms), cycles, self->device, self->bytes);
+        add_feature(told, filled);
+        add_features(&m, told);
+    }
     return GPU_LAUNCH_SECONDS + (cycles + weights->start) / gpu->clock_hz +
            split_k_seconds(self->device, &self->problem, geometry->splits);
+}
+
+double gett_predict(const gett_weights *weights, const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry) {
+    features told;
+    told.count = 0;
+    double seconds = gett_model(weights, self, choice, geometry, self->is_corrected ? &told : NULL);
+    return seconds * correction_factor(MODEL_GETT, &told);
 }

@@ -16,7 +16,7 @@
 #ifndef BRIM_CONTRACT_GPU_GETT_GETT_H
 #define BRIM_CONTRACT_GPU_GETT_GETT_H
 
-#include "contract/gpu/cost/sectors.h"
+#include "contract/gpu/cost/correction.h"
 #include "contract/gpu/cost/weights.h"
 #include "contract/gpu/encode.h"
 #include "contract/gpu/gett/kernel/parameters.h"
@@ -41,6 +41,7 @@ typedef struct flat_digit {
 typedef struct gett_problem {
     problem problem;
     const brim_device *device;
+    bool is_corrected;
     bool swap; /* the inputs were exchanged */
     int size;  /* of an element */
     int extent[MODE_ROLE_COUNT];
@@ -131,9 +132,10 @@ void gett_encode_segment(const gett_problem *self, const gett_choice *choice,
                          const gett_geometry *geometry, int *used, gett_indices *indices,
                          gett_segment *out);
 
-/* cost.c: the predicted seconds. */
-double gett_predict(const gett_weights *weights, const gett_problem *self,
-                    const gett_choice *choice, const gett_geometry *geometry);
+/* cost.c: the seconds that the formulas give, and those with their correction. The first appends
+ * the correction's features to `told`, unless that is NULL. */
+double gett_model(const gett_weights *weights, const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry, features *told);
+double gett_predict(const gett_weights *weights, const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry);
 
 /* search.c: returns the best choice's seconds, or infinity if the kernel cannot do the problem. */
 double gett_search(const gett_weights *weights, const brim_device *device, const problem *p,

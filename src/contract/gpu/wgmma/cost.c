@@ -159,8 +159,43 @@ static double dram_bytes(const model *m, const double reads[2]) {
     return total;
 }
 
-double wgmma_predict(const wgmma_weights *w, const wgmma_problem *self, const wgmma_choice *choice,
-                     const wgmma_geometry *g) {
+/* What the correction is told of a choice, beside the model's terms. */
+static void add_features(const model *m, features *out) {
+    const wgmma_problem *flat = m->flat;
+    const wgmma_geometry *g = m->g;
+    double all = flat->bytes[OPERAND_A] + flat->bytes[OPERAND_B] + flat->bytes[OPERAND_D];
+    add_feature(out, g->columns);
+    add_feature(out, g->stages);
+    add_feature(out, m->choice->step_products);
+    add_feature(out, m->step_terms / g->step_terms);
+    add_feature(out, m->choice->buffers);
+    add_feature(out, m->choice->stores == WGMMA_SHIFTED);
+    add_logarithm(out, m->choice->entries);
+    add_logarithm(out, g->width);
+    add_logarithm(out, g->pieces[1]);
+    add_logarithm(out, (double)g->inner_batches);
+    add_logarithm(out, (double)g->k_steps_per_split);
+    add_logarithm(out, (double)g->splits);
+    add_logarithm(out, (double)g->jobs / g->blocks);
+    add_logarithm(out, g->strip_width);
+    for (int side = 0; side < 2; side++) {
+        add_feature(out, flat->bytes[side] / all);
+        add_feature(out, flat->sides[side].along_lines);
+        add_feature(out, m->panels[side]);
+        add_logarithm(out, m->lines[side]);
+        add_logarithm(out, (double)g->tiles[side]);
+        add_run(out, run_of(m, side, &m->tile));
+        add_logarithm(out, run_of(m, side, &m->together).bytes);
+    }
+    add_run(out, stored_run(m));
+    add_run(out, run_of(m, OPERAND_D, &m->tile));
+    add_logarithm(out, run_of(m, OPERAND_D, &m->together).bytes);
+}
+
+double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self, const wgmma_choice *choice,
+                     const wgmma_geometry *geometry, features *told) {
+    const wgmma_weights *w = weights;
+    const wgmma_geometry *g = geometry;
     model m = {.w = w,
                .flat = self,
                .choice = choice,
@@ -193,9 +228,23 @@ double wgmma_predict(const wgmma_weights *w, const wgmma_problem *self, const wg
     double each = sharp_norm(
         sharp_norm(k_steps * multiplying + buffering, k_steps * sharp_norm(loading, waiting)),
         sharp_norm(storing + unhidden, merging * filled));
-    double cycles =
-        norm(jobs * each, dram_bytes(&m, reads) / gpu_copy_rate(self->device) * gpu->clock_hz) +
-        w->start + w->ramp * storing;
+    double dram = dram_bytes(&m, reads) / gpu_copy_rate(self->device) * gpu->clock_hz;
+    double cycles = norm(jobs * each, dram) + w->start + w->ramp * storing;
+    if (told) {
+        double all = jobs * k_steps;
+        const double terms[] = {all * multiplying, all * loading, all * waiting, jobs * buffering,
+                                jobs * storing, jobs * merging * filled, dram};
+        add_terms(told, terms, COUNT_OF(terms), cycles, self->device, self->bytes);
+        add_feature(told, filled);
+        add_features(&m, told);
+    }
     return GPU_LAUNCH_SECONDS + cycles / gpu->clock_hz +
            split_k_seconds(self->device, &self->problem, g->splits);
+}
+
+double wgmma_predict(const wgmma_weights *weights, const wgmma_problem *self, const wgmma_choice *choice, const wgmma_geometry *geometry) {
+    features told;
+    told.count = 0;
+    double seconds = wgmma_model(weights, self, choice, geometry, self->is_corrected ? &told : NULL);
+    return seconds * correction_factor(MODEL_WGMMA, &told);
 }

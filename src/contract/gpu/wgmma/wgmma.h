@@ -18,7 +18,7 @@
 #ifndef BRIM_CONTRACT_GPU_WGMMA_WGMMA_H
 #define BRIM_CONTRACT_GPU_WGMMA_WGMMA_H
 
-#include "contract/gpu/cost/sectors.h"
+#include "contract/gpu/cost/correction.h"
 #include "contract/gpu/cost/weights.h"
 #include "contract/gpu/encode.h"
 #include "contract/gpu/wgmma/kernel/parameters.h"
@@ -52,6 +52,7 @@ typedef struct wgmma_grouping {
 typedef struct wgmma_problem {
     problem problem;
     const brim_device *device;
+    bool is_corrected;
     int size; /* of an input's element */
     wgmma_side sides[2];
     flat_modes lead_terms, outer_terms, batch;
@@ -131,9 +132,10 @@ void wgmma_encode(const wgmma_problem *self, const problem *stored, const wgmma_
 brim_status wgmma_encode_map(const wgmma_problem *self, const wgmma_choice *choice, int side,
                              brim_device *device, void *data, void *map);
 
-/* cost.c: the predicted seconds. */
-double wgmma_predict(const wgmma_weights *weights, const wgmma_problem *self,
-                     const wgmma_choice *choice, const wgmma_geometry *geometry);
+/* cost.c: the seconds that the formulas give, and those with their correction. The first appends
+ * the correction's features to `told`, unless that is NULL. */
+double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self, const wgmma_choice *choice, const wgmma_geometry *geometry, features *told);
+double wgmma_predict(const wgmma_weights *weights, const wgmma_problem *self, const wgmma_choice *choice, const wgmma_geometry *geometry);
 
 /* search.c: returns the best choice's seconds, or infinity if the kernel cannot do the problem. */
 double wgmma_search(const wgmma_weights *weights, const brim_device *device, const problem *p,

@@ -1,4 +1,4 @@
-#include "contract/gpu/blas.h"
+#include "contract/gpu/cublas/blas.h"
 
 #include "base/error.h"
 #include "base/memory.h"

@@ -1,6 +1,6 @@
 /* Each GPU's one cuBLAS handle. */
-#ifndef BRIM_CONTRACT_GPU_BLAS_H
-#define BRIM_CONTRACT_GPU_BLAS_H
+#ifndef BRIM_CONTRACT_GPU_CUBLAS_BLAS_H
+#define BRIM_CONTRACT_GPU_CUBLAS_BLAS_H
 
 #include "device/device.h"
 

@@ -1,0 +1,62 @@
+/* What the correction of the box kernels' model is told of a choice, beside that model's terms. */
+#include "contract/gpu/box/box.h"
+
+/* The elements of a box, as a share of those that an average one has inside the tensor. */
+static double overhang(const box_problem *self, const box_choice *choice, const box_geometry *g) {
+    double covered = 1, inside = 1;
+    for (int i = 0; i < g->grid_modes; i++) {
+        covered *= (double)g->count[g->grid[i]] * choice->tile[g->grid[i]];
+        inside *= (double)self->problem.modes[g->grid[i]].extent;
+    }
+    return covered / inside;
+}
+
+static void add_operand(const box_problem *self, const box_geometry *g, int operand, features *out) {
+    static const box_shape absent = {.elements = 1, .run_bytes = 1, .run_alignment = 1};
+    bool exists = operand == OPERAND_D || operand < self->problem.input_count;
+    const box_shape *shape = exists ? &g->shape[operand] : &absent;
+    double all = self->bytes[OPERAND_A] + self->bytes[OPERAND_B] + self->bytes[OPERAND_D];
+    add_feature(out, exists ? self->bytes[operand] / all : 0);
+    add_logarithm(out, shape->elements * type_size(self->stored));
+    add_run(out, (memory_run){(double)shape->run_bytes, shape->run_alignment});
+    add_logarithm(out, (double)((shape->run_bytes | CACHE_LINE) & -(shape->run_bytes | CACHE_LINE)));
+    add_feature(out, shape->partition.threads);
+    if (operand == OPERAND_D)
+        return;
+    add_logarithm(out, 1 + shape->vector * type_size(self->stored));
+    add_feature(out, shape->chunks > 0);
+    add_feature(out, shape->is_loaded_once);
+}
+
+void box_add_features(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
+                      features *out) {
+    const box_geometry *g = geometry;
+    const device_properties *gpu = &self->device->properties;
+    add_feature(out, choice->kind == BOX_ELEMENTWISE);
+    add_feature(out, choice->kind == BOX_MMA_WS);
+    add_logarithm(out, type_size(self->stored));
+    add_feature(out, type_is_complex(self->stored));
+    add_feature(out, choice->threads);
+    add_feature(out, choice->stages);
+    add_feature(out, choice->direct);
+    add_feature(out, choice->packed);
+    add_feature(out, choice->jobs_per_block == 0);
+    add_feature(out, self->problem.modes[0].role == MODE_M);
+    add_feature(out, g->paired_columns && choice->kind != BOX_ELEMENTWISE);
+    add_feature(out, g->kernel->rows);
+    add_feature(out, g->kernel->columns);
+    add_feature(out, g->resident_blocks);
+    add_feature(out, (double)g->shared.total * g->resident_blocks / gpu->shared_per_processor);
+    add_feature(out, overhang(self, choice, g));
+    add_logarithm(out, choice->kind == BOX_ELEMENTWISE ? 1 : g->warp_tiles);
+    add_logarithm(out, (double)g->jobs_per_block);
+    add_logarithm(out, (double)g->blocks / gpu->processors / g->resident_blocks);
+    add_logarithm(out, (double)g->k_steps_per_split);
+    add_logarithm(out, (double)g->splits);
+    for (int role = 0; role < MODE_ROLE_COUNT; role++)
+        add_logarithm(out, g->extent[role]);
+    int larger_input = self->problem.input_count > 1 && self->bytes[OPERAND_B] > self->bytes[OPERAND_A];
+    add_operand(self, g, larger_input, out);
+    add_operand(self, g, !larger_input, out);
+    add_operand(self, g, OPERAND_D, out);
+}

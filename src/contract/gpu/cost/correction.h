@@ -1,0 +1,66 @@
+/* A learned correction to a cost model. The model's formulas miss effects that decide among its
+ * best few choices, so a small neural network reads the model's own terms, as *features*, and gives
+ * a bounded factor on its time. docs/gpu.md says how the networks are fitted. */
+#ifndef BRIM_CONTRACT_GPU_COST_CORRECTION_H
+#define BRIM_CONTRACT_GPU_COST_CORRECTION_H
+
+#include "contract/gpu/cost/sectors.h"
+#include "contract/problem.h"
+#include "device/device.h"
+
+#include <string.h>
+
+enum { MOST_FEATURES = 64, FIRST_WIDTH = 32, SECOND_WIDTH = 16 };
+
+/* Each model has a network of its own, and lists its features in a fixed order. */
+typedef enum cost_model { MODEL_BOX, MODEL_GETT, MODEL_WGMMA, MODEL_GEMM, MODEL_COUNT } cost_model;
+
+typedef struct features {
+    int count;
+    float values[MOST_FEATURES];
+} features;
+
+/* For a flag, a share or a small count. */
+static inline void add_feature(features *self, double value) {
+    self->values[self->count++] = (float)value;
+}
+
+/* For a positive number of any size. A float's bits rise with its logarithm. */
+static inline void add_logarithm(features *self, double value) {
+    float narrow = (float)value;
+    int32_t bits;
+    memcpy(&bits, &narrow, sizeof bits);
+    self->values[self->count++] = (float)(bits - (127 << 23)) * 0x1p-23f;
+}
+
+static inline void add_run(features *self, memory_run run) {
+    add_logarithm(self, run.bytes);
+    add_logarithm(self, run.alignment);
+}
+
+/* A model's terms as shares of its total, all in cycles, and that total beside the time to copy
+ * operands of so many bytes. */
+void add_terms(features *self, const double *terms, int count, double total,
+               const brim_device *device, const double bytes[OPERAND_COUNT]);
+
+/* The last row of each layer is its bias. Features are first clamped to the range that was fitted. */
+typedef struct correction {
+    float least[MOST_FEATURES], most[MOST_FEATURES];
+    float first[MOST_FEATURES + 1][FIRST_WIDTH];
+    float second[FIRST_WIDTH + 1][SECOND_WIDTH];
+    float last[SECOND_WIDTH + 1];
+} correction;
+
+extern const correction fitted_corrections[MODEL_COUNT];
+
+/* The factor is between this and its inverse. */
+#define LEAST_CORRECTION 0.5
+
+/* Whether a problem's predictions are corrected. That needs a card like the one that was timed, and
+ * a problem that is as large as those were. */
+bool is_corrected(const brim_device *device, const problem *p);
+
+/* 1 if there are no features. */
+double correction_factor(cost_model model, const features *given);
+
+#endif

@@ -1,0 +1,140 @@
+"""Fits the small networks that correct the GPU's cost models: see cost/correction.h.
+
+A planner needs each case's fastest sample to be predicted fastest. So besides each sample's error,
+the loss has the time that is lost by picking among a case's samples as the predictions suggest.
+"""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from fit import Model, Vector
+from torch import Tensor, nn
+
+NAMES = ("MODEL_BOX", "MODEL_GETT", "MODEL_WGMMA", "MODEL_GEMM")
+FIRST_WIDTH, SECOND_WIDTH, LEAST_CORRECTION = 32, 16, 0.5
+EPOCHS, CASES_AT_ONCE, RATE, DECAY = 150, 64, 5e-3, 0.1
+PICK_WEIGHT = 1.0
+PICK_SOFTNESS = 0.03
+"""Predictions that differ by this share are about equally likely to be picked."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each tensor has a row for each case, which is padded to the most samples that one has."""
+
+    features: Tensor
+    networks: Tensor
+    """Each sample's number in NAMES, or -1 if it is not corrected."""
+    exists: Tensor
+    modelled: Tensor
+    """Logarithms of seconds, as the next is."""
+    measured: Tensor
+
+
+def gather_samples(model: Model, weights: Vector) -> Samples:
+    networks, features = model.features(weights)
+    places = np.arange(len(model.cases)) - np.searchsorted(model.cases, model.cases)
+
+    def by_case(values: np.ndarray, padding: float = 0) -> Tensor:
+        shape = (model.cases.max() + 1, places.max() + 1, *values.shape[1:])
+        rows = np.full(shape, padding, values.dtype)
+        rows[model.cases, places] = values
+        return torch.from_numpy(rows)
+
+    return Samples(
+        by_case(features),
+        by_case(networks, -1),
+        by_case(np.ones(len(places), bool)),
+        by_case(np.log(model.predict(weights)).astype(np.float32)),
+        by_case(np.log(model.seconds).astype(np.float32)),
+    )
+
+
+class Network(nn.Module):
+    """Gives the logarithm of a factor. It is fitted on features of unit variance."""
+
+    def __init__(self, features: Tensor) -> None:
+        super().__init__()
+        self.least, self.most = features.amin(0), features.amax(0)
+        self.mean, spread = features.mean(0), features.std(0)
+        self.scale = torch.where(self.most > self.least, 1 / spread, 0)
+        self.first = nn.Linear(features.shape[1], FIRST_WIDTH)
+        self.second = nn.Linear(FIRST_WIDTH, SECOND_WIDTH)
+        self.last = nn.Linear(SECOND_WIDTH, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        scaled = (features.clamp(self.least, self.most) - self.mean) * self.scale
+        total = self.last(self.second(self.first(scaled).relu()).relu())[:, 0]
+        return -math.log(LEAST_CORRECTION) * nn.functional.softsign(total)
+
+    @torch.no_grad()
+    def as_initializer(self) -> str:
+        """The fields of a `correction`, with the scaling folded into the first layer."""
+
+        def braced(values: Tensor) -> str:
+            if values.dim() > 1:
+                return "{\n" + "".join(f"{braced(row)},\n" for row in values) + "}"
+            return "{" + ",".join(f"{value:.5g}" for value in values.tolist()) + "}"
+
+        first = self.first.weight * self.scale
+        fields = {
+            "least": self.least,
+            "most": self.most,
+            "first": torch.vstack([first.T, self.first.bias - first @ self.mean]),
+            "second": torch.vstack([self.second.weight.T, self.second.bias]),
+            "last": torch.cat([self.last.weight[0], self.last.bias]),
+        }
+        return "".join(f".{name} = {braced(values)},\n" for name, values in fields.items())
+
+
+def predict(networks: list[Network], samples: Samples, cases: Tensor) -> Tensor:
+    """The logarithms of the corrected seconds of some cases' samples."""
+    predicted, features = samples.modelled[cases], samples.features[cases]
+    for number, network in enumerate(networks):
+        own = samples.networks[cases] == number
+        predicted = predicted.index_put((own,), network(features[own]), accumulate=True)
+    return predicted
+
+
+def loss_of(predicted: Tensor, measured: Tensor, exists: Tensor) -> Tensor:
+    lost = measured - measured.masked_fill(~exists, math.inf).amin(1, keepdim=True)
+    picked = (-predicted / PICK_SOFTNESS).masked_fill(~exists, -math.inf).softmax(1)
+    errors = nn.functional.smooth_l1_loss(predicted, measured, reduction="none", beta=0.03)
+    importance = torch.where(exists, (-lost).exp(), 0)
+    regret = (picked * lost.masked_fill(~exists, 0)).sum(1).mean()
+    return (importance * errors).sum() / importance.sum() + PICK_WEIGHT * regret
+
+
+def fit_networks(samples: Samples) -> list[Network]:
+    """It is seeded, and uses one thread, so that it repeats."""
+    torch.manual_seed(1)
+    torch.set_num_threads(1)
+    networks = [Network(samples.features[samples.networks == i]) for i in range(len(NAMES))]
+    case_count = len(samples.exists)
+    optimizer = torch.optim.AdamW(nn.ModuleList(networks).parameters(), weight_decay=DECAY)
+    steps = EPOCHS * math.ceil(case_count / CASES_AT_ONCE)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, RATE, total_steps=steps)
+    for _ in range(EPOCHS):
+        for cases in torch.randperm(case_count).split(CASES_AT_ONCE):
+            optimizer.zero_grad()
+            predicted = predict(networks, samples, cases)
+            loss_of(predicted, samples.measured[cases], samples.exists[cases]).backward()
+            optimizer.step()
+            schedule.step()
+    return networks
+
+
+def write_networks(path: Path, networks: list[Network]) -> None:
+    fields = "".join(
+        f"[{name}] = {{\n{network.as_initializer()}}},\n"
+        for name, network in zip(NAMES, networks, strict=True)
+    )
+    path.write_text(
+        "/* Written by tools/cost_models/fit_gpu.py. */\n"
+        '#include "contract/gpu/cost/correction.h"\n\n'
+        "// clang-format off\n"
+        f"const correction fitted_corrections[MODEL_COUNT] = {{\n{fields}}};\n"
+    )
