@@ -15,9 +15,9 @@ from torch import Tensor, nn
 
 NAMES = ("MODEL_BOX", "MODEL_GETT", "MODEL_WGMMA", "MODEL_GEMM")
 FIRST_WIDTH, SECOND_WIDTH, LEAST_CORRECTION = 32, 16, 0.5
-EPOCHS, CASES_AT_ONCE, RATE, DECAY = 150, 64, 5e-3, 0.1
-PICK_WEIGHT = 1.0
-PICK_SOFTNESS = 0.03
+EPOCHS, CASES_AT_ONCE, RATE, DECAY = 100, 64, 5e-3, 0.4
+PICK_WEIGHT = 1.5
+PICK_SOFTNESS = 0.05
 """Predictions that differ by this share are about equally likely to be picked."""
 
 

@@ -14,12 +14,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_SAMPLES = 28, TIMED_RUNS = 2, PATTERN_HALVES = 1 << 20 };
+enum { MOST_SAMPLES = 18, TIMED_RUNS = 2, PATTERN_HALVES = 1 << 20 };
 static const size_t OPERAND_BYTES = (size_t)2 << 30;
-static const double SECONDS_PER_CASE = 0.04;
+static const double SECONDS_PER_CASE = 0.025, LONG_SECONDS = 1.5e-3;
 /* A sample is skipped if it is predicted to be this much slower than the planner's choice. A kind
  * is dropped if its first few samples were all measured to be this much slower than the best. */
-static const double HOPELESS_PREDICTION = 3, HOPELESS_TIME = 1.4;
+static const double HOPELESS_PREDICTION = 2, HOPELESS_IF_LONG = 1.2, HOPELESS_TIME = 1.4;
 
 static const struct case_group {
     bool (*draw)(int count, uint32_t seed, double scale, case_list *cases);
@@ -28,9 +28,10 @@ static const struct case_group {
     int samples; /* for each case, at most */
 } GROUPS[] = {{.draw = draw_training_cases, .count = 300, .scale = 0.5, .samples = MOST_SAMPLES},
               {.draw = draw_training_cases, .count = 90, .scale = 0.05, .samples = 12},
-              {.draw = draw_matrix_products, .count = 420, .scale = 0.5, .samples = 6},
-              {.draw = draw_regular_cases, .count = 600, .scale = 1, .samples = 20},
-              {.draw = draw_tensor_core_cases, .count = 300, .scale = 0.7, .samples = 16}};
+              {.draw = draw_matrix_products, .count = 300, .scale = 0.5, .samples = 4},
+              {.draw = draw_regular_cases, .count = 600, .scale = 1, .samples = 14},
+              {.draw = draw_heavy_cases, .count = 140, .scale = 1, .samples = 5},
+              {.draw = draw_tensor_core_cases, .count = 300, .scale = 0.7, .samples = 12}};
 
 typedef struct recorder {
     brim_device *device;
@@ -164,7 +165,8 @@ static brim_status measure_case(recorder *self, const bench_case *each, int most
         return BRIM_OK;
     const planning request = planning_on(NULL, self->device);
     TRY(planner_solve(&request, &p, &chosen));
-    *seen = (tally){.slowest_wanted = HOPELESS_PREDICTION * chosen.solution->seconds,
+    double predicted = chosen.solution->seconds;
+    *seen = (tally){.slowest_wanted = (predicted > LONG_SECONDS ? HOPELESS_IF_LONG : HOPELESS_PREDICTION) * predicted,
                     .fastest = INFINITY};
     planned_destroy(&chosen);
     for (int kind = 0; kind < SAMPLE_KIND_COUNT; kind++)

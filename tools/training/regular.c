@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BATCH, ROWS, COLUMNS, TERMS, ROLE_COUNT, EXTENT_TRIES = 200 };
+enum { BATCH, ROWS, COLUMNS, TERMS, ROLE_COUNT, EXTENT_TRIES = 200, HEAVY_FLOPS_PER_BYTE = 60 };
 
 /* The roles of A, B and the output. */
 static const int ROLES[CASE_OPERANDS][3] = {
@@ -144,6 +144,32 @@ bool draw_regular_cases(int count, uint32_t seed, double scale, case_list *cases
                                           BRIM_C64, BRIM_C128, BRIM_F64};
         self.made = (bench_case){.type = types[i % COUNT_OF(types)], .input_count = 2};
         while (!(i % 12 ? draw_regular : draw_qubits)(&self))
+            continue;
+        if (!case_list_add(cases, &self.made))
+            return false;
+    }
+    return true;
+}
+
+static bool draw_large_matrices(drawing *self) {
+    static const int64_t units[] = {1, 2, 4, 8, 16, 64};
+    int64_t unit = units[between(self, 0, COUNT_OF(units) - 1)];
+    deal_labels(self, (const int[]){0, 1, 1, 1});
+    lay_out(self, 0);
+    memset(self->made.extents, 0, sizeof self->made.extents);
+    for (const char *label = "abc"; *label; label++)
+        self->made.extents[(int)*label] = round_up((int64_t)(250 * pow(100, erand48(self->state))), unit);
+    return has_good_size(self);
+}
+
+bool draw_heavy_cases(int count, uint32_t seed, double scale, case_list *cases) {
+    drawing self = {{5, (unsigned short)seed, (unsigned short)(seed >> 16)}, .scale = scale};
+    for (int i = 0; i < count; i++) {
+        static const brim_type types[] = {BRIM_F64, BRIM_C128, BRIM_F64, BRIM_F32,
+                                          BRIM_F64, BRIM_C128, BRIM_C64};
+        self.made = (bench_case){.type = types[i % COUNT_OF(types)], .input_count = 2};
+        while (!(i % 3 ? draw_large_matrices : draw_regular)(&self) ||
+               case_flops(&self.made) < HEAVY_FLOPS_PER_BYTE * case_bytes(&self.made))
             continue;
         if (!case_list_add(cases, &self.made))
             return false;

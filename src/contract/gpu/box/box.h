@@ -80,6 +80,10 @@ static inline bool box_is_aligned(const problem *p, int operand, int elements) {
     return p->alignment[operand] >= elements * type_size(p->type[operand]);
 }
 
+static inline int box_larger_input(const box_problem *self) {
+    return self->problem.input_count > 1 && self->bytes[OPERAND_B] > self->bytes[OPERAND_A];
+}
+
 /* As ceil_div(), in 32 bits, which makes the search faster. */
 static inline int box_divide_up(int value, int divisor) {
     return (value + divisor - 1) / divisor;

@@ -46,9 +46,8 @@ static double times_read(const model *m, int input) {
     return times;
 }
 
-/* Whether the box that continues an operand's runs is moved at about the same time, so that the two
- * share DRAM bursts. */
-static bool runs_are_continued(const model *m, int operand) {
+/* How many boxes after a box comes the one that continues its runs of an operand; 1 if none does. */
+static double boxes_until_continued(const model *m, int operand) {
     const box_geometry *g = m->g;
     int64_t next = g->shape[operand].run_bytes / type_size(m->box->problem.type[operand]);
     double boxes = 1;
@@ -57,10 +56,10 @@ static bool runs_are_continued(const model *m, int operand) {
         if (i == g->output_grid_modes)
             boxes = 1;
         if (abs_i64(m->box->problem.modes[mode].stride[operand]) * m->choice->tile[mode] == next)
-            return boxes <= 64;
+            return boxes;
         boxes *= (double)g->count[mode];
     }
-    return true;
+    return 1;
 }
 
 /* The 2 MiB pages that an operand's box touches, each of which needs a TLB entry. */
@@ -92,7 +91,8 @@ static double dram_bytes(const model *m) {
         const box_shape *shape = &m->g->shape[operand];
         double run = (double)shape->run_bytes, moved = run;
         bool whole_sectors = (shape->run_alignment | shape->run_bytes) % SECTOR == 0;
-        if (!runs_are_continued(m, operand))
+        /* Boxes that are moved at about the same time share DRAM bursts. */
+        if (boxes_until_continued(m, operand) > 64)
             moved = blocks_touched(run, shape->run_alignment, 2 * SECTOR) * 2 * SECTOR +
                     w->dram_far_run;
         if (operand == OPERAND_D) {
@@ -451,11 +451,15 @@ double box_model(const box_weights *weights, const box_problem *self, const box_
     if (told) {
         add_terms(told, terms, COUNT_OF(terms), total, self->device, self->bytes);
         add_feature(told, filled);
+        int input = box_larger_input(self);
+        add_logarithm(told, times_read(&m, input));
+        add_logarithm(told, self->problem.input_count > 1 ? times_read(&m, !input) : 1);
         for (int i = 0; i < 2; i++) {
-            int operand = i ? OPERAND_D : self->problem.input_count > 1 && self->bytes[OPERAND_B] > self->bytes[OPERAND_A];
-            add_feature(told, runs_are_continued(&m, operand));
-            add_logarithm(told, pages_touched(&m, operand));
+            add_logarithm(told, boxes_until_continued(&m, i ? OPERAND_D : input));
+            add_logarithm(told, pages_touched(&m, i ? OPERAND_D : input));
         }
+        const memory_run piece = choice->direct ? direct_piece(&m, 8, geometry->paired_columns ? 8 : 4) : (memory_run){1, 1};
+        add_run(told, piece);
         box_add_features(self, choice, geometry, told);
     }
     return GPU_LAUNCH_SECONDS + total / gpu->clock_hz +

@@ -1,4 +1,5 @@
 /* What the correction of the box kernels' model is told of a choice, beside that model's terms. */
+#include "base/integer.h"
 #include "contract/gpu/box/box.h"
 
 /* The elements of a box, as a share of those that an average one has inside the tensor. */
@@ -28,6 +29,25 @@ static void add_operand(const box_problem *self, const box_geometry *g, int oper
     add_feature(out, shape->is_loaded_once);
 }
 
+/* The bytes from one of an operand's runs to the next, which decide what DRAM channels and cache
+ * sets a box uses, and how many of the runs are that far apart. */
+static void add_pitch(const box_problem *self, const box_choice *choice, int operand, features *out) {
+    int64_t run = 1, pitch = 1, count = 1;
+    for (int i = 0; i < self->rank[operand] && count == 1; i++) {
+        int mode = self->order[operand][i];
+        int64_t stride = abs_i64(self->problem.modes[mode].stride[operand]);
+        if (stride == run) {
+            run *= choice->tile[mode];
+        } else if (choice->tile[mode] > 1) {
+            pitch = stride * type_size(self->stored);
+            count = choice->tile[mode];
+        }
+    }
+    add_logarithm(out, (double)pitch);
+    add_logarithm(out, (double)(pitch & -pitch));
+    add_logarithm(out, (double)count);
+}
+
 void box_add_features(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
                       features *out) {
     const box_geometry *g = geometry;
@@ -55,8 +75,10 @@ void box_add_features(const box_problem *self, const box_choice *choice, const b
     add_logarithm(out, (double)g->splits);
     for (int role = 0; role < MODE_ROLE_COUNT; role++)
         add_logarithm(out, g->extent[role]);
-    int larger_input = self->problem.input_count > 1 && self->bytes[OPERAND_B] > self->bytes[OPERAND_A];
+    int larger_input = box_larger_input(self);
     add_operand(self, g, larger_input, out);
     add_operand(self, g, !larger_input, out);
     add_operand(self, g, OPERAND_D, out);
+    add_pitch(self, choice, larger_input, out);
+    add_pitch(self, choice, OPERAND_D, out);
 }

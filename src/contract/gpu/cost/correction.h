@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { MOST_FEATURES = 64, FIRST_WIDTH = 32, SECOND_WIDTH = 16 };
+enum { MOST_FEATURES = 76, FIRST_WIDTH = 32, SECOND_WIDTH = 16 };
 
 /* Each model has a network of its own, and lists its features in a fixed order. */
 typedef enum cost_model { MODEL_BOX, MODEL_GETT, MODEL_WGMMA, MODEL_GEMM, MODEL_COUNT } cost_model;

@@ -162,6 +162,15 @@ static void add_features(const model *m, features *out) {
     }
     add_run(out, gett_run_in_window(flat, OPERAND_D, (const int[]){1, 8, 4, 1}));
     add_run(out, gett_run_in_window(flat, OPERAND_D, tile));
+    add_run(out, gett_run_in_window(flat, OPERAND_D, (const int[]){1, tile[1] / g->warps[0], 1, 1}));
+    /* What a job reads in a few k steps, and what its neighbours on each side complete. */
+    for (int i = 0; i < COUNT_OF(MATRICES); i++) {
+        const int windows[3][MODE_ROLE_COUNT] = {{flat->inner_batches, tile[1], tile[2], 8 * tile[3]},
+                                                 {1, 8 * tile[1], tile[2], tile[3]},
+                                                 {1, tile[1], 8 * tile[2], tile[3]}};
+        for (int j = 0; j < COUNT_OF(windows); j++)
+            add_logarithm(out, gett_run_in_window(flat, MATRICES[i], windows[j]).bytes);
+    }
 }
 
 double gett_model(const gett_weights *weights, const gett_problem *self,

@@ -21,37 +21,88 @@ __device__ inline uint4 shifted_chunk(uint4 low, uint4 high, unsigned skipped) {
     return {words[0], words[1], words[2], words[3]};
 }
 
+// One row of a panel. Its columns from `head` up to `tail` make whole chunks.
+struct ShiftedRow {
+    unsigned short *to;
+    unsigned from, head, tail;
+    bool exists;
+};
+
+// A thread's rows of one panel.
+struct ShiftedPanel {
+    Walk rows;
+    unsigned buffer, columns;
+    long long start; // an address in D
+
+    // Calls write(row, read(row)) for a few rows at once, so that their reads overlap.
+    template <class Value, class Read, class Write>
+    __device__ void for_each_row(Read read, Write write) const {
+        constexpr int AT_ONCE = 3;
+#pragma unroll 1
+        for (unsigned first = rows.first; first < rows.end; first += AT_ONCE * rows.step) {
+            ShiftedRow own[AT_ONCE];
+            Value values[AT_ONCE];
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++) {
+                const bool exists = first + i * rows.step < rows.end;
+                const unsigned row = exists ? first + i * rows.step : first;
+                const long long offset = rows.offset(row);
+                const unsigned head = min(columns, unsigned(-(start + offset)) / 2 % 8);
+                own[i] = {(unsigned short *)ptx_global_pointer(start + offset), buffer + row * rows.pitch,
+                          head, columns - (columns - head) % 8, exists && offset >= 0};
+                values[i] = read(own[i]);
+            }
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++)
+                if (own[i].exists)
+                    write(own[i], values[i]);
+        }
+    }
+
+    // Stores the chunk that starts so many columns after each row's head.
+    __device__ void store_chunks(unsigned after) const {
+        for_each_row<uint4>(
+            [&](const ShiftedRow &row) {
+                const uint4 *const chunks = shared_at<uint4>(row.from + 2 * after);
+                return shifted_chunk(chunks[0], chunks[1], row.head);
+            },
+            [&](const ShiftedRow &row, uint4 chunk) {
+                if (row.head + after < row.tail)
+                    *(uint4 *)(row.to + row.head + after) = chunk;
+            });
+    }
+
+    // Stores one of the up to 14 elements of each row that are in no whole chunk.
+    __device__ void store_end(unsigned number) const {
+        const auto column = [&](const ShiftedRow &row) {
+            return number < row.head ? number : row.tail + number - row.head;
+        };
+        for_each_row<unsigned short>(
+            [&](const ShiftedRow &row) { return shared_at<unsigned short>(row.from)[min(column(row), columns - 1)]; },
+            [&](const ShiftedRow &row, unsigned short element) {
+                if (column(row) < columns)
+                    row.to[column(row)] = element;
+            });
+    }
+};
+
 // A thread has one chunk of one panel, in each of its rows, and shares in the panel's ends.
 __device__ inline void store_shifted(const wgmma_lines &lines, const Job &job, const Walk &rows,
                                      const Walk &columns, unsigned buffer, long long start) {
     if (columns.first >= columns.end)
         return;
-    unsigned panel = columns.first;
-    const unsigned in_panel = take_digit(panel, lines.panel_slots);
+    unsigned number = columns.first;
+    const unsigned in_panel = take_digit(number, lines.panel_slots);
     const unsigned first_slot = columns.first - in_panel;
-    panel += job.first_line[1];
-    const unsigned count = min(
-        lines.panel_lines, lines.lead_extent - take_digit(panel, lines.lead_panels) * lines.panel_lines);
-    start += columns.offset(first_slot);
-#pragma unroll 2
-    for (unsigned row = rows.first; row < rows.end; row += rows.step) {
-        const long long offset = rows.offset(row);
-        const unsigned from = buffer + row * rows.pitch + 2 * first_slot;
-        const uint4 *const chunks = shared_at<uint4>(from + 2 * in_panel);
-        unsigned short *const to = (unsigned short *)ptx_global_pointer(start + offset);
-        const unsigned head = min(count, unsigned(-(start + offset)) / 2 % 8);
-        const unsigned tail = count - (count - head) % 8;
-        const uint4 chunk = shifted_chunk(chunks[0], chunks[1], head);
-        if (offset < 0)
-            continue;
-        if (head + in_panel < tail)
-            *(uint4 *)(to + head + in_panel) = chunk;
+    number += job.first_line[1];
+    const unsigned first_line = take_digit(number, lines.lead_panels) * lines.panel_lines;
+    const ShiftedPanel panel = {rows, buffer + 2 * first_slot,
+                                min(lines.panel_lines, lines.lead_extent - first_line),
+                                start + columns.offset(first_slot)};
+    panel.store_chunks(in_panel);
 #pragma unroll 1
-        for (unsigned i = in_panel / 8; i < head + count - tail; i += lines.panel_slots.value / 8) {
-            const unsigned column = i < head ? i : tail + i - head;
-            to[column] = shared_at<unsigned short>(from)[column];
-        }
-    }
+    for (unsigned i = in_panel / 8; i < 2 * 7; i += lines.panel_slots.value / 8)
+        panel.store_end(i);
 }
 
 #endif
