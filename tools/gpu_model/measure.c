@@ -173,7 +173,7 @@ static brim_status measure_case(recorder *self, const bench_case *each, int most
         seen->fastest_of_kind[kind] = INFINITY;
     for (int round = 0; round < most && seen->spent < SECONDS_PER_CASE; round++)
         for (int kind = 0; kind < SAMPLE_KIND_COUNT && seen->count < most; kind++)
-            if (round < 3 || seen->fastest_of_kind[kind] < HOPELESS_TIME * seen->fastest)
+            if (round < 2 || seen->fastest_of_kind[kind] < HOPELESS_TIME * seen->fastest)
                 TRY(try_sample(self, &p, kind, round, seen));
     return BRIM_OK;
 }
