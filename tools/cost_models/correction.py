@@ -14,10 +14,10 @@ from fit import Model, Vector
 from torch import Tensor, nn
 
 NAMES = ("MODEL_BOX", "MODEL_GETT", "MODEL_WGMMA", "MODEL_GEMM")
-FIRST_WIDTH, SECOND_WIDTH, LEAST_CORRECTION = 32, 16, 0.5
-EPOCHS, CASES_AT_ONCE, RATE, DECAY = 100, 64, 5e-3, 0.4
-PICK_WEIGHT = 1.5
-PICK_SOFTNESS = 0.05
+FIRST_WIDTH, SECOND_WIDTH, LEAST_CORRECTION = 32, 16, 0.2
+EPOCHS, CASES_AT_ONCE, RATE, DECAY = 80, 64, 5e-3, 0.4
+PICK_WEIGHT = 0.6
+PICK_SOFTNESS = 0.025
 """Predictions that differ by this share are about equally likely to be picked."""
 
 
@@ -29,13 +29,16 @@ class Samples:
     networks: Tensor
     """Each sample's number in NAMES, or -1 if it is not corrected."""
     exists: Tensor
+    excess: Tensor
+    """As a share of the modelled seconds."""
     modelled: Tensor
     """Logarithms of seconds, as the next is."""
     measured: Tensor
 
 
 def gather_samples(model: Model, weights: Vector) -> Samples:
-    networks, features = model.features(weights)
+    networks, excesses, features = model.features(weights)
+    modelled = model.predict(weights)
     places = np.arange(len(model.cases)) - np.searchsorted(model.cases, model.cases)
 
     def by_case(values: np.ndarray, padding: float = 0) -> Tensor:
@@ -48,7 +51,8 @@ def gather_samples(model: Model, weights: Vector) -> Samples:
         by_case(features),
         by_case(networks, -1),
         by_case(np.ones(len(places), bool)),
-        by_case(np.log(model.predict(weights)).astype(np.float32)),
+        by_case((excesses / modelled).astype(np.float32)),
+        by_case(np.log(modelled).astype(np.float32)),
         by_case(np.log(model.seconds).astype(np.float32)),
     )
 
@@ -92,11 +96,12 @@ class Network(nn.Module):
 
 def predict(networks: list[Network], samples: Samples, cases: Tensor) -> Tensor:
     """The logarithms of the corrected seconds of some cases' samples."""
-    predicted, features = samples.modelled[cases], samples.features[cases]
+    excess, features = samples.excess[cases], samples.features[cases]
+    factors = torch.zeros_like(excess)
     for number, network in enumerate(networks):
         own = samples.networks[cases] == number
-        predicted = predicted.index_put((own,), network(features[own]), accumulate=True)
-    return predicted
+        factors = factors.index_put((own,), network(features[own]))
+    return samples.modelled[cases] + (excess * factors.expm1()).log1p()
 
 
 def loss_of(predicted: Tensor, measured: Tensor, exists: Tensor) -> Tensor:

@@ -39,14 +39,14 @@ class Model:
         self._library.model_predict(given, seconds.ctypes)
         return seconds
 
-    def features(self, weights: Vector) -> tuple[NDArray[np.intc], NDArray[np.float32]]:
-        """For a model with a learned correction, each sample's network and its features."""
+    def features(self, weights: Vector) -> tuple[NDArray[np.intc], Vector, NDArray[np.float32]]:
+        """For a model with a learned correction, each sample's network, excess and features."""
         given = np.ascontiguousarray(weights, np.float64).ctypes
-        networks = np.empty_like(self.cases)
-        width = self._library.model_features(given, None, None)
+        networks, excesses = np.empty_like(self.cases), np.empty_like(self.seconds)
+        width = self._library.model_features(given, None, None, None)
         values = np.empty((len(networks), width), np.float32)
-        self._library.model_features(given, networks.ctypes, values.ctypes)
-        return networks, values
+        self._library.model_features(given, networks.ctypes, excesses.ctypes, values.ctypes)
+        return networks, excesses, values
 
     def best_of_each_case(self, seconds: Vector) -> NDArray[np.intp]:
         """For each case, the sample for which `seconds` is least."""

@@ -148,7 +148,6 @@ static double predict(const gpu_weights *weights, const loaded_sample *self, fea
     const loaded_case *own = &loaded_cases[self->given.case_number];
     const box_choice *box = &self->given.box;
     const gett_choice *gett = &self->given.gett;
-    told = is_corrected(&device, &own->problem) ? told : NULL;
     switch (model_of(self)) {
     case MODEL_GEMM:
         return gemm_model(weights, &device, &own->problem, &self->geometry.gemm, told);
@@ -161,6 +160,10 @@ static double predict(const gpu_weights *weights, const loaded_sample *self, fea
     default:
         return box_model(&weights->box, &own->box[box->swap], box, &self->geometry.box, told);
     }
+}
+
+static double floor_of(const loaded_sample *self) {
+    return correction_floor(&device, &loaded_cases[self->given.case_number].problem);
 }
 
 static gpu_weights weights_from(const double *values) {
@@ -176,16 +179,18 @@ void model_predict(const double *weights, double *seconds) {
         features told;
         told.count = 0;
         seconds[i] = predict(&used, &samples[i], weights ? NULL : &told);
-        seconds[i] *= correction_factor(model_of(&samples[i]), &told);
+        if (!weights)
+            seconds[i] = corrected(model_of(&samples[i]), &told, floor_of(&samples[i]), seconds[i]);
     }
 }
 
-int model_features(const double *weights, int *models, float *values) {
+int model_features(const double *weights, int *models, double *excesses, float *values) {
     const gpu_weights used = weights_from(weights);
     for (int i = 0; values && i < sample_count; i++) {
         features told = {0};
-        predict(&used, &samples[i], &told);
-        models[i] = told.count ? (int)model_of(&samples[i]) : -1;
+        double floor_seconds = floor_of(&samples[i]);
+        excesses[i] = excess_over(floor_seconds, predict(&used, &samples[i], &told));
+        models[i] = floor_seconds > 0 ? (int)model_of(&samples[i]) : -1;
         memcpy(values + (size_t)i * MOST_FEATURES, told.values, sizeof told.values);
     }
     return MOST_FEATURES;

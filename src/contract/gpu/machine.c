@@ -107,7 +107,9 @@ brim_type gpu_common_input_type(const problem *p) {
 }
 
 double gpu_least_seconds(const brim_device *device, const problem *p) {
-    double rate = gpu_gemm_rate(device, gpu_common_input_type(p), p->allow_tf32);
+    /* The best shapes run so much faster than most large ones. */
+    const double best_shape = 1.07;
+    double rate = best_shape * gpu_gemm_rate(device, gpu_common_input_type(p), p->allow_tf32);
     if (p->allow_split && !type_is_double(p->compute))
         rate = fmax(rate, gpu_split_rate(device));
     return fmax(problem_bytes(p) / gpu_copy_rate(device), problem_flops(p) / rate);

@@ -57,7 +57,7 @@ const char *box_kernel_entry(const box_kernel *kernel, brim_type stored, int inp
 typedef struct box_problem {
     problem problem;
     const brim_device *device;
-    bool is_corrected;
+    double floor_seconds; /* from correction_floor() */
     brim_type stored; /* the inputs' type in shared memory */
     gpu_unit unit;    /* that multiplies them */
     double slowdown;  /* its gpu_slowdown() */

@@ -469,6 +469,6 @@ double box_model(const box_weights *weights, const box_problem *self, const box_
 double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice, const box_geometry *geometry) {
     features told;
     told.count = 0;
-    double seconds = box_model(weights, self, choice, geometry, self->is_corrected ? &told : NULL);
-    return seconds * correction_factor(MODEL_BOX, &told);
+    double seconds = box_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
+    return corrected(MODEL_BOX, &told, self->floor_seconds, seconds);
 }

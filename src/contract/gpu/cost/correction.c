@@ -2,8 +2,12 @@
 
 #include "contract/gpu/machine.h"
 
-bool is_corrected(const brim_device *device, const problem *p) {
-    return device->properties.is_measured && !gpu_is_small(p);
+double correction_floor(const brim_device *device, const problem *p) {
+    if (!device->properties.is_measured || gpu_is_small(p))
+        return 0;
+    gpu_unit unit = gpu_gemm_unit(device, gpu_common_input_type(p), p->allow_tf32);
+    return GPU_LAUNCH_SECONDS + larger(problem_bytes(p) / (0.95 * device->properties.memory_bytes_per_second),
+                                       problem_flops(p) / gpu_peak_rate(device, unit));
 }
 
 void add_terms(features *self, const double *terms, int count, double total,
@@ -18,10 +22,7 @@ void add_terms(features *self, const double *terms, int count, double total,
 }
 
 /* Every sum is taken in one order, so that a plan is the same on every host. */
-double correction_factor(cost_model model, const features *given) {
-    if (given->count == 0)
-        return 1;
-    const correction *network = &fitted_corrections[model];
+static double factor_of(const correction *network, const features *given) {
     float first[FIRST_WIDTH], second[SECOND_WIDTH], sum = network->last[SECOND_WIDTH];
     memcpy(first, network->first[MOST_FEATURES], sizeof first);
     memcpy(second, network->second[FIRST_WIDTH], sizeof second);
@@ -41,4 +42,10 @@ double correction_factor(cost_model model, const features *given) {
     for (int i = 0; i < SECOND_WIDTH; i++)
         sum += (second[i] > 0 ? second[i] : 0) * network->last[i];
     return pow(LEAST_CORRECTION, -sum / (1 + fabsf(sum)));
+}
+
+double corrected(cost_model model, const features *given, double floor_seconds, double seconds) {
+    if (floor_seconds == 0)
+        return seconds;
+    return seconds + excess_over(floor_seconds, seconds) * (factor_of(&fitted_corrections[model], given) - 1);
 }

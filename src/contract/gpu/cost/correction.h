@@ -1,6 +1,7 @@
 /* A learned correction to a cost model. The model's formulas miss effects that decide among its
  * best few choices, so a small neural network reads the model's own terms, as *features*, and gives
- * a bounded factor on its time. docs/gpu.md says how the networks are fitted. */
+ * a bounded factor on the model's *excess*: its time above the least that the card could take.
+ * docs/gpu.md says how the networks are fitted. */
 #ifndef BRIM_CONTRACT_GPU_COST_CORRECTION_H
 #define BRIM_CONTRACT_GPU_COST_CORRECTION_H
 
@@ -54,13 +55,19 @@ typedef struct correction {
 extern const correction fitted_corrections[MODEL_COUNT];
 
 /* The factor is between this and its inverse. */
-#define LEAST_CORRECTION 0.5
+#define LEAST_CORRECTION 0.2
 
-/* Whether a problem's predictions are corrected. That needs a card like the one that was timed, and
- * a problem that is as large as those were. */
-bool is_corrected(const brim_device *device, const problem *p);
+/* The least seconds that a problem could take, or 0 if its predictions are not corrected. That
+ * needs a card like the one that was timed, and a problem that is as large as those were. */
+double correction_floor(const brim_device *device, const problem *p);
 
-/* 1 if there are no features. */
-double correction_factor(cost_model model, const features *given);
+/* The part of a model's seconds that is its excess. It is never nothing, since data in L2 can beat
+ * the floor. */
+static inline double excess_over(double floor_seconds, double seconds) {
+    return larger(seconds - floor_seconds, 0.05 * seconds);
+}
+
+/* A floor of 0 leaves the seconds as they are. */
+double corrected(cost_model model, const features *given, double floor_seconds, double seconds);
 
 #endif

@@ -125,9 +125,8 @@ double gemm_predict(const brim_device *device, const problem *p) {
         return INFINITY;
     features told = {0};
     /* No TF32 products were timed. */
-    bool corrects = is_corrected(device, p) && !shape.allow_tf32;
-    double seconds = gemm_model(&gpu_fitted_weights, device, p, &shape, corrects ? &told : NULL);
+    double floor_seconds = shape.allow_tf32 ? 0 : correction_floor(device, p);
+    double seconds = gemm_model(&gpu_fitted_weights, device, p, &shape, floor_seconds > 0 ? &told : NULL);
     double peak = gpu_peak_rate(device, gpu_gemm_unit(device, shape.input_type, shape.allow_tf32));
-    return fmax(seconds * correction_factor(MODEL_GEMM, &told),
-                GPU_LAUNCH_SECONDS + problem_flops(p) / peak);
+    return fmax(corrected(MODEL_GEMM, &told, floor_seconds, seconds), problem_flops(p) / peak);
 }

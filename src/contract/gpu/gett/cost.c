@@ -209,6 +209,6 @@ double gett_model(const gett_weights *weights, const gett_problem *self,
 double gett_predict(const gett_weights *weights, const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry) {
     features told;
     told.count = 0;
-    double seconds = gett_model(weights, self, choice, geometry, self->is_corrected ? &told : NULL);
-    return seconds * correction_factor(MODEL_GETT, &told);
+    double seconds = gett_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
+    return corrected(MODEL_GETT, &told, self->floor_seconds, seconds);
 }

@@ -41,7 +41,7 @@ typedef struct flat_digit {
 typedef struct gett_problem {
     problem problem;
     const brim_device *device;
-    bool is_corrected;
+    double floor_seconds; /* from correction_floor() */
     bool swap; /* the inputs were exchanged */
     int size;  /* of an element */
     int extent[MODE_ROLE_COUNT];

@@ -141,7 +141,7 @@ static bool start(gett_problem *self, const brim_device *device, const problem *
         problem_swap_inputs(&self->problem);
     p = &self->problem;
     self->device = device;
-    self->is_corrected = is_corrected(device, p);
+    self->floor_seconds = correction_floor(device, p);
     self->swap = swap;
     self->size = type_size(p->compute);
     self->digit_count = 0;

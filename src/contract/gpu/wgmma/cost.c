@@ -245,6 +245,6 @@ double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self, cons
 double wgmma_predict(const wgmma_weights *weights, const wgmma_problem *self, const wgmma_choice *choice, const wgmma_geometry *geometry) {
     features told;
     told.count = 0;
-    double seconds = wgmma_model(weights, self, choice, geometry, self->is_corrected ? &told : NULL);
-    return seconds * correction_factor(MODEL_WGMMA, &told);
+    double seconds = wgmma_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
+    return corrected(MODEL_WGMMA, &told, self->floor_seconds, seconds);
 }

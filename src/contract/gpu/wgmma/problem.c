@@ -148,7 +148,7 @@ bool wgmma_problem_init(wgmma_problem *self, const brim_device *device, const pr
     if (grouping.swap)
         problem_swap_inputs(&self->problem);
     self->device = device;
-    self->is_corrected = is_corrected(device, p);
+    self->floor_seconds = correction_floor(device, p);
     self->size = type_size(p->type[OPERAND_A]);
     self->lead_terms = (flat_modes){.extent = 1};
     append_mode(&self->lead_terms, p, lead_term);

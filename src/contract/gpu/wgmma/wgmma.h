@@ -52,7 +52,7 @@ typedef struct wgmma_grouping {
 typedef struct wgmma_problem {
     problem problem;
     const brim_device *device;
-    bool is_corrected;
+    double floor_seconds; /* from correction_floor() */
     int size; /* of an input's element */
     wgmma_side sides[2];
     flat_modes lead_terms, outer_terms, batch;
