@@ -78,7 +78,10 @@ static memory_run stored_run(const model *m) {
     double lanes = 32.0 / m->choice->entries, along = smaller(g->pieces[fast], lanes);
     double lines[2], panels[2];
     lines[fast] = along;
-    lines[!fast] = lanes / along;
+    /* A warp's stores join up across the other side only if each panel starts with a whole run. */
+    bool breaks_runs = g->lead_panels[fast] > 1 &&
+                       m->choice->panel_lines[fast] % wgmma_adjacent_lines(m->flat, fast) != 0;
+    lines[!fast] = breaks_runs ? 1 : lanes / along;
     lines[1] *= g->width;
     if (m->choice->stores == WGMMA_SHIFTED) {
         lines[0] = 1;
