@@ -1,7 +1,7 @@
 """Times whole calculations in PySCF, with and without Brim, and checks that their energies agree.
 
     python bench/chemistry.py [--only PATTERN]
-    python bench/chemistry.py --large --device cuda [--limit 1G]
+    python bench/chemistry.py --large --device cuda [--limit 1G] [--gpu4pyscf]
 
 The first runs each method as it is and under brim.pyscf.enable(), in turns. The second runs CCSD(T)
 by PySCF's solver and by brim.pyscf.CCSD. A time is from the converged mean field to the energy, and
@@ -9,11 +9,11 @@ by PySCF's solver and by brim.pyscf.CCSD. A time is from the converged mean fiel
 """
 
 import argparse
+import importlib
 import re
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ BENZENE = [
     for turn in np.arange(6) * np.pi / 3
 ]
 Calculation = Callable[[], Any]
+Timing = tuple[float, Any]  # seconds, and the energy
 
 
 def molecule(atoms: Any, basis: str, **keywords: Any) -> Any:
@@ -100,13 +101,13 @@ METHODS: dict[str, Callable[[], Calculation]] = {
 }
 
 
-def timed(calculation: Calculation) -> tuple[float, Any]:
+def timed(calculation: Calculation) -> Timing:
     start = time.perf_counter()
     energy = calculation()
     return time.perf_counter() - start, energy
 
 
-def report(name: str, stock: list[tuple[float, Any]], ours: list[tuple[float, Any]]) -> None:
+def report(name: str, stock: list[Timing], ours: list[Timing]) -> None:
     error = max(np.abs(np.subtract(energy, stock[0][1])).max() for _, energy in ours)
     theirs, best = (min(seconds for seconds, _ in runs) for runs in (stock, ours))
     row = f"{name:28}{theirs:9.2f}{ours[0][0]:9.2f}{best:9.2f}{theirs / best:7.1f}{error:10.0e}"
@@ -127,22 +128,36 @@ def time_hook(options: argparse.Namespace) -> None:
             report(name, stock, ours)
 
 
+def in_stages(solver: Any) -> dict[str, Timing]:
+    ccsd, correction = timed(lambda: solver.kernel()[0]), timed(solver.ccsd_t)
+    whole = ccsd[0] + correction[0], ccsd[1] + correction[1]
+    return {"CCSD": ccsd, "(T)": correction, "CCSD(T)": whole}
+
+
+def time_gpu4pyscf(mean_field: Any, stock: Timing, runs: int) -> None:
+    """It has no triples. Importing it patches PySCF, so it runs last."""
+    solver = importlib.import_module("gpu4pyscf.cc.ccsd_incore").CCSD
+    theirs = [timed(correlation(solver, mean_field)) for _ in range(runs)]
+    report("CCSD by GPU4PySCF", [stock], theirs)
+
+
 def time_large(options: argparse.Namespace) -> None:
     mean_field = molecule(BENZENE, options.basis).set(max_memory=64000).RHF().run()
-    name = f"CCSD(T), {mean_field.mol.nao} orbitals"
+    print(f"benzene, {mean_field.mol.nao} orbitals", flush=True)
 
-    def solve() -> Any:
-        return with_triples(brim.pyscf.CCSD(mean_field).set(device=options.device))
+    def solve() -> dict[str, Timing]:
+        return in_stages(brim.pyscf.CCSD(mean_field).set(device=options.device))
 
-    ours = [timed(solve) for _ in range(options.runs)]
-    limited = []
+    ours = {"": [solve() for _ in range(options.runs)]}
     if options.limit:
         brim.allocator.set_limit(options.limit, options.device)
-        limited = [timed(solve) for _ in range(options.runs)]
-    stock = [timed(partial(with_triples, cc.CCSD(mean_field)))]
-    report(name, stock, ours)
-    if limited:
-        report(f"the same under {options.limit}", stock, limited)
+        ours[f" under {options.limit}"] = [solve() for _ in range(options.runs)]
+    stock = in_stages(cc.CCSD(mean_field))
+    for condition, runs in ours.items():
+        for stage, timing in stock.items():
+            report(stage + condition, [timing], [run[stage] for run in runs])
+    if options.gpu4pyscf:
+        time_gpu4pyscf(mean_field, stock["CCSD"], options.runs)
 
 
 def main() -> None:
@@ -155,6 +170,7 @@ def main() -> None:
     parser.add_argument("--large", action="store_true", help="CCSD(T) of benzene")
     parser.add_argument("--basis", default="6-311+g**", help="for --large")
     parser.add_argument("--limit", help="for --large: also run with the GPU's pool limited to this")
+    parser.add_argument("--gpu4pyscf", action="store_true", help="for --large: also time its CCSD")
     options = parser.parse_args()
     if options.limit and not options.device:
         parser.error("--limit needs --device")
