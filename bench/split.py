@@ -17,12 +17,14 @@ import brim
 MOST_RATIO, RUNS = 2, 9
 
 
-def wide(shape: tuple[int, ...]) -> torch.Tensor:
+def wide(shape: tuple[int, ...], device: str) -> torch.Tensor:
     """Normal numbers, each times a power of two from 2^-40 to 2^40."""
-    return torch.ldexp(torch.randn(shape), torch.randint(-40, 41, shape))
+    return torch.ldexp(
+        torch.randn(shape, device=device), torch.randint(-40, 41, shape, device=device)
+    )
 
 
-DATA: dict[str, Callable[[tuple[int, ...]], torch.Tensor]] = {
+DATA: dict[str, Callable[..., torch.Tensor]] = {
     "normal": torch.randn,
     "positive": torch.rand,
     "wide": wide,
@@ -41,7 +43,7 @@ def median_seconds(call: Callable[[], object]) -> float:
 def compare(side: int, is_complex: bool, data: str) -> bool:
     """Prints a row, and returns whether the error is within its bound."""
     shape = (side, side, 2) if is_complex else (side, side)
-    a, b = (DATA[data](shape) for _ in range(2))
+    a, b = (DATA[data](shape, device="cuda") for _ in range(2))
     if is_complex:
         a, b = torch.view_as_complex(a), torch.view_as_complex(b)
     double = torch.promote_types(a.dtype, torch.float64)
@@ -62,7 +64,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sides", type=int, nargs="*", default=[8192], help="of the matrices")
     sides = parser.parse_args().sides
-    torch.set_default_device("cuda")
     torch.set_float32_matmul_precision("highest")
     torch.manual_seed(1)
     print("n\ttype\tdata\tsplit_tflops\tplain_tflops\tsplit_error\tplain_error")

@@ -34,14 +34,21 @@ static bool parse_tuning(const char *name, brim_tuning *out) {
 }
 
 static bool read_arguments(int argc, char **argv, request *out) {
-    static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'}, {"peers", required_argument, NULL, 'p'},
-        {"only", required_argument, NULL, 'o'},   {"strategy", required_argument, NULL, 's'},
-        {"tuning", required_argument, NULL, 't'}, {"explain", no_argument, NULL, 'e'},
-        {"random", required_argument, NULL, 'r'}, {"seed", required_argument, NULL, 'S'},
-        {"runs", required_argument, NULL, 'n'},   {"blas", required_argument, NULL, 'b'},
-        {"list", no_argument, NULL, 'l'},         {"memory-limit", required_argument, NULL, 'm'},
-        {"on-host", no_argument, NULL, 'H'}, {"precision", required_argument, NULL, 'P'}, {0}};
+    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
+                                            {"peers", required_argument, NULL, 'p'},
+                                            {"only", required_argument, NULL, 'o'},
+                                            {"strategy", required_argument, NULL, 's'},
+                                            {"tuning", required_argument, NULL, 't'},
+                                            {"explain", no_argument, NULL, 'e'},
+                                            {"random", required_argument, NULL, 'r'},
+                                            {"seed", required_argument, NULL, 'S'},
+                                            {"runs", required_argument, NULL, 'n'},
+                                            {"blas", required_argument, NULL, 'b'},
+                                            {"list", no_argument, NULL, 'l'},
+                                            {"memory-limit", required_argument, NULL, 'm'},
+                                            {"on-host", no_argument, NULL, 'H'},
+                                            {"precision", required_argument, NULL, 'P'},
+                                            {0}};
     int64_t runs = DEFAULT_RUNS;
     bool ok = true;
     for (int option; ok && (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {

@@ -46,7 +46,7 @@ brim_plan_options plan_options_of(const bench_settings *settings) {
     return (brim_plan_options){.size = sizeof(brim_plan_options),
                                .device = settings->device,
                                .precision = settings->precision,
-.tuning = settings->tuning,
+                               .tuning = settings->tuning,
                                .strategy = settings->strategy,
                                .memory_limit = settings->memory_limit};
 }

@@ -6,12 +6,10 @@
 #include <string.h>
 
 bool request_read(int argc, char **argv, compute_request *out) {
-    static const struct option options[] = {{"output", required_argument, NULL, 'o'},
-                                            {"device", required_argument, NULL, 'd'},
-                                            {"explain", no_argument, NULL, 'e'},
-                                            {"memory-limit", required_argument, NULL, 'm'},
-{"precision", required_argument, NULL, 'p'},
-                                            {0}};
+    static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},    {"device", required_argument, NULL, 'd'},
+        {"explain", no_argument, NULL, 'e'},         {"memory-limit", required_argument, NULL, 'm'},
+        {"precision", required_argument, NULL, 'p'}, {0}};
     *out = (compute_request){.outputs = allocate(argc, sizeof *out->outputs)};
     if (!out->outputs)
         return false;
@@ -30,7 +28,8 @@ bool request_read(int argc, char **argv, compute_request *out) {
 }
 
 bool request_plan_options(const compute_request *self, brim_plan_options *out) {
-    *out = (brim_plan_options){.size = sizeof *out, .precision = self->precision, .memory_limit = self->memory_limit};
+    *out = (brim_plan_options){
+        .size = sizeof *out, .precision = self->precision, .memory_limit = self->memory_limit};
     return !self->device || succeeded(brim_device_get(NULL, self->device, &out->device));
 }
 

@@ -53,10 +53,10 @@ static const shape *shape_that_suits(const char *strategy) {
     static const struct {
         const shape *shape;
         const char *strategy;
-    } suited[] = {{&MATRICES, "gemm"}, {&MATRICES, "wgmma"}, {&MATRICES, "split-f32"},        {&PERMUTED, "outer"}, {&PERMUTED, "gett"},
-                  {&PERMUTED, "ttgt"},        {&SKINNY, "mma"},     {&SKINNY, "mma-ws"},
-                  {&VECTOR, "dot"},           {&SMALL, "tiny"},     {&LONE_SUM, "presum"},
-                  {&TRANSPOSE, "elementwise"}};
+    } suited[] = {{&MATRICES, "gemm"},  {&MATRICES, "wgmma"},  {&MATRICES, "split-f32"},
+                  {&PERMUTED, "outer"}, {&PERMUTED, "gett"},   {&PERMUTED, "ttgt"},
+                  {&SKINNY, "mma"},     {&SKINNY, "mma-ws"},   {&VECTOR, "dot"},
+                  {&SMALL, "tiny"},     {&LONE_SUM, "presum"}, {&TRANSPOSE, "elementwise"}};
     for (size_t i = 0; i < sizeof suited / sizeof *suited; i++)
         if (strcmp(suited[i].strategy, strategy) == 0)
             return suited[i].shape;

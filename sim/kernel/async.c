@@ -126,8 +126,7 @@ static bool land_for(const mbarrier *barrier) {
     for (int thread = 0; thread < block.thread_count; thread++) {
         backlog *log = &backlogs[thread];
         size_t at = log->arrivals ? log->first : log->end;
-        while (at < log->end &&
-               (log->steps[at].kind < STEP_ARRIVE || log->steps[at].to != barrier))
+        while (at < log->end && (log->steps[at].kind < STEP_ARRIVE || log->steps[at].to != barrier))
             at++;
         landed |= at < log->end;
         while (at < log->end && log->first <= at)
@@ -164,8 +163,9 @@ static bool start_copy(int thread, const brim_sim_word *arguments) {
         return false;
     move_halves(to, bytes, NULL, 0, UINT16_MAX);
     block.machine->wrote = true;
-    return push(thread, (step){to, STEP_COPY, .from = (const void *)from, .bytes = (unsigned short)bytes,
-                               .read_bytes = (unsigned short)read_bytes});
+    return push(thread,
+                (step){to, STEP_COPY, .from = (const void *)from, .bytes = (unsigned short)bytes,
+                       .read_bytes = (unsigned short)read_bytes});
 }
 
 static bool start_tensor_copy(int thread, const brim_sim_word *arguments) {

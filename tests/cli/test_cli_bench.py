@@ -74,6 +74,13 @@ def test_the_simulator_runs_a_table(bench):
     assert len(rows_of(bench("--device", "sim", "--only", "wide", "--runs", "1").stdout)) == 1
 
 
+def test_the_check_allows_for_tf32_when_that_is_asked(bench):
+    table = HEADER + "square\tf32\tik,jk->ij\ti=20,j=24,k=64\n"
+    options = "--device", "sim", "--runs", "1", "--strategy", "wgmma"
+    assert "declined by wgmma" in bench(*options, table=table).stdout
+    assert len(rows_of(bench(*options, "--precision", "tf32", table=table).stdout)) == 1
+
+
 def test_operands_on_the_host_stream_within_a_limit(bench):
     table = HEADER + "wide\tc128\ti,j->ij\ti=90,j=40\n"
     options = "--device", "sim", "--runs", "1", "--explain", "--on-host"

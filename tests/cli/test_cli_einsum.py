@@ -273,6 +273,19 @@ def test_a_plan_is_explained_without_an_output(brim):
         assert "needs a size" in brim(*arguments, "--memory-limit", size, status=2).stderr
 
 
+def test_the_precision_reaches_the_plan(brim):
+    np.save("a.npy", np.full(2, 2.0**100, np.float32))
+    np.save("b.npy", np.array([2.0**100, -(2.0**100)], np.float32))
+    arguments = ["einsum", "i,i", "a.npy", "b.npy", "-o", "out.npy", "--precision"]
+    brim(*arguments, "f64", "--device", "cpu")
+    assert np.load("out.npy") == 0
+    np.save("a.npy", np.ones((2048, 2048), np.float32))
+    square = ["einsum", "ik,kj", "a.npy", "a.npy", "--explain", "--device", "sim", "--precision"]
+    assert "split-f32" in brim(*square, "split").stdout
+    assert "split-f32" not in brim(*square, "default").stdout
+    assert "must be default, f64, tf32 or split" in brim(*arguments, "half", status=2).stderr
+
+
 def test_files_larger_than_the_limit_stream_through_a_gpu(brim, random):
     a, b = (random.integers(-3, 4, shape).astype("f8") for shape in [(700, 900), (900, 3)])
     np.save("a.npy", np.asfortranarray(a))

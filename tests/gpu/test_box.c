@@ -90,7 +90,7 @@ static void check_instance(int number) {
                                        offer,
                                        &want,
                                        {simulated ? 1e5 : 3e6, simulated ? 1e4 : 3e5, 0.15, 1},
-                                       simulated ? 3 : 16});
+                                       .trials = simulated ? 3 : 16});
 }
 
 static void every_kernel_is_right_for_any_box(void) {

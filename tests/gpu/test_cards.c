@@ -148,6 +148,24 @@ static void no_prediction_for_the_tables_passes_a_peak(void) {
     }
 }
 
+/* Three 16-bit products make one, so the peak is a third of theirs. */
+static void only_a_fast_hopper_splits_f32(void) {
+    const brim_layout square = {BRIM_F32, 2, (const int64_t[]){8192, 8192}, NULL};
+    for (size_t i = 0; i < sizeof CARDS / sizeof *CARDS; i++) {
+        opened_card card = open_card(CARDS[i].name);
+        brim_plan_options options = {sizeof options, .device = card.device,
+                                     .precision = BRIM_PRECISION_SPLIT};
+        brim_plan *plan;
+        CHECK_OK(brim_plan_einsum("ik,kj->ij", 2, (brim_layout[]){square, square}, &square,
+                                  &options, &plan));
+        prediction found = read_prediction(plan, NULL, (brim_data){0});
+        bool is_split = strstr(found.steps, "split-f32");
+        CHECK_EQUAL(is_split, strcmp(CARDS[i].name, "H100") == 0);
+        CHECK(2 * 0x1p39 / found.seconds <= 1e12 * (is_split ? CARDS[i].f16 / 3 : CARDS[i].f32));
+        CHECK_OK(brim_context_destroy(card.context));
+    }
+}
+
 /* A square of a matrix with 8 blocks on its diagonal, in each way that the card can do it. */
 static void check_blocks(opened_card card, brim_type type, int64_t side) {
     static const char *const STRATEGIES[] = {NULL, "plain", "warps"};
@@ -268,6 +286,7 @@ static void a_card_is_known_by_its_name_and_its_driver(void) {
 
 int main(int argc, char **argv) {
     const test_case cases[] = {TEST_CASE(no_prediction_for_the_tables_passes_a_peak),
+                               TEST_CASE(only_a_fast_hopper_splits_f32),
                                TEST_CASE(no_prediction_for_blocks_passes_a_peak),
                                TEST_CASE(heavy_products_go_to_cublas_where_nothing_was_measured),
                                TEST_CASE(a_product_that_is_bound_by_memory_is_not_permuted),

@@ -79,7 +79,7 @@ static void check_part(int number) {
                                            offer,
                                            &want,
                                            {simulated ? 2e5 : 6e6, simulated ? 3e4 : 6e5, 0, 1},
-                                           simulated ? 4 : 16});
+                                           .trials = simulated ? 4 : 16});
 }
 
 static void the_kernel_is_right_for_any_tile(void) {

@@ -70,8 +70,9 @@ static void check_split_f32(brim_type type) {
 static void wgmma_and_split_kernels_compile(void) {
     char entry[KERNEL_ENTRY_CAPACITY];
     for (int i = 0; i < (test_is_thorough() ? 12 : 4); i++)
-        check_compiles(wgmma_kernel_entry((brim_type)(BRIM_F16 + i % 3), 64 * (4 - i % 4), false, entry),
-                       entry, 90);
+        check_compiles(
+            wgmma_kernel_entry((brim_type)(BRIM_F16 + i % 3), 64 * (4 - i % 4), false, entry),
+            entry, 90);
     check_compiles(wgmma_kernel_entry(BRIM_F16, 128, true, entry), entry, 90);
     check_split_f32(BRIM_F32);
     check_split_f32(BRIM_C64);
@@ -114,4 +115,5 @@ static void each_family_compiles_for_each_architecture(void) {
 }
 
 TEST_MAIN(TEST_CASE(each_family_compiles_for_each_architecture),
-          TEST_CASE(every_kernel_compiles_for_sm_90), TEST_CASE(wgmma_and_split_kernels_compile), TEST_CASE(block_sparse_kernels_compile))
+          TEST_CASE(every_kernel_compiles_for_sm_90), TEST_CASE(wgmma_and_split_kernels_compile),
+          TEST_CASE(block_sparse_kernels_compile))

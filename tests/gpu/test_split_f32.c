@@ -3,6 +3,7 @@
 #include "device/device.h"
 #include "elements.h"
 
+#include <brim/sim.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +39,8 @@ static void multiply(product *self) {
     size_t size = brim_type_size(self->type), line = size * (size_t)self->terms;
     brim_tensor tensors[] = {
         {DENSE(self->type, ROWS, self->terms), {.pointer = target_alloc(self->a, ROWS * line)}},
-        {DENSE(self->type, COLUMNS, self->terms), {.pointer = target_alloc(self->b, COLUMNS * line)}},
+        {DENSE(self->type, COLUMNS, self->terms),
+         {.pointer = target_alloc(self->b, COLUMNS * line)}},
         {DENSE(self->type, ROWS, COLUMNS), {.pointer = target_alloc(NULL, size * ROWS * COLUMNS)}}};
     brim_plan_options options = {.size = sizeof options,
                                  .device = target_device(),
@@ -92,7 +94,8 @@ static int check_product(const char *name, brim_type type, int64_t terms, filler
             if (isfinite(sum.plain[part])) {
                 split += pow((double)(value - sum.exact[part]) / size, 2);
                 plain += pow((double)(sum.plain[part] - sum.exact[part]) / size, 2);
-            } else if (special++, isnan(sum.plain[part]) ? !isnan(value) : value != sum.plain[part]) {
+            } else if (special++,
+                       isnan(sum.plain[part]) ? !isnan(value) : value != sum.plain[part]) {
                 FAIL("%s: element %d is %g, and %g in plain f32", name, i, value, sum.plain[part]);
             }
         }
@@ -130,7 +133,8 @@ static void long_sums_have_the_error_of_f32(void) {
 }
 
 static double of_any_size(test_random *random, int input, int64_t line, int64_t term) {
-    return ldexp(signed_number(random, input, line, term), (int)test_random_between(random, -50, 50));
+    return ldexp(signed_number(random, input, line, term),
+                 (int)test_random_between(random, -50, 50));
 }
 
 static double in_unlike_lines(test_random *random, int input, int64_t line, int64_t term) {
@@ -140,7 +144,8 @@ static double in_unlike_lines(test_random *random, int input, int64_t line, int6
 
 /* Every product is near 1, though most factors are far below their line's largest. */
 static double in_opposite_terms(test_random *random, int input, int64_t line, int64_t term) {
-    return ldexp(signed_number(random, input, line, term), (input ? 1 : -1) * (int)(term % 101 - 50));
+    return ldexp(signed_number(random, input, line, term),
+                 (input ? 1 : -1) * (int)(term % 101 - 50));
 }
 
 static double picked_by_identity(test_random *random, int input, int64_t line, int64_t term) {
@@ -173,6 +178,47 @@ static void infinities_and_nans_come_out_as_in_f32(void) {
     CHECK(check_product("overflow", BRIM_F32, 130, with_overflow) > 0);
 }
 
+static size_t live_bytes(void) {
+    brim_pool_statistics now = {.size = sizeof now};
+    CHECK_OK(brim_pool_query(brim_device_pool(target_device()), &now));
+    return now.live;
+}
+
+/* Fails each of the calls that a run makes of one function, in turn. */
+static void check_failures_of(const char *function, const brim_tensor tensors[3]) {
+    const brim_plan_options options = {
+        .size = sizeof options, .device = target_device(), .strategy = "split-f32"};
+    size_t before = live_bytes();
+    int64_t nth = 1;
+    for (;; nth++) {
+        CHECK_OK(brim_sim_fail(function, nth, CUDA_ERROR_INVALID_VALUE, false));
+        brim_status status = brim_einsum("ik,jk->ij", 2, tensors, &tensors[2], &options, NULL);
+        bool failed = brim_sim_stop_failing() > 0;
+        CHECK_EQUAL(status, failed ? BRIM_ERROR_DRIVER : BRIM_OK);
+        CHECK_EQUAL(live_bytes(), before);
+        if (!failed)
+            break;
+        CHECK(strstr(brim_last_error(), function));
+    }
+    CHECK(nth > 1);
+    CHECK_HOLDS(tensors[2], DOUBLES(14, 32, 32, 77));
+}
+
+static void a_failed_call_is_reported_and_frees_its_scratch(void) {
+    if (!target_is("sim") || target_device()->properties.architecture != 90) {
+        printf("  skipped: only a simulated sm_90 can fail on purpose\n");
+        return;
+    }
+    const brim_tensor tensors[] = {target_series(DENSE(BRIM_F32, 2, 3), 1, 1),
+                                   target_series(DENSE(BRIM_F32, 2, 3), 1, 1),
+                                   target_series(DENSE(BRIM_F32, 2, 2), 0, 0)};
+    check_failures_of("cuMemsetD8Async", tensors);
+    check_failures_of("cuTensorMapEncodeTiled", tensors);
+    check_failures_of("cuLaunchKernel", tensors);
+    for (int i = 0; i < 3; i++)
+        target_free(tensors[i].data.pointer);
+}
+
 static bool is_split(brim_precision precision, brim_type type, const char *equation,
                      brim_layout first, brim_layout result) {
     brim_plan_options options = {
@@ -180,7 +226,8 @@ static bool is_split(brim_precision precision, brim_type type, const char *equat
     brim_plan *plan;
     char *explanation;
     first.type = result.type = type;
-    CHECK_OK(brim_plan_einsum(equation, 2, (brim_layout[]){first, first}, &result, &options, &plan));
+    CHECK_OK(
+        brim_plan_einsum(equation, 2, (brim_layout[]){first, first}, &result, &options, &plan));
     CHECK_OK(brim_plan_explain(plan, NULL, (brim_data){0}, NULL, &explanation));
     bool found = strstr(explanation, "split-f32");
     free(explanation);
@@ -203,4 +250,5 @@ static void heavy_products_are_split_only_when_that_is_allowed(void) {
 
 TEST_MAIN(TEST_CASE(long_sums_have_the_error_of_f32), TEST_CASE(wide_ranges_stay_accurate),
           TEST_CASE(infinities_and_nans_come_out_as_in_f32),
+          TEST_CASE(a_failed_call_is_reported_and_frees_its_scratch),
           TEST_CASE(heavy_products_are_split_only_when_that_is_allowed))

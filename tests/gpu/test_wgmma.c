@@ -13,14 +13,15 @@
 static const struct wanted {
     brim_type type;
     int columns;
-} KERNELS[] = {{BRIM_BF16, 64},  {BRIM_F16, 64},  {BRIM_F32, 64},  {BRIM_BF16, 256},
+} KERNELS[] = {{BRIM_BF16, 64},  {BRIM_F16, 64},   {BRIM_F32, 64},  {BRIM_BF16, 256},
                {BRIM_BF16, 128}, {BRIM_BF16, 192}, {BRIM_F16, 128}, {BRIM_F16, 192},
-               {BRIM_F16, 256},  {BRIM_F32, 128}, {BRIM_F32, 192}, {BRIM_F32, 256}};
+               {BRIM_F16, 256},  {BRIM_F32, 128},  {BRIM_F32, 192}, {BRIM_F32, 256}};
 enum { SIMULATED_KERNELS = 6 };
 
 /* How many of the choices that ran had each thing that is easy to get wrong. */
 static struct {
-    atomic_int choices, laps, several_jobs, splits, strips, entries, outer_terms, outer_lines, shifted;
+    atomic_int choices, laps, several_jobs, splits, strips, entries, outer_terms, outer_lines,
+        shifted;
     atomic_int orders[2][2], buffers[2], widths[9];
 } seen;
 
@@ -156,9 +157,11 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
 
 static void check_kernel(int number) {
     bool simulated = target_is("sim");
-    check_choices(number, &(choice_source){suits, offer, &KERNELS[number],
+    check_choices(number, &(choice_source){suits,
+                                           offer,
+                                           &KERNELS[number],
                                            {.terms = simulated ? 1.5e6 : 2e7},
-                                           !simulated                       ? 40
+                                           !simulated                      ? 40
                                            : KERNELS[number].columns == 64 ? 30
                                                                            : 6,
                                            draw});
@@ -168,11 +171,13 @@ static void the_kernel_is_right_for_any_tile(void) {
     if (target_device()->properties.architecture != 90)
         test_skip("the wgmma kernel needs sm_90");
     check_in_parallel(target_is("sim") ? SIMULATED_KERNELS : COUNT_OF(KERNELS), check_kernel);
-    printf("  %d choices: %d that lap the ring, %d of several jobs, %d split, %d in strips, %d with "
-           "entries, %d and %d with outer terms and lines, %d shifted; pieces of 1, 2, 4, 8: %d, %d, %d, %d\n",
-           seen.choices, seen.laps, seen.several_jobs, seen.splits, seen.strips, seen.entries,
-           seen.outer_terms, seen.outer_lines, seen.shifted, seen.widths[1], seen.widths[2], seen.widths[4],
-           seen.widths[8]);
+    printf(
+        "  %d choices: %d that lap the ring, %d of several jobs, %d split, %d in strips, %d with "
+        "entries, %d and %d with outer terms and lines, %d shifted; pieces of 1, 2, 4, 8: %d, %d, "
+        "%d, %d\n",
+        seen.choices, seen.laps, seen.several_jobs, seen.splits, seen.strips, seen.entries,
+        seen.outer_terms, seen.outer_lines, seen.shifted, seen.widths[1], seen.widths[2],
+        seen.widths[4], seen.widths[8]);
     CHECK(seen.laps && seen.several_jobs && seen.splits && seen.strips && seen.entries &&
           seen.outer_terms && seen.outer_lines && seen.shifted);
     CHECK(seen.orders[0][0] && seen.orders[0][1] && seen.orders[1][0] && seen.orders[1][1]);

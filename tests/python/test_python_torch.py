@@ -190,6 +190,24 @@ def test_tf32_is_used_only_when_it_is_allowed():
         assert einsum("ij,jk", a, identity, precision="tf32").eq(1).all()
 
 
+@needs_gpu
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_split_products_and_their_gradients_have_the_error_of_f32(dtype):
+    generator = torch.Generator("cuda").manual_seed(1)
+    a, b, upstream = torch.randn(3, 48, 50, 47, 49, dtype=dtype, device="cuda", generator=generator)
+    double = torch.promote_types(dtype, torch.float64)
+    a, wide = a.requires_grad_(), a.detach().to(double).requires_grad_()
+    b, upstream = b.permute(3, 0, 2, 1), upstream.new_ones(48, 47, 48, 47) * upstream[:, :1, :1, :1]
+    equation = "akbl,ljck->abjc"
+    assert "split-f32" in brim.plan(equation, a.detach(), b, precision="split").explain()
+    found = brim.torch.einsum(equation, a, b, precision="split")
+    exact = torch.einsum(equation, wide, b.to(double))
+    found.backward(upstream)
+    exact.backward(upstream.to(double))
+    for value, reference in (found, exact), (a.grad, wide.grad):
+        assert (value - reference).norm() < 5e-7 * reference.norm()
+
+
 def hold_up_the_stream():
     torch.cuda._sleep(100_000_000)
 

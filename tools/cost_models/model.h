@@ -17,9 +17,9 @@ const char *model_weight_name(int index);
 /* Predicts each sample's time. `weights` is NULL for those that were compiled in. */
 void model_predict(const double *weights, double *seconds);
 
-/* Only for models with a learned correction. Returns the most features that a sample has, and unless
- * `values` is NULL writes so many for each. models[] gets the number of each sample's correction,
- * or -1 if it has none, and excesses[] the seconds that it scales. */
+/* Only for models with a learned correction. Returns the most features that a sample has, and
+ * unless `values` is NULL writes so many for each. models[] gets the number of each sample's
+ * correction, or -1 if it has none, and excesses[] the seconds that it scales. */
 int model_features(const double *weights, int *models, double *excesses, float *values);
 
 #endif

@@ -17,26 +17,27 @@
 enum { MOST_SAMPLES = 18, TIMED_RUNS = 2, PATTERN_HALVES = 1 << 20 };
 static const size_t OPERAND_BYTES = (size_t)2 << 30;
 static const double SECONDS_PER_CASE = 0.025, LONG_SECONDS = 1.5e-3;
-/* A sample is skipped if it is predicted to be this much slower than the planner's choice, and where
- * samples are dear or cuBLAS is the subject, unless it is close. A kind
- * is dropped if its first few samples were all measured to be this much slower than the best. */
+/* A sample is skipped if it is predicted to be this much slower than the planner's choice, and
+ * where samples are dear or cuBLAS is the subject, unless it is close. A kind is dropped if its
+ * first few samples were all measured to be this much slower than the best. */
 static const double HOPELESS_PREDICTION = 2, CLOSE_PREDICTION = 1.2, HOPELESS_TIME = 1.4;
 
 static const struct case_group {
     bool (*draw)(int count, uint32_t seed, double scale, case_list *cases);
     int count;
     double scale;
-    int samples; /* for each case, at most */
+    int samples;     /* for each case, at most */
     bool only_gemms; /* cuBLAS is erratic, so it needs many cases, with few rivals each */
-} GROUPS[] = {{.draw = draw_training_cases, .count = 300, .scale = 0.5, .samples = MOST_SAMPLES},
-              {.draw = draw_training_cases, .count = 90, .scale = 0.05, .samples = 12},
-              {.draw = draw_matrix_products, .count = 300, .scale = 0.5, .samples = 4},
-              {.draw = draw_regular_cases, .count = 600, .scale = 1, .samples = 14},
-              {.draw = draw_heavy_cases, .count = 140, .scale = 1, .samples = 5},
-              {.draw = draw_tensor_core_cases, .count = 300, .scale = 0.7, .samples = 12},
-              {draw_matrix_products, .count = 1200, .scale = 0.5, .samples = 4, .only_gemms = true},
-              {draw_regular_cases, .count = 2400, .scale = 0.7, .samples = 4, .only_gemms = true},
-              {draw_tensor_core_cases, .count = 2000, .scale = 0.7, .samples = 4, .only_gemms = true}};
+} GROUPS[] = {
+    {.draw = draw_training_cases, .count = 300, .scale = 0.5, .samples = MOST_SAMPLES},
+    {.draw = draw_training_cases, .count = 90, .scale = 0.05, .samples = 12},
+    {.draw = draw_matrix_products, .count = 300, .scale = 0.5, .samples = 4},
+    {.draw = draw_regular_cases, .count = 600, .scale = 1, .samples = 14},
+    {.draw = draw_heavy_cases, .count = 140, .scale = 1, .samples = 5},
+    {.draw = draw_tensor_core_cases, .count = 300, .scale = 0.7, .samples = 12},
+    {draw_matrix_products, .count = 1200, .scale = 0.5, .samples = 4, .only_gemms = true},
+    {draw_regular_cases, .count = 2400, .scale = 0.7, .samples = 4, .only_gemms = true},
+    {draw_tensor_core_cases, .count = 2000, .scale = 0.7, .samples = 4, .only_gemms = true}};
 
 typedef struct recorder {
     brim_device *device;
@@ -162,18 +163,20 @@ static brim_status try_sample(recorder *self, const problem *p, int kind, int ro
 }
 
 /* A case that is too large for the operands gets no samples. */
-static brim_status measure_case(recorder *self, const bench_case *each, const struct case_group *group, tally *seen) {
+static brim_status measure_case(recorder *self, const bench_case *each,
+                                const struct case_group *group, tally *seen) {
     problem p;
     planned chosen;
     TRY(case_problem(each, &p));
-    if (problem_bytes(&p) > (double)OPERAND_BYTES || (group->only_gemms && isinf(gemm_predict(self->device, &p))))
+    if (problem_bytes(&p) > (double)OPERAND_BYTES ||
+        (group->only_gemms && isinf(gemm_predict(self->device, &p))))
         return BRIM_OK;
     const planning request = planning_on(NULL, self->device);
     TRY(planner_solve(&request, &p, &chosen));
     double predicted = chosen.solution->seconds;
-    double tolerance = predicted > LONG_SECONDS || group->only_gemms ? CLOSE_PREDICTION : HOPELESS_PREDICTION;
-    *seen = (tally){.slowest_wanted = tolerance * predicted,
-                    .fastest = INFINITY};
+    double tolerance =
+        predicted > LONG_SECONDS || group->only_gemms ? CLOSE_PREDICTION : HOPELESS_PREDICTION;
+    *seen = (tally){.slowest_wanted = tolerance * predicted, .fastest = INFINITY};
     planned_destroy(&chosen);
     for (int kind = 0; kind < SAMPLE_KIND_COUNT; kind++)
         seen->fastest_of_kind[kind] = INFINITY;

@@ -11,7 +11,7 @@ static const strategy *const STRATEGIES[SAMPLE_KIND_COUNT] = {[BOX_ELEMENTWISE] 
                                                               [BOX_MMA] = &box_mma_strategy,
                                                               [BOX_MMA_WS] = &box_mma_ws_strategy,
                                                               [SAMPLE_GETT] = &gett_strategy,
- [SAMPLE_WGMMA] = &wgmma_strategy,
+                                                              [SAMPLE_WGMMA] = &wgmma_strategy,
                                                               [SAMPLE_GEMM] = &gemm_strategy};
 
 void timings_print_opening(const device_properties *gpu, FILE *out) {
@@ -50,10 +50,10 @@ void sample_print(const sample *self, FILE *out) {
                 gett->stages, gett->splits);
     } else if (self->kind == SAMPLE_WGMMA) {
         const wgmma_choice *own = &self->wgmma;
-        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d", own->step_products, own->panel_lines[0],
-                own->panel_lines[1], own->panels[0], own->panels[1], own->entries, own->buffers,
-                own->splits, own->stores, own->grouping.swap, own->grouping.longest_lead[0],
-                own->grouping.longest_lead[1], own->inner_batch);
+        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d", own->step_products,
+                own->panel_lines[0], own->panel_lines[1], own->panels[0], own->panels[1],
+                own->entries, own->buffers, own->splits, own->stores, own->grouping.swap,
+                own->grouping.longest_lead[0], own->grouping.longest_lead[1], own->inner_batch);
     } else if (self->kind != SAMPLE_GEMM) {
         fprintf(out, "\t%d %d %d %d %d%d%d%d", box->threads, box->stages, box->jobs_per_block,
                 box->split_waves, box->direct, box->packed, box->shifted, box->swap);
@@ -101,9 +101,9 @@ static bool parse_gett(const char *words, gett_choice *out) {
 static bool parse_wgmma(const char *words, wgmma_choice *out) {
     char flags[5];
     unsigned stores;
-    if (sscanf(words, "%d %d %d %d %d %d %d %d %u %4[01]", &out->step_products, &out->panel_lines[0],
-               &out->panel_lines[1], &out->panels[0], &out->panels[1], &out->entries, &out->buffers,
-               &out->splits, &stores, flags) != 10 ||
+    if (sscanf(words, "%d %d %d %d %d %d %d %d %u %4[01]", &out->step_products,
+               &out->panel_lines[0], &out->panel_lines[1], &out->panels[0], &out->panels[1],
+               &out->entries, &out->buffers, &out->splits, &stores, flags) != 10 ||
         strlen(flags) != 4 || stores >= WGMMA_STORES_COUNT)
         return false;
     out->grouping = (wgmma_grouping){flags[0] == '1', {flags[1] == '1', flags[2] == '1'}};

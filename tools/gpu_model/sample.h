@@ -17,8 +17,8 @@ typedef struct sample {
     int case_number; /* from 0 */
     double seconds;
     int kind;
-    box_choice box;   /* for a box_kind */
-    gett_choice gett; /* for SAMPLE_GETT */
+    box_choice box;     /* for a box_kind */
+    gett_choice gett;   /* for SAMPLE_GETT */
     wgmma_choice wgmma; /* for SAMPLE_WGMMA */
 } sample;
 

@@ -66,7 +66,8 @@ static bool draw_extents(drawing *self, int unit) {
         int64_t palette[4];
         int count = between(self, 2, COUNT_OF(palette));
         for (int i = 0; i < count; i++) {
-            int64_t extent = (int64_t)(2 * pow(chance(self, 0.15) ? 1e6 : 1e3, erand48(self->state)));
+            int64_t extent =
+                (int64_t)(2 * pow(chance(self, 0.15) ? 1e6 : 1e3, erand48(self->state)));
             palette[i] = unit == 0       ? INT64_C(1) << ceil_log2(extent)
                          : extent < unit ? extent
                                          : extent / unit * unit;
@@ -83,10 +84,11 @@ static bool draw_extents(drawing *self, int unit) {
 
 static bool draw_regular(drawing *self) {
     static const int units[] = {1, 1, 1, 2, 4, 8, 0};
-    deal_labels(self, (const int[]){chance(self, 0.4) ? between(self, 1, 3) : 0,
-                                    chance(self, 0.9) ? between(self, 1, 4) : 0,
-                                    chance(self, 0.8) ? between(self, 1, 3) : 0,
-                                    chance(self, 0.88) ? between(self, 1, 2 + chance(self, 0.3)) : 0});
+    deal_labels(self,
+                (const int[]){chance(self, 0.4) ? between(self, 1, 3) : 0,
+                              chance(self, 0.9) ? between(self, 1, 4) : 0,
+                              chance(self, 0.8) ? between(self, 1, 3) : 0,
+                              chance(self, 0.88) ? between(self, 1, 2 + chance(self, 0.3)) : 0});
     lay_out(self, 3);
     return draw_extents(self, units[between(self, 0, COUNT_OF(units) - 1)]);
 }
@@ -120,7 +122,8 @@ static bool draw_aligned(drawing *self) {
 
 /* What TTGT leaves when it moves only the inputs: matrices in the order of any output. */
 static bool draw_scattered(drawing *self) {
-    deal_labels(self, (const int[]){between(self, 0, 1), between(self, 1, 4), between(self, 1, 4), 1});
+    deal_labels(self,
+                (const int[]){between(self, 0, 1), between(self, 1, 4), between(self, 1, 4), 1});
     lay_out(self, 8);
     for (int input = 0; input < 2; input++) {
         char *next = self->made.labels[input];
@@ -132,7 +135,8 @@ static bool draw_scattered(drawing *self) {
     }
     if (!draw_extents(self, 1))
         return false;
-    self->made.extents[(int)*self->roles[TERMS]] = 8 * (int64_t)(2 * pow(400, erand48(self->state)));
+    self->made.extents[(int)*self->roles[TERMS]] =
+        8 * (int64_t)(2 * pow(400, erand48(self->state)));
     return has_good_size(self);
 }
 
@@ -158,7 +162,8 @@ static bool draw_large_matrices(drawing *self) {
     lay_out(self, 0);
     memset(self->made.extents, 0, sizeof self->made.extents);
     for (const char *label = "abc"; *label; label++)
-        self->made.extents[(int)*label] = round_up((int64_t)(250 * pow(100, erand48(self->state))), unit);
+        self->made.extents[(int)*label] =
+            round_up((int64_t)(250 * pow(100, erand48(self->state))), unit);
     return has_good_size(self);
 }
 

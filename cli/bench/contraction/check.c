@@ -131,8 +131,7 @@ static bool check_element(const bench_operands *self, int64_t element, exact_sum
     brim_scalar actual = element_load(type, &bytes, 0);
     /* With random signs, partial sums are about sqrt(squares). */
     double typical = sqrt(exact.squares) + (double)hypotl(exact.real, exact.imag);
-    double tolerance =
-        typical * allowed_error(self, terms) + (type == BRIM_F16 ? 0x1p-24 : 0);
+    double tolerance = typical * allowed_error(self, terms) + (type == BRIM_F16 ? 0x1p-24 : 0);
     return hypotl(actual.real - exact.real, actual.imag - exact.imag) <= tolerance ||
            complain("%s is wrong: element %" PRId64 " is %.17g%+.17gi, not %.17Lg%+.17Lgi",
                     self->description->name, element, actual.real, actual.imag, exact.real,

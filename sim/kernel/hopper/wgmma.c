@@ -64,11 +64,13 @@ NOT_SANITIZED static bool read_lines(int thread, const brim_sim_product *product
     const unsigned size = product->type == BRIM_F32 ? 4 : 2, terms = 32 / size;
     if (!m.row || (transposed && size == 4)) {
         block_fault(thread, ERROR_ILLEGAL_INSTRUCTION,
-                    m.row ? "wgmma cannot transpose TF32" : "wgmma is simulated only with a swizzle");
+                    m.row ? "wgmma cannot transpose TF32"
+                          : "wgmma is simulated only with a swizzle");
         return false;
     }
     /* Sixteen bytes are contiguous: some terms of a line, or one term of some lines. */
-    const unsigned lines_at_once = transposed ? 16 / size : 1, terms_at_once = 16 / size / lines_at_once;
+    const unsigned lines_at_once = transposed ? 16 / size : 1,
+                   terms_at_once = 16 / size / lines_at_once;
     for (unsigned line = 0; line < count; line += lines_at_once) {
         for (unsigned term = 0; term < terms; term += terms_at_once) {
             const void *chunk = access_shared(

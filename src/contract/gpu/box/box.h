@@ -58,9 +58,9 @@ typedef struct box_problem {
     problem problem;
     const brim_device *device;
     double floor_seconds; /* from correction_floor() */
-    brim_type stored; /* the inputs' type in shared memory */
-    gpu_unit unit;    /* that multiplies them */
-    double slowdown;  /* its gpu_slowdown() */
+    brim_type stored;     /* the inputs' type in shared memory */
+    gpu_unit unit;        /* that multiplies them */
+    double slowdown;      /* its gpu_slowdown() */
     /* From problem_memory_order(). */
     int order[OPERAND_COUNT][PROBLEM_MAX_MODES], rank[OPERAND_COUNT];
     double bytes[OPERAND_COUNT];
@@ -190,11 +190,14 @@ void box_encode(const box_problem *self, const box_choice *choice, const box_geo
 
 /* cost.c: the seconds that the formulas give, and those with their correction. The first appends
  * the correction's features to `told`, unless that is NULL. */
-double box_model(const box_weights *weights, const box_problem *self, const box_choice *choice, const box_geometry *geometry, features *told);
-double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice, const box_geometry *geometry);
+double box_model(const box_weights *weights, const box_problem *self, const box_choice *choice,
+                 const box_geometry *geometry, features *told);
+double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,
+                   const box_geometry *geometry);
 
 /* features.c */
-void box_add_features(const box_problem *self, const box_choice *choice, const box_geometry *geometry, features *out);
+void box_add_features(const box_problem *self, const box_choice *choice,
+                      const box_geometry *geometry, features *out);
 
 /* search.c */
 

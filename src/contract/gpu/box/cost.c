@@ -46,7 +46,8 @@ static double times_read(const model *m, int input) {
     return times;
 }
 
-/* How many boxes after a box comes the one that continues its runs of an operand; 1 if none does. */
+/* How many boxes after a box comes the one that continues its runs of an operand; 1 if none does.
+ */
 static double boxes_until_continued(const model *m, int operand) {
     const box_geometry *g = m->g;
     int64_t next = g->shape[operand].run_bytes / type_size(m->box->problem.type[operand]);
@@ -405,7 +406,7 @@ static double block_waiting(const model *m) {
 }
 
 double box_model(const box_weights *weights, const box_problem *self, const box_choice *choice,
-                   const box_geometry *geometry, features *told) {
+                 const box_geometry *geometry, features *told) {
     const device_properties *gpu = &self->device->properties;
     model m = {.w = weights,
                .box = self,
@@ -458,7 +459,9 @@ double box_model(const box_weights *weights, const box_problem *self, const box_
             add_logarithm(told, boxes_until_continued(&m, i ? OPERAND_D : input));
             add_logarithm(told, pages_touched(&m, i ? OPERAND_D : input));
         }
-        const memory_run piece = choice->direct ? direct_piece(&m, 8, geometry->paired_columns ? 8 : 4) : (memory_run){1, 1};
+        const memory_run piece = choice->direct
+                                     ? direct_piece(&m, 8, geometry->paired_columns ? 8 : 4)
+                                     : (memory_run){1, 1};
         add_run(told, piece);
         box_add_features(self, choice, geometry, told);
     }
@@ -466,9 +469,11 @@ double box_model(const box_weights *weights, const box_problem *self, const box_
            split_k_seconds(self->device, &self->problem, geometry->splits);
 }
 
-double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice, const box_geometry *geometry) {
+double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,
+                   const box_geometry *geometry) {
     features told;
     told.count = 0;
-    double seconds = box_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
+    double seconds =
+        box_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
     return corrected(MODEL_BOX, &told, self->floor_seconds, seconds);
 }

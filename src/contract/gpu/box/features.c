@@ -12,7 +12,8 @@ static double overhang(const box_problem *self, const box_choice *choice, const 
     return covered / inside;
 }
 
-static void add_operand(const box_problem *self, const box_geometry *g, int operand, features *out) {
+static void add_operand(const box_problem *self, const box_geometry *g, int operand,
+                        features *out) {
     static const box_shape absent = {.elements = 1, .run_bytes = 1, .run_alignment = 1};
     bool exists = operand == OPERAND_D || operand < self->problem.input_count;
     const box_shape *shape = exists ? &g->shape[operand] : &absent;
@@ -20,7 +21,8 @@ static void add_operand(const box_problem *self, const box_geometry *g, int oper
     add_feature(out, exists ? self->bytes[operand] / all : 0);
     add_logarithm(out, shape->elements * type_size(self->stored));
     add_run(out, (memory_run){(double)shape->run_bytes, shape->run_alignment});
-    add_logarithm(out, (double)((shape->run_bytes | CACHE_LINE) & -(shape->run_bytes | CACHE_LINE)));
+    add_logarithm(out,
+                  (double)((shape->run_bytes | CACHE_LINE) & -(shape->run_bytes | CACHE_LINE)));
     add_feature(out, shape->partition.threads);
     if (operand == OPERAND_D)
         return;
@@ -31,7 +33,8 @@ static void add_operand(const box_problem *self, const box_geometry *g, int oper
 
 /* The bytes from one of an operand's runs to the next, which decide what DRAM channels and cache
  * sets a box uses, and how many of the runs are that far apart. */
-static void add_pitch(const box_problem *self, const box_choice *choice, int operand, features *out) {
+static void add_pitch(const box_problem *self, const box_choice *choice, int operand,
+                      features *out) {
     int64_t run = 1, pitch = 1, count = 1;
     for (int i = 0; i < self->rank[operand] && count == 1; i++) {
         int mode = self->order[operand][i];
@@ -48,8 +51,8 @@ static void add_pitch(const box_problem *self, const box_choice *choice, int ope
     add_logarithm(out, (double)count);
 }
 
-void box_add_features(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
-                      features *out) {
+void box_add_features(const box_problem *self, const box_choice *choice,
+                      const box_geometry *geometry, features *out) {
     const box_geometry *g = geometry;
     const device_properties *gpu = &self->device->properties;
     add_feature(out, choice->kind == BOX_ELEMENTWISE);

@@ -6,8 +6,9 @@ double correction_floor(const brim_device *device, const problem *p) {
     if (!device->properties.is_measured || gpu_is_small(p))
         return 0;
     gpu_unit unit = gpu_gemm_unit(device, gpu_common_input_type(p), p->allow_tf32);
-    return GPU_LAUNCH_SECONDS + larger(problem_bytes(p) / (0.95 * device->properties.memory_bytes_per_second),
-                                       problem_flops(p) / gpu_peak_rate(device, unit));
+    return GPU_LAUNCH_SECONDS +
+           larger(problem_bytes(p) / (0.95 * device->properties.memory_bytes_per_second),
+                  problem_flops(p) / gpu_peak_rate(device, unit));
 }
 
 void add_terms(features *self, const double *terms, int count, double total,
@@ -47,5 +48,6 @@ static double factor_of(const correction *network, const features *given) {
 double corrected(cost_model model, const features *given, double floor_seconds, double seconds) {
     if (floor_seconds == 0)
         return seconds;
-    return seconds + excess_over(floor_seconds, seconds) * (factor_of(&fitted_corrections[model], given) - 1);
+    return seconds +
+           excess_over(floor_seconds, seconds) * (factor_of(&fitted_corrections[model], given) - 1);
 }

@@ -44,7 +44,8 @@ static inline void add_run(features *self, memory_run run) {
 void add_terms(features *self, const double *terms, int count, double total,
                const brim_device *device, const double bytes[OPERAND_COUNT]);
 
-/* The last row of each layer is its bias. Features are first clamped to the range that was fitted. */
+/* The last row of each layer is its bias. Features are first clamped to the range that was fitted.
+ */
 typedef struct correction {
     float least[MOST_FEATURES], most[MOST_FEATURES];
     float first[MOST_FEATURES + 1][FIRST_WIDTH];

@@ -173,9 +173,11 @@
 /* cuBLAS, for one input type. */
 #define GEMM_WEIGHTS(X) \
     X(half_tile)             /* the slowdown of the narrower tiles that it has for a short side */ \
+    X(vector_side)           /* what a side of 1 counts as */ \
     X(ramp)                  /* a tile's start and end take as long as this many terms */ \
     X(scale)                 /* a factor on the time of the arithmetic */ \
     X(dram)                  /* a factor on the time of moving the bytes */ \
+    X(dram_row)              /* bytes added for each row that is apart from the next */ \
     X(ragged_rows)           /* the slowdown if rows do not start and end on 16 bytes */ \
     X(unaligned_rows)        /* or else, if they do not start on cache lines */
 // clang-format on

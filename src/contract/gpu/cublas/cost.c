@@ -17,7 +17,7 @@ static const gemm_weights *weights_of_type(const gpu_weights *weights, brim_type
 
 /* The side of cuBLAS's usual tile of D. */
 static int tile_side(brim_type type) {
-    return type_is_16_bit(type) ? 128 : 64;
+    return type_is_16_bit(type) ? 128 : type == BRIM_C128 ? 32 : 64;
 }
 
 /* Its kernels for f32 and c64 do not use the tensor cores, and take any rows. */
@@ -25,12 +25,28 @@ int gemm_row_multiple(brim_type type) {
     return type_is_16_bit(type) || type_is_double(type) ? 16 / type_size(type) : 1;
 }
 
+/* The length of an operand's contiguous rows. */
+static int64_t row_length(const gemm_shape *shape, int operand) {
+    if (operand == OPERAND_D)
+        return shape->m.extent;
+    bool is_along_k = (shape->operation[operand] == CUBLAS_OP_N) == (operand == OPERAND_B);
+    return (is_along_k ? shape->k : operand == OPERAND_A ? shape->m : shape->n).extent;
+}
+
+/* The bytes that DRAM moves for each of an operand's. What lies between its rows belongs to other
+ * matrices, which are moved at other times. */
+static double spread(const gemm_weights *w, const problem *p, const gemm_shape *shape,
+                     int operand) {
+    int64_t size = type_size(p->type[operand]), length = row_length(shape, operand);
+    if (shape->leading[operand] == length)
+        return 1;
+    int64_t starts = (shape->leading[operand] | shape->batch.stride[operand]) * size | CACHE_LINE;
+    const memory_run row = {(double)(length * size), (int)(starts & -starts)};
+    return 2 * SECTOR * blocks_per_byte(row, 2 * SECTOR) + w->dram_row / row.bytes;
+}
+
 /* cuBLAS's fast kernels need rows that both start and end on 16 bytes. */
 static double alignment_slowdown(const gemm_weights *w, const problem *p, const gemm_shape *shape) {
-    const int64_t rows[OPERAND_COUNT] = {
-        (shape->operation[OPERAND_A] == CUBLAS_OP_N ? shape->m : shape->k).extent,
-        (shape->operation[OPERAND_B] == CUBLAS_OP_N ? shape->k : shape->n).extent, 0,
-        shape->m.extent};
     int64_t starts = 0, ends = 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (operand == OPERAND_C)
@@ -38,15 +54,17 @@ static double alignment_slowdown(const gemm_weights *w, const problem *p, const 
         int size = type_size(p->type[operand]);
         starts |= p->alignment[operand] % PROBLEM_MAX_ALIGNMENT |
                   (shape->leading[operand] | shape->batch.stride[operand]) * size;
-        ends |= rows[operand] * size;
+        ends |= row_length(shape, operand) * size;
     }
 
     return (starts | ends) % 16 ? w->ragged_rows : starts % 128 ? w->unaligned_rows : 1;
 }
 
-/* The extent that cuBLAS pays for, in whole tiles or in slower half tiles. */
+/* The extent that cuBLAS pays for: in whole tiles, in slower half tiles, or as vectors. */
 static double padded_side(const gemm_weights *w, int tile, int64_t extent) {
-    return fmin((double)round_up(extent, tile), w->half_tile * (double)round_up(extent, tile / 2));
+    double in_tiles =
+        fmin((double)round_up(extent, tile), w->half_tile * (double)round_up(extent, tile / 2));
+    return extent == 1 ? w->vector_side : in_tiles;
 }
 
 /* The largest power of two, up to 256, that divides a number. */
@@ -66,22 +84,22 @@ static void add_features(const gemm_shape *shape, features *out) {
         double extent = (double)sides[i]->extent;
         add_logarithm(out, extent);
         add_logarithm(out, alignment_of(sides[i]->extent));
-        add_logarithm(out, alignment_of(shape->leading[MATRICES[i]] * type_size(shape->input_type)));
+        add_logarithm(out,
+                      alignment_of(shape->leading[MATRICES[i]] * type_size(shape->input_type)));
         for (int tile = 32; tile <= 128; tile *= 2)
             add_feature(out, extent / (double)round_up(sides[i]->extent, tile));
     }
     for (int input = OPERAND_A; input <= OPERAND_B; input++) {
-        bool is_plain = shape->operation[input] == CUBLAS_OP_N;
-        const problem_mode *rows = is_plain == (input == OPERAND_A) ? sides[input] : &shape->k;
-        add_feature(out, is_plain);
+        add_feature(out, shape->operation[input] == CUBLAS_OP_N);
         add_feature(out, shape->batch.extent > 1 && !shape->batch.stride[input]);
-        add_logarithm(out, (double)shape->leading[input] / (double)rows->extent);
     }
-    add_logarithm(out, (double)shape->leading[OPERAND_D] / (double)shape->m.extent);
+    for (int i = 0; i < COUNT_OF(MATRICES); i++)
+        add_logarithm(out,
+                      (double)shape->leading[MATRICES[i]] / (double)row_length(shape, MATRICES[i]));
 }
 
 double gemm_model(const gpu_weights *weights, const brim_device *device, const problem *p,
-                      const gemm_shape *shape, features *told) {
+                  const gemm_shape *shape, features *told) {
     const gemm_weights *w = weights_of_type(weights, shape->input_type);
     int tile = tile_side(shape->input_type);
     double m = (double)shape->m.extent, n = (double)shape->n.extent, k = (double)shape->k.extent;
@@ -94,11 +112,13 @@ double gemm_model(const gpu_weights *weights, const brim_device *device, const p
         outputs < wave && batch == 1 ? fmin(wave, 1.2 * outputs) : fmax(wave, outputs + wave / 2);
     double flops =
         (type_is_complex(shape->compute) ? 8 : 2) * paid * (k + w->ramp) * w->scale * slowdown;
-    double inputs = m * (shape->batch.stride[OPERAND_A] ? batch : 1) +
-                    n * (shape->batch.stride[OPERAND_B] ? batch : 1);
-    double bytes = (1.1 * batch * m * n * type_size(shape->output_type) +
-                    k * inputs * type_size(shape->input_type)) *
-                   fmin(slowdown, 1 + slowdown / 6);
+    double inputs =
+        m * (shape->batch.stride[OPERAND_A] ? batch : 1) * spread(w, p, shape, OPERAND_A) +
+        n * (shape->batch.stride[OPERAND_B] ? batch : 1) * spread(w, p, shape, OPERAND_B);
+    double bytes =
+        (1.1 * batch * m * n * type_size(shape->output_type) * spread(w, p, shape, OPERAND_D) +
+         k * inputs * type_size(shape->input_type)) *
+        fmin(slowdown, 1 + slowdown / 6);
     double computing = flops / gpu_gemm_rate(device, shape->input_type, shape->allow_tf32);
     double moving = w->dram * bytes / gpu_copy_rate(device);
     double peak =
@@ -126,7 +146,8 @@ double gemm_predict(const brim_device *device, const problem *p) {
     features told = {0};
     /* No TF32 products were timed. */
     double floor_seconds = shape.allow_tf32 ? 0 : correction_floor(device, p);
-    double seconds = gemm_model(&gpu_fitted_weights, device, p, &shape, floor_seconds > 0 ? &told : NULL);
+    double seconds =
+        gemm_model(&gpu_fitted_weights, device, p, &shape, floor_seconds > 0 ? &told : NULL);
     double peak = gpu_peak_rate(device, gpu_gemm_unit(device, shape.input_type, shape.allow_tf32));
     return fmax(corrected(MODEL_GEMM, &told, floor_seconds, seconds), problem_flops(p) / peak);
 }

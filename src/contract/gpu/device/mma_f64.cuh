@@ -71,10 +71,11 @@ template <class Stored, int ROWS, int K_GROUPS> struct F64Rows {
 #pragma unroll
             for (int i = 0; i < ROWS; i++) {
                 const double(&real)[2] = a[i][0], (&imag)[2] = a[i][1];
-                ptx_mma_f64_twice(sums.parts[0][i][column],
-                                  {{real[0], real[1]},
-                                   {negate_if(imag[0], !conjugate), negate_if(imag[1], !conjugate)}},
-                                  b[0].real, b[0].imag);
+                ptx_mma_f64_twice(
+                    sums.parts[0][i][column],
+                    {{real[0], real[1]},
+                     {negate_if(imag[0], !conjugate), negate_if(imag[1], !conjugate)}},
+                    b[0].real, b[0].imag);
                 ptx_mma_f64_twice(sums.parts[1][i][column],
                                   {{imag[0], imag[1]},
                                    {negate_if(real[0], conjugate), negate_if(real[1], conjugate)}},

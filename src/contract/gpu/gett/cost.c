@@ -162,19 +162,21 @@ static void add_features(const model *m, features *out) {
     }
     add_run(out, gett_run_in_window(flat, OPERAND_D, (const int[]){1, 8, 4, 1}));
     add_run(out, gett_run_in_window(flat, OPERAND_D, tile));
-    add_run(out, gett_run_in_window(flat, OPERAND_D, (const int[]){1, tile[1] / g->warps[0], 1, 1}));
+    add_run(out,
+            gett_run_in_window(flat, OPERAND_D, (const int[]){1, tile[1] / g->warps[0], 1, 1}));
     /* What a job reads in a few k steps, and what its neighbours on each side complete. */
     for (int i = 0; i < COUNT_OF(MATRICES); i++) {
-        const int windows[3][MODE_ROLE_COUNT] = {{flat->inner_batches, tile[1], tile[2], 8 * tile[3]},
-                                                 {1, 8 * tile[1], tile[2], tile[3]},
-                                                 {1, tile[1], 8 * tile[2], tile[3]}};
+        const int windows[3][MODE_ROLE_COUNT] = {
+            {flat->inner_batches, tile[1], tile[2], 8 * tile[3]},
+            {1, 8 * tile[1], tile[2], tile[3]},
+            {1, tile[1], 8 * tile[2], tile[3]}};
         for (int j = 0; j < COUNT_OF(windows); j++)
             add_logarithm(out, gett_run_in_window(flat, MATRICES[i], windows[j]).bytes);
     }
 }
 
-double gett_model(const gett_weights *weights, const gett_problem *self,
-                    const gett_choice *choice, const gett_geometry *geometry, features *told) {
+double gett_model(const gett_weights *weights, const gett_problem *self, const gett_choice *choice,
+                  const gett_geometry *geometry, features *told) {
     model m = {weights, self, choice, geometry, {0}};
     for (int side = 0; side < 2; side++)
         m.lines[side] = (double)self->extent[MODE_M + side] / geometry->tiles[side];
@@ -195,9 +197,9 @@ double gett_model(const gett_weights *weights, const gett_problem *self,
     double cycles = norm(jobs * norm(k_steps * each + output, partial * filled), dram);
     if (told) {
         double all = jobs * k_steps;
-        const double terms[] = {all * busy.tensor, all * busy.shared, all * busy.l2,
-                                all * busy.producing, all * each, jobs * output,
-                                jobs * partial * filled, dram};
+        const double terms[] = {
+            all * busy.tensor, all * busy.shared, all * busy.l2,           all * busy.producing,
+            all * each,        jobs * output,     jobs * partial * filled, dram};
         add_terms(told, terms, COUNT_OF(terms), cycles, self->device, self->bytes);
         add_feature(told, filled);
         add_features(&m, told);
@@ -206,9 +208,11 @@ double gett_model(const gett_weights *weights, const gett_problem *self,
            split_k_seconds(self->device, &self->problem, geometry->splits);
 }
 
-double gett_predict(const gett_weights *weights, const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry) {
+double gett_predict(const gett_weights *weights, const gett_problem *self,
+                    const gett_choice *choice, const gett_geometry *geometry) {
     features told;
     told.count = 0;
-    double seconds = gett_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
+    double seconds =
+        gett_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
     return corrected(MODEL_GETT, &told, self->floor_seconds, seconds);
 }

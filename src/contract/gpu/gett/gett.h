@@ -42,8 +42,8 @@ typedef struct gett_problem {
     problem problem;
     const brim_device *device;
     double floor_seconds; /* from correction_floor() */
-    bool swap; /* the inputs were exchanged */
-    int size;  /* of an element */
+    bool swap;            /* the inputs were exchanged */
+    int size;             /* of an element */
     int extent[MODE_ROLE_COUNT];
     /* Each so many batch entries in a row share some operand's sectors, and so run together. */
     int inner_batches;
@@ -134,8 +134,10 @@ void gett_encode_segment(const gett_problem *self, const gett_choice *choice,
 
 /* cost.c: the seconds that the formulas give, and those with their correction. The first appends
  * the correction's features to `told`, unless that is NULL. */
-double gett_model(const gett_weights *weights, const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry, features *told);
-double gett_predict(const gett_weights *weights, const gett_problem *self, const gett_choice *choice, const gett_geometry *geometry);
+double gett_model(const gett_weights *weights, const gett_problem *self, const gett_choice *choice,
+                  const gett_geometry *geometry, features *told);
+double gett_predict(const gett_weights *weights, const gett_problem *self,
+                    const gett_choice *choice, const gett_geometry *geometry);
 
 /* search.c: returns the best choice's seconds, or infinity if the kernel cannot do the problem. */
 double gett_search(const gett_weights *weights, const brim_device *device, const problem *p,

@@ -111,8 +111,9 @@ double split_f32_kernel_seconds(const split_f32_problem *self, const brim_device
     /* The share of a copy's rate that these kernels reach on an H100. */
     const double efficiency = 0.8;
     double tile_bytes = (double)SPLIT_F32_TILE * SPLIT_F32_TILE * type_size(self->problem.compute);
-    double tiles = (double)output_blocks(self) *
-                   (1 + spread(self, MODE_N, OPERAND_D) * (self->problem.addend == ADDEND_UNUSED ? 1 : 2));
+    double tiles =
+        (double)output_blocks(self) *
+        (1 + spread(self, MODE_N, OPERAND_D) * (self->problem.addend == ADDEND_UNUSED ? 1 : 2));
     for (int side = 0; side < 2; side++)
         tiles += (double)input_blocks(self, side) *
                  (2 * spread(self, is_along_lines(self, side) ? LINE_ROLES[side] : MODE_K, side) +

@@ -44,7 +44,8 @@ static brim_status plan(const planning *request, const problem *p, solution **of
     if (!gpu_runs_warp_specialized(device) ||
         (!request->forced &&
          (!p->allow_split || gpu_is_small(p) || problem_extent(p, MODE_K) < LEAST_TERMS)) ||
-        !split_f32_problem_init(&shape, p) || shape.bytes > gpu_temporary_limit(device, request->scratch_limit))
+        !split_f32_problem_init(&shape, p) ||
+        shape.bytes > gpu_temporary_limit(device, request->scratch_limit))
         return BRIM_OK;
     double seconds = split_f32_kernel_seconds(&shape, device);
     if (seconds + problem_flops(p) / gpu_split_rate(device) >= request->seconds_to_beat)

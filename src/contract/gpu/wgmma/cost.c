@@ -45,8 +45,10 @@ static double tensor_slowdown(const model *m) {
 static double multiplying_cycles(const model *m) {
     const wgmma_weights *w = m->w;
     int products = m->choice->step_products;
-    double own = products * (m->g->columns / 2.0 * w->product * tensor_slowdown(m) + w->narrow_product);
-    double waiting = w->k_step + (products < WGMMA_MAX_STEP_PRODUCTS ? products * w->short_k_step : 0);
+    double own =
+        products * (m->g->columns / 2.0 * w->product * tensor_slowdown(m) + w->narrow_product);
+    double waiting =
+        w->k_step + (products < WGMMA_MAX_STEP_PRODUCTS ? products * w->short_k_step : 0);
     if (m->flat->problem.adds_outside)
         waiting += m->g->columns;
     return norm(own * (m->g->slots[0] > WGMMA_GROUP_ROWS ? 2 : 1), own + waiting);
@@ -108,12 +110,12 @@ static double storing_cycles(const model *m, double *merging) {
     double each = is_shifted             ? w->store_shifted * (1 + 32.0 / g->panel_slots[1])
                   : g->buffer.holds_sums ? w->store_piece_of_sums
                                          : w->store_piece;
-    *merging = bytes * (partial_sectors_per_byte(run) * (is_shifted ? w->partial_shifted : w->partial) +
-                        partial_sectors_per_byte(run_of(m, OPERAND_D, &m->tile)) * w->partial_tile +
-                        partial_sectors_per_byte(run_of(m, OPERAND_D, &m->together)) * w->partial_far);
+    *merging =
+        bytes * (partial_sectors_per_byte(run) * (is_shifted ? w->partial_shifted : w->partial) +
+                 partial_sectors_per_byte(run_of(m, OPERAND_D, &m->tile)) * w->partial_tile +
+                 partial_sectors_per_byte(run_of(m, OPERAND_D, &m->together)) * w->partial_far);
     double issuing = outer * w->store_outer +
-                     pieces * (each + w->store_round / g->held +
-                               (reads_c ? w->store_addend : 0));
+                     pieces * (each + w->store_round / g->held + (reads_c ? w->store_addend : 0));
     double down_columns = g->pieces[1] < 4 && m->choice->entries == 1 ? 1.0 / g->pieces[1] : 0;
     double moving = bytes * (blocks_per_byte(run, SECTOR) * w->store_sector +
                              blocks_per_byte(run, CACHE_LINE) * w->store_cache_line +
@@ -141,9 +143,10 @@ static double dram_bytes(const model *m, const double reads[2]) {
     const wgmma_geometry *g = m->g;
     double l2_bytes = m->flat->device->properties.l2_bytes, total = 0;
     /* An input is read again unless L2 keeps it, beside the other, until its next use. */
-    double in_use = (m->flat->bytes[OPERAND_A] * (reads[0] > 1) +
-                     m->flat->bytes[OPERAND_B] * (reads[1] > 1) * g->strip_width / (double)g->tiles[1]) *
-                    (double)g->inner_batches / (double)g->batches / (double)g->splits;
+    double in_use =
+        (m->flat->bytes[OPERAND_A] * (reads[0] > 1) +
+         m->flat->bytes[OPERAND_B] * (reads[1] > 1) * g->strip_width / (double)g->tiles[1]) *
+        (double)g->inner_batches / (double)g->batches / (double)g->splits;
     double crowding = fourth_power(in_use / (w->l2_share * l2_bytes));
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (operand == OPERAND_C && m->flat->problem.addend == ADDEND_UNUSED)
@@ -195,8 +198,8 @@ static void add_features(const model *m, features *out) {
     add_logarithm(out, run_of(m, OPERAND_D, &m->together).bytes);
 }
 
-double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self, const wgmma_choice *choice,
-                     const wgmma_geometry *geometry, features *told) {
+double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self,
+                   const wgmma_choice *choice, const wgmma_geometry *geometry, features *told) {
     const wgmma_weights *w = weights;
     const wgmma_geometry *g = geometry;
     model m = {.w = w,
@@ -227,7 +230,8 @@ double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self, cons
                      (g->buffer.holds_sums ? w->buffer_column_of_sums : w->buffer_column);
     double storing = storing_cycles(&m, &merging);
     /* With one buffer, the stores overlap only the next job's first product. */
-    double unhidden = choice->buffers > 1 ? 0 : buffering + k_steps * multiplying * (1 - 1 / m.entries);
+    double unhidden =
+        choice->buffers > 1 ? 0 : buffering + k_steps * multiplying * (1 - 1 / m.entries);
     double each = sharp_norm(
         sharp_norm(k_steps * multiplying + buffering, k_steps * sharp_norm(loading, waiting)),
         sharp_norm(storing + unhidden, merging * filled));
@@ -235,8 +239,9 @@ double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self, cons
     double cycles = norm(jobs * each, dram) + w->start + w->ramp * storing;
     if (told) {
         double all = jobs * k_steps;
-        const double terms[] = {all * multiplying, all * loading, all * waiting, jobs * buffering,
-                                jobs * storing, jobs * merging * filled, dram};
+        const double terms[] = {
+            all * multiplying, all * loading,           all * waiting, jobs * buffering,
+            jobs * storing,    jobs * merging * filled, dram};
         add_terms(told, terms, COUNT_OF(terms), cycles, self->device, self->bytes);
         add_feature(told, filled);
         add_features(&m, told);
@@ -245,9 +250,11 @@ double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self, cons
            split_k_seconds(self->device, &self->problem, g->splits);
 }
 
-double wgmma_predict(const wgmma_weights *weights, const wgmma_problem *self, const wgmma_choice *choice, const wgmma_geometry *geometry) {
+double wgmma_predict(const wgmma_weights *weights, const wgmma_problem *self,
+                     const wgmma_choice *choice, const wgmma_geometry *geometry) {
     features told;
     told.count = 0;
-    double seconds = wgmma_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
+    double seconds =
+        wgmma_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
     return corrected(MODEL_WGMMA, &told, self->floor_seconds, seconds);
 }

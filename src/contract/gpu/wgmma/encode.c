@@ -80,7 +80,8 @@ void wgmma_encode(const wgmma_problem *self, const problem *stored, const wgmma_
     out->store =
         (wgmma_store_parameters){.width = (unsigned)geometry->width,
                                  .fast_side = (unsigned)geometry->fast_side,
-                                 .held_side = (unsigned)geometry->held_side, .shifted = choice->stores == WGMMA_SHIFTED,
+                                 .held_side = (unsigned)geometry->held_side,
+                                 .shifted = choice->stores == WGMMA_SHIFTED,
                                  .entries = divisor_of(choice->entries),
                                  .fast_pieces = divisor_of(geometry->pieces[geometry->fast_side]),
                                  .slow_pieces = (unsigned)geometry->pieces[!geometry->fast_side]};
@@ -120,8 +121,9 @@ brim_status wgmma_encode_map(const wgmma_problem *self, const wgmma_choice *choi
     const wgmma_side *own = &self->sides[side];
     const flat_modes *fast = own->along_lines ? &own->lead : &self->lead_terms;
     const flat_modes *slow = own->along_lines ? &self->lead_terms : &own->lead;
-    int64_t slow_stride = slow->count ? self->problem.modes[slow->modes[0]].stride[side] * self->size
-                                      : WGMMA_OFFSET_BYTES;
+    int64_t slow_stride = slow->count
+                              ? self->problem.modes[slow->modes[0]].stride[side] * self->size
+                              : WGMMA_OFFSET_BYTES;
     unsigned row = row_bytes(self, choice, side);
     int rows = own->along_lines ? choice->step_products * WGMMA_PRODUCT_BYTES / self->size
                                 : choice->panel_lines[side];
@@ -129,9 +131,11 @@ brim_status wgmma_encode_map(const wgmma_problem *self, const wgmma_choice *choi
     const uint64_t strides[] = {(uint64_t)slow_stride, WGMMA_OFFSET_BYTES};
     const uint32_t box[] = {row / (unsigned)self->size, (uint32_t)rows, 1}, steps[] = {1, 1, 1};
     return DRIVER(device, cuTensorMapEncodeTiled, map,
-                  self->size == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
+                  self->size == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                  : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
                   3, data, extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                  CU_TENSOR_MAP_SWIZZLE_32B + (int)ceil_log2(row / 32), 
-                  fetches_ahead(self, side, fast, data) ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                  CU_TENSOR_MAP_SWIZZLE_32B + (int)ceil_log2(row / 32),
+                  fetches_ahead(self, side, fast, data) ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                                                        : CU_TENSOR_MAP_L2_PROMOTION_NONE,
                   CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }

@@ -98,9 +98,9 @@ static int piece_width(const wgmma_problem *self, const wgmma_choice *choice, bo
     if (self->has_entries)
         return 1;
     int64_t adjacent = wgmma_adjacent_lines(self, 1);
-    int64_t starts = adjacent | choice->panel_lines[1] | (holds_sums ? 4 : 8) |
-                     min_i64(p->alignment[OPERAND_C], p->alignment[OPERAND_D]) /
-                         type_size(p->type[OPERAND_D]);
+    int64_t starts =
+        adjacent | choice->panel_lines[1] | (holds_sums ? 4 : 8) |
+        min_i64(p->alignment[OPERAND_C], p->alignment[OPERAND_D]) / type_size(p->type[OPERAND_D]);
     for (int i = 0; i < p->mode_count; i++)
         if (p->modes[i].stride[OPERAND_D] >= adjacent)
             starts |= p->modes[i].stride[OPERAND_D];

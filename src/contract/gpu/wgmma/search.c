@@ -51,7 +51,8 @@ static cut cut_with(const wgmma_side *side, int panel_lines, int slots) {
  * Panels start at multiples of `unit` lines, where they can. */
 static cut best_cut(const wgmma_side *side, int slots, int64_t unit) {
     cut best = {0};
-    for (int most = side->along_lines ? 64 : slots; most >= (side->along_lines ? 16 : 32); most /= 2) {
+    for (int most = side->along_lines ? 64 : slots; most >= (side->along_lines ? 16 : 32);
+         most /= 2) {
         int64_t extent = side->lead.extent, step = unit <= most ? unit : 8;
         int64_t panels = ceil_div(extent, most / step * step);
         int64_t lines = side->along_lines ? most
@@ -59,8 +60,8 @@ static cut best_cut(const wgmma_side *side, int slots, int64_t unit) {
                                           : round_up(ceil_div(extent, panels), step);
         const cut next = cut_with(side, (int)lines, slots);
         bool is_half_empty = best.panels && best.panel_lines >= 2 * extent;
-        if (lines <= slots && (!best.panels || is_half_empty ||
-                               8 * tiles_of(side, next) < 7 * tiles_of(side, best)))
+        if (lines <= slots &&
+            (!best.panels || is_half_empty || 8 * tiles_of(side, next) < 7 * tiles_of(side, best)))
             best = next;
     }
     return best;
@@ -76,7 +77,8 @@ static int add_cut(cut *cuts, int count, cut next) {
 
 /* The longest panels of up to `slots` lines that divide a run of adjacent lines. */
 static cut cut_within_runs(const wgmma_side *side, int slots, int64_t adjacent) {
-    for (int64_t parts = ceil_div(adjacent, slots); !side->along_lines && 16 * parts <= adjacent && parts < 64; parts++)
+    for (int64_t parts = ceil_div(adjacent, slots);
+         !side->along_lines && 16 * parts <= adjacent && parts < 64; parts++)
         if (adjacent % parts == 0)
             return cut_with(side, (int)(adjacent / parts), slots);
     return (cut){0};
@@ -111,7 +113,8 @@ static void try_splits(search *s, wgmma_choice choice, int most_waves) {
     double most = (double)(flat->lead_terms.extent * flat->outer_terms.extent) / 256;
     choice.splits = 0;
     for (int waves = 0; waves <= most_waves; waves++) {
-        int splits = (int)larger(1, smaller(waves * flat->device->properties.processors / tiles, most));
+        int splits =
+            (int)larger(1, smaller(waves * flat->device->properties.processors / tiles, most));
         if (splits != choice.splits) {
             choice.splits = splits;
             try_choice(s, choice);
@@ -169,7 +172,9 @@ static void search_grouping(search *s, wgmma_grouping grouping) {
                            .step_products = natural_step_products(flat),
                            .buffers = 1,
                            .inner_batch = flat->has_entries,
-                           .stores = wgmma_adjacent_lines(flat, fast_side) < 32 ? WGMMA_ALONG_RUNS : WGMMA_ALONG_LINES};
+                           .stores = wgmma_adjacent_lines(flat, fast_side) < 32
+                                         ? WGMMA_ALONG_RUNS
+                                         : WGMMA_ALONG_LINES};
     int64_t extent = flat->has_entries ? flat->problem.modes[0].extent : 1;
     for (int most = MOST_ENTRIES; most >= 1; most /= 2) {
         int entries = (int)min_i64(most, extent);

@@ -33,7 +33,8 @@ brim_status wgmma_offer(brim_device *device, const problem *p, const wgmma_choic
         return BRIM_OK;
     }
     gpu_unit unit = self->flat.size == 2 ? GPU_UNIT_TENSOR_16_BIT : GPU_UNIT_TENSOR_TF32;
-    double modelled = wgmma_predict(&gpu_fitted_weights.wgmma, &self->flat, choice, &self->geometry);
+    double modelled =
+        wgmma_predict(&gpu_fitted_weights.wgmma, &self->flat, choice, &self->geometry);
     double at_peak = problem_flops(p) / gpu_peak_rate(device, unit);
     self->base = (solution){
         .strategy = &wgmma_strategy,
@@ -81,9 +82,9 @@ static brim_status launch(const solution *base, const run_arguments *arguments) 
         TRY(wgmma_encode_map(&self->flat, &self->choice, side, self->device,
                              arguments->data[side ^ self->choice.grouping.swap],
                              argument.maps[side]));
-    return builtin_kernel_launch(self->function, self->geometry.blocks, CONSUMER_THREADS + PRODUCER_THREADS,
-                                 self->geometry.shared_bytes, &argument, sizeof argument,
-                                 arguments->stream);
+    return builtin_kernel_launch(self->function, self->geometry.blocks,
+                                 CONSUMER_THREADS + PRODUCER_THREADS, self->geometry.shared_bytes,
+                                 &argument, sizeof argument, arguments->stream);
 }
 
 static brim_status run(const solution *base, const run_arguments *arguments) {
@@ -99,9 +100,9 @@ static void describe(const solution *base, text *out) {
     if (c->entries > 1)
         text_append(out, " entries=%d", c->entries);
     text_append(out, " stores=%dx%dx%d%s%s%s stages=%d buffers=%d jobs=%" PRId64 " splits=%" PRId64,
-                g->pieces[0], g->pieces[1], g->width, c->stores == WGMMA_SHIFTED ? " shifted" : "", c->grouping.swap ? " swapped" : "",
-                g->inner_batches > 1 ? " inner-batch" : "", g->stages, c->buffers, g->jobs,
-                g->splits);
+                g->pieces[0], g->pieces[1], g->width, c->stores == WGMMA_SHIFTED ? " shifted" : "",
+                c->grouping.swap ? " swapped" : "", g->inner_batches > 1 ? " inner-batch" : "",
+                g->stages, c->buffers, g->jobs, g->splits);
 }
 
 static void destroy(solution *base) {

@@ -53,7 +53,7 @@ typedef struct wgmma_problem {
     problem problem;
     const brim_device *device;
     double floor_seconds; /* from correction_floor() */
-    int size; /* of an input's element */
+    int size;             /* of an input's element */
     wgmma_side sides[2];
     flat_modes lead_terms, outer_terms, batch;
     bool has_entries;
@@ -95,7 +95,7 @@ typedef struct wgmma_choice {
     int buffers;      /* 1 or 2 for the output; the stages get the memory that is left */
     bool inner_batch; /* neighbours in the first batch mode run together */
     wgmma_stores stores;
-    int splits;       /* at most */
+    int splits;                      /* at most */
     int stages, strip_width, blocks; /* at most; 0 for what suits the GPU */
 } wgmma_choice;
 
@@ -134,8 +134,10 @@ brim_status wgmma_encode_map(const wgmma_problem *self, const wgmma_choice *choi
 
 /* cost.c: the seconds that the formulas give, and those with their correction. The first appends
  * the correction's features to `told`, unless that is NULL. */
-double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self, const wgmma_choice *choice, const wgmma_geometry *geometry, features *told);
-double wgmma_predict(const wgmma_weights *weights, const wgmma_problem *self, const wgmma_choice *choice, const wgmma_geometry *geometry);
+double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self,
+                   const wgmma_choice *choice, const wgmma_geometry *geometry, features *told);
+double wgmma_predict(const wgmma_weights *weights, const wgmma_problem *self,
+                     const wgmma_choice *choice, const wgmma_geometry *geometry);
 
 /* search.c: returns the best choice's seconds, or infinity if the kernel cannot do the problem. */
 double wgmma_search(const wgmma_weights *weights, const brim_device *device, const problem *p,

@@ -1,7 +1,7 @@
 // A warp-specialized GEMM kernel whose rows, columns and terms may lie anywhere in memory.
+#include "contract/gpu/device/scheduler.cuh"
 #include "contract/gpu/gett/kernel/loader.cuh"
 #include "contract/gpu/gett/kernel/main_loop.cuh"
-#include "contract/gpu/device/scheduler.cuh"
 #include "contract/gpu/gett/kernel/store.cuh"
 
 template <class Stored> __device__ inline void produce(const gett_parameters &p) {

@@ -29,7 +29,8 @@ __device__ inline bool is_trusted(const split_f32_parameters &p, Stored scaled, 
 
 template <class Stored>
 __device__ inline Stored scale_back(Stored scaled, line_range row, line_range column) {
-    const double by = __hiloint2double((1023 + scale_exponent(row) + scale_exponent(column)) << 20, 0);
+    const double by =
+        __hiloint2double((1023 + scale_exponent(row) + scale_exponent(column)) << 20, 0);
     return make_value<Stored>(real_part(scaled) * by, imag_part(scaled) * by);
 }
 
@@ -82,8 +83,10 @@ __global__ void __launch_bounds__(SPLIT_F32_THREADS, 2)
 #pragma unroll
     for (int i = 0; i < OWN_ELEMENTS; i++)
         if (exists(i))
-            sums[i] = ((const Stored *)p.sums)[(batch * (long long)p.input[0].lines + line(0, i)) *
-                                                   p.input[1].lines + line(1, i)];
+            sums[i] =
+                ((const Stored *)
+                     p.sums)[(batch * (long long)p.input[0].lines + line(0, i)) * p.input[1].lines +
+                             line(1, i)];
     unsigned doubted = 0;
 #pragma unroll
     for (int i = 0; i < OWN_ELEMENTS; i++) {

@@ -33,9 +33,9 @@ typedef struct split_f32_parameters {
     split_f32_input input[2];
     unsigned terms;
     fast_divisor term_tiles;
-    unsigned blocks_of_a; /* where the inputs are read, B's blocks come after these */
-    float least_trusted;  /* of a scaled sum, if a line has lost bits */
-    const char *sums;     /* dense, by batch entry, row and column */
+    unsigned blocks_of_a;               /* where the inputs are read, B's blocks come after these */
+    float least_trusted;                /* of a scaled sum, if a line has lost bits */
+    const char *sums;                   /* dense, by batch entry, row and column */
     long long c_stride[3], d_stride[3]; /* in bytes, for rows, columns and the batch */
 } split_f32_parameters;
 

@@ -79,9 +79,11 @@ __global__ void __launch_bounds__(SPLIT_F32_THREADS)
         const unsigned line = place.first_line + n / GROUPS, first = n % GROUPS * 8;
         if (line >= input.lines)
             return;
-        const float scale = __int_as_float(
-            (127 - scale_exponent(range_of(input, place.batch, line))) << 23);
-        const auto scaled = [&](int i) { return ((const float *)tile.at[n / GROUPS])[first + i] * scale; };
+        const float scale =
+            __int_as_float((127 - scale_exponent(range_of(input, place.batch, line))) << 23);
+        const auto scaled = [&](int i) {
+            return ((const float *)tile.at[n / GROUPS])[first + i] * scale;
+        };
         const long long number = place.batch * (long long)input.lines + line;
         const unsigned term = place.first_term * PARTS + first;
         // A complex column makes two real ones: those of the result's real and imaginary parts.

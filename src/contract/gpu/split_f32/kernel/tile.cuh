@@ -39,7 +39,8 @@ template <class Stored, int TERMS> struct InputTile {
     }
 };
 
-__device__ inline line_range &range_of(const split_f32_input &input, unsigned batch, unsigned line) {
+__device__ inline line_range &range_of(const split_f32_input &input, unsigned batch,
+                                       unsigned line) {
     return input.ranges[(input.batches > 1 ? batch : 0) * (long long)input.lines + line];
 }
 

@@ -40,7 +40,9 @@ __device__ inline unsigned slots_of(const wgmma_indices &p, const Job &job, int 
 // The first stage's offset in shared memory. The swizzle depends on the bits of an address.
 __device__ inline unsigned stages_offset() {
     const unsigned start = ptx_shared_address(block_shared);
-    return ((start + WGMMA_HEADER_BYTES + WGMMA_SWIZZLE_PERIOD - 1) & -unsigned(WGMMA_SWIZZLE_PERIOD)) - start;
+    return ((start + WGMMA_HEADER_BYTES + WGMMA_SWIZZLE_PERIOD - 1) &
+            -unsigned(WGMMA_SWIZZLE_PERIOD)) -
+           start;
 }
 
 __device__ inline unsigned buffer_offset(const wgmma_buffer_parameters &p, const Ring &buffers) {

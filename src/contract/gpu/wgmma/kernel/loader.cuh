@@ -11,8 +11,8 @@ __device__ inline void load_jobs(const wgmma_argument &argument) {
     const unsigned lane = threadIdx.x % 32, side = lane >= p.scheduler.tile_lines[0];
     const unsigned panel = lane - side * p.scheduler.tile_lines[0];
     const wgmma_input &input = p.main_loop.input[side];
-    const unsigned first_stage = ptx_shared_address(block_shared) + stages_offset() + input.at +
-                                 panel * input.panel_bytes;
+    const unsigned first_stage =
+        ptx_shared_address(block_shared) + stages_offset() + input.at + panel * input.panel_bytes;
     const bool along_lines = input.along_lines;
     Ring ring;
     for (Scheduler scheduler = {p.scheduler}; scheduler.has_job(); scheduler.advance()) {
@@ -30,7 +30,8 @@ __device__ inline void load_jobs(const wgmma_argument &argument) {
             for (unsigned k_step = job.first_term; k_step < job.end_term; k_step++) {
                 number = k_step;
                 const int term = take_digit(number, indices.lead_k_steps) * p.main_loop.step_terms;
-                const int rest = offset + offset_in_input(indices, indices.outer_terms, number, side);
+                const int rest =
+                    offset + offset_in_input(indices, indices.outer_terms, number, side);
                 ring.wait_until_empty();
                 // No lane may still be waiting when its stage is filled and emptied again.
                 __syncwarp();

@@ -30,14 +30,15 @@ template <class Stored, int COLUMNS, bool ADDS_OUTSIDE> struct Consumer {
                                  bool adds) const {
         // A block of 512 threads starts with too few registers for an instruction of 256 columns.
         constexpr int PARTS = COLUMNS > 192 ? 2 : 1;
-        const unsigned part_bytes = COLUMNS / PARTS * p.main_loop.step_products * WGMMA_PRODUCT_BYTES;
+        const unsigned part_bytes =
+            COLUMNS / PARTS * p.main_loop.step_products * WGMMA_PRODUCT_BYTES;
         ptx_wgmma_begin(sums);
 #pragma unroll
         for (int i = 0; i < PRODUCTS; i++) {
 #pragma unroll
             for (int part = 0; part < PARTS; part++)
                 ptx_wgmma<TYPE_OF<Stored>, A_ALONG_LINES, B_ALONG_LINES>(
-                    ((float(&)[PARTS][COUNT / PARTS])sums)[part], a, b + part * (part_bytes / 16),
+                    ((float(&)[PARTS][COUNT / PARTS]) sums)[part], a, b + part * (part_bytes / 16),
                     adds || i > 0);
             a += p.main_loop.input[0].product_stride / 16;
             b += p.main_loop.input[1].product_stride / 16;
@@ -127,7 +128,7 @@ template <class Stored, int COLUMNS, bool ADDS_OUTSIDE> struct Consumer {
                 const Epilogue<Stored> epilogue(p.epilogue);
                 return write_pairs(entry, columns, [&](int i) {
                     return ptx_round_pair<Stored>(epilogue.without_c(sums[i]),
-                                                           epilogue.without_c(sums[i + 1]));
+                                                  epilogue.without_c(sums[i + 1]));
                 });
             }
         }

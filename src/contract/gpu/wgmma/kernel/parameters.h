@@ -14,7 +14,7 @@ enum {
     WGMMA_MAX_PANELS = 32,    /* of both sides: a lane of the loader copies each */
     WGMMA_PRODUCT_BYTES = 32, /* of one line's terms, in one instruction */
     WGMMA_MAX_STEP_PRODUCTS = 4,
-    WGMMA_OFFSET_BYTES = 16,  /* the unit of offsets in the inputs */
+    WGMMA_OFFSET_BYTES = 16, /* the unit of offsets in the inputs */
     WGMMA_STORE_THREADS = PRODUCER_THREADS - 32,
     WGMMA_SWIZZLE_PERIOD = 1024, /* in bytes; the stages are aligned to it */
     /* The headers of two rings, and then two tables of offsets in D: see store.cuh. */
@@ -24,7 +24,8 @@ enum {
 };
 
 /* The pieces that a store thread has registers for. */
-#define WGMMA_PIECES_AT_ONCE(piece_bytes, are_sums) (((piece_bytes) > 4 ? 4 : 8) / ((are_sums) ? 2 : 1))
+#define WGMMA_PIECES_AT_ONCE(piece_bytes, are_sums)                                                \
+    (((piece_bytes) > 4 ? 4 : 8) / ((are_sums) ? 2 : 1))
 
 typedef struct wgmma_digit {
     fast_divisor extent;
@@ -74,7 +75,7 @@ typedef struct wgmma_buffer_parameters {
 /* From its fastest digit, a store thread's number has its entry, its first piece along
  * `fast_side`, and its first along the other. */
 typedef struct wgmma_store_parameters {
-    unsigned width; /* the columns in a piece */
+    unsigned width;   /* the columns in a piece */
     unsigned shifted; /* see store_shifted.cuh */
     unsigned fast_side, held_side;
     fast_divisor entries, fast_pieces;

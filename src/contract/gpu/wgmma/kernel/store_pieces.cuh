@@ -57,12 +57,13 @@ struct Pieces {
 
 template <class Piece> __device__ inline void copy_pieces(const Pieces &all) {
     constexpr int AT_ONCE = WGMMA_PIECES_AT_ONCE(sizeof(Piece), false);
-    all.for_each<Piece, AT_ONCE>([&](const Piece *pieces, const long long *starts, long long offset) {
+    all.for_each<Piece, AT_ONCE>(
+        [&](const Piece *pieces, const long long *starts, long long offset) {
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++)
-            if (starts[i] >= 0)
-                *(Piece *)ptx_global_pointer(starts[i] + offset) = pieces[i];
-    });
+            for (int i = 0; i < AT_ONCE; i++)
+                if (starts[i] >= 0)
+                    *(Piece *)ptx_global_pointer(starts[i] + offset) = pieces[i];
+        });
 }
 
 // Runs the epilogue on pieces of sums, for a D of the type Result.
@@ -74,15 +75,17 @@ __device__ inline void finish_pieces(const Pieces &all, const epilogue_parameter
     constexpr int AT_ONCE = WGMMA_PIECES_AT_ONCE(sizeof(Piece), true);
     const Epilogue<Result, WIDTH> epilogue(p);
     const long long c_from_d = (long long)p.c - (long long)p.d;
-    all.for_each<Piece, AT_ONCE>([&](const Piece *pieces, const long long *starts, long long offset) {
-        float sums[AT_ONCE * WIDTH];
+    all.for_each<Piece, AT_ONCE>(
+        [&](const Piece *pieces, const long long *starts, long long offset) {
+            float sums[AT_ONCE * WIDTH];
 #pragma unroll
-        for (int i = 0; i < AT_ONCE * WIDTH; i++)
-            sums[i] = pieces[i / WIDTH].sums[i % WIDTH];
-        epilogue.apply(
-            sums, [&](int i) { return starts[i] >= 0; }, [&](int i) { return ptx_global_pointer(starts[i] + offset + c_from_d); },
-            [&](int i) { return ptx_global_pointer(starts[i] + offset); });
-    });
+            for (int i = 0; i < AT_ONCE * WIDTH; i++)
+                sums[i] = pieces[i / WIDTH].sums[i % WIDTH];
+            epilogue.apply(
+                sums, [&](int i) { return starts[i] >= 0; },
+                [&](int i) { return ptx_global_pointer(starts[i] + offset + c_from_d); },
+                [&](int i) { return ptx_global_pointer(starts[i] + offset); });
+        });
 }
 
 template <class Stored>

@@ -48,8 +48,9 @@ struct ShiftedPanel {
                 const unsigned row = exists ? first + i * rows.step : first;
                 const long long offset = rows.offset(row);
                 const unsigned head = min(columns, unsigned(-(start + offset)) / 2 % 8);
-                own[i] = {(unsigned short *)ptx_global_pointer(start + offset), buffer + row * rows.pitch,
-                          head, columns - (columns - head) % 8, exists && offset >= 0};
+                own[i] = {(unsigned short *)ptx_global_pointer(start + offset),
+                          buffer + row * rows.pitch, head, columns - (columns - head) % 8,
+                          exists && offset >= 0};
                 values[i] = read(own[i]);
             }
 #pragma unroll
@@ -78,7 +79,9 @@ struct ShiftedPanel {
             return number < row.head ? number : row.tail + number - row.head;
         };
         for_each_row<unsigned short>(
-            [&](const ShiftedRow &row) { return shared_at<unsigned short>(row.from)[min(column(row), columns - 1)]; },
+            [&](const ShiftedRow &row) {
+                return shared_at<unsigned short>(row.from)[min(column(row), columns - 1)];
+            },
             [&](const ShiftedRow &row, unsigned short element) {
                 if (column(row) < columns)
                     row.to[column(row)] = element;
