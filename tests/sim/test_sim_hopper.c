@@ -3,6 +3,7 @@
 #include "sim/rig.h"
 
 #include <stdalign.h>
+#include <stdio.h>
 #include <string.h>
 
 extern const char hopper_kernels[];
