@@ -37,7 +37,8 @@ static const struct case_group {
     {.draw = draw_tensor_core_cases, .count = 300, .scale = 0.7, .samples = 12},
     {draw_matrix_products, .count = 1200, .scale = 0.5, .samples = 4, .only_gemms = true},
     {draw_regular_cases, .count = 2400, .scale = 0.7, .samples = 4, .only_gemms = true},
-    {draw_tensor_core_cases, .count = 2000, .scale = 0.7, .samples = 4, .only_gemms = true}};
+    {draw_tensor_core_cases, .count = 2000, .scale = 0.7, .samples = 4, .only_gemms = true},
+    {draw_lopsided_cases, .count = 1000, .scale = 1, .samples = MOST_SAMPLES}};
 
 typedef struct recorder {
     brim_device *device;

@@ -13,6 +13,10 @@ enum { BATCH, ROWS, COLUMNS, TERMS, ROLE_COUNT, EXTENT_TRIES = 200, HEAVY_FLOPS_
 static const int ROLES[CASE_OPERANDS][3] = {
     {BATCH, ROWS, TERMS}, {BATCH, COLUMNS, TERMS}, {BATCH, ROWS, COLUMNS}};
 
+/* Every size of element. Double precision is the commonest, so it has two more turns. */
+static const brim_type TYPES[] = {BRIM_F16, BRIM_F64,  BRIM_F32, BRIM_F64,
+                                  BRIM_C64, BRIM_C128, BRIM_F64};
+
 static const char LETTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 typedef struct drawing {
@@ -143,11 +147,34 @@ static bool draw_scattered(drawing *self) {
 bool draw_regular_cases(int count, uint32_t seed, double scale, case_list *cases) {
     drawing self = {{3, (unsigned short)seed, (unsigned short)(seed >> 16)}, .scale = scale};
     for (int i = 0; i < count; i++) {
-        /* Double precision is the commonest, so it has two more turns. */
-        static const brim_type types[] = {BRIM_F16, BRIM_F64,  BRIM_F32, BRIM_F64,
-                                          BRIM_C64, BRIM_C128, BRIM_F64};
-        self.made = (bench_case){.type = types[i % COUNT_OF(types)], .input_count = 2};
+        self.made = (bench_case){.type = TYPES[i % COUNT_OF(TYPES)], .input_count = 2};
         while (!(i % 12 ? draw_regular : draw_qubits)(&self))
+            continue;
+        if (!case_list_add(cases, &self.made))
+            return false;
+    }
+    return true;
+}
+
+/* A product that is bound by memory, in which A or the output is far larger than B. */
+static bool draw_lopsided(drawing *self, bool is_output) {
+    static const int units[] = {1, 2, 4, 8, 8, 0};
+    deal_labels(self, (const int[]){chance(self, 0.15), between(self, 2, 4),
+                                    between(self, 1, is_output ? 3 : 2), 1 + chance(self, 0.25)});
+    lay_out(self, 6);
+    if (!draw_extents(self, units[between(self, 0, COUNT_OF(units) - 1)]))
+        return false;
+    double all = case_bytes(&self->made) / (double)brim_type_size(self->made.type);
+    return case_elements(&self->made, is_output ? CASE_OUTPUT : 0) >
+               (is_output ? 0.8 : 0.4) * all &&
+           case_flops(&self->made) < HEAVY_FLOPS_PER_BYTE / 3.0 * case_bytes(&self->made);
+}
+
+bool draw_lopsided_cases(int count, uint32_t seed, double scale, case_list *cases) {
+    drawing self = {{6, (unsigned short)seed, (unsigned short)(seed >> 16)}, .scale = scale};
+    for (int i = 0; i < count; i++) {
+        self.made = (bench_case){.type = TYPES[i % COUNT_OF(TYPES)], .input_count = 2};
+        while (!draw_lopsided(&self, i % 2) || case_bytes(&self.made) > 8e8 * scale)
             continue;
         if (!case_list_add(cases, &self.made))
             return false;

@@ -15,6 +15,9 @@ bool draw_matrix_products(int count, uint32_t seed, double scale, case_list *cas
  * element. They have 0.1 to 2 GB * scale. */
 bool draw_regular_cases(int count, uint32_t seed, double scale, case_list *cases);
 
+/* Those of them in which a small operand meets a large one, in any order of its modes. */
+bool draw_lopsided_cases(int count, uint32_t seed, double scale, case_list *cases);
+
 /* Those of them, and matrix products, that are bound by arithmetic. None has 16 bits. */
 bool draw_heavy_cases(int count, uint32_t seed, double scale, case_list *cases);
 
