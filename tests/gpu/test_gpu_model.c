@@ -3,7 +3,7 @@
 #include "support/check.h"
 #include "support/model_accuracy.h"
 
-static const double STATED_MEDIAN_ERROR = 0.075, STATED_SPEED_OF_PICKS = 0.95;
+static const double STATED_MEDIAN_ERROR = 0.045, STATED_SPEED_OF_PICKS = 0.97;
 
 static void the_weights_predict_the_timings(void) {
     check_model_accuracy(TIMINGS_FOLDER, STATED_MEDIAN_ERROR, STATED_SPEED_OF_PICKS);

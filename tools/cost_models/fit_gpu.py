@@ -4,6 +4,7 @@ It rewrites weights.c and corrections.c, and scores them on timings that it did 
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import tarfile
@@ -24,7 +25,7 @@ const gpu_weights gpu_fitted_weights ="""
 
 # Of the few that were tried, this picked best on the timings of another seed.
 LOSS = Loss(pull=1, outlier=1)
-# The formulas have so few weights that more timings would only slow their fit.
+# The formulas have so few weights that more than the largest seeds would only slow their fit.
 SEEDS_FOR_FORMULAS = 2
 
 
@@ -77,7 +78,7 @@ def main() -> None:
         measure(build, seed)
 
     archives = sorted((DATA / "fitted").glob("*.tar.xz"))
-    few = load_joined(library, archives[-SEEDS_FOR_FORMULAS:])
+    few = load_joined(library, sorted(archives, key=os.path.getsize)[-SEEDS_FOR_FORMULAS:])
     weights = fit(few, read_prior(DATA / "prior.txt", few.names), LOSS)
     write_weights(COST / "weights.c", OPENING, few.names, weights)
     samples = correction.gather_samples(load_joined(library, archives), weights)
