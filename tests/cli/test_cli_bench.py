@@ -75,7 +75,7 @@ def test_the_simulator_runs_a_table(bench):
 
 
 def test_the_check_allows_for_tf32_when_that_is_asked(bench):
-    table = HEADER + "square\tf32\tik,jk->ij\ti=20,j=24,k=64\n"
+    table = HEADER + "wide\tf32\tik,jk->ij\ti=20,j=24,k=64\n"
     options = "--device", "sim", "--runs", "1", "--strategy", "wgmma"
     assert "declined by wgmma" in bench(*options, table=table).stdout
     assert len(rows_of(bench(*options, "--precision", "tf32", table=table).stdout)) == 1

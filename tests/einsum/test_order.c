@@ -178,7 +178,7 @@ static void bad_options_are_refused(void) {
                 BRIM_ERROR_ARGUMENT, "step 1", "operand 1 a second time");
     CHECK_ERROR(plan_three(chain, 4, (brim_plan_options){.search_effort = 10001}),
                 BRIM_ERROR_ARGUMENT, "10001", "10000");
-    CHECK_ERROR(plan_three(chain, 4, (brim_plan_options){.precision = (brim_precision)3}),
+    CHECK_ERROR(plan_three(chain, 4, (brim_plan_options){.precision = (brim_precision)4}),
                 BRIM_ERROR_ARGUMENT, "precision");
     CHECK_ERROR(plan_three(chain, 4, (brim_plan_options){.memory_limit = 7}),
                 BRIM_ERROR_OUT_OF_MEMORY, "7 bytes", "even when sliced");

@@ -98,7 +98,7 @@ def test_the_layers_above_see_little_of_a_device_s_strategies():
         for _, header in private_includes(f"src/{layer}")
         if header.parts[0] == "contract" and header.parts[2:]
     }
-    of_gpu = {f"contract/gpu/{name}.h" for name in ("blas", "machine", "product_sum")}
+    of_gpu = {f"contract/gpu/{name}.h" for name in ("cublas/blas", "machine", "product_sum")}
     assert seen == {"contract/cpu/cpu.h", *of_gpu}
 
 

@@ -14,7 +14,7 @@ enum { SIDE = 64, ROWS = 60, TERMS = 13, PITCH = 16, DEADLOCK = 702, ILLEGAL = 7
 static int values[ROWS][PITCH];
 static CUdeviceptr results;
 
-static CUresult encode(void *map, CUdeviceptr data, uint64_t pitch_bytes) {
+static CUresult encode(CUtensorMap *map, CUdeviceptr data, uint64_t pitch_bytes) {
     return cu->cuTensorMapEncodeTiled(
         map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, (void *)data, (const uint64_t[]){TERMS, ROWS, 2},
         (const uint64_t[]){pitch_bytes, 16}, (const uint32_t[]){16, SIDE, 1},
@@ -41,10 +41,10 @@ static void launch(int mistake) {
         memcpy(&bits, &value, sizeof bits);
         bf16[i] = (uint16_t)(bits >> 16);
     }
-    alignas(64) char map[128];
-    CHECK_CU(encode(map, rig_upload(bf16, sizeof bf16), PITCH * sizeof *bf16));
+    CUtensorMap map;
+    CHECK_CU(encode(&map, rig_upload(bf16, sizeof bf16), PITCH * sizeof *bf16));
     results = rig_allocate(sizeof(float[SIDE][SIDE]));
-    CHECK_CU(LAUNCH(kernel, 1, 128, SIDE * 32 + 8, map, &mistake, &results));
+    CHECK_CU(LAUNCH(kernel, 1, 128, SIDE * 32 + 8, &map, &mistake, &results));
 }
 
 static int count_wrong_sums(void) {
@@ -69,10 +69,10 @@ static void a_copied_tile_is_multiplied(void) {
 
 static void a_misaligned_map_is_refused(void) {
     start();
-    alignas(64) char map[128];
+    CUtensorMap map;
     CUdeviceptr data = rig_allocate(4096);
-    CHECK_RESULT(encode(map, data + 8, 32), CUDA_ERROR_INVALID_VALUE);
-    CHECK_RESULT(encode(map, data, 40), CUDA_ERROR_INVALID_VALUE);
+    CHECK_RESULT(encode(&map, data + 8, 32), CUDA_ERROR_INVALID_VALUE);
+    CHECK_RESULT(encode(&map, data, 40), CUDA_ERROR_INVALID_VALUE);
 }
 
 static void misuse_shows(void) {

@@ -5,7 +5,7 @@
 #include "half.h"
 #include "kernel/block.h"
 
-enum { RANK = 3, MAP_MARK = 0x70a9, MAP_BYTES = 128, MAP_ALIGNMENT = 64, CHUNK = 16 };
+enum { RANK = 3, MAP_MARK = 0x70a9, MAP_ALIGNMENT = 64, CHUNK = 16 };
 
 typedef struct tensor_map {
     uintptr_t address;
@@ -13,9 +13,9 @@ typedef struct tensor_map {
     uint32_t box[RANK];
     uint32_t mark;
 } tensor_map;
-_Static_assert(sizeof(tensor_map) <= MAP_BYTES, "it must fit in a CUtensorMap");
+_Static_assert(sizeof(tensor_map) <= sizeof(CUtensorMap), "it must fit in a CUtensorMap");
 
-CUresult cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *address,
+CUresult cuTensorMapEncodeTiled(CUtensorMap *map, int type, uint32_t rank, void *address,
                                 const uint64_t *extents, const uint64_t *strides,
                                 const uint32_t *box, const uint32_t *steps, int interleave,
                                 int swizzle, int l2_promotion, int fill) {
@@ -39,7 +39,7 @@ CUresult cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *addres
         made.strides[i] = i ? strides[i - 1] : made.strides[0];
         made.box[i] = box[i];
     }
-    memset(map, 0, MAP_BYTES);
+    memset(map, 0, sizeof(CUtensorMap));
     memcpy(map, &made, sizeof made);
     return CUDA_SUCCESS;
 }

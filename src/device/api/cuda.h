@@ -112,6 +112,10 @@ enum {
 #define CU_STREAM_LEGACY ((CUstream)1)
 #define CU_STREAM_PER_THREAD ((CUstream)2)
 
+typedef struct CUtensorMap {
+    _Alignas(64) uint64_t opaque[16];
+} CUtensorMap;
+
 typedef struct CUmemLocation {
     int type;
     int id;
@@ -237,7 +241,7 @@ typedef struct CUDA_MEMCPY2D {
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor, cuOccupancyMaxActiveBlocksPerMultiprocessor, \
       (int *blocks, CUfunction function, int threads, size_t shared_bytes)) \
     X(cuTensorMapEncodeTiled, cuTensorMapEncodeTiled, \
-      (void *map, int type, uint32_t rank, void *address, const uint64_t *extents, \
+      (CUtensorMap *map, int type, uint32_t rank, void *address, const uint64_t *extents, \
        const uint64_t *strides, const uint32_t *box, const uint32_t *steps, int interleave, \
        int swizzle, int l2_promotion, int fill)) \
     X(cuLaunchKernel, cuLaunchKernel, \

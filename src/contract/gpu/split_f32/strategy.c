@@ -42,8 +42,8 @@ static brim_status plan(const planning *request, const problem *p, solution **of
     const brim_device *device = request->device;
     split_f32_problem shape;
     if (!gpu_runs_warp_specialized(device) ||
-        (!request->forced &&
-         (!p->allow_split || gpu_is_small(p) || problem_extent(p, MODE_K) < LEAST_TERMS)) ||
+        (!request->forced && (!p->allow_split || !device->properties.is_measured ||
+                              gpu_is_small(p) || problem_extent(p, MODE_K) < LEAST_TERMS)) ||
         !split_f32_problem_init(&shape, p) ||
         shape.bytes > gpu_temporary_limit(device, request->scratch_limit))
         return BRIM_OK;
