@@ -122,9 +122,8 @@ static void act(tile_walk *self, const action *own, brim_scalar alpha, brim_scal
         own->kernel(own->variants[variant].tables, &operands, &self->background);
     } else if (own->kind == ACTION_COPY) {
         const tile_copy *copy = own->variants[variant].copy;
-        copy_block(
-            &copy->request, address(self, own->locations[SIDE_FROM]) + copy->shift[SIDE_FROM],
-            address(self, own->locations[SIDE_TO]) + copy->shift[SIDE_TO], NULL, &self->background);
+        copy_run(&copy->phase, address(self, own->locations[SIDE_FROM]) + copy->shift[SIDE_FROM],
+                 address(self, own->locations[SIDE_TO]) + copy->shift[SIDE_TO], &self->background);
     } else if (own->kind == ACTION_STREAM_OUT) {
         copy_in_background(own->variants[variant].runs, address(self, own->locations[SIDE_FROM]),
                            address(self, own->locations[SIDE_TO]),

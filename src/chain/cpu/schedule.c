@@ -95,8 +95,10 @@ static brim_status add_copy(scheduler *self, action_use use, int level, const pl
             return BRIM_ERROR_OUT_OF_MEMORY;
         step_box box;
         box_of_variant(self, variant, &box);
-        view_copy(&from->seen, &to->seen, &box, self->chain->survey->cpu->isa, &copy->request,
+        copy_request request;
+        view_copy(&from->seen, &to->seen, &box, self->chain->survey->cpu->isa, &request,
                   copy->shift);
+        (void)copy_prepare(&request, &copy->phase);
         self->chain->base.host_bytes += sizeof *copy;
     }
     return BRIM_OK;

@@ -17,7 +17,7 @@ typedef struct location {
 
 typedef struct tile_copy {
     int64_t shift[2];
-    copy_request request;
+    copy_phase phase;
 } tile_copy;
 
 typedef enum action_kind {

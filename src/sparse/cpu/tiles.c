@@ -199,5 +199,7 @@ void copy_side(const sparse_schedule *self, int side, const int64_t *extent, con
     request.shape.count = 0;
     for (int i = 0; i < count; i++)
         loop_nest_append(&request.shape, axes[i]);
-    copy_block(&request, source, target, NULL, &(background_io){.prefetch_due = INT64_MAX});
+    copy_phase copy;
+    (void)copy_prepare(&request, &copy);
+    copy_run(&copy, source, target, &(background_io){.prefetch_due = INT64_MAX});
 }

@@ -23,9 +23,11 @@ typedef struct product_call {
 typedef struct tile_shape {
     int height, width;
     bool is_complex;
-    bool is_plain;   /* the sum is one run, and the call only stores */
-    bool is_scaled;  /* the form is FORM_SCALED */
-    bool is_partial; /* of a plain paired tile: not all lanes are in use */
+    bool is_plain;  /* the sum is one run, and the call only stores */
+    bool is_scaled; /* the form is FORM_SCALED */
+    /* The rest is for a plain paired tile. */
+    bool is_partial; /* not all lanes are in use */
+    bool has_one_term;
 } tile_shape;
 
 /* Where one item's operands start. */
@@ -52,6 +54,14 @@ SPECIALIZED void store_lanes(char *to, vector value, int lanes) {
         *(loose_real *)to = value[0];
     else
         store_part(to, value, lanes);
+}
+
+/* The same without a branch, where masked stores are cheap. */
+SPECIALIZED void store_vector(char *to, vector value, int lanes) {
+    if (VECTOR_BYTES == 64 && !__builtin_constant_p(lanes))
+        store_part(to, value, lanes);
+    else
+        store_lanes(to, value, lanes);
 }
 
 SPECIALIZED vector finished(const product_call *call, vector sum, const char *c, int64_t offset,
@@ -125,13 +135,23 @@ SPECIALIZED void add_outer_run(vector sums[][MOST_TILE_ROWS], const product_tabl
     }
 }
 
-/* Out of line, it takes no registers from the loop around it. */
-static __attribute__((noinline, cold)) void pause_for(background_io *background) {
+/* Few chains write in the background, and the others' pauses are spared its registers. */
+static __attribute__((noinline)) void pause_with_writes(background_io *background) {
     background_pause(background);
 }
 
+/* Out of line, it takes no registers from the loop around it. */
+static __attribute__((noinline)) void pause_for(background_io *background) {
+    if (background->written < background->write_count) {
+        pause_with_writes(background);
+        return;
+    }
+    (void)background_prefetch_for(background, 0);
+    background->pause_due = background->prefetch_due;
+}
+
 SPECIALIZED void count_cycles(background_io *background, int64_t cycles) {
-    if ((background->cycles += cycles) > background->pause_due)
+    if (__builtin_expect((background->cycles += cycles) > background->pause_due, 0))
         pause_for(background);
 }
 
@@ -213,7 +233,8 @@ TILE_LOOP void outer_loops(const product_call *call, tile_shape shape) {
 #define DEFINE_LOOPS(kind, height, width, is_complex, is_plain)                                    \
     static void kind##_##height##_##width(const product_call *call) {                              \
         if (register_tile_fits(VECTOR_BYTES, height, width) && !((width) & (is_complex)))          \
-            outer_loops(call, (tile_shape){height, width, is_complex, is_plain, false, false});    \
+            outer_loops(call,                                                                      \
+                        (tile_shape){height, width, is_complex, is_plain, .is_scaled = false});    \
     }
 #define DEFINE_OUTER(height, width)                                                                \
     DEFINE_LOOPS(real, height, width, false, false)                                                \
@@ -254,10 +275,7 @@ SPECIALIZED void pass_held_columns(vector held[][MOST_HELD_ROWS], const item_sta
     UNROLLED for (int j = 0; j < count; j++) {
         char *d = at->d + columns[j].in[OPERAND_D];
         UNROLLED for (int i = 0; i < height; i++) {
-            if (VECTOR_BYTES == 64 && height == 1)
-                store_part(d, sums[j][i], lanes);
-            else
-                store_lanes(d + i * second_row, sums[j][i], lanes);
+            store_vector(d + i * second_row, sums[j][i], lanes);
         }
     }
 }
@@ -361,23 +379,40 @@ SPECIALIZED void paired_tile(const product_call *call, const item_start *at,
     }
 }
 
-SPECIALIZED void plain_paired_tile(const product_call *call, const item_start *at,
-                                   const product_offsets *rows, tile_shape shape) {
-    const product_tables *tables = call->tables;
-    const int lanes = shape.is_partial ? tables->lanes : LANES;
+SPECIALIZED void plain_paired_tile(const product_tables *tables, const item_start *at,
+                                   const product_offsets *rows, const term_run *rest,
+                                   tile_shape shape, int lanes) {
     const char *a[MOST_TILE_ROWS], *b[MOST_TILE_ROWS];
     vector sums[2][MOST_TILE_ROWS];
-    count_cycles(call->background, tables->run_cycles);
     UNROLLED for (int i = 0; i < shape.height; i++) {
         a[i] = at->a + rows[i].in[OPERAND_A];
         b[i] = at->b + rows[i].in[OPERAND_B];
         sums[0][i] = load_lanes(a[i], lanes) * load_b(b[i], shape, lanes);
     }
-    term_run rest = {.a = tables->a_stride, .b = tables->b_stride};
-    rest.count = tables->runs->count - 1;
-    add_paired_run(sums, tables, &rest, a, b, shape, lanes);
+    add_paired_run(sums, tables, rest, a, b, shape, lanes);
     UNROLLED for (int i = 0; i < shape.height; i++) {
-        store_lanes(at->d + rows[i].in[OPERAND_D], sums[0][i], lanes);
+        store_vector(at->d + rows[i].in[OPERAND_D], sums[0][i], lanes);
+    }
+}
+
+/* A tile is so little work that the loop keeps its own copies of all that the stores might alias.
+ */
+TILE_LOOP void plain_paired_loops(const product_call *call, tile_shape shape) {
+    enum { TILES_BETWEEN_COUNTS = 4 };
+    const product_tables tables = *call->tables;
+    const product_offsets *end = tables.rows + tables.row_count;
+    const int lanes = shape.is_partial ? tables.lanes : LANES;
+    const term_run rest = {tables.a_stride, tables.b_stride,
+                           .count = shape.has_one_term ? 0 : tables.runs->count - 1};
+    const int64_t stretch = shape.has_one_term ? TILES_BETWEEN_COUNTS * shape.height : shape.height;
+    for (int64_t item = 0; item < tables.item_count; item++) {
+        const item_start at = start_of(call, item);
+        for (const product_offsets *rows = tables.rows; rows < end;) {
+            int64_t count = min_i64(end - rows, stretch);
+            count_cycles(call->background, count / shape.height * tables.run_cycles);
+            for (const product_offsets *stop = rows + count; rows < stop; rows += shape.height)
+                plain_paired_tile(&tables, &at, rows, &rest, shape, lanes);
+        }
     }
 }
 
@@ -385,27 +420,31 @@ TILE_LOOP void paired_loops(const product_call *call, tile_shape shape) {
     const product_tables *tables = call->tables;
     for (int64_t item = 0; item < tables->item_count; item++) {
         const item_start at = start_of(call, item);
-        for (int64_t row = 0; row < tables->row_count; row += shape.height) {
-            if (shape.is_plain)
-                plain_paired_tile(call, &at, &tables->rows[row], shape);
-            else
-                paired_tile(call, &at, &tables->rows[row], shape);
-        }
+        for (int64_t row = 0; row < tables->row_count; row += shape.height)
+            paired_tile(call, &at, &tables->rows[row], shape);
     }
 }
 
-SPECIALIZED void run_plain_paired(const product_call *call, bool is_scaled) {
-    if (call->tables->lanes == LANES)
-        paired_loops(call, (tile_shape){MOST_TILE_ROWS, 0, false, true, is_scaled, false});
-    else
-        paired_loops(call, (tile_shape){MOST_TILE_ROWS, 0, false, true, is_scaled, true});
+SPECIALIZED void run_plain_paired(const product_call *call, bool is_scaled, bool has_one_term) {
+    tile_shape shape = {MOST_TILE_ROWS, .is_scaled = is_scaled, .has_one_term = has_one_term};
+    if (call->tables->lanes == LANES) {
+        plain_paired_loops(call, shape);
+    } else {
+        shape.is_partial = true;
+        plain_paired_loops(call, shape);
+    }
 }
 
 static __attribute__((noinline)) void run_plain(const product_call *call) {
-    if (call->tables->form == FORM_SCALED)
-        run_plain_paired(call, true);
+    bool is_scaled = call->tables->form == FORM_SCALED;
+    if (call->tables->runs->count == 1 && is_scaled)
+        run_plain_paired(call, true, true);
+    else if (call->tables->runs->count == 1)
+        run_plain_paired(call, false, true);
+    else if (is_scaled)
+        run_plain_paired(call, true, false);
     else
-        run_plain_paired(call, false);
+        run_plain_paired(call, false, false);
 }
 
 SPECIALIZED void run_paired(const product_call *call, bool is_complex) {

@@ -85,15 +85,25 @@ SPECIALIZED vector widened(half_vector halves, lane_format format) {
 #endif
 }
 
+/* Each result is in the upper half of its lane. */
+SPECIALIZED bits_vector rounded_to_bf16(bits_vector bits) {
+    bits_vector nearest = bits + 0x7fff + (bits >> 16 & 1);
+#if VECTOR_BYTES == 64
+    enum { ANY_NAN = 0x81 };
+    return (bits_vector)_mm512_mask_or_epi32((__m512i)nearest,
+                                             _mm512_fpclass_ps_mask((__m512)bits, ANY_NAN),
+                                             (__m512i)bits, _mm512_set1_epi32(0x400000));
+#else
+    bits_vector is_nan = (bits_vector)((index_vector)(bits & 0x7fffffff) > 0x7f800000);
+    return (is_nan & (bits | 0x400000)) | (~is_nan & nearest);
+#endif
+}
+
 SPECIALIZED half_vector rounded(vector values, lane_format format) {
     if (format == AS_BARE_HALVES)
         return narrowed((bits_vector)values);
-    if (format == AS_BF16) {
-        bits_vector bits = (bits_vector)values,
-                    is_nan = (bits_vector)((bits & 0x7fffffff) > 0x7f800000);
-        bits = (is_nan & (bits | 0x400000)) | (~is_nan & (bits + 0x7fff + (bits >> 16 & 1)));
-        return narrowed(bits >> 16);
-    }
+    if (format == AS_BF16)
+        return narrowed(rounded_to_bf16((bits_vector)values) >> 16);
 #if VECTOR_BYTES == 64
     return (half_vector)_mm512_cvtps_ph((__m512)values, _MM_FROUND_TO_NEAREST_INT);
 #elif VECTOR_BYTES == 32
@@ -104,6 +114,39 @@ SPECIALIZED half_vector rounded(vector values, lane_format format) {
     return (half_vector){f16_from_float(values[0]), f16_from_float(values[1]),
                          f16_from_float(values[2]), f16_from_float(values[3])};
 #endif
+}
+
+/* Loads `count` halves, a *pair* to each lane. The rest are zeros. They lie within `most_bytes`, a
+ * constant: AMD's processors fetch every line under a masked vector, so a narrow one is quicker. */
+SPECIALIZED vector load_pairs(const char *from, int count, int most_bytes) {
+#if VECTOR_BYTES == 64
+    __mmask32 mask = _bzhi_u32(~0u, (unsigned)count);
+    if (most_bytes <= 16)
+        return (vector)_mm512_zextsi128_si512(_mm_maskz_loadu_epi16((__mmask8)mask, from));
+    if (most_bytes <= 32)
+        return (vector)_mm512_zextsi256_si512(_mm256_maskz_loadu_epi16((__mmask16)mask, from));
+    return (vector)_mm512_maskz_loadu_epi16(mask, from);
+#else
+    (void)most_bytes;
+    bits_vector is_odd_one = (bits_vector)(lane_numbers() * 2 + 1 == count);
+    return (vector)((bits_vector)load_part(from, count / 2) |
+                    (is_odd_one & ((const uint16_t *)from)[count - 1]));
+#endif
+}
+
+/* The same, for whole lanes. */
+SPECIALIZED vector load_few(const char *from, int lanes, int most_bytes) {
+    return VECTOR_BYTES == 64 && most_bytes < VECTOR_BYTES ? load_pairs(from, 2 * lanes, most_bytes)
+                                                           : load_part(from, lanes);
+}
+
+/* The first or the second of each pair, widened. */
+SPECIALIZED vector one_of_pairs(vector pairs, bool second, lane_format format) {
+    bits_vector bits = (bits_vector)pairs;
+    if (format == AS_BF16)
+        return (vector)(second ? bits & 0xffff0000 : bits << 16);
+    bits = second ? bits >> 16 : bits & 0xffff;
+    return format == AS_F16 ? widened(narrowed(bits), format) : (vector)bits;
 }
 
 SPECIALIZED vector load_as(const char *from, int lanes, lane_format format) {

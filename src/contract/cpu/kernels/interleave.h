@@ -26,6 +26,24 @@ SPECIALIZED vector gather_lanes(vector into, vector input, int number, index_vec
 #endif
 }
 
+SPECIALIZED vector gathered(const vector *inputs, int count, index_vector source) {
+    vector result = splat(0);
+    int done = 0;
+#if VECTOR_BYTES == 64
+    /* One instruction picks from two inputs. */
+    UNROLLED for (; done + 2 <= count; done += 2) {
+        __m512 picked =
+            _mm512_permutex2var_ps((__m512)inputs[done], (__m512i)source, (__m512)inputs[done + 1]);
+        __mmask16 wanted = _mm512_movepi32_mask((__m512i)(source >= done * LANES));
+        result = (vector)(done > 0 ? _mm512_mask_mov_ps((__m512)result, wanted, picked) : picked);
+    }
+#endif
+    UNROLLED for (; done < count; done++) {
+        result = gather_lanes(result, inputs[done], done, source);
+    }
+    return result;
+}
+
 SPECIALIZED void interleave_fields(const char *from, char *to, const interleaving *shape,
                                    int fields, background_io *background) {
     int unit = shape->unit / REAL_BYTES, per_vector = LANES / unit;
@@ -51,11 +69,7 @@ SPECIALIZED void interleave_fields(const char *from, char *to, const interleavin
             inputs[in] = load(from + in * from_spacing);
         }
         UNROLLED for (int out = 0; out < fields; out++) {
-            vector result = splat(0);
-            UNROLLED for (int in = 0; in < fields; in++) {
-                result = gather_lanes(result, inputs[in], in, sources[out]);
-            }
-            store(to + out * to_spacing, result);
+            store(to + out * to_spacing, gathered(inputs, fields, sources[out]));
         }
     }
     *background = local;

@@ -16,19 +16,33 @@ SPECIALIZED void move_lanes(const char *from, char *to, int64_t done, int lanes,
              load_as(from + done * format_bytes(form.from), lanes, form.from), lanes, form.to);
 }
 
-SPECIALIZED void move_runs(const char *from, char *to, move_list runs, int64_t lanes,
-                           move_form form, background_io *background) {
-    enum { SHORT_RUNS = 16, PIECE = 16 * LANES };
-    int64_t whole = (lanes - 1) / LANES * LANES;
-    int rest = (int)(lanes - whole);
-    for (int64_t i = 0; whole == 0 && i < runs.count;) {
-        int64_t stop = min_i64(i + SHORT_RUNS, runs.count);
-        background_advance(background, (stop - i) * 3);
-        for (; i < stop; i++)
-            move_lanes(from + runs.from[i], to + runs.to[i], 0, rest, form);
+/* For runs of `whole` vectors and a last one. That overlaps the one before, since a masked store
+ * can be far slower. */
+SPECIALIZED void move_short_runs(const char *from, char *to, move_list runs, int64_t lanes,
+                                 int whole, move_form form, background_io *background) {
+    enum { VECTORS_BETWEEN_PAUSES = 16 };
+    for (int64_t i = 0; i < runs.count;) {
+        int64_t stop = min_i64(i + VECTORS_BETWEEN_PAUSES / (whole + 1), runs.count);
+        background_advance(background, (stop - i) * (whole + 1) * 3);
+        for (; i < stop; i++) {
+            const char *source = from + runs.from[i];
+            char *target = to + runs.to[i];
+            UNROLLED for (int64_t j = 0; j < whole; j++) {
+                move_lanes(source, target, j * LANES, LANES, form);
+            }
+            if (whole > 0)
+                move_lanes(source, target, lanes - LANES, LANES, form);
+            else
+                move_lanes(source, target, 0, (int)lanes, form);
+        }
     }
-    int64_t cycles = min_i64(whole, PIECE) * 3 / LANES + 5;
-    for (int64_t i = 0; whole > 0 && i < runs.count; i++) {
+}
+
+SPECIALIZED void move_long_runs(const char *from, char *to, move_list runs, int64_t lanes,
+                                move_form form, background_io *background) {
+    enum { PIECE = 16 * LANES };
+    int64_t whole = (lanes - 1) / LANES * LANES, cycles = min_i64(whole, PIECE) * 3 / LANES + 5;
+    for (int64_t i = 0; i < runs.count; i++) {
         const char *source = from + runs.from[i];
         char *target = to + runs.to[i];
         for (int64_t done = 0; done < whole;) {
@@ -36,46 +50,90 @@ SPECIALIZED void move_runs(const char *from, char *to, move_list runs, int64_t l
             for (int64_t stop = min_i64(done + PIECE, whole); done < stop; done += LANES)
                 move_lanes(source, target, done, LANES, form);
         }
-        /* The last vector overlaps the one before, since a masked store can be far slower. */
         move_lanes(source, target, lanes - LANES, LANES, form);
     }
+}
+
+SPECIALIZED void move_runs(const char *from, char *to, move_list runs, int64_t lanes,
+                           move_form form, background_io *background) {
+    int64_t whole = (lanes - 1) / LANES;
+    if (whole == 0)
+        move_short_runs(from, to, runs, lanes, 0, form, background);
+    else if (whole == 1)
+        move_short_runs(from, to, runs, lanes, 1, form, background);
+    else if (whole == 2)
+        move_short_runs(from, to, runs, lanes, 2, form, background);
+    else if (whole == 3)
+        move_short_runs(from, to, runs, lanes, 3, form, background);
+    else
+        move_long_runs(from, to, runs, lanes, form, background);
+}
+
+/* Halves are transposed in pairs, and widened afterwards. */
+SPECIALIZED int columns_in_a_unit(move_form form) {
+    return form.from == AS_FLOATS ? 1 : 2;
 }
 
 /* Writes at most `most_columns`: a small constant lets the compiler drop the other shuffles. */
 SPECIALIZED void transpose_part(const char *from, const int64_t *row_offsets, int row_count,
                                 char *to, const int64_t *column_offsets, int column_count, int unit,
                                 int most_columns, move_form form) {
+    const int most_bytes = most_columns * unit * format_bytes(form.from);
     vector rows[LANES];
     UNROLLED for (int i = 0; i < LANES / unit; i++) {
-        rows[i] = i < row_count ? load_as(from + row_offsets[i], column_count * unit, form.from)
-                                : splat(0);
+        const char *row = from + row_offsets[i];
+        rows[i] = form.from == AS_FLOATS ? load_few(row, column_count * unit, most_bytes)
+                                         : load_pairs(row, column_count, most_bytes);
     }
     transpose_square(rows, unit);
-    UNROLLED for (int j = 0; j < most_columns; j++) {
-        if (j < column_count)
-            store_as(to + column_offsets[j], rows[j], row_count * unit, form.to);
+    UNROLLED for (int i = 0; i < most_columns / columns_in_a_unit(form); i++) {
+        UNROLLED for (int second = 0; second < columns_in_a_unit(form); second++) {
+            int j = i * columns_in_a_unit(form) + second;
+            if (j >= column_count)
+                return;
+            store_as(to + column_offsets[j],
+                     form.from == AS_FLOATS ? rows[i] : one_of_pairs(rows[i], second, form.from),
+                     row_count * unit, form.to);
+        }
     }
 }
 
+/* Transposes `height` rows. `row_offsets` has an entry for each row of a square, even so. */
+SPECIALIZED void transpose_band(const char *from, const int64_t *row_offsets, int height, char *to,
+                                move_list columns, int unit, move_form form,
+                                background_io *background) {
+    const int edge = LANES / unit, widest = edge * columns_in_a_unit(form);
+    for (int64_t j = 0; j < columns.count; j += widest) {
+        int width = (int)min_i64(widest, columns.count - j);
+        const char *source = from + j * unit * format_bytes(form.from);
+        const int64_t *at = columns.to + j;
+        background_advance(background, (int64_t)edge * 3 + (int64_t)width * 3);
+        if (height == edge && width == widest)
+            transpose_part(source, row_offsets, edge, to, at, widest, unit, widest, form);
+        else if (edge >= 16 && width <= widest / 4)
+            transpose_part(source, row_offsets, height, to, at, width, unit, widest / 4, form);
+        else if (edge >= 8 && width <= widest / 2)
+            transpose_part(source, row_offsets, height, to, at, width, unit, widest / 2, form);
+        else
+            transpose_part(source, row_offsets, height, to, at, width, unit, widest, form);
+    }
+}
+
+/* A short last band overlaps the one before. If it is the only one, it reads its last row again,
+ * which costs less than a branch for each row. */
 SPECIALIZED void transpose_units(const char *from, char *to, move_list rows, move_list columns,
                                  int unit, move_form form, background_io *background) {
-    const int edge = LANES / unit;
+    const int edge = LANES / unit, height = (int)min_i64(edge, rows.count);
+    int64_t padded[LANES];
+    if (height < edge) {
+        for (int i = 0; i < edge; i++)
+            padded[i] = rows.from[min_i64(i, height - 1)];
+        rows.from = padded;
+    }
     for (int64_t i = 0; i < rows.count; i += edge) {
-        int height = (int)min_i64(edge, rows.count - i);
-        char *target = to + i * unit * format_bytes(form.to);
-        for (int64_t j = 0; j < columns.count; j += edge) {
-            int width = (int)min_i64(edge, columns.count - j);
-            const char *source = from + j * unit * format_bytes(form.from);
-            const int64_t *in_rows = rows.from + i, *in_columns = columns.to + j;
-            background_advance(background, (int64_t)edge * 3 + (int64_t)width * 3);
-            if (height == edge && width == edge)
-                transpose_part(source, in_rows, edge, target, in_columns, edge, unit, edge, form);
-            else if (edge >= 8 && height == edge && width <= 4)
-                transpose_part(source, in_rows, edge, target, in_columns, width, unit, 4, form);
-            else
-                transpose_part(source, in_rows, height, target, in_columns, width, unit, edge,
-                               form);
-        }
+        int64_t first = min_i64(i, rows.count - height);
+        transpose_band(from, rows.from + first, height, to + first * unit * format_bytes(form.to),
+                       columns, unit, form, background);
     }
 }
 

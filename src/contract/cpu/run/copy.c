@@ -5,9 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LIST_LIMIT = 256, LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 5, START_CYCLES = 300 };
-
-typedef enum copy_method { COPY_RUNS, COPY_TRANSPOSED, COPY_INTERLEAVED, COPY_UNITS } copy_method;
+enum { LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 5, START_CYCLES = 300 };
 
 /* How a copy is done. A set of axes is a bit mask of their positions in the loop nest. */
 typedef struct copy_route {
@@ -23,7 +21,7 @@ typedef struct copy_route {
 /* Lengthens one side's chain by an axis of `route->rest`, if one continues it. */
 static bool grow_chain(const loop_nest *shape, copy_route *route, int side, int64_t unit) {
     int64_t length = route->chain_length[side];
-    if (length > LIST_LIMIT / 2)
+    if (length > COPY_LIST_LIMIT / 2)
         return false;
     for (int i = 0; i < shape->count; i++) {
         uint64_t bit = UINT64_C(1) << i;
@@ -184,14 +182,6 @@ double copy_cycles(const copy_request *request, const blocking_weights *weights)
     return cycles;
 }
 
-/* The offsets of the points of some axes. The last axis may be listed only in part. The list is
- * then used repeatedly, `shift` bytes further on each time, until `total` points are done. */
-typedef struct repeating_list {
-    int64_t count, total;
-    int64_t shift[2];
-    int64_t offset[2][LIST_LIMIT];
-} repeating_list;
-
 static void start_list(repeating_list *list) {
     list->count = list->total = 1;
     for (int side = SIDE_FROM; side <= SIDE_TO; side++)
@@ -200,9 +190,9 @@ static void start_list(repeating_list *list) {
 
 /* Adds an outer axis to the list. False if the list is full. */
 static bool list_axis(repeating_list *list, axis next) {
-    if (list->count < list->total || list->count > LIST_LIMIT / 2)
+    if (list->count < list->total || list->count > COPY_LIST_LIMIT / 2)
         return false;
-    int64_t most = LIST_LIMIT / list->count;
+    int64_t most = COPY_LIST_LIMIT / list->count;
     list->total *= next.extent;
     if (next.extent > most)
         next.extent = most > 16 ? most / 16 * 16 : most;
@@ -248,40 +238,40 @@ static void move_units(const char *from, char *to, move_list list, int64_t unit)
 }
 
 /* Gathers the elements, converts them side by side, and scatters them. */
-static void convert_units(const copy_request *request, const char *from, char *to, move_list list,
+static void convert_units(const copy_phase *self, const char *from, char *to, move_list list,
                           background_io *background) {
-    _Alignas(CACHE_LINE) char before[LIST_LIMIT * LARGEST_UNIT], after[LIST_LIMIT * LARGEST_UNIT];
-    int64_t dense[LIST_LIMIT];
-    int from_size = type_size(request->types.from), to_size = type_size(request->types.to);
+    _Alignas(CACHE_LINE) char before[COPY_LIST_LIMIT * LARGEST_UNIT],
+        after[COPY_LIST_LIMIT * LARGEST_UNIT];
+    int64_t dense[COPY_LIST_LIMIT];
+    int from_size = type_size(self->types.from), to_size = type_size(self->types.to);
     for (int64_t i = 0; i < list.count; i++)
         dense[i] = i * from_size;
     move_units(from, before, (move_list){list.count, list.from, dense}, from_size);
-    request->isa->moves->copy_runs(before, after, (move_list){1, dense, dense}, list.count,
-                                   &request->types, background);
+    self->moves->copy_runs(before, after, (move_list){1, dense, dense}, list.count, &self->types,
+                           background);
     for (int64_t i = 0; i < list.count; i++)
         dense[i] = i * to_size;
     move_units(after, to, (move_list){list.count, dense, list.to}, to_size);
 }
 
-static void move_round(const copy_request *request, const copy_route *route, const char *from,
-                       char *to, move_list list, const repeating_list *columns,
+static void move_round(const copy_phase *self, const char *from, char *to, move_list list,
                        background_io *background) {
-    const move_kernels *moves = request->isa->moves;
-    int64_t unit = route->run * type_size(request->types.from);
-    if (route->method == COPY_TRANSPOSED) {
+    const move_kernels *moves = self->moves;
+    const repeating_list *columns = &self->columns;
+    int64_t unit = self->run * type_size(self->types.from);
+    if (self->method == COPY_TRANSPOSED) {
         for (int64_t round = 0; round * columns->count < columns->total; round++)
             moves->transpose(from + round * columns->shift[SIDE_FROM],
                              to + round * columns->shift[SIDE_TO], list, list_round(columns, round),
-                             (int)unit, &request->types, background);
-    } else if (route->method == COPY_INTERLEAVED) {
+                             (int)unit, &self->types, background);
+    } else if (self->method == COPY_INTERLEAVED) {
         for (int64_t i = 0; i < list.count; i++)
-            moves->interleave(from + list.from[i], to + list.to[i], &route->interleaved,
-                              background);
-    } else if (route->method == COPY_RUNS) {
-        moves->copy_runs(from, to, list, route->run, &request->types, background);
-    } else if (conversion_changes(&request->types)) {
+            moves->interleave(from + list.from[i], to + list.to[i], &self->interleaved, background);
+    } else if (self->method == COPY_RUNS) {
+        moves->copy_runs(from, to, list, self->run, &self->types, background);
+    } else if (conversion_changes(&self->types)) {
         background_advance(background, list.count * 3);
-        convert_units(request, from, to, list, background);
+        convert_units(self, from, to, list, background);
     } else {
         for (int64_t done = 0; done < list.count; done += 64) {
             move_list piece = {min_i64(list.count - done, 64), list.from + done, list.to + done};
@@ -291,51 +281,51 @@ static void move_round(const copy_request *request, const copy_route *route, con
     }
 }
 
-static void copy_in_one_phase(const copy_request *request, copy_route route, const char *from,
-                              char *to, background_io *background) {
+static void prepare_phase(const copy_request *request, const copy_route *route, copy_phase *out) {
     const loop_nest *shape = &request->shape;
-    repeating_list list, columns;
-    start_list(&list);
-    start_list(&columns);
-    list_chain(&list, shape, route.chain[SIDE_TO], SIDE_TO);
-    list_chain(&columns, shape, route.chain[SIDE_FROM], SIDE_FROM);
+    out->moves = request->isa->moves;
+    out->types = request->types;
+    out->method = route->method;
+    out->run = route->run;
+    out->interleaved = route->interleaved;
+    start_list(&out->list);
+    start_list(&out->columns);
+    list_chain(&out->list, shape, route->chain[SIDE_TO], SIDE_TO);
+    list_chain(&out->columns, shape, route->chain[SIDE_FROM], SIDE_FROM);
 
     /* Axes that stay within a cache line on either side go innermost, to use each line at once. */
-    loop_nest outer;
-    int64_t index[PROBLEM_MAX_MODES];
-    outer.count = 0;
+    out->outer.count = 0;
     for (int wide = 0; wide <= 1; wide++) {
         for (int i = 0; i < shape->count; i++) {
             axis next = shape->axes[i];
             int64_t least = min_i64(abs_i64(next.stride[SIDE_FROM]), next.stride[SIDE_TO]);
-            if (!(route.rest >> i & 1) || (least >= CACHE_LINE) != wide)
-                continue;
-            if (route.method == COPY_TRANSPOSED || !list_axis(&list, next)) {
-                index[outer.count] = 0;
-                loop_nest_append(&outer, next);
-            }
+            if (route->rest >> i & 1 && (least >= CACHE_LINE) == wide &&
+                (route->method == COPY_TRANSPOSED || !list_axis(&out->list, next)))
+                loop_nest_append(&out->outer, next);
         }
     }
-
-    int64_t offset[SIDE_COUNT] = {0};
-    do {
-        for (int64_t round = 0; round * list.count < list.total; round++)
-            move_round(request, &route, from + offset[SIDE_FROM] + round * list.shift[SIDE_FROM],
-                       to + offset[SIDE_TO] + round * list.shift[SIDE_TO], list_round(&list, round),
-                       &columns, background);
-    } while (loop_nest_advance(&outer, index, offset));
 }
 
-void copy_block(const copy_request *request, const char *from, char *to, char *conversion_buffer,
-                background_io *background) {
-    copy_request phases[2];
+int copy_prepare(const copy_request *request, copy_phase *phases) {
+    copy_request parts[2];
     copy_route routes[2];
-    if (choose_phases(request, phases, routes) == 1) {
-        copy_in_one_phase(request, routes[0], from, to, background);
-    } else {
-        copy_in_one_phase(&phases[0], routes[0], from, conversion_buffer, background);
-        copy_in_one_phase(&phases[1], routes[1], conversion_buffer, to, background);
-    }
+    int count = choose_phases(request, parts, routes);
+    for (int i = 0; i < count; i++)
+        prepare_phase(count == 1 ? request : &parts[i], &routes[i], &phases[i]);
+    return count;
+}
+
+void copy_run(const copy_phase *self, const char *from, char *to, background_io *background) {
+    const repeating_list *list = &self->list;
+    int64_t index[PROBLEM_MAX_MODES], offset[SIDE_COUNT] = {0};
+    for (int i = 0; i < self->outer.count; i++)
+        index[i] = 0;
+    do {
+        for (int64_t round = 0; round * list->count < list->total; round++)
+            move_round(self, from + offset[SIDE_FROM] + round * list->shift[SIDE_FROM],
+                       to + offset[SIDE_TO] + round * list->shift[SIDE_TO], list_round(list, round),
+                       background);
+    } while (loop_nest_advance(&self->outer, index, offset));
 }
 
 void copy_in_background(const loop_nest *runs, const char *from, char *to, line_run *listed,

@@ -29,10 +29,17 @@ typedef struct block {
     int64_t offset[OPERAND_COUNT];
 } block;
 
+/* The copy of an operand's block. It is prepared at its first use, since many shapes have none. */
+typedef struct block_copy {
+    copy_request request;
+    int phase_count; /* 0 until then */
+    copy_phase phases[2];
+} block_copy;
+
 /* One thread's state. The buffers that it points to follow it in the scratch memory. */
 typedef struct thread_state {
     _Alignas(CACHE_LINE) block_tables tables;
-    copy_request copies[OPERAND_COUNT];
+    block_copy copies[OPERAND_COUNT];
     char *pack[SIDE_COUNT], *total, *conversion_buffer;
     bool cleared; /* the padding of the packed A has been zeroed */
 

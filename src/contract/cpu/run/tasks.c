@@ -61,6 +61,22 @@ static void locate(const run_state *self, int64_t output, int64_t term, block *f
     }
 }
 
+static copy_request *new_copy(thread_state *thread, int operand) {
+    thread->copies[operand].phase_count = 0;
+    return &thread->copies[operand].request;
+}
+
+static void copy_block(thread_state *thread, int operand, const char *from, char *to) {
+    block_copy *copy = &thread->copies[operand];
+    if (copy->phase_count == 0)
+        copy->phase_count = copy_prepare(&copy->request, copy->phases);
+    if (copy->phase_count == 2) {
+        copy_run(&copy->phases[0], from, thread->conversion_buffer, &thread->background);
+        from = thread->conversion_buffer;
+    }
+    copy_run(&copy->phases[copy->phase_count - 1], from, to, &thread->background);
+}
+
 /* Describes the copies for a block's extents, and gives the strides that the kernel will see. */
 static void lay_out(const run_state *self, const block *here, thread_state *thread,
                     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES]) {
@@ -75,9 +91,9 @@ static void lay_out(const run_state *self, const block *here, thread_state *thre
         if (!plan->choice.packed[side] || self->only_copies)
             continue;
         blocking_pack_layout(plan, side, here->extent, packed);
-        blocking_copy(plan, operand, here->extent, stride[side], packed, &thread->copies[operand]);
+        blocking_copy(plan, operand, here->extent, stride[side], packed, new_copy(thread, operand));
         if (side == SIDE_D && (self->data[OPERAND_C] || plan->schedule.reloads_d))
-            blocking_copy(plan, OPERAND_C, here->extent, NULL, packed, &thread->copies[OPERAND_C]);
+            blocking_copy(plan, OPERAND_C, here->extent, NULL, packed, new_copy(thread, OPERAND_C));
         memcpy(stride[side], packed, (size_t)plan->p.mode_count * sizeof *packed);
     }
 }
@@ -88,7 +104,7 @@ static void reshape(const run_state *self, const block *here, thread_state *thre
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
     lay_out(self, here, thread, stride);
     if (self->only_copies) {
-        blocking_direct_copy(plan, here->extent, stride[SIDE_D], &thread->copies[OPERAND_A]);
+        blocking_direct_copy(plan, here->extent, stride[SIDE_D], new_copy(thread, OPERAND_A));
         return;
     }
     block_loops loops;
@@ -123,8 +139,7 @@ static const char *input_block(const run_state *self, int side, const block *her
         thread->cleared = true;
     }
     if (clears || side_differs(self->plan, side, here, before))
-        copy_block(&thread->copies[side], address(self, here, side), thread->pack[side],
-                   thread->conversion_buffer, &thread->background);
+        copy_block(thread, side, address(self, here, side), thread->pack[side]);
     return thread->pack[side];
 }
 
@@ -168,8 +183,7 @@ static void compute_block(const run_state *self, const task_range *task, const b
             memset(operands.d, 0, (size_t)self->total_bytes); /* the padding is added up too */
         }
         if (operands.c) {
-            copy_block(&thread->copies[OPERAND_C], operands.c, operands.d,
-                       thread->conversion_buffer, &thread->background);
+            copy_block(thread, OPERAND_C, operands.c, operands.d);
             operands.c = operands.d;
         }
     }
@@ -240,14 +254,12 @@ static void run_task(const void *shared, int64_t number, void *scratch) {
         char *d =
             self->write_buffer_bytes > 0 ? thread->write_buffer[0] : address(self, here, OPERAND_D);
         if (self->only_copies) {
-            copy_block(&thread->copies[OPERAND_A], address(self, here, OPERAND_A), d,
-                       thread->conversion_buffer, &thread->background);
+            copy_block(thread, OPERAND_A, address(self, here, OPERAND_A), d);
         } else {
             compute_block(self, &task, here, before, d, thread);
             if (self->plan->schedule.reloads_d ||
                 (completes_output && self->plan->choice.packed[SIDE_D]))
-                copy_block(&thread->copies[OPERAND_D], thread->pack[SIDE_D], d,
-                           thread->conversion_buffer, &thread->background);
+                copy_block(thread, OPERAND_D, thread->pack[SIDE_D], d);
         }
         if (completes_output && self->write_buffer_bytes > 0)
             write_buffer_submit(address(self, here, OPERAND_D), thread);
@@ -270,8 +282,7 @@ static void join_parts(const void *shared, int64_t output, void *scratch) {
     int64_t stride[SIDE_COUNT][PROBLEM_MAX_MODES];
     locate(self, output, 0, &here);
     lay_out(self, &here, thread, stride);
-    copy_block(&thread->copies[OPERAND_D], sum, address(self, &here, OPERAND_D),
-               thread->conversion_buffer, &thread->background);
+    copy_block(thread, OPERAND_D, sum, address(self, &here, OPERAND_D));
 }
 
 static brim_status run_split(run_state *self, workers_job *job) {
