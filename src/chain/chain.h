@@ -42,6 +42,9 @@ typedef struct chain_strategy {
 
 extern const chain_strategy cpu_chain_strategy, gpu_chain_strategy;
 
+/* The share of its steps' time that a chain on this CPU must be predicted to save. */
+double cpu_chain_least_saving(void);
+
 static inline const chain_strategy *chain_strategy_of(const brim_device *device) {
     return device_is_gpu(device) ? &gpu_chain_strategy : &cpu_chain_strategy;
 }

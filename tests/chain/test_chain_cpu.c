@@ -17,6 +17,12 @@ static void assume_a_small_cache(void) {
     ((machine *)cpu)->cache_bytes = 64 << 10;
 }
 
+static cpu_chain_weights *own_weights(void) {
+    const machine *cpu;
+    CHECK_OK(machine_get(&cpu));
+    return chain_weights_of(cpu);
+}
+
 /* Nor would tiles repay their overhead in such small networks. */
 static void favour_tiles(cpu_chain_weights *weights) {
     weights->tile_start = 0;
@@ -25,8 +31,7 @@ static void favour_tiles(cpu_chain_weights *weights) {
 
 static void run_random_networks(void) {
     assume_a_small_cache();
-    favour_tiles(&avx2_chain_weights);
-    favour_tiles(&avx512_chain_weights);
+    favour_tiles(own_weights());
     int count = test_is_thorough() ? 2500 : 100;
     fusion_counts counts = check_random_networks(first_trial, count);
     CHECK(counts.fused > count * 3 / 4 && counts.tiled > count / 4);
@@ -99,8 +104,7 @@ static void favour_threads_and_long_runs(cpu_chain_weights *weights) {
  * start anywhere in a cache line. With an addend the same plan writes in place. */
 static void stream_results_out(void) {
     assume_a_small_cache();
-    favour_threads_and_long_runs(&avx2_chain_weights);
-    favour_threads_and_long_runs(&avx512_chain_weights);
+    favour_threads_and_long_runs(own_weights());
     for (int i = 0; i < 2; i++) {
         network self;
         network_start(&self, i ? BRIM_F16 : BRIM_F32,

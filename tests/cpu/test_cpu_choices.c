@@ -237,7 +237,7 @@ static void check_random_choices(void) {
     for (int i = 0; i < count; i++) {
         source = test_random_start(first_problem + (uint64_t)i);
         /* Only what misses the cache is fetched or spread. */
-        const machine cpu = {own->isa, 4096 << between(0, 9), own->weights};
+        const machine cpu = {own->isa, 4096 << between(0, 9), own->weights, own->is_amd};
         subject drawn = {0};
         draw_problem(&drawn.p);
         prepare(&drawn, chance(0.4));

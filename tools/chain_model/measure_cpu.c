@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { TIMED_RUNS = 2, MOST_ATTEMPTS = 64 };
+enum { TIMED_RUNS = 4, MOST_ATTEMPTS = 64 };
 
 static const size_t MEMORY_BYTES = (size_t)1 << 30;
 

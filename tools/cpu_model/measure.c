@@ -25,7 +25,7 @@ static size_t side_bytes;
 
 static bool search_with(const blocking_weights *weights, timed_case *self, int method,
                         sample *found) {
-    const machine cpu = {self->cpu.isa, self->cpu.cache_bytes, weights};
+    const machine cpu = {self->cpu.isa, self->cpu.cache_bytes, weights, self->cpu.is_amd};
     const block_method *kind = blocked_methods[method].method;
     blocking plan;
     if ((kind == &outer_method && self->problem.input_count < 2) ||

@@ -109,7 +109,8 @@ static bool read_equation(char *cell, bench_case *shape) {
 }
 
 static bool read_machine(const row *cells, machine *cpu) {
-    *cpu = (machine){instruction_set_named(row_cell(cells, 1)), 0, &fitted_blocking_weights};
+    *cpu =
+        (machine){instruction_set_named(row_cell(cells, 1)), .weights = &fitted_blocking_weights};
     return cpu->isa && parse_integer(row_cell(cells, 2), 1, INT32_MAX, &cpu->cache_bytes);
 }
 

@@ -55,8 +55,10 @@ static void advance(const cpu_chain *chain, tile_position *at) {
 static void start_walk(tile_walk *self, const chain_job *job, void *scratch, int64_t tile) {
     const cpu_chain *chain = job->chain;
     *self = (tile_walk){.job = job, .chain = chain, .scratch = scratch};
-    self->background = (background_io){
-        .cycles = (int64_t)chain->tile_cycles, .prefetches_to_l2 = true, .prefetch_due = INT64_MAX};
+    /* AMD's processors are a little faster with prefetches to L1. */
+    self->background = (background_io){.cycles = (int64_t)chain->tile_cycles,
+                                       .prefetches_to_l2 = !chain->survey->cpu->is_amd,
+                                       .prefetch_due = INT64_MAX};
     for (int loop = 0; loop < chain->tiling.loop_count; loop++) {
         move_loop(chain, &self->here, loop, tile % chain->schedule.loops[loop].tiles);
         tile /= chain->schedule.loops[loop].tiles;

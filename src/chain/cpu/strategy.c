@@ -147,8 +147,7 @@ static brim_status search(const chain_survey *survey, double seconds_to_beat,
 
 /* Any attempt but the first changes each weight at random, which gives other choices to time. */
 static cpu_chain_weights weights_for(const machine *cpu, unsigned attempt) {
-    cpu_chain_weight_array all = {cpu->isa->vector_bytes == 64 ? avx512_chain_weights
-                                                               : avx2_chain_weights};
+    cpu_chain_weight_array all = {*chain_weights_of(cpu)};
     perturb_weights(all.values, CPU_CHAIN_WEIGHT_COUNT, attempt);
     return all.named;
 }
@@ -210,6 +209,13 @@ static void describe(const chain_solution *base, text *out) {
     if (tiling->splits > 1)
         text_append(out, ", splits the sum in %" PRId64, tiling->splits);
     text_append(out, ", threads %d", self->survey->threads);
+}
+
+/* It is about the error of the predictions, which is least for AVX-512 on AMD's processors. */
+double cpu_chain_least_saving(void) {
+    const machine *cpu;
+    (void)machine_get(&cpu);
+    return chain_weights_of(cpu) == &avx512_amd_chain_weights ? 0.1 : 0.2;
 }
 
 const chain_strategy cpu_chain_strategy = {.plan = plan,

@@ -64,7 +64,14 @@ typedef union cpu_chain_weight_array {
     double values[CPU_CHAIN_WEIGHT_COUNT];
 } cpu_chain_weight_array;
 
-/* For vectors of up to 32 bytes, and of 64. Only tests change them. */
-extern cpu_chain_weights avx2_chain_weights, avx512_chain_weights;
+/* For vectors of up to 32 bytes, and for those of 64 on each maker's processors. Only tests change
+ * them. */
+extern cpu_chain_weights avx2_chain_weights, avx512_chain_weights, avx512_amd_chain_weights;
+
+static inline cpu_chain_weights *chain_weights_of(const machine *cpu) {
+    if (cpu->isa->vector_bytes < 64)
+        return &avx2_chain_weights;
+    return cpu->is_amd ? &avx512_amd_chain_weights : &avx512_chain_weights;
+}
 
 #endif

@@ -72,6 +72,9 @@ static void detect(void) {
     detected.isa = &instruction_sets[min_i64(best_supported(), highest_allowed())];
     detected.cache_bytes = USUAL_CACHE;
     detected.weights = &fitted_blocking_weights;
+#ifdef __x86_64__
+    detected.is_amd = __builtin_cpu_is("amd");
+#endif
     int64_t reported = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE
     reported = sysconf(_SC_LEVEL2_CACHE_SIZE);

@@ -22,6 +22,7 @@ typedef struct machine {
     const instruction_set *isa;
     int64_t cache_bytes; /* of a core's L2 cache, which a block must fit */
     const blocking_weights *weights;
+    bool is_amd;
 } machine;
 
 /* NULL unless this build has its kernels. The processor may lack it even then. */

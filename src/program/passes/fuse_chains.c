@@ -14,9 +14,9 @@
 
 #include <string.h>
 
-/* A GPU's chain is compiled, and so must save this much in a run. Any must save this share, which
- * is about the error of the predictions. */
-static const double LEAST_GPU_SAVING = 15e-6, LEAST_SHARE_SAVED = 0.2;
+/* A GPU's chain is compiled, and so must save this much in a run. It must also save this share,
+ * which is about the error of the predictions. */
+static const double LEAST_GPU_SAVING = 15e-6, LEAST_GPU_SHARE = 0.2;
 
 /* The host's pool maps a large temporary afresh in each run. One thread touches new pages at about
  * this rate, and a few threads gain. */
@@ -233,6 +233,7 @@ static brim_status choose_group(chainer *self, int root, group *best) {
     bool is_forced = self->context->fusion == FUSION_FORCED;
     double slices = (double)node_loop(self->program, &self->program->nodes[root])->slices;
     double most_saved = self->context->on_gpu ? LEAST_GPU_SAVING / slices : 0;
+    double least_share = self->context->on_gpu ? LEAST_GPU_SHARE : cpu_chain_least_saving();
     group members = {1, {root}};
     best->count = 0;
     do {
@@ -242,7 +243,7 @@ static brim_status choose_group(chainer *self, int root, group *best) {
             continue;
         if (!is_forced)
             TRY(predict_apart(self, &members, &apart));
-        double to_beat = is_forced ? INFINITY : apart - fmax(most_saved, LEAST_SHARE_SAVED * apart);
+        double to_beat = is_forced ? INFINITY : apart - fmax(most_saved, least_share * apart);
         if (to_beat <= 0)
             continue;
         TRY(predict_fused(self, &members, 0, to_beat, &outer, &fused));
