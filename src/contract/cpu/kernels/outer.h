@@ -283,6 +283,15 @@ static int64_t piece_terms(const block_tables *tables) {
     return piece;
 }
 
+/* A long sum has time to bring the tile of C into L1. */
+static void prefetch_addend(const tile *at) {
+    const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
+    const segment *last = &at->tables->segments[at->rows[1].first_segment];
+    for (const segment *next = &at->tables->segments[at->rows->first_segment]; next < last; next++)
+        for (int j = 0; j < at->column_count; j++)
+            __builtin_prefetch(at->c + next->offset + columns[j], 0, 3);
+}
+
 static void outer_kernel(const block_tables *tables, const kernel_operands *operands,
                          background_io *background) {
     tile at = {.finish = epilogue_of(operands),
@@ -293,7 +302,8 @@ static void outer_kernel(const block_tables *tables, const kernel_operands *oper
     at.stretch_terms = min_i64(tables->run_terms, at.piece_terms);
     if (background->group < background->groups_end || background->write_count > 0)
         plan_pauses(&at, background);
-    bool in_pieces = at.piece_terms < tables->run_terms * tables->terms.count;
+    int64_t terms = tables->run_terms * tables->terms.count;
+    bool in_pieces = at.piece_terms < terms, is_long = terms >= TERMS_IN_A_PIECE;
     int64_t width = TILE_COLUMNS >> at.is_complex, columns = tables->columns.count;
     int64_t strips = ceil_div(columns, width);
     int64_t outer_count = tables->panels_outside ? tables->panel_count : strips;
@@ -308,6 +318,8 @@ static void outer_kernel(const block_tables *tables, const kernel_operands *oper
                 at.rows = &tables->panels[tables->panels_outside ? outer : inner];
                 at.first_column = (tables->panels_outside ? inner : outer) * width;
                 at.column_count = (int)min_i64(width, columns - at.first_column);
+                if (at.c && is_long && at.rows->regular)
+                    prefetch_addend(&at);
                 if (in_pieces)
                     multiply_in_pieces(&at);
                 else if (at.rows->scattered)
