@@ -105,7 +105,9 @@ SPECIALIZED half_vector rounded(vector values, lane_format format) {
     if (format == AS_BF16)
         return narrowed(rounded_to_bf16((bits_vector)values) >> 16);
 #if VECTOR_BYTES == 64
-    return (half_vector)_mm512_cvtps_ph((__m512)values, _MM_FROUND_TO_NEAREST_INT);
+    __m256i halves = _mm512_cvtps_ph((__m512)values, _MM_FROUND_TO_NEAREST_INT);
+    __asm__("" : "+v"(halves)); /* Zen 5 converts straight to memory at half the speed */
+    return (half_vector)halves;
 #elif VECTOR_BYTES == 32
     return (half_vector)_mm256_cvtps_ph((__m256)values, _MM_FROUND_TO_NEAREST_INT);
 #elif defined(__aarch64__)
@@ -159,6 +161,25 @@ SPECIALIZED void store_as(char *to, vector value, int lanes, lane_format format)
         store_part(to, value, lanes);
     else
         store_halves((uint16_t *)to, rounded(value, format), lanes);
+}
+
+/* Moves at most half a vector, with accesses that are no wider where that is possible. */
+SPECIALIZED void move_few(const char *from, lane_format from_format, char *to,
+                          lane_format to_format, int lanes) {
+#if VECTOR_BYTES == 64
+    __mmask8 mask = (__mmask8)first_words(lanes);
+    vector value =
+        from_format == AS_FLOATS
+            ? load_few(from, lanes, VECTOR_BYTES / 2)
+            : widened((half_vector)_mm256_zextsi128_si256(_mm_maskz_loadu_epi16(mask, from)),
+                      from_format);
+    if (to_format == AS_FLOATS)
+        _mm256_mask_storeu_ps(to, mask, _mm512_castps512_ps256((__m512)value));
+    else
+        _mm_mask_storeu_epi16(to, mask, _mm256_castsi256_si128((__m256i)rounded(value, to_format)));
+#else
+    store_as(to, load_as(from, lanes, from_format), lanes, to_format);
+#endif
 }
 
 #endif

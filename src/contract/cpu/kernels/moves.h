@@ -32,6 +32,8 @@ SPECIALIZED void move_short_runs(const char *from, char *to, move_list runs, int
             }
             if (whole > 0)
                 move_lanes(source, target, lanes - LANES, LANES, form);
+            else if (VECTOR_BYTES == 64 && lanes <= LANES / 2)
+                move_few(source, form.from, target, form.to, (int)lanes);
             else
                 move_lanes(source, target, 0, (int)lanes, form);
         }
