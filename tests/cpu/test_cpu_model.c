@@ -3,7 +3,7 @@
 #include "support/check.h"
 #include "support/model_accuracy.h"
 
-static const double MOST_MEDIAN_ERROR = 0.11, LEAST_SPEED_OF_PICKS = 0.945;
+static const double MOST_MEDIAN_ERROR = 0.11, LEAST_SPEED_OF_PICKS = 0.95;
 
 static void the_weights_predict_the_timings(void) {
 #ifndef __x86_64__

@@ -5,6 +5,7 @@
 #include <math.h>
 
 enum {
+    L2_WAYS = 16,
     L3_BYTES = 8 << 20,
     SATURATING_THREADS = 8, /* more threads than this add no memory bandwidth */
     MOST_PANELS_TO_SPREAD = 2
@@ -20,6 +21,42 @@ static double aliasing(const block_span *span, double run_lines) {
         slots *= (double)min_i64(period, run->extent);
     }
     return fmin(fmax(fmin(run_lines * span->run_count, PAGE / (double)CACHE_LINE) / slots, 1), 8);
+}
+
+/* The share of a block's lines that L2 loses before their use, since too many fall in one set. Huge
+ * pages keep the low bits of strides, so a large power of two reaches few sets. */
+static double conflicting_share(const blocking *plan, const block_span *span, double run_lines) {
+    int64_t way = plan->cpu->cache_bytes / L2_WAYS;
+    uint64_t alignments = 0;
+    for (int i = 0; i < span->runs.count; i++)
+        alignments |= (uint64_t)(span->runs.axes[i].stride[0] & -span->runs.axes[i].stride[0]);
+    if (alignments < PAGE / 4)
+        return 0;
+    /* The places in a way at which runs start, from the most aligned strides to the least. */
+    double starts = 1;
+    while (alignments) {
+        int64_t alignment = INT64_C(1) << (63 - __builtin_clzll(alignments));
+        for (const axis *run = span->runs.axes; run < span->runs.axes + span->runs.count; run++)
+            if ((run->stride[0] & -run->stride[0]) == alignment)
+                starts *= (double)run->extent;
+        starts = fmin(starts, fmax((double)way / (double)alignment, 1));
+        alignments -= (uint64_t)alignment;
+    }
+    double sets = fmin(starts * run_lines, (double)way / CACHE_LINE);
+    return fmax(1 - plan->cpu->weights->usable_ways * sets / (span->run_count * run_lines), 0);
+}
+
+/* The share of a cache line that a run leaves unused at its ends, on average. */
+static double unused_share(const blocking *plan, int side, const block_span *span) {
+    const problem *p = &plan->p;
+    int operand = operand_of(side);
+    int64_t starts = CACHE_LINE | p->alignment[operand] | span->run_bytes;
+    for (uint64_t modes = plan->modes_of[side]; modes; modes &= modes - 1) {
+        int mode = __builtin_ctzll(modes);
+        int64_t stride = abs_i64(byte_stride(p, mode, operand));
+        starts |= stride >= span->run_bytes ? stride : 0;
+    }
+    return 1 - (double)(starts & -starts) / CACHE_LINE;
 }
 
 static packing_cost estimate_packing(const blocking *plan, int side) {
@@ -72,10 +109,13 @@ operand_cost estimate_operand(const blocking *plan, int side, const int64_t *cou
         cost.fullness *= fullness[__builtin_ctzll(modes)];
     block_span span;
     blocking_span(plan, side, plan->choice.extent, &span);
-    double run_lines = (double)span.run_bytes / CACHE_LINE + 0.5;
+    double run_lines = (double)span.run_bytes / CACHE_LINE +
+                       weights->partial_line * unused_share(plan, side, &span);
     double lines = span.run_count * run_lines;
     cost.fetch_cycles = (lines + span.run_count * weights->run_start) * line_cycles(plan, side) *
                         (side == SIDE_D ? weights->written_line : 1);
+    cost.fetch_cycles +=
+        lines * conflicting_share(plan, &span, run_lines) * weights->conflicting_line;
     cost.fetched_lines = plan->misses_cache[side] ? lines : 0;
     cost.run_bytes = span.run_bytes;
     cost.runs = span.run_count;

@@ -99,6 +99,9 @@ static double term_cycles(const blocking *plan, const block_shape *shape,
         extra += weights->far_b_line * fmin(tiles->columns / TILE_COLUMNS, 1) / b_run +
                  weights->distant_b_term * distance(strides[SIDE_B], terms) +
                  weights->aliased_b_term * (shape->aliasing[SIDE_B] - 1);
+        if (b_run == 1)
+            extra += weights->lone_b_element * fmin(tiles->columns, TILE_COLUMNS) *
+                     fmin((double)strides[SIDE_B] / CACHE_LINE, 1);
     }
     /* B is read from L2 again for each panel, unless it fits in L1 together with one. */
     if (!packed[SIDE_B] && panel_bytes + shape->cached_bytes[SIDE_B] > L1_BYTES &&

@@ -20,6 +20,7 @@
     X(l3_line)                 /* from L3 */ \
     X(dram_line)               /* from memory */ \
     X(run_start)               /* starting a run, counted in lines */ \
+    X(partial_line)            /* factor on the unused parts of lines at its ends */ \
     X(false_sharing_run)       /* a run of D that shares a line with another thread's */ \
     X(written_line)            /* factor on fetching a line of D */ \
     X(prefetched_line)         /* issuing a software prefetch */ \
@@ -37,6 +38,8 @@
     /* The capacity of L2. */ \
     X(cache_share)             /* share of it that blocks fill at no cost */ \
     X(next_block)              /* share of the next block's bytes that count */ \
+    X(usable_ways)             /* the lines of one set that a side can count on */ \
+    X(conflicting_line)        /* fetching again a line for which its set had no room */ \
     X(crowded_fetching)        /* slowdown of fetching, for each further L2 filled */ \
     /* Copies. */ \
     X(copy_start)              /* starting a copy */ \
@@ -59,6 +62,7 @@
     X(evicted_b_term)          /* extra for a term of B that must come from L2 again */ \
     X(distant_b_term)          /* extra for one in another page than the last */ \
     X(far_b_line)              /* extra for each line of a B that outgrows L1 */ \
+    X(lone_b_element)          /* extra for an element of it with a line to itself */ \
     X(aliased_b_term)          /* extra for an aliased term of B */ \
     X(term_run)                /* starting a run of terms */ \
     X(tile)                    /* starting and ending a register tile */ \
