@@ -1,5 +1,6 @@
 /* Rounding to the 16-bit types, at every value and on both sides of every tie. */
 #include "contract/cpu/kernels/element.h"
+#include "contract/cpu/machine.h"
 #include "support/check.h"
 
 /* From the format's definition. The pattern after the largest number gives the next power of 2. */
@@ -10,14 +11,16 @@ static double value_of(int bits, int fraction_bits) {
                          : ldexp(fraction + (1 << fraction_bits), exponent - bias - fraction_bits);
 }
 
+/* The compiler cannot tell that the type is narrow, so these have room for any. */
 static int rounded(brim_type type, double value) {
-    uint16_t bits;
-    element_store(&bits, 0, type, (brim_scalar){value, 0});
-    return bits;
+    _Alignas(double) uint16_t bits[8];
+    element_store(bits, 0, type, (brim_scalar){value, 0});
+    return bits[0];
 }
 
 static double loaded(brim_type type, int bits) {
-    return element_load(&(uint16_t){(uint16_t)bits}, 0, type, false).real;
+    _Alignas(double) const uint16_t stored[8] = {(uint16_t)bits};
+    return element_load(stored, 0, type, false).real;
 }
 
 static void check_format(brim_type type, int fraction_bits) {
@@ -47,5 +50,37 @@ static void bf16_is_rounded_once_to_the_nearest(void) {
     check_format(BRIM_BF16, 7);
 }
 
+/* Every upper half of a float, with lower halves at and around each format's ties. */
+static void check_vectors(const move_kernels *moves, brim_type type) {
+    enum { COUNT = 1 << 16 };
+    static const uint32_t lower[] = {0, 1, 0xfff, 0x1000, 0x3000, 0x7fff, 0x8000, 0x8001, 0xffff};
+    static float values[COUNT];
+    static uint16_t halves[COUNT];
+    const int64_t start = 0;
+    for (int i = 0; i < COUNT_OF(lower); i++) {
+        for (uint32_t upper = 0; upper < COUNT; upper++)
+            memcpy(&values[upper], &(uint32_t){upper << 16 | lower[i]}, sizeof *values);
+        moves->copy_runs((const char *)values, (char *)halves, (move_list){1, &start, &start},
+                         COUNT, &(conversion){BRIM_F32, type, false},
+                         &(background_io){.prefetch_due = INT64_MAX});
+        for (int at = 0; at < COUNT; at++)
+            CHECK(isnan(values[at]) ? isnan(loaded(type, halves[at]))
+                                    : halves[at] == rounded(type, values[at]));
+    }
+}
+
+static void vectors_round_as_single_elements_do(void) {
+    static const char *const sets[] = {"portable", "neon", "avx2", "avx512"};
+    const machine *cpu;
+    CHECK_OK(machine_get(&cpu));
+    for (int i = 0; i < COUNT_OF(sets); i++) {
+        const instruction_set *isa = instruction_set_named(sets[i]);
+        for (brim_type type = BRIM_F16; type <= BRIM_BF16; type++)
+            if (isa && isa->vector_bytes <= cpu->isa->vector_bytes)
+                check_vectors(isa->moves, type);
+    }
+}
+
 TEST_MAIN(TEST_CASE(f16_is_rounded_once_to_the_nearest),
-          TEST_CASE(bf16_is_rounded_once_to_the_nearest))
+          TEST_CASE(bf16_is_rounded_once_to_the_nearest),
+          TEST_CASE(vectors_round_as_single_elements_do))

@@ -118,8 +118,9 @@ SPECIALIZED half_vector rounded(vector values, lane_format format) {
 #endif
 }
 
-/* Loads `count` halves, a *pair* to each lane. The rest are zeros. They lie within `most_bytes`, a
- * constant: AMD's processors fetch every line under a masked vector, so a narrow one is quicker. */
+/* Loads `count` halves, a *pair* to each lane with its first in the low bits. The rest are zeros.
+ * They lie within `most_bytes`, a constant: AMD's processors fetch every line under a masked
+ * vector, so a narrow one is quicker. */
 SPECIALIZED vector load_pairs(const char *from, int count, int most_bytes) {
 #if VECTOR_BYTES == 64
     __mmask32 mask = _bzhi_u32(~0u, (unsigned)count);
