@@ -24,6 +24,8 @@ enum {
 
 static const double MOST_TILES = 1e15;
 static const double CYCLES_OF_A_RUN = 3000, MOST_BYTES_A_SECOND = 100e9, BYTES_LOST_IN_A_RUN = 160;
+/* Threads seldom run at one speed, so they do not finish together even with equal shares. */
+static const double IDLE_UNITS_AT_THE_END = 0.25;
 /* The share of L2 that a tile can count on. */
 static const double USABLE_CACHE = 0.75;
 
@@ -201,7 +203,8 @@ double tiling_seconds(const chain_survey *survey, const chain_tiling *self, doub
            waiting = self->memory_cycles;
     double cycles = fmax(computing, waiting) + survey->weights.unhidden * fmin(computing, waiting);
     int64_t units = self->kept_tiles * self->splits;
-    cycles *= (double)ceil_div(units, survey->threads) / (double)units;
+    double idle_units = survey->threads > 1 ? IDLE_UNITS_AT_THE_END : 0;
+    cycles *= ((double)ceil_div(units, survey->threads) + idle_units) / (double)units;
     return fmax((cycles + CYCLES_OF_A_RUN) / CYCLES_A_SECOND,
                 self->far_bytes / MOST_BYTES_A_SECOND);
 }
