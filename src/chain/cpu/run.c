@@ -55,8 +55,10 @@ static void advance(const cpu_chain *chain, tile_position *at) {
 static void start_walk(tile_walk *self, const chain_job *job, void *scratch, int64_t tile) {
     const cpu_chain *chain = job->chain;
     *self = (tile_walk){.job = job, .chain = chain, .scratch = scratch};
-    self->background = (background_io){
-        .cycles = (int64_t)chain->tile_cycles, .prefetches_to_l2 = true, .prefetch_due = INT64_MAX};
+    /* AMD's processors are a little faster with prefetches to L1. */
+    self->background = (background_io){.cycles = (int64_t)chain->tile_cycles,
+                                       .prefetches_to_l2 = !chain->survey->cpu->is_amd,
+                                       .prefetch_due = INT64_MAX};
     for (int loop = 0; loop < chain->tiling.loop_count; loop++) {
         move_loop(chain, &self->here, loop, tile % chain->schedule.loops[loop].tiles);
         tile /= chain->schedule.loops[loop].tiles;
@@ -122,9 +124,8 @@ static void act(tile_walk *self, const action *own, brim_scalar alpha, brim_scal
         own->kernel(own->variants[variant].tables, &operands, &self->background);
     } else if (own->kind == ACTION_COPY) {
         const tile_copy *copy = own->variants[variant].copy;
-        copy_block(
-            &copy->request, address(self, own->locations[SIDE_FROM]) + copy->shift[SIDE_FROM],
-            address(self, own->locations[SIDE_TO]) + copy->shift[SIDE_TO], NULL, &self->background);
+        copy_run(&copy->phase, address(self, own->locations[SIDE_FROM]) + copy->shift[SIDE_FROM],
+                 address(self, own->locations[SIDE_TO]) + copy->shift[SIDE_TO], &self->background);
     } else if (own->kind == ACTION_STREAM_OUT) {
         copy_in_background(own->variants[variant].runs, address(self, own->locations[SIDE_FROM]),
                            address(self, own->locations[SIDE_TO]),
