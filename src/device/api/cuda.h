@@ -3,6 +3,7 @@
 #ifndef BRIM_DEVICE_API_CUDA_H
 #define BRIM_DEVICE_API_CUDA_H
 
+#include <stdalign.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -113,7 +114,7 @@ enum {
 #define CU_STREAM_PER_THREAD ((CUstream)2)
 
 typedef struct CUtensorMap {
-    _Alignas(64) uint64_t opaque[16];
+    alignas(64) uint64_t opaque[16];
 } CUtensorMap;
 
 typedef struct CUmemLocation {
