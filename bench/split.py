@@ -32,7 +32,10 @@ DATA: dict[str, Callable[..., torch.Tensor]] = {
 
 
 def median_seconds(call: Callable[[], object]) -> float:
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(RUNS + 1)]
+    marks = [
+        torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+        for _ in range(RUNS + 1)
+    ]
     for mark in marks:
         call()
         mark.record()

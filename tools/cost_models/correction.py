@@ -123,10 +123,11 @@ def fit_networks(samples: Samples) -> list[Network]:
     steps = EPOCHS * math.ceil(case_count / CASES_AT_ONCE)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, RATE, total_steps=steps)
     for _ in range(EPOCHS):
-        for cases in torch.randperm(case_count).split(CASES_AT_ONCE):
+        for cases in torch.split(torch.randperm(case_count), CASES_AT_ONCE):
             optimizer.zero_grad()
             predicted = predict(networks, samples, cases)
-            loss_of(predicted, samples.measured[cases], samples.exists[cases]).backward()
+            loss = loss_of(predicted, samples.measured[cases], samples.exists[cases])
+            loss.backward()  # type: ignore[no-untyped-call]
             optimizer.step()
             schedule.step()
     return networks
