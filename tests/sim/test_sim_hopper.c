@@ -35,8 +35,9 @@ static void launch(int mistake) {
     test_random random = test_random_start(1);
     uint16_t bf16[ROWS * PITCH];
     for (int i = 0; i < ROWS * PITCH; i++) {
-        float value =
-            (float)(values[i / PITCH][i % PITCH] = (int)test_random_between(&random, -9, 9));
+        int drawn = (int)test_random_between(&random, -9, 9);
+        values[i / PITCH][i % PITCH] = drawn;
+        float value = (float)drawn;
         uint32_t bits;
         memcpy(&bits, &value, sizeof bits);
         bf16[i] = (uint16_t)(bits >> 16);

@@ -81,7 +81,7 @@ class Network(nn.Module):
         def braced(values: Tensor) -> str:
             if values.dim() > 1:
                 return "{\n" + "".join(f"{braced(row)},\n" for row in values) + "}"
-            return "{" + ",".join(f"{value:.5g}" for value in values.tolist()) + "}"
+            return "{" + ",".join(f"{float(f'{value:.5g}')}f" for value in values.tolist()) + "}"
 
         first = self.first.weight * self.scale
         fields = {

@@ -27,7 +27,7 @@ typedef struct drawing {
 } drawing;
 
 static int between(drawing *self, int low, int high) {
-    return low + (int)(nrand48(self->state) % (high - low + 1));
+    return low + (int)((unsigned)nrand48(self->state) % (unsigned)(high - low + 1));
 }
 
 static bool chance(drawing *self, double probability) {
