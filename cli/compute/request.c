@@ -13,18 +13,22 @@ bool request_read(int argc, char **argv, compute_request *out) {
     *out = (compute_request){.outputs = allocate(argc, sizeof *out->outputs)};
     if (!out->outputs)
         return false;
-    for (int option; (option = getopt_long(argc, argv, "o:", options, NULL)) != -1;) {
+    bool ok = true;
+    for (int option; ok && (option = getopt_long(argc, argv, "o:", options, NULL)) != -1;) {
         if (option == 'o')
             out->outputs[out->output_count++] = optarg;
         else if (option == 'd')
             out->device = optarg;
         else if (option == 'e')
             out->explain = true;
-        else if (option == 'p' ? !parse_precision(optarg, &out->precision)
-                               : option != 'm' || !parse_memory_limit(optarg, &out->memory_limit))
-            return false;
+        else if (option == 'm')
+            ok = parse_memory_limit(optarg, &out->memory_limit);
+        else if (option == 'p')
+            ok = parse_precision(optarg, &out->precision);
+        else
+            ok = false;
     }
-    return true;
+    return ok;
 }
 
 bool request_plan_options(const compute_request *self, brim_plan_options *out) {
