@@ -16,7 +16,7 @@ typedef struct compute_request {
 #define REQUEST_HELP                                                                               \
     "  --device D         cpu, cuda:N or sim:N; by default BRIM_DEVICE, or the quickest\n"         \
     "  --memory-limit N   the most of the device's memory to use, such as 512M or 4G\n"            \
-    "  --precision P      f64 for sums in it; tf32 or split for f32 on a GPU's tensor cores\n"
+    "  --precision P      f64 sums in double precision; tf32 and split speed up f32 on a GPU\n"
 
 /* Reads the options, and leaves the other arguments from `optind` on. */
 bool request_read(int argc, char **argv, compute_request *out);

@@ -55,7 +55,7 @@ typedef struct problem {
      * the result is rounded to D's type once. A real D takes the real part. */
     brim_type compute;
     bool allow_tf32, allow_split;
-    /* The tensor cores, which round toward zero, may sum only a few terms at a time. The split
+    /* Long sums must be added outside the tensor cores, which round toward zero. The "split-f32"
      * strategy asks this of "wgmma", and no other strategy heeds it. */
     bool adds_outside;
     addend_kind addend;

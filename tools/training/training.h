@@ -15,13 +15,13 @@ bool draw_matrix_products(int count, uint32_t seed, double scale, case_list *cas
  * element. They have 0.1 to 2 GB * scale. */
 bool draw_regular_cases(int count, uint32_t seed, double scale, case_list *cases);
 
-/* Those of them in which a small operand meets a large one, in any order of its modes. */
+/* Regular cases in which a small operand meets a large one, in any order of its modes. */
 bool draw_lopsided_cases(int count, uint32_t seed, double scale, case_list *cases);
 
-/* Those of them, and matrix products, that are bound by arithmetic. None has 16 bits. */
+/* Regular cases and matrix products that are bound by arithmetic. None has 16 bits. */
 bool draw_heavy_cases(int count, uint32_t seed, double scale, case_list *cases);
 
-/* The same in bf16, with inputs whose rows start on 16 bytes. */
+/* Contractions in bf16, with inputs whose rows start on 16 bytes. */
 bool draw_tensor_core_cases(int count, uint32_t seed, double scale, case_list *cases);
 
 /* The result is canonical, and has no C. */

@@ -23,7 +23,7 @@ bool gpu_gemm_takes(const brim_device *device, brim_type type);
 gpu_unit gpu_gemm_unit(const brim_device *device, brim_type type, bool allow_tf32);
 double gpu_gemm_rate(const brim_device *device, brim_type type, bool allow_tf32);
 
-/* The same for f32 as three 16-bit products, where the split-f32 strategy runs; or else 0. */
+/* The flops a second of f32 as three 16-bit products, or 0 on a card that cannot split. */
 double gpu_split_rate(const brim_device *device);
 
 /* The most bytes that a solution's copies of its operands may take, within a limit. */

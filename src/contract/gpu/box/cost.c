@@ -46,8 +46,7 @@ static double times_read(const model *m, int input) {
     return times;
 }
 
-/* How many boxes after a box comes the one that continues its runs of an operand; 1 if none does.
- */
+/* The count of boxes from one box to the next that continues its runs of an operand, or 1. */
 static double boxes_until_continued(const model *m, int operand) {
     const box_geometry *g = m->g;
     int64_t next = g->shape[operand].run_bytes / type_size(m->box->problem.type[operand]);

@@ -36,7 +36,7 @@ static memory_run run_of(const model *m, int operand, const wgmma_window *window
                                operand < OPERAND_C ? m->flat->size : m->output_size);
 }
 
-/* The share of an instruction's cycles at an H100's peak rate that this card needs. */
+/* How many times as many cycles an instruction takes on this card as on an H100. */
 static double tensor_slowdown(const model *m) {
     const device_properties *gpu = &m->flat->device->properties;
     return 1875 / gpu->rates[GPU_UNIT_TENSOR_16_BIT];
