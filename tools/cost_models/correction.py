@@ -6,14 +6,12 @@ the loss has the time that is lost by picking among a case's samples as the pred
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 from fit import Model, Vector
 from torch import Tensor, nn
 
-NAMES = ("MODEL_BOX", "MODEL_GETT", "MODEL_WGMMA", "MODEL_GEMM")
 FIRST_WIDTH, SECOND_WIDTH, LEAST_CORRECTION = 32, 16, 0.2
 EPOCHS, CASES_AT_ONCE, RATE, DECAY = 80, 64, 5e-3, 0.4
 PICK_WEIGHT = 0.6
@@ -27,7 +25,7 @@ class Samples:
 
     features: Tensor
     networks: Tensor
-    """Each sample's number in NAMES, or -1 if it is not corrected."""
+    """Each sample's model, by its place among the chosen ones, or -1 if it is not corrected."""
     exists: Tensor
     excess: Tensor
     """As a share of the modelled seconds."""
@@ -79,17 +77,22 @@ class Network(nn.Module):
         """The fields of a `correction`, with the scaling folded into the first layer."""
 
         def braced(values: Tensor) -> str:
+            if values.dim() == 0:
+                return f"{float(f'{values:.5g}')}f"
             if values.dim() > 1:
                 return "{\n" + "".join(f"{braced(row)},\n" for row in values) + "}"
-            return "{" + ",".join(f"{float(f'{value:.5g}')}f" for value in values.tolist()) + "}"
+            return "{" + ",".join(map(braced, values)) + "}"
 
         first = self.first.weight * self.scale
         fields = {
             "least": self.least,
             "most": self.most,
-            "first": torch.vstack([first.T, self.first.bias - first @ self.mean]),
-            "second": torch.vstack([self.second.weight.T, self.second.bias]),
-            "last": torch.cat([self.last.weight[0], self.last.bias]),
+            "first": first.T,
+            "first_bias": self.first.bias - first @ self.mean,
+            "second": self.second.weight.T,
+            "second_bias": self.second.bias,
+            "last": self.last.weight[0],
+            "last_bias": self.last.bias[0],
         }
         return "".join(f".{name} = {braced(values)},\n" for name, values in fields.items())
 
@@ -113,11 +116,11 @@ def loss_of(predicted: Tensor, measured: Tensor, exists: Tensor) -> Tensor:
     return (importance * errors).sum() / importance.sum() + PICK_WEIGHT * regret
 
 
-def fit_networks(samples: Samples) -> list[Network]:
+def fit_networks(samples: Samples, count: int) -> list[Network]:
     """It is seeded, and uses one thread, so that it repeats."""
     torch.manual_seed(1)
     torch.set_num_threads(1)
-    networks = [Network(samples.features[samples.networks == i]) for i in range(len(NAMES))]
+    networks = [Network(samples.features[samples.networks == i]) for i in range(count)]
     case_count = len(samples.exists)
     optimizer = torch.optim.AdamW(nn.ModuleList(networks).parameters(), weight_decay=DECAY)
     steps = EPOCHS * math.ceil(case_count / CASES_AT_ONCE)
@@ -131,16 +134,3 @@ def fit_networks(samples: Samples) -> list[Network]:
             optimizer.step()
             schedule.step()
     return networks
-
-
-def write_networks(path: Path, networks: list[Network]) -> None:
-    fields = "".join(
-        f"[{name}] = {{\n{network.as_initializer()}}},\n"
-        for name, network in zip(NAMES, networks, strict=True)
-    )
-    path.write_text(
-        "/* Written by tools/cost_models/fit_gpu.py. */\n"
-        '#include "contract/gpu/cost/correction.h"\n\n'
-        "// clang-format off\n"
-        f"const correction fitted_corrections[MODEL_COUNT] = {{\n{fields}}};\n"
-    )

@@ -6,6 +6,7 @@ it again gives the same weights.
 """
 
 import ctypes
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,8 +20,12 @@ Vector = NDArray[np.float64]
 class Model:
     """A model's library, with its timings loaded."""
 
-    def __init__(self, library: Path, timings: Path) -> None:
+    def __init__(self, library: Path, timings: Path, chosen: Sequence[str] = ()) -> None:
         self._library = ctypes.CDLL(str(library))
+        for each in chosen:
+            self._library.model_choose.restype = ctypes.c_bool
+            if not self._library.model_choose(each.encode()):
+                raise ValueError(f"{library} has no model {each}")
         self._library.model_weight_name.restype = ctypes.c_char_p
         self.names: list[str] = []
         while name := self._library.model_weight_name(len(self.names)):
@@ -98,10 +103,15 @@ def fit(model: Model, prior: Vector, loss: Loss, most_rounds: int = 20) -> Vecto
     return weights
 
 
-def read_prior(path: Path, names: list[str]) -> Vector:
+def read_values(path: Path) -> dict[str, float]:
     """Reads lines of a name and a value. A line that starts with # is a comment."""
     rows = [line.split() for line in path.read_text().splitlines() if line and line[0] != "#"]
-    values = {name: float(value) for name, value in rows}
+    return {name: float(value) for name, value in rows}
+
+
+def read_prior(path: Path, names: list[str], prefixes: tuple[str, ...] = ("",)) -> Vector:
+    """The values of `names`, which must be all that start with one of the prefixes."""
+    values = {name: value for name, value in read_values(path).items() if name.startswith(prefixes)}
     if odd := sorted(values.keys() ^ set(names)):
         raise ValueError(f"{path} and the model disagree on these weights: {', '.join(odd)}")
     return np.array([values[name] for name in names])

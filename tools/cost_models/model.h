@@ -5,6 +5,12 @@
 #ifndef BRIM_TOOLS_COST_MODELS_MODEL_H
 #define BRIM_TOOLS_COST_MODELS_MODEL_H
 
+#include <stdbool.h>
+
+/* Only for a library of several models: adds one to those that are fitted, or returns false if none
+ * has the name. The others have no weights here, and predict as they were compiled. */
+bool model_choose(const char *name);
+
 /* Reads the timings at `path`, once. Returns the number of samples, or -1 after printing why. */
 int model_load(const char *path);
 
@@ -18,8 +24,9 @@ const char *model_weight_name(int index);
 void model_predict(const double *weights, double *seconds);
 
 /* Only for models with a learned correction. Returns the most features that a sample has, and
- * unless `values` is NULL writes so many for each. models[] gets the number of each sample's
- * correction, or -1 if it has none, and excesses[] the seconds that it scales. */
-int model_features(const double *weights, int *models, double *excesses, float *values);
+ * unless `values` is NULL writes so many for each. numbers[] gets the place of each sample's model
+ * among the chosen ones, or -1 if it has no correction to fit. excesses[] gets the seconds that the
+ * correction scales. */
+int model_features(const double *weights, int *numbers, double *excesses, float *values);
 
 #endif

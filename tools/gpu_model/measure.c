@@ -68,10 +68,12 @@ static brim_status time_solution(recorder *self, const problem *p, planned *work
     return BRIM_OK;
 }
 
-static brim_status draw_box(recorder *self, const problem *p, const box_weights *weights,
-                            sample *out, solution **offer) {
+static brim_status draw_box(recorder *self, const problem *p, unsigned attempt, sample *out,
+                            solution **offer) {
     box_problem orientations[2];
-    const box_search_request search = {.weights = weights,
+    box_weights weights = box_fitted_weights;
+    gpu_perturb_weights(&weights, sizeof weights, attempt);
+    const box_search_request search = {.weights = &weights,
                                        .kind = (box_kind)out->kind,
                                        .tries = BOX_MOST_TRIES,
                                        .seed = (unsigned)nrand48(self->random),
@@ -82,34 +84,38 @@ static brim_status draw_box(recorder *self, const problem *p, const box_weights 
     return box_offer(self->device, p, &out->box, offer);
 }
 
-/* GETT's search has few choices, so with `varies` some of them are drawn outright. */
-static brim_status draw_gett(recorder *self, const problem *p, const gett_weights *weights,
-                             bool varies, sample *out, solution **offer) {
+/* GETT's search has few choices, so after attempt 0 some of them are drawn outright. */
+static brim_status draw_gett(recorder *self, const problem *p, unsigned attempt, sample *out,
+                             solution **offer) {
+    gett_weights weights = gett_fitted_weights;
+    gpu_perturb_weights(&weights, sizeof weights, attempt);
     int favoured = GETT_FAVOUR_NONE;
-    if (varies && erand48(self->random) < 0.5)
+    if (attempt && erand48(self->random) < 0.5)
         favoured = (int)(nrand48(self->random) % OPERAND_COUNT);
-    if (isinf(gett_search(weights, self->device, p, favoured, &out->gett)))
+    if (isinf(gett_search(&weights, self->device, p, favoured, &out->gett)))
         return BRIM_OK;
-    if (varies && erand48(self->random) < 0.3) {
+    if (attempt && erand48(self->random) < 0.3) {
         long side = nrand48(self->random) % 2;
         out->gett.pattern[side] = nrand48(self->random) % PATTERN_COUNT;
     }
-    if (varies && erand48(self->random) < 0.3)
+    if (attempt && erand48(self->random) < 0.3)
         out->gett.stages = 2 + (int)(nrand48(self->random) % 5);
     return gett_offer(self->device, p, &out->gett, offer);
 }
 
 /* The same for the wgmma kernel. */
-static brim_status draw_wgmma(recorder *self, const problem *p, const wgmma_weights *weights,
-                              bool varies, sample *out, solution **offer) {
+static brim_status draw_wgmma(recorder *self, const problem *p, unsigned attempt, sample *out,
+                              solution **offer) {
+    wgmma_weights weights = wgmma_fitted_weights;
+    gpu_perturb_weights(&weights, sizeof weights, attempt);
     wgmma_choice *choice = &out->wgmma;
-    if (isinf(wgmma_search(weights, self->device, p, SIZE_MAX, choice)))
+    if (isinf(wgmma_search(&weights, self->device, p, SIZE_MAX, choice)))
         return BRIM_OK;
-    if (varies && erand48(self->random) < 0.25)
+    if (attempt && erand48(self->random) < 0.25)
         choice->buffers = 3 - choice->buffers;
-    if (varies && erand48(self->random) < 0.25)
+    if (attempt && erand48(self->random) < 0.25)
         choice->inner_batch = !choice->inner_batch && problem_extent(p, MODE_BATCH) > 1;
-    if (varies && erand48(self->random) < 0.2)
+    if (attempt && erand48(self->random) < 0.2)
         choice->stores = nrand48(self->random) % WGMMA_STORES_COUNT;
     return wgmma_offer(self->device, p, choice, offer);
 }
@@ -117,15 +123,13 @@ static brim_status draw_wgmma(recorder *self, const problem *p, const wgmma_weig
 /* Fills in a choice for out->kind. Round 0 has the fitted weights. It may leave no solution. */
 static brim_status draw_sample(recorder *self, const problem *p, int round, sample *out,
                                planned *work) {
-    gpu_weights perturbed;
-    const gpu_weights *weights =
-        gpu_weights_for_attempt(round ? 1 + (unsigned)nrand48(self->random) : 0, &perturbed);
+    unsigned attempt = round ? 1 + (unsigned)nrand48(self->random) : 0;
     if (out->kind == SAMPLE_GETT)
-        return draw_gett(self, p, &weights->gett, round > 0, out, &work->solution);
+        return draw_gett(self, p, attempt, out, &work->solution);
     if (out->kind == SAMPLE_WGMMA)
-        return draw_wgmma(self, p, &weights->wgmma, round > 0, out, &work->solution);
+        return draw_wgmma(self, p, attempt, out, &work->solution);
     if (out->kind != SAMPLE_GEMM)
-        return draw_box(self, p, &weights->box, out, &work->solution);
+        return draw_box(self, p, attempt, out, &work->solution);
     planning request = planning_on(NULL, self->device);
     request.forced = "gemm";
     bool is_gemm = !isinf(gemm_predict(self->device, p));

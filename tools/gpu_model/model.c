@@ -21,6 +21,7 @@ typedef struct loaded_case {
 
 typedef struct loaded_sample {
     sample given;
+    double present_seconds; /* by the weights and the correction that were compiled in */
     union {
         box_geometry box;
         gett_geometry gett;
@@ -34,6 +35,72 @@ static brim_device device;
 static loaded_case *loaded_cases;
 static loaded_sample *samples;
 static int case_count, sample_count, sample_capacity;
+
+static const problem *problem_of(const loaded_sample *self) {
+    return &loaded_cases[self->given.case_number].problem;
+}
+
+static double box_formulas(const void *weights, const loaded_sample *self, features *told) {
+    const box_choice *choice = &self->given.box;
+    const box_problem *box = &loaded_cases[self->given.case_number].box[choice->swap];
+    return box_model(weights, box, choice, &self->geometry.box, told);
+}
+
+static double gett_formulas(const void *weights, const loaded_sample *self, features *told) {
+    const gett_choice *choice = &self->given.gett;
+    const gett_problem *flat =
+        &loaded_cases[self->given.case_number].gett[choice->swap][choice->favoured];
+    return gett_model(weights, flat, choice, &self->geometry.gett, told);
+}
+
+static double wgmma_formulas(const void *weights, const loaded_sample *self, features *told) {
+    return wgmma_model(weights, self->grouped, &self->given.wgmma, &self->geometry.wgmma, told);
+}
+
+static double gemm_formulas(const void *weights, const loaded_sample *self, features *told) {
+    return gemm_model(weights, &device, problem_of(self), &self->geometry.gemm, told);
+}
+
+typedef struct fitted_model {
+    const char *name;
+    const void *present_weights;
+    const correction *correction;
+    double (*formulas)(const void *weights, const loaded_sample *self, features *told);
+    const char *const *weight_names; /* up to a NULL */
+    int number, first_weight;        /* among those of the chosen models; -1 if it is not one */
+} fitted_model;
+
+#define NAME(name) #name,
+#define HALF_NAME(name) "half." #name,
+#define F32_NAME(name) "f32." #name,
+#define F64_NAME(name) "f64." #name,
+#define C64_NAME(name) "c64." #name,
+#define C128_NAME(name) "c128." #name,
+// clang-format off
+#define MODEL(model, ...) \
+    {#model, &model##_fitted_weights, &model##_correction, model##_formulas, \
+     (const char *const[]){__VA_ARGS__ NULL}, -1, -1}
+
+/* In the order of the kinds of sample, of which the box kernels' share the first. */
+static fitted_model models[] = {
+    MODEL(box, BOX_WEIGHTS(NAME)),
+    MODEL(gett, GETT_WEIGHTS(NAME)),
+    MODEL(wgmma, WGMMA_WEIGHTS(NAME)),
+    MODEL(gemm, GEMM_WEIGHTS(HALF_NAME) GEMM_WEIGHTS(F32_NAME) GEMM_WEIGHTS(F64_NAME)
+                GEMM_WEIGHTS(C64_NAME) GEMM_WEIGHTS(C128_NAME))};
+// clang-format on
+_Static_assert(COUNT_OF(models) == SAMPLE_KIND_COUNT - BOX_KIND_COUNT + 1, "each kind has a model");
+
+static const fitted_model *model_of(const loaded_sample *self) {
+    return &models[max_i64(0, self->given.kind - BOX_KIND_COUNT + 1)];
+}
+
+static double predict_as_compiled(const loaded_sample *self) {
+    const fitted_model *own = model_of(self);
+    features told;
+    features *wanted = start_features(&told, correction_floor(&device, problem_of(self)));
+    return corrected(own->correction, &told, own->formulas(own->present_weights, self, wanted));
+}
 
 static bool load_cases(const char *path) {
     case_list list = {0};
@@ -89,7 +156,7 @@ static void add_sample(lines *reader, const char *line) {
     else if (!find_geometry(next))
         lines_fail(reader, "the kernels do not take this choice; measure again");
     else
-        sample_count++;
+        samples[sample_count++].present_seconds = predict_as_compiled(next);
 }
 
 int model_load(const char *path) {
@@ -116,81 +183,52 @@ void model_samples(int *cases, double *seconds) {
     }
 }
 
-#define BOX_NAME(name) "box." #name,
-#define GETT_NAME(name) "gett." #name,
-#define WGMMA_NAME(name) "wgmma." #name,
-#define GEMM_16_BIT_NAME(name) "gemm_16_bit." #name,
-#define GEMM_F32_NAME(name) "gemm_f32." #name,
-#define GEMM_F64_NAME(name) "gemm_f64." #name,
-#define GEMM_C64_NAME(name) "gemm_c64." #name,
-#define GEMM_C128_NAME(name) "gemm_c128." #name,
+bool model_choose(const char *name) {
+    static int chosen_models, chosen_weights;
+    for (fitted_model *each = models; each < models + COUNT_OF(models); each++) {
+        if (strcmp(each->name, name) != 0)
+            continue;
+        each->number = chosen_models++;
+        each->first_weight = chosen_weights;
+        for (int i = 0; each->weight_names[i]; i++)
+            chosen_weights++;
+        return true;
+    }
+    return false;
+}
 
 const char *model_weight_name(int index) {
-    // clang-format off
-    static const char *const names[] = {
-        BOX_WEIGHTS(BOX_NAME) GETT_WEIGHTS(GETT_NAME) WGMMA_WEIGHTS(WGMMA_NAME)
-        GEMM_WEIGHTS(GEMM_16_BIT_NAME) GEMM_WEIGHTS(GEMM_F32_NAME) GEMM_WEIGHTS(GEMM_F64_NAME) GEMM_WEIGHTS(GEMM_C64_NAME)
-        GEMM_WEIGHTS(GEMM_C128_NAME)};
-    // clang-format on
-    _Static_assert(COUNT_OF(names) == GPU_WEIGHT_COUNT, "every weight has a name, in order");
-    return index < GPU_WEIGHT_COUNT ? names[index] : NULL;
-}
-
-static cost_model model_of(const loaded_sample *self) {
-    return self->given.kind == SAMPLE_GEMM    ? MODEL_GEMM
-           : self->given.kind == SAMPLE_GETT  ? MODEL_GETT
-           : self->given.kind == SAMPLE_WGMMA ? MODEL_WGMMA
-                                              : MODEL_BOX;
-}
-
-/* Without the correction. */
-static double predict(const gpu_weights *weights, const loaded_sample *self, features *told) {
-    const loaded_case *own = &loaded_cases[self->given.case_number];
-    const box_choice *box = &self->given.box;
-    const gett_choice *gett = &self->given.gett;
-    switch (model_of(self)) {
-    case MODEL_GEMM:
-        return gemm_model(weights, &device, &own->problem, &self->geometry.gemm, told);
-    case MODEL_GETT:
-        return gett_model(&weights->gett, &own->gett[gett->swap][gett->favoured], gett,
-                          &self->geometry.gett, told);
-    case MODEL_WGMMA:
-        return wgmma_model(&weights->wgmma, self->grouped, &self->given.wgmma,
-                           &self->geometry.wgmma, told);
-    default:
-        return box_model(&weights->box, &own->box[box->swap], box, &self->geometry.box, told);
+    static char name[128];
+    for (const fitted_model *each = models; each < models + COUNT_OF(models); each++) {
+        for (int i = 0; each->number >= 0 && each->weight_names[i]; i++) {
+            if (each->first_weight + i == index) {
+                snprintf(name, sizeof name, "%s.%s", each->name, each->weight_names[i]);
+                return name;
+            }
+        }
     }
-}
-
-static double floor_of(const loaded_sample *self) {
-    return correction_floor(&device, &loaded_cases[self->given.case_number].problem);
-}
-
-static gpu_weights weights_from(const double *values) {
-    gpu_weight_array given;
-    memcpy(given.values, values, sizeof given.values);
-    return given.named;
+    return NULL;
 }
 
 /* Only the weights that were compiled in have a correction. */
 void model_predict(const double *weights, double *seconds) {
-    const gpu_weights used = weights ? weights_from(weights) : gpu_fitted_weights;
     for (int i = 0; i < sample_count; i++) {
-        features told;
-        told.count = 0;
-        seconds[i] = predict(&used, &samples[i], weights ? NULL : &told);
-        if (!weights)
-            seconds[i] = corrected(model_of(&samples[i]), &told, floor_of(&samples[i]), seconds[i]);
+        const fitted_model *own = model_of(&samples[i]);
+        seconds[i] = weights && own->number >= 0
+                         ? own->formulas(weights + own->first_weight, &samples[i], NULL)
+                         : samples[i].present_seconds;
     }
 }
 
-int model_features(const double *weights, int *models, double *excesses, float *values) {
-    const gpu_weights used = weights_from(weights);
+int model_features(const double *weights, int *numbers, double *excesses, float *values) {
     for (int i = 0; values && i < sample_count; i++) {
-        features told = {0};
-        double floor_seconds = floor_of(&samples[i]);
-        excesses[i] = excess_over(floor_seconds, predict(&used, &samples[i], &told));
-        models[i] = floor_seconds > 0 ? (int)model_of(&samples[i]) : -1;
+        const fitted_model *own = model_of(&samples[i]);
+        features told = {.floor_seconds = correction_floor(&device, problem_of(&samples[i]))};
+        numbers[i] = told.floor_seconds > 0 ? own->number : -1;
+        excesses[i] = 0;
+        if (numbers[i] >= 0)
+            excesses[i] = excess_over(
+                told.floor_seconds, own->formulas(weights + own->first_weight, &samples[i], &told));
         memcpy(values + (size_t)i * MOST_FEATURES, told.values, sizeof told.values);
     }
     return MOST_FEATURES;

@@ -471,8 +471,6 @@ double box_model(const box_weights *weights, const box_problem *self, const box_
 double box_predict(const box_weights *weights, const box_problem *self, const box_choice *choice,
                    const box_geometry *geometry) {
     features told;
-    told.count = 0;
-    double seconds =
-        box_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
-    return corrected(MODEL_BOX, &told, self->floor_seconds, seconds);
+    features *wanted = start_features(&told, self->floor_seconds);
+    return corrected(&box_correction, &told, box_model(weights, self, choice, geometry, wanted));
 }

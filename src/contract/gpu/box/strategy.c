@@ -51,7 +51,7 @@ static brim_status offer_choice(brim_device *device, const box_problem *box,
     self->base = (solution){
         .strategy = strategies[choice->kind],
         .seconds = gpu_bound_seconds(device, box->unit, problem_flops(&box->problem),
-                                     box_predict(&gpu_fitted_weights.box, box, choice, &geometry)),
+                                     box_predict(&box_fitted_weights, box, choice, &geometry)),
         .scratch_bytes = split_k_bytes(&box->problem, geometry.splits)};
     self->device = device;
     self->box = *box;
@@ -101,9 +101,10 @@ static brim_status plan(const planning *request, const problem *p, box_kind kind
     least = fmax(least,
                  problem_flops(p) / gpu_gemm_rate(request->device, orientations[0].stored, false));
     box_choice choice;
-    gpu_weights perturbed;
+    box_weights weights = box_fitted_weights;
+    gpu_perturb_weights(&weights, sizeof weights, request->attempt);
     const box_search_request search = {
-        .weights = &gpu_weights_for_attempt(request->attempt, &perturbed)->box,
+        .weights = &weights,
         .kind = kind,
         .tries = (int)fmin(least / SECONDS_PER_TRY, BOX_MOST_TRIES),
         .seed = request->attempt,

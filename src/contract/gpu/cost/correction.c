@@ -24,9 +24,9 @@ void add_terms(features *self, const double *terms, int count, double total,
 
 /* Every sum is taken in one order, so that a plan is the same on every host. */
 static double factor_of(const correction *network, const features *given) {
-    float first[FIRST_WIDTH], second[SECOND_WIDTH], sum = network->last[SECOND_WIDTH];
-    memcpy(first, network->first[MOST_FEATURES], sizeof first);
-    memcpy(second, network->second[FIRST_WIDTH], sizeof second);
+    float first[FIRST_WIDTH], second[SECOND_WIDTH], sum = network->last_bias;
+    memcpy(first, network->first_bias, sizeof first);
+    memcpy(second, network->second_bias, sizeof second);
     for (int i = 0; i < given->count; i++) {
         float value = given->values[i] < network->least[i] ? network->least[i] : given->values[i];
         value = value > network->most[i] ? network->most[i] : value;
@@ -45,9 +45,8 @@ static double factor_of(const correction *network, const features *given) {
     return pow(LEAST_CORRECTION, -sum / (1 + fabsf(sum)));
 }
 
-double corrected(cost_model model, const features *given, double floor_seconds, double seconds) {
-    if (floor_seconds == 0)
+double corrected(const correction *network, const features *given, double seconds) {
+    if (given->floor_seconds == 0)
         return seconds;
-    return seconds +
-           excess_over(floor_seconds, seconds) * (factor_of(&fitted_corrections[model], given) - 1);
+    return seconds + excess_over(given->floor_seconds, seconds) * (factor_of(network, given) - 1);
 }

@@ -14,12 +14,18 @@
 enum { MOST_FEATURES = 76, FIRST_WIDTH = 32, SECOND_WIDTH = 16 };
 
 /* Each model has a network of its own, and lists its features in a fixed order. */
-typedef enum cost_model { MODEL_BOX, MODEL_GETT, MODEL_WGMMA, MODEL_GEMM, MODEL_COUNT } cost_model;
-
 typedef struct features {
+    double floor_seconds; /* from correction_floor() */
     int count;
     float values[MOST_FEATURES];
 } features;
+
+/* Returns the list for a model to fill, or NULL if its prediction will not be corrected. */
+static inline features *start_features(features *self, double floor_seconds) {
+    self->floor_seconds = floor_seconds;
+    self->count = 0;
+    return floor_seconds > 0 ? self : NULL;
+}
 
 /* For a flag, a share or a small count. */
 static inline void add_feature(features *self, double value) {
@@ -44,16 +50,13 @@ static inline void add_run(features *self, memory_run run) {
 void add_terms(features *self, const double *terms, int count, double total,
                const brim_device *device, const double bytes[OPERAND_COUNT]);
 
-/* The last row of each layer is its bias. Features are first clamped to the range that was fitted.
- */
+/* Features are first clamped to the range that was fitted. A network of zeros changes nothing. */
 typedef struct correction {
     float least[MOST_FEATURES], most[MOST_FEATURES];
-    float first[MOST_FEATURES + 1][FIRST_WIDTH];
-    float second[FIRST_WIDTH + 1][SECOND_WIDTH];
-    float last[SECOND_WIDTH + 1];
+    float first[MOST_FEATURES][FIRST_WIDTH], first_bias[FIRST_WIDTH];
+    float second[FIRST_WIDTH][SECOND_WIDTH], second_bias[SECOND_WIDTH];
+    float last[SECOND_WIDTH], last_bias;
 } correction;
-
-extern const correction fitted_corrections[MODEL_COUNT];
 
 /* The factor is between this and its inverse. */
 #define LEAST_CORRECTION 0.2
@@ -69,6 +72,6 @@ static inline double excess_over(double floor_seconds, double seconds) {
 }
 
 /* A floor of 0 leaves the seconds as they are. */
-double corrected(cost_model model, const features *given, double floor_seconds, double seconds);
+double corrected(const correction *network, const features *given, double seconds);
 
 #endif

@@ -1,10 +1,12 @@
-/* The fitted constants of the GPU's cost models. All are positive. docs/gpu.md says how to fit them
- * again. A new one needs a line here, and its first guess in tools/gpu_model/prior.txt.
+/* The constants of the GPU's cost models. All are positive, and fitted/ has their values. A new one
+ * needs a line here, and its first guess in tools/gpu_model/prior.txt. docs/gpu.md says how to fit.
  *
  * A *partial sector* is a 32-byte sector of which a store writes only a part, which L2 must merge.
  * A *narrow copy* moves under 16 bytes, and so passes through L1. */
 #ifndef BRIM_CONTRACT_GPU_COST_WEIGHTS_H
 #define BRIM_CONTRACT_GPU_COST_WEIGHTS_H
+
+#include "contract/gpu/cost/correction.h"
 
 // clang-format off
 #define BOX_WEIGHTS(X) \
@@ -184,40 +186,25 @@
 
 #define WEIGHT_FIELD(name) double name;
 
-typedef struct box_weights {
-    BOX_WEIGHTS(WEIGHT_FIELD)
-} box_weights;
+/* Declares a model's type of weights, and what its file in fitted/ defines. */
+#define FITTED_MODEL(model, ...)                                                                   \
+    typedef struct model##_weights {                                                               \
+        __VA_ARGS__                                                                                \
+    } model##_weights;                                                                             \
+    extern const model##_weights model##_fitted_weights;                                           \
+    extern const correction model##_correction
 
-typedef struct gett_weights {
-    GETT_WEIGHTS(WEIGHT_FIELD)
-} gett_weights;
-
-typedef struct wgmma_weights {
-    WGMMA_WEIGHTS(WEIGHT_FIELD)
-} wgmma_weights;
-
-typedef struct gemm_weights {
+typedef struct gemm_type_weights {
     GEMM_WEIGHTS(WEIGHT_FIELD)
-} gemm_weights;
+} gemm_type_weights;
 
-typedef struct gpu_weights {
-    box_weights box;
-    gett_weights gett;
-    wgmma_weights wgmma;
-    gemm_weights gemm_16_bit, gemm_f32, gemm_f64, gemm_c64, gemm_c128;
-} gpu_weights;
+FITTED_MODEL(box, BOX_WEIGHTS(WEIGHT_FIELD));
+FITTED_MODEL(gett, GETT_WEIGHTS(WEIGHT_FIELD));
+FITTED_MODEL(wgmma, WGMMA_WEIGHTS(WEIGHT_FIELD));
+FITTED_MODEL(gemm, gemm_type_weights half, f32, f64, c64, c128;);
 
-enum { GPU_WEIGHT_COUNT = sizeof(gpu_weights) / sizeof(double) };
-
-typedef union gpu_weight_array {
-    gpu_weights named;
-    double values[GPU_WEIGHT_COUNT];
-} gpu_weight_array;
-
-extern const gpu_weights gpu_fitted_weights;
-
-/* The fitted weights for attempt 0. For any other attempt it fills `perturbed` with randomly scaled
- * ones and returns that, so that a search finds a different, plausible solution. */
-const gpu_weights *gpu_weights_for_attempt(unsigned attempt, gpu_weights *perturbed);
+/* Scales a model's weights at random, unless `attempt` is 0, so that a search finds a different,
+ * plausible solution. */
+void gpu_perturb_weights(void *weights, size_t bytes, unsigned attempt);
 
 #endif

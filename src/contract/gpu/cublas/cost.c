@@ -7,12 +7,12 @@
 
 #include <math.h>
 
-static const gemm_weights *weights_of_type(const gpu_weights *weights, brim_type type) {
-    return type_is_16_bit(type) ? &weights->gemm_16_bit
-           : type == BRIM_F32   ? &weights->gemm_f32
-           : type == BRIM_F64   ? &weights->gemm_f64
-           : type == BRIM_C64   ? &weights->gemm_c64
-                                : &weights->gemm_c128;
+static const gemm_type_weights *weights_of_type(const gemm_weights *weights, brim_type type) {
+    return type_is_16_bit(type) ? &weights->half
+           : type == BRIM_F32   ? &weights->f32
+           : type == BRIM_F64   ? &weights->f64
+           : type == BRIM_C64   ? &weights->c64
+                                : &weights->c128;
 }
 
 /* The side of cuBLAS's usual tile of D. */
@@ -35,7 +35,7 @@ static int64_t row_length(const gemm_shape *shape, int operand) {
 
 /* The bytes that DRAM moves for each of an operand's. What lies between its rows belongs to other
  * matrices, which are moved at other times. */
-static double spread(const gemm_weights *w, const problem *p, const gemm_shape *shape,
+static double spread(const gemm_type_weights *w, const problem *p, const gemm_shape *shape,
                      int operand) {
     int64_t size = type_size(p->type[operand]), length = row_length(shape, operand);
     if (shape->leading[operand] == length)
@@ -46,7 +46,8 @@ static double spread(const gemm_weights *w, const problem *p, const gemm_shape *
 }
 
 /* cuBLAS's fast kernels need rows that both start and end on 16 bytes. */
-static double alignment_slowdown(const gemm_weights *w, const problem *p, const gemm_shape *shape) {
+static double alignment_slowdown(const gemm_type_weights *w, const problem *p,
+                                 const gemm_shape *shape) {
     int64_t starts = 0, ends = 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         if (operand == OPERAND_C)
@@ -61,7 +62,7 @@ static double alignment_slowdown(const gemm_weights *w, const problem *p, const 
 }
 
 /* The extent that cuBLAS pays for: in whole tiles, in slower half tiles, or as vectors. */
-static double padded_side(const gemm_weights *w, int tile, int64_t extent) {
+static double padded_side(const gemm_type_weights *w, int tile, int64_t extent) {
     double in_tiles =
         fmin((double)round_up(extent, tile), w->half_tile * (double)round_up(extent, tile / 2));
     return extent == 1 ? w->vector_side : in_tiles;
@@ -98,9 +99,9 @@ static void add_features(const gemm_shape *shape, features *out) {
                       (double)shape->leading[MATRICES[i]] / (double)row_length(shape, MATRICES[i]));
 }
 
-double gemm_model(const gpu_weights *weights, const brim_device *device, const problem *p,
+double gemm_model(const gemm_weights *weights, const brim_device *device, const problem *p,
                   const gemm_shape *shape, features *told) {
-    const gemm_weights *w = weights_of_type(weights, shape->input_type);
+    const gemm_type_weights *w = weights_of_type(weights, shape->input_type);
     int tile = tile_side(shape->input_type);
     double m = (double)shape->m.extent, n = (double)shape->n.extent, k = (double)shape->k.extent;
     double batch = (double)shape->batch.extent, slowdown = alignment_slowdown(w, p, shape);
@@ -143,11 +144,10 @@ double gemm_predict(const brim_device *device, const problem *p) {
     gemm_shape shape;
     if (!gemm_match(device, p, &shape))
         return INFINITY;
-    features told = {0};
+    features told;
     /* No TF32 products were timed. */
-    double floor_seconds = shape.allow_tf32 ? 0 : correction_floor(device, p);
-    double seconds =
-        gemm_model(&gpu_fitted_weights, device, p, &shape, floor_seconds > 0 ? &told : NULL);
+    features *wanted = start_features(&told, shape.allow_tf32 ? 0 : correction_floor(device, p));
+    double seconds = gemm_model(&gemm_fitted_weights, device, p, &shape, wanted);
     double peak = gpu_peak_rate(device, gpu_gemm_unit(device, shape.input_type, shape.allow_tf32));
-    return fmax(corrected(MODEL_GEMM, &told, floor_seconds, seconds), problem_flops(p) / peak);
+    return fmax(corrected(&gemm_correction, &told, seconds), problem_flops(p) / peak);
 }

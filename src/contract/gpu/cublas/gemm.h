@@ -30,7 +30,7 @@ bool gemm_match(const brim_device *device, const problem *given, gemm_shape *out
 
 /* The seconds that the formulas give. It appends the correction's features to `told`, unless that
  * is NULL. */
-double gemm_model(const gpu_weights *weights, const brim_device *device, const problem *p,
+double gemm_model(const gemm_weights *weights, const brim_device *device, const problem *p,
                   const gemm_shape *shape, features *told);
 
 /* The corrected seconds, or infinity if the problem does not match. */

@@ -211,8 +211,6 @@ double gett_model(const gett_weights *weights, const gett_problem *self, const g
 double gett_predict(const gett_weights *weights, const gett_problem *self,
                     const gett_choice *choice, const gett_geometry *geometry) {
     features told;
-    told.count = 0;
-    double seconds =
-        gett_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
-    return corrected(MODEL_GETT, &told, self->floor_seconds, seconds);
+    features *wanted = start_features(&told, self->floor_seconds);
+    return corrected(&gett_correction, &told, gett_model(weights, self, choice, geometry, wanted));
 }

@@ -98,7 +98,7 @@ static bool encode_segments(product_sum *self, const gett_problem *whole, int co
 }
 
 static bool fill(product_sum *self, int count, const problem *products, const double *factors) {
-    const gett_weights *weights = &gpu_fitted_weights.gett;
+    const gett_weights *weights = &gett_fitted_weights;
     problem whole;
     gett_problem flat;
     if (!make_whole(count, products, &whole) ||

@@ -34,9 +34,9 @@ brim_status gett_offer(brim_device *device, const problem *p, const gett_choice 
     }
     self->base =
         (solution){.strategy = &gett_strategy,
-                   .seconds = gpu_bound_seconds(device, GPU_UNIT_TENSOR_F64, problem_flops(p),
-                                                gett_predict(&gpu_fitted_weights.gett, &self->flat,
-                                                             choice, &self->geometry)),
+                   .seconds = gpu_bound_seconds(
+                       device, GPU_UNIT_TENSOR_F64, problem_flops(p),
+                       gett_predict(&gett_fitted_weights, &self->flat, choice, &self->geometry)),
                    .scratch_bytes = split_k_bytes(p, self->geometry.splits)};
     self->device = device;
     self->choice = *choice;
@@ -46,14 +46,14 @@ brim_status gett_offer(brim_device *device, const problem *p, const gett_choice 
 
 static brim_status plan(const planning *request, const problem *p, solution **offer) {
     gett_choice choice;
-    gpu_weights perturbed;
+    gett_weights weights = gett_fitted_weights;
+    gpu_perturb_weights(&weights, sizeof weights, request->attempt);
     int favoured =
         request->attempt % 2 ? (int)(request->attempt / 2 % OPERAND_COUNT) : GETT_FAVOUR_NONE;
     if (!request->forced && (gpu_is_small(p) || gpu_products_per_element(p) < 4 ||
                              !gpu_multiplies_in_f64(request->device, p->compute)))
         return BRIM_OK;
-    if (gett_search(&gpu_weights_for_attempt(request->attempt, &perturbed)->gett, request->device,
-                    p, favoured, &choice) >= request->seconds_to_beat)
+    if (gett_search(&weights, request->device, p, favoured, &choice) >= request->seconds_to_beat)
         return BRIM_OK;
     if (split_k_bytes(p, choice.splits) > request->scratch_limit)
         choice.splits = 1;

@@ -253,8 +253,7 @@ double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self,
 double wgmma_predict(const wgmma_weights *weights, const wgmma_problem *self,
                      const wgmma_choice *choice, const wgmma_geometry *geometry) {
     features told;
-    told.count = 0;
-    double seconds =
-        wgmma_model(weights, self, choice, geometry, self->floor_seconds > 0 ? &told : NULL);
-    return corrected(MODEL_WGMMA, &told, self->floor_seconds, seconds);
+    features *wanted = start_features(&told, self->floor_seconds);
+    return corrected(&wgmma_correction, &told,
+                     wgmma_model(weights, self, choice, geometry, wanted));
 }

@@ -33,8 +33,7 @@ brim_status wgmma_offer(brim_device *device, const problem *p, const wgmma_choic
         return BRIM_OK;
     }
     gpu_unit unit = self->flat.size == 2 ? GPU_UNIT_TENSOR_16_BIT : GPU_UNIT_TENSOR_TF32;
-    double modelled =
-        wgmma_predict(&gpu_fitted_weights.wgmma, &self->flat, choice, &self->geometry);
+    double modelled = wgmma_predict(&wgmma_fitted_weights, &self->flat, choice, &self->geometry);
     double at_peak = problem_flops(p) / gpu_peak_rate(device, unit);
     self->base = (solution){
         .strategy = &wgmma_strategy,
@@ -48,11 +47,12 @@ brim_status wgmma_offer(brim_device *device, const problem *p, const wgmma_choic
 
 static brim_status plan(const planning *request, const problem *p, solution **offer) {
     wgmma_choice choice;
-    gpu_weights perturbed;
+    wgmma_weights weights = wgmma_fitted_weights;
+    gpu_perturb_weights(&weights, sizeof weights, request->attempt);
     if (!request->forced && gpu_is_small(p))
         return BRIM_OK;
-    if (wgmma_search(&gpu_weights_for_attempt(request->attempt, &perturbed)->wgmma, request->device,
-                     p, request->scratch_limit, &choice) >= request->seconds_to_beat)
+    if (wgmma_search(&weights, request->device, p, request->scratch_limit, &choice) >=
+        request->seconds_to_beat)
         return BRIM_OK;
     return wgmma_offer(request->device, p, &choice, offer);
 }
