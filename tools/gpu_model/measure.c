@@ -84,6 +84,18 @@ static brim_status draw_box(recorder *self, const problem *p, unsigned attempt, 
     return box_offer(self->device, p, &out->box, offer);
 }
 
+static brim_status draw_skinny(recorder *self, const problem *p, unsigned attempt, sample *out,
+                               solution **offer) {
+    skinny_weights weights = skinny_fitted_weights;
+    gpu_perturb_weights(&weights, sizeof weights, attempt);
+    if (isinf(skinny_search(&weights, self->device, p, &out->skinny)))
+        return BRIM_OK;
+    if (attempt && erand48(self->random) < 0.4)
+        memcpy(out->skinny.lines, skinny_kernels[nrand48(self->random) % skinny_kernel_count].lines,
+               sizeof out->skinny.lines);
+    return skinny_offer(self->device, p, &out->skinny, offer);
+}
+
 /* GETT's search has few choices, so after attempt 0 some of them are drawn outright. */
 static brim_status draw_gett(recorder *self, const problem *p, unsigned attempt, sample *out,
                              solution **offer) {
@@ -124,6 +136,8 @@ static brim_status draw_wgmma(recorder *self, const problem *p, unsigned attempt
 static brim_status draw_sample(recorder *self, const problem *p, int round, sample *out,
                                planned *work) {
     unsigned attempt = round ? 1 + (unsigned)nrand48(self->random) : 0;
+    if (out->kind == SAMPLE_SKINNY)
+        return draw_skinny(self, p, attempt, out, &work->solution);
     if (out->kind == SAMPLE_GETT)
         return draw_gett(self, p, attempt, out, &work->solution);
     if (out->kind == SAMPLE_WGMMA)

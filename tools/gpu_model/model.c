@@ -16,6 +16,7 @@
 typedef struct loaded_case {
     problem problem;
     box_problem box[2];                  /* by `swap` */
+    skinny_problem skinny[2];            /* likewise */
     gett_problem gett[2][OPERAND_COUNT]; /* by `swap` and `favoured` */
 } loaded_case;
 
@@ -24,6 +25,7 @@ typedef struct loaded_sample {
     double present_seconds; /* by the weights and the correction that were compiled in */
     union {
         box_geometry box;
+        skinny_geometry skinny;
         gett_geometry gett;
         wgmma_geometry wgmma;
         gemm_shape gemm;
@@ -44,6 +46,12 @@ static double box_formulas(const void *weights, const loaded_sample *self, featu
     const box_choice *choice = &self->given.box;
     const box_problem *box = &loaded_cases[self->given.case_number].box[choice->swap];
     return box_model(weights, box, choice, &self->geometry.box, told);
+}
+
+static double skinny_formulas(const void *weights, const loaded_sample *self, features *told) {
+    const skinny_problem *oriented =
+        &loaded_cases[self->given.case_number].skinny[self->given.skinny.swap];
+    return skinny_model(weights, oriented, &self->geometry.skinny, told);
 }
 
 static double gett_formulas(const void *weights, const loaded_sample *self, features *told) {
@@ -84,6 +92,7 @@ typedef struct fitted_model {
 /* In the order of the kinds of sample, of which the box kernels' share the first. */
 static fitted_model models[] = {
     MODEL(box, BOX_WEIGHTS(NAME)),
+    MODEL(skinny, SKINNY_WEIGHTS(NAME)),
     MODEL(gett, GETT_WEIGHTS(NAME)),
     MODEL(wgmma, WGMMA_WEIGHTS(NAME)),
     MODEL(gemm, GEMM_WEIGHTS(HALF_NAME) GEMM_WEIGHTS(F32_NAME) GEMM_WEIGHTS(F64_NAME)
@@ -118,6 +127,11 @@ static bool find_geometry(loaded_sample *self) {
     const problem *p = &own->problem;
     if (self->given.kind == SAMPLE_GEMM)
         return gemm_match(&device, p, &self->geometry.gemm);
+    if (self->given.kind == SAMPLE_SKINNY) {
+        const skinny_choice *choice = &self->given.skinny;
+        return skinny_problem_init(&own->skinny[choice->swap], &device, p, choice->swap) &&
+               skinny_geometry_init(&own->skinny[choice->swap], choice, &self->geometry.skinny);
+    }
     if (self->given.kind == SAMPLE_GETT) {
         const gett_choice *choice = &self->given.gett;
         gett_problem *flat = &own->gett[choice->swap][choice->favoured];

@@ -10,6 +10,7 @@ static const strategy *const STRATEGIES[SAMPLE_KIND_COUNT] = {[BOX_ELEMENTWISE] 
                                                                   &box_elementwise_strategy,
                                                               [BOX_MMA] = &box_mma_strategy,
                                                               [BOX_MMA_WS] = &box_mma_ws_strategy,
+                                                              [SAMPLE_SKINNY] = &skinny_strategy,
                                                               [SAMPLE_GETT] = &gett_strategy,
                                                               [SAMPLE_WGMMA] = &wgmma_strategy,
                                                               [SAMPLE_GEMM] = &gemm_strategy};
@@ -21,6 +22,7 @@ void timings_print_opening(const device_properties *gpu, FILE *out) {
           "# strategy, and its choice:\n"
           "#   box kernels  threads stages jobs_per_block split_waves flags tile, where the flags\n"
           "#                are direct, packed, shifted and swap\n"
+          "#   skinny       swap lines[2] first_held[2]\n"
           "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n"
           "#   wgmma        step_products panel_lines[2] panels[2] entries buffers splits stores\n"
           "#                flags, which are swap, longest_lead[2] and inner_batch\n",
@@ -44,7 +46,11 @@ void sample_print(const sample *self, FILE *out) {
     const gett_choice *gett = &self->gett;
     fprintf(out, "%d\t%.4g\t%s", self->case_number, self->seconds * 1e6,
             STRATEGIES[self->kind]->name);
-    if (self->kind == SAMPLE_GETT) {
+    if (self->kind == SAMPLE_SKINNY) {
+        const skinny_choice *own = &self->skinny;
+        fprintf(out, "\t%d %d %d %d %d", own->swap, own->lines[0], own->lines[1],
+                own->first_held[0], own->first_held[1]);
+    } else if (self->kind == SAMPLE_GETT) {
         fprintf(out, "\t%d %d %d %d %d %d %d %d %d", gett->swap, gett->favoured, gett->row_warps,
                 gett->fragments[0], gett->fragments[1], gett->pattern[0], gett->pattern[1],
                 gett->stages, gett->splits);
@@ -82,6 +88,15 @@ static bool parse_box(const char *words, box_choice *out) {
     }
     return !*words && out->threads >= 32 && out->stages > 0 &&
            !(out->swap && out->kind == BOX_ELEMENTWISE);
+}
+
+static bool parse_skinny(const char *words, skinny_choice *out) {
+    int swap;
+    if (sscanf(words, "%d %d %d %d %d", &swap, &out->lines[0], &out->lines[1], &out->first_held[0],
+               &out->first_held[1]) != 5)
+        return false;
+    out->swap = swap;
+    return out->first_held[0] >= 0 && out->first_held[1] >= 0;
 }
 
 static bool parse_gett(const char *words, gett_choice *out) {
@@ -127,6 +142,8 @@ bool sample_parse(const char *line, sample *out) {
         out->box.kind = (box_kind)out->kind;
         return parse_box(line + used, &out->box);
     }
+    if (out->kind == SAMPLE_SKINNY)
+        return parse_skinny(line + used, &out->skinny);
     if (out->kind == SAMPLE_WGMMA)
         return parse_wgmma(line + used, &out->wgmma);
     return out->kind == SAMPLE_GETT ? parse_gett(line + used, &out->gett)

@@ -6,20 +6,22 @@
 
 #include "contract/gpu/box/box.h"
 #include "contract/gpu/gett/gett.h"
+#include "contract/gpu/skinny/skinny.h"
 #include "contract/gpu/wgmma/wgmma.h"
 
 #include <stdio.h>
 
 /* The strategies that have a fitted model. The first few are the values of box_kind. */
-enum { SAMPLE_GETT = BOX_KIND_COUNT, SAMPLE_WGMMA, SAMPLE_GEMM, SAMPLE_KIND_COUNT };
+enum { SAMPLE_SKINNY = BOX_KIND_COUNT, SAMPLE_GETT, SAMPLE_WGMMA, SAMPLE_GEMM, SAMPLE_KIND_COUNT };
 
 typedef struct sample {
     int case_number; /* from 0 */
     double seconds;
     int kind;
-    box_choice box;     /* for a box_kind */
-    gett_choice gett;   /* for SAMPLE_GETT */
-    wgmma_choice wgmma; /* for SAMPLE_WGMMA */
+    box_choice box;       /* for a box_kind */
+    skinny_choice skinny; /* for SAMPLE_SKINNY */
+    gett_choice gett;     /* for SAMPLE_GETT */
+    wgmma_choice wgmma;   /* for SAMPLE_WGMMA */
 } sample;
 
 /* The comments that open timings.tsv, and the GPU's line. */

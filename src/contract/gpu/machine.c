@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "tensor/type.h"
 
+#include <limits.h>
 #include <math.h>
 
 /* The multiply-adds that Brim's kernels can get from an H100's SM in a cycle. */
@@ -104,6 +105,21 @@ brim_type gpu_common_input_type(const problem *p) {
     brim_type first = p->type[OPERAND_A];
     bool alike = p->input_count < 2 || p->type[OPERAND_B] == first;
     return alike && problem_compute_type(first, first) == p->compute ? first : p->compute;
+}
+
+bool gpu_is_uniform_product(const problem *p) {
+    brim_type type = p->type[OPERAND_D];
+    if (p->input_count != 2 || gpu_common_input_type(p) != type ||
+        !problem_is_like_output(p, OPERAND_C))
+        return false;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        footprint reach;
+        problem_footprint(p, operand, &reach);
+        if (p->type[operand] != type || p->alignment[operand] < type_size(type) ||
+            (reach.high - reach.low) / type_size(type) > INT_MAX)
+            return false;
+    }
+    return problem_extent(p, MODE_K) < INT_MAX / 2 && problem_elements(p, OPERAND_D) < INT_MAX / 2;
 }
 
 double gpu_least_seconds(const brim_device *device, const problem *p) {

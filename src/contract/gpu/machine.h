@@ -54,6 +54,10 @@ bool gpu_runs_warp_specialized(const brim_device *device);
  * `compute`, and else `compute`. */
 brim_type gpu_common_input_type(const problem *p);
 
+/* Whether a problem has two inputs, and operands of one type that are aligned to its size, with
+ * offsets that fit an int and with C laid out as D. */
+bool gpu_is_uniform_product(const problem *p);
+
 /* The time to move a problem's bytes or to do its flops, whichever is longer. */
 double gpu_least_seconds(const brim_device *device, const problem *p);
 

@@ -4,7 +4,7 @@
 
 #include "contract/strategy.h"
 
-extern const strategy gpu_plain_strategy;
+extern const strategy gpu_plain_strategy, skinny_strategy;
 extern const strategy box_elementwise_strategy, box_mma_strategy, box_mma_ws_strategy;
 extern const strategy gett_strategy, wgmma_strategy, split_f32_strategy, gemm_strategy,
     ttgt_strategy;

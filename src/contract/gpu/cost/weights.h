@@ -98,6 +98,40 @@
     X(spread)                /* if blocks work far from each other */ \
     X(mma_one_job)           /* for the mma kernel, if a block has one job */
 
+#define SKINNY_WEIGHTS(X) \
+    /* An SM's issue cycles, for one warp. */ \
+    X(issue_tile)            /* fixed */ \
+    X(issue_digit)           /* for each digit that it decodes */ \
+    X(issue_load)            /* for a load */ \
+    X(issue_store)           /* for a store */ \
+    X(f32_product)           /* for a real multiply-add */ \
+    X(f64_product)           /* the same */ \
+    /* An SM's cycles of L1: for a warp's load, */ \
+    X(load)                  /* fixed */ \
+    X(load_byte)             /* for each of an element */ \
+    X(load_cache_line)       /* for each that it touches */ \
+    X(load_sector)           /* the same */ \
+    /* and for each cache line that a store touches. */ \
+    X(store_cache_line) \
+    /* An SM's cycles of L2, for each sector. */ \
+    X(l2_read) \
+    X(l2_write) \
+    X(l1_bytes)              /* the size of an input of which L1 keeps half */ \
+    /* An SM's cycles of L2's merging, for each partial sector. */ \
+    X(partial)               /* of a store instruction */ \
+    X(partial_block)         /* at the edge of what a block writes */ \
+    /* Bytes that cross the memory bus. */ \
+    X(dram_read)             /* a factor */ \
+    X(dram_write)            /* the same */ \
+    X(dram_run)              /* added for each run of one block */ \
+    X(l2_share)              /* the size of an input of which L2 keeps half, over a quarter of L2's */ \
+    /* One thread's latency in cycles. */ \
+    X(wait_tile)             /* fixed */ \
+    X(wait_digit) \
+    X(wait_term) \
+    /* Cycles for the kernel to start. */ \
+    X(start)
+
 #define GETT_WEIGHTS(X) \
     /* An SM's cycles in one k step: of the tensor cores, */ \
     X(product)               /* for an mma on the busiest one */ \
@@ -199,6 +233,7 @@ typedef struct gemm_type_weights {
 } gemm_type_weights;
 
 FITTED_MODEL(box, BOX_WEIGHTS(WEIGHT_FIELD));
+FITTED_MODEL(skinny, SKINNY_WEIGHTS(WEIGHT_FIELD));
 FITTED_MODEL(gett, GETT_WEIGHTS(WEIGHT_FIELD));
 FITTED_MODEL(wgmma, WGMMA_WEIGHTS(WEIGHT_FIELD));
 FITTED_MODEL(gemm, gemm_type_weights half, f32, f64, c64, c128;);

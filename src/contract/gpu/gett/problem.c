@@ -6,8 +6,6 @@
 #include "contract/gpu/machine.h"
 #include "tensor/type.h"
 
-#include <limits.h>
-
 typedef struct flattening {
     gett_problem *out;
     int order[OPERAND_COUNT][PROBLEM_MAX_MODES], rank[OPERAND_COUNT];
@@ -17,18 +15,8 @@ typedef struct flattening {
 } flattening;
 
 static bool kernel_can_do(const brim_device *device, const problem *p) {
-    if (!gpu_runs_warp_specialized(device) || p->input_count != 2 ||
-        !problem_is_like_output(p, OPERAND_C))
-        return false;
-    int size = type_size(p->compute);
-    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        footprint reach;
-        problem_footprint(p, operand, &reach);
-        if (p->type[operand] != p->compute || p->alignment[operand] < size ||
-            (reach.high - reach.low) / size > INT_MAX)
-            return false;
-    }
-    return problem_extent(p, MODE_K) < INT_MAX / 2 && problem_elements(p, OPERAND_D) < INT_MAX / 2;
+    return gpu_runs_warp_specialized(device) && p->type[OPERAND_D] == p->compute &&
+           gpu_is_uniform_product(p);
 }
 
 /* Appends a factor of a mode to its role's index. */
