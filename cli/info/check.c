@@ -25,6 +25,8 @@ static const shape
                 {{45, 46, 44, 47, 38, 40}, {18, 19, 17, 20, 14, 16}, {5, 6, 4, 7, 6, 4}}, FLOPS},
     SKINNY = {"skinny", {"akb", "kj"}, "ajb", "abjk",
               {{501, 520, 20, 24}, {101, 120, 20, 24}, {5, 24, 20, 24}}, BYTES},
+    GATE = {"gate", {"akb", "kj"}, "ajb", "abjk",
+            {{501, 5200, 3, 4}, {101, 1200, 3, 4}, {5, 70, 3, 4}}, BYTES},
     BATCH = {"batch", {"bik", "bkj"}, "bij", "bijk",
              {{2001, 23, 21, 19}, {51, 23, 21, 19}, {3, 7, 6, 5}}, FLOPS},
     TRANSPOSE = {"transpose", {"abc"}, "cba", "abc",
@@ -56,7 +58,8 @@ static const shape *shape_that_suits(const char *strategy) {
     } suited[] = {{&MATRICES, "gemm"},  {&MATRICES, "wgmma"},  {&MATRICES, "split-f32"},
                   {&PERMUTED, "outer"}, {&PERMUTED, "gett"},   {&PERMUTED, "ttgt"},
                   {&SKINNY, "mma"},     {&SKINNY, "mma-ws"},   {&VECTOR, "dot"},
-                  {&SMALL, "tiny"},     {&LONE_SUM, "presum"}, {&TRANSPOSE, "elementwise"}};
+                  {&SMALL, "tiny"},     {&LONE_SUM, "presum"}, {&TRANSPOSE, "elementwise"},
+                  {&GATE, "skinny"}};
     for (size_t i = 0; i < sizeof suited / sizeof *suited; i++)
         if (strcmp(suited[i].strategy, strategy) == 0)
             return suited[i].shape;

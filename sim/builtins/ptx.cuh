@@ -7,13 +7,18 @@ inline unsigned ptx_shared_address(const void *pointer) {
 #if __CUDA_ARCH__ >= 800
 
 template <int BYTES, bool THROUGH_L1 = BYTES != 16>
-inline void ptx_copy_async(unsigned to, const void *from, bool wanted) {
+inline void ptx_copy_prefix_async(unsigned to, const void *from, int bytes, bool) {
     static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16, "cp.async copies 4, 8 or 16 bytes");
-    brim_sim::trap(BRIM_SIM_COPY, to, (brim_sim_word)from, BYTES, wanted ? BYTES : 0);
+    brim_sim::trap(BRIM_SIM_COPY, to, (brim_sim_word)from, BYTES, bytes);
 }
 
-inline void ptx_copy_prefix_async(unsigned to, const void *from, int bytes) {
-    brim_sim::trap(BRIM_SIM_COPY, to, (brim_sim_word)from, 16, bytes);
+template <int BYTES, bool THROUGH_L1 = BYTES != 16>
+inline void ptx_copy_async(unsigned to, const void *from, bool wanted, bool prefetches = false) {
+    ptx_copy_prefix_async<BYTES>(to, from, wanted ? BYTES : 0, prefetches);
+}
+
+template <class T> inline void ptx_store_with_policy(void *to, const T &value, unsigned long long) {
+    *(T *)to = value;
 }
 
 inline void ptx_copy_commit() {

@@ -32,6 +32,7 @@ static void draw_choice(test_random *random, const problem *p, const box_kernel 
         .jobs_per_block = (int)test_random_between(random, 0, 3),
         .split_waves = (int)test_random_between(random, 0, 1),
         .direct = !is_elementwise && test_random_chance(random, 0.6),
+        .hints = true,
         .shifted = test_random_chance(random, 0.6),
         .swap = !is_elementwise && test_random_chance(random, 0.5)};
     choice->packed = !is_elementwise && !choice->direct && test_random_chance(random, 0.7);

@@ -10,7 +10,7 @@ enum { TYPES = BRIM_C128 - BRIM_F32 + 1, SHAPES = 3 };
 
 /* How many of the choices that ran had each thing that is easy to get wrong. */
 static struct {
-    atomic_int choices, laps, several_jobs, splits, strips, inner_batches, factored,
+    atomic_int choices, laps, several_jobs, rotated, splits, strips, inner_batches, factored,
         vectors[PATTERN_COUNT];
 } seen;
 
@@ -45,7 +45,9 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
                           .stages = (int)test_random_between(random, 2, 4),
                           .splits = (int)test_random_between(random, 1, 3),
                           .strip_width = (int)test_random_between(random, 0, 3),
-                          .blocks = (int)test_random_between(random, 0, 3)};
+                          .blocks = (int)test_random_between(random, 0, 3),
+                          .hints = test_random_chance(random, 0.7),
+                          .rotates = true};
     gett_problem flat;
     gett_geometry geometry;
     if (!gett_problem_init(&flat, target_device(), p, choice.swap, choice.favoured))
@@ -63,6 +65,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
     seen.choices++;
     seen.laps += geometry.terms_per_split > geometry.stages * GETT_K_STEP_TERMS;
     seen.several_jobs += geometry.jobs > geometry.blocks;
+    seen.rotated += geometry.rotation > 0;
     seen.splits += geometry.splits > 1;
     seen.strips += geometry.strip_width < geometry.tiles[1];
     seen.inner_batches += flat.inner_batches > 1;
@@ -91,8 +94,9 @@ static void the_kernel_is_right_for_any_tile(void) {
         "inner batches, %d factored, %d and %d with vectors\n",
         seen.choices, seen.laps, seen.several_jobs, seen.splits, seen.strips, seen.inner_batches,
         seen.factored, seen.vectors[PATTERN_ALONG_TERMS], seen.vectors[PATTERN_ALONG_LINES]);
-    CHECK(seen.laps && seen.several_jobs && seen.splits && seen.strips && seen.inner_batches &&
-          seen.factored && seen.vectors[PATTERN_ALONG_TERMS] && seen.vectors[PATTERN_ALONG_LINES]);
+    CHECK(seen.laps && seen.several_jobs && seen.rotated && seen.splits && seen.strips &&
+          seen.inner_batches && seen.factored && seen.vectors[PATTERN_ALONG_TERMS] &&
+          seen.vectors[PATTERN_ALONG_LINES]);
 }
 
 TEST_MAIN(TEST_CASE(the_kernel_is_right_for_any_tile))

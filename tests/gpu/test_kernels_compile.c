@@ -2,6 +2,7 @@
 #include "contract/gpu/box/box.h"
 #include "contract/gpu/gett/gett.h"
 #include "contract/gpu/plain/plain.h"
+#include "contract/gpu/skinny/skinny.h"
 #include "contract/gpu/split_f32/split_f32.h"
 #include "contract/gpu/wgmma/wgmma.h"
 #include "kernel/builtin.h"
@@ -48,6 +49,10 @@ static void every_kernel_compiles_for_sm_90(void) {
             check_compiles(plain_kernel_entry(type, PLAIN_MAX_MODES, entry), entry, 90);
             check_compiles(gett_kernel_entry(type, entry), entry, 90);
         }
+        /* The types take turns, and the widest has the first kernel. */
+        check_compiles(skinny_kernel_entry(
+                           &skinny_kernels[(BRIM_C128 - type) % skinny_kernel_count], type, entry),
+                       entry, 90);
         if (type == BRIM_F64)
             check_compiles(gett_sum_kernel_entry(type, entry), entry, 90);
         for (const box_kernel *each = box_kernels; each < box_kernels + box_kernel_count; each++) {
@@ -92,6 +97,7 @@ static void check_families(int architecture) {
     char entry[KERNEL_ENTRY_CAPACITY];
     brim_type wide = (brim_type)(BRIM_F32 + turn++ % 4);
     check_compiles(plain_kernel_entry(wide, PLAIN_FEW_MODES, entry), entry, architecture);
+    check_compiles(skinny_kernel_entry(skinny_kernels, wide, entry), entry, architecture);
     check_box_kernel(BOX_ELEMENTWISE, architecture < 80 ? BRIM_BF16 : wide, architecture);
     check_box_kernel(architecture < 80 ? BOX_ELEMENTWISE : BOX_MMA, wide, architecture);
     if (architecture >= 80)

@@ -13,7 +13,11 @@ from fit import Model, Vector
 from torch import Tensor, nn
 
 FIRST_WIDTH, SECOND_WIDTH, LEAST_CORRECTION = 32, 16, 0.2
-EPOCHS, CASES_AT_ONCE, RATE, DECAY = 80, 64, 5e-3, 0.4
+EPOCHS, CASES_AT_ONCE, RATE, DECAY = 60, 256, 1e-2, 0.2
+SHARED_ERROR = 0.5
+"""The factor on an error that all of a case's samples share, which changes no pick."""
+OPTIMISM = 1.3
+"""The factor on a prediction that is too low: a search finds exactly those."""
 PICK_WEIGHT = 0.6
 PICK_SOFTNESS = 0.025
 """Predictions that differ by this share are about equally likely to be picked."""
@@ -110,8 +114,14 @@ def predict(networks: list[Network], samples: Samples, cases: Tensor) -> Tensor:
 def loss_of(predicted: Tensor, measured: Tensor, exists: Tensor) -> Tensor:
     lost = measured - measured.masked_fill(~exists, math.inf).amin(1, keepdim=True)
     picked = (-predicted / PICK_SOFTNESS).masked_fill(~exists, -math.inf).softmax(1)
-    errors = nn.functional.smooth_l1_loss(predicted, measured, reduction="none", beta=0.03)
     importance = torch.where(exists, (-lost).exp(), 0)
+    errors = predicted - measured
+    shared = (importance * errors).sum(1, keepdim=True) / importance.sum(1, keepdim=True)
+    errors = errors - (1 - SHARED_ERROR) * shared
+    sizes = nn.functional.smooth_l1_loss(
+        errors, torch.zeros_like(errors), reduction="none", beta=0.03
+    )
+    errors = sizes * torch.where(errors < 0, OPTIMISM, 1)
     regret = (picked * lost.masked_fill(~exists, 0)).sum(1).mean()
     return (importance * errors).sum() / importance.sum() + PICK_WEIGHT * regret
 

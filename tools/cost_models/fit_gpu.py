@@ -81,9 +81,9 @@ def write_model(model: str, weights: dict[str, float], network: str) -> None:
     )
 
 
-def measure(build: Path, seed: int) -> None:
+def measure(build: Path, seed: int, groups: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([build / "bin/gpu_measure", folder, str(seed)], check=True)
+        subprocess.run([build / "bin/gpu_measure", folder, str(seed), *groups], check=True)
         with tarfile.open(DATA / f"fitted/{seed}.tar.xz", "w:xz") as archive:
             for table in TABLES:
                 archive.add(Path(folder) / table, table)
@@ -99,6 +99,7 @@ def main() -> None:
     parser.add_argument(
         "--measure", type=int, nargs="+", default=[], metavar="SEED", help="first add timings"
     )
+    parser.add_argument("--groups", nargs="+", default=[], help="only these of measure.c's groups")
     options = parser.parse_args()
 
     if options.reset:
@@ -111,7 +112,7 @@ def main() -> None:
     compile_models = ["cmake", "--build", str(build), "--target", "gpu_model"]
     subprocess.run(compile_models, check=True)
     for seed in options.measure:
-        measure(build, seed)
+        measure(build, seed, options.groups)
 
     weights: dict[str, float] = {}
     for model in options.models:

@@ -21,11 +21,13 @@ void timings_print_opening(const device_properties *gpu, FILE *out) {
           "# slowdown and name. Each other has a case's number in cases.tsv, microseconds, the\n"
           "# strategy, and its choice:\n"
           "#   box kernels  threads stages jobs_per_block split_waves flags tile, where the flags\n"
-          "#                are direct, packed, shifted and swap\n"
+          "#                are direct, packed, shifted, swap and hints\n"
           "#   skinny       swap lines[2] first_held[2]\n"
           "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n"
+          "#                hints rotates\n"
           "#   wgmma        step_products panel_lines[2] panels[2] entries buffers splits stores\n"
-          "#                flags, which are swap, longest_lead[2] and inner_batch\n",
+          "#                flags, which are swap, longest_lead[2] and inner_batch\n"
+          "# A choice that lacks `hints` or `rotates` has 0 for them.\n",
           out);
     fprintf(out, "%d %d %d %d %d %.6g %.6g %d %s\n", gpu->architecture, gpu->processors,
             gpu->max_shared_per_block, gpu->shared_per_processor, gpu->l2_bytes, gpu->clock_hz,
@@ -51,9 +53,9 @@ void sample_print(const sample *self, FILE *out) {
         fprintf(out, "\t%d %d %d %d %d", own->swap, own->lines[0], own->lines[1],
                 own->first_held[0], own->first_held[1]);
     } else if (self->kind == SAMPLE_GETT) {
-        fprintf(out, "\t%d %d %d %d %d %d %d %d %d", gett->swap, gett->favoured, gett->row_warps,
-                gett->fragments[0], gett->fragments[1], gett->pattern[0], gett->pattern[1],
-                gett->stages, gett->splits);
+        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d %d", gett->swap, gett->favoured,
+                gett->row_warps, gett->fragments[0], gett->fragments[1], gett->pattern[0],
+                gett->pattern[1], gett->stages, gett->splits, gett->hints, gett->rotates);
     } else if (self->kind == SAMPLE_WGMMA) {
         const wgmma_choice *own = &self->wgmma;
         fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d", own->step_products,
@@ -61,8 +63,8 @@ void sample_print(const sample *self, FILE *out) {
                 own->entries, own->buffers, own->splits, own->stores, own->grouping.swap,
                 own->grouping.longest_lead[0], own->grouping.longest_lead[1], own->inner_batch);
     } else if (self->kind != SAMPLE_GEMM) {
-        fprintf(out, "\t%d %d %d %d %d%d%d%d", box->threads, box->stages, box->jobs_per_block,
-                box->split_waves, box->direct, box->packed, box->shifted, box->swap);
+        fprintf(out, "\t%d %d %d %d %d%d%d%d%d", box->threads, box->stages, box->jobs_per_block,
+                box->split_waves, box->direct, box->packed, box->shifted, box->swap, box->hints);
         for (int i = 0; i < PROBLEM_MAX_MODES && box->tile[i]; i++)
             fprintf(out, "%c%d", i ? 'x' : ' ', box->tile[i]);
     }
@@ -70,12 +72,13 @@ void sample_print(const sample *self, FILE *out) {
 }
 
 static bool parse_box(const char *words, box_choice *out) {
-    char flags[5];
+    char flags[6];
     int used;
-    if (sscanf(words, "%d %d %d %d %4[01]%n", &out->threads, &out->stages, &out->jobs_per_block,
+    if (sscanf(words, "%d %d %d %d %5[01]%n", &out->threads, &out->stages, &out->jobs_per_block,
                &out->split_waves, flags, &used) != 5 ||
-        strlen(flags) != 4)
+        strlen(flags) < 4)
         return false;
+    out->hints = flags[4] == '1';
     out->direct = flags[0] == '1';
     out->packed = flags[1] == '1';
     out->shifted = flags[2] == '1';
@@ -100,12 +103,14 @@ static bool parse_skinny(const char *words, skinny_choice *out) {
 }
 
 static bool parse_gett(const char *words, gett_choice *out) {
-    unsigned swap, favoured, patterns[2];
-    if (sscanf(words, "%u %u %d %d %d %u %u %d %d", &swap, &favoured, &out->row_warps,
+    unsigned swap, favoured, patterns[2], hints = 0, rotates = 0;
+    if (sscanf(words, "%u %u %d %d %d %u %u %d %d %u %u", &swap, &favoured, &out->row_warps,
                &out->fragments[0], &out->fragments[1], &patterns[0], &patterns[1], &out->stages,
-               &out->splits) != 9)
+               &out->splits, &hints, &rotates) < 9)
         return false;
     out->swap = swap;
+    out->hints = hints;
+    out->rotates = rotates;
     out->favoured = (int)favoured;
     out->pattern[0] = patterns[0];
     out->pattern[1] = patterns[1];

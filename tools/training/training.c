@@ -62,6 +62,35 @@ bool draw_training_cases(int count, uint32_t seed, double scale, case_list *case
     return fine && add_permutations(seed, cases);
 }
 
+static bool is_in(const bench_case *self, int operand, char label) {
+    return strchr(self->labels[operand], label) != NULL;
+}
+
+/* Lays an operand out as TTGT would: as a batch of matrices, whose sides each keep the order of the
+ * other operand that has them. */
+static void make_matrices(bench_case *self, int operand, bool transposed) {
+    char made[CASE_MAX_RANK + 1] = "", *next = made;
+    for (int part = 0; part < 3; part++) {
+        int leader = (operand + 1 + (part + transposed) % 2) % CASE_OPERANDS;
+        for (const char *label = self->labels[leader]; *label; label++)
+            if (is_in(self, operand, *label) &&
+                is_in(self, 3 - operand - leader, *label) == (part == 0))
+                *next++ = *label;
+    }
+    memcpy(self->labels[operand], made, sizeof made);
+}
+
+bool draw_rearranged_cases(int count, uint32_t seed, double scale, case_list *cases) {
+    unsigned short state[3] = {7, (unsigned short)seed, (unsigned short)(seed >> 16)};
+    bool fine = draw_cases(count, seed, scale, cases);
+    for (bench_case *each = cases->cases; each < cases->cases + cases->count; each++)
+        for (int operand = 0; operand < CASE_OPERANDS; operand++)
+            if (erand48(state) < 0.9 - 2 * case_elements(each, operand) *
+                                           (double)brim_type_size(each->type) / case_bytes(each))
+                make_matrices(each, operand, nrand48(state) % 2);
+    return fine;
+}
+
 static void draw_matrix_product(unsigned short *state, bench_case *out) {
     static const char *const orders[CASE_OPERANDS][2] = {{"mk", "km"}, {"kn", "nk"}, {"mn", "nm"}};
     static const int multiples[] = {1, 8, 8, 64};

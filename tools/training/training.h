@@ -8,6 +8,9 @@
 /* As draw_cases(), into an empty list, with more aligned extents and with some permutations. */
 bool draw_training_cases(int count, uint32_t seed, double scale, case_list *cases);
 
+/* As draw_cases(), with some of the smaller operands laid out as matrices, as TTGT leaves them. */
+bool draw_rearranged_cases(int count, uint32_t seed, double scale, case_list *cases);
+
 /* Plain and batched matrix products, in every type and transposition, of up to 2 GB * scale. */
 bool draw_matrix_products(int count, uint32_t seed, double scale, case_list *cases);
 

@@ -29,9 +29,9 @@ scheduler_parameters scheduler_for(const tile_schedule *schedule) {
 }
 
 epilogue_parameters epilogue_for_problem(const problem *p) {
-    return (epilogue_parameters){.type_c = (unsigned char)p->type[OPERAND_C],
+    return (epilogue_parameters){.store_policy = L2_EVICT_NORMAL,
+                                 .type_c = (unsigned char)p->type[OPERAND_C],
                                  .type_d = (unsigned char)p->type[OPERAND_D],
-
                                  .conjugate_sum = p->conjugate[OPERAND_A],
                                  .conjugate_c = p->conjugate[OPERAND_C]};
 }

@@ -135,6 +135,11 @@ bool gpu_is_small(const problem *p) {
     return problem_flops(p) < 1e9 && problem_bytes(p) < 16e6;
 }
 
+bool gpu_should_evict_output(const brim_device *device, const problem *p) {
+    double bytes = (double)problem_elements(p, OPERAND_D) * type_size(p->type[OPERAND_D]);
+    return bytes > 0.7 * problem_bytes(p) && bytes > device->properties.l2_bytes;
+}
+
 double gpu_products_per_element(const problem *p) {
     double elements = (double)problem_elements(p, OPERAND_D);
     for (int input = 0; input < p->input_count; input++)

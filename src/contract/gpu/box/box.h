@@ -58,6 +58,7 @@ typedef struct box_problem {
     problem problem;
     const brim_device *device;
     double floor_seconds; /* from correction_floor() */
+    bool evicts_output;   /* from gpu_should_evict_output() */
     brim_type stored;     /* the inputs' type in shared memory */
     gpu_unit unit;        /* that multiplies them */
     double slowdown;      /* its gpu_slowdown() */
@@ -101,6 +102,7 @@ typedef struct box_choice {
     bool direct, packed;
     bool shifted; /* use shifted thread maps for the inputs, where that makes the copies wider */
     bool swap;    /* the orientation */
+    bool hints;   /* give L2 those that suit the box */
 } box_choice;
 
 /* shape.c */
@@ -178,6 +180,15 @@ bool box_geometry_init(const box_problem *self, const box_choice *choice, box_ge
  * flattens them. Returns their number. */
 int box_flat_modes(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
                    mode_role role, int modes[PROBLEM_MAX_MODES]);
+
+/* The count of boxes from one box to the next that continues its runs of an operand, or 1. Along a
+ * summed mode, which *is_summed tells, those are one block's k steps. */
+double box_boxes_until_continued(const box_problem *self, const box_choice *choice,
+                                 const box_geometry *geometry, int operand, bool *is_summed);
+
+/* Whether an input's copies have L2 fetch whole cache lines, which DRAM delivers faster. */
+bool box_prefetches(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
+                    int input);
 
 /* padding.c: each mode's stride in shared memory, in elements, for an input or a buffered D. */
 void box_pad(const box_problem *self, const box_choice *choice, const box_geometry *geometry,

@@ -46,20 +46,8 @@ static double times_read(const model *m, int input) {
     return times;
 }
 
-/* The count of boxes from one box to the next that continues its runs of an operand, or 1. */
 static double boxes_until_continued(const model *m, int operand) {
-    const box_geometry *g = m->g;
-    int64_t next = g->shape[operand].run_bytes / type_size(m->box->problem.type[operand]);
-    double boxes = 1;
-    for (int i = 0; i < g->grid_modes; i++) {
-        int mode = g->grid[i];
-        if (i == g->output_grid_modes)
-            boxes = 1;
-        if (abs_i64(m->box->problem.modes[mode].stride[operand]) * m->choice->tile[mode] == next)
-            return boxes;
-        boxes *= (double)g->count[mode];
-    }
-    return 1;
+    return box_boxes_until_continued(m->box, m->choice, m->g, operand, &(bool){0});
 }
 
 /* The 2 MiB pages that an operand's box touches, each of which needs a TLB entry. */

@@ -143,6 +143,7 @@ static void encode_input(encoder *e, int input) {
         out->whole_chunks_end += max_i64(0, byte_stride(e, input, mode)) *
                                  (e->box->problem.modes[mode].extent - e->choice->tile[mode]);
     out->copy_bytes = (unsigned)(shape->vector * type_size(e->box->stored));
+    out->prefetches = box_prefetches(e->box, e->choice, e->geometry, input);
     out->type = (int)e->box->problem.type[input];
     out->buffer = e->geometry->shared.buffer[input];
     out->stage_bytes = e->geometry->shared.stage_bytes[input];
@@ -289,6 +290,8 @@ void box_encode(const box_problem *self, const box_choice *choice, const box_geo
     memset(out, 0, sizeof *out);
     out->epilogue = epilogue_for_problem(&self->problem);
     out->epilogue.has_kernel_type = self->output_has_kernel_type;
+    if (choice->hints && self->evicts_output)
+        out->epilogue.store_policy = L2_EVICT_FIRST;
     out->main_loop.stages = (unsigned)choice->stages;
     out->main_loop.term_table = geometry->shared.term_table;
     out->main_loop.conjugate_b = main_loop_conjugates_b(&self->problem);

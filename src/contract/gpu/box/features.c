@@ -84,4 +84,14 @@ void box_add_features(const box_problem *self, const box_choice *choice,
     add_operand(self, g, OPERAND_D, out);
     add_pitch(self, choice, larger_input, out);
     add_pitch(self, choice, OPERAND_D, out);
+    add_feature(out, choice->hints && self->evicts_output);
+    for (int i = 0; i < 2; i++) {
+        int input = larger_input ^ i;
+        bool is_summed = false, exists = input < self->problem.input_count;
+        add_feature(out, box_prefetches(self, choice, g, input));
+        add_logarithm(out,
+                      exists ? box_boxes_until_continued(self, choice, g, input, &is_summed) : 1);
+        add_feature(out, is_summed);
+    }
+    add_logarithm(out, 1 + self->bytes[!larger_input]);
 }

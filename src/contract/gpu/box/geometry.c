@@ -258,3 +258,34 @@ bool box_geometry_init(const box_problem *self, const box_choice *choice, box_ge
         return !choice->direct && out->shape[OPERAND_D].chunks && out->splits == 1;
     return !choice->direct || check_direct_stores(self, choice, out);
 }
+
+double box_boxes_until_continued(const box_problem *self, const box_choice *choice,
+                                 const box_geometry *geometry, int operand, bool *is_summed) {
+    int64_t next = geometry->shape[operand].run_bytes / type_size(self->problem.type[operand]);
+    double boxes = 1;
+    for (int i = 0; i < geometry->grid_modes; i++) {
+        int mode = geometry->grid[i];
+        if (i == geometry->output_grid_modes)
+            boxes = 1;
+        *is_summed = i >= geometry->output_grid_modes;
+        if (abs_i64(self->problem.modes[mode].stride[operand]) * choice->tile[mode] == next)
+            return boxes;
+        boxes *= (double)geometry->count[mode];
+    }
+    *is_summed = false;
+    return 1;
+}
+
+/* The bytes beyond a run's ends are wasted, unless they are few or are read before L2 drops them.
+ */
+bool box_prefetches(const box_problem *self, const box_choice *choice, const box_geometry *geometry,
+                    int input) {
+    const box_shape *shape = &geometry->shape[input];
+    if (!choice->hints || input >= self->problem.input_count)
+        return false;
+    if (shape->run_bytes >= 4096 || (shape->run_bytes | shape->run_alignment) % CACHE_LINE == 0)
+        return true;
+    bool is_summed;
+    double boxes = box_boxes_until_continued(self, choice, geometry, input, &is_summed);
+    return boxes <= (is_summed ? 1 : 64);
+}

@@ -18,6 +18,7 @@ bool box_problem_init(box_problem *self, const brim_device *device, const proble
     }
     self->problem = *p;
     self->device = device;
+    self->evicts_output = gpu_should_evict_output(device, p);
     self->floor_seconds = correction_floor(device, p);
     self->stored = gpu_common_input_type(p);
     self->unit = kind == BOX_ELEMENTWISE        ? gpu_plain_unit(self->stored)

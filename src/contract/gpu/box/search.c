@@ -231,7 +231,7 @@ static void anneal(search *s, box_choice choice, double seconds, int tries) {
         if (kind > 0)
             change_tiles(s, &moved);
         double moved_seconds = try_choice(s, &moved);
-        double margin = 0.12 * left / tries * draw(s, 1024) / 1024;
+        double margin = 0.06 * left / tries * draw(s, 1024) / 1024;
         if (moved_seconds < seconds * (1 + margin * left / tries)) {
             choice = moved;
             seconds = moved_seconds;
@@ -264,6 +264,7 @@ double box_search(const box_search_request *request, const box_problem orientati
                              .split_waves = kind == BOX_MMA_WS ? 1 : 2,
                              .direct = can_be_direct && start != 2,
                              .shifted = true,
+                             .hints = orientations[0].device->properties.is_measured,
                              .swap =
                                  kind != BOX_ELEMENTWISE && output_starts_with_m == (start < 3)};
         for (int i = 0; i < p->mode_count; i++)

@@ -109,10 +109,10 @@ static brim_status plan(const planning *request, const problem *p, box_kind kind
         .tries = (int)fmin(least / SECONDS_PER_TRY, BOX_MOST_TRIES),
         .seed = request->attempt,
         .least_seconds = least,
-
-        /* Giving up early sometimes misses the best box, but a parent may ask about many children.
-         */
-        .seconds_to_beat = request->ancestors ? request->seconds_to_beat : INFINITY};
+        /* Giving up early sometimes misses the best box, but a parent may ask about many products.
+         * It asks about each copy only once. */
+        .seconds_to_beat =
+            request->ancestors && p->input_count == 2 ? request->seconds_to_beat : INFINITY};
     if (box_search(&search, orientations, &choice) >= request->seconds_to_beat)
         return BRIM_OK;
 

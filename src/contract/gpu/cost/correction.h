@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-enum { MOST_FEATURES = 76, FIRST_WIDTH = 32, SECOND_WIDTH = 16 };
+enum { MOST_FEATURES = 88, FIRST_WIDTH = 32, SECOND_WIDTH = 16 };
 
 /* Each model has a network of its own, and lists its features in a fixed order. */
 typedef struct features {

@@ -124,6 +124,7 @@
     X(dram_read)             /* a factor */ \
     X(dram_write)            /* the same */ \
     X(dram_run)              /* added for each run of one block */ \
+    X(dram_partial)          /* added for a sector whose parts are written far apart in time */ \
     X(l2_share)              /* the size of an input of which L2 keeps half, over a quarter of L2's */ \
     /* One thread's latency in cycles. */ \
     X(wait_tile)             /* fixed */ \

@@ -7,6 +7,10 @@
 
 #include <math.h>
 
+/* A factor against cuBLAS in c128. On about a fifth of large products it takes 15% to 40% longer
+ * than usual, for no reason that the model can tell, while Brim's own kernel is steady. */
+static const double C128_RISK_PREMIUM = 1.06;
+
 static const gemm_type_weights *weights_of_type(const gemm_weights *weights, brim_type type) {
     return type_is_16_bit(type) ? &weights->half
            : type == BRIM_F32   ? &weights->f32
@@ -147,7 +151,10 @@ double gemm_predict(const brim_device *device, const problem *p) {
     features told;
     /* No TF32 products were timed. */
     features *wanted = start_features(&told, shape.allow_tf32 ? 0 : correction_floor(device, p));
-    double seconds = gemm_model(&gemm_fitted_weights, device, p, &shape, wanted);
+    double seconds = corrected(&gemm_correction, &told,
+                               gemm_model(&gemm_fitted_weights, device, p, &shape, wanted));
+    if (wanted && shape.input_type == BRIM_C128)
+        seconds *= C128_RISK_PREMIUM;
     double peak = gpu_peak_rate(device, gpu_gemm_unit(device, shape.input_type, shape.allow_tf32));
-    return fmax(corrected(&gemm_correction, &told, seconds), problem_flops(p) / peak);
+    return fmax(seconds, problem_flops(p) / peak);
 }

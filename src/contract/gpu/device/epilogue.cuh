@@ -12,9 +12,20 @@
 #include "contract/gpu/device/block.cuh"
 #include "contract/gpu/device/element.cuh"
 #include "contract/gpu/device/epilogue_parameters.h"
+#include "contract/gpu/device/ptx.cuh"
+
+// Stores to global memory, with `store_policy`.
+template <class T>
+__device__ inline void store_with_hint(const epilogue_parameters &p, char *to, const T &value) {
+#if __CUDA_ARCH__ == 900
+    ptx_store_with_policy(to, value, p.store_policy);
+#else
+    *(T *)to = value;
+#endif
+}
 
 // C and D have the type Stored. With ANY_TYPE they have any types, which is slower.
-template <class Stored, int WIDTH = 1, bool ANY_TYPE = false> struct Epilogue {
+template <class Stored, int WIDTH = 1, bool ANY_TYPE = false, bool HINTED = false> struct Epilogue {
     using Value = ValueOf<Stored>;
     static_assert(!ANY_TYPE || WIDTH == 1);
 
@@ -121,10 +132,14 @@ template <class Stored, int WIDTH = 1, bool ANY_TYPE = false> struct Epilogue {
     __device__ void write_piece(char *to, const Piece &piece) const {
         if constexpr (ANY_TYPE)
             store_any(to, p.type_d, piece.elements[0]);
+        else if constexpr (HINTED)
+            store_with_hint(p, to, piece);
         else
             *(Piece *)to = piece;
     }
 };
+
+template <class Stored, int WIDTH = 1> using HintedEpilogue = Epilogue<Stored, WIDTH, false, true>;
 
 // The epilogue for one element, whatever the types of C and D. The offsets are in bytes.
 template <class Value>

@@ -2,9 +2,15 @@
 #ifndef BRIM_CONTRACT_GPU_DEVICE_EPILOGUE_PARAMETERS_H
 #define BRIM_CONTRACT_GPU_DEVICE_EPILOGUE_PARAMETERS_H
 
+/* L2's policies for a store, as sm_90 encodes them; CUTLASS has the same constants. Choosing
+ * between two results of `createpolicy` would cost three instructions for each store. */
+#define L2_EVICT_NORMAL 0x1000000000000000ull
+#define L2_EVICT_FIRST 0x12f0000000000000ull
+
 typedef struct epilogue_parameters {
     const char *c; /* null when beta is 0 */
     char *d;
+    unsigned long long store_policy; /* only a HintedEpilogue heeds it */
     double alpha[2], beta[2];
     float alpha_f32[2], beta_f32[2];
     unsigned char type_c, type_d;

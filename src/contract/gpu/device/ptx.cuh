@@ -11,23 +11,54 @@ __device__ inline unsigned ptx_shared_address(const void *pointer) {
 
 #if __CUDA_ARCH__ >= 800
 
-// Starts a copy of 4, 8 or 16 aligned bytes. Where `wanted` is false it writes zeros instead, and
-// `from` is not read. Only 16 bytes can pass L1 by.
+// Starts a copy to 4, 8 or 16 aligned bytes, of which the first `bytes`, an even number, are read.
+// The rest become zeros. Only 16 bytes can pass L1 by. With `prefetches`, a miss in L2 fetches the
+// whole cache line.
 template <int BYTES, bool THROUGH_L1 = BYTES != 16>
-__device__ inline void ptx_copy_async(unsigned to, const void *from, bool wanted) {
-    int bytes = wanted ? BYTES : 0;
-    if constexpr (!THROUGH_L1)
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-                     "r"(bytes));
-    else
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from),
-                     "n"(BYTES), "r"(bytes));
+__device__ inline void ptx_copy_prefix_async(unsigned to, const void *from, int bytes,
+                                             bool prefetches) {
+#define COPY_ASYNC(qualifiers)                                                                     \
+    asm volatile("cp.async" qualifiers " [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(BYTES),    \
+                 "r"(bytes))
+    if constexpr (THROUGH_L1) {
+        if (prefetches)
+            COPY_ASYNC(".ca.shared.global.L2::128B");
+        else
+            COPY_ASYNC(".ca.shared.global");
+    } else {
+        if (prefetches)
+            COPY_ASYNC(".cg.shared.global.L2::128B");
+        else
+            COPY_ASYNC(".cg.shared.global");
+    }
+#undef COPY_ASYNC
 }
 
-// Starts a copy to 16 aligned bytes, of which the first `bytes`, an even number, are read. The rest
-// become zeros.
-__device__ inline void ptx_copy_prefix_async(unsigned to, const void *from, int bytes) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes));
+// Copies all of the bytes, or where `wanted` is false none: then `from` is not read.
+template <int BYTES, bool THROUGH_L1 = BYTES != 16>
+__device__ inline void ptx_copy_async(unsigned to, const void *from, bool wanted,
+                                      bool prefetches = false) {
+    ptx_copy_prefix_async<BYTES, THROUGH_L1>(to, from, wanted ? BYTES : 0, prefetches);
+}
+
+// One aligned store to global memory.
+template <class T>
+__device__ inline void ptx_store_with_policy(void *to, const T &value, unsigned long long policy) {
+    unsigned long long words[2] = {};
+    static_assert(sizeof value <= sizeof words);
+    memcpy(words, &value, sizeof value);
+    if constexpr (sizeof(T) == 2)
+        asm volatile("st.global.L2::cache_hint.b16 [%0], %1, %2;" ::"l"(to),
+                     "h"((unsigned short)words[0]), "l"(policy));
+    else if constexpr (sizeof(T) == 4)
+        asm volatile("st.global.L2::cache_hint.b32 [%0], %1, %2;" ::"l"(to),
+                     "r"(unsigned(words[0])), "l"(policy));
+    else if constexpr (sizeof(T) == 8)
+        asm volatile("st.global.L2::cache_hint.b64 [%0], %1, %2;" ::"l"(to), "l"(words[0]),
+                     "l"(policy));
+    else
+        asm volatile("st.global.L2::cache_hint.v2.b64 [%0], {%1, %2}, %3;" ::"l"(to), "l"(words[0]),
+                     "l"(words[1]), "l"(policy));
 }
 
 // Closes a group of this thread's copies.

@@ -129,6 +129,20 @@ static double dram_bytes(const model *m) {
     return total;
 }
 
+/* The 2 MiB pages that a window of an operand touches, each of which needs a TLB entry. */
+static double pages_touched(const gett_problem *flat, int operand,
+                            const int window[MODE_ROLE_COUNT]) {
+    double pages = 1;
+    for (int i = 0; i < flat->rank[operand]; i++) {
+        const flat_digit *digit = &flat->digits[flat->order[operand][i]];
+        double values = smaller(digit->extent, (double)window[digit->role] / digit->flat_stride);
+        double apart = fabs((double)digit->stride[operand]) * flat->size / (2 << 20);
+        if (values > 1)
+            pages = smaller(pages * values, pages + (values - 1) * apart);
+    }
+    return pages;
+}
+
 /* What the correction is told of a choice, beside the model's terms. */
 static void add_features(const model *m, features *out) {
     const gett_problem *flat = m->flat;
@@ -172,6 +186,18 @@ static void add_features(const model *m, features *out) {
             {1, tile[1], 8 * tile[2], tile[3]}};
         for (int j = 0; j < COUNT_OF(windows); j++)
             add_logarithm(out, gett_run_in_window(flat, MATRICES[i], windows[j]).bytes);
+    }
+    int summed_digits = 0;
+    for (int i = 0; i < flat->digit_count; i++)
+        summed_digits += flat->digits[i].role == MODE_K;
+    add_feature(out, summed_digits);
+    add_feature(out, m->choice->hints);
+    add_feature(out, m->choice->hints && flat->evicts_output);
+    add_feature(out, m->choice->rotates && flat->inner_batches == 1);
+    for (int i = 0; i < COUNT_OF(MATRICES); i++) {
+        const int two_k_steps[] = {1, tile[1], tile[2], 2 * tile[3]};
+        add_logarithm(out, pages_touched(flat, MATRICES[i], two_k_steps));
+        add_logarithm(out, flat->bytes[MATRICES[i]]);
     }
 }
 

@@ -74,6 +74,7 @@ static void encode_main_loop(const gett_problem *self, const gett_choice *choice
         input->table = geometry->table[side];
         input->table_entries = (unsigned)geometry->table_entries[side];
     }
+    out->prefetches = choice->hints;
     out->stages = (unsigned)geometry->stages;
     out->stage_bytes = geometry->stage_bytes;
     out->conjugate_b = main_loop_conjugates_b(&self->problem);
@@ -90,6 +91,9 @@ void gett_encode(const gett_problem *self, const gett_choice *choice, const gett
     out->store.aligns_to_sectors = self->aligns_to_sectors;
     out->epilogue = epilogue_for_problem(&self->problem);
     out->epilogue.has_kernel_type = true;
+    if (choice->hints && self->evicts_output)
+        out->epilogue.store_policy = L2_EVICT_FIRST;
+    out->rotation = (unsigned)geometry->rotation;
 }
 
 void gett_encode_segment(const gett_problem *self, const gett_choice *choice,

@@ -63,6 +63,17 @@ static int choose_strip_width(const gett_problem *self, const gett_geometry *geo
     return (int)ceil_div(geometry->tiles[1], ceil_div(geometry->tiles[1], 12));
 }
 
+/* If the blocks were a multiple of a strip's width, some would get all of its short last tiles, and
+ * the rest none. Inner batch entries are not rotated, since they must keep in step. */
+static int choose_rotation(const gett_problem *self, const gett_geometry *geometry) {
+    int period = geometry->strip_width > 1 ? geometry->strip_width : geometry->tiles[0],
+        rotation = 0;
+    while (self->inner_batches == 1 && rotation + 1 < geometry->blocks &&
+           greatest_common_divisor(geometry->blocks + rotation, period) > 1)
+        rotation++;
+    return rotation;
+}
+
 bool gett_geometry_init(const gett_problem *self, const gett_choice *choice, gett_geometry *out) {
     out->warps[0] = choice->row_warps;
     out->warps[1] = WARPS / choice->row_warps;
@@ -87,5 +98,6 @@ bool gett_geometry_init(const gett_problem *self, const gett_choice *choice, get
                                                          : self->device->properties.processors);
     out->strip_width = choice->strip_width ? (int)min_i64(choice->strip_width, out->tiles[1])
                                            : choose_strip_width(self, out);
+    out->rotation = choice->rotates && out->jobs > out->blocks ? choose_rotation(self, out) : 0;
     return out->jobs < INT_MAX / 2 && lay_out_shared_memory(self, choice, out);
 }

@@ -42,6 +42,7 @@ typedef struct gett_problem {
     problem problem;
     const brim_device *device;
     double floor_seconds; /* from correction_floor() */
+    bool evicts_output;   /* from gpu_should_evict_output() */
     bool swap;            /* the inputs were exchanged */
     int size;             /* of an element */
     int extent[MODE_ROLE_COUNT];
@@ -95,6 +96,8 @@ typedef struct gett_choice {
     int splits;              /* at most */
     int strip_width, blocks; /* at most; 0 for what suits the GPU */
     int table_entries[2];    /* at least */
+    bool hints;              /* have L2 fetch whole cache lines, and evict D if that suits */
+    bool rotates; /* the blocks' places from wave to wave, if that evens out their work */
 } gett_choice;
 
 /* geometry.c */
@@ -103,7 +106,7 @@ typedef struct gett_geometry {
     int warps[2], tile_lines[2], tiles[2];
     int vector[2];
     int terms_per_split, splits;
-    int strip_width;
+    int strip_width, rotation;
     int64_t jobs;
     int blocks, stages;
     int table_entries[2];
@@ -139,7 +142,8 @@ double gett_model(const gett_weights *weights, const gett_problem *self, const g
 double gett_predict(const gett_weights *weights, const gett_problem *self,
                     const gett_choice *choice, const gett_geometry *geometry);
 
-/* search.c: returns the best choice's seconds, or infinity if the kernel cannot do the problem. */
+/* search.c: returns the best choice's seconds, or infinity if the kernel cannot do the problem.
+ * With GETT_FAVOUR_NONE the choice may still favour an operand. */
 double gett_search(const gett_weights *weights, const brim_device *device, const problem *p,
                    int favoured, gett_choice *best);
 

@@ -130,6 +130,7 @@ static bool start(gett_problem *self, const brim_device *device, const problem *
     p = &self->problem;
     self->device = device;
     self->floor_seconds = correction_floor(device, p);
+    self->evicts_output = gpu_should_evict_output(device, p);
     self->swap = swap;
     self->size = type_size(p->compute);
     self->digit_count = 0;

@@ -59,12 +59,19 @@ gett_pattern gett_natural_pattern(const gett_problem *flat, int input) {
                : PATTERN_ALONG_LINES;
 }
 
+static void set_natural_patterns(const gett_problem *flat, gett_choice *choice) {
+    for (int side = 0; side < 2; side++)
+        choice->pattern[side] = gett_natural_pattern(flat, side);
+}
+
 static void search_tiles(search *s, int favoured) {
-    gett_choice choice = {
-        .swap = s->flat->swap,
-        .favoured = favoured,
-        .pattern = {gett_natural_pattern(s->flat, 0), gett_natural_pattern(s->flat, 1)},
-        .stages = 4};
+    bool is_measured = s->flat->device->properties.is_measured;
+    gett_choice choice = {.swap = s->flat->swap,
+                          .favoured = favoured,
+                          .stages = 4,
+                          .hints = is_measured,
+                          .rotates = is_measured};
+    set_natural_patterns(s->flat, &choice);
     for (choice.row_warps = 1; choice.row_warps <= 8; choice.row_warps *= 2) {
         int rows[4], columns[4];
         int row_count = list_fragments(s->flat, 0, choice.row_warps, rows);
@@ -92,6 +99,31 @@ static void search_tiles(search *s, int favoured) {
     try_splits(s, s->best, 8);
 }
 
+/* Another order of the digits gets a search of its own if it makes the best tile faster. */
+static void try_other_orders(search *s, const problem *p) {
+    const gett_choice first = s->best;
+    const double first_seconds = s->best_seconds;
+    for (int favoured = 0; favoured < OPERAND_COUNT; favoured++) {
+        gett_problem flat;
+        if (favoured == first.favoured ||
+            !gett_problem_init(&flat, s->flat->device, p, first.swap, favoured))
+            continue;
+        search other = {.weights = s->weights, .flat = &flat, .best_seconds = INFINITY};
+        gett_choice choice = first;
+        choice.favoured = favoured;
+        try_choice(&other, choice);
+        set_natural_patterns(&flat, &choice);
+        try_choice(&other, choice);
+        if (other.best_seconds >= first_seconds)
+            continue;
+        search_tiles(&other, favoured);
+        if (other.best_seconds < s->best_seconds) {
+            s->best_seconds = other.best_seconds;
+            s->best = other.best;
+        }
+    }
+}
+
 double gett_search(const gett_weights *weights, const brim_device *device, const problem *p,
                    int favoured, gett_choice *best) {
     double best_seconds = INFINITY;
@@ -101,6 +133,8 @@ double gett_search(const gett_weights *weights, const brim_device *device, const
             break;
         search s = {.weights = weights, .flat = &flat, .best_seconds = INFINITY};
         search_tiles(&s, favoured);
+        if (favoured == GETT_FAVOUR_NONE && s.best_seconds < 1.1 * best_seconds)
+            try_other_orders(&s, p);
         if (s.best_seconds < best_seconds) {
             best_seconds = s.best_seconds;
             *best = s.best;

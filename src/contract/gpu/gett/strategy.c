@@ -50,7 +50,7 @@ static brim_status plan(const planning *request, const problem *p, solution **of
     gpu_perturb_weights(&weights, sizeof weights, request->attempt);
     int favoured =
         request->attempt % 2 ? (int)(request->attempt / 2 % OPERAND_COUNT) : GETT_FAVOUR_NONE;
-    if (!request->forced && (gpu_is_small(p) || gpu_products_per_element(p) < 4 ||
+    if (!request->forced && (gpu_is_small(p) || gpu_products_per_element(p) < 2 ||
                              !gpu_multiplies_in_f64(request->device, p->compute)))
         return BRIM_OK;
     if (gett_search(&weights, request->device, p, favoured, &choice) >= request->seconds_to_beat)

@@ -97,16 +97,23 @@ static void add_output(const skinny_weights *w, const skinny_problem *self,
     double sectors = blocks_in(warp, SECTOR);
     double partial = smaller(sectors, 2 * larger(0, sectors - 32.0 * self->size / SECTOR));
     double at_edges = partial_sectors_per_byte(block.span);
+    /* What the threads that run at once write. L2 evicts the sectors at its edges half filled. */
+    const touched wave =
+        touched_by(self, g, OPERAND_D, 512.0 * self->device->properties.processors, true);
     sum->l1 += stores * blocks_in(warp, CACHE_LINE) * w->store_cache_line;
     sum->l2 += stores * sectors * w->l2_write;
     sum->partial += stores * (partial * w->partial + 32 * self->size * at_edges * w->partial_block);
-    sum->dram += self->bytes[OPERAND_D] * (w->dram_write + w->dram_run / block.span.bytes);
+    sum->dram += self->bytes[OPERAND_D] * (w->dram_write + w->dram_run / block.span.bytes +
+                                           w->dram_partial * partial_sectors_per_byte(wave.span));
     if (!told)
         return;
     add_logarithm(told, warp.spans);
     add_run(told, warp.span);
     add_logarithm(told, block.spans);
     add_run(told, block.span);
+    add_logarithm(told, wave.spans);
+    add_run(told, wave.span);
+    add_feature(told, self->evicts_output);
     add_feature(told, partial / sectors);
     add_feature(told, stores / g->lines[0] / g->lines[1]);
 }

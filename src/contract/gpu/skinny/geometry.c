@@ -14,6 +14,7 @@ bool skinny_problem_init(skinny_problem *self, const brim_device *device, const 
     p = &self->problem;
     self->device = device;
     self->floor_seconds = correction_floor(device, p);
+    self->evicts_output = device->properties.is_measured && gpu_should_evict_output(device, p);
     self->size = type_size(p->type[OPERAND_D]);
     self->terms = (int)problem_extent(p, MODE_K);
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {

@@ -7,16 +7,16 @@
 
 extern const char skinny_source[]; /* see build.cmake */
 
-const skinny_kernel skinny_kernels[] = {{{2, 2}, 16}, {{4, 1}, 16}, {{4, 2}, 16}, {{8, 1}, 16},
-                                        {{4, 4}, 16}, {{8, 2}, 16}, {{16, 1}, 8}, {{12, 2}, 8},
-                                        {{6, 3}, 8},  {{8, 4}, 8},  {{8, 8}, 4}};
+const skinny_kernel skinny_kernels[] = {
+    {{2, 2}, 16}, {{4, 2}, 16}, {{4, 4}, 8}, {{12, 2}, 8}, {{8, 4}, 8}};
 
 const int skinny_kernel_count = COUNT_OF(skinny_kernels);
 
 int skinny_resident_blocks(const skinny_kernel *kernel, brim_type type) {
     int words = (int)ceil_div(type_size(type), 4), lines = kernel->lines[0] + kernel->lines[1];
     int registers = 16 + kernel->lines[0] * kernel->lines[1] * words + lines * (1 + words * 3 / 2);
-    return (int)max_i64(1, min_i64(4, 65536 / SKINNY_THREADS / registers));
+    return (int)max_i64(1,
+                        min_i64(kernel->lines[0] > 2 ? 4 : 6, 65536 / SKINNY_THREADS / registers));
 }
 
 const char *skinny_kernel_entry(const skinny_kernel *kernel, brim_type type,

@@ -41,6 +41,7 @@ typedef struct skinny_problem {
     problem problem;
     const brim_device *device;
     double floor_seconds; /* from correction_floor() */
+    bool evicts_output;   /* from gpu_should_evict_output() */
     int size, terms;      /* of an element, and of a sum */
     double bytes[OPERAND_COUNT];
     /* From problem_memory_order(). */

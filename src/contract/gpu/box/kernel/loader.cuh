@@ -10,6 +10,7 @@ template <class Stored> struct BoxCopy {
     const box_thread_map &map;
     const char *from;
     bool whole_chunks; // a shifted box that needs no zeros after its runs, and may read past them
+    bool prefetches;
     unsigned to, edge, edge_mask, iterations;
 
     __device__ unsigned target(const Position &at) const {
@@ -65,12 +66,13 @@ template <class Stored> struct BoxCopy {
     __device__ void shifted() const {
         if (whole_chunks)
             asynchronously([&](unsigned into, const char *source, const Position &at) {
-                ptx_copy_async<16>(into & ~15u, chunk_of(source), wanted(at));
+                ptx_copy_async<16>(into & ~15u, chunk_of(source), wanted(at), prefetches);
             });
         else
             asynchronously([&](unsigned into, const char *source, const Position &at) {
                 const int end = chunk_end<Stored>(map, source, at.edge + edge);
-                ptx_copy_prefix_async(into & ~15u, chunk_of(source), max(0, min(end, 16)));
+                ptx_copy_prefix_async<16>(into & ~15u, chunk_of(source), max(0, min(end, 16)),
+                                          prefetches);
             });
     }
 #endif
@@ -79,7 +81,7 @@ template <class Stored> struct BoxCopy {
 #if __CUDA_ARCH__ >= 800
         if constexpr (BYTES >= 4)
             asynchronously([&](unsigned into, const char *source, const Position &at) {
-                ptx_copy_async<BYTES>(into, source, wanted(at));
+                ptx_copy_async<BYTES>(into, source, wanted(at), prefetches);
             });
         else
 #endif
@@ -149,6 +151,7 @@ template <class Stored, int INPUTS> struct Loader {
                                     start + mine[i].global,
                                     origin.offset[i] < input.whole_chunks_end &&
                                         !(origin.edge[i] & input.map.run_mask),
+                                    input.prefetches != 0,
                                     buffers[i] + mine[i].shared * unsigned(sizeof(Stored)),
                                     origin.edge[i] + mine[i].edge,
                                     edge_mask,

@@ -72,6 +72,7 @@ typedef struct box_input {
     /* A shifted box that starts before this offset can read whole chunks within the tensor. */
     long long whole_chunks_end;
     box_thread_map map;
+    unsigned prefetches; /* whole cache lines */
     unsigned copy_bytes; /* of each copy; 0 to convert single elements from `type` */
     int type;
     unsigned buffer, stage_bytes; /* stage_bytes is 0 for an input that is loaded only once */

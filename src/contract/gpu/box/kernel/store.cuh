@@ -70,7 +70,7 @@ template <class Stored> struct BoxWriter {
                     store_converted(p.epilogue, c_offset(i), start + positions[i].global, sums[i]);
             return;
         }
-        Epilogue<Stored>(p.epilogue)
+        HintedEpilogue<Stored>(p.epilogue)
             .apply(
                 sums, [&](int i) { return wanted[i]; },
                 [&](int i) { return p.epilogue.c + c_offset(i); },

@@ -49,7 +49,7 @@ __device__ inline void store_directly(const box_parameters &p, const Origin &ori
                                       const WarpTile<Stored, ROWS, COLUMNS> &tile,
                                       const Fragments<Stored, ROWS, COLUMNS> &sums) {
     constexpr int PIECES = 2 * COLUMNS / WIDTH;
-    const auto epilogue = Epilogue<Stored, WIDTH>::for_warp(p.epilogue);
+    const auto epilogue = HintedEpilogue<Stored, WIDTH>::for_warp(p.epilogue);
     char *const d = warp_uniform_pointer(p.epilogue.d + origin.offset[1]);
     const unsigned edge_mask = warp_uniform(p.store.map.edge_mask);
     const Position entry = tile.batch_entry(p.warp_tiles);
@@ -95,7 +95,7 @@ __device__ inline void store_warp_tile(const box_parameters &p, const Origin &or
     else if (p.store.output_buffer)
         store_to_buffer<false>(p, origin, tile, sums);
     else if (sizeof(Stored) < 16 && p.warp_tiles.paired_columns)
-        store_directly<2>(p, origin, tile, sums);
+        store_directly<sizeof(Stored) < 16 ? 2 : 1>(p, origin, tile, sums);
     else
         store_directly<1>(p, origin, tile, sums);
 }
@@ -148,7 +148,7 @@ __device__ inline void flush_packed(const box_parameters &p, const Origin &origi
         int begin = edge & map.run_mask ? 0 : shift;
         const int end = min(16, chunk_end<Stored>(map, to + shift, edge + origin.edge[0]));
         if (end - begin == 16)
-            *(uint4 *)to = *shared_at<uint4>(from);
+            store_with_hint(p.epilogue, to, uint4(*shared_at<uint4>(from)));
         else if (end > begin)
             copy_partial_chunk<sizeof(Stored) < 16 ? sizeof(Stored) : 8>(to, from, begin, end);
     }

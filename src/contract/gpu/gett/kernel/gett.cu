@@ -1,12 +1,12 @@
 // A warp-specialized GEMM kernel whose rows, columns and terms may lie anywhere in memory.
-#include "contract/gpu/device/scheduler.cuh"
 #include "contract/gpu/gett/kernel/loader.cuh"
 #include "contract/gpu/gett/kernel/main_loop.cuh"
+#include "contract/gpu/gett/kernel/scheduler.cuh"
 #include "contract/gpu/gett/kernel/store.cuh"
 
 template <class Stored> __device__ inline void produce(const gett_parameters &p) {
     Loader<Stored> loader(p.main_loop, threadIdx.x - CONSUMER_THREADS);
-    for (Scheduler scheduler = {p.scheduler}; scheduler.has_job(); scheduler.advance())
+    for (RotatingScheduler scheduler = {p}; scheduler.has_job(); scheduler.advance())
         loader.load(p.main_loop, p.indices, p.indices.ranges, scheduler.job());
     wait_for_copies();
 }
@@ -14,7 +14,7 @@ template <class Stored> __device__ inline void produce(const gett_parameters &p)
 template <class Stored> __device__ inline void consume(const gett_parameters &p) {
     const unsigned warp = warp_uniform(threadIdx.x / 32);
     Ring ring;
-    for (Scheduler scheduler = {p.scheduler}; scheduler.has_job(); scheduler.advance()) {
+    for (RotatingScheduler scheduler = {p}; scheduler.has_job(); scheduler.advance()) {
         const Job job = scheduler.job();
         const WarpTile tile(p, job, warp);
         if (tile.is_empty()) {
@@ -33,7 +33,7 @@ template <class Stored> __device__ inline void consume(const gett_parameters &p)
 // A sum of several products: each job goes through the terms of every segment in turn.
 template <class Stored> __device__ inline void produce(const gett_sum_parameters &p) {
     Loader<Stored> loader(p.segments[0].main_loop, threadIdx.x - CONSUMER_THREADS);
-    for (Scheduler scheduler = {p.whole.scheduler}; scheduler.has_job(); scheduler.advance()) {
+    for (RotatingScheduler scheduler = {p.whole}; scheduler.has_job(); scheduler.advance()) {
 #pragma unroll 1
         for (int i = 0; i < p.segment_count; i++) {
             const gett_segment &own = p.segments[i];
@@ -50,7 +50,7 @@ template <class Stored> __device__ inline void produce(const gett_sum_parameters
 template <class Stored> __device__ inline void consume(const gett_sum_parameters &p) {
     const unsigned warp = warp_uniform(threadIdx.x / 32);
     Ring ring;
-    for (Scheduler scheduler = {p.whole.scheduler}; scheduler.has_job(); scheduler.advance()) {
+    for (RotatingScheduler scheduler = {p.whole}; scheduler.has_job(); scheduler.advance()) {
         const Job job = scheduler.job();
         const WarpTile tile(p.whole, job, warp);
         if (tile.is_empty()) {

@@ -49,7 +49,7 @@ template <class Stored> struct TileCopy {
         }
     }
 
-    template <int BYTES>
+    template <int BYTES, bool PREFETCHES>
     __device__ void start_as(const gett_input &input, unsigned stage_offset, unsigned turn,
                              int term_offset, bool wanted) const {
         const unsigned bits = slot_bits(input);
@@ -65,20 +65,22 @@ template <class Stored> struct TileCopy {
 #pragma unroll
             for (int i = 0; i < GETT_COPIES_AT_ONCE; i++, to += pitch)
                 if (i == 0 || i < left)
-                    ptx_copy_async<BYTES>(
-                        to, (const Stored *)input.data + (term_offset + offsets[i]), wanted);
+                    ptx_copy_async<BYTES>(to,
+                                          (const Stored *)input.data + (term_offset + offsets[i]),
+                                          wanted, PREFETCHES);
         }
     }
 
     // Starts the copies of one k step. A term that is not `wanted` becomes zeros.
+    template <bool PREFETCHES>
     __device__ void start(const gett_input &input, unsigned stage_offset, unsigned turn,
                           int term_offset, bool wanted) const {
         if (sizeof(Stored) == 4 && input.copy_bytes == 4)
-            start_as<4>(input, stage_offset, turn, term_offset, wanted);
+            start_as<4, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
         else if (sizeof(Stored) <= 8 && input.copy_bytes == 8)
-            start_as<8>(input, stage_offset, turn, term_offset, wanted);
+            start_as<8, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
         else
-            start_as<16>(input, stage_offset, turn, term_offset, wanted);
+            start_as<16, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
     }
 };
 
@@ -98,6 +100,14 @@ template <class Stored> struct Loader {
         b = TileCopy<Stored>(p.input[1], thread);
     }
 
+    template <bool PREFETCHES>
+    __device__ void start_copies(const gett_main_loop_parameters &loop, const Offsets (&terms)[2],
+                                 const bool (&wanted)[2]) const {
+        const unsigned stage_offset = ring.stage * loop.stage_bytes;
+        a.template start<PREFETCHES>(loop.input[0], stage_offset, turn, terms[0].in[0], wanted[0]);
+        b.template start<PREFETCHES>(loop.input[1], stage_offset, turn, terms[1].in[1], wanted[1]);
+    }
+
     // Starts the copies of all of a job's k steps. Every producer must call it.
     __device__ void load(const gett_main_loop_parameters &loop, const gett_indices &indices,
                          const gett_ranges &ranges, const Job &job) {
@@ -114,9 +124,10 @@ template <class Stored> struct Loader {
             Offsets offsets[2] = {};
             decode(indices, ranges.term, terms, offsets);
             ring.wait_until_empty();
-            const unsigned stage_offset = ring.stage * loop.stage_bytes;
-            a.start(loop.input[0], stage_offset, turn, offsets[0].in[0], wanted[0]);
-            b.start(loop.input[1], stage_offset, turn, offsets[1].in[1], wanted[1]);
+            if (loop.prefetches)
+                start_copies<true>(loop, offsets, wanted);
+            else
+                start_copies<false>(loop, offsets, wanted);
             ptx_barrier_arrive_after_copies(ring.full_barrier());
             ring.advance(loop.stages);
         }

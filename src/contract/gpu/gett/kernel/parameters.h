@@ -66,6 +66,7 @@ typedef struct gett_main_loop_parameters {
     gett_input input[2];
     unsigned stages, stage_bytes;
     unsigned conjugate_b;
+    unsigned prefetches; /* whole cache lines */
 } gett_main_loop_parameters;
 
 typedef struct gett_store_parameters {
@@ -78,6 +79,7 @@ typedef struct gett_parameters {
     gett_warp_layout warps[2];
     gett_main_loop_parameters main_loop;
     scheduler_parameters scheduler;
+    unsigned rotation; /* see scheduler.cuh; it is under the number of blocks */
     gett_indices indices;
 } gett_parameters;
 

@@ -9,7 +9,7 @@
 // which may straddle sectors, and L2 is slow to take a part of a sector. So with `aligns`, the
 // lanes past the last sector boundary store each result one instruction later.
 template <class Stored, int COUNT>
-__device__ inline void store_column(const Epilogue<Stored> &epilogue, Stored *d, int column,
+__device__ inline void store_column(const HintedEpilogue<Stored> &epilogue, Stored *d, int column,
                                     const int (&rows)[COUNT], int wanted,
                                     const Stored (&results)[COUNT], bool aligns) {
     constexpr unsigned IN_SECTOR = 32 / sizeof(Stored);
@@ -53,7 +53,7 @@ __device__ inline void store_warp_tile(const gett_parameters &p, const Job &job,
     };
     const int my_rows = int(tile.rows.count + 7 - lane / 4) / 8;
 
-    const auto epilogue = Epilogue<Stored>::for_warp(p.epilogue);
+    const auto epilogue = HintedEpilogue<Stored>::for_warp(p.epilogue);
     auto combine_column = [&](int j, const Stored *c, Stored(&results)[ROWS]) {
 #pragma unroll
         for (int i = 0; i < ROWS; i++)

@@ -4,7 +4,8 @@
 #include "contract/gpu/skinny/kernel/parameters.h"
 
 // The sum is unsigned, or the compiler would widen each offset, which doubles their registers.
-template <class Stored> __device__ inline char *element_at(const char *data, int first, int second) {
+template <class Stored>
+__device__ inline char *element_at(const char *data, int first, int second) {
     return (char *)((const Stored *)data + int(unsigned(first) + unsigned(second)));
 }
 
@@ -82,13 +83,15 @@ __global__ void __launch_bounds__(SKINNY_THREADS, BLOCKS)
         }
     }
 
-    const Epilogue<Stored> epilogue(p.epilogue);
+    const HintedEpilogue<Stored> epilogue(p.epilogue);
 #pragma unroll
     for (int j = 0; j < COLUMNS && columns.has(j); j++) {
         const int column = origin.offset[2] + columns.p.lines[j].output;
         epilogue.apply(
             sums[j], [&](int i) { return rows.has(i); },
             [&](int i) { return element_at<Stored>(p.epilogue.c, column, rows.p.lines[i].output); },
-            [&](int i) { return element_at<Stored>(p.epilogue.d, column, rows.p.lines[i].output); });
+            [&](int i) {
+                return element_at<Stored>(p.epilogue.d, column, rows.p.lines[i].output);
+            });
     }
 }
