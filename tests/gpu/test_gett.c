@@ -10,8 +10,8 @@ enum { TYPES = BRIM_C128 - BRIM_F32 + 1, SHAPES = 3 };
 
 /* How many of the choices that ran had each thing that is easy to get wrong. */
 static struct {
-    atomic_int choices, laps, several_jobs, rotated, splits, strips, inner_batches, factored,
-        vectors[PATTERN_COUNT];
+    atomic_int choices, laps, several_tables, several_jobs, rotated, splits, strips, inner_batches,
+        factored, vectors[PATTERN_COUNT];
 } seen;
 
 typedef struct wanted {
@@ -45,9 +45,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
                           .stages = (int)test_random_between(random, 2, 4),
                           .splits = (int)test_random_between(random, 1, 3),
                           .strip_width = (int)test_random_between(random, 0, 3),
-                          .blocks = (int)test_random_between(random, 0, 3),
-                          .hints = test_random_chance(random, 0.7),
-                          .rotates = true};
+                          .blocks = (int)test_random_between(random, 0, 3)};
     gett_problem flat;
     gett_geometry geometry;
     if (!gett_problem_init(&flat, target_device(), p, choice.swap, choice.favoured))
@@ -57,6 +55,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
             gett_most_fragments(&flat, side) * (side ? 8 / choice.row_warps : choice.row_warps);
         choice.fragments[side] =
             (int)test_random_between(random, 1, test_random_chance(random, 0.3) ? 2 : most);
+        choice.through_l1[side] = test_random_chance(random, 0.3);
         choice.pattern[side] = (gett_pattern)test_random_between(random, 0, PATTERN_COUNT - 1);
     }
     if (!gett_geometry_init(&flat, &choice, &geometry) || (target_is("sim") && geometry.jobs > 24))
@@ -64,6 +63,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
 
     seen.choices++;
     seen.laps += geometry.terms_per_split > geometry.stages * GETT_K_STEP_TERMS;
+    seen.several_tables += geometry.terms_per_split > GETT_TABLE_TERMS;
     seen.several_jobs += geometry.jobs > geometry.blocks;
     seen.rotated += geometry.rotation > 0;
     seen.splits += geometry.splits > 1;
@@ -94,8 +94,8 @@ static void the_kernel_is_right_for_any_tile(void) {
         "inner batches, %d factored, %d and %d with vectors\n",
         seen.choices, seen.laps, seen.several_jobs, seen.splits, seen.strips, seen.inner_batches,
         seen.factored, seen.vectors[PATTERN_ALONG_TERMS], seen.vectors[PATTERN_ALONG_LINES]);
-    CHECK(seen.laps && seen.several_jobs && seen.rotated && seen.splits && seen.strips &&
-          seen.inner_batches && seen.factored && seen.vectors[PATTERN_ALONG_TERMS] &&
+    CHECK(seen.laps && seen.several_tables && seen.several_jobs && seen.rotated && seen.splits &&
+          seen.strips && seen.inner_batches && seen.factored && seen.vectors[PATTERN_ALONG_TERMS] &&
           seen.vectors[PATTERN_ALONG_LINES]);
 }
 

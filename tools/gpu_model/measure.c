@@ -36,6 +36,13 @@ static bool is_wide(const brim_device *device, const problem *p) {
     return !type_is_16_bit(p->type[OPERAND_A]);
 }
 
+static bool suits_gett(const brim_device *device, const problem *p) {
+    gett_choice choice;
+    return is_wide(device, p) && gpu_products_per_element(p) > 2 &&
+           gett_search(&gett_fitted_weights, device, p, GETT_FAVOUR_NONE, &choice) <
+               4 * gpu_least_seconds(device, p);
+}
+
 static bool is_skinny(const brim_device *device, const problem *p) {
     skinny_problem oriented;
     return skinny_problem_init(&oriented, device, p, false) && gpu_products_per_element(p) < 10;
@@ -63,7 +70,11 @@ static const struct case_group {
               {"wide", draw_regular_cases, 0.6, 450, 14, is_wide},
               {"wide", draw_lopsided_cases, 0.8, 400, 14, is_wide},
               {"skinny", draw_training_cases, 0.4, 1500, 14, is_skinny},
-              {"skinny", draw_regular_cases, 0.5, 700, 14, is_skinny}};
+              {"skinny", draw_regular_cases, 0.5, 700, 14, is_skinny},
+              {"gett", draw_training_cases, 0.4, 900, 11, suits_gett},
+              {"gett", draw_rearranged_cases, 0.4, 900, 11, suits_gett},
+              {"gett", draw_regular_cases, 0.5, 700, 11, suits_gett},
+              {"gett", draw_lopsided_cases, 0.6, 400, 11, suits_gett}};
 
 /* Several threads search, each for a case of its own, and take turns on the GPU. */
 static struct {
@@ -156,6 +167,12 @@ static brim_status draw_gett(recorder *self, const problem *p, unsigned attempt,
         long side = nrand48(self->random) % 2;
         out->gett.pattern[side] = nrand48(self->random) % PATTERN_COUNT;
     }
+    gett_problem flat;
+    gett_problem_init(&flat, gpu.device, p, out->gett.swap, out->gett.favoured);
+    for (int side = 0; side < 2; side++)
+        out->gett.through_l1[side] =
+            gett_vector(&flat, side, out->gett.pattern[side]) * flat.size == 16 &&
+            out->gett.through_l1[side] != (attempt && erand48(self->random) < 0.3);
     if (attempt && erand48(self->random) < 0.3)
         out->gett.stages = 2 + (int)(nrand48(self->random) % 5);
     return gett_offer(gpu.device, p, &out->gett, offer);
@@ -219,6 +236,12 @@ static brim_status try_sample(recorder *self, const problem *p, int kind, int ro
     return status;
 }
 
+static bool gets_turn(const recorder *self, const struct case_group *group, int kind, int round) {
+    if (round > 0 && group->keeps == suits_gett)
+        return kind == SAMPLE_GETT;
+    return round < 2 || self->fastest_of_kind[kind] < HOPELESS_TIME * self->fastest;
+}
+
 /* A case that is too large for the operands gets no samples. */
 static brim_status measure_case(recorder *self, const bench_case *each,
                                 const struct case_group *group) {
@@ -242,7 +265,7 @@ static brim_status measure_case(recorder *self, const bench_case *each,
     int most = group->samples, rounds = only_gemms ? 1 : most;
     for (int round = 0; round < rounds && self->spent < SECONDS_PER_CASE; round++)
         for (int kind = 0; kind < SAMPLE_KIND_COUNT && (round == 0 || self->count < most); kind++)
-            if (round < 2 || self->fastest_of_kind[kind] < HOPELESS_TIME * self->fastest)
+            if (gets_turn(self, group, kind, round))
                 TRY(try_sample(self, &p, kind, round));
     return BRIM_OK;
 }

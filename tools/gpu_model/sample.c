@@ -24,10 +24,10 @@ void timings_print_opening(const device_properties *gpu, FILE *out) {
           "#                are direct, packed, shifted, swap and hints\n"
           "#   skinny       swap lines[2] first_held[2]\n"
           "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n"
-          "#                hints rotates\n"
+          "#                through_l1[2]\n"
           "#   wgmma        step_products panel_lines[2] panels[2] entries buffers splits stores\n"
           "#                flags, which are swap, longest_lead[2] and inner_batch\n"
-          "# A choice that lacks `hints` or `rotates` has 0 for them.\n",
+          "# A box that lacks `hints` has 0 for it.\n",
           out);
     fprintf(out, "%d %d %d %d %d %.6g %.6g %d %s\n", gpu->architecture, gpu->processors,
             gpu->max_shared_per_block, gpu->shared_per_processor, gpu->l2_bytes, gpu->clock_hz,
@@ -55,7 +55,8 @@ void sample_print(const sample *self, FILE *out) {
     } else if (self->kind == SAMPLE_GETT) {
         fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d %d", gett->swap, gett->favoured,
                 gett->row_warps, gett->fragments[0], gett->fragments[1], gett->pattern[0],
-                gett->pattern[1], gett->stages, gett->splits, gett->hints, gett->rotates);
+                gett->pattern[1], gett->stages, gett->splits, gett->through_l1[0],
+                gett->through_l1[1]);
     } else if (self->kind == SAMPLE_WGMMA) {
         const wgmma_choice *own = &self->wgmma;
         fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d", own->step_products,
@@ -103,14 +104,14 @@ static bool parse_skinny(const char *words, skinny_choice *out) {
 }
 
 static bool parse_gett(const char *words, gett_choice *out) {
-    unsigned swap, favoured, patterns[2], hints = 0, rotates = 0;
+    unsigned swap, favoured, patterns[2], through_l1[2];
     if (sscanf(words, "%u %u %d %d %d %u %u %d %d %u %u", &swap, &favoured, &out->row_warps,
                &out->fragments[0], &out->fragments[1], &patterns[0], &patterns[1], &out->stages,
-               &out->splits, &hints, &rotates) < 9)
+               &out->splits, &through_l1[0], &through_l1[1]) != 11)
         return false;
     out->swap = swap;
-    out->hints = hints;
-    out->rotates = rotates;
+    out->through_l1[0] = through_l1[0];
+    out->through_l1[1] = through_l1[1];
     out->favoured = (int)favoured;
     out->pattern[0] = patterns[0];
     out->pattern[1] = patterns[1];

@@ -64,7 +64,8 @@ static void add_copies(const model *m, int side, k_step_cycles *cycles) {
     window[MODE_M + side] = m->g->tile_lines[side];
     /* Narrow copies pass through L1, which keeps a k step's sectors if it is large enough. */
     bool narrow = vector * m->flat->size < 16;
-    memory_run fetched = narrow ? gett_run_in_window(m->flat, side, window) : pattern;
+    memory_run fetched =
+        narrow || m->choice->through_l1[side] ? gett_run_in_window(m->flat, side, window) : pattern;
     double bytes = m->lines[side] * GETT_K_STEP_TERMS * m->flat->size;
     double copies = m->lines[side] * GETT_K_STEP_TERMS / 32 / vector;
     double crowding = larger(
@@ -191,13 +192,21 @@ static void add_features(const model *m, features *out) {
     for (int i = 0; i < flat->digit_count; i++)
         summed_digits += flat->digits[i].role == MODE_K;
     add_feature(out, summed_digits);
-    add_feature(out, m->choice->hints);
-    add_feature(out, m->choice->hints && flat->evicts_output);
-    add_feature(out, m->choice->rotates && flat->inner_batches == 1);
+    add_feature(out, m->choice->through_l1[0]);
+    add_feature(out, flat->evicts_output);
+    add_feature(out, m->choice->through_l1[1]);
     for (int i = 0; i < COUNT_OF(MATRICES); i++) {
         const int two_k_steps[] = {1, tile[1], tile[2], 2 * tile[3]};
         add_logarithm(out, pages_touched(flat, MATRICES[i], two_k_steps));
         add_logarithm(out, flat->bytes[MATRICES[i]]);
+    }
+    /* The cache lines that L1 must keep for a k step, as a share of its own. */
+    double l1_bytes = 256 * 1024 - g->shared_bytes;
+    for (int side = 0; side < 2; side++) {
+        bool passes_l1 = g->vector[side] * flat->size < 16 || m->choice->through_l1[side];
+        double lines = m->lines[side] * GETT_K_STEP_TERMS * flat->size *
+                       blocks_per_byte(gett_run_in_window(flat, side, tile), CACHE_LINE);
+        add_feature(out, passes_l1 ? smaller(4, lines * CACHE_LINE / l1_bytes) : 0);
     }
 }
 

@@ -70,11 +70,11 @@ static void encode_main_loop(const gett_problem *self, const gett_choice *choice
     for (int side = 0; side < 2; side++) {
         gett_input *input = &out->input[side];
         encode_copies(choice->pattern[side], geometry->vector[side], (unsigned)self->size, input);
+        input->through_l1 = choice->through_l1[side];
         input->buffer = geometry->buffer[side];
         input->table = geometry->table[side];
         input->table_entries = (unsigned)geometry->table_entries[side];
     }
-    out->prefetches = choice->hints;
     out->stages = (unsigned)geometry->stages;
     out->stage_bytes = geometry->stage_bytes;
     out->conjugate_b = main_loop_conjugates_b(&self->problem);
@@ -91,7 +91,7 @@ void gett_encode(const gett_problem *self, const gett_choice *choice, const gett
     out->store.aligns_to_sectors = self->aligns_to_sectors;
     out->epilogue = epilogue_for_problem(&self->problem);
     out->epilogue.has_kernel_type = true;
-    if (choice->hints && self->evicts_output)
+    if (self->evicts_output)
         out->epilogue.store_policy = L2_EVICT_FIRST;
     out->rotation = (unsigned)geometry->rotation;
 }

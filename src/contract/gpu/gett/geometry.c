@@ -30,7 +30,7 @@ static int line_slots(gett_pattern pattern, int vector) {
 
 static bool lay_out_shared_memory(const gett_problem *self, const gett_choice *choice,
                                   gett_geometry *out) {
-    unsigned used = RING_MAX_STAGES * RING_STAGE_BYTES;
+    unsigned used = GETT_TERM_TABLES + sizeof(int[2][2][GETT_TABLE_TERMS]);
     for (int side = 0; side < 2; side++) {
         int group = GETT_COPIES_AT_ONCE * line_slots(choice->pattern[side], out->vector[side]);
         out->table_entries[side] =
@@ -80,14 +80,9 @@ bool gett_geometry_init(const gett_problem *self, const gett_choice *choice, get
     for (int side = 0; side < 2; side++) {
         if (choice->fragments[side] > out->warps[side] * gett_most_fragments(self, side))
             return false;
-        gett_pattern pattern = choice->pattern[side];
         out->tile_lines[side] = choice->fragments[side] * FRAGMENT_LINES[side];
         out->tiles[side] = (int)ceil_div(self->extent[gett_line_role(side)], out->tile_lines[side]);
-        out->vector[side] =
-            pattern == PATTERN_MIXED
-                ? 1
-                : gett_vector(self, side,
-                              pattern == PATTERN_ALONG_TERMS ? MODE_K : gett_line_role(side));
+        out->vector[side] = gett_vector(self, side, choice->pattern[side]);
     }
     int terms = self->extent[MODE_K];
     out->terms_per_split = (int)round_up(ceil_div(terms, choice->splits), GETT_K_STEP_TERMS);
@@ -98,6 +93,6 @@ bool gett_geometry_init(const gett_problem *self, const gett_choice *choice, get
                                                          : self->device->properties.processors);
     out->strip_width = choice->strip_width ? (int)min_i64(choice->strip_width, out->tiles[1])
                                            : choose_strip_width(self, out);
-    out->rotation = choice->rotates && out->jobs > out->blocks ? choose_rotation(self, out) : 0;
+    out->rotation = out->jobs > out->blocks ? choose_rotation(self, out) : 0;
     return out->jobs < INT_MAX / 2 && lay_out_shared_memory(self, choice, out);
 }

@@ -72,9 +72,6 @@ bool gett_problem_follow(gett_problem *self, const gett_problem *leader, const p
 memory_run gett_run_in_window(const gett_problem *self, int operand,
                               const int window[MODE_ROLE_COUNT]);
 
-/* The most elements along a role that one aligned copy of up to 16 bytes can move. */
-int gett_vector(const gett_problem *self, int input, mode_role role);
-
 /* How a producer warp's 32 copies lie in a tile. */
 typedef enum gett_pattern {
     PATTERN_ALONG_TERMS,
@@ -83,8 +80,8 @@ typedef enum gett_pattern {
     PATTERN_COUNT
 } gett_pattern;
 
-/* The pattern along an input's fastest digit. */
-gett_pattern gett_natural_pattern(const gett_problem *flat, int input);
+/* The most elements that one of a pattern's aligned copies, of up to 16 bytes, can move. */
+int gett_vector(const gett_problem *self, int input, gett_pattern pattern);
 
 typedef struct gett_choice {
     bool swap;
@@ -92,12 +89,11 @@ typedef struct gett_choice {
     int row_warps;    /* 1, 2, 4 or 8; the rest of the consumers go along the columns */
     int fragments[2]; /* in a tile: of 16 rows, and of 8 columns */
     gett_pattern pattern[2];
+    bool through_l1[2];      /* copies of 16 bytes too, which can pay if they split sectors */
     int stages;              /* at most */
     int splits;              /* at most */
     int strip_width, blocks; /* at most; 0 for what suits the GPU */
     int table_entries[2];    /* at least */
-    bool hints;              /* have L2 fetch whole cache lines, and evict D if that suits */
-    bool rotates; /* the blocks' places from wave to wave, if that evens out their work */
 } gett_choice;
 
 /* geometry.c */
@@ -146,6 +142,9 @@ double gett_predict(const gett_weights *weights, const gett_problem *self,
  * With GETT_FAVOUR_NONE the choice may still favour an operand. */
 double gett_search(const gett_weights *weights, const brim_device *device, const problem *p,
                    int favoured, gett_choice *best);
+
+/* Sets a choice's copies to go along each input's fastest digit. */
+void gett_choose_natural_copies(const gett_problem *flat, gett_choice *choice);
 
 /* strategy.c: offers a solution for one choice, or none if that does not fit. It is for the tests
  * and for timing the model's samples. */

@@ -213,7 +213,10 @@ memory_run gett_run_in_window(const gett_problem *self, int operand,
     return (memory_run){run * self->size, (int)(starts & -starts)};
 }
 
-int gett_vector(const gett_problem *self, int input, mode_role role) {
+int gett_vector(const gett_problem *self, int input, gett_pattern pattern) {
+    if (pattern == PATTERN_MIXED)
+        return 1;
+    mode_role role = pattern == PATTERN_ALONG_TERMS ? MODE_K : gett_line_role(input);
     int64_t run = 1, starts = (16 | self->problem.alignment[input]) / self->size;
     for (int i = 0; i < self->rank[input]; i++) {
         const flat_digit *digit = &self->digits[self->order[input][i]];

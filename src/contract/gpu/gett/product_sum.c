@@ -63,8 +63,7 @@ static bool fit_segment(const gett_problem *whole, const problem *p, gett_choice
                         gett_problem *flat, gett_geometry *geometry) {
     if (!gett_problem_follow(flat, whole, p))
         return false;
-    for (int side = 0; side < 2; side++)
-        choice->pattern[side] = gett_natural_pattern(flat, side);
+    gett_choose_natural_copies(flat, choice);
     return gett_geometry_init(flat, choice, geometry);
 }
 

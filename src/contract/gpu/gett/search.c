@@ -53,25 +53,33 @@ static int list_fragments(const gett_problem *flat, int side, int warps, int siz
     return count;
 }
 
-gett_pattern gett_natural_pattern(const gett_problem *flat, int input) {
+static gett_pattern natural_pattern(const gett_problem *flat, int input) {
     return flat->rank[input] > 0 && flat->digits[flat->order[input][0]].role == MODE_K
                ? PATTERN_ALONG_TERMS
                : PATTERN_ALONG_LINES;
 }
 
-static void set_natural_patterns(const gett_problem *flat, gett_choice *choice) {
-    for (int side = 0; side < 2; side++)
-        choice->pattern[side] = gett_natural_pattern(flat, side);
+void gett_choose_natural_copies(const gett_problem *flat, gett_choice *choice) {
+    for (int side = 0; side < 2; side++) {
+        choice->pattern[side] = natural_pattern(flat, side);
+        choice->through_l1[side] = false;
+    }
+}
+
+/* Each pattern, and where its copies have 16 bytes both ways past L1. */
+static void try_copies(search *s, int side) {
+    for (int i = 0; i < 2 * PATTERN_COUNT; i++) {
+        gett_choice choice = s->best;
+        choice.pattern[side] = i / 2;
+        choice.through_l1[side] = i % 2;
+        if (i % 2 == 0 || gett_vector(s->flat, side, choice.pattern[side]) * s->flat->size == 16)
+            try_choice(s, choice);
+    }
 }
 
 static void search_tiles(search *s, int favoured) {
-    bool is_measured = s->flat->device->properties.is_measured;
-    gett_choice choice = {.swap = s->flat->swap,
-                          .favoured = favoured,
-                          .stages = 4,
-                          .hints = is_measured,
-                          .rotates = is_measured};
-    set_natural_patterns(s->flat, &choice);
+    gett_choice choice = {.swap = s->flat->swap, .favoured = favoured, .stages = 4};
+    gett_choose_natural_copies(s->flat, &choice);
     for (choice.row_warps = 1; choice.row_warps <= 8; choice.row_warps *= 2) {
         int rows[4], columns[4];
         int row_count = list_fragments(s->flat, 0, choice.row_warps, rows);
@@ -86,11 +94,8 @@ static void search_tiles(search *s, int favoured) {
     }
     if (isinf(s->best_seconds))
         return;
-    for (int i = 0; i < 2 * PATTERN_COUNT; i++) {
-        choice = s->best;
-        choice.pattern[i / PATTERN_COUNT] = i % PATTERN_COUNT;
-        try_choice(s, choice);
-    }
+    try_copies(s, 0);
+    try_copies(s, 1);
     for (int stages = 3; stages <= RING_MAX_STAGES; stages++) {
         choice = s->best;
         choice.stages = stages;
@@ -112,7 +117,7 @@ static void try_other_orders(search *s, const problem *p) {
         gett_choice choice = first;
         choice.favoured = favoured;
         try_choice(&other, choice);
-        set_natural_patterns(&flat, &choice);
+        gett_choose_natural_copies(&flat, &choice);
         try_choice(&other, choice);
         if (other.best_seconds >= first_seconds)
             continue;

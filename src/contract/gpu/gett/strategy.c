@@ -98,11 +98,12 @@ static void describe(const solution *base, text *out) {
     static const char *const patterns[PATTERN_COUNT] = {"terms", "lines", "mixed"};
     const gett_solution *self = (const gett_solution *)base;
     const gett_geometry *g = &self->geometry;
-    text_append(out, "tile=%dx%d warps=%dx%d copies=%s%d,%s%d%s stages=%d jobs=%lld splits=%d",
+    text_append(out, "tile=%dx%d warps=%dx%d copies=%s%d%s,%s%d%s%s stages=%d jobs=%lld splits=%d",
                 g->tile_lines[0], g->tile_lines[1], g->warps[0], g->warps[1],
-                patterns[self->choice.pattern[0]], g->vector[0], patterns[self->choice.pattern[1]],
-                g->vector[1], self->choice.swap ? " swapped" : "", g->stages, (long long)g->jobs,
-                g->splits);
+                patterns[self->choice.pattern[0]], g->vector[0],
+                self->choice.through_l1[0] ? "+l1" : "", patterns[self->choice.pattern[1]],
+                g->vector[1], self->choice.through_l1[1] ? "+l1" : "",
+                self->choice.swap ? " swapped" : "", g->stages, (long long)g->jobs, g->splits);
 }
 
 static void destroy(solution *base) {

@@ -49,7 +49,7 @@ template <class Stored> struct TileCopy {
         }
     }
 
-    template <int BYTES, bool PREFETCHES>
+    template <int BYTES, bool THROUGH_L1>
     __device__ void start_as(const gett_input &input, unsigned stage_offset, unsigned turn,
                              int term_offset, bool wanted) const {
         const unsigned bits = slot_bits(input);
@@ -65,22 +65,22 @@ template <class Stored> struct TileCopy {
 #pragma unroll
             for (int i = 0; i < GETT_COPIES_AT_ONCE; i++, to += pitch)
                 if (i == 0 || i < left)
-                    ptx_copy_async<BYTES>(to,
-                                          (const Stored *)input.data + (term_offset + offsets[i]),
-                                          wanted, PREFETCHES);
+                    ptx_copy_async<BYTES, THROUGH_L1>(
+                        to, (const Stored *)input.data + (term_offset + offsets[i]), wanted, true);
         }
     }
 
     // Starts the copies of one k step. A term that is not `wanted` becomes zeros.
-    template <bool PREFETCHES>
     __device__ void start(const gett_input &input, unsigned stage_offset, unsigned turn,
                           int term_offset, bool wanted) const {
         if (sizeof(Stored) == 4 && input.copy_bytes == 4)
-            start_as<4, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
+            start_as<4, true>(input, stage_offset, turn, term_offset, wanted);
         else if (sizeof(Stored) <= 8 && input.copy_bytes == 8)
-            start_as<8, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
+            start_as<8, true>(input, stage_offset, turn, term_offset, wanted);
+        else if (input.through_l1)
+            start_as<16, true>(input, stage_offset, turn, term_offset, wanted);
         else
-            start_as<16, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
+            start_as<16, false>(input, stage_offset, turn, term_offset, wanted);
     }
 };
 
@@ -88,8 +88,8 @@ template <class Stored> struct Loader {
     const unsigned thread;
     TileCopy<Stored> a, b;
     Ring ring;
-    unsigned turn =
-        0; // alternates, so a thread can build a job's tables while others read the last
+    // These alternate, so a thread can build the next tables while others read the last.
+    unsigned turn = 0, term_turn = 0;
 
     __device__ Loader(const gett_main_loop_parameters &p, unsigned number)
         : thread(number), a(p.input[0], number), b(p.input[1], number) {}
@@ -100,12 +100,16 @@ template <class Stored> struct Loader {
         b = TileCopy<Stored>(p.input[1], thread);
     }
 
-    template <bool PREFETCHES>
-    __device__ void start_copies(const gett_main_loop_parameters &loop, const Offsets (&terms)[2],
-                                 const bool (&wanted)[2]) const {
-        const unsigned stage_offset = ring.stage * loop.stage_bytes;
-        a.template start<PREFETCHES>(loop.input[0], stage_offset, turn, terms[0].in[0], wanted[0]);
-        b.template start<PREFETCHES>(loop.input[1], stage_offset, turn, terms[1].in[1], wanted[1]);
+    // The offsets of some terms, from `first` on, in A and then in B. Finding one takes longer than
+    // a small tile's k step, so the producers share the work of several k steps.
+    __device__ const int *build_term_table(const gett_indices &indices, digit_range digits,
+                                           unsigned first) {
+        static_assert(PRODUCER_THREADS == 2 * GETT_TABLE_TERMS);
+        int *table = shared_at<int>(GETT_TERM_TABLES) + term_turn * PRODUCER_THREADS;
+        const Offsets found = decode(indices, digits, first + thread % GETT_TABLE_TERMS);
+        table[thread] = thread < GETT_TABLE_TERMS ? found.in[0] : found.in[1];
+        term_turn ^= 1;
+        return table;
     }
 
     // Starts the copies of all of a job's k steps. Every producer must call it.
@@ -116,20 +120,21 @@ template <class Stored> struct Loader {
                                   turn);
         b.template build_table<1>(loop.input[1], indices, ranges.line[1], job, batch.in[1],
                                   PRODUCER_THREADS - 1 - thread, turn);
-        ptx_sync_group(1, PRODUCER_THREADS);
 #pragma unroll 1
-        for (unsigned first = job.first_term; first < job.end_term; first += GETT_K_STEP_TERMS) {
-            unsigned terms[2] = {first + a.term, first + b.term};
-            const bool wanted[2] = {terms[0] < job.end_term, terms[1] < job.end_term};
-            Offsets offsets[2] = {};
-            decode(indices, ranges.term, terms, offsets);
-            ring.wait_until_empty();
-            if (loop.prefetches)
-                start_copies<true>(loop, offsets, wanted);
-            else
-                start_copies<false>(loop, offsets, wanted);
-            ptx_barrier_arrive_after_copies(ring.full_barrier());
-            ring.advance(loop.stages);
+        for (unsigned first = job.first_term; first < job.end_term;) {
+            const int *terms = build_term_table(indices, ranges.term, first);
+            const unsigned end = min(first + GETT_TABLE_TERMS, job.end_term);
+            ptx_sync_group(1, PRODUCER_THREADS);
+#pragma unroll 1
+            for (; first < end; first += GETT_K_STEP_TERMS, terms += GETT_K_STEP_TERMS) {
+                const int offsets[2] = {terms[a.term], terms[GETT_TABLE_TERMS + b.term]};
+                ring.wait_until_empty();
+                const unsigned stage_offset = ring.stage * loop.stage_bytes;
+                a.start(loop.input[0], stage_offset, turn, offsets[0], first + a.term < end);
+                b.start(loop.input[1], stage_offset, turn, offsets[1], first + b.term < end);
+                ptx_barrier_arrive_after_copies(ring.full_barrier());
+                ring.advance(loop.stages);
+            }
         }
         turn ^= 1;
     }

@@ -12,6 +12,9 @@ enum {
     GETT_COPIES_AT_ONCE = 4,
     GETT_K_STEP_TERMS = 16,
     GETT_PANEL_LINES = 16,
+    /* Two tables of so many terms' offsets in each input follow the ring's headers. */
+    GETT_TABLE_TERMS = 128,
+    GETT_TERM_TABLES = RING_MAX_STAGES * RING_STAGE_BYTES,
 };
 
 /* The most fragments of 16 x 8 sums that a warp's registers hold. */
@@ -50,6 +53,7 @@ typedef struct gett_warp_layout {
 
 typedef struct gett_input {
     const char *data;
+    unsigned through_l1; /* even if a copy has 16 bytes */
     /* A copy moves 2^line_vector_log lines or 2^term_vector_log terms. */
     unsigned copy_bytes, line_vector_log, term_vector_log;
     /* From its lowest bit, a producer's thread number has `early_term_bits` of its term,
@@ -66,7 +70,6 @@ typedef struct gett_main_loop_parameters {
     gett_input input[2];
     unsigned stages, stage_bytes;
     unsigned conjugate_b;
-    unsigned prefetches; /* whole cache lines */
 } gett_main_loop_parameters;
 
 typedef struct gett_store_parameters {
