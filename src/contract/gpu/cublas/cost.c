@@ -7,9 +7,10 @@
 
 #include <math.h>
 
-/* A factor against cuBLAS in c128. On about a fifth of large products it takes 15% to 40% longer
- * than usual, for no reason that the model can tell, while Brim's own kernel is steady. */
-static const double C128_RISK_PREMIUM = 1.06;
+/* In c128, cuBLAS takes 15% to 40% longer than usual on about a fifth of large products, which the
+ * model cannot tell apart. So it loses near ties. On random cases that costs nothing in the mean.
+ */
+static const double C128_RISK_PREMIUM = 1.03;
 
 static const gemm_type_weights *weights_of_type(const gemm_weights *weights, brim_type type) {
     return type_is_16_bit(type) ? &weights->half
