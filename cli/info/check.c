@@ -55,10 +55,19 @@ static const shape *shape_that_suits(const char *strategy) {
     static const struct {
         const shape *shape;
         const char *strategy;
-    } suited[] = {{&MATRICES, "gemm"},  {&MATRICES, "wgmma"},  {&MATRICES, "split-f32"},
-                  {&PERMUTED, "outer"}, {&PERMUTED, "gett"},   {&PERMUTED, "ttgt"},
-                  {&SKINNY, "mma"},     {&SKINNY, "mma-ws"},   {&VECTOR, "dot"},
-                  {&SMALL, "tiny"},     {&LONE_SUM, "presum"}, {&TRANSPOSE, "elementwise"},
+    } suited[] = {{&MATRICES, "gemm"},
+                  {&MATRICES, "wgmma"},
+                  {&MATRICES, "split-f32"},
+                  {&PERMUTED, "repack"},
+                  {&PERMUTED, "outer"},
+                  {&PERMUTED, "gett"},
+                  {&PERMUTED, "ttgt"},
+                  {&SKINNY, "mma"},
+                  {&SKINNY, "mma-ws"},
+                  {&VECTOR, "dot"},
+                  {&SMALL, "tiny"},
+                  {&LONE_SUM, "presum"},
+                  {&TRANSPOSE, "elementwise"},
                   {&GATE, "skinny"}};
     for (size_t i = 0; i < sizeof suited / sizeof *suited; i++)
         if (strcmp(suited[i].strategy, strategy) == 0)

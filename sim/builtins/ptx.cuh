@@ -95,6 +95,8 @@ inline void ptx_mma_bf16(float (&d)[4], const unsigned (&a)[4], const unsigned (
 
 #if __CUDA_ARCH__ == 900
 
+inline void ptx_publish_shared() {}
+
 inline void ptx_barrier_publish() {}
 
 inline void ptx_barrier_arrive_expecting(unsigned barrier, unsigned bytes) {
@@ -107,11 +109,21 @@ inline void ptx_copy_tensor(unsigned to, const void *map, int x, int y, int z, u
                    barrier);
 }
 
-template <int COUNT> inline void ptx_wgmma_begin(float (&)[COUNT]) {
+inline void ptx_copy_bulk(unsigned to, const void *from, unsigned bytes, unsigned barrier) {
+    brim_sim::trap(BRIM_SIM_COPY_BULK, to, (brim_sim_word)from, bytes, barrier);
+}
+
+inline void ptx_pin_words(unsigned (&)[4]) {}
+
+template <int COUNT> inline void ptx_pin(float (&)[COUNT]) {}
+
+inline void ptx_wgmma_fence() {
     brim_sim::trap(BRIM_SIM_WGMMA_BEGIN, 0xffffffff);
 }
 
-template <int COUNT> inline void ptx_wgmma_finish(float (&)[COUNT]) {
+inline void ptx_wgmma_commit() {}
+
+inline void ptx_wgmma_wait() {
     brim_sim::trap(BRIM_SIM_WGMMA_FINISH, 0xffffffff);
 }
 
@@ -119,6 +131,13 @@ template <int TYPE, int TRANSPOSE_A, int TRANSPOSE_B, int COUNT>
 inline void ptx_wgmma(float (&d)[COUNT], unsigned long long a, unsigned long long b, bool adds) {
     static_assert(COUNT % 4 == 0 && COUNT <= 128, "wgmma has 8 to 256 columns");
     const brim_sim_product product = {{a, b}, {TRANSPOSE_A, TRANSPOSE_B}, TYPE, 2 * COUNT, adds};
+    brim_sim::trap(BRIM_SIM_WGMMA, 0xffffffff, (brim_sim_word)&d, (brim_sim_word)&product);
+}
+
+template <int TYPE, int COUNT>
+inline void ptx_wgmma_from_registers(float (&d)[COUNT], const unsigned (&a)[4],
+                                     unsigned long long b, bool adds) {
+    const brim_sim_product product = {{0, b}, {}, TYPE, 2 * COUNT, adds, a};
     brim_sim::trap(BRIM_SIM_WGMMA, 0xffffffff, (brim_sim_word)&d, (brim_sim_word)&product);
 }
 
@@ -132,12 +151,20 @@ inline void ptx_store_words(void *to, unsigned low, unsigned high) {
     *(uint2 *)to = {low, high};
 }
 
+inline unsigned ptx_pick_bytes(unsigned low, unsigned high, unsigned selector) {
+    return __byte_perm(low, high, selector);
+}
+
 inline long long ptx_multiply_add_wide(int a, int b, long long sum) {
     return (long long)((unsigned long long)sum + (unsigned long long)((long long)a * b));
 }
 
 inline char *ptx_global_pointer(long long address) {
     return (char *)address;
+}
+
+template <class T> inline const T *ptx_generic_pointer(const T *parameter) {
+    return parameter;
 }
 
 inline void ptx_prefetch(const void *) {}

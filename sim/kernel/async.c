@@ -8,7 +8,7 @@
 
 enum { MAX_ARRIVALS = (1 << 20) - 1, MAX_EXPECTED_BYTES = (1 << 20) - 1, BARRIER_MARK = 0x25 };
 
-typedef enum step_kind { STEP_COPY, STEP_COMMIT, STEP_ARRIVE, STEP_TENSOR } step_kind;
+typedef enum step_kind { STEP_COPY, STEP_COMMIT, STEP_ARRIVE, STEP_TENSOR, STEP_BULK } step_kind;
 
 typedef struct step {
     void *to; /* or the mbarrier */
@@ -19,6 +19,11 @@ typedef struct step {
             unsigned short bytes, read_bytes; /* the rest become zeros */
         };
         tensor_copy tensor;
+        struct {
+            void *to;
+            const void *from;
+            unsigned bytes;
+        } bulk;
     };
 } step;
 
@@ -26,7 +31,7 @@ typedef struct step {
 typedef struct backlog {
     step *steps;
     size_t first, end, capacity;
-    int groups, arrivals; /* the second counts tensor copies too */
+    int groups, arrivals; /* the second counts tensor and bulk copies too */
 } backlog;
 
 /* As it lies in shared memory. `awaited` counts the bytes of tensor copies, in units of 16. */
@@ -107,6 +112,11 @@ move_halves(void *to, unsigned bytes, const void *from, unsigned read_bytes, uin
             i < read_bytes / sizeof otherwise ? ((const uint16_t *)from)[i] : otherwise;
 }
 
+static void land_bulk(int thread, const step *copy) {
+    move_halves(copy->bulk.to, copy->bulk.bytes, copy->bulk.from, copy->bulk.bytes, 0);
+    arrive(thread, copy->to, 0, -(int64_t)copy->bulk.bytes);
+}
+
 static void finish_oldest(int thread) {
     backlog *log = &backlogs[thread];
     const step *oldest = &log->steps[log->first++];
@@ -116,6 +126,8 @@ static void finish_oldest(int thread) {
         move_halves(oldest->to, oldest->bytes, oldest->from, oldest->read_bytes, 0);
     else if (oldest->kind == STEP_ARRIVE)
         arrive(thread, oldest->to, 1, 0);
+    else if (oldest->kind == STEP_BULK)
+        land_bulk(thread, oldest);
     else if (oldest->kind == STEP_TENSOR && tensor_copy_land(thread, &oldest->tensor))
         arrive(thread, oldest->to, 0, -(int64_t)tensor_copy_bytes(&oldest->tensor));
 }
@@ -177,6 +189,24 @@ static bool start_tensor_copy(int thread, const brim_sim_word *arguments) {
            push(thread, next);
 }
 
+static bool start_bulk_copy(int thread, const brim_sim_word *arguments) {
+    const unsigned bytes = (unsigned)arguments[2];
+    step next = {access_shared(thread, arguments[3], sizeof(mbarrier), "an mbarrier"), STEP_BULK,
+                 .bulk = {.from = (const void *)arguments[1], .bytes = bytes}};
+    if (!next.to || !check_initialized(thread, next.to) ||
+        !access_check_aligned(thread, bytes, 16, "a bulk copy's length") ||
+        !access_check_aligned(thread, arguments[1], 16, "a bulk copy's source") ||
+        !access_check(thread, arguments[1], bytes, false))
+        return false;
+    for (unsigned at = 0; at < bytes; at += 16)
+        if (!access_shared(thread, arguments[0] + at, 16, "a bulk copy's target"))
+            return false;
+    next.bulk.to = (char *)block.module->origin + arguments[0];
+    move_halves(next.bulk.to, bytes, NULL, 0, UINT16_MAX);
+    block.machine->wrote = true;
+    return push(thread, next);
+}
+
 static bool serve_mbarrier(int thread, brim_sim_trap kind, const brim_sim_word *arguments) {
     mbarrier *barrier = access_shared(thread, arguments[0], sizeof *barrier, "an mbarrier");
     if (!barrier)
@@ -207,6 +237,8 @@ bool async_serve(int thread) {
         return start_copy(thread, self->arguments);
     case BRIM_SIM_COPY_TENSOR:
         return start_tensor_copy(thread, self->arguments);
+    case BRIM_SIM_COPY_BULK:
+        return start_bulk_copy(thread, self->arguments);
     case BRIM_SIM_COPY_COMMIT:
         return push(thread, (step){.kind = STEP_COMMIT});
     case BRIM_SIM_COPY_WAIT:

@@ -20,6 +20,7 @@ typedef enum brim_sim_trap {
     BRIM_SIM_COPY_WAIT,    /* groups that may be left */
     BRIM_SIM_COPY_ARRIVE,  /* mbarrier */
     BRIM_SIM_COPY_TENSOR,  /* shared address, tensor map, its 3 coordinates, mbarrier */
+    BRIM_SIM_COPY_BULK,    /* shared address, source, bytes, mbarrier */
     BRIM_SIM_PHASE_INIT,   /* mbarrier, count */
     BRIM_SIM_PHASE_ARRIVE, /* mbarrier, bytes to expect */
     BRIM_SIM_PHASE_WAIT,   /* mbarrier, parity */
@@ -42,6 +43,7 @@ typedef struct brim_sim_product {
     int transposed[2];
     int type; /* a brim_type */
     int columns, adds;
+    const unsigned *registers; /* the lane's four words of A, in place of the first descriptor */
 } brim_sim_product;
 
 typedef enum brim_sim_fault {

@@ -2,6 +2,7 @@ brim_test(box SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES si
 brim_test(skinny SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(gett SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(wgmma SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
+brim_test(repack SOURCES choices.c ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(split_f32 SOURCES ../contract/target.c LIBRARIES trials brim_sim DEVICES sim cuda)
 brim_test(ttgt SOURCES ../contract/target.c LIBRARIES trials DEVICES sim cuda)
 brim_test(tuning SOURCES ../contract/target.c LIBRARIES trials brim_sim DEVICES sim cuda)

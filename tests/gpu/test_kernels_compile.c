@@ -2,6 +2,7 @@
 #include "contract/gpu/box/box.h"
 #include "contract/gpu/gett/gett.h"
 #include "contract/gpu/plain/plain.h"
+#include "contract/gpu/repack/repack.h"
 #include "contract/gpu/skinny/skinny.h"
 #include "contract/gpu/split_f32/split_f32.h"
 #include "contract/gpu/wgmma/wgmma.h"
@@ -83,6 +84,19 @@ static void wgmma_and_split_kernels_compile(void) {
     check_split_f32(BRIM_C64);
 }
 
+/* The narrowest and the widest, unless the run is thorough. */
+static void repack_kernels_compile(void) {
+    char entry[KERNEL_ENTRY_CAPACITY];
+    for (int columns = 1, turn = 0; columns <= REPACK_MAX_COLUMNS; turn++) {
+        const repack_kernel *kernel = repack_kernel_for(columns);
+        if (test_is_thorough() || turn == 0 || kernel->columns == REPACK_MAX_COLUMNS)
+            check_compiles(repack_kernel_entry(turn ? BRIM_F16 : BRIM_BF16, kernel, entry), entry,
+                           90);
+        columns = kernel->columns + 1;
+    }
+    check_compiles(repack_pack_entry(entry), entry, 90);
+}
+
 static void check_box_kernel(box_kind kind, brim_type type, int architecture) {
     char entry[KERNEL_ENTRY_CAPACITY];
     const box_kernel *kernel = box_kernels;
@@ -122,4 +136,4 @@ static void each_family_compiles_for_each_architecture(void) {
 
 TEST_MAIN(TEST_CASE(each_family_compiles_for_each_architecture),
           TEST_CASE(every_kernel_compiles_for_sm_90), TEST_CASE(wgmma_and_split_kernels_compile),
-          TEST_CASE(block_sparse_kernels_compile))
+          TEST_CASE(repack_kernels_compile), TEST_CASE(block_sparse_kernels_compile))

@@ -122,6 +122,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
         .step_products = 1 << between(random, 0, 2),
         .buffers = between(random, 1, 2),
         .inner_batch = test_random_chance(random, 0.5),
+        .evicts = test_random_chance(random, 0.5),
         .stores = (wgmma_stores)between(random, 0, WGMMA_STORES_COUNT - 1),
         .splits = test_random_chance(random, 0.7) ? 1 : between(random, 2, 3),
         .stages = between(random, 2, 4),

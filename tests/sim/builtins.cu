@@ -159,7 +159,7 @@ __global__ void copies(const int4 *in, int4 *out) {
     ptx_copy_wait<0>();
     __syncthreads();
     out[128 + 63 - t] = stage[2][63 - t];
-    ptx_copy_prefix_async(to(0), from, t % 9 * 2);
+    ptx_copy_prefix_async<16>(to(0), from, t % 9 * 2, false);
     ptx_copy_commit();
     ptx_copy_wait<0>();
     out[192 + t] = stage[0][t];

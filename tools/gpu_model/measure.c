@@ -48,6 +48,10 @@ static bool is_skinny(const brim_device *device, const problem *p) {
     return skinny_problem_init(&oriented, device, p, false) && gpu_products_per_element(p) < 10;
 }
 
+static bool is_narrow(const brim_device *device, const problem *p) {
+    return !is_wide(device, p) && p->input_count == 2;
+}
+
 /* cuBLAS is erratic, so it needs many cases, with few rivals each. */
 static const struct case_group {
     const char *name;
@@ -61,7 +65,11 @@ static const struct case_group {
               {"any", draw_regular_cases, 1, 600, 14, NULL},
               {"any", draw_lopsided_cases, 1, 1000, MOST_SAMPLES, NULL},
               {"heavy", draw_heavy_cases, 1, 140, 5, NULL},
-              {"16-bit", draw_tensor_core_cases, 0.7, 300, 12, NULL},
+              {"16-bit", draw_tensor_core_cases, 1, 400, 14, NULL},
+              {"16-bit", draw_16_bit_cases, 0.5, 800, 14, NULL},
+              {"16-bit", draw_16_bit_matrices, 0.5, 400, 14, NULL},
+              {"16-bit", draw_regular_cases, 0.6, 750, 12, is_narrow},
+              {"16-bit", draw_lopsided_cases, 0.6, 300, 12, is_narrow},
               {"gemm", draw_matrix_products, 0.5, 1200, 4, is_gemm},
               {"gemm", draw_regular_cases, 0.7, 2400, 4, is_gemm},
               {"gemm", draw_tensor_core_cases, 0.7, 2000, 4, is_gemm},
@@ -192,7 +200,30 @@ static brim_status draw_wgmma(recorder *self, const problem *p, unsigned attempt
         choice->inner_batch = !choice->inner_batch && problem_extent(p, MODE_BATCH) > 1;
     if (attempt && erand48(self->random) < 0.2)
         choice->stores = nrand48(self->random) % WGMMA_STORES_COUNT;
+    if (attempt && erand48(self->random) < 0.4)
+        choice->evicts = !choice->evicts && gpu_may_evict_output(gpu.device, p);
     return wgmma_offer(gpu.device, p, choice, offer);
+}
+
+static brim_status draw_repack(recorder *self, const problem *p, unsigned attempt, sample *out,
+                               solution **offer) {
+    repack_weights weights = repack_fitted_weights;
+    gpu_perturb_weights(&weights, sizeof weights, attempt % 3 ? attempt : 0);
+    const repack_search_request search = {&weights, gpu.device, SIZE_MAX, attempt, INFINITY};
+    repack_choice *choice = &out->repack;
+    if (isinf(repack_search(&search, p, choice)))
+        return BRIM_OK;
+    if (attempt && erand48(self->random) < 0.1)
+        choice->images = (choice->images + 1) % 3;
+    if (attempt && erand48(self->random) < 0.1)
+        choice->packs[nrand48(self->random) % 2] ^= true;
+    if (attempt && erand48(self->random) < 0.15)
+        choice->bulk[nrand48(self->random) % 3 == 0] ^= true;
+    if (attempt && erand48(self->random) < 0.3)
+        choice->evicts = !choice->evicts;
+    if (attempt && erand48(self->random) < 0.3)
+        choice->prefetches = !choice->prefetches;
+    return repack_offer(gpu.device, p, choice, offer);
 }
 
 /* Fills in a choice for out->kind. Round 0 has the fitted weights. It may leave no solution. */
@@ -203,6 +234,8 @@ static brim_status draw_sample(recorder *self, const problem *p, int round, samp
         return draw_skinny(self, p, attempt, out, &work->solution);
     if (out->kind == SAMPLE_GETT)
         return draw_gett(self, p, attempt, out, &work->solution);
+    if (out->kind == SAMPLE_REPACK)
+        return draw_repack(self, p, attempt, out, &work->solution);
     if (out->kind == SAMPLE_WGMMA)
         return draw_wgmma(self, p, attempt, out, &work->solution);
     if (out->kind != SAMPLE_GEMM)

@@ -18,6 +18,7 @@ typedef struct loaded_case {
     box_problem box[2];                  /* by `swap` */
     skinny_problem skinny[2];            /* likewise */
     gett_problem gett[2][OPERAND_COUNT]; /* by `swap` and `favoured` */
+    repack_problem *repack[2];           /* by `swap`, once a sample needs it */
 } loaded_case;
 
 typedef struct loaded_sample {
@@ -29,6 +30,7 @@ typedef struct loaded_sample {
         gett_geometry gett;
         wgmma_geometry wgmma;
         gemm_shape gemm;
+        repack_geometry *repack;
     } geometry;
     wgmma_problem *grouped; /* for SAMPLE_WGMMA */
 } loaded_sample;
@@ -65,6 +67,12 @@ static double wgmma_formulas(const void *weights, const loaded_sample *self, fea
     return wgmma_model(weights, self->grouped, &self->given.wgmma, &self->geometry.wgmma, told);
 }
 
+static double repack_formulas(const void *weights, const loaded_sample *self, features *told) {
+    const repack_choice *choice = &self->given.repack;
+    const repack_problem *facts = loaded_cases[self->given.case_number].repack[choice->swap];
+    return repack_model(weights, facts, choice, self->geometry.repack, told);
+}
+
 static double gemm_formulas(const void *weights, const loaded_sample *self, features *told) {
     return gemm_model(weights, &device, problem_of(self), &self->geometry.gemm, told);
 }
@@ -95,6 +103,7 @@ static fitted_model models[] = {
     MODEL(skinny, SKINNY_WEIGHTS(NAME)),
     MODEL(gett, GETT_WEIGHTS(NAME)),
     MODEL(wgmma, WGMMA_WEIGHTS(NAME)),
+    MODEL(repack, REPACK_WEIGHTS(NAME)),
     MODEL(gemm, GEMM_WEIGHTS(HALF_NAME) GEMM_WEIGHTS(F32_NAME) GEMM_WEIGHTS(F64_NAME)
                 GEMM_WEIGHTS(C64_NAME) GEMM_WEIGHTS(C128_NAME))};
 // clang-format on
@@ -142,6 +151,14 @@ static bool find_geometry(loaded_sample *self) {
         return (self->grouped = allocate(1, sizeof *self->grouped)) &&
                wgmma_problem_init(self->grouped, &device, p, self->given.wgmma.grouping) &&
                wgmma_geometry_init(self->grouped, &self->given.wgmma, &self->geometry.wgmma);
+    if (self->given.kind == SAMPLE_REPACK) {
+        const repack_choice *choice = &self->given.repack;
+        repack_problem **facts = &own->repack[choice->swap];
+        return (*facts || (*facts = allocate(1, sizeof **facts))) &&
+               (self->geometry.repack = allocate(1, sizeof *self->geometry.repack)) &&
+               repack_problem_init(*facts, &device, p, choice->swap) &&
+               repack_geometry_init(*facts, choice, true, self->geometry.repack);
+    }
     const box_choice *choice = &self->given.box;
     for (int i = 0; i < p->mode_count; i++)
         if (choice->tile[i] < 1 || choice->tile[i] > p->modes[i].extent)

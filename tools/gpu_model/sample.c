@@ -13,6 +13,7 @@ static const strategy *const STRATEGIES[SAMPLE_KIND_COUNT] = {[BOX_ELEMENTWISE] 
                                                               [SAMPLE_SKINNY] = &skinny_strategy,
                                                               [SAMPLE_GETT] = &gett_strategy,
                                                               [SAMPLE_WGMMA] = &wgmma_strategy,
+                                                              [SAMPLE_REPACK] = &repack_strategy,
                                                               [SAMPLE_GEMM] = &gemm_strategy};
 
 void timings_print_opening(const device_properties *gpu, FILE *out) {
@@ -26,8 +27,10 @@ void timings_print_opening(const device_properties *gpu, FILE *out) {
           "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n"
           "#                through_l1[2]\n"
           "#   wgmma        step_products panel_lines[2] panels[2] entries buffers splits stores\n"
-          "#                flags, which are swap, longest_lead[2] and inner_batch\n"
-          "# A box that lacks `hints` has 0 for it.\n",
+          "#                flags, which are swap, longest_lead[2], inner_batch and evicts\n"
+          "#   repack       images split_waves flags tile, where the flags are swap, packs[2],\n"
+          "#                bulk[2], holds_b, evicts and prefetches\n"
+          "# A choice that lacks `hints` or `evicts` has 0 for it.\n",
           out);
     fprintf(out, "%d %d %d %d %d %.6g %.6g %d %s\n", gpu->architecture, gpu->processors,
             gpu->max_shared_per_block, gpu->shared_per_processor, gpu->l2_bytes, gpu->clock_hz,
@@ -41,6 +44,11 @@ bool timings_parse_device(const char *line, device_properties *gpu) {
                &gpu->clock_hz, &gpu->memory_bytes_per_second, &gpu->f64_slowdown, gpu->model);
     card_find_rates(gpu);
     return count == 9 && gpu->processors > 0;
+}
+
+static void print_tile(const int *tile, int most, FILE *out) {
+    for (int i = 0; i < most && tile[i]; i++)
+        fprintf(out, "%c%d", i ? 'x' : ' ', tile[i]);
 }
 
 void sample_print(const sample *self, FILE *out) {
@@ -59,17 +67,32 @@ void sample_print(const sample *self, FILE *out) {
                 gett->through_l1[1]);
     } else if (self->kind == SAMPLE_WGMMA) {
         const wgmma_choice *own = &self->wgmma;
-        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d", own->step_products,
+        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d%d", own->step_products,
                 own->panel_lines[0], own->panel_lines[1], own->panels[0], own->panels[1],
                 own->entries, own->buffers, own->splits, own->stores, own->grouping.swap,
-                own->grouping.longest_lead[0], own->grouping.longest_lead[1], own->inner_batch);
+                own->grouping.longest_lead[0], own->grouping.longest_lead[1], own->inner_batch,
+                own->evicts);
+    } else if (self->kind == SAMPLE_REPACK) {
+        const repack_choice *own = &self->repack;
+        fprintf(out, "\t%d %d %d%d%d%d%d%d%d%d", own->images, own->split_waves, own->swap,
+                own->packs[0], own->packs[1], own->bulk[0], own->bulk[1], own->holds_b, own->evicts,
+                own->prefetches);
+        print_tile(own->tile, REPACK_MAX_MODES, out);
     } else if (self->kind != SAMPLE_GEMM) {
         fprintf(out, "\t%d %d %d %d %d%d%d%d%d", box->threads, box->stages, box->jobs_per_block,
                 box->split_waves, box->direct, box->packed, box->shifted, box->swap, box->hints);
-        for (int i = 0; i < PROBLEM_MAX_MODES && box->tile[i]; i++)
-            fprintf(out, "%c%d", i ? 'x' : ' ', box->tile[i]);
+        print_tile(box->tile, PROBLEM_MAX_MODES, out);
     }
     fputc('\n', out);
+}
+
+static bool parse_tile(const char *words, int *tile, int most) {
+    for (int i = 0; i < most && *words == (i ? 'x' : ' '); i++) {
+        char *end;
+        tile[i] = (int)strtol(words + 1, &end, 10);
+        words = end;
+    }
+    return !*words;
 }
 
 static bool parse_box(const char *words, box_choice *out) {
@@ -84,14 +107,8 @@ static bool parse_box(const char *words, box_choice *out) {
     out->packed = flags[1] == '1';
     out->shifted = flags[2] == '1';
     out->swap = flags[3] == '1';
-    words += used;
-    for (int i = 0; i < PROBLEM_MAX_MODES && *words == (i ? 'x' : ' '); i++) {
-        char *end;
-        out->tile[i] = (int)strtol(words + 1, &end, 10);
-        words = end;
-    }
-    return !*words && out->threads >= 32 && out->stages > 0 &&
-           !(out->swap && out->kind == BOX_ELEMENTWISE);
+    return parse_tile(words + used, out->tile, PROBLEM_MAX_MODES) && out->threads >= 32 &&
+           out->stages > 0 && !(out->swap && out->kind == BOX_ELEMENTWISE);
 }
 
 static bool parse_skinny(const char *words, skinny_choice *out) {
@@ -120,18 +137,36 @@ static bool parse_gett(const char *words, gett_choice *out) {
 }
 
 static bool parse_wgmma(const char *words, wgmma_choice *out) {
-    char flags[5];
+    char flags[6];
     unsigned stores;
-    if (sscanf(words, "%d %d %d %d %d %d %d %d %u %4[01]", &out->step_products,
+    if (sscanf(words, "%d %d %d %d %d %d %d %d %u %5[01]", &out->step_products,
                &out->panel_lines[0], &out->panel_lines[1], &out->panels[0], &out->panels[1],
                &out->entries, &out->buffers, &out->splits, &stores, flags) != 10 ||
-        strlen(flags) != 4 || stores >= WGMMA_STORES_COUNT)
+        strlen(flags) < 4 || stores >= WGMMA_STORES_COUNT)
         return false;
     out->grouping = (wgmma_grouping){flags[0] == '1', {flags[1] == '1', flags[2] == '1'}};
     out->inner_batch = flags[3] == '1';
+    out->evicts = flags[4] == '1';
     out->stores = stores;
     return out->step_products > 0 && out->panel_lines[0] > 0 && out->panel_lines[1] > 0 &&
            out->panels[0] > 0 && out->panels[1] > 0 && out->entries > 0 && out->splits > 0;
+}
+
+static bool parse_repack(const char *words, repack_choice *out) {
+    char flags[9];
+    int used;
+    if (sscanf(words, "%d %d %8[01]%n", &out->images, &out->split_waves, flags, &used) != 3 ||
+        strlen(flags) != 8)
+        return false;
+    out->swap = flags[0] == '1';
+    out->packs[0] = flags[1] == '1';
+    out->packs[1] = flags[2] == '1';
+    out->bulk[0] = flags[3] == '1';
+    out->bulk[1] = flags[4] == '1';
+    out->holds_b = flags[5] == '1';
+    out->evicts = flags[6] == '1';
+    out->prefetches = flags[7] == '1';
+    return parse_tile(words + used, out->tile, REPACK_MAX_MODES) && out->images >= 0;
 }
 
 bool sample_parse(const char *line, sample *out) {
@@ -150,6 +185,8 @@ bool sample_parse(const char *line, sample *out) {
     }
     if (out->kind == SAMPLE_SKINNY)
         return parse_skinny(line + used, &out->skinny);
+    if (out->kind == SAMPLE_REPACK)
+        return parse_repack(line + used, &out->repack);
     if (out->kind == SAMPLE_WGMMA)
         return parse_wgmma(line + used, &out->wgmma);
     return out->kind == SAMPLE_GETT ? parse_gett(line + used, &out->gett)

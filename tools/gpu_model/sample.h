@@ -6,13 +6,21 @@
 
 #include "contract/gpu/box/box.h"
 #include "contract/gpu/gett/gett.h"
+#include "contract/gpu/repack/repack.h"
 #include "contract/gpu/skinny/skinny.h"
 #include "contract/gpu/wgmma/wgmma.h"
 
 #include <stdio.h>
 
 /* The strategies that have a fitted model. The first few are the values of box_kind. */
-enum { SAMPLE_SKINNY = BOX_KIND_COUNT, SAMPLE_GETT, SAMPLE_WGMMA, SAMPLE_GEMM, SAMPLE_KIND_COUNT };
+enum {
+    SAMPLE_SKINNY = BOX_KIND_COUNT,
+    SAMPLE_GETT,
+    SAMPLE_WGMMA,
+    SAMPLE_REPACK,
+    SAMPLE_GEMM,
+    SAMPLE_KIND_COUNT
+};
 
 typedef struct sample {
     int case_number; /* from 0 */
@@ -22,6 +30,7 @@ typedef struct sample {
     skinny_choice skinny; /* for SAMPLE_SKINNY */
     gett_choice gett;     /* for SAMPLE_GETT */
     wgmma_choice wgmma;   /* for SAMPLE_WGMMA */
+    repack_choice repack; /* for SAMPLE_REPACK */
 } sample;
 
 /* The comments that open timings.tsv, and the GPU's line. */

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "einsum/lower.h"
 #include "program/nodes/contraction.h"
+#include "tensor/type.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -88,6 +89,38 @@ bool draw_rearranged_cases(int count, uint32_t seed, double scale, case_list *ca
             if (erand48(state) < 0.9 - 2 * case_elements(each, operand) *
                                            (double)brim_type_size(each->type) / case_bytes(each))
                 make_matrices(each, operand, nrand48(state) % 2);
+    return fine;
+}
+
+bool draw_16_bit_cases(int count, uint32_t seed, double scale, case_list *cases) {
+    bool fine = draw_cases(3 * count, seed, scale, cases);
+    int kept = 0;
+    for (int i = 0; i < cases->count; i++) {
+        if (type_is_16_bit(cases->cases[i].type)) {
+            cases->cases[kept] = cases->cases[i];
+            cases->cases[kept++].type = BRIM_BF16;
+        }
+    }
+    cases->count = kept;
+    return fine;
+}
+
+bool draw_16_bit_matrices(int count, uint32_t seed, double scale, case_list *cases) {
+    bool fine = draw_16_bit_cases(count, seed, scale, cases);
+    for (bench_case *each = cases->cases; each < cases->cases + cases->count; each++) {
+        int64_t terms = 1, *last = NULL;
+        for (const char *label = each->labels[0]; *label; label++) {
+            if (!is_in(each, CASE_OUTPUT, *label)) {
+                last = &each->extents[(unsigned char)*label];
+                terms *= *last;
+                *last = 1;
+            }
+        }
+        if (last)
+            *last = round_up(terms, 8);
+        for (int input = 0; input < 2; input++)
+            make_matrices(each, input, input == 1);
+    }
     return fine;
 }
 

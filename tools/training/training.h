@@ -11,6 +11,12 @@ bool draw_training_cases(int count, uint32_t seed, double scale, case_list *case
 /* As draw_cases(), with some of the smaller operands laid out as matrices, as TTGT leaves them. */
 bool draw_rearranged_cases(int count, uint32_t seed, double scale, case_list *cases);
 
+/* The 16-bit cases of draw_cases(), all in bf16, into an empty list. */
+bool draw_16_bit_cases(int count, uint32_t seed, double scale, case_list *cases);
+
+/* The same with inputs as TTGT leaves them: matrices, with one aligned summed mode. */
+bool draw_16_bit_matrices(int count, uint32_t seed, double scale, case_list *cases);
+
 /* Plain and batched matrix products, in every type and transposition, of up to 2 GB * scale. */
 bool draw_matrix_products(int count, uint32_t seed, double scale, case_list *cases);
 

@@ -12,6 +12,7 @@ enum { GROUP_WARPS = 4, WARP_ROWS = 16, MOST_COLUMNS = 256, MOST_TERMS = 16, MOS
 typedef struct started_product {
     brim_sim_product given;
     float *sums[WARP_SIZE];
+    const unsigned *registers[WARP_SIZE];
 } started_product;
 
 static struct {
@@ -50,10 +51,16 @@ static matrix matrix_of(brim_sim_word descriptor) {
 static unsigned address_of(const matrix *m, bool transposed, unsigned size, unsigned line,
                            unsigned term) {
     unsigned along = line * size;
+    if (!m->row)
+        return m->start + line / 8 * m->stride + line % 8 * 16 + term * size / 16 * m->leading;
     return swizzled(transposed ? m->start + along / m->row * m->leading + along % m->row +
                                      term / 8 * m->stride + term % 8 * m->row
                                : m->start + line / 8 * m->stride + line % 8 * m->row + term * size,
                     m->row);
+}
+
+static float value_of(int type, uint16_t bits) {
+    return type == BRIM_F16 ? half_to_float(bits) : bfloat_to_float(bits);
 }
 
 /* Reads `count` lines of one input, from `first` on. */
@@ -62,10 +69,10 @@ NOT_SANITIZED static bool read_lines(int thread, const brim_sim_product *product
     const matrix m = matrix_of(product->descriptors[input]);
     const bool transposed = product->transposed[input];
     const unsigned size = product->type == BRIM_F32 ? 4 : 2, terms = 32 / size;
-    if (!m.row || (transposed && size == 4)) {
+    if (transposed && (!m.row || size == 4)) {
         block_fault(thread, ERROR_ILLEGAL_INSTRUCTION,
                     m.row ? "wgmma cannot transpose TF32"
-                          : "wgmma is simulated only with a swizzle");
+                          : "a transposing wgmma is simulated only with a swizzle");
         return false;
     }
     /* Sixteen bytes are contiguous: some terms of a line, or one term of some lines. */
@@ -80,11 +87,17 @@ NOT_SANITIZED static bool read_lines(int thread, const brim_sim_product *product
             for (unsigned i = 0; i < 16 / size; i++)
                 out[line + i * transposed][term + i * !transposed] =
                     size == 4 ? float_from_bits(((const uint32_t *)chunk)[i] & ~0x1fffu)
-                    : product->type == BRIM_F16 ? half_to_float(((const uint16_t *)chunk)[i])
-                                                : bfloat_to_float(((const uint16_t *)chunk)[i]);
+                              : value_of(product->type, ((const uint16_t *)chunk)[i]);
         }
     }
     return true;
+}
+
+NOT_SANITIZED static void read_registers(const started_product *started, double out[][MOST_TERMS]) {
+    for (int lane = 0; lane < WARP_SIZE; lane++)
+        for (int i = 0; i < 8; i++)
+            out[lane / 4 + i / 2 % 2 * 8][i / 4 * 8 + lane % 4 * 2 + i % 2] = value_of(
+                started->given.type, (uint16_t)(started->registers[lane][i / 2] >> i % 2 * 16));
 }
 
 NOT_SANITIZED static float rounded_toward_zero(double sum) {
@@ -96,8 +109,11 @@ NOT_SANITIZED static void multiply(int warp_number, const started_product *start
     static double a[WARP_ROWS][MOST_TERMS], b[MOST_COLUMNS][MOST_TERMS];
     const brim_sim_product *product = &started->given;
     const int thread = warp_number * WARP_SIZE, terms = product->type == BRIM_F32 ? 8 : 16;
-    if (!read_lines(thread, product, 0, warp_number % GROUP_WARPS * WARP_ROWS, WARP_ROWS, a) ||
-        !read_lines(thread, product, 1, 0, (unsigned)product->columns, b))
+    if (product->registers)
+        read_registers(started, a);
+    else if (!read_lines(thread, product, 0, warp_number % GROUP_WARPS * WARP_ROWS, WARP_ROWS, a))
+        return;
+    if (!read_lines(thread, product, 1, 0, (unsigned)product->columns, b))
         return;
     for (int lane = 0; lane < WARP_SIZE; lane++) {
         float *d = started->sums[lane];
@@ -112,18 +128,27 @@ NOT_SANITIZED static void multiply(int warp_number, const started_product *start
     }
 }
 
+static void finish_products(int warp_number) {
+    for (int i = 0; i < warps[warp_number].count && !block_faulted(); i++)
+        multiply(warp_number, &warps[warp_number].products[i]);
+    warps[warp_number].count = 0;
+}
+
 NOT_SANITIZED static void start_product(int warp_number) {
     const int thread = warp_number * WARP_SIZE;
-    if (!warps[warp_number].has_begun || warps[warp_number].count == MOST_STARTED) {
-        block_fault(thread, ERROR_ILLEGAL_INSTRUCTION,
-                    warps[warp_number].has_begun ? "too many wgmma are in flight to simulate"
-                                                 : "a wgmma came before its fence");
+    if (!warps[warp_number].has_begun) {
+        block_fault(thread, ERROR_ILLEGAL_INSTRUCTION, "a wgmma came before its fence");
         return;
     }
+    if (warps[warp_number].count == MOST_STARTED)
+        finish_products(warp_number);
     started_product *next = &warps[warp_number].products[warps[warp_number].count++];
     next->given = *(const brim_sim_product *)block.threads[thread].arguments[2];
-    for (int lane = 0; lane < WARP_SIZE; lane++)
-        next->sums[lane] = (float *)block.threads[thread + lane].arguments[1];
+    for (int lane = 0; lane < WARP_SIZE; lane++) {
+        const brim_sim_word *arguments = block.threads[thread + lane].arguments;
+        next->sums[lane] = (float *)arguments[1];
+        next->registers[lane] = ((const brim_sim_product *)arguments[2])->registers;
+    }
 }
 
 void wgmma_serve(int warp_number) {
@@ -136,9 +161,7 @@ void wgmma_serve(int warp_number) {
     } else if (kind == BRIM_SIM_WGMMA_BEGIN) {
         warps[warp_number].has_begun = true;
     } else {
-        for (int i = 0; i < warps[warp_number].count && !block_faulted(); i++)
-            multiply(warp_number, &warps[warp_number].products[i]);
+        finish_products(warp_number);
         warps[warp_number].has_begun = false;
-        warps[warp_number].count = 0;
     }
 }

@@ -4,4 +4,6 @@ brim_embed(brim_objects box_elementwise_source contract/gpu/box/kernel/elementwi
 brim_embed(brim_objects box_mma_source contract/gpu/box/kernel/mma.cu)
 brim_embed(brim_objects gett_source contract/gpu/gett/kernel/gett.cu)
 brim_embed(brim_objects wgmma_source contract/gpu/wgmma/kernel/wgmma.cu)
+brim_embed(brim_objects repack_source contract/gpu/repack/kernel/repack.cu)
+brim_embed(brim_objects repack_pack_source contract/gpu/repack/kernel/pack.cu)
 brim_embed(brim_objects split_f32_source contract/gpu/split_f32/kernel/split_f32.cu)

@@ -135,9 +135,16 @@ bool gpu_is_small(const problem *p) {
     return problem_flops(p) < 1e9 && problem_bytes(p) < 16e6;
 }
 
+static double output_bytes(const problem *p) {
+    return (double)problem_elements(p, OPERAND_D) * type_size(p->type[OPERAND_D]);
+}
+
+bool gpu_may_evict_output(const brim_device *device, const problem *p) {
+    return output_bytes(p) > device->properties.l2_bytes;
+}
+
 bool gpu_should_evict_output(const brim_device *device, const problem *p) {
-    double bytes = (double)problem_elements(p, OPERAND_D) * type_size(p->type[OPERAND_D]);
-    return bytes > 0.7 * problem_bytes(p) && bytes > device->properties.l2_bytes;
+    return output_bytes(p) > 0.7 * problem_bytes(p) && gpu_may_evict_output(device, p);
 }
 
 double gpu_products_per_element(const problem *p) {

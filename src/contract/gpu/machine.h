@@ -64,8 +64,11 @@ double gpu_least_seconds(const brim_device *device, const problem *p);
 /* Whether a problem runs so briefly that a second search would cost more than it could gain. */
 bool gpu_is_small(const problem *p);
 
-/* Whether L2 should evict D's lines before any others. That makes a product up to a fifth faster if
- * D is most of its traffic, and is too large to stay in L2 anyway. Others it can slow. */
+/* Whether L2 may evict D's lines before any others, since D is too large to stay there anyway. */
+bool gpu_may_evict_output(const brim_device *device, const problem *p);
+
+/* Whether it should. That makes a product up to a fifth faster if D is most of its traffic. Others
+ * it can slow. */
 bool gpu_should_evict_output(const brim_device *device, const problem *p);
 
 /* The arithmetic intensity: multiply-adds for each element that is read or written. */

@@ -6,7 +6,7 @@
 
 extern const strategy gpu_plain_strategy, skinny_strategy;
 extern const strategy box_elementwise_strategy, box_mma_strategy, box_mma_ws_strategy;
-extern const strategy gett_strategy, wgmma_strategy, split_f32_strategy, gemm_strategy,
-    ttgt_strategy;
+extern const strategy gett_strategy, wgmma_strategy, repack_strategy, split_f32_strategy,
+    gemm_strategy, ttgt_strategy;
 
 #endif

@@ -6,6 +6,7 @@
 #ifndef BRIM_EINSUM_SEARCH_GRAPH_H
 #define BRIM_EINSUM_SEARCH_GRAPH_H
 
+#include "base/random.h"
 #include "einsum/tree.h"
 
 enum { WEIGHT_BITS = 12, WEIGHT_OF_2 = 1 << WEIGHT_BITS, POWER_TABLE_BITS = 9, TOLERANCES = 256 };
@@ -67,20 +68,5 @@ static inline double graph_power(const graph *self, int64_t weight) {
     for (int at_ = 0, bit; at_ < (words); at_++)                                                   \
         for (uint64_t rest_ = (word); rest_ && ((bit) = 64 * at_ + __builtin_ctzll(rest_), true);  \
              rest_ &= rest_ - 1)
-
-static inline uint64_t random_next(uint64_t *state) {
-    uint64_t mixed = *state += UINT64_C(0x9e3779b97f4a7c15);
-    mixed = (mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93);
-    return mixed ^ mixed >> 32;
-}
-
-/* From 0 up to 1. */
-static inline double random_share(uint64_t *state) {
-    return (double)(random_next(state) >> 11) * 0x1p-53;
-}
-
-static inline int random_below(uint64_t *state, int count) {
-    return (int)((random_next(state) >> 32) * (uint64_t)count >> 32);
-}
 
 #endif

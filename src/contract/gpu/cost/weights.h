@@ -199,12 +199,70 @@
     X(partial_tile)          /* at the edge of a tile */ \
     X(partial_far)           /* and more if the rest of it is written much later */ \
     /* Bytes that cross the memory bus. */ \
-    X(dram_read) X(dram_write) /* factors */ \
+    X(dram_read) X(dram_write) X(dram_evicted) /* factors */ \
     X(l2_share)              /* of L2, in which inputs stay until they are used again */ \
     X(dram_reread)           /* a factor on those that L2 could not keep */ \
     X(dram_read_run) X(dram_write_run) /* added for each run of one tile */ \
     X(dram_page)             /* added for each run of the tiles that run together */ \
     /* Cycles for the kernel to start, and the share of a job that nothing overlaps. */ \
+    X(start) X(ramp)
+
+#define REPACK_WEIGHTS(X) \
+    /* An SM's cycles of shared memory. */ \
+    X(shared_product)        /* a factor on wgmma's reads */ \
+    X(shared_packed)         /* for each 128 bytes of a packed box that are moved */ \
+    X(shared_gather)         /* for a warp's read of single elements, and for each conflict */ \
+    X(shared_terms)          /* for a warp's read of the table of terms */ \
+    X(shared_chunk)          /* for writing a raw box by chunks, */ \
+    X(shared_run) \
+    X(shared_bulk)           /* or by runs */ \
+    X(shared_scatter)        /* for a warp's write to the image, and for each conflict */ \
+    X(shared_image)          /* and for the rest of those elements' way */ \
+    /* A warpgroup's cycles in one k step. */ \
+    X(k_step)                /* fixed */ \
+    X(buffer)                /* and more if B is raw */ \
+    X(packed_group)          /* for each product, if A is packed */ \
+    X(raw_k_step)            /* or else: fixed, */ \
+    X(mask)                  /* for each group of a box that overlaps another, */ \
+    X(terms)                 /* for the terms of one group or two, */ \
+    X(issue)                 /* for starting a unit's products of those, */ \
+    X(batch)                 /* for reading its fragments, which overlaps the products before, */ \
+    X(gather)                /* and for each of them */ \
+    X(gather_conflict) \
+    X(product)               /* a factor on the instructions' cycles at the peak rate */ \
+    X(tensor)                /* the same, for both warpgroups together */ \
+    /* A repacker's cycles in one k step. */ \
+    X(repack) X(repack_terms) X(repack_task) X(repack_group) \
+    X(repack_latency)        /* the share of those that delays a stage */ \
+    /* A warpgroup's cycles between jobs. */ \
+    X(job)                   /* fixed */ \
+    X(scatter_unit) X(scatter_column) X(scatter_paired) X(direct_fragment) \
+    X(direct_addend)         /* and more if it reads C */ \
+    /* The loader's cycles in one k step, */ \
+    X(load_k_step) X(load_box) \
+    X(load_round)            /* for each time that its threads start some chunks */ \
+    X(load_run)              /* for each bulk copy of a warp */ \
+    X(latency)               /* of a read from global memory */ \
+    X(overlap)               /* the share of a stage that is added to those that hide it */ \
+    /* and the store warps' in one job. */ \
+    X(store_job) X(store_round) X(store_end_round) \
+    /* An SM's cycles of L2, for each thing that it moves. */ \
+    X(l2_packed)             /* for 128 bytes */ \
+    X(l2_sector) X(l2_cache_line) X(l2_shifted_chunk) X(l2_bulk_run) X(store_sector) \
+    X(store_evicted) X(store_cache_line) X(partial) X(direct_sector) X(direct_partial) \
+    /* Bytes that cross the memory bus. */ \
+    X(dram_read)             /* factors */ \
+    X(dram_write) X(dram_evicted) X(dram_packed) \
+    X(l2_share)              /* of L2, in which inputs stay until they are used again */ \
+    X(dram_reread)           /* a factor on those that L2 could not keep */ \
+    X(dram_read_run)         /* added for each run of one box */ \
+    X(dram_prefetched_run) X(dram_write_run) \
+    X(dram_page)             /* added for each run of the boxes that move together */ \
+    X(dram_partial)          /* added for each partial sector of those */ \
+    /* The kernel that packs: its cycles to start, and an SM's for a warp's read. */ \
+    X(pack_start) X(pack_read) X(pack_cache_line) X(pack_sector) \
+    X(pack_dram)             /* a factor on its bytes */ \
+    /* Cycles for the main kernel to start, and the share of a k step that nothing overlaps. */ \
     X(start) X(ramp)
 
 /* cuBLAS, for one input type. */
@@ -237,6 +295,7 @@ FITTED_MODEL(box, BOX_WEIGHTS(WEIGHT_FIELD));
 FITTED_MODEL(skinny, SKINNY_WEIGHTS(WEIGHT_FIELD));
 FITTED_MODEL(gett, GETT_WEIGHTS(WEIGHT_FIELD));
 FITTED_MODEL(wgmma, WGMMA_WEIGHTS(WEIGHT_FIELD));
+FITTED_MODEL(repack, REPACK_WEIGHTS(WEIGHT_FIELD));
 FITTED_MODEL(gemm, gemm_type_weights half, f32, f64, c64, c128;);
 
 /* Scales a model's weights at random, unless `attempt` is 0, so that a search finds a different,

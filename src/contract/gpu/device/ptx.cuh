@@ -175,6 +175,13 @@ __device__ inline void ptx_store_words(void *to, unsigned low, unsigned high) {
     asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(to), "r"(low), "r"(high) : "memory");
 }
 
+// As __byte_perm(), for a selector whose digits are under 8, which spares masking them.
+__device__ inline unsigned ptx_pick_bytes(unsigned low, unsigned high, unsigned selector) {
+    unsigned word;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(low), "r"(high), "r"(selector));
+    return word;
+}
+
 // a * b + sum in one instruction. The compiler takes four, once it has widened a factor for reuse.
 __device__ inline long long ptx_multiply_add_wide(int a, int b, long long sum) {
     asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(b));
@@ -184,6 +191,13 @@ __device__ inline long long ptx_multiply_add_wide(int a, int b, long long sum) {
 // A pointer that the compiler knows to be to global memory.
 __device__ inline char *ptx_global_pointer(long long address) {
     return (char *)__cvta_global_to_generic(address);
+}
+
+// The address of a __grid_constant__ parameter, hidden so that lanes read it like global memory.
+// Constant memory would serve their different addresses one at a time.
+template <class T> __device__ inline const T *ptx_generic_pointer(const T *parameter) {
+    asm("" : "+l"(parameter));
+    return parameter;
 }
 
 // Starts to bring a line of global memory into L1. The address need not be valid.

@@ -19,10 +19,10 @@ struct Ring {
     unsigned stage = 0, phase = 0;
     const unsigned start = warp_uniform(ptx_shared_address(block_shared));
 
-    // A second ring's headers follow the first one's.
-    static __device__ Ring second() {
+    // Each further ring's headers follow those of the one before.
+    static __device__ Ring numbered(unsigned number) {
         const Ring first;
-        return {0, 0, first.start + RING_MAX_STAGES * RING_STAGE_BYTES};
+        return {0, 0, first.start + number * RING_MAX_STAGES * RING_STAGE_BYTES};
     }
 
     // A stage is full after `arrivals`, and empty once so many warps have released it. The block
@@ -58,6 +58,14 @@ struct Ring {
         __syncwarp();
         if (threadIdx.x % 32 == 0)
             ptx_barrier_arrive(empty_barrier());
+        advance(stages);
+    }
+
+    // The same for a warp that fills stages, where one arrival stands for each such warp.
+    __device__ void fill(unsigned stages) {
+        __syncwarp();
+        if (threadIdx.x % 32 == 0)
+            ptx_barrier_arrive(full_barrier());
         advance(stages);
     }
 

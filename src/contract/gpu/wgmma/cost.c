@@ -157,7 +157,8 @@ static double dram_bytes(const model *m, const double reads[2]) {
         const memory_run near = run_of(m, operand, &m->together);
         double spread = m->flat->bytes[operand] < l2_bytes / 3 ? 1 : 64 * blocks_per_byte(near, 64);
         bool writes = operand == OPERAND_D;
-        total += bytes * ((writes ? w->dram_write : w->dram_read) * spread +
+        double each = !writes ? w->dram_read : m->choice->evicts ? w->dram_evicted : w->dram_write;
+        total += bytes * (each * spread +
                           (writes ? w->dram_write_run : w->dram_read_run) /
                               run_of(m, operand, &m->tile).bytes +
                           w->dram_page / near.bytes);
@@ -196,6 +197,7 @@ static void add_features(const model *m, features *out) {
     add_run(out, stored_run(m));
     add_run(out, run_of(m, OPERAND_D, &m->tile));
     add_logarithm(out, run_of(m, OPERAND_D, &m->together).bytes);
+    add_feature(out, m->choice->evicts);
 }
 
 double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self,

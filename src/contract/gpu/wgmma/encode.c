@@ -77,6 +77,8 @@ void wgmma_encode(const wgmma_problem *self, const problem *stored, const wgmma_
                   const wgmma_geometry *geometry, wgmma_parameters *out) {
     memset(out, 0, sizeof *out);
     out->epilogue = epilogue_for_problem(stored);
+    if (choice->evicts)
+        out->epilogue.store_policy = L2_EVICT_FIRST;
     out->store =
         (wgmma_store_parameters){.width = (unsigned)geometry->width,
                                  .fast_side = (unsigned)geometry->fast_side,

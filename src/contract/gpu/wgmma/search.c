@@ -1,5 +1,6 @@
 /* Tries the wgmma kernel's tiles that could be best, then varies the winner's other choices. */
 #include "base/integer.h"
+#include "contract/gpu/machine.h"
 #include "contract/gpu/split_k.h"
 #include "contract/gpu/wgmma/wgmma.h"
 
@@ -145,6 +146,13 @@ static void try_tiles(search *s, wgmma_choice choice) {
     }
 }
 
+/* Only finished 16-bit elements are stored with the hint. */
+static bool may_evict(const wgmma_problem *flat) {
+    const problem *p = &flat->problem;
+    return p->addend == ADDEND_UNUSED && p->type[OPERAND_D] != BRIM_F32 &&
+           gpu_may_evict_output(flat->device, p);
+}
+
 static void vary_best(search *s) {
     wgmma_choice choice = s->best;
     choice.buffers = 2;
@@ -163,18 +171,22 @@ static void vary_best(search *s) {
         try_choice(s, choice);
     }
     try_splits(s, s->best, 4);
+    choice = s->best;
+    choice.evicts = !choice.evicts && may_evict(s->flat);
+    try_choice(s, choice);
 }
 
 static void search_grouping(search *s, wgmma_grouping grouping) {
     const wgmma_problem *flat = s->flat;
     int fast_side = flat->problem.modes[flat->has_entries].role != MODE_M;
-    wgmma_choice choice = {.grouping = grouping,
-                           .step_products = natural_step_products(flat),
-                           .buffers = 1,
-                           .inner_batch = flat->has_entries,
-                           .stores = wgmma_adjacent_lines(flat, fast_side) < 32
-                                         ? WGMMA_ALONG_RUNS
-                                         : WGMMA_ALONG_LINES};
+    wgmma_choice choice = {
+        .grouping = grouping,
+        .step_products = natural_step_products(flat),
+        .buffers = 1,
+        .inner_batch = flat->has_entries,
+        .evicts = may_evict(flat) && gpu_should_evict_output(flat->device, &flat->problem),
+        .stores =
+            wgmma_adjacent_lines(flat, fast_side) < 32 ? WGMMA_ALONG_RUNS : WGMMA_ALONG_LINES};
     int64_t extent = flat->has_entries ? flat->problem.modes[0].extent : 1;
     for (int most = MOST_ENTRIES; most >= 1; most /= 2) {
         int entries = (int)min_i64(most, extent);

@@ -99,10 +99,11 @@ static void describe(const solution *base, text *out) {
                 c->panel_lines[1], g->step_terms);
     if (c->entries > 1)
         text_append(out, " entries=%d", c->entries);
-    text_append(out, " stores=%dx%dx%d%s%s%s stages=%d buffers=%d jobs=%" PRId64 " splits=%" PRId64,
+    text_append(out,
+                " stores=%dx%dx%d%s%s%s%s stages=%d buffers=%d jobs=%" PRId64 " splits=%" PRId64,
                 g->pieces[0], g->pieces[1], g->width, c->stores == WGMMA_SHIFTED ? " shifted" : "",
                 c->grouping.swap ? " swapped" : "", g->inner_batches > 1 ? " inner-batch" : "",
-                g->stages, c->buffers, g->jobs, g->splits);
+                c->evicts ? " evicts" : "", g->stages, c->buffers, g->jobs, g->splits);
 }
 
 static void destroy(solution *base) {

@@ -14,7 +14,7 @@ template <class Stored, int COLUMNS, bool ADDS_OUTSIDE> struct Consumer {
     static constexpr int COUNT = COLUMNS / 2;
     const wgmma_parameters &p;
     const unsigned warp = warp_uniform(threadIdx.x / 32);
-    Ring ring, buffers = Ring::second();
+    Ring ring, buffers = Ring::numbered(1);
 
     // The descriptor of an input's matrix in the present stage, from the slot `first` on.
     __device__ unsigned long long descriptor(int side, unsigned first) const {
@@ -151,10 +151,7 @@ template <class Stored, int COLUMNS, bool ADDS_OUTSIDE> struct Consumer {
                 if (16 * warp < rows)
                     write_to_buffer(sums, entry, slots_of(p.indices, job, 1));
             }
-            __syncwarp();
-            if (threadIdx.x % 32 == 0)
-                ptx_barrier_arrive(buffers.full_barrier());
-            buffers.advance(p.buffer.count);
+            buffers.fill(p.buffer.count);
         }
     }
 };

@@ -40,7 +40,7 @@ __device__ inline void store_jobs(const wgmma_parameters &p, unsigned thread) {
     unsigned slow = thread;
     const unsigned entry = take_digit(slow, store.entries);
     const unsigned fast = take_digit(slow, store.fast_pieces);
-    Ring buffers = Ring::second();
+    Ring buffers = Ring::numbered(1);
     unsigned turn = 0;
     for (Scheduler scheduler = {p.scheduler}; scheduler.has_job(); scheduler.advance()) {
         const Job job = scheduler.job();
@@ -65,7 +65,7 @@ __device__ inline void store_jobs(const wgmma_parameters &p, unsigned thread) {
         const bool has_pieces = slow < store.slow_pieces && entry < entries_of(p.indices, job);
         buffers.wait_until_full();
         if (has_pieces && sizeof(Stored) == 2 && store.shifted)
-            store_shifted(p.indices.lines[1], job, walk(false), walk(true), buffer, start);
+            store_shifted(p, job, walk(false), walk(true), buffer, start);
         else if (has_pieces)
             store_pieces<Stored>(p, {walk(store.held_side), walk(!store.held_side), buffer, start});
         buffers.release(p.buffer.count);

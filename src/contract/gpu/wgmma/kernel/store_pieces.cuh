@@ -55,14 +55,15 @@ struct Pieces {
     }
 };
 
-template <class Piece> __device__ inline void copy_pieces(const Pieces &all) {
+template <class Piece>
+__device__ inline void copy_pieces(const Pieces &all, const epilogue_parameters &p) {
     constexpr int AT_ONCE = WGMMA_PIECES_AT_ONCE(sizeof(Piece), false);
     all.for_each<Piece, AT_ONCE>(
         [&](const Piece *pieces, const long long *starts, long long offset) {
 #pragma unroll
             for (int i = 0; i < AT_ONCE; i++)
                 if (starts[i] >= 0)
-                    *(Piece *)ptx_global_pointer(starts[i] + offset) = pieces[i];
+                    store_with_hint(p, ptx_global_pointer(starts[i] + offset), pieces[i]);
         });
 }
 
@@ -93,10 +94,10 @@ __device__ inline void store_pieces(const wgmma_parameters &p, const Pieces &all
     const unsigned width = p.store.width;
     if constexpr (sizeof(Stored) == 2) {
         if (!p.buffer.holds_sums)
-            return width == 8   ? copy_pieces<uint4>(all)
-                   : width == 4 ? copy_pieces<uint2>(all)
-                   : width == 2 ? copy_pieces<unsigned>(all)
-                                : copy_pieces<unsigned short>(all);
+            return width == 8   ? copy_pieces<uint4>(all, p.epilogue)
+                   : width == 4 ? copy_pieces<uint2>(all, p.epilogue)
+                   : width == 2 ? copy_pieces<unsigned>(all, p.epilogue)
+                                : copy_pieces<unsigned short>(all, p.epilogue);
         if (p.epilogue.type_d != TYPE_F32)
             return width == 4 ? finish_pieces<Stored, 4>(all, p.epilogue)
                               : finish_pieces<Stored, 1>(all, p.epilogue);

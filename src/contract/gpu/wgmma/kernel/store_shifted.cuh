@@ -61,7 +61,7 @@ struct ShiftedPanel {
     }
 
     // Stores the chunk that starts so many columns after each row's head.
-    __device__ void store_chunks(unsigned after) const {
+    __device__ void store_chunks(const epilogue_parameters &p, unsigned after) const {
         for_each_row<uint4>(
             [&](const ShiftedRow &row) {
                 const uint4 *const chunks = shared_at<uint4>(row.from + 2 * after);
@@ -69,7 +69,7 @@ struct ShiftedPanel {
             },
             [&](const ShiftedRow &row, uint4 chunk) {
                 if (row.head + after < row.tail)
-                    *(uint4 *)(row.to + row.head + after) = chunk;
+                    store_with_hint(p, (char *)(row.to + row.head + after), chunk);
             });
     }
 
@@ -90,10 +90,11 @@ struct ShiftedPanel {
 };
 
 // A thread has one chunk of one panel, in each of its rows, and shares in the panel's ends.
-__device__ inline void store_shifted(const wgmma_lines &lines, const Job &job, const Walk &rows,
+__device__ inline void store_shifted(const wgmma_parameters &p, const Job &job, const Walk &rows,
                                      const Walk &columns, unsigned buffer, long long start) {
     if (columns.first >= columns.end)
         return;
+    const wgmma_lines &lines = p.indices.lines[1];
     unsigned number = columns.first;
     const unsigned in_panel = take_digit(number, lines.panel_slots);
     const unsigned first_slot = columns.first - in_panel;
@@ -102,7 +103,7 @@ __device__ inline void store_shifted(const wgmma_lines &lines, const Job &job, c
     const ShiftedPanel panel = {rows, buffer + 2 * first_slot,
                                 min(lines.panel_lines, lines.lead_extent - first_line),
                                 start + columns.offset(first_slot)};
-    panel.store_chunks(in_panel);
+    panel.store_chunks(p.epilogue, in_panel);
 #pragma unroll 1
     for (unsigned i = in_panel / 8; i < 2 * 7; i += lines.panel_slots.value / 8)
         panel.store_end(i);
