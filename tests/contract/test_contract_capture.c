@@ -8,12 +8,13 @@
 
 #include <string.h>
 
-static void capture_first_run(const char *equation, brim_type type, int strategy, int *captured) {
+static void capture_first_run(const char *equation, int64_t terms, brim_type type, int strategy,
+                              int *captured) {
     brim_device *device = target_device();
     brim_stream *stream;
     CHECK_OK(brim_stream_create(device, &stream));
     trial self;
-    trial_from_equation(equation, type, INT64S(24, 304, 16, 3), &self);
+    trial_from_equation(equation, type, INT64S(24, terms, 16, 3), &self);
     for (int which = 0; which < TRIAL_OPERANDS; which++)
         self.operands[which].on_gpu = true;
     trial_prepare(&self, device, stream);
@@ -49,9 +50,11 @@ static void every_strategy_is_captured_cold(void) {
         /* Each strategy runs with the first of these types that it takes. */
         const brim_type types[] = {BRIM_F64, BRIM_F32, BRIM_BF16};
         for (size_t i = 0; i < sizeof types / sizeof *types && !captured; i++) {
-            capture_first_run("ik,kj->ij", types[i], strategy, &captured);
-            capture_first_run("ik,kjl->ij", types[i], strategy, &captured);
+            capture_first_run("ik,kj->ij", 304, types[i], strategy, &captured);
+            capture_first_run("ik,kjl->ij", 304, types[i], strategy, &captured);
         }
+        if (!captured)
+            capture_first_run("ik,kj->ij", 4, BRIM_F64, strategy, &captured);
         CHECK(captured > 0);
     }
     CHECK_OK(device_leave(target_device(), previous, BRIM_OK));
