@@ -7,7 +7,8 @@ import pytest
 from conftest import preload
 
 CPU_STRATEGIES = {"tiny", "outer", "elementwise", "dot", "plain", "presum"}
-GPU_STRATEGIES = {"plain", "skinny", "gett", "elementwise", "mma", "mma-ws", "gemm", "ttgt", "presum"}
+GPU_KERNELS = {"plain", "skinny", "gett", "elementwise", "mma", "mma-ws"}
+GPU_STRATEGIES = GPU_KERNELS | {"gemm", "ttgt", "presum"}
 TYPES = {"f16", "bf16", "f32", "f64", "c64", "c128"}
 
 

@@ -31,7 +31,9 @@ static bool suits(const problem *p, const void *kernel) {
         !gett_problem_init(&flat, target_device(), &aligned, false, GETT_FAVOUR_NONE))
         return false;
     int rows = flat.extent[MODE_M], columns = flat.extent[MODE_N];
-    return want->shape == MANY_K_STEPS ? flat.extent[MODE_K] > 32 && rows * columns > 16
+    return want->shape == MANY_K_STEPS
+               ? flat.extent[MODE_K] > (want->type == BRIM_F64 ? 2 * GETT_TABLE_TERMS : 32) &&
+                     rows * columns > 16
            : want->shape == MANY_TILES
                ? rows > 16 && columns > 16
                : flat.inner_batches > 1 && flat.extent[MODE_BATCH] <= 24 && rows > 4 && columns > 4;

@@ -16,7 +16,14 @@ static struct { atomic_int choices, short_tiles, several_held, adjacent, apart; 
 typedef struct wanted {
     brim_type type;
     const skinny_kernel *kernel;
+    bool short_rows;
 } wanted;
+
+/* Whether a tile's rows could span two modes, which is rare. */
+static bool has_short_rows(const skinny_problem *oriented, const skinny_kernel *kernel) {
+    return oriented->side_rank[0] == 2 &&
+           2 * oriented->problem.modes[oriented->side_modes[0][0]].extent <= kernel->lines[0];
+}
 
 static bool suits(const problem *p, const void *kernel) {
     skinny_problem oriented;
@@ -25,9 +32,10 @@ static bool suits(const problem *p, const void *kernel) {
         aligned.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
     int64_t shift[OPERAND_COUNT];
     problem_normalize(&aligned, shift);
-    return p->type[OPERAND_D] == ((const wanted *)kernel)->type &&
-           problem_elements(p, OPERAND_D) > SKINNY_THREADS &&
-           skinny_problem_init(&oriented, target_device(), &aligned, false);
+    const wanted *want = kernel;
+    return p->type[OPERAND_D] == want->type && problem_elements(p, OPERAND_D) > SKINNY_THREADS &&
+           skinny_problem_init(&oriented, target_device(), &aligned, false) &&
+           (!want->short_rows || has_short_rows(&oriented, want->kernel));
 }
 
 static void offer(test_random *random, const problem *p, const void *kernel, solution **offered) {
@@ -60,14 +68,15 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
 static void check_part(int number) {
     bool simulated = target_is("sim");
     int type = simulated ? number % TYPES : number / skinny_kernel_count;
-    wanted want = {BRIM_F16 + type, &skinny_kernels[number % skinny_kernel_count]};
+    wanted want = {BRIM_F16 + type, &skinny_kernels[number % skinny_kernel_count], false};
     if (type_size(want.type) > want.kernel->largest_size)
         want.type = BRIM_F32;
-    check_choices(number, &(choice_source){suits,
-                                           offer,
-                                           &want,
-                                           {simulated ? 2e5 : 2e6, simulated ? 3e4 : 3e5, 0, 1},
-                                           .trials = 8});
+    const choice_source source = {
+        suits, offer, &want, {simulated ? 2e5 : 2e6, simulated ? 3e4 : 3e5, 0, 1}, .trials = 8};
+    check_choices(number, &source);
+    want.short_rows = want.kernel->lines[0] >= 8;
+    if (want.short_rows)
+        check_choices(number, &source);
 }
 
 static void the_kernels_are_right_for_any_tile(void) {

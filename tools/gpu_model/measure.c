@@ -339,7 +339,7 @@ static bool measure_group(const struct case_group *group, uint32_t seed, case_li
     while (started > 0)
         pthread_join(threads[--started], NULL);
     fine &= !run.failed;
-    for (int i = 0; fine && i < run.drawn.count; i++) {
+    for (int i = 0; fine && run.records && i < run.drawn.count; i++) {
         recorder *record = &run.records[i];
         for (sample *each = record->samples; each < record->samples + record->count; each++) {
             each->case_number = timed->count;

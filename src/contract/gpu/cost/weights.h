@@ -125,7 +125,7 @@
     X(dram_write)            /* the same */ \
     X(dram_run)              /* added for each run of one block */ \
     X(dram_partial)          /* added for a sector whose parts are written far apart in time */ \
-    X(l2_share)              /* the size of an input of which L2 keeps half, over a quarter of L2's */ \
+    X(l2_share)              /* as l1_bytes, for L2, in quarters of its size */ \
     /* One thread's latency in cycles. */ \
     X(wait_tile)             /* fixed */ \
     X(wait_digit) \
