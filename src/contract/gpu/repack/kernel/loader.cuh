@@ -39,6 +39,16 @@ __device__ inline void for_each_chunk(const Chunks &chunks, unsigned thread, uns
     }
 }
 
+// compute-sanitizer takes each mapping of a pool for an allocation, and stops a kernel whose bulk
+// copy spans two. So no copy crosses a multiple of 2 MiB.
+__device__ inline void copy_bulk(unsigned to, const char *from, unsigned bytes, unsigned barrier) {
+    constexpr unsigned MAPPING = 2 << 20;
+    const unsigned first = min(bytes, MAPPING - unsigned((uintptr_t)from) % MAPPING);
+    ptx_copy_bulk(to, from, first, barrier);
+    if (first < bytes)
+        ptx_copy_bulk(to + first, from + first, bytes - first, barrier);
+}
+
 // Starts a bulk copy for each of a thread's runs, and returns their bytes. A warp starts its lanes'
 // copies one after another, so neighbouring runs go to different warps.
 __device__ inline unsigned copy_runs(const Chunks &chunks, unsigned thread, unsigned threads,
@@ -51,8 +61,8 @@ __device__ inline unsigned copy_runs(const Chunks &chunks, unsigned thread, unsi
         const unsigned start = chunks.misalignment + run.x, before = start % REPACK_CHUNK;
         const unsigned bytes =
             (before + chunks.runs.bytes + REPACK_CHUNK - 1) / REPACK_CHUNK * REPACK_CHUNK;
-        ptx_copy_bulk(ptx_shared_address(block_shared) + chunks.shared + run.y - before,
-                      ptx_global_pointer(chunks.base + (start - before)), bytes, barrier);
+        copy_bulk(ptx_shared_address(block_shared) + chunks.shared + run.y - before,
+                  ptx_global_pointer(chunks.base + (start - before)), bytes, barrier);
         total += bytes;
     }
     return total;
@@ -120,10 +130,9 @@ __device__ inline void load_jobs(const repack_parameters &p, Team team) {
                     bulk_bytes +=
                         load_raw(p, input, origins[side], at, thread, ring.full_barrier());
                 } else if (thread == p.loader_threads - 1) {
-                    ptx_copy_bulk(ptx_shared_address(block_shared) + at,
-                                  input.packed +
-                                      (unsigned long long)origins[side] * input.box_bytes,
-                                  input.box_bytes, ring.full_barrier());
+                    copy_bulk(ptx_shared_address(block_shared) + at,
+                              input.packed + (unsigned long long)origins[side] * input.box_bytes,
+                              input.box_bytes, ring.full_barrier());
                     bulk_bytes += input.box_bytes;
                 }
             }
