@@ -65,7 +65,7 @@ static const struct case_group {
               {"any", draw_regular_cases, 1, 600, 14, NULL},
               {"any", draw_lopsided_cases, 1, 1000, MOST_SAMPLES, NULL},
               {"heavy", draw_heavy_cases, 1, 140, 5, NULL},
-              {"16-bit", draw_tensor_core_cases, 1, 400, 14, NULL},
+              {"tensor-core", draw_tensor_core_cases, 1, 2000, 12, NULL},
               {"16-bit", draw_16_bit_cases, 0.5, 800, 14, NULL},
               {"16-bit", draw_16_bit_matrices, 0.5, 400, 14, NULL},
               {"16-bit", draw_regular_cases, 0.6, 750, 12, is_narrow},
