@@ -121,7 +121,9 @@ inline void ptx_wgmma_fence() {
     brim_sim::trap(BRIM_SIM_WGMMA_BEGIN, 0xffffffff);
 }
 
-inline void ptx_wgmma_commit() {}
+inline void ptx_wgmma_commit() {
+    brim_sim::trap(BRIM_SIM_WGMMA_COMMIT, 0xffffffff);
+}
 
 inline void ptx_wgmma_wait() {
     brim_sim::trap(BRIM_SIM_WGMMA_FINISH, 0xffffffff);

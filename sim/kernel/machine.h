@@ -34,6 +34,7 @@ typedef enum brim_sim_trap {
     BRIM_SIM_MMA_BF16, /* d, a, b */
     BRIM_SIM_WGMMA_BEGIN,
     BRIM_SIM_WGMMA, /* d, brim_sim_product */
+    BRIM_SIM_WGMMA_COMMIT,
     BRIM_SIM_WGMMA_FINISH,
 } brim_sim_trap;
 

@@ -188,8 +188,8 @@ static void the_kernel_is_right_for_any_box(void) {
 }
 
 /* Empty slots repeat the last terms, and two boxes share term 18. If only one input were masked, an
- * infinity in the other would meet a zero there. */
-static void check_infinity(int side, int term, bool packs) {
+ * infinity in the other would meet a zero there. The run must also keep to its scratch. */
+static void check_infinity(int side, int term, bool packs, bool splits) {
     enum { LINES = 5, TERMS = 37, ONE = 0x3f80, SUM = 0x4214, INFINITE = 0x7f80 };
     const problem p = {.input_count = 2,
                        .type = {BRIM_BF16, BRIM_BF16, BRIM_BF16, BRIM_BF16},
@@ -200,7 +200,11 @@ static void check_infinity(int side, int term, bool packs) {
                        .modes = {{LINES, {0, TERMS, 1, 1}, MODE_N},
                                  {LINES, {TERMS, 0, LINES, LINES}, MODE_M},
                                  {TERMS, {1, 1, 0, 0}, MODE_K}}};
-    const repack_choice choice = {{LINES, LINES, 19}, .packs = {packs, packs}, .images = 1};
+    const repack_choice choice = {{LINES, LINES, 19},
+                                  .packs = {packs, packs},
+                                  .images = 1,
+                                  .split_waves = splits,
+                                  .blocks = 2};
     brim_device *device = target_device();
     run_arguments arguments = {.alpha = {1, 0}, .stream = brim_stream_default(device)};
     uint16_t values[LINES * TERMS];
@@ -217,7 +221,13 @@ static void check_infinity(int side, int term, bool packs) {
     CHECK_OK(device_enter(device, &previous));
     CHECK_OK(repack_offer(device, &p, &choice, &work.solution));
     CHECK_OK(planned_prepare(&work));
+    brim_pool *pool = brim_device_pool(device);
+    brim_pool_statistics stats = {.size = sizeof stats};
+    CHECK_OK(brim_pool_reset_peaks(pool));
     CHECK_OK(planned_run(&work, &arguments));
+    CHECK_OK(brim_pool_query(pool, &stats));
+    CHECK(stats.peak_live - stats.live <= work.solution->scratch_bytes);
+    CHECK((stats.peak_live > stats.live) == (packs || splits));
     CHECK_OK(brim_copy(values, arguments.data[OPERAND_D], sizeof values, arguments.stream));
     CHECK_OK(brim_stream_synchronize(arguments.stream));
     for (int at = 0; at < LINES * LINES; at++)
@@ -232,8 +242,8 @@ static void check_infinity(int side, int term, bool packs) {
 static void masked_terms_leave_infinities_alone(void) {
     if (target_device()->properties.architecture != 90)
         test_skip("the repack kernel needs sm_90");
-    for (int variant = 0; variant < 8; variant++)
-        check_infinity(variant % 2, variant / 2 % 2 ? 18 : 36, variant / 4);
+    for (int variant = 0; variant < 16; variant++)
+        check_infinity(variant % 2, variant / 2 % 2 ? 18 : 36, variant / 4 % 2, variant / 8);
 }
 
 TEST_MAIN(TEST_CASE(the_kernel_is_right_for_any_box),

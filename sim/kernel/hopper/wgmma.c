@@ -16,14 +16,14 @@ typedef struct started_product {
 } started_product;
 
 static struct {
-    bool has_begun;
+    bool has_begun, needs_commit;
     int count;
     started_product products[MOST_STARTED];
 } warps[MAX_WARPS];
 
 void wgmma_reset(void) {
     for (int i = 0; i < block.warp_count; i++) {
-        warps[i].has_begun = false;
+        warps[i].has_begun = warps[i].needs_commit = false;
         warps[i].count = 0;
     }
 }
@@ -142,6 +142,7 @@ NOT_SANITIZED static void start_product(int warp_number) {
     }
     if (warps[warp_number].count == MOST_STARTED)
         finish_products(warp_number);
+    warps[warp_number].needs_commit = true;
     started_product *next = &warps[warp_number].products[warps[warp_number].count++];
     next->given = *(const brim_sim_product *)block.threads[thread].arguments[2];
     for (int lane = 0; lane < WARP_SIZE; lane++) {
@@ -160,6 +161,10 @@ void wgmma_serve(int warp_number) {
         start_product(warp_number);
     } else if (kind == BRIM_SIM_WGMMA_BEGIN) {
         warps[warp_number].has_begun = true;
+    } else if (kind == BRIM_SIM_WGMMA_COMMIT) {
+        warps[warp_number].needs_commit = false;
+    } else if (warps[warp_number].needs_commit) {
+        block_fault(thread, ERROR_ILLEGAL_INSTRUCTION, "a wgmma was awaited before its commit");
     } else {
         finish_products(warp_number);
         warps[warp_number].has_begun = false;

@@ -75,6 +75,16 @@ double gpu_bound_seconds(const brim_device *device, gpu_unit unit, double flops,
                                                    flops_at(gpu, own_rate(gpu, unit)));
 }
 
+double gpu_bound_wgmma_seconds(const brim_device *device, gpu_unit unit, double flops,
+                               double modelled) {
+    return fmax(modelled, GPU_LAUNCH_SECONDS +
+                              gpu_arithmetic_margin(device) * flops / gpu_peak_rate(device, unit));
+}
+
+double gpu_wgmma_slowdown(const brim_device *device) {
+    return 1875 / device->properties.rates[GPU_UNIT_TENSOR_16_BIT];
+}
+
 gpu_unit gpu_gemm_unit(const brim_device *device, brim_type type, bool allow_tf32) {
     gpu_unit tensor = type_is_double(type)   ? GPU_UNIT_TENSOR_F64
                       : type_is_16_bit(type) ? GPU_UNIT_TENSOR_16_BIT

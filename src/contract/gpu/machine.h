@@ -46,6 +46,13 @@ double gpu_arithmetic_margin(const brim_device *device);
 /* A model's time for one of Brim's kernels, raised to what its flops need with that margin. */
 double gpu_bound_seconds(const brim_device *device, gpu_unit unit, double flops, double modelled);
 
+/* The same for the kernels that use wgmma, which can reach the unit's peak. */
+double gpu_bound_wgmma_seconds(const brim_device *device, gpu_unit unit, double flops,
+                               double modelled);
+
+/* How many times as many cycles a wgmma takes on this card as on an H100. */
+double gpu_wgmma_slowdown(const brim_device *device);
+
 /* Whether it runs the warp-specialized kernels, whose producer warps hand their registers to the
  * consumers. Of the targets that Brim compiles for, only sm_90a has that instruction. */
 bool gpu_runs_warp_specialized(const brim_device *device);
@@ -55,7 +62,7 @@ bool gpu_runs_warp_specialized(const brim_device *device);
 brim_type gpu_common_input_type(const problem *p);
 
 /* Whether a problem has two inputs, and operands of one type that are aligned to its size, with
- * offsets that fit an int and with C laid out as D. */
+ * offsets that fit an int and with C laid out as D. It has under 2^30 terms and elements of D. */
 bool gpu_is_uniform_product(const problem *p);
 
 /* The time to move a problem's bytes or to do its flops, whichever is longer. */

@@ -39,7 +39,7 @@ brim_status split_k_run(const split_k *self, const solution *owner,
         return launch(owner, arguments);
     brim_stream *stream = arguments->stream;
     void *partial;
-    TRY(scratch_alloc(stream, owner->scratch_bytes, &partial));
+    TRY(scratch_alloc(stream, (size_t)self->sums.splits * self->bytes_each, &partial));
     run_arguments splits = accumulator_begin_term(&self->sums, partial, 0, arguments);
     brim_status status = launch(owner, &splits);
     if (status == BRIM_OK)

@@ -11,7 +11,7 @@ typedef struct split_k {
     accumulator sums;  /* unused if the sum is not split */
 } split_k;
 
-/* The size of the temporary, which is the solution's scratch. 0 for one split. */
+/* The size of the temporary, which the solution must count in its scratch. 0 for one split. */
 size_t split_k_bytes(const problem *p, int64_t splits);
 
 /* The time that the second kernel adds. 0 for one split. */

@@ -10,7 +10,7 @@
 typedef struct epilogue_parameters {
     const char *c; /* null when beta is 0 */
     char *d;
-    unsigned long long store_policy; /* only a HintedEpilogue heeds it */
+    unsigned long long store_policy; /* for store_with_hint() */
     double alpha[2], beta[2];
     float alpha_f32[2], beta_f32[2];
     unsigned char type_c, type_d;

@@ -81,7 +81,7 @@ static double repacker_cycles(const model *m) {
 
 static double tensor_cycles(const model *m) {
     const repack_geometry *g = m->g;
-    double slowdown = 1875 / m->facts->device->properties.rates[GPU_UNIT_TENSOR_16_BIT];
+    double slowdown = gpu_wgmma_slowdown(m->facts->device);
     return g->units * g->groups * g->kernel->columns / 2.0 * m->w->tensor * slowdown;
 }
 

@@ -34,6 +34,7 @@ static bool find_extents(const repack_problem *self, const repack_choice *choice
     for (int side = 0; side < 2; side++) {
         g->slots[side] = (int)round_up(g->extent[MODE_M + side], REPACK_FRAGMENT);
         g->box_bytes[side] = g->extent[MODE_BATCH] * g->slots[side] * g->groups * REPACK_SLOT_BYTES;
+        /* The pack kernel counts its tasks, of 512 bytes or more, in 32 bits. */
         if (choice->packs[side] && g->input_boxes[side] >= INT_MAX / g->box_bytes[side] * 128LL)
             return false;
         g->packed_bytes[side] =
@@ -228,5 +229,5 @@ bool repack_geometry_init(const repack_problem *self, const repack_choice *choic
 
 size_t repack_scratch_bytes(const repack_problem *self, const repack_geometry *geometry) {
     return geometry->packed_bytes[0] + geometry->packed_bytes[1] +
-           split_k_bytes(&self->problem, geometry->splits);
+           align_size(split_k_bytes(&self->problem, geometry->splits), 256);
 }

@@ -37,11 +37,10 @@ brim_status repack_offer(brim_device *device, const problem *p, const repack_cho
         return BRIM_OK;
     }
     double modelled = repack_predict(&repack_fitted_weights, &self->facts, choice, &self->geometry);
-    double at_peak = problem_flops(p) / gpu_peak_rate(device, GPU_UNIT_TENSOR_16_BIT);
-    self->base = (solution){
-        .strategy = &repack_strategy,
-        .seconds = fmax(modelled, GPU_LAUNCH_SECONDS + gpu_arithmetic_margin(device) * at_peak),
-        .scratch_bytes = repack_scratch_bytes(&self->facts, &self->geometry)};
+    self->base = (solution){.strategy = &repack_strategy,
+                            .seconds = gpu_bound_wgmma_seconds(device, GPU_UNIT_TENSOR_16_BIT,
+                                                               problem_flops(p), modelled),
+                            .scratch_bytes = repack_scratch_bytes(&self->facts, &self->geometry)};
     self->device = device;
     self->choice = *choice;
     *offer = &self->base;
@@ -95,12 +94,11 @@ static brim_status pack(const repack_solution *self, char *scratch, repack_param
     for (int side = 0; side < 2; side++)
         if (self->choice.packs[side])
             parameters->input[side].packed = scratch + side * g->packed_bytes[0];
-    /* Its tables are of terms, their edge words, and lines. */
-    int64_t words = 2LL * g->groups * REPACK_FRAGMENT +
-                    g->extent[MODE_BATCH] * max_i64(g->slots[0], g->slots[1]);
+    int64_t bytes = REPACK_PACK_TABLE(2LL, g->groups) +
+                    4LL * g->extent[MODE_BATCH] * max_i64(g->slots[0], g->slots[1]);
     return builtin_kernel_launch(
         self->pack, parameters->input[0].packing_blocks + parameters->input[1].packing_blocks,
-        REPACK_PACK_THREADS, 4 * (unsigned)words, parameters, sizeof *parameters, stream);
+        REPACK_PACK_THREADS, (unsigned)bytes, parameters, sizeof *parameters, stream);
 }
 
 static brim_status launch(const solution *base, const run_arguments *arguments) {

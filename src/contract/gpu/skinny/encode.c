@@ -63,7 +63,6 @@ void skinny_encode(const skinny_problem *self, const skinny_geometry *geometry,
                    skinny_parameters *out) {
     memset(out, 0, sizeof *out);
     out->epilogue = epilogue_for_problem(&self->problem);
-    out->epilogue.has_kernel_type = true;
     if (self->evicts_output)
         out->epilogue.store_policy = L2_EVICT_FIRST;
     out->tiles = (unsigned)geometry->tiles;

@@ -36,17 +36,12 @@ static memory_run run_of(const model *m, int operand, const wgmma_window *window
                                operand < OPERAND_C ? m->flat->size : m->output_size);
 }
 
-/* How many times as many cycles an instruction takes on this card as on an H100. */
-static double tensor_slowdown(const model *m) {
-    const device_properties *gpu = &m->flat->device->properties;
-    return 1875 / gpu->rates[GPU_UNIT_TENSOR_16_BIT];
-}
-
 static double multiplying_cycles(const model *m) {
     const wgmma_weights *w = m->w;
     int products = m->choice->step_products;
     double own =
-        products * (m->g->columns / 2.0 * w->product * tensor_slowdown(m) + w->narrow_product);
+        products * (m->g->columns / 2.0 * w->product * gpu_wgmma_slowdown(m->flat->device) +
+                    w->narrow_product);
     double waiting =
         w->k_step + (products < WGMMA_MAX_STEP_PRODUCTS ? products * w->short_k_step : 0);
     if (m->flat->problem.adds_outside)

@@ -34,11 +34,10 @@ brim_status wgmma_offer(brim_device *device, const problem *p, const wgmma_choic
     }
     gpu_unit unit = self->flat.size == 2 ? GPU_UNIT_TENSOR_16_BIT : GPU_UNIT_TENSOR_TF32;
     double modelled = wgmma_predict(&wgmma_fitted_weights, &self->flat, choice, &self->geometry);
-    double at_peak = problem_flops(p) / gpu_peak_rate(device, unit);
-    self->base = (solution){
-        .strategy = &wgmma_strategy,
-        .seconds = fmax(modelled, GPU_LAUNCH_SECONDS + gpu_arithmetic_margin(device) * at_peak),
-        .scratch_bytes = split_k_bytes(p, self->geometry.splits)};
+    self->base =
+        (solution){.strategy = &wgmma_strategy,
+                   .seconds = gpu_bound_wgmma_seconds(device, unit, problem_flops(p), modelled),
+                   .scratch_bytes = split_k_bytes(p, self->geometry.splits)};
     self->device = device;
     self->choice = *choice;
     *offer = &self->base;

@@ -12,12 +12,14 @@ constexpr unsigned PADDING_EDGE = 1u << REPACK_PADDING_BIT;
 struct Position {
     unsigned global, shared, edge;
 
-    // A value past the index's end is padding. It repeats one of the last two, so that pairs stay
-    // so.
+    // A value past the index's end is padding, and repeats the last one. If there is an even
+    // number, an even value repeats the one before, so that a lane's pair of columns is still a
+    // pair.
     __device__ Position plus(const repack_parameters &p, const repack_index &index, unsigned value,
                              int operand) const {
         Position sum = {global, shared, edge | (value < index.values ? 0 : PADDING_EDGE)};
-        value = value < index.values ? value : index.values - 1 - (~value & ~index.values & 1);
+        if (value >= index.values)
+            value = index.values - (value % 2 == 0 && index.values % 2 == 0 ? 2 : 1);
 #pragma unroll 1
         for (unsigned i = 0; i < index.count; i++) {
             const repack_mode &mode = p.modes[index.modes[i]];

@@ -85,7 +85,7 @@ template <class Stored, int COLUMNS, int UNITS> struct MainLoop {
             ptx_wgmma_wait();
 #pragma unroll
             for (int i = 0; i < GROUPS; i++) {
-                ptx_pin_words(elements[i].low);
+                ptx_pin_words(elements[i].low); // so that the pairing stays after the wait
 #pragma unroll
                 for (int word = 0; word < 4; word++)
                     a[i][word] = elements[i].word(word, i + 1 == GROUPS ? mask : Mask{});
@@ -115,12 +115,12 @@ template <class Stored, int COLUMNS, int UNITS> struct MainLoop {
 #pragma unroll 1
         for (; group < paired; group += 2, b += 2 * b_step)
             add_raw<2>(sums, stage.origin[0], b, group, terms,
-                       group + 2 == groups ? last_mask : Mask{}, adds + group);
+                       group + 2 == groups ? last_mask : Mask{}, adds || group > 0);
 #pragma unroll 1
         for (; group < groups; group++, b += b_step)
             add_raw<1>(sums, stage.origin[0], b, group, terms,
                        overlaps ? Mask::of(p.input[0].edge_table, group, stage.edge) : last_mask,
-                       adds + group);
+                       adds || group > 0);
         ptx_wgmma_wait();
     }
 

@@ -8,8 +8,8 @@ __global__ void __launch_bounds__(REPACK_PACK_THREADS, 3)
     constexpr unsigned WARPS = REPACK_PACK_THREADS / 32;
     const int side = blockIdx.x >= p.input[0].packing_blocks;
     const repack_input &input = p.input[side];
-    const unsigned term_table = 0, edge_table = 4 * REPACK_FRAGMENT * p.groups;
-    const unsigned line_table = 2 * edge_table;
+    const unsigned term_table = 0, edge_table = REPACK_PACK_TABLE(1, p.groups);
+    const unsigned line_table = REPACK_PACK_TABLE(2, p.groups);
     const repack_mode &mode = mode_of_lane(p);
     const fast_divisor place = mode.packed_place[side], boxes = mode.boxes;
     const Steps steps = Steps::of_tensor(mode, side);

@@ -29,6 +29,9 @@ enum {
     REPACK_PACK_GROUPS = 4, /* that one warp packs at a time */
 };
 
+/* The pack kernel's tables are of the terms, of their edge words, and then of the lines. */
+#define REPACK_PACK_TABLE(number, groups) ((number)*4 * REPACK_FRAGMENT * (groups))
+
 typedef struct repack_mode {
     fast_divisor tile, boxes;
     unsigned overlap; /* by which the last box is moved back, so that it is whole */

@@ -70,6 +70,7 @@ __device__ inline void scatter_to_image(const repack_parameters &p, unsigned war
             columns[j] = table[4 * j];
 #pragma unroll
         for (int j = 0; j < COUNT / 4; j++) {
+            // A wide kernel tests only once for each fragment, which has slots for two turns.
             if ((j % 2 == 0 || COUNT < 32) && 8 * j >= width)
                 break;
             if (j + AHEAD < COUNT / 4)

@@ -14,7 +14,7 @@ template <class Stored, int COLUMNS, bool ADDS_OUTSIDE> struct Consumer {
     static constexpr int COUNT = COLUMNS / 2;
     const wgmma_parameters &p;
     const unsigned warp = warp_uniform(threadIdx.x / 32);
-    Ring ring, buffers = Ring::numbered(1);
+    Ring ring, buffers = Ring::numbered(WGMMA_BUFFER_RING);
 
     // The descriptor of an input's matrix in the present stage, from the slot `first` on.
     __device__ unsigned long long descriptor(int side, unsigned first) const {

@@ -17,6 +17,7 @@ enum {
     WGMMA_OFFSET_BYTES = 16, /* the unit of offsets in the inputs */
     WGMMA_STORE_THREADS = PRODUCER_THREADS - 32,
     WGMMA_SWIZZLE_PERIOD = 1024, /* in bytes; the stages are aligned to it */
+    WGMMA_BUFFER_RING = 1,
     /* The headers of two rings, and then two tables of offsets in D: see store.cuh. */
     WGMMA_TABLES_AT = 2 * RING_MAX_STAGES * RING_STAGE_BYTES,
     WGMMA_TABLE_BYTES = 8 * (WGMMA_MAX_ROWS + WGMMA_MAX_COLUMNS + 2),

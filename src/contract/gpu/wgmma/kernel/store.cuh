@@ -40,7 +40,7 @@ __device__ inline void store_jobs(const wgmma_parameters &p, unsigned thread) {
     unsigned slow = thread;
     const unsigned entry = take_digit(slow, store.entries);
     const unsigned fast = take_digit(slow, store.fast_pieces);
-    Ring buffers = Ring::numbered(1);
+    Ring buffers = Ring::numbered(WGMMA_BUFFER_RING);
     unsigned turn = 0;
     for (Scheduler scheduler = {p.scheduler}; scheduler.has_job(); scheduler.advance()) {
         const Job job = scheduler.job();
