@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from manual import FENCED, PAGES, ROOT
+from manual import FENCED, GUIDES, PAGES, ROOT, name_of
 
 BUILD = Path(os.environ["BRIM_BUILD"]).resolve()
 LINK = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib"]
@@ -27,12 +27,20 @@ def output_of(folder, *command):
     return done.stdout
 
 
-def run_c(folder, source):
-    (folder / "main.c").write_text(source)
+def compile_and_run(folder, source, compiler, standard, file):
+    (folder / file).write_text(source)
     libraries = [flag for header, flag in C_LIBRARIES.items() if header in source]
-    flags = ["-std=c11", "-Wall", "-Werror", f"-I{ROOT}/include"]
-    output_of(folder, "cc", *flags, "main.c", *LINK, *libraries)
+    flags = [f"-std={standard}", "-Wall", "-Werror", f"-I{ROOT}/include"]
+    output_of(folder, compiler, *flags, file, *LINK, *libraries)
     return output_of(folder, "./a.out")
+
+
+def run_c(folder, source):
+    return compile_and_run(folder, source, "cc", "c11", "main.c")
+
+
+def run_cpp(folder, source):
+    return compile_and_run(folder, source, "c++", "c++17", "main.cpp")
 
 
 def run_fortran(folder, source):
@@ -64,6 +72,7 @@ def run_console(folder, source):
 # How to run each language, and where its examples say what they print.
 LANGUAGES = {
     "c": (run_c, r"^ *printf\(.*\); +/\* (.*) \*/$"),
+    "cpp": (run_cpp, r"^ *std::printf\(.*\); +// (.*)$"),
     "fortran": (run_fortran, r"^ *print .* ! (.*)$"),
     "python": (run_python, r"^ *print\(.*\)  # (.*)$"),
     "console": (run_console, r"^(?!\$ )(.+)$"),
@@ -76,11 +85,18 @@ def examples():
         for block in FENCED.finditer(text):
             if block[1] not in NOT_RUN:
                 line = text.count("\n", 0, block.start()) + 1
-                yield pytest.param(*block.groups(), id=f"{page.name}:{line}")
+                yield pytest.param(*block.groups(), id=f"{name_of(page)}:{line}")
 
 
 def test_each_language_has_an_example():
     assert {example.values[0] for example in examples()} >= set(LANGUAGES)
+
+
+def test_each_guide_starts_from_an_example_that_is_run():
+    assert GUIDES
+    for guide in GUIDES:
+        first = FENCED.search(guide.read_text().split("\n## ")[0])
+        assert first and first[1] in LANGUAGES, name_of(guide)
 
 
 @pytest.mark.parametrize(("language", "source"), list(examples()))

@@ -3,7 +3,7 @@
 import re
 import runpy
 
-from manual import FENCED, PAGES, ROOT
+from manual import FENCED, GUIDES, PAGES, ROOT, name_of
 
 PRODUCT = ("src", "sim", "tapp", "fortran", "cli", "python")
 RECORD = (ROOT / "tests" / "api" / "public.txt").read_text()
@@ -14,15 +14,15 @@ def code_in(*folders, suffixes=(".c", ".h", ".cuh", ".py", ".f90")):
     return "\n".join(path.read_text() for path in paths if path.suffix in suffixes)
 
 
-def settings_rows(heading):
-    page = (ROOT / "docs" / "settings.md").read_text()
+def settings_rows(heading, file="settings.md"):
+    page = (ROOT / "docs" / file).read_text()
     section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     rows = [line.strip("| ").split("|") for line in section.splitlines() if line.startswith("| `")]
     return [[cell.strip(" `") for cell in row] for row in rows]
 
 
-def settings_names(heading):
-    return {name for row in settings_rows(heading) for name in re.findall(r"\w+", row[0])}
+def settings_names(heading, file="settings.md"):
+    return {name for row in settings_rows(heading, file) for name in re.findall(r"\w+", row[0])}
 
 
 def test_the_environment_variables_are_those_that_are_read():
@@ -35,7 +35,7 @@ def test_the_environment_variables_are_those_that_are_read():
 def test_the_test_settings_are_those_that_are_read():
     read = set(re.findall(r'"(BRIM_TEST_\w+)"', code_in("tests")))
     read.discard("BRIM_TEST_SECOND_PROCESS")  # a test sets it for its own child
-    assert settings_names("Test settings") == read
+    assert settings_names("Test settings", "testing.md") == read
 
 
 def test_the_build_options_are_cmakes():
@@ -76,7 +76,7 @@ def test_each_name_that_a_page_uses_exists():
     )
     known |= settings_names("Build options")
     unknown = [
-        (page.name, each)
+        (name_of(page), each)
         for page in PAGES
         for each in name.findall(page.read_text())
         if each not in known
@@ -97,7 +97,7 @@ def links(page):
 
 def test_each_link_leads_somewhere():
     broken = [
-        (page.name, target.name, anchor)
+        (name_of(page), target.name, anchor)
         for page in PAGES
         for target, anchor in links(page)
         if not target.exists() or (anchor and anchor not in anchors(target))
@@ -107,6 +107,12 @@ def test_each_link_leads_somewhere():
 
 def test_the_readme_lists_every_page():
     assert {target for target, _ in links(PAGES[0])} >= set(PAGES[1:])
+
+
+def test_the_readme_lists_the_guides_first():
+    index = PAGES[0].read_text().split("\n## Manual\n")[1]
+    listed = [ROOT / file for file in re.findall(r"\]\((.*?)\)", index)]
+    assert sorted(listed[: len(GUIDES)]) == GUIDES
 
 
 def test_the_chart_and_the_headlines_are_made_from_the_measured_figures():
