@@ -74,9 +74,13 @@ uint64_t image_version(void) {
     return recipe_hash;
 }
 
-bool scratch_folder_create(char *path) {
+const char *scratch_parent(void) {
     const char *parent = getenv("TMPDIR");
-    snprintf(path, PATH_MAX, "%s/brim-sim-XXXXXX", parent && *parent ? parent : "/tmp");
+    return parent && *parent ? parent : "/tmp";
+}
+
+static bool scratch_folder_create(char *path) {
+    snprintf(path, PATH_MAX, "%s/brim-sim-XXXXXX", scratch_parent());
     return mkdtemp(path) != NULL;
 }
 

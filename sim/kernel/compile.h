@@ -19,7 +19,7 @@ typedef struct image_header {
 
 uint64_t image_version(void);
 
-/* Makes a new private folder under TMPDIR. `path` has room for PATH_MAX bytes. Sets errno. */
-bool scratch_folder_create(char *path);
+/* TMPDIR, or else /tmp. */
+const char *scratch_parent(void);
 
 #endif

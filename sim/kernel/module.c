@@ -6,6 +6,7 @@
 #include "kernel/rewrite.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <link.h>
@@ -14,20 +15,20 @@
 #include <unistd.h>
 
 static CUresult open_library(module *loaded, const char *library, size_t bytes) {
-    char folder[PATH_MAX], path[PATH_MAX + 32];
-    if (!scratch_folder_create(folder))
-        return REFUSE(CUDA_ERROR_INVALID_IMAGE, "cannot make the folder %s: %m", folder);
-    snprintf(path, sizeof path, "%s/%" PRIu64 ".so", folder, loaded->serial);
-    FILE *file = fopen(path, "wbe");
-    bool written = file && fwrite(library, 1, bytes, file) == bytes;
-    written &= file && fclose(file) == 0;
+    /* The serial keeps the name apart from those of the libraries that are still loaded. */
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/brim-sim-%" PRIu64 "-XXXXXX", scratch_parent(), loaded->serial);
+    int descriptor = mkostemp(path, O_CLOEXEC);
+    if (descriptor < 0)
+        return REFUSE(CUDA_ERROR_INVALID_IMAGE, "cannot make the file %s: %m", path);
+    bool written = write(descriptor, library, bytes) == (ssize_t)bytes;
+    written &= close(descriptor) == 0;
     CUresult result = CUDA_SUCCESS;
     if (!written)
         result = REFUSE(CUDA_ERROR_INVALID_IMAGE, "cannot write %s: %m", path);
     else if (!(loaded->library = dlopen(path, RTLD_NOW | RTLD_LOCAL)))
         result = REFUSE(CUDA_ERROR_INVALID_IMAGE, "%s", dlerror());
     unlink(path);
-    rmdir(folder);
     RETURN_IF_ERROR(result);
     struct link_map *map;
     loaded->kernel = dlsym(loaded->library, "brim_sim_exported");

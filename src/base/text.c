@@ -5,31 +5,45 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+
+/* Makes room for so many more bytes, and a terminator. */
+static bool reserve(text *out, size_t bytes) {
+    size_t needed = out->length + bytes + 1;
+    if (!out->failed && needed > out->capacity) {
+        char *grown = host_realloc(out->characters, needed, 2);
+        out->failed = !grown;
+        if (grown) {
+            out->characters = grown;
+            out->capacity = 2 * needed;
+        }
+    }
+    return !out->failed;
+}
 
 void text_append(text *out, const char *format, ...) {
-    if (out->failed)
-        return;
     va_list arguments;
     va_start(arguments, format);
-    size_t needed = out->length + (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    if (needed > out->capacity) {
-        char *grown = host_realloc(out->characters, needed, 2);
-        if (!grown) {
-            out->failed = true;
-            return;
-        }
-        out->characters = grown;
-        out->capacity = 2 * needed;
-    }
+    if (!reserve(out, bytes))
+        return;
     va_start(arguments, format);
-    vsnprintf(out->characters + out->length, needed - out->length, format, arguments);
+    vsnprintf(out->characters + out->length, bytes + 1, format, arguments);
     va_end(arguments);
-    out->length = needed - 1;
+    out->length += bytes;
+}
+
+void text_append_string(text *out, const char *string) {
+    size_t bytes = strlen(string);
+    if (!reserve(out, bytes))
+        return;
+    memcpy(out->characters + out->length, string, bytes + 1);
+    out->length += bytes;
 }
 
 brim_status text_finish(text *out, char **string) {
-    text_append(out, "%s", "");
+    text_append_string(out, "");
     text finished = *out;
     *out = (text){0};
     if (finished.failed) {

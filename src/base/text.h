@@ -15,6 +15,9 @@ typedef struct text {
 
 void text_append(text *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* For a long string, which a format is slow to measure. */
+void text_append_string(text *out, const char *string);
+
 /* Hands the string to the caller, who frees it, or frees it and reports the lack of memory. */
 brim_status text_finish(text *out, char **string);
 

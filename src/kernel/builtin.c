@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 static void append_kernel(text *out, const char *source, const char *entry) {
-    text_append(out, "%s\nusing brim_kernel_type = decltype(&%s);\n", source, entry);
+    text_append_string(out, source);
+    text_append(out, "\nusing brim_kernel_type = decltype(&%s);\n", entry);
     signature_append_table(out);
 }
 

@@ -1,5 +1,5 @@
-/* The checked-in timings must load, and the checked-in weights must predict them as docs/gpu.md
- * says. If a change to a model breaks that, fit it again. */
+/* The checked-in timings must load, and the checked-in weights must predict them as
+ * docs/gpu-code.md says. If a change to a model breaks that, fit it again. */
 #include "support/check.h"
 #include "support/model_accuracy.h"
 

@@ -1,7 +1,7 @@
 /* A learned correction to a cost model. The model's formulas miss effects that decide among its
  * best few choices, so a small neural network reads the model's own terms, as *features*, and gives
  * a bounded factor on the model's *excess*: its time above the least that the card could take.
- * docs/gpu.md says how the networks are fitted. */
+ * docs/gpu-code.md says how the networks are fitted. */
 #ifndef BRIM_CONTRACT_GPU_COST_CORRECTION_H
 #define BRIM_CONTRACT_GPU_COST_CORRECTION_H
 

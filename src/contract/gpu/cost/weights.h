@@ -1,5 +1,6 @@
 /* The constants of the GPU's cost models. All are positive, and fitted/ has their values. A new one
- * needs a line here, and its first guess in tools/gpu_model/prior.txt. docs/gpu.md says how to fit.
+ * needs a line here, and its first guess in tools/gpu_model/prior.txt. docs/gpu-code.md says how to
+ * fit.
  *
  * A *partial sector* is a 32-byte sector of which a store writes only a part, which L2 must merge.
  * A *narrow copy* moves under 16 bytes, and so passes through L1. */
