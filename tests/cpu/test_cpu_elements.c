@@ -50,22 +50,53 @@ static void bf16_is_rounded_once_to_the_nearest(void) {
     check_format(BRIM_BF16, 7);
 }
 
+enum { COUNT = 1 << 16, ROWS = 32, COLUMNS = COUNT / ROWS };
+
+/* The ways in which the kernels round: a vector alone, two in a row, and two rows of a transpose.
+ * After the last, element i is at `transposed_place(i)`. */
+typedef enum rounding_way { ONE_VECTOR, TWO_VECTORS, TWO_ROWS, WAY_COUNT } rounding_way;
+
+static int transposed_place(int i) {
+    return i % COLUMNS * ROWS + i / COLUMNS;
+}
+
+static void round_all(const move_kernels *moves, const float *values, uint16_t *halves,
+                      brim_type type, rounding_way way) {
+    static int64_t rows[ROWS], columns[COLUMNS];
+    const int64_t start = 0, run = way == ONE_VECTOR ? 16 : COUNT;
+    const move_list starts = {1, &start, &start};
+    const conversion types = {BRIM_F32, type, false};
+    background_io idle = {.prefetch_due = INT64_MAX};
+    if (way != TWO_ROWS) {
+        moves->copy_runs((const char *)values, (char *)halves,
+                         (run_list){starts, COUNT / run, run * 4, run * 2}, run, &types, &idle);
+        return;
+    }
+    for (int64_t i = 0; i < ROWS; i++)
+        rows[i] = i * COLUMNS * 4;
+    for (int64_t i = 0; i < COLUMNS; i++)
+        columns[i] = i * ROWS * 2;
+    const transposition shape = {starts, {ROWS, rows, NULL}, {COLUMNS, NULL, columns}, 4};
+    moves->transpose((const char *)values, (char *)halves, &shape, &types, &idle);
+}
+
 /* Every upper half of a float, with lower halves at and around each format's ties. */
 static void check_vectors(const move_kernels *moves, brim_type type) {
-    enum { COUNT = 1 << 16 };
     static const uint32_t lower[] = {0, 1, 0xfff, 0x1000, 0x3000, 0x7fff, 0x8000, 0x8001, 0xffff};
     static float values[COUNT];
-    static uint16_t halves[COUNT];
-    const int64_t start = 0;
+    static uint16_t halves[WAY_COUNT][COUNT];
     for (int i = 0; i < COUNT_OF(lower); i++) {
         for (uint32_t upper = 0; upper < COUNT; upper++)
             memcpy(&values[upper], &(uint32_t){upper << 16 | lower[i]}, sizeof *values);
-        moves->copy_runs((const char *)values, (char *)halves, (move_list){1, &start, &start},
-                         COUNT, &(conversion){BRIM_F32, type, false},
-                         &(background_io){.prefetch_due = INT64_MAX});
-        for (int at = 0; at < COUNT; at++)
-            CHECK(isnan(values[at]) ? isnan(loaded(type, halves[at]))
-                                    : halves[at] == rounded(type, values[at]));
+        for (rounding_way way = 0; way < WAY_COUNT; way++)
+            round_all(moves, values, halves[way], type, way);
+        for (int at = 0; at < COUNT; at++) {
+            uint16_t half = halves[ONE_VECTOR][at];
+            CHECK(isnan(values[at]) ? isnan(loaded(type, half))
+                                    : half == rounded(type, values[at]));
+            CHECK_EQUAL(halves[TWO_VECTORS][at], half);
+            CHECK_EQUAL(halves[TWO_ROWS][transposed_place(at)], half);
+        }
     }
 }
 

@@ -93,6 +93,19 @@ typedef struct move_list {
     const int64_t *from, *to;
 } move_list;
 
+/* From each of the starts, some runs at constant strides. A stride costs no load, unlike a list. */
+typedef struct run_list {
+    move_list starts;
+    int64_t repeats, from_stride, to_stride;
+} run_list;
+
+/* From each of the starts, unit j of the run at rows.from[i] becomes unit i of the run at
+ * columns.to[j]. */
+typedef struct transposition {
+    move_list starts, rows, columns;
+    int unit; /* 2, 4, 8 or 16 bytes, and less than a vector; with a conversion, one element */
+} transposition;
+
 enum { MOST_FIELDS = 5 };
 
 /* A copy between a dense array of records and one contiguous row for each of their fields. */
@@ -118,12 +131,10 @@ static inline bool conversion_is_in_lanes(const conversion *self) {
 }
 
 typedef struct move_kernels {
-    /* Copies `count` elements at each entry. */
-    void (*copy_runs)(const char *from, char *to, move_list runs, int64_t count,
+    /* Copies `count` elements of each run. */
+    void (*copy_runs)(const char *from, char *to, run_list runs, int64_t count,
                       const conversion *types, background_io *background);
-    /* Unit j of the run at rows.from[i] becomes unit i of the run at columns.to[j]. A unit is 2, 4,
-     * 8 or 16 bytes, and less than a vector. With a conversion, a unit is one element. */
-    void (*transpose)(const char *from, char *to, move_list rows, move_list columns, int unit,
+    void (*transpose)(const char *from, char *to, const transposition *shape,
                       const conversion *types, background_io *background);
     /* NULL if the instruction set has no shuffle by variable indices. */
     void (*interleave)(const char *from, char *to, const interleaving *shape,

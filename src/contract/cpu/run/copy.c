@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 5, START_CYCLES = 300 };
+enum { LARGEST_UNIT = 16, SHORTEST_CONVERTED_RUN = 5, FEWEST_REPEATS = 8, START_CYCLES = 300 };
 
 /* How a copy is done. A set of axes is a bit mask of their positions in the loop nest. */
 typedef struct copy_route {
@@ -35,6 +35,17 @@ static bool grow_chain(const loop_nest *shape, copy_route *route, int side, int6
     return false;
 }
 
+/* A vector holds `side` units. Each square loads all its rows, though AVX-512 has bands of half the
+ * height, and stores only the columns that exist. Narrow rows need fewer shuffles. */
+static double transpose_cycles(const instruction_set *isa, int64_t side, int64_t rows,
+                               int64_t columns) {
+    int64_t across = ceil_div(columns, side), down = ceil_div(rows, side);
+    int64_t loaded_rows = round_up(rows, isa->vector_bytes == 64 && side >= 8 ? side / 2 : side);
+    double each_load = side >= 8 && columns <= side / 2 ? 2 : 3;
+    return each_load * (double)(loaded_rows * across) +
+           (double)((3 * columns + 4 * across) * down) + 20;
+}
+
 static copy_route transposed_route(const copy_request *request, copy_route route, double units) {
     const int64_t unit[2] = {route.run * type_size(request->types.from),
                              route.run * type_size(request->types.to)};
@@ -46,10 +57,10 @@ static copy_route transposed_route(const copy_request *request, copy_route route
         grew = grow_chain(&request->shape, &route, shorter, unit[shorter]) ||
                grow_chain(&request->shape, &route, !shorter, unit[!shorter]);
     }
-    int side = request->isa->vector_bytes / (int)max_i64(unit[SIDE_FROM], 4);
-    double squares = (double)(ceil_div(length[SIDE_FROM], side) * ceil_div(length[SIDE_TO], side));
-    double square = side * (side >= 8 && length[SIDE_FROM] <= 4 ? 3.0 : 6.0) + 4;
-    route.cycles = units * (squares * square + 30) / (double)(length[SIDE_FROM] * length[SIDE_TO]);
+    int64_t side = request->isa->vector_bytes / max_i64(unit[SIDE_FROM], 4);
+    route.cycles = units *
+                   transpose_cycles(request->isa, side, length[SIDE_TO], length[SIDE_FROM]) /
+                   (double)(length[SIDE_FROM] * length[SIDE_TO]);
     return route;
 }
 
@@ -96,7 +107,11 @@ static copy_route choose_route(const copy_request *request) {
         int64_t vectors = ceil_div(route.run * max_i64(max_i64(from_size, to_size), 4),
                                    request->isa->vector_bytes);
         route.method = COPY_RUNS;
-        route.cycles = units * ((!in_lanes ? 30 : vectors > 1 ? 4 : 0) + 3 * (double)vectors);
+        route.cycles = units * ((!in_lanes     ? 30
+                                 : vectors > 4 ? 4
+                                 : vectors > 1 ? 2
+                                               : 0) +
+                                3 * (double)vectors);
         return route;
     }
     route.cycles = units * (converts ? 4 : 1.8);
@@ -247,28 +262,42 @@ static void convert_units(const copy_phase *self, const char *from, char *to, mo
     for (int64_t i = 0; i < list.count; i++)
         dense[i] = i * from_size;
     move_units(from, before, (move_list){list.count, list.from, dense}, from_size);
-    self->moves->copy_runs(before, after, (move_list){1, dense, dense}, list.count, &self->types,
-                           background);
+    self->moves->copy_runs(before, after, (run_list){{1, dense, dense}, .repeats = 1}, list.count,
+                           &self->types, background);
     for (int64_t i = 0; i < list.count; i++)
         dense[i] = i * to_size;
     move_units(after, to, (move_list){list.count, dense, list.to}, to_size);
 }
 
+static void transpose_rounds(const copy_phase *self, const char *from, char *to, move_list starts,
+                             background_io *background) {
+    const repeating_list *rows = &self->rows, *columns = &self->columns;
+    transposition shape = {.starts = starts, .unit = (int)self->run * type_size(self->types.from)};
+    for (int64_t i = 0; i * rows->count < rows->total; i++) {
+        shape.rows = list_round(rows, i);
+        for (int64_t j = 0; j * columns->count < columns->total; j++) {
+            shape.columns = list_round(columns, j);
+            self->moves->transpose(from + i * rows->shift[SIDE_FROM] +
+                                       j * columns->shift[SIDE_FROM],
+                                   to + i * rows->shift[SIDE_TO] + j * columns->shift[SIDE_TO],
+                                   &shape, &self->types, background);
+        }
+    }
+}
+
 static void move_round(const copy_phase *self, const char *from, char *to, move_list list,
                        background_io *background) {
     const move_kernels *moves = self->moves;
-    const repeating_list *columns = &self->columns;
     int64_t unit = self->run * type_size(self->types.from);
     if (self->method == COPY_TRANSPOSED) {
-        for (int64_t round = 0; round * columns->count < columns->total; round++)
-            moves->transpose(from + round * columns->shift[SIDE_FROM],
-                             to + round * columns->shift[SIDE_TO], list, list_round(columns, round),
-                             (int)unit, &self->types, background);
+        transpose_rounds(self, from, to, list, background);
     } else if (self->method == COPY_INTERLEAVED) {
         for (int64_t i = 0; i < list.count; i++)
             moves->interleave(from + list.from[i], to + list.to[i], &self->interleaved, background);
     } else if (self->method == COPY_RUNS) {
-        moves->copy_runs(from, to, list, self->run, &self->types, background);
+        const axis *repeat = &self->repeat;
+        run_list runs = {list, repeat->extent, repeat->stride[SIDE_FROM], repeat->stride[SIDE_TO]};
+        moves->copy_runs(from, to, runs, self->run, &self->types, background);
     } else if (conversion_changes(&self->types)) {
         background_advance(background, list.count * 3);
         convert_units(self, from, to, list, background);
@@ -289,18 +318,31 @@ static void prepare_phase(const copy_request *request, const copy_route *route, 
     out->run = route->run;
     out->interleaved = route->interleaved;
     start_list(&out->list);
+    start_list(&out->rows);
     start_list(&out->columns);
-    list_chain(&out->list, shape, route->chain[SIDE_TO], SIDE_TO);
+    list_chain(&out->rows, shape, route->chain[SIDE_TO], SIDE_TO);
     list_chain(&out->columns, shape, route->chain[SIDE_FROM], SIDE_FROM);
 
-    /* Axes that stay within a cache line on either side go innermost, to use each line at once. */
+    /* A transpose of several rounds is finished at one start before the next. */
+    bool lists = out->rows.count == out->rows.total && out->columns.count == out->columns.total;
+
+    /* Axes that stay within a cache line on either side go innermost, to use each line at once.
+     * Runs repeat along the longest of the first few. */
     out->outer.count = 0;
+    out->repeat = (axis){.extent = 1};
     for (int wide = 0; wide <= 1; wide++) {
         for (int i = 0; i < shape->count; i++) {
             axis next = shape->axes[i];
             int64_t least = min_i64(abs_i64(next.stride[SIDE_FROM]), next.stride[SIDE_TO]);
-            if (route->rest >> i & 1 && (least >= CACHE_LINE) == wide &&
-                (route->method == COPY_TRANSPOSED || !list_axis(&out->list, next)))
+            if (!(route->rest >> i & 1) || (least >= CACHE_LINE) != wide)
+                continue;
+            if (route->method == COPY_RUNS && out->repeat.extent < FEWEST_REPEATS &&
+                out->repeat.extent < next.extent && out->list.total < FEWEST_REPEATS) {
+                axis shorter = out->repeat;
+                out->repeat = next;
+                next = shorter;
+            }
+            if (next.extent > 1 && !(lists && list_axis(&out->list, next)))
                 loop_nest_append(&out->outer, next);
         }
     }

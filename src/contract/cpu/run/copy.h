@@ -31,8 +31,10 @@ typedef struct copy_phase {
     conversion types;
     copy_method method;
     int64_t run; /* elements that are contiguous on both sides: they move as a unit */
+    axis repeat; /* of runs, from each start */
     interleaving interleaved;
-    repeating_list list, columns; /* the latter only for a transpose, whose rows the former has */
+    repeating_list list;          /* where each run, unit or transpose starts */
+    repeating_list rows, columns; /* of a transpose */
     loop_nest outer;
 } copy_phase;
 

@@ -3,7 +3,5 @@
 #define VECTOR_BYTES 64
 
 #include "contract/cpu/kernels/arithmetic.h"
-#include "contract/cpu/kernels/moves.h"
 
 const arithmetic_kernels avx512_f32 = ARITHMETIC_KERNELS;
-const move_kernels avx512_moves = MOVE_KERNELS;

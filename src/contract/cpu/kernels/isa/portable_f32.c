@@ -3,7 +3,5 @@
 #define VECTOR_BYTES 16
 
 #include "contract/cpu/kernels/arithmetic.h"
-#include "contract/cpu/kernels/moves.h"
 
 const arithmetic_kernels portable_f32 = ARITHMETIC_KERNELS;
-const move_kernels portable_moves = MOVE_KERNELS;
