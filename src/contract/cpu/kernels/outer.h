@@ -4,18 +4,9 @@
 #define BRIM_CONTRACT_CPU_KERNELS_OUTER_H
 
 #include "contract/cpu/kernels/epilogue.h"
+#include "contract/cpu/kernels/short_sums.h"
 
-/* The tile's height, for 32 vector registers or for 16. */
-#if VECTOR_BYTES == 64 || defined(__aarch64__)
-#define TILE_VECTORS 4
-#else
-#define TILE_VECTORS 2
-#endif
-
-enum { FEWEST_TERMS_BETWEEN_PAUSES = 12 };
-
-/* Writing a tile takes as long as this many terms. */
-enum { TERMS_OF_WRITING = 4 };
+enum { FEWEST_TERMS_BETWEEN_PAUSES = 12, TERMS_FETCHED_AHEAD = 8 };
 
 /* Rounding errors grow with a sum's length, so a block of over MOST_TERMS_IN_ONE_PIECE is summed
  * in pieces of TERMS_IN_A_PIECE, or of the square root of its length. */
@@ -41,10 +32,9 @@ typedef struct tile_form {
     bool scattered, in_pieces;
 } tile_form;
 
-/* Stops the compiler from splitting a pointer into its terms, which would take two registers. */
-SPECIALIZED const char *opaque(const char *pointer) {
-    __asm__("" : "+r"(pointer));
-    return pointer;
+/* A term of AVX2's largest tile takes only six cycles, so the rest of its loop counts too. */
+SPECIALIZED bool is_tight(int height, int width) {
+    return VECTOR_BYTES == 32 && height == TILE_VECTORS && width == TILE_COLUMNS;
 }
 
 /* The general way to write a tile. Its sums have been spilled to memory, from where a segment can
@@ -82,9 +72,10 @@ static __attribute__((noinline)) void write_spilled(const tile *at, const vector
         write_segments(at, sums, height, false);
 }
 
-/* The quick way, straight from the registers, for a regular panel with real alpha and beta. */
+/* The quick way, straight from the registers, for a regular panel with real alpha and beta.
+ * Its vectors may be known to be `whole`. */
 SPECIALIZED void write_vectors(const tile *at, vector sums[][TILE_VECTORS], int height, int width,
-                               const char *c, bool streams) {
+                               const char *c, bool streams, bool whole) {
     const int64_t *columns = &at->tables->columns.offset[SIDE_D][at->first_column];
     const epilogue finish = {.alpha.real_part = at->finish.alpha.real_part,
                              .beta.real_part = at->finish.beta.real_part,
@@ -100,8 +91,8 @@ SPECIALIZED void write_vectors(const tile *at, vector sums[][TILE_VECTORS], int 
             break;
         int64_t column = columns[j];
         UNROLLED for (int i = 0; i < height; i++) {
-            epilogue_write(&finish, sums[j][i], c, d, column + rows[i].offset, rows[i].lanes,
-                           false);
+            epilogue_write(&finish, sums[j][i], c, d, column + rows[i].offset,
+                           whole ? LANES : rows[i].lanes, false);
         }
     }
 }
@@ -125,12 +116,15 @@ SPECIALIZED void write_tile(const tile *at, vector sums[][TILE_VECTORS], int hei
             }
         }
         write_spilled(at, spilled, height);
+    } else if (at->c && is_tight(height, width) && !at->rows->scattered &&
+               !at->tables->reads_padding) {
+        write_vectors(at, sums, height, width, at->c, false, true);
     } else if (at->c) {
-        write_vectors(at, sums, height, width, at->c, false);
+        write_vectors(at, sums, height, width, at->c, false, false);
     } else if (at->finish.streams) {
-        write_vectors(at, sums, height, width, NULL, true);
+        write_vectors(at, sums, height, width, NULL, true, false);
     } else {
-        write_vectors(at, sums, height, width, NULL, false);
+        write_vectors(at, sums, height, width, NULL, false, false);
     }
 }
 
@@ -149,16 +143,15 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, tile_form 
     const block_tables *tables = at->tables;
     const int64_t *rows = &tables->rows.offset[SIDE_A][at->rows->first_vector];
     const int64_t *columns = &tables->columns.offset[SIDE_B][at->first_column << at->is_complex];
-    const char *first_row = at->a + rows[0], *b[TILE_COLUMNS];
-    int64_t row[TILE_VECTORS];
-    int lanes[TILE_VECTORS];
+    const char *first_row = at->a + rows[0];
+    tile_inputs from;
     vector sums[TILE_COLUMNS][TILE_VECTORS];
     UNROLLED for (int i = 0; i < height; i++) {
-        row[i] = form.scattered && i > 0 ? rows[i] - rows[0] : (int64_t)i * VECTOR_BYTES;
-        lanes[i] = tables->rows.lanes[at->rows->first_vector + i];
+        from.row[i] = form.scattered && i > 0 ? rows[i] - rows[0] : (int64_t)i * VECTOR_BYTES;
+        from.lanes[i] = tables->rows.lanes[at->rows->first_vector + i];
     }
     UNROLLED for (int j = 0; j < width; j++) {
-        b[j] = opaque(at->b + columns[j]);
+        from.b[j] = opaque(at->b + columns[j]);
         UNROLLED for (int i = 0; i < height; i++) {
             sums[j][i] = empty_sum();
         }
@@ -187,21 +180,19 @@ SPECIALIZED void multiply_tile(const tile *at, int height, int width, tile_form 
                 totals = piece_totals;
                 left_in_piece = at->piece_terms - terms;
             }
-            do {
-                vector left[TILE_VECTORS];
-                UNROLLED for (int i = 0; i < height; i++) {
-                    left[i] = form.scattered ? load_part(a + row[i], lanes[i]) : load(a + row[i]);
-                }
-                UNROLLED for (int j = 0; j < width; j++) {
-                    vector right = splat(*(const real *)(b[j] + in_b));
-                    UNROLLED for (int i = 0; i < height; i++) {
-                        sums[j][i] = multiply_add(sums[j][i], left[i], right);
-                    }
-                }
-                a += a_stride;
-                in_b += b_stride;
-                __asm__("" : "+r"(a), "+r"(in_b));
-            } while (--terms);
+            if (is_tight(height, width) && !form.scattered) {
+#pragma GCC unroll 4
+                do {
+                    __builtin_prefetch(a + TERMS_FETCHED_AHEAD * a_stride);
+                    add_term(sums, &from, a, in_b, height, width, form.scattered);
+                    step_to_next_term(&a, a_stride, &in_b, b_stride);
+                } while (--terms);
+            } else {
+                do {
+                    add_term(sums, &from, a, in_b, height, width, form.scattered);
+                    step_to_next_term(&a, a_stride, &in_b, b_stride);
+                } while (--terms);
+            }
         } while (left_in_run);
     } while (++run < end);
     if (totals) {
@@ -294,6 +285,10 @@ static void prefetch_addend(const tile *at) {
 
 static void outer_kernel(const block_tables *tables, const kernel_operands *operands,
                          background_io *background) {
+    if (has_short_sum(tables, operands)) {
+        multiply_short_sums(tables, operands, background);
+        return;
+    }
     tile at = {.finish = epilogue_of(operands),
                .tables = tables,
                .piece_terms = piece_terms(tables),
