@@ -197,6 +197,19 @@ static bool check_blocking(const subject *self, blocked_solution *work) {
     return true;
 }
 
+/* Exchanges modes of one role, so the lane role's stay first. */
+static void shuffle_within(blocking *plan) {
+    mode_order order = plan->in_tables;
+    for (int i = 1; i < order.count; i++) {
+        uint8_t *other = &order.mode[between(0, i)], mode = order.mode[i];
+        if (plan->p.modes[*other].role == plan->p.modes[mode].role) {
+            order.mode[i] = *other;
+            *other = mode;
+        }
+    }
+    blocking_reorder(plan, &order);
+}
+
 /* Returns whether the method suits the problem. */
 static bool draw_orders(const machine *cpu, const problem *p, const block_method *method,
                         blocking *plan) {
@@ -207,6 +220,8 @@ static bool draw_orders(const machine *cpu, const problem *p, const block_method
     blocking_start(plan, cpu, method, p, (int)between(1, 5));
     blocking_assign_inputs(plan, is_outer && chance(0.5));
     blocking_order_within(plan, method->has_lanes[lead] ? lead : SIDE_A);
+    if (chance(0.4))
+        shuffle_within(plan);
     blocking_order_blocks(plan, stationary < p->input_count ? stationary : SIDE_D);
     return plan->p.mode_count > 0 &&
            plan->p.modes[plan->in_tables.mode[0]].role == method->lane_role;

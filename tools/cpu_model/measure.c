@@ -32,7 +32,7 @@ static bool search_with(const blocking_weights *weights, timed_case *self, int m
         !blocking_search(&cpu, kind, &self->problem, INFINITY, &plan))
         return false;
     self->threads = plan.threads;
-    *found = (sample){method, plan.swapped, plan.lead, plan.stationary, plan.choice, INFINITY};
+    *found = (sample){method, plan.swapped, plan.stationary, plan.in_tables, plan.choice, INFINITY};
     return true;
 }
 
@@ -52,7 +52,8 @@ static bool is_known(const timed_case *self, const sample *one) {
     for (const sample *known = self->samples; known < self->samples + self->count; known++) {
         const block_choice *first = &known->choice, *second = &one->choice;
         if (known->method == one->method && known->swapped == one->swapped &&
-            known->lead == one->lead && known->stationary == one->stationary &&
+            known->stationary == one->stationary &&
+            memcmp(known->order.mode, one->order.mode, (size_t)one->order.count) == 0 &&
             first->streams == second->streams && first->follows_d == second->follows_d &&
             memcmp(first->packed, second->packed, sizeof first->packed) == 0 &&
             memcmp(first->extent, second->extent, self->problem.mode_count * sizeof(int64_t)) == 0)

@@ -22,11 +22,15 @@ brim_status timed_case_set_problem(timed_case *self) {
     return BRIM_OK;
 }
 
-void timed_case_blocking(const timed_case *self, const sample *one, blocking *plan) {
+static void start_blocking(const timed_case *self, const sample *one, blocking *plan) {
     blocking_start(plan, &self->cpu, blocked_methods[one->method].method, &self->problem,
                    self->threads);
     blocking_assign_inputs(plan, one->swapped);
-    blocking_order_within(plan, one->lead);
+}
+
+void timed_case_blocking(const timed_case *self, const sample *one, blocking *plan) {
+    start_blocking(self, one, plan);
+    blocking_reorder(plan, &one->order);
     blocking_order_blocks(plan, one->stationary);
     plan->choice = one->choice;
     blocking_estimate(plan, NULL);
@@ -65,8 +69,10 @@ void timings_print_case(const timed_case *self, FILE *out) {
         for (int flag = 0; flag < FLAG_COUNT; flag++)
             if (*flag_of(&one, flag))
                 *next++ = FLAG_NAMES[flag];
-        fprintf(out, "%s\t%c\t%c\t%s", blocked_methods[one.method].strategy, SIDE_NAMES[one.lead],
-                SIDE_NAMES[one.stationary], flags);
+        fputs(blocked_methods[one.method].strategy, out);
+        for (int place = 0; place < one.order.count; place++)
+            fprintf(out, "%c%d", place == 0 ? '\t' : ',', one.order.mode[place]);
+        fprintf(out, "\t%c\t%s", SIDE_NAMES[one.stationary], flags);
         print_list(one.choice.extent, self->problem.mode_count, out);
         fprintf(out, one.seconds < 1e-3 ? "\t%.4g\n" : "\t%.0f\n", one.seconds * 1e6);
     }
@@ -141,6 +147,29 @@ static bool read_block(char *cell, const problem *p, int64_t *extent) {
     return count > 0;
 }
 
+static bool read_order(char *cell, const timed_case *self, sample *one) {
+    int lead;
+    if (read_side(cell, &lead)) {
+        blocking plan;
+        start_blocking(self, one, &plan);
+        blocking_order_within(&plan, lead);
+        one->order = plan.in_tables;
+        return true;
+    }
+    int64_t modes[PROBLEM_MAX_MODES];
+    if (!read_list(cell, modes, PROBLEM_MAX_MODES, &one->order.count) ||
+        one->order.count != self->problem.mode_count)
+        return false;
+    uint64_t seen = 0;
+    for (int i = 0; i < one->order.count; i++) {
+        if (modes[i] >= one->order.count || seen >> modes[i] & 1)
+            return false;
+        seen |= UINT64_C(1) << modes[i];
+        one->order.mode[i] = (uint8_t)modes[i];
+    }
+    return true;
+}
+
 static bool read_sample(const row *cells, timed_case *self) {
     sample one = {0};
     while (strcmp(row_cell(cells, 0), blocked_methods[one.method].strategy) != 0)
@@ -153,7 +182,7 @@ static bool read_sample(const row *cells, timed_case *self) {
     one.seconds = strtod(row_cell(cells, 5), &end) * 1e-6;
     if (*end || !isfinite(one.seconds) || one.seconds <= 0 || self->count == MOST_SAMPLES ||
         (flags[strspn(flags, FLAG_NAMES)] && strcmp(flags, "-") != 0) ||
-        !read_side(row_cell(cells, 1), &one.lead) ||
+        !read_order(row_cell(cells, 1), self, &one) ||
         !read_side(row_cell(cells, 2), &one.stationary) ||
         !read_block(row_cell(cells, 4), &self->problem, one.choice.extent))
         return false;

@@ -3,12 +3,13 @@
  *
  *     machine   INSTRUCTION_SET  L2_BYTES
  *     case      TYPE  EQUATION  EXTENTS  ALIGNMENT  THREADS
- *     STRATEGY  LEAD  STATIONARY  FLAGS  BLOCK  MICROSECONDS
+ *     STRATEGY  ORDER  STATIONARY  FLAGS  BLOCK  MICROSECONDS
  *
  * A case belongs to the machine above it, and a sample to the case above it. Operands are dense and
  * row-major. EXTENTS are those of the labels a, b, c and so on, with 0 for an unused one. BLOCK has
- * an extent for each mode of the canonical problem. FLAGS is "-" or some of: x for exchanged
- * inputs; A, B and D for a packed side; f for `follows_d`; and s for `streams`. */
+ * an extent for each mode of the canonical problem. ORDER lists those modes as they lie within a
+ * block, innermost first, or names the lead side that orders them. FLAGS is "-" or some of: x for
+ * exchanged inputs; A, B and D for a packed side; f for `follows_d`; and s for `streams`. */
 #ifndef BRIM_TOOLS_CPU_MODEL_TIMINGS_H
 #define BRIM_TOOLS_CPU_MODEL_TIMINGS_H
 
@@ -33,7 +34,8 @@ extern const named_method blocked_methods[METHOD_COUNT];
 typedef struct sample {
     int method; /* an index into blocked_methods */
     bool swapped;
-    int lead, stationary;
+    int stationary;
+    mode_order order; /* within a block */
     block_choice choice;
     double seconds;
 } sample;

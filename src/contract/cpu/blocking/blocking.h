@@ -9,9 +9,9 @@
  * *run* is a stretch of contiguous elements.
  *
  * The *lane role* is the role (batch, M or K) of the modes that lie along the lanes of a vector.
- * Those modes are ordered as they lie in the *lead* side. The block of the *stationary* side stays
- * in the cache while the others change. An *edge* block is the last along some mode, and may be
- * short.
+ * Those modes are first ordered as they lie in the *lead* side. The block of the *stationary* side
+ * stays in the cache while the others change. An *edge* block is the last along some mode, and may
+ * be short.
  *
  * To *stream* D is to write it with non-temporal stores, either from the kernel or from a *write
  * buffer* that drains during the next block. To *spread* B is to order its columns so that it is
@@ -80,6 +80,7 @@ typedef struct block_schedule {
     bool runnable;
     bool prefetches;          /* the next block, in software */
     bool prefetches_to_l2;    /* rather than to L1, which a busy kernel needs for itself */
+    bool prefetches_d_early;  /* a packed D too is prefetched a block ahead */
     bool reloads_d;           /* D is unpacked and packed again between blocks of the sum */
     bool spreads_b;           /* B is then left to the hardware prefetcher */
     bool streams_from_kernel; /* with no write buffer, if D turns out to be aligned */
@@ -108,7 +109,6 @@ struct blocking {
     mode_order in_tables; /* within a block */
     mode_order in_packs[SIDE_COUNT];
     mode_order of_blocks;
-    int lead;       /* the side whose strides order the lane role's modes */
     int stationary; /* a side; if it is an input, the sum's blocks are the outermost loops */
     block_choice choice;
     block_schedule schedule;
@@ -134,6 +134,12 @@ static inline int tile_vectors(const blocking *plan) {
     return blocking_kernels(plan)->tile_vectors;
 }
 
+typedef enum guess_kind {
+    GUESS_EVEN,      /* a block has about as many terms as rows and columns */
+    GUESS_LONG_SUM,  /* it has many more terms, so that D is visited less often */
+    GUESS_SPLIT_SUM, /* threads may share one output's sum */
+} guess_kind;
+
 /* A blocking is filled in by the next five functions, in this order. */
 
 /* Copies the problem, and notes what depends on no choice. */
@@ -150,8 +156,12 @@ void blocking_order_within(blocking *plan, int lead);
 /* Orders the loops over blocks, so that the stationary side's block changes least often. */
 void blocking_order_blocks(blocking *plan, int stationary);
 
-/* Sets plan->choice by rules of thumb. With `splits_sum`, threads may share one output's sum. */
-void blocking_guess(blocking *plan, bool splits_sum);
+/* Sets plan->choice by rules of thumb. */
+void blocking_guess(blocking *plan, guess_kind kind);
+
+/* Replaces the order within a block by any that starts with the lane role's modes, and finds again
+ * what follows from it. */
+void blocking_reorder(blocking *plan, const mode_order *order);
 
 /* A block extent for `mode` of about `factor` times the present one. It cuts the mode into near
  * equal pieces, and suits the register tile. */
@@ -162,8 +172,8 @@ int64_t blocking_resized(const blocking *plan, int mode, double factor);
 bool blocking_search(const machine *cpu, const block_method *method, const problem *p,
                      double cycles_to_beat, blocking *best);
 
-/* A cache of packing costs, by side and block extents. It starts as zeros, and must be cleared when
- * the orders within a block change. */
+/* A cache of packing costs, by side, order and block extents. It starts as zeros, and must be
+ * cleared when the inputs are exchanged. */
 enum { PACKING_MEMO_BITS = 7 };
 typedef struct packing_cost {
     double cycles, bytes;

@@ -33,7 +33,7 @@ int64_t blocking_resized(const blocking *plan, int mode, double factor) {
 /* A block while it grows. */
 typedef struct growth {
     blocking *plan;
-    bool splits_sum;
+    guess_kind kind;
     uint64_t open; /* the modes that may still grow */
     double extent[MODE_ROLE_COUNT];
     double bytes[SIDE_COUNT];
@@ -57,7 +57,7 @@ static bool fits(const growth *self) {
 }
 
 static double pieces_of_work(const growth *self) {
-    return self->output_blocks * (self->splits_sum ? self->sum_blocks : 1);
+    return self->output_blocks * (self->kind == GUESS_SPLIT_SUM ? self->sum_blocks : 1);
 }
 
 /* Enlarges the block along one mode. If that would overfill the cache or leave a thread idle, the
@@ -117,8 +117,10 @@ static int mode_of_shortest_run(const growth *self) {
  * stationary side lacks gains little, so their proportions are small. */
 static int mode_most_behind(const growth *self) {
     const blocking *plan = self->plan;
-    double proportion[MODE_ROLE_COUNT] = {
-        [MODE_BATCH] = 1e-3, [MODE_M] = 1, [MODE_N] = 1, [MODE_K] = 1.5};
+    double proportion[MODE_ROLE_COUNT] = {[MODE_BATCH] = 1e-3,
+                                          [MODE_M] = 1,
+                                          [MODE_N] = 1,
+                                          [MODE_K] = self->kind == GUESS_LONG_SUM ? 12 : 1.5};
     if (plan->stationary != SIDE_D)
         proportion[plan->stationary == SIDE_A ? MODE_N : MODE_M] =
             plan->stationary == SIDE_A ? 0.05 : 0.1;
@@ -159,14 +161,16 @@ static void guess_packing(const growth *self) {
             plan->must_pack[side] ||
             (plan->bytes[side] > 0 && plan->method->has_lanes[side] && is_poor);
     }
-    plan->choice.packed[SIDE_D] |= self->splits_sum && self->output_blocks < plan->threads;
+    plan->choice.packed[SIDE_A] |= self->kind == GUESS_LONG_SUM;
+    plan->choice.packed[SIDE_D] |=
+        self->kind == GUESS_SPLIT_SUM && self->output_blocks < plan->threads;
     plan->choice.streams = plan->choice.follows_d = false;
 }
 
-void blocking_guess(blocking *plan, bool splits_sum) {
+void blocking_guess(blocking *plan, guess_kind kind) {
     const problem *p = &plan->p;
     growth self = {.plan = plan,
-                   .splits_sum = splits_sum,
+                   .kind = kind,
                    .open = (UINT64_C(1) << p->mode_count) - 1,
                    .extent = {1, 1, 1, 1},
                    .output_blocks = 1,

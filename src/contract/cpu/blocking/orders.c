@@ -110,11 +110,34 @@ static bool has_long_sum(const blocking *plan) {
     return problem_extent(&plan->p, MODE_K) > LONG_SUM && plan->bytes[SIDE_D] < SMALL_OUTPUT_BYTES;
 }
 
+void blocking_reorder(blocking *plan, const mode_order *order) {
+    const problem *p = &plan->p;
+    uint64_t summed = modes_in_role(p, MODE_K), batch = modes_in_role(p, MODE_BATCH);
+    uint64_t lane_modes = modes_in_role(p, plan->method->lane_role);
+    plan->in_tables = *order;
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        uint64_t inner = plan->method->has_lanes[side] ? lane_modes : summed;
+        const uint64_t groups[] = {inner, ~(inner | batch), batch & ~inner};
+        mode_order *packed = &plan->in_packs[side];
+        packed->count = 0;
+        for (int group = 0; group < COUNT_OF(groups); group++)
+            for (int i = 0; i < order->count; i++)
+                if ((groups[group] & plan->modes_of[side]) >> order->mode[i] & 1)
+                    packed->mode[packed->count++] = order->mode[i];
+        int operand = operand_of(side);
+        bool strided = p->modes[order->mode[0]].stride[operand] != 1;
+        plan->must_pack[side] =
+            plan->bytes[side] > 0 &&
+            (p->type[operand] != p->compute ||
+             (side == SIDE_D && (!kernel_can_read_c(p) || has_long_sum(plan))) ||
+             (plan->method->in_vectors[side] && strided));
+    }
+}
+
 void blocking_order_within(blocking *plan, int lead) {
     const problem *p = &plan->p;
     uint64_t lane_modes = modes_in_role(p, plan->method->lane_role);
     double key[PROBLEM_MAX_MODES];
-    plan->lead = lead;
     /* The outer kernel reads B one element at a time, so unless B is much the smaller input, its
      * layout decides the order of the sum. */
     bool follows_b =
@@ -127,21 +150,10 @@ void blocking_order_within(blocking *plan, int lead) {
         else
             key[mode] = main_stride_key(plan, mode, -1);
     }
-    order_modes(&plan->in_tables, p, UINT64_MAX, key);
-    put_first(&plan->in_tables, lane_modes);
-    for (int side = 0; side < SIDE_COUNT; side++) {
-        mode_order *order = &plan->in_packs[side];
-        order_modes(order, p, plan->modes_of[side], key);
-        put_first(order, ~modes_in_role(p, MODE_BATCH));
-        put_first(order, plan->method->has_lanes[side] ? lane_modes : modes_in_role(p, MODE_K));
-        int operand = operand_of(side);
-        bool strided = p->modes[plan->in_tables.mode[0]].stride[operand] != 1;
-        plan->must_pack[side] =
-            plan->bytes[side] > 0 &&
-            (p->type[operand] != p->compute ||
-             (side == SIDE_D && (!kernel_can_read_c(p) || has_long_sum(plan))) ||
-             (plan->method->in_vectors[side] && strided));
-    }
+    mode_order order = {0};
+    order_modes(&order, p, UINT64_MAX, key);
+    put_first(&order, lane_modes);
+    blocking_reorder(plan, &order);
 }
 
 void blocking_order_blocks(blocking *plan, int stationary) {

@@ -1,6 +1,6 @@
-/* Choosing a blocking. A *candidate* fixes which input plays A, the lead side and the stationary
- * side. Each candidate starts from a guess, and the best are improved by local search on the cost
- * model.
+/* Choosing a blocking. A *candidate* fixes which input plays A and the stationary side. Each
+ * starts from a lead side's order and a guess, and the best are improved by local search on the
+ * cost model.
  *
  * The effort grows with the problem. It is counted in calls of the model and never in time, so that
  * a problem always gets the same blocking. */
@@ -13,19 +13,24 @@
 enum {
     CYCLES_WORTH_A_THREAD = 25000,
     CYCLES_WORTH_AN_ESTIMATE = 16000, /* one estimate is allowed for so many cycles of the run */
+    CYCLES_OF_A_LONG_RUN = 10000000,  /* such a run is worth a wider and finer search */
     LEAST_CYCLES_OF_A_RUN = 1500,
     FREE_ESTIMATES = 4,
     FEW_MODES = 7,
-    GUESSES_AN_ORDER = SIDE_COUNT + 1,
+    GUESSES_AN_ORDER = SIDE_COUNT + 2,
     MOST_CANDIDATES = 2 * 2 * GUESSES_AN_ORDER
 };
+
+/* A move must cut the time by this share. */
+static const double least_gain = 0.002, least_gain_of_a_long_run = 0.0005;
 
 /* A candidate that is this many times slower than the best is not worth improving. */
 static const double hopeless = 2.2;
 
 typedef struct candidate {
     bool swapped;
-    int lead, stationary;
+    int stationary;
+    mode_order order; /* within a block */
     block_choice choice;
     double score;
 } candidate;
@@ -35,25 +40,23 @@ typedef struct search {
     blocking trial;
     double score;
     double best_score; /* of any runnable blocking, or the time to beat */
+    double net_growth; /* of a block in a trade between two modes */
     int64_t estimates;
     int count;
     candidate candidates[MOST_CANDIDATES];
     packing_memo memo;
 } search;
 
-static void arrange(search *self, bool swapped, int lead) {
-    blocking *plan = &self->trial;
-    bool reorders = self->count == 0 || plan->swapped != swapped;
-    if (reorders)
-        blocking_assign_inputs(plan, swapped);
-    if (reorders || plan->lead != lead) {
-        blocking_order_within(plan, lead);
-        memset(self->memo.key, 0, sizeof self->memo.key);
-    }
+static void arrange(search *self, bool swapped) {
+    if (self->count > 0 && self->trial.swapped == swapped)
+        return;
+    blocking_assign_inputs(&self->trial, swapped);
+    memset(self->memo.key, 0, sizeof self->memo.key);
 }
 
 static void resume(search *self, const candidate *wanted) {
-    arrange(self, wanted->swapped, wanted->lead);
+    arrange(self, wanted->swapped);
+    blocking_reorder(&self->trial, &wanted->order);
     blocking_order_blocks(&self->trial, wanted->stationary);
     self->trial.choice = wanted->choice;
 }
@@ -90,7 +93,8 @@ static bool may_go_on(const search *self) {
 /* Scores the trial, and keeps the score if it is clearly better than the last one kept. */
 static bool improves(search *self) {
     double score = score_trial(self);
-    if (score >= self->score * 0.998)
+    double gain = score > CYCLES_OF_A_LONG_RUN ? least_gain_of_a_long_run : least_gain;
+    if (score >= self->score * (1 - gain))
         return false;
     self->score = score;
     return true;
@@ -147,6 +151,24 @@ static uint64_t modes_to_resize(const blocking *plan, bool growing) {
     return chosen;
 }
 
+/* Resizes one mode, and keeps that if it helps. */
+static bool try_factor(search *self, int mode, double factor) {
+    int64_t *extent = &self->trial.choice.extent[mode], old = *extent;
+    *extent = blocking_resized(&self->trial, mode, factor);
+    if (*extent != old && improves(self))
+        return true;
+    *extent = old;
+    return false;
+}
+
+/* Makes up for a growth by shrinking one of `modes`. */
+static bool try_trades(search *self, uint64_t modes, double growth) {
+    for (; modes && growth > self->net_growth; modes &= modes - 1)
+        if (try_factor(self, __builtin_ctzll(modes), self->net_growth / growth))
+            return true;
+    return false;
+}
+
 /* Resizes each of `modes` in turn, and keeps the changes that help. If one does not, it is tried
  * again with each mode in `trading` shrunk to make up for it. */
 static bool try_resizing(search *self, uint64_t modes, double factor, uint64_t trading) {
@@ -156,22 +178,66 @@ static bool try_resizing(search *self, uint64_t modes, double factor, uint64_t t
         int mode = __builtin_ctzll(modes);
         int64_t old = extents[mode];
         extents[mode] = blocking_resized(&self->trial, mode, factor);
-        bool better = extents[mode] != old && improves(self);
-        for (uint64_t others = trading & ~(UINT64_C(1) << mode);
-             others && !better && extents[mode] != old; others &= others - 1) {
-            int other = __builtin_ctzll(others);
-            int64_t before = extents[other];
-            extents[other] =
-                blocking_resized(&self->trial, other, (double)old / (double)extents[mode]);
-            better = extents[other] != before && improves(self);
-            if (!better)
-                extents[other] = before;
-        }
+        bool better = extents[mode] != old &&
+                      (improves(self) || try_trades(self, trading & ~(UINT64_C(1) << mode),
+                                                    (double)extents[mode] / (double)old));
         if (!better)
             extents[mode] = old;
         improved |= better;
     }
     return improved;
+}
+
+static bool try_order(search *self, const mode_order *order) {
+    blocking *plan = &self->trial;
+    const mode_order old_order = plan->in_tables;
+    const block_choice old_choice = plan->choice;
+    blocking_reorder(plan, order);
+    for (int side = 0; side < SIDE_COUNT; side++)
+        plan->choice.packed[side] |= plan->must_pack[side];
+    if (improves(self))
+        return true;
+    blocking_reorder(plan, &old_order);
+    plan->choice = old_choice;
+    return false;
+}
+
+static bool try_moving_mode(search *self, int from, int to) {
+    mode_order order = self->trial.in_tables;
+    uint8_t mode = order.mode[from];
+    for (int step = from < to ? 1 : -1; from != to; from += step)
+        order.mode[from] = order.mode[from + step];
+    order.mode[to] = mode;
+    return may_go_on(self) && try_order(self, &order);
+}
+
+/* Tries each of a role's modes in the block as its innermost, and the innermost as its outermost,
+ * until one helps. */
+static bool try_orders_of(search *self, mode_role role) {
+    const blocking *plan = &self->trial;
+    int places[PROBLEM_MAX_MODES], count = 0;
+    for (int i = 0; i < plan->in_tables.count; i++) {
+        int mode = plan->in_tables.mode[i];
+        if (plan->p.modes[mode].role == role && plan->choice.extent[mode] > 1)
+            places[count++] = i;
+    }
+    for (int i = 1; i < count; i++)
+        if (try_moving_mode(self, places[i], places[0]))
+            return true;
+    return count > 2 && try_moving_mode(self, places[0], places[count - 1]);
+}
+
+/* A short mode that is near the inside of both an operand and its packed copy spoils the copy:
+ * neither the runs nor the rows of a transpose are long. Another order of the packed modes may
+ * leave the two with no inner mode in common. */
+static void try_orders(search *self) {
+    const blocking *plan = &self->trial;
+    const bool *packed = plan->choice.packed;
+    mode_role lane_role = plan->method->lane_role;
+    for (bool goes_on = !plan->permutes && (packed[SIDE_A] || packed[SIDE_D]); goes_on;)
+        goes_on = try_orders_of(self, lane_role);
+    for (bool goes_on = packed[SIDE_B] && lane_role == MODE_M; goes_on;)
+        goes_on = try_orders_of(self, MODE_K);
 }
 
 /* Each round tries more kinds of moves. */
@@ -184,6 +250,7 @@ static void descend(search *self, search_round round) {
         try_packings(self);
         return;
     }
+    try_orders(self);
     for (int next = 0; next < (round == ROUND_SIZES ? 1 : COUNT_OF(factors)) && may_go_on(self);) {
         bool improved = try_resizing(self, modes_to_resize(plan, false), 1 / factors[next], 0);
         improved |= try_resizing(self, modes_to_resize(plan, true), factors[next],
@@ -208,36 +275,39 @@ static void shrink_until_runnable(search *self) {
     }
 }
 
-static void add_guess(search *self, int stationary, bool splits_sum) {
+static void add_guess(search *self, int stationary, guess_kind kind) {
     blocking *plan = &self->trial;
     blocking_order_blocks(plan, stationary);
-    blocking_guess(plan, splits_sum);
+    blocking_guess(plan, kind);
     self->score = score_trial(self);
     shrink_until_runnable(self);
     self->candidates[self->count++] =
-        (candidate){plan->swapped, plan->lead, stationary, plan->choice, self->score};
+        (candidate){plan->swapped, stationary, plan->in_tables, plan->choice, self->score};
 }
 
 static void add_guesses_in_order(search *self) {
     const blocking *plan = &self->trial;
-    add_guess(self, SIDE_D, false);
+    add_guess(self, SIDE_D, GUESS_EVEN);
     bool is_cut = plan->schedule.output_blocks * plan->schedule.sum_blocks > plan->threads;
     for (int stationary = SIDE_A; is_cut && stationary < plan->p.input_count; stationary++)
         if (plan->modes_of[SIDE_D] & ~plan->modes_of[stationary])
-            add_guess(self, stationary, false);
+            add_guess(self, stationary, GUESS_EVEN);
+    if (plan->method->lane_role == MODE_M && self->best_score > CYCLES_OF_A_LONG_RUN)
+        add_guess(self, SIDE_A, GUESS_LONG_SUM);
     double partial_bytes = plan->bytes[SIDE_D] * plan->threads;
     if (plan->threads > 1 && plan->bytes[SIDE_D] < (double)plan->cpu->cache_bytes &&
         partial_bytes < plan->bytes[SIDE_A] + plan->bytes[SIDE_B])
-        add_guess(self, SIDE_D, true);
+        add_guess(self, SIDE_D, GUESS_SPLIT_SUM);
 }
 
 static void add_guesses(search *self, bool swapped) {
     const blocking *plan = &self->trial;
     mode_order last = {0};
+    arrange(self, swapped);
     for (int lead = SIDE_D; lead >= SIDE_A; lead--) {
         if (!plan->method->has_lanes[lead] || (lead != SIDE_D && lead >= plan->p.input_count))
             continue;
-        arrange(self, swapped, lead);
+        blocking_order_within(&self->trial, lead);
         const mode_order *order = &plan->in_tables;
         if (order->count == 0 || plan->p.modes[order->mode[0]].role != plan->method->lane_role)
             return;
@@ -258,6 +328,15 @@ static void sort_candidates(search *self) {
     }
 }
 
+static void improve(search *self, candidate *one, search_round round) {
+    resume(self, one);
+    self->score = one->score;
+    descend(self, round);
+    one->order = self->trial.in_tables;
+    one->choice = self->trial.choice;
+    one->score = self->score;
+}
+
 /* Improves the candidates, best first, until the round has used its share of the estimates. */
 static void improve_candidates(search *self, search_round round) {
     for (int i = 0; i < self->count; i++) {
@@ -270,10 +349,7 @@ static void improve_candidates(search *self, search_round round) {
         self->score = next->score;
         if (round > ROUND_PACKING && !may_go_on(self))
             break;
-        resume(self, next);
-        descend(self, round);
-        next->choice = self->trial.choice;
-        next->score = self->score;
+        improve(self, next, round);
     }
     sort_candidates(self);
 }
@@ -291,6 +367,7 @@ bool blocking_search(const machine *cpu, const block_method *method, const probl
         return false;
     search self; /* too large to clear */
     self.best_score = cycles_to_beat;
+    self.net_growth = 1;
     self.estimates = self.count = 0;
     blocking_start(&self.trial, cpu, method, p, threads);
     add_guesses(&self, false);
@@ -300,6 +377,12 @@ bool blocking_search(const machine *cpu, const block_method *method, const probl
     sort_candidates(&self);
     for (search_round round = ROUND_PACKING; round < ROUND_COUNT; round++)
         improve_candidates(&self, round);
+    /* Even trades keep a block's size, and so miss a better shape that is also larger. */
+    if (self.count > 0 && self.best_score > CYCLES_OF_A_LONG_RUN &&
+        self.candidates[0].score < cycles_to_beat) {
+        self.net_growth = 2;
+        improve(&self, &self.candidates[0], ROUND_TRADES);
+    }
     for (const candidate *next = self.candidates;
          next < self.candidates + self.count && next->score < cycles_to_beat; next++) {
         resume(&self, next);

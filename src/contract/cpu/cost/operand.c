@@ -70,9 +70,10 @@ static packing_cost estimate_packing(const blocking *plan, int side) {
 static packing_cost recall_packing(const blocking *plan, int side, packing_memo *memo) {
     const uint64_t mixer = 0x9e3779b97f4a7c15;
     uint64_t key = ((uint64_t)side + 1) * mixer;
-    for (uint64_t modes = plan->modes_of[side]; modes; modes &= modes - 1)
-        key =
-            ((key ^ key >> 32) + (uint64_t)plan->choice.extent[__builtin_ctzll(modes)]) * mixer | 1;
+    const mode_order *order = &plan->in_packs[side];
+    for (const uint8_t *mode = order->mode; mode < order->mode + order->count; mode++)
+        if (plan->choice.extent[*mode] > 1)
+            key = (key ^ key >> 32 ^ *mode ^ (uint64_t)plan->choice.extent[*mode] << 8) * mixer | 1;
     uint64_t place = key >> (64 - PACKING_MEMO_BITS);
     if (memo->key[place] != key) {
         memo->key[place] = key;
@@ -140,6 +141,16 @@ operand_cost estimate_operand(const blocking *plan, int side, const int64_t *cou
     return cost;
 }
 
+/* Lengthens a run of B's block by the modes of one role that continue it. */
+static int64_t extend_run_of_b(const blocking *plan, mode_role role, int64_t run) {
+    for (int i = 0; i < plan->in_tables.count; i++) {
+        int mode = plan->in_tables.mode[i];
+        if (plan->p.modes[mode].role == role && plan->p.modes[mode].stride[OPERAND_B] == run)
+            run *= plan->choice.extent[mode];
+    }
+    return run;
+}
+
 /* Whether the outer kernel can read B once, as a few long runs along the sum. The hardware
  * prefetcher then fetches them at no cost to the kernel. */
 static bool can_spread_b(const blocking *plan, const operand_cost *cost, const block_shape *shape) {
@@ -148,16 +159,11 @@ static bool can_spread_b(const blocking *plan, const operand_cost *cost, const b
         cost->run_bytes < PAGE / 2 || shape->extent[MODE_M] < (double)problem_extent(p, MODE_M) ||
         shape->vectors > MOST_PANELS_TO_SPREAD * tile_vectors(plan) || !plan->misses_cache[SIDE_B])
         return false;
-    int64_t run = 1;
-    for (int i = 0; i < plan->in_tables.count; i++) {
-        int mode = plan->in_tables.mode[i];
-        if (p->modes[mode].role == MODE_K && p->modes[mode].stride[OPERAND_B] == run)
-            run *= plan->choice.extent[mode];
-    }
-    double each_column = shape->extent[MODE_K] * plan->size;
-    return (double)run == shape->extent[MODE_K] &&
-           fmin((double)cost->run_bytes,
-                each_column * ceil(shape->extent[MODE_N] / TILE_COLUMNS)) >= PAGE / 2.0;
+    /* The batch is the kernel's outermost loop, so a run that goes on along it does not count. */
+    int64_t terms = extend_run_of_b(plan, MODE_K, 1);
+    double run = fmin((double)extend_run_of_b(plan, MODE_N, terms),
+                      (double)terms * ceil(shape->extent[MODE_N] / TILE_COLUMNS));
+    return (double)terms == shape->extent[MODE_K] && run * plan->size >= PAGE / 2.0;
 }
 
 void estimate_spreading(blocking *plan, operand_cost *cost, const block_shape *shape) {

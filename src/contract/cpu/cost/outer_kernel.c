@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+enum { LONG_TILE_TERMS = 256 };
+
 /* For a B in place: how many contiguous elements a tile reads within a few dozen terms. */
 static double run_of_b(const blocking *plan) {
     double reached[MODE_ROLE_COUNT] = {[MODE_N] = TILE_COLUMNS, [MODE_K] = 32};
@@ -91,8 +93,9 @@ static double term_cycles(const blocking *plan, const block_shape *shape,
     int64_t strides[SIDE_D] = {0}, run = run_of_terms(plan, strides);
     if (packed[SIDE_A])
         strides[SIDE_A] = (int64_t)shape->vectors * plan->cpu->isa->vector_bytes;
-    if (!a_is_near)
-        each_vector += weights->distant_vector * distance(strides[SIDE_A], terms);
+    /* Only the first strip fetches a panel that stays in L1. */
+    each_vector += weights->distant_vector * distance(strides[SIDE_A], terms) /
+                   (a_is_near ? tiles->strips : 1);
     double extra = weights->term + height * each_vector + weights->term_run / (double)run;
     if (!packed[SIDE_B] && shape->cached_bytes[SIDE_B] > L1_BYTES / 2.0) {
         double b_run = fmin(run_of_b(plan), 2.0 * CACHE_LINE / plan->size);
@@ -147,7 +150,10 @@ double outer_cycles(const blocking *plan, const block_shape *shape, double *entr
     tiles.strips = ceil(tiles.columns / TILE_COLUMNS);
     tiles.last_width = 2 * ceil((tiles.columns - (tiles.strips - 1) * TILE_COLUMNS) / 2);
     *entries = fmax(fmax(extent[MODE_M], tiles.columns), fmax(extent[MODE_K], extent[MODE_BATCH]));
+    const blocking_weights *weights = plan->cpu->weights;
+    double each_tile =
+        weights->tile + weights->long_tile * fmin(extent[MODE_K] / LONG_TILE_TERMS, 1);
     double each_panel =
-        term_cycles(plan, shape, &tiles) * extent[MODE_K] + tiles.strips * plan->cpu->weights->tile;
+        term_cycles(plan, shape, &tiles) * extent[MODE_K] + tiles.strips * each_tile;
     return extent[MODE_BATCH] * (tiles.panels * each_panel + writing_cycles(plan, shape, &tiles));
 }

@@ -14,6 +14,9 @@ enum {
  * in that range for a fit, so these two come from one matrix product with ever larger blocks. */
 static const double safe_share = 0.52, collision_slowdown = 0.8;
 
+/* The share of L2 up to which it holds a second block of D. */
+static const double roomy_share = 0.8;
+
 /* Whether to prefetch in software. The hardware prefetcher is faster when a light kernel reads a
  * few long runs in place, side by side. The dot kernel tends to read them one after another. */
 static bool needs_prefetching(const blocking *plan, const operand_cost *sides, double computing,
@@ -125,6 +128,13 @@ void estimate_schedule(blocking *plan, const operand_cost *sides, double kernel_
     else if (blocks > 1)
         fetching *= weights->hardware_prefetch;
     double filled = filled_share(plan, sides), crowded = fmax(0, filled - weights->cache_share);
+    /* Unpacking after a short sum would overtake the prefetches of its own block, and the hardware
+     * prefetcher does not follow many runs. */
+    const operand_cost *d = &sides[SIDE_D];
+    schedule->prefetches_d_early =
+        schedule->prefetches && schedule->sum_blocks == 1 && d->runs > HARDWARE_PREFETCH_RUNS &&
+        d->copy_cycles > kernel_cycles / 2 &&
+        filled + 2 * d->own_bytes / (double)plan->cpu->cache_bytes < roomy_share;
     computing *= 1 + collision_slowdown * fmax(0, filled - safe_share);
     fetching *= 1 + weights->crowded_fetching * crowded;
     double block = fmax(computing, fetching) + weights->unhidden * fmin(computing, fetching);

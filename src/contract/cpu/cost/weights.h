@@ -66,6 +66,7 @@
     X(aliased_b_term)          /* extra for an aliased term of B */ \
     X(term_run)                /* starting a run of terms */ \
     X(tile)                    /* starting and ending a register tile */ \
+    X(long_tile)               /* extra after a long sum, whose end is mispredicted */ \
     /* The outer kernel: writing D. */ \
     X(segment)                 /* storing one segment of one column */ \
     X(far_segment)             /* extra if D's block outgrows L1 */ \

@@ -49,18 +49,21 @@ static int64_t list_lines(const run_state *self, const block *wanted, int operan
 
 /* Queues the next block's inputs, and D. A D in place is needed from the start of its block, so it
  * is prefetched a block ahead. A packed or streamed D is written at the end of its block, so it is
- * prefetched during that one. Of a streamed D, only the partial lines at the ends of runs are
- * read. */
+ * usually prefetched during that one. Of a streamed D, only the partial lines at the ends of runs
+ * are read. */
 static int64_t list_prefetches(const run_state *self, const block *here, const block *next,
                                bool completes_output, thread_state *thread) {
     const blocking *plan = self->plan;
     bool streams = self->streams;
     int64_t rounds = 0;
-    bool writes_late =
-        streams || (plan->choice.packed[SIDE_D] && !self->only_copies && !plan->schedule.reloads_d);
+    bool unpacks_once =
+        plan->choice.packed[SIDE_D] && !self->only_copies && !plan->schedule.reloads_d;
+    bool writes_late = streams || (unpacks_once && !plan->schedule.prefetches_d_early);
     if (writes_late && completes_output)
         rounds += list_lines(self, here, OPERAND_D, streams, thread);
-    for (int side = 0; next && plan->schedule.prefetches && side < SIDE_COUNT; side++) {
+    static const int sides[] = {SIDE_D, SIDE_A, SIDE_B};
+    for (int i = 0; next && plan->schedule.prefetches && i < SIDE_COUNT; i++) {
+        int side = sides[i];
         if (!side_differs(plan, side, next, here) || (side == SIDE_B && plan->schedule.spreads_b))
             continue;
         if (side != SIDE_D || !writes_late)
