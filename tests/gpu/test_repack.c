@@ -117,7 +117,8 @@ static void count(const repack_problem *facts, const repack_choice *choice,
                   const repack_geometry *g) {
     bool overlaps[2] = {false, false};
     for (int i = 0; i < facts->problem.mode_count; i++)
-        overlaps[facts->problem.modes[i].role == MODE_K] |= facts->extent[i] % choice->tile[i] != 0;
+        overlaps[facts->problem.modes[i].role == MODE_K] |=
+            g->boxes[i] * choice->tile[i] > facts->extent[i];
     seen.choices++;
     seen.laps += g->k_steps_per_split > g->stages;
     seen.several_jobs += g->jobs > 2 * (int64_t)g->blocks;

@@ -21,6 +21,11 @@ typedef struct model {
     double packing_lines[2];      /* the cache lines that a warp's read touches, when it packs */
 } model;
 
+/* Those of the busier warpgroup. */
+static int own_units(const repack_geometry *g) {
+    return (g->units + 1) / 2;
+}
+
 static bool prefetches(const model *m, int side) {
     return m->choice->prefetches && !m->choice->packs[side] && !m->choice->bulk[side];
 }
@@ -39,7 +44,7 @@ static double shared_cycles(const model *m) {
             cycles += m->fragments[side] * 4 * w->shared_packed;
         if (m->choice->packs[side])
             continue;
-        const int sharing_terms = side ? 2 : (g->units + 1) / 2;
+        const int sharing_terms = side ? 2 : own_units(g);
         cycles += m->fragments[side] *
                   (8 * raw->conflicts * w->shared_gather + w->shared_terms / sharing_terms);
         cycles +=
@@ -53,7 +58,7 @@ static double shared_cycles(const model *m) {
 static double consumer_cycles(const model *m) {
     const repack_weights *w = m->w;
     const repack_geometry *g = m->g;
-    const int units = (g->units + 1) / 2;
+    const int units = own_units(g);
     const double fixed = w->k_step + !m->choice->packs[1] * w->buffer;
     const double product = g->kernel->columns / 2.0 * w->product;
     if (m->choice->packs[0])
@@ -127,9 +132,9 @@ static storing image_cycles(const model *m) {
     double writes =
         g->extent[MODE_BATCH] * g->slots[0] * g->slots[1] / (g->is_paired ? 64.0 : 32.0);
     return (storing){
-        .consumers = (g->units + 1) / 2 *
-                     (w->scatter_unit +
-                      g->slots[1] * (g->is_paired ? w->scatter_paired : w->scatter_column)),
+        .consumers =
+            own_units(g) * (w->scatter_unit +
+                            g->slots[1] * (g->is_paired ? w->scatter_paired : w->scatter_column)),
         .shared = writes * (image->conflicts * w->shared_scatter + w->shared_image),
         .store_warps = w->store_job + rounds * w->store_round + end_rounds * w->store_end_round,
         .l2 = image->runs *
@@ -154,7 +159,7 @@ static storing direct_cycles(const model *m) {
     int size = g->splits > 1 ? 4 : type_size(p->type[OPERAND_D]);
     const memory_run run = {adjacent * size, (int)smaller(m->box[REPACK_D].alignment, 32)};
     bool reads_c = p->addend != ADDEND_UNUSED && g->splits == 1;
-    int fragments = (g->units + 1) / 2 * g->slots[1] / REPACK_FRAGMENT;
+    int fragments = own_units(g) * g->slots[1] / REPACK_FRAGMENT;
     return (storing){.consumers = fragments * (w->direct_fragment + reads_c * w->direct_addend),
                      .l2 = m->outputs / adjacent *
                            (blocks_touched(run.bytes, run.alignment, SECTOR) * w->direct_sector +

@@ -201,7 +201,7 @@ static bool lay_out_memory(const repack_problem *self, const repack_choice *choi
     memory->repacked = reserve(memory, repacked, 128);
     memory->output = reserve(memory,
                              g->images ? (int64_t)g->images * g->layout[REPACK_D].bytes
-                                       : CONSUMER_THREADS / 32 * REPACK_DIRECT_BYTES,
+                                       : (int64_t)CONSUMER_THREADS / 32 * REPACK_DIRECT_BYTES,
                              16);
     const int held = choice->holds_b * bytes[1], stage = bytes[0] + (int)memory->stage_bytes[1];
     const int left = limit - (int)memory->total - held - overrun - 2 * 128;
