@@ -1,5 +1,5 @@
-/* The weights in the tree must predict the timings in the tree as well as docs/cpu.md says. If a
- * change to the model breaks that, fit it again. */
+/* The weights in the tree must predict the timings in the tree as well as docs/cpu-code.md says. If
+ * a change to the model breaks that, fit it again. */
 #include "support/check.h"
 #include "support/model_accuracy.h"
 
