@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { MOST_THREADS = 16, MOST_DRAWS = 100000, MOST_CHOICE_DRAWS = 40, CHOICES_EACH = 3 };
@@ -62,7 +63,25 @@ static bool suits(const brim_plan *plan, const choice_source *source) {
     if (!plan->usual)
         return false;
     CHECK_OK(contraction_problem(&plan->source, plan->source.nodes, 0, &whole));
-    return source->suits(&whole.problem, source->kernel);
+    return !source->suits || source->suits(&whole.problem, source->kernel);
+}
+
+void shuffle_labels(test_random *random, char *labels) {
+    for (int i = (int)strlen(labels) - 1; i > 0; i--) {
+        int other = between(random, 0, i);
+        char label = labels[i];
+        labels[i] = labels[other];
+        labels[other] = label;
+    }
+}
+
+void trial_from_labels(const char *equation, brim_type type, const int64_t *extent_of, trial *out) {
+    int64_t extents[128] = {0};
+    int count = 0;
+    for (const char *label = equation; *label != '-'; label++)
+        if (*label != ',' && strchr(equation, *label) == label)
+            extents[count++] = extent_of[(int)*label];
+    trial_from_equation(equation, type, extents, out);
 }
 
 void check_choices(int number, const choice_source *source) {

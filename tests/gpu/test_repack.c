@@ -27,19 +27,6 @@ static struct {
     atomic_int packs[2][2], holds[2], images[3], aligned, paired;
 } seen;
 
-static int between(test_random *random, int64_t low, int64_t high) {
-    return (int)test_random_between(random, low, high);
-}
-
-static void shuffle(test_random *random, char *labels) {
-    for (int i = (int)strlen(labels) - 1; i > 0; i--) {
-        int other = between(random, 0, i);
-        char label = labels[i];
-        labels[i] = labels[other];
-        labels[other] = label;
-    }
-}
-
 /* Leaves gaps after some of the modes. */
 static void spread(test_random *random, trial_operand *operand) {
     int64_t stride = test_random_chance(random, 0.1) ? 2 : 1;
@@ -56,12 +43,12 @@ static void draw(uint64_t number, const choice_source *source, trial *out) {
     const struct wanted *want = source->kernel;
     test_random random = test_random_start(number);
     char a[] = "mnklbc", b[] = "pqklbc", d[] = "mnpqbc", equation[32];
-    shuffle(&random, a);
-    shuffle(&random, b);
-    shuffle(&random, d);
+    shuffle_labels(&random, a);
+    shuffle_labels(&random, b);
+    shuffle_labels(&random, d);
     snprintf(equation, sizeof equation, "%s,%s->%s", a, b, d);
     const int multiple = test_random_chance(&random, 0.25) ? 8 : 1;
-    int64_t extent_of[128], extents[8];
+    int64_t extent_of[128];
     for (double terms = INFINITY; terms > source->limits.terms;) {
         terms = 1;
         for (const char *label = "mpknqlbc"; *label; label++) {
@@ -72,10 +59,7 @@ static void draw(uint64_t number, const choice_source *source, trial *out) {
             terms *= (double)(extent_of[(int)*label] = extent);
         }
     }
-    for (int i = 0, count = 0; count < COUNT_OF(extents); i++)
-        if (equation[i] != ',' && strchr(equation, equation[i]) == &equation[i])
-            extents[count++] = extent_of[(int)equation[i]];
-    trial_from_equation(equation, want->type, extents, out);
+    trial_from_labels(equation, want->type, extent_of, out);
     if (test_random_chance(&random, 0.15))
         out->operands[TRIAL_D].type = BRIM_F32;
     for (int which = 0; which < TRIAL_OPERANDS; which++) {
@@ -92,11 +76,6 @@ static void draw(uint64_t number, const choice_source *source, trial *out) {
     out->in_place = test_random_chance(&random, 0.5);
     out->alpha.real = test_random_chance(&random, 0.5) ? 1 : -0.5;
     out->beta.real = test_random_chance(&random, 0.75) ? 0 : 1.5;
-}
-
-static bool suits(const problem *p, const void *kernel) {
-    (void)p, (void)kernel;
-    return true;
 }
 
 /* Gives a role's modes, in a random order, up to `most` values in all. Returns how many. */
@@ -162,7 +141,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
 
 static void check_kernel(int number) {
     bool simulated = target_is("sim");
-    check_choices(number, &(choice_source){suits,
+    check_choices(number, &(choice_source){NULL,
                                            offer,
                                            &KERNELS[number],
                                            {.terms = simulated ? 6e5 : 2e7},

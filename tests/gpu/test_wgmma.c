@@ -25,23 +25,13 @@ static struct {
     atomic_int orders[2][2], buffers[2], widths[9];
 } seen;
 
-static int between(test_random *random, int64_t low, int64_t high) {
-    return (int)test_random_between(random, low, high);
-}
-
 /* Writes the labels of some roles in a random order, with one of the roles `last` at the end. */
 static void draw_labels(test_random *random, const char *labels, const char *last, char *out) {
     int count = (int)strlen(labels);
     memcpy(out, labels, (size_t)count + 1);
-    for (bool is_done = false; !is_done;) {
-        for (int i = count - 1; i > 0; i--) {
-            int other = between(random, 0, i);
-            char label = out[i];
-            out[i] = out[other];
-            out[other] = label;
-        }
-        is_done = strchr(last, out[count - 1]);
-    }
+    do
+        shuffle_labels(random, out);
+    while (!strchr(last, out[count - 1]));
 }
 
 /* Rows start on 16 bytes, whatever their length. */
@@ -65,7 +55,7 @@ static void draw(uint64_t number, const choice_source *source, trial *out) {
     draw_labels(&random, "pqklbc", is_tf32 ? "k" : "pk", b);
     draw_labels(&random, "mnpqbc", test_random_chance(&random, 0.5) ? "p" : "mnqb", d);
     snprintf(equation, sizeof equation, "%s,%s->%s", a, b, d);
-    int64_t extent_of[128], extents[8];
+    int64_t extent_of[128];
     for (double terms = INFINITY; terms > source->limits.terms;) {
         terms = 1;
         for (const char *label = "mpknqlbc"; *label; label++) {
@@ -78,10 +68,7 @@ static void draw(uint64_t number, const choice_source *source, trial *out) {
             terms *= (double)(extent_of[(int)*label] = extent);
         }
     }
-    for (int i = 0, count = 0; count < COUNT_OF(extents); i++)
-        if (equation[i] != ',' && strchr(equation, equation[i]) == &equation[i])
-            extents[count++] = extent_of[(int)equation[i]];
-    trial_from_equation(equation, want->type, extents, out);
+    trial_from_labels(equation, want->type, extent_of, out);
     pad_rows(&out->operands[TRIAL_A]);
     pad_rows(&out->operands[TRIAL_B]);
     if (test_random_chance(&random, 0.2))
@@ -97,11 +84,6 @@ static void draw(uint64_t number, const choice_source *source, trial *out) {
     out->in_place = test_random_chance(&random, 0.5);
     out->alpha.real = test_random_chance(&random, 0.5) ? 1 : -0.5;
     out->beta.real = test_random_chance(&random, 0.7) ? 0 : 1.5;
-}
-
-static bool suits(const problem *p, const void *kernel) {
-    (void)p, (void)kernel;
-    return true;
 }
 
 static void draw_cut(test_random *random, const wgmma_side *side, int least, int most,
@@ -158,7 +140,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
 
 static void check_kernel(int number) {
     bool simulated = target_is("sim");
-    check_choices(number, &(choice_source){suits,
+    check_choices(number, &(choice_source){NULL,
                                            offer,
                                            &KERNELS[number],
                                            {.terms = simulated ? 1.5e6 : 2e7},
