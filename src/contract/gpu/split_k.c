@@ -31,6 +31,17 @@ brim_status split_k_plan(split_k *self, brim_device *device, const problem *whol
     return accumulator_plan(&self->sums, &request, whole, partial);
 }
 
+brim_status split_k_prepare(split_k *self, brim_device *device, const problem *whole,
+                            int64_t splits, problem *stored) {
+    if (splits == 1) {
+        *stored = *whole;
+        return BRIM_OK;
+    }
+    accumulator_destroy(&self->sums); /* of an earlier call, which failed */
+    TRY(split_k_plan(self, device, whole, splits, stored));
+    return accumulator_prepare(&self->sums);
+}
+
 brim_status split_k_run(const split_k *self, const solution *owner,
                         brim_status (*launch)(const solution *owner,
                                               const run_arguments *arguments),

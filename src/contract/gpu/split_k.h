@@ -21,6 +21,11 @@ double split_k_seconds(const brim_device *device, const problem *p, int64_t spli
 brim_status split_k_plan(split_k *self, brim_device *device, const problem *whole, int64_t splits,
                          problem *partial);
 
+/* Plans and prepares the second kernel, if the sum is split. `stored` gets the problem whose D the
+ * first kernel writes. It may be called again after a failure. */
+brim_status split_k_prepare(split_k *self, brim_device *device, const problem *whole,
+                            int64_t splits, problem *stored);
+
 /* Calls `launch` on D itself, or on the temporary followed by the second kernel. */
 brim_status split_k_run(const split_k *self, const solution *owner,
                         brim_status (*launch)(const solution *owner,

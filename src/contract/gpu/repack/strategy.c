@@ -73,12 +73,8 @@ static size_t packed_bytes(const repack_solution *self) {
 static brim_status prepare(solution *base) {
     repack_solution *self = (repack_solution *)base;
     const problem *whole = &self->facts.problem;
-    problem stored = *whole;
-    if (self->geometry.splits > 1) {
-        accumulator_destroy(&self->split.sums); /* of an earlier call, which failed */
-        TRY(split_k_plan(&self->split, self->device, whole, self->geometry.splits, &stored));
-        TRY(accumulator_prepare(&self->split.sums));
-    }
+    problem stored;
+    TRY(split_k_prepare(&self->split, self->device, whole, self->geometry.splits, &stored));
     repack_encode(&self->facts, &stored, &self->choice, &self->geometry, &self->parameters);
     self->parameters.output.split_stride = (long long)self->split.bytes_each;
     char entry[KERNEL_ENTRY_CAPACITY];

@@ -59,12 +59,8 @@ static brim_status plan(const planning *request, const problem *p, solution **of
 static brim_status prepare(solution *base) {
     wgmma_solution *self = (wgmma_solution *)base;
     const problem *whole = &self->flat.problem;
-    problem stored = *whole;
-    if (self->geometry.splits > 1) {
-        accumulator_destroy(&self->split.sums); /* of an earlier call, which failed */
-        TRY(split_k_plan(&self->split, self->device, whole, self->geometry.splits, &stored));
-        TRY(accumulator_prepare(&self->split.sums));
-    }
+    problem stored;
+    TRY(split_k_prepare(&self->split, self->device, whole, self->geometry.splits, &stored));
     wgmma_encode(&self->flat, &stored, &self->choice, &self->geometry, &self->parameters);
     self->parameters.scheduler.split_stride = (long long)self->split.bytes_each;
     char entry[KERNEL_ENTRY_CAPACITY];
