@@ -46,7 +46,7 @@ double gpu_arithmetic_margin(const brim_device *device);
 /* A model's time for one of Brim's kernels, raised to what its flops need with that margin. */
 double gpu_bound_seconds(const brim_device *device, gpu_unit unit, double flops, double modelled);
 
-/* The same for the kernels that use wgmma, which can reach the unit's peak. */
+/* Like gpu_bound_seconds(), for the kernels that use wgmma, which can reach the unit's peak. */
 double gpu_bound_wgmma_seconds(const brim_device *device, gpu_unit unit, double flops,
                                double modelled);
 
@@ -74,8 +74,8 @@ bool gpu_is_small(const problem *p);
 /* Whether L2 may evict D's lines before any others, since D is too large to stay there anyway. */
 bool gpu_may_evict_output(const brim_device *device, const problem *p);
 
-/* Whether it should. That makes a product up to a fifth faster if D is most of its traffic. Others
- * it can slow. */
+/* Whether L2 should evict D's lines first. That makes a product up to a fifth faster if D is most
+ * of its traffic, and can slow other products. */
 bool gpu_should_evict_output(const brim_device *device, const problem *p);
 
 /* The arithmetic intensity: multiply-adds for each element that is read or written. */

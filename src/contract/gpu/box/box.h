@@ -102,7 +102,7 @@ typedef struct box_choice {
     bool direct, packed;
     bool shifted; /* use shifted thread maps for the inputs, where that makes the copies wider */
     bool swap;    /* the orientation */
-    bool hints;   /* give L2 those that suit the box */
+    bool hints;   /* give L2 the cache hints that suit the box */
 } box_choice;
 
 /* shape.c */

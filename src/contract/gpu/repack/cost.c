@@ -21,7 +21,7 @@ typedef struct model {
     double packing_lines[2];      /* the cache lines that a warp's read touches, when it packs */
 } model;
 
-/* Those of the busier warpgroup. */
+/* The units of the busier of a block's two multiplying warpgroups. */
 static int own_units(const repack_geometry *g) {
     return (g->units + 1) / 2;
 }

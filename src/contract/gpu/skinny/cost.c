@@ -11,7 +11,7 @@ typedef struct touched {
     memory_run span;
 } touched;
 
-/* With `whole`, that is in all their lines and terms, and else in one instruction. */
+/* What `threads` touch in one instruction or, with `whole`, in all their lines and terms. */
 static touched touched_by(const skinny_problem *self, const skinny_geometry *g, int operand,
                           double threads, bool whole) {
     double digits[SKINNY_MAX_DIGITS];
