@@ -113,6 +113,15 @@ inline void ptx_copy_bulk(unsigned to, const void *from, unsigned bytes, unsigne
     brim_sim::trap(BRIM_SIM_COPY_BULK, to, (brim_sim_word)from, bytes, barrier);
 }
 
+inline void ptx_store_matrices(unsigned row, const unsigned (&words)[4]) {
+    const unsigned lane = threadIdx.x % 32;
+    if (row % 16)
+        __trap();
+    for (int m = 0; m < 4; m++)
+        ((unsigned *)__cvta_shared_to_generic(__shfl_sync(~0u, row, 8 * m + lane / 4)))[lane % 4] =
+            words[m];
+}
+
 inline void ptx_pin_words(unsigned (&)[4]) {}
 
 template <int COUNT> inline void ptx_pin(float (&)[COUNT]) {}

@@ -24,7 +24,7 @@ enum { SIMULATED_KERNELS = 2 };
 /* How many of the choices that ran had each thing that is easy to get wrong. */
 static struct {
     atomic_int choices, laps, several_jobs, splits, entries, overlaps_terms, overlaps_in_place;
-    atomic_int packs[2][2], holds[2], images[3], aligned, paired;
+    atomic_int packs[2][2], holds[2], images[3], aligned, paired, dynamic;
 } seen;
 
 /* Leaves gaps after some of the modes. */
@@ -101,6 +101,7 @@ static void count(const repack_problem *facts, const repack_choice *choice,
     seen.choices++;
     seen.laps += g->k_steps_per_split > g->stages;
     seen.several_jobs += g->jobs > 2 * (int64_t)g->blocks;
+    seen.dynamic += choice->is_dynamic && g->jobs > (int64_t)RING_MAX_STAGES * g->blocks;
     seen.splits += g->splits > 1;
     seen.entries += g->extent[MODE_BATCH] > 1;
     seen.overlaps_terms += overlaps[true];
@@ -135,6 +136,8 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
         !repack_geometry_init(&facts, &choice, true, &g) ||
         (target_is("sim") && g.jobs * g.k_steps_per_split > 16))
         return;
+    choice.is_dynamic =
+        test_random_chance(random, 0.5) && (!choice.holds_b || g.input_boxes[1] == 1);
     count(&facts, &choice, &g);
     CHECK_OK(repack_offer(target_device(), p, &choice, offered));
 }
@@ -165,6 +168,7 @@ static void the_kernel_is_right_for_any_box(void) {
           seen.overlaps_in_place && seen.holds[0] && seen.holds[1]);
     CHECK(seen.packs[0][0] && seen.packs[0][1] && seen.packs[1][0] && seen.packs[1][1]);
     CHECK(seen.images[0] && seen.images[1] && seen.images[2] && seen.aligned && seen.paired);
+    CHECK(seen.dynamic);
 }
 
 /* Empty slots repeat the last terms, and two boxes share term 18. If only one input were masked, an

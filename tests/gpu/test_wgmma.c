@@ -21,7 +21,7 @@ enum { SIMULATED_KERNELS = 6 };
 /* How many of the choices that ran had each thing that is easy to get wrong. */
 static struct {
     atomic_int choices, laps, several_jobs, splits, strips, entries, outer_terms, outer_lines,
-        shifted;
+        shifted, dynamic;
     atomic_int orders[2][2], buffers[2], widths[9];
 } seen;
 
@@ -105,6 +105,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
         .buffers = between(random, 1, 2),
         .inner_batch = test_random_chance(random, 0.5),
         .evicts = test_random_chance(random, 0.5),
+        .is_dynamic = test_random_chance(random, 0.5),
         .stores = (wgmma_stores)between(random, 0, WGMMA_STORES_COUNT - 1),
         .splits = test_random_chance(random, 0.7) ? 1 : between(random, 2, 3),
         .stages = between(random, 2, 4),
@@ -126,6 +127,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
     seen.choices++;
     seen.laps += g.k_steps_per_split > g.stages;
     seen.several_jobs += g.jobs > 2 * (int64_t)g.blocks;
+    seen.dynamic += choice.is_dynamic && g.jobs > (int64_t)RING_MAX_STAGES * g.blocks;
     seen.splits += g.splits > 1;
     seen.strips += g.strip_width < g.tiles[1];
     seen.entries += choice.entries > 1;
@@ -162,7 +164,7 @@ static void the_kernel_is_right_for_any_tile(void) {
         seen.outer_terms, seen.outer_lines, seen.shifted, seen.widths[1], seen.widths[2],
         seen.widths[4], seen.widths[8]);
     CHECK(seen.laps && seen.several_jobs && seen.splits && seen.strips && seen.entries &&
-          seen.outer_terms && seen.outer_lines && seen.shifted);
+          seen.outer_terms && seen.outer_lines && seen.shifted && seen.dynamic);
     CHECK(seen.orders[0][0] && seen.orders[0][1] && seen.orders[1][0] && seen.orders[1][1]);
     CHECK(seen.buffers[0] && seen.buffers[1] && seen.widths[1] && seen.widths[4] && seen.widths[8]);
 }

@@ -48,6 +48,14 @@ __device__ inline void ptx_copy_bulk(unsigned to, const void *from, unsigned byt
                  : "memory");
 }
 
+// A warp writes four matrices of 8 x 8 16-bit elements to shared memory. Word m of lane 4g + t has
+// elements 2t and 2t + 1 of row g of matrix m. Lane 8m + g gives that row's aligned address.
+__device__ inline void ptx_store_matrices(unsigned row, const unsigned (&words)[4]) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+                 "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+                 : "memory");
+}
+
 // Keeps the compiler from moving the making or the use of some words past here.
 __device__ inline void ptx_pin_words(unsigned (&words)[4]) {
     asm volatile("" : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])::"memory");

@@ -53,7 +53,7 @@ static bool count_jobs(const repack_problem *self, const repack_choice *choice,
     g->images = self->allows_image && g->splits == 1 ? choice->images : 0;
     g->evicts = choice->evicts && g->images && self->may_evict;
     if (choice->holds_b) {
-        if (g->k_steps > 1 || g->input_boxes[1] > blocks)
+        if (g->k_steps > 1 || g->input_boxes[1] > (choice->is_dynamic ? 1 : blocks))
             return false;
         blocks -= blocks % (int)g->input_boxes[1];
     }

@@ -87,6 +87,7 @@ typedef struct repack_choice {
     bool evicts;        /* L2 drops D's lines first */
     bool prefetches;    /* a chunk that misses L2 fetches its whole cache line */
     bool holds_b;       /* each block keeps one box of B, which must have all the terms */
+    bool is_dynamic;    /* the schedule; the model does not tell the two apart */
     int images;         /* 1 or 2, or 0 for direct stores; the stages get the memory that is left */
     int split_waves;    /* split the sum until the jobs fill the GPU this many times; 0 for never */
     int stages, blocks; /* at most; 0 for what suits the GPU */

@@ -2,6 +2,7 @@
  * boxes are then judged with their exact layouts and the correction, and the winner walks on. */
 #include "base/random.h"
 #include "contract/gpu/machine.h"
+#include "contract/gpu/persistent.h"
 #include "contract/gpu/repack/repack.h"
 
 #include <math.h>
@@ -127,6 +128,15 @@ static void search_exactly(search *s) {
         walk(s, &leader, EXACT_TRIES, 0);
 }
 
+static bool should_be_dynamic(const search *s, repack_choice choice) {
+    const repack_problem *facts = &s->orientations[choice.swap];
+    repack_geometry g;
+    choice.is_dynamic = true;
+    return repack_geometry_init(facts, &choice, true, &g) &&
+           should_schedule_dynamically(facts->device, &facts->problem, g.jobs,
+                                       s->request->scratch_limit - repack_scratch_bytes(facts, &g));
+}
+
 double repack_search(const repack_search_request *request, const problem *p, repack_choice *best) {
     search s = {.request = request, .random = request->seed};
     if (!repack_problem_init(&s.orientations[0], request->device, p, false) ||
@@ -135,5 +145,6 @@ double repack_search(const repack_search_request *request, const problem *p, rep
         return INFINITY;
     search_exactly(&s);
     *best = s.finalists[0].choice;
+    best->is_dynamic = !isinf(s.finalists[0].seconds) && should_be_dynamic(&s, *best);
     return s.finalists[0].seconds;
 }

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "contract/gpu/machine.h"
+#include "contract/gpu/persistent.h"
 #include "contract/gpu/split_k.h"
 #include "contract/gpu/strategies.h"
 #include "kernel/builtin.h"
@@ -40,7 +41,8 @@ brim_status repack_offer(brim_device *device, const problem *p, const repack_cho
     self->base = (solution){.strategy = &repack_strategy,
                             .seconds = gpu_bound_wgmma_seconds(device, GPU_UNIT_TENSOR_16_BIT,
                                                                problem_flops(p), modelled),
-                            .scratch_bytes = repack_scratch_bytes(&self->facts, &self->geometry)};
+                            .scratch_bytes = repack_scratch_bytes(&self->facts, &self->geometry) +
+                                             choice->is_dynamic * sizeof(unsigned)};
     self->device = device;
     self->choice = *choice;
     *offer = &self->base;
@@ -109,9 +111,11 @@ static brim_status launch(const solution *base, const run_arguments *arguments) 
         TRY(scratch_alloc(stream, packed_bytes(self), &scratch));
     brim_status status = scratch ? pack(self, scratch, &parameters, stream) : BRIM_OK;
     if (status == BRIM_OK)
-        status = builtin_kernel_launch(
-            self->function, self->geometry.blocks, CONSUMER_THREADS + PRODUCER_THREADS,
-            self->geometry.memory.total, &parameters, sizeof parameters, stream);
+        status = launch_persistent(&(persistent_launch){self->function, self->geometry.blocks,
+                                                        self->geometry.memory.total, &parameters,
+                                                        sizeof parameters, self->choice.is_dynamic,
+                                                        &parameters.job_counter},
+                                   stream);
     if (scratch)
         CLEAN_UP(status, scratch_free(stream, scratch));
     return status;
@@ -136,10 +140,11 @@ static void describe(const solution *base, text *out) {
                 g->extent[MODE_K]);
     if (g->extent[MODE_BATCH] > 1)
         text_append(out, " entries=%d", g->extent[MODE_BATCH]);
-    text_append(out, " inputs=%s,%s%s%s%s%s stages=%d images=%d jobs=%" PRId64 " splits=%" PRId64,
+    text_append(out, " inputs=%s,%s%s%s%s%s%s stages=%d images=%d jobs=%" PRId64 " splits=%" PRId64,
                 loading_name(c, 0), loading_name(c, 1), c->holds_b ? " held" : "",
                 c->swap ? " swapped" : "", c->prefetches ? " prefetches" : "",
-                g->evicts ? " evicts" : "", g->stages, g->images, g->jobs, g->splits);
+                g->evicts ? " evicts" : "", c->is_dynamic ? " dynamic" : "", g->stages, g->images,
+                g->jobs, g->splits);
 }
 
 static void destroy(solution *base) {

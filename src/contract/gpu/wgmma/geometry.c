@@ -62,7 +62,9 @@ static void lay_out_buffers(const wgmma_problem *self, const wgmma_choice *choic
     wgmma_buffer_parameters *buffer = &out->buffer;
     buffer->holds_sums = self->problem.type[OPERAND_D] == BRIM_F32 || out->splits > 1 ||
                          self->problem.addend != ADDEND_UNUSED;
-    buffer->row_pitch = (unsigned)(out->slots[1] | 8) * (buffer->holds_sums ? 4 : 2);
+    buffer->row_pitch = (unsigned)(out->slots[1] | 8) * 4;
+    if (!buffer->holds_sums)
+        buffer->row_pitch = (unsigned)(round_up(out->slots[1], 16) + 8) * 2;
     buffer->entry_pitch = (unsigned)round_up(out->slots[0], 16) * buffer->row_pitch + 16;
     buffer->bytes_each = (unsigned)choice->entries * buffer->entry_pitch;
     buffer->count = (unsigned)choice->buffers;

@@ -1,6 +1,7 @@
 /* Tries the wgmma kernel's tiles that could be best, then varies the winner's other choices. */
 #include "base/integer.h"
 #include "contract/gpu/machine.h"
+#include "contract/gpu/persistent.h"
 #include "contract/gpu/split_k.h"
 #include "contract/gpu/wgmma/wgmma.h"
 
@@ -195,8 +196,14 @@ static void search_grouping(search *s, wgmma_grouping grouping) {
             try_tiles(s, choice);
         }
     }
-    if (!isinf(s->best_seconds))
-        vary_best(s);
+    if (isinf(s->best_seconds))
+        return;
+    vary_best(s);
+    wgmma_geometry g;
+    s->best.is_dynamic =
+        wgmma_geometry_init(flat, &s->best, &g) &&
+        should_schedule_dynamically(flat->device, &flat->problem, g.jobs,
+                                    s->scratch_limit - split_k_bytes(&flat->problem, g.splits));
 }
 
 double wgmma_search(const wgmma_weights *weights, const brim_device *device, const problem *p,

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "contract/gpu/machine.h"
+#include "contract/gpu/persistent.h"
 #include "contract/gpu/split_k.h"
 #include "contract/gpu/strategies.h"
 #include "kernel/builtin.h"
@@ -37,7 +38,8 @@ brim_status wgmma_offer(brim_device *device, const problem *p, const wgmma_choic
     self->base =
         (solution){.strategy = &wgmma_strategy,
                    .seconds = gpu_bound_wgmma_seconds(device, unit, problem_flops(p), modelled),
-                   .scratch_bytes = split_k_bytes(p, self->geometry.splits)};
+                   .scratch_bytes = split_k_bytes(p, self->geometry.splits) +
+                                    choice->is_dynamic * sizeof(unsigned)};
     self->device = device;
     self->choice = *choice;
     *offer = &self->base;
@@ -77,9 +79,11 @@ static brim_status launch(const solution *base, const run_arguments *arguments) 
         TRY(wgmma_encode_map(&self->flat, &self->choice, side, self->device,
                              arguments->data[side ^ self->choice.grouping.swap],
                              argument.maps[side]));
-    return builtin_kernel_launch(self->function, self->geometry.blocks,
-                                 CONSUMER_THREADS + PRODUCER_THREADS, self->geometry.shared_bytes,
-                                 &argument, sizeof argument, arguments->stream);
+    return launch_persistent(&(persistent_launch){self->function, self->geometry.blocks,
+                                                  self->geometry.shared_bytes, &argument,
+                                                  sizeof argument, self->choice.is_dynamic,
+                                                  &argument.rest.job_counter},
+                             arguments->stream);
 }
 
 static brim_status run(const solution *base, const run_arguments *arguments) {
@@ -95,10 +99,11 @@ static void describe(const solution *base, text *out) {
     if (c->entries > 1)
         text_append(out, " entries=%d", c->entries);
     text_append(out,
-                " stores=%dx%dx%d%s%s%s%s stages=%d buffers=%d jobs=%" PRId64 " splits=%" PRId64,
+                " stores=%dx%dx%d%s%s%s%s%s stages=%d buffers=%d jobs=%" PRId64 " splits=%" PRId64,
                 g->pieces[0], g->pieces[1], g->width, c->stores == WGMMA_SHIFTED ? " shifted" : "",
                 c->grouping.swap ? " swapped" : "", g->inner_batches > 1 ? " inner-batch" : "",
-                c->evicts ? " evicts" : "", g->stages, c->buffers, g->jobs, g->splits);
+                c->evicts ? " evicts" : "", c->is_dynamic ? " dynamic" : "", g->stages, c->buffers,
+                g->jobs, g->splits);
 }
 
 static void destroy(solution *base) {

@@ -95,6 +95,7 @@ typedef struct wgmma_choice {
     int buffers;      /* 1 or 2 for the output; the stages get the memory that is left */
     bool inner_batch; /* neighbours in the first batch mode run together */
     bool evicts;      /* L2 drops D's lines first */
+    bool is_dynamic;  /* the schedule; the model does not tell the two apart */
     wgmma_stores stores;
     int splits;                      /* at most */
     int stages, strip_width, blocks; /* at most; 0 for what suits the GPU */

@@ -21,7 +21,7 @@ struct RotatingScheduler {
     }
 
     __device__ Job job() const {
-        return Scheduler{p.scheduler, wave_start + place}.job();
+        return job_numbered(p.scheduler, wave_start + place);
     }
 };
 

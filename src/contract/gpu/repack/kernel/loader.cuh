@@ -111,8 +111,9 @@ __device__ inline void load_jobs(const repack_parameters &p, Team team) {
         build_run_table(p, team, p.input[side].runs, side);
     team.synchronize();
     Ring ring;
-    for (unsigned number = blockIdx.x; number < p.jobs; number += gridDim.x) {
-        const Job job(p, number);
+    for (Jobs jobs(p.job_counter, warp_uniform(thread / 32) == 0); jobs.number < p.jobs;
+         jobs.advance()) {
+        const Job job(p, jobs.number);
 #pragma unroll 1
         for (unsigned k_step = job.first_k_step; k_step < job.end_k_step; k_step++) {
             const Coordinate mine(is_summed ? k_step : job.box, place, boxes);
@@ -124,7 +125,7 @@ __device__ inline void load_jobs(const repack_parameters &p, Team team) {
             for (int side = 0; side < 2; side++) {
                 const repack_input &input = p.input[side];
                 unsigned &at = message.origin[side] = input.at + ring.stage * input.stage_bytes;
-                if (side == 1 && p.holds_b && number != blockIdx.x)
+                if (side == 1 && p.holds_b && jobs.number != blockIdx.x)
                     break;
                 if (!input.packed) {
                     bulk_bytes +=

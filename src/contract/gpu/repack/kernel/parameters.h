@@ -21,7 +21,8 @@ enum {
     REPACK_MAX_UNITS = 8,
     REPACK_IMAGE_RING = 1,
     REPACK_BUFFER_RING = 2, /* of repacked boxes of B */
-    REPACK_HEADER_BYTES = 3 * RING_MAX_STAGES * RING_STAGE_BYTES,
+    REPACK_JOB_RING = 3,
+    REPACK_HEADER_BYTES = 4 * RING_MAX_STAGES * RING_STAGE_BYTES,
     /* A warp's direct stores pass through 16 x 16 sums in shared memory, with padded rows. */
     REPACK_DIRECT_PITCH = 4 * (REPACK_FRAGMENT + 2),
     REPACK_DIRECT_BYTES = REPACK_FRAGMENT * REPACK_DIRECT_PITCH,
@@ -92,6 +93,7 @@ typedef struct repack_parameters {
     repack_input input[2];
     repack_output output;
     unsigned jobs, k_steps, k_steps_per_split;
+    unsigned *job_counter; /* see device/job_queue.cuh */
     fast_divisor output_boxes;
     unsigned stages, holds_b, prefetches;
     unsigned loader_threads, repacker_warps; /* the other producers store */

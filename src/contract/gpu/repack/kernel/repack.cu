@@ -14,8 +14,8 @@ __device__ inline void compute_jobs(const repack_parameters &p) {
     MainLoop<Stored, COLUMNS, UNITS> loop(p, warp);
     Ring images = Ring::numbered(REPACK_IMAGE_RING);
     float sums[UNITS][COLUMNS / 2] = {};
-    for (unsigned number = blockIdx.x; number < p.jobs; number += gridDim.x) {
-        const Job job(p, number);
+    for (Jobs jobs(p.job_counter); jobs.number < p.jobs; jobs.advance()) {
+        const Job job(p, jobs.number);
         const uint2 box = boxes.find(job);
 #pragma unroll 1
         for (unsigned k_step = job.first_k_step; k_step < job.end_k_step; k_step++)
@@ -43,11 +43,12 @@ __global__ void __launch_bounds__(CONSUMER_THREADS + PRODUCER_THREADS, 1)
     constexpr int PRODUCER_REGISTERS = 56;
     constexpr int CONSUMER_WARPS = CONSUMER_THREADS / 32;
     const unsigned first_storer = p.loader_threads + 32 * p.repacker_warps;
-    Ring{}.build(p.stages, p.loader_threads + p.loader_threads / 32,
-                 CONSUMER_WARPS + (p.holds_b ? 0 : p.repacker_warps));
+    const unsigned readers = CONSUMER_WARPS + (p.holds_b ? 0 : p.repacker_warps);
+    const unsigned storers = p.output.images ? (PRODUCER_THREADS - first_storer) / 32 : 0;
+    Ring{}.build(p.stages, p.loader_threads + p.loader_threads / 32, readers);
     Ring::numbered(REPACK_BUFFER_RING).build(p.repacker_warps ? 2 : 0, p.repacker_warps);
-    Ring::numbered(REPACK_IMAGE_RING)
-        .build(p.output.images, CONSUMER_WARPS, (PRODUCER_THREADS - first_storer) / 32);
+    Ring::numbered(REPACK_IMAGE_RING).build(p.output.images, CONSUMER_WARPS, storers);
+    Jobs::build(p.loader_threads / 32 + readers + storers);
     ptx_barrier_publish();
     __syncthreads();
     if (threadIdx.x >= CONSUMER_THREADS) {

@@ -48,8 +48,8 @@ __device__ inline void repack_jobs(const repack_parameters &p, Team team) {
     const unsigned warp = warp_uniform(team.thread / 32), step = p.repacker_warps * REPACK_FRAGMENT;
     const Mask last_mask = Mask::of_last_group(p, 1);
     Ring ring, buffers = Ring::numbered(REPACK_BUFFER_RING);
-    for (unsigned number = blockIdx.x; number < p.jobs; number += gridDim.x) {
-        const Job job(p, number);
+    for (Jobs jobs(p.job_counter); jobs.number < p.jobs; jobs.advance()) {
+        const Job job(p, jobs.number);
 #pragma unroll 1
         for (unsigned k_step = job.first_k_step; k_step < job.end_k_step; k_step++) {
             ring.wait_until_full();

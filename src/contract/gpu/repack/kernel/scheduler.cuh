@@ -1,8 +1,11 @@
-// Which boxes a block does, and where they are. The blocks are persistent, and take jobs in turn.
+// Which boxes a block does, and where they are.
 #ifndef BRIM_CONTRACT_GPU_REPACK_KERNEL_SCHEDULER_CUH
 #define BRIM_CONTRACT_GPU_REPACK_KERNEL_SCHEDULER_CUH
 
+#include "contract/gpu/device/job_queue.cuh"
 #include "contract/gpu/repack/kernel/index.cuh"
+
+using Jobs = JobQueue<REPACK_JOB_RING>;
 
 struct Job {
     unsigned box, split, first_k_step, end_k_step;

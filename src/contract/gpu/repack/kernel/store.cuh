@@ -141,8 +141,8 @@ __device__ inline void store_images(const repack_parameters &p, Team team) {
     build_run_table(p, team, p.output.runs, REPACK_D);
     team.synchronize();
     Ring images = Ring::numbered(REPACK_IMAGE_RING);
-    for (unsigned number = blockIdx.x; number < p.jobs; number += gridDim.x) {
-        const Chunks chunks = image_chunks(p, images, boxes.find(Job(p, number)).x);
+    for (Jobs jobs(p.job_counter); jobs.number < p.jobs; jobs.advance()) {
+        const Chunks chunks = image_chunks(p, images, boxes.find(Job(p, jobs.number)).x);
         images.wait_until_full();
         store_whole_chunks(p.epilogue, chunks, team.thread, team.threads);
         if (!p.output.is_aligned)

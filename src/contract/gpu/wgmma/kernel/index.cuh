@@ -2,9 +2,11 @@
 #ifndef BRIM_CONTRACT_GPU_WGMMA_KERNEL_INDEX_CUH
 #define BRIM_CONTRACT_GPU_WGMMA_KERNEL_INDEX_CUH
 
-#include "contract/gpu/device/ring.cuh"
+#include "contract/gpu/device/job_queue.cuh"
 #include "contract/gpu/device/scheduler.cuh"
 #include "contract/gpu/wgmma/kernel/parameters.h"
+
+using Jobs = JobQueue<WGMMA_JOB_RING>;
 
 __device__ inline unsigned offset_in_input(const wgmma_indices &p, digit_range digits,
                                            unsigned index, unsigned side) {
@@ -35,6 +37,16 @@ __device__ inline unsigned entries_of(const wgmma_indices &p, const Job &job) {
 
 __device__ inline unsigned slots_of(const wgmma_indices &p, const Job &job, int side) {
     return job.lines[side] * p.lines[side].panel_slots.value;
+}
+
+// What the loader tells the consumers with a job's stages. Finding it would leave the tensor cores
+// idle for most of a k step.
+struct alignas(16) JobMessage {
+    unsigned k_steps, entries, slots[2];
+};
+
+__device__ inline JobMessage &message_of(const Ring &ring) {
+    return *(JobMessage *)shared_at<StageHeader>(0)[ring.stage].message;
 }
 
 // The first stage's offset in shared memory. The swizzle depends on the bits of an address.

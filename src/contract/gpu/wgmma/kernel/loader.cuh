@@ -15,8 +15,8 @@ __device__ inline void load_jobs(const wgmma_argument &argument) {
         ptx_shared_address(block_shared) + stages_offset() + input.at + panel * input.panel_bytes;
     const bool along_lines = input.along_lines;
     Ring ring;
-    for (Scheduler scheduler = {p.scheduler}; scheduler.has_job(); scheduler.advance()) {
-        const Job job = scheduler.job();
+    for (Jobs jobs(p.job_counter, true); jobs.number < p.scheduler.jobs; jobs.advance()) {
+        const Job job = job_numbered(p.scheduler, jobs.number);
         const wgmma_lines &lines = indices.lines[side];
         const bool has_panel = panel < (side ? job.lines[1] : job.lines[0]);
         const unsigned bytes = job.lines[0] * p.main_loop.input[0].copy_bytes +
@@ -25,7 +25,10 @@ __device__ inline void load_jobs(const wgmma_argument &argument) {
         const int line = take_digit(number, lines.lead_panels) * lines.panel_lines;
         unsigned offset = offset_in_input(indices, lines.outer, number, side) +
                           offset_in_input(indices, indices.batch, job.batch, side);
-        for (unsigned left = entries_of(indices, job); left > 0; left--) {
+        const JobMessage message = {job.end_term - job.first_term,
+                                    entries_of(indices, job),
+                                    {slots_of(indices, job, 0), slots_of(indices, job, 1)}};
+        for (unsigned left = message.entries; left > 0; left--) {
 #pragma unroll 1
             for (unsigned k_step = job.first_term; k_step < job.end_term; k_step++) {
                 number = k_step;
@@ -35,8 +38,10 @@ __device__ inline void load_jobs(const wgmma_argument &argument) {
                 ring.wait_until_empty();
                 // No lane may still be waiting when its stage is filled and emptied again.
                 __syncwarp();
-                if (lane == 0)
+                if (lane == 0) {
+                    message_of(ring) = message;
                     ptx_barrier_arrive_expecting(ring.full_barrier(), bytes);
+                }
                 __syncwarp();
                 if (has_panel)
                     ptx_copy_tensor(first_stage + ring.stage * p.main_loop.stage_bytes,

@@ -104,52 +104,73 @@ template <class Stored, int COLUMNS, bool ADDS_OUTSIDE> struct Consumer {
         }
     }
 
-    // Writes a lane's pairs of columns. pair_of(i) is what to write for the sums i and i + 1.
-    template <class PairOf>
-    __device__ void write_pairs(unsigned entry, unsigned columns, PairOf pair_of) const {
-        using Pair = decltype(pair_of(0));
-        const unsigned lane = threadIdx.x % 32, pitch = p.buffer.row_pitch;
-        const unsigned at = buffer_offset(p.buffer, buffers) + entry * p.buffer.entry_pitch +
-                            (16 * warp + lane / 4) * pitch + lane % 4 * sizeof(Pair);
-        Pair *const upper = shared_at<Pair>(at), *const lower = shared_at<Pair>(at + 8 * pitch);
+    // Where a row of the warp's is in the present buffer.
+    __device__ unsigned row_offset(unsigned entry, unsigned row) const {
+        return buffer_offset(p.buffer, buffers) + entry * p.buffer.entry_pitch +
+               (16 * warp + row) * p.buffer.row_pitch;
+    }
+
+    __device__ void write_sums(const float (&sums)[COUNT], unsigned entry, unsigned columns) const {
+        const unsigned lane = threadIdx.x % 32;
+        float2 *const upper = shared_at<float2>(row_offset(entry, lane / 4)) + lane % 4;
+        float2 *const lower = shared_at<float2>(row_offset(entry, lane / 4 + 8)) + lane % 4;
 #pragma unroll
         for (int j = 0; j < COLUMNS / 8; j++) {
-            if (8 * j >= columns)
-                break;
-            upper[4 * j] = pair_of(4 * j);
-            lower[4 * j] = pair_of(4 * j + 2);
+            if (8 * j < columns) {
+                upper[4 * j] = {sums[4 * j], sums[4 * j + 1]};
+                lower[4 * j] = {sums[4 * j + 2], sums[4 * j + 3]};
+            }
         }
     }
 
-    __device__ void write_to_buffer(const float (&sums)[COUNT], unsigned entry,
-                                    unsigned columns) const {
-        if constexpr (sizeof(Stored) == 2 && !ADDS_OUTSIDE) {
-            if (!p.buffer.holds_sums) {
-                const Epilogue<Stored> epilogue(p.epilogue);
-                return write_pairs(entry, columns, [&](int i) {
-                    return ptx_round_pair<Stored>(epilogue.without_c(sums[i]),
-                                                  epilogue.without_c(sums[i + 1]));
-                });
-            }
+    // The tensor cores idle meanwhile, so this tests only the last 64 columns. A row of the buffer
+    // has room for all before those.
+    __device__ void write_results(float (&sums)[COUNT], unsigned entry, unsigned columns) const {
+        if (p.epilogue.scaled) {
+            const Epilogue<Stored> epilogue(p.epilogue);
+#pragma unroll
+            for (int i = 0; i < COUNT; i++)
+                sums[i] = epilogue.without_c(sums[i]);
         }
-        write_pairs(entry, columns, [&](int i) { return float2{sums[i], sums[i + 1]}; });
+        const unsigned lane = threadIdx.x % 32;
+        const unsigned row =
+            ptx_shared_address(block_shared) + row_offset(entry, lane % 16) + lane / 16 * 16;
+#pragma unroll
+        for (int j = 0; j < COLUMNS / 16; j++) {
+            unsigned words[4];
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                words[i] = ptx_round_pair<Stored>(sums[8 * j + 2 * i], sums[8 * j + 2 * i + 1]);
+            if (16 * j <= COLUMNS - 64 || 16 * j < columns)
+                ptx_store_matrices(row + 32 * j, words);
+        }
+    }
+
+    __device__ void write_to_buffer(float (&sums)[COUNT], unsigned entry, unsigned columns) const {
+        if constexpr (sizeof(Stored) == 2 && !ADDS_OUTSIDE)
+            if (!p.buffer.holds_sums)
+                return write_results(sums, entry, columns);
+        write_sums(sums, entry, columns);
     }
 
     __device__ void run() {
         float sums[COUNT] = {};
-        for (Scheduler scheduler = {p.scheduler}; scheduler.has_job(); scheduler.advance()) {
-            const Job job = scheduler.job();
-            const unsigned rows = slots_of(p.indices, job, 0), entries = entries_of(p.indices, job);
+        for (Jobs jobs(p.job_counter); jobs.number < p.scheduler.jobs; jobs.advance()) {
+            ring.wait_until_full();
+            const JobMessage told = message_of(ring);
+            const unsigned k_steps = warp_uniform(told.k_steps), rows = warp_uniform(told.slots[0]);
+            const unsigned columns = warp_uniform(told.slots[1]);
+            const unsigned entries = warp_uniform(told.entries);
 #pragma unroll 1
             for (unsigned entry = 0; entry < entries; entry++) {
                 if (warp / 4 * WGMMA_GROUP_ROWS < rows)
-                    multiply_in_any_order(sums, job.end_term - job.first_term);
+                    multiply_in_any_order(sums, k_steps);
                 else
-                    skip(job.end_term - job.first_term);
+                    skip(k_steps);
                 if (entry == 0)
                     buffers.wait_until_empty();
                 if (16 * warp < rows)
-                    write_to_buffer(sums, entry, slots_of(p.indices, job, 1));
+                    write_to_buffer(sums, entry, columns);
             }
             buffers.fill(p.buffer.count);
         }

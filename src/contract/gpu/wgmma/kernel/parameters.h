@@ -18,8 +18,9 @@ enum {
     WGMMA_STORE_THREADS = PRODUCER_THREADS - 32,
     WGMMA_SWIZZLE_PERIOD = 1024, /* in bytes; the stages are aligned to it */
     WGMMA_BUFFER_RING = 1,
-    /* The headers of two rings, and then two tables of offsets in D: see store.cuh. */
-    WGMMA_TABLES_AT = 2 * RING_MAX_STAGES * RING_STAGE_BYTES,
+    WGMMA_JOB_RING = 2,
+    /* The headers of three rings, and then two tables of offsets in D: see store.cuh. */
+    WGMMA_TABLES_AT = 3 * RING_MAX_STAGES * RING_STAGE_BYTES,
     WGMMA_TABLE_BYTES = 8 * (WGMMA_MAX_ROWS + WGMMA_MAX_COLUMNS + 2),
     WGMMA_HEADER_BYTES = WGMMA_TABLES_AT + 2 * WGMMA_TABLE_BYTES,
 };
@@ -90,6 +91,7 @@ typedef struct wgmma_parameters {
     wgmma_buffer_parameters buffer;
     wgmma_main_loop_parameters main_loop;
     scheduler_parameters scheduler;
+    unsigned *job_counter; /* see device/job_queue.cuh */
     wgmma_indices indices;
 } wgmma_parameters;
 

@@ -42,8 +42,8 @@ __device__ inline void store_jobs(const wgmma_parameters &p, unsigned thread) {
     const unsigned fast = take_digit(slow, store.fast_pieces);
     Ring buffers = Ring::numbered(WGMMA_BUFFER_RING);
     unsigned turn = 0;
-    for (Scheduler scheduler = {p.scheduler}; scheduler.has_job(); scheduler.advance()) {
-        const Job job = scheduler.job();
+    for (Jobs jobs(p.job_counter); jobs.number < p.scheduler.jobs; jobs.advance()) {
+        const Job job = job_numbered(p.scheduler, jobs.number);
         // Jobs use two tables in turn, so one barrier also keeps the last one from being spoilt.
         const unsigned table = WGMMA_TABLES_AT + turn * WGMMA_TABLE_BYTES;
         turn ^= 1;

@@ -13,6 +13,7 @@ __global__ void __launch_bounds__(CONSUMER_THREADS + PRODUCER_THREADS, 1)
     Ring{}.build(p.main_loop.stages, 1);
     Ring::numbered(WGMMA_BUFFER_RING)
         .build(p.buffer.count, CONSUMER_THREADS / 32, WGMMA_STORE_THREADS / 32);
+    Jobs::build((CONSUMER_THREADS + PRODUCER_THREADS) / 32);
     ptx_barrier_publish();
     __syncthreads();
     if (threadIdx.x >= CONSUMER_THREADS) {
