@@ -11,7 +11,7 @@ enum { TYPES = BRIM_C128 - BRIM_F32 + 1, SHAPES = 3 };
 /* How many of the choices that ran had each thing that is easy to get wrong. */
 static struct {
     atomic_int choices, laps, several_tables, several_jobs, rotated, splits, strips, inner_batches,
-        factored, vectors[PATTERN_COUNT];
+        factored, tails, remainders, several_remainders, vectors[PATTERN_COUNT];
 } seen;
 
 typedef struct wanted {
@@ -48,6 +48,12 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
                           .splits = (int)test_random_between(random, 1, 3),
                           .strip_width = (int)test_random_between(random, 0, 3),
                           .blocks = (int)test_random_between(random, 0, 3)};
+    choice.prefetches = test_random_chance(random, 0.5);
+    choice.has_tail = test_random_chance(random, 0.5);
+    if (choice.has_tail) {
+        choice.splits = 1;
+        choice.blocks = (int)test_random_between(random, 2, 7);
+    }
     gett_problem flat;
     gett_geometry geometry;
     if (!gett_problem_init(&flat, target_device(), p, choice.swap, choice.favoured))
@@ -69,6 +75,9 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
     seen.several_jobs += geometry.jobs > geometry.blocks;
     seen.rotated += geometry.rotation > 0;
     seen.splits += geometry.splits > 1;
+    seen.tails += geometry.tail.jobs > 0 && geometry.jobs > geometry.blocks;
+    seen.remainders += geometry.tail.remainders_per_block > 0;
+    seen.several_remainders += geometry.tail.remainders_per_block > 1;
     seen.strips += geometry.strip_width < geometry.tiles[1];
     seen.inner_batches += flat.inner_batches > 1;
     seen.factored += flat.digit_count > p->mode_count;
@@ -96,6 +105,7 @@ static void the_kernel_is_right_for_any_tile(void) {
         "inner batches, %d factored, %d and %d with vectors\n",
         seen.choices, seen.laps, seen.several_jobs, seen.splits, seen.strips, seen.inner_batches,
         seen.factored, seen.vectors[PATTERN_ALONG_TERMS], seen.vectors[PATTERN_ALONG_LINES]);
+    CHECK(seen.tails && seen.remainders && seen.several_remainders);
     CHECK(seen.laps && seen.several_tables && seen.several_jobs && seen.rotated && seen.splits &&
           seen.strips && seen.inner_batches && seen.factored && seen.vectors[PATTERN_ALONG_TERMS] &&
           seen.vectors[PATTERN_ALONG_LINES]);

@@ -25,12 +25,14 @@ void timings_print_opening(const device_properties *gpu, FILE *out) {
           "#                are direct, packed, shifted, swap and hints\n"
           "#   skinny       swap lines[2] first_held[2]\n"
           "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n"
-          "#                through_l1[2]\n"
+          "#                through_l1[2] prefetches has_tail\n"
           "#   wgmma        step_products panel_lines[2] panels[2] entries buffers splits stores\n"
           "#                flags, which are swap, longest_lead[2], inner_batch and evicts\n"
           "#   repack       images split_waves flags tile, where the flags are swap, packs[2],\n"
           "#                bulk[2], holds_b, evicts and prefetches\n"
-          "# A choice that lacks `hints` or `evicts` has 0 for it.\n",
+          "# A choice that lacks `hints`, `evicts` or `has_tail` has 0 for it. One of gett that "
+          "lacks\n"
+          "# `prefetches` has 1.\n",
           out);
     fprintf(out, "%d %d %d %d %d %.6g %.6g %d %s\n", gpu->architecture, gpu->processors,
             gpu->max_shared_per_block, gpu->shared_per_processor, gpu->l2_bytes, gpu->clock_hz,
@@ -61,10 +63,10 @@ void sample_print(const sample *self, FILE *out) {
         fprintf(out, "\t%d %d %d %d %d", own->swap, own->lines[0], own->lines[1],
                 own->first_held[0], own->first_held[1]);
     } else if (self->kind == SAMPLE_GETT) {
-        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d %d", gett->swap, gett->favoured,
+        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d %d %d %d", gett->swap, gett->favoured,
                 gett->row_warps, gett->fragments[0], gett->fragments[1], gett->pattern[0],
                 gett->pattern[1], gett->stages, gett->splits, gett->through_l1[0],
-                gett->through_l1[1]);
+                gett->through_l1[1], gett->prefetches, gett->has_tail);
     } else if (self->kind == SAMPLE_WGMMA) {
         const wgmma_choice *own = &self->wgmma;
         fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d%d", own->step_products,
@@ -121,11 +123,13 @@ static bool parse_skinny(const char *words, skinny_choice *out) {
 }
 
 static bool parse_gett(const char *words, gett_choice *out) {
-    unsigned swap, favoured, patterns[2], through_l1[2];
-    if (sscanf(words, "%u %u %d %d %d %u %u %d %d %u %u", &swap, &favoured, &out->row_warps,
+    unsigned swap, favoured, patterns[2], through_l1[2], prefetches = 1, has_tail = 0;
+    if (sscanf(words, "%u %u %d %d %d %u %u %d %d %u %u %u %u", &swap, &favoured, &out->row_warps,
                &out->fragments[0], &out->fragments[1], &patterns[0], &patterns[1], &out->stages,
-               &out->splits, &through_l1[0], &through_l1[1]) != 11)
+               &out->splits, &through_l1[0], &through_l1[1], &prefetches, &has_tail) < 11)
         return false;
+    out->prefetches = prefetches;
+    out->has_tail = has_tail;
     out->swap = swap;
     out->through_l1[0] = through_l1[0];
     out->through_l1[1] = through_l1[1];

@@ -165,7 +165,10 @@
     /* An SM's cycles of L2's merging, for each partial sector. */ \
     X(partial)               /* of a store instruction */ \
     X(partial_small)         /* the same, for aligned pieces that are under a sector */ \
-    X(partial_tile)          /* at the edge of a tile */
+    X(partial_tile)          /* at the edge of a tile */ \
+    /* The cycles that a tail adds. */ \
+    X(tail)                  /* fixed */ \
+    X(tail_sum)              /* for each sum that a block leaves or fetches */
 
 #define WGMMA_WEIGHTS(X) \
     /* An SM's cycles in one k step: of the tensor cores, */ \

@@ -6,9 +6,11 @@
 template <class Real> struct alignas(2 * sizeof(Real)) Complex { Real real, imag; };
 
 // `Stored` is a type in memory, `Value` the type that it is summed in, and `Real` a part of that.
+// `Wide` is its kind in double precision.
 template <class Stored> struct Element {
     using Value = Stored;
     using Real = Stored;
+    using Wide = double;
     static constexpr bool is_complex = false;
 };
 template <> struct Element<brim_f16> : Element<float> {};
@@ -16,6 +18,7 @@ template <> struct Element<brim_bf16> : Element<float> {};
 template <class Part> struct Element<Complex<Part>> {
     using Value = Complex<Part>;
     using Real = Part;
+    using Wide = Complex<double>;
     static constexpr bool is_complex = true;
 };
 template <class Stored> using ValueOf = typename Element<Stored>::Value;

@@ -52,17 +52,18 @@ template <class Stored, int ROWS, int K_GROUPS> struct F64Rows {
             a[row / 2][1][row % 2] = value.imag;
     }
 
-    // Adds these rows times `b`, or its conjugate, to one column of an F64Sums' fragments.
+    // Adds these rows times `b`, or its conjugate, to one column of an F64Sums' fragments, from the
+    // row `first` down.
     template <class Sums>
     __device__ void add_products(const Stored (&b)[K_GROUPS], bool conjugate, Sums &sums,
-                                 int column) const {
-        auto add = [&](int part, double first, double second) {
+                                 int column, int first = 0) const {
+        auto add = [&](int part, double early, double late) {
 #pragma unroll
             for (int i = 0; i < ROWS; i++) {
                 if constexpr (PARTS * K_GROUPS == 2)
-                    ptx_mma_f64_twice(sums.parts[part][i][column], a[i], first, second);
+                    ptx_mma_f64_twice(sums.parts[part][first + i][column], a[i], early, late);
                 else
-                    ptx_mma_f64(sums.parts[part][i][column], a[i][0], first);
+                    ptx_mma_f64(sums.parts[part][first + i][column], a[i][0], early);
             }
         };
         if constexpr (PARTS == 2 && Sums::COLUMNS >= 2 * Sums::ROWS) {
@@ -72,11 +73,11 @@ template <class Stored, int ROWS, int K_GROUPS> struct F64Rows {
             for (int i = 0; i < ROWS; i++) {
                 const double(&real)[2] = a[i][0], (&imag)[2] = a[i][1];
                 ptx_mma_f64_twice(
-                    sums.parts[0][i][column],
+                    sums.parts[0][first + i][column],
                     {{real[0], real[1]},
                      {negate_if(imag[0], !conjugate), negate_if(imag[1], !conjugate)}},
                     b[0].real, b[0].imag);
-                ptx_mma_f64_twice(sums.parts[1][i][column],
+                ptx_mma_f64_twice(sums.parts[1][first + i][column],
                                   {{imag[0], imag[1]},
                                    {negate_if(real[0], conjugate), negate_if(real[1], conjugate)}},
                                   b[0].real, b[0].imag);

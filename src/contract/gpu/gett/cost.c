@@ -42,7 +42,7 @@ static void add_products(const model *m, k_step_cycles *cycles) {
         /* The short last tiles save time only if there are enough jobs for every block to get some.
          */
         double share = busiest_share(full, g->warps[side]);
-        double saved = g->warps[side] <= 2 ? share - last : 0;
+        double saved = share - busiest_share(last, g->warps[side]);
         products *= share - saved / g->tiles[side] * (g->jobs > INT64_C(4) * g->blocks);
         reads += m->lines[side] / 8 * g->warps[!side];
     }
@@ -100,6 +100,15 @@ static double output_cycles(const model *m, double *partial_cycles) {
            bytes * (w->store / 32 / size + blocks_per_byte(piece, SECTOR) * w->store_sector +
                     blocks_per_byte(piece, CACHE_LINE) * w->store_cache_line +
                     partial * w->store_partial + partial_sectors_per_byte(tile) * w->store_shared);
+}
+
+static double tail_cycles(const model *m) {
+    const gett_tail *tail = &m->g->tail;
+    if (tail->jobs == 0)
+        return 0;
+    double sums = m->lines[0] * m->lines[1] * (type_is_complex(m->flat->problem.compute) ? 2 : 1);
+    return m->w->tail + m->w->tail_sum * sums *
+                            (tail->pieces_per_job + larger(1, tail->remainders_per_block / 2.0));
 }
 
 static double dram_bytes(const model *m) {
@@ -221,7 +230,8 @@ double gett_model(const gett_weights *weights, const gett_problem *self, const g
     add_copies(&m, 1, &busy);
     const device_properties *gpu = &self->device->properties;
     double jobs = (double)ceil_div(geometry->jobs, geometry->blocks);
-    double filled = (double)geometry->jobs / jobs / gpu->processors;
+    double waves = gett_waves(self, geometry);
+    double filled = (double)geometry->jobs / waves / gpu->processors;
     double fetching = norm(norm(busy.shared, busy.l2 * larger(filled, 0.5)), busy.producing);
     double each =
         sharp_norm(sharp_norm(busy.tensor, fetching),
@@ -229,15 +239,19 @@ double gett_model(const gett_weights *weights, const gett_problem *self, const g
     double k_steps = (double)round_up(geometry->terms_per_split, 4) / GETT_K_STEP_TERMS;
     double partial, output = output_cycles(&m, &partial);
     double dram = dram_bytes(&m) / gpu_copy_rate(self->device) * gpu->clock_hz;
-    double cycles = norm(jobs * norm(k_steps * each + output, partial * filled), dram);
+    double all = waves * k_steps, tail = tail_cycles(&m);
+    double cycles = norm(norm(all * each + jobs * output, jobs * partial * filled), dram) + tail;
     if (told) {
-        double all = jobs * k_steps;
         const double terms[] = {
             all * busy.tensor, all * busy.shared, all * busy.l2,           all * busy.producing,
             all * each,        jobs * output,     jobs * partial * filled, dram};
         add_terms(told, terms, COUNT_OF(terms), cycles, self->device, self->bytes);
         add_feature(told, filled);
         add_features(&m, told);
+        add_feature(told, choice->prefetches);
+        add_feature(told, choice->has_tail);
+        add_feature(told, tail / cycles);
+        add_feature(told, (jobs - waves) / jobs);
     }
     return GPU_LAUNCH_SECONDS + (cycles + weights->start) / gpu->clock_hz +
            split_k_seconds(self->device, &self->problem, geometry->splits);

@@ -41,14 +41,21 @@ static scheduler_parameters encode_scheduler(const gett_problem *self,
 
 /* Warps w and w + 4 share a tensor core. Numbering the warps along the side that has more of them
  * first pairs one that has an extra fragment with one that has none. */
-static gett_warp_layout warp_layout(const gett_choice *choice, const gett_geometry *geometry,
-                                    int side) {
-    int first_side = geometry->warps[1] > geometry->warps[0], warps = geometry->warps[side];
-    return (gett_warp_layout){.shift =
-                                  side == first_side ? 0 : ceil_log2(geometry->warps[first_side]),
-                              .mask = (unsigned)warps - 1,
-                              .fragments_each = (unsigned)(choice->fragments[side] / warps),
-                              .warps_with_more = (unsigned)(choice->fragments[side] % warps)};
+static gett_warp_layout warp_layout(const gett_geometry *geometry, int side) {
+    int first_side = geometry->warps[1] > geometry->warps[0];
+    return (gett_warp_layout){side == first_side ? 0 : ceil_log2(geometry->warps[first_side]),
+                              ceil_log2(geometry->warps[side])};
+}
+
+static gett_tail_parameters encode_tail(const gett_geometry *geometry) {
+    const gett_tail *tail = &geometry->tail;
+    unsigned first_job = (unsigned)(geometry->jobs - tail->jobs);
+    return (gett_tail_parameters){.first_job = first_job,
+                                  .end = first_job + (unsigned)(tail->jobs * tail->pieces_per_job),
+                                  .jobs = divisor_of(max_i64(1, tail->jobs)),
+                                  .heads = (unsigned)(tail->jobs * tail->heads_per_job),
+                                  .head_terms = (unsigned)tail->head_terms,
+                                  .pieces_per_job = (unsigned)tail->pieces_per_job};
 }
 
 static void encode_copies(gett_pattern pattern, int vector, unsigned size, gett_input *out) {
@@ -77,6 +84,7 @@ static void encode_main_loop(const gett_problem *self, const gett_choice *choice
     }
     out->stages = (unsigned)geometry->stages;
     out->stage_bytes = geometry->stage_bytes;
+    out->prefetches = choice->prefetches;
     out->conjugate_b = main_loop_conjugates_b(&self->problem);
 }
 
@@ -87,12 +95,13 @@ void gett_encode(const gett_problem *self, const gett_choice *choice, const gett
     out->scheduler = encode_scheduler(self, geometry);
     encode_main_loop(self, choice, geometry, &out->main_loop);
     for (int side = 0; side < 2; side++)
-        out->warps[side] = warp_layout(choice, geometry, side);
+        out->warps[side] = warp_layout(geometry, side);
     out->store.aligns_to_sectors = self->aligns_to_sectors;
     out->epilogue = epilogue_for_problem(&self->problem);
     out->epilogue.has_kernel_type = true;
     if (self->evicts_output)
         out->epilogue.store_policy = L2_EVICT_FIRST;
+    out->tail = encode_tail(geometry);
     out->rotation = (unsigned)geometry->rotation;
 }
 

@@ -1,11 +1,16 @@
 /* What follows from a choice of tile for the GETT kernel. */
 #include "base/integer.h"
 #include "contract/gpu/gett/gett.h"
+#include "contract/gpu/split_k.h"
 #include "tensor/type.h"
 
 #include <limits.h>
 
 enum { WARPS = CONSUMER_THREADS / 32 };
+
+/* One block adds up a job's pieces, so for more of them split-K is quicker. Leaving a piece's sums
+ * in memory takes about as long as so many k steps. */
+enum { MOST_HEADS_PER_JOB = 4, K_STEPS_TO_LEAVE_SUMS = 1 };
 
 static const int FRAGMENT_LINES[2] = {16, 8};
 
@@ -74,6 +79,45 @@ static int choose_rotation(const gett_problem *self, const gett_geometry *geomet
     return rotation;
 }
 
+/* Sizes the heads so that one takes as long as a block's remainders. False if nothing is cut. */
+static bool cut_tail(const gett_problem *self, int blocks, gett_geometry *out) {
+    gett_tail *tail = &out->tail;
+    tail->jobs = (int)(out->jobs % blocks);
+    if (tail->jobs == 0 || out->splits > 1)
+        return false;
+    int64_t k_steps = ceil_div(self->extent[MODE_K], GETT_K_STEP_TERMS);
+    int64_t heads = min_i64(blocks / tail->jobs, MOST_HEADS_PER_JOB);
+    int64_t others = blocks - heads * tail->jobs, each = others ? ceil_div(tail->jobs, others) : 0;
+    int64_t head_k_steps = ceil_div(k_steps, heads);
+    if (each > 0)
+        head_k_steps =
+            min_i64(head_k_steps, ceil_div(each * k_steps + (each - 1) * K_STEPS_TO_LEAVE_SUMS,
+                                           heads * each + 1));
+    tail->head_terms = (int)head_k_steps * GETT_K_STEP_TERMS;
+    tail->pieces_per_job = (int)ceil_div(k_steps, head_k_steps);
+    tail->heads_per_job = (int)min_i64(heads, tail->pieces_per_job);
+    tail->remainders_per_block = tail->pieces_per_job > heads ? (int)each : 0;
+    size_t warps = (size_t)tail->jobs * WARPS;
+    tail->sums_bytes = warps * (size_t)tail->pieces_per_job * sizeof(double) *
+                       (size_t)GETT_WARP_SUMS(type_is_complex(self->problem.compute));
+    tail->counters = warps;
+    return tail->pieces_per_job > 1;
+}
+
+double gett_waves(const gett_problem *self, const gett_geometry *geometry) {
+    const gett_tail *tail = &geometry->tail;
+    int64_t terms = self->extent[MODE_K];
+    int64_t remainder = terms - (int64_t)tail->heads_per_job * tail->head_terms;
+    return (double)ceil_div(geometry->jobs - tail->jobs, geometry->blocks) +
+           (double)max_i64(tail->head_terms, tail->remainders_per_block * remainder) /
+               (double)terms;
+}
+
+size_t gett_scratch_bytes(const gett_problem *self, const gett_geometry *geometry) {
+    return split_k_bytes(&self->problem, geometry->splits) + geometry->tail.sums_bytes +
+           geometry->tail.counters * sizeof(unsigned);
+}
+
 bool gett_geometry_init(const gett_problem *self, const gett_choice *choice, gett_geometry *out) {
     out->warps[0] = choice->row_warps;
     out->warps[1] = WARPS / choice->row_warps;
@@ -89,8 +133,11 @@ bool gett_geometry_init(const gett_problem *self, const gett_choice *choice, get
     out->splits = (int)ceil_div(terms, out->terms_per_split);
     out->terms_per_split = (int)min_i64(terms, out->terms_per_split);
     out->jobs = (int64_t)out->tiles[0] * out->tiles[1] * self->extent[MODE_BATCH] * out->splits;
-    out->blocks = (int)min_i64(out->jobs, choice->blocks ? choice->blocks
-                                                         : self->device->properties.processors);
+    int blocks = choice->blocks ? choice->blocks : self->device->properties.processors;
+    out->tail = (gett_tail){0};
+    if (choice->has_tail && !cut_tail(self, blocks, out))
+        return false;
+    out->blocks = choice->has_tail ? blocks : (int)min_i64(out->jobs, blocks);
     out->strip_width = choice->strip_width ? (int)min_i64(choice->strip_width, out->tiles[1])
                                            : choose_strip_width(self, out);
     out->rotation = out->jobs > out->blocks ? choose_rotation(self, out) : 0;

@@ -9,6 +9,7 @@
  *   digit     a mode, or a factor of one, within its role's flat index
  *   k step    GETT_K_STEP_TERMS terms, which fill one stage of the ring
  *   segment   one product of a sum of several, which share their rows and columns (product_sum.c)
+ *   tail      a last wave of jobs that are cut into pieces, to fill the GPU (kernel/scheduler.cuh)
  *   window    the first so many indices of each role
  *
  * The search varies a gett_choice. A gett_geometry follows from the choice, the cost model reads
@@ -90,6 +91,8 @@ typedef struct gett_choice {
     int fragments[2]; /* in a tile: of 16 rows, and of 8 columns */
     gett_pattern pattern[2];
     bool through_l1[2];      /* copies of 16 bytes too, which can pay if they split sectors */
+    bool prefetches;         /* a copy that misses L2 fetches its whole cache line */
+    bool has_tail;           /* only if the sum is not split */
     int stages;              /* at most */
     int splits;              /* at most */
     int strip_width, blocks; /* at most; 0 for what suits the GPU */
@@ -98,6 +101,13 @@ typedef struct gett_choice {
 
 /* geometry.c */
 
+/* All are 0 if there is no tail. */
+typedef struct gett_tail {
+    int jobs, heads_per_job, pieces_per_job, head_terms;
+    int remainders_per_block;
+    size_t sums_bytes, counters;
+} gett_tail;
+
 typedef struct gett_geometry {
     int warps[2], tile_lines[2], tiles[2];
     int vector[2];
@@ -105,6 +115,7 @@ typedef struct gett_geometry {
     int strip_width, rotation;
     int64_t jobs;
     int blocks, stages;
+    gett_tail tail;
     int table_entries[2];
     unsigned table[2], buffer[2], stage_bytes, shared_bytes;
 } gett_geometry;
@@ -114,6 +125,11 @@ int gett_most_fragments(const gett_problem *self, int side);
 
 /* False if the choice does not fit the kernel or the GPU. */
 bool gett_geometry_init(const gett_problem *self, const gett_choice *choice, gett_geometry *out);
+
+/* How many whole jobs' terms the busiest block sums. */
+double gett_waves(const gett_problem *self, const gett_geometry *geometry);
+
+size_t gett_scratch_bytes(const gett_problem *self, const gett_geometry *geometry);
 
 /* The window that one warp's copies cover. */
 void gett_pattern_window(int side, gett_pattern pattern, int vector, int window[MODE_ROLE_COUNT]);
@@ -141,7 +157,7 @@ double gett_predict(const gett_weights *weights, const gett_problem *self,
 /* search.c: returns the best choice's seconds, or infinity if the kernel cannot do the problem.
  * With GETT_FAVOUR_NONE the choice may still favour an operand. */
 double gett_search(const gett_weights *weights, const brim_device *device, const problem *p,
-                   int favoured, gett_choice *best);
+                   int favoured, size_t scratch_limit, gett_choice *best);
 
 /* Sets a choice's copies to go along each input's fastest digit. */
 void gett_choose_natural_copies(const gett_problem *flat, gett_choice *choice);

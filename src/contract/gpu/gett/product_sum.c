@@ -100,10 +100,10 @@ static bool fill(product_sum *self, int count, const problem *products, const do
     const gett_weights *weights = &gett_fitted_weights;
     problem whole;
     gett_problem flat;
+    /* With no scratch, the search neither splits the sum nor cuts a tail. */
     if (!make_whole(count, products, &whole) ||
-        isinf(gett_search(weights, self->device, &whole, GETT_FAVOUR_NONE, &self->choice)))
+        isinf(gett_search(weights, self->device, &whole, GETT_FAVOUR_NONE, 0, &self->choice)))
         return false;
-    self->choice.splits = 1;
     self->choice.stages = SUM_STAGES;
     if (!gett_problem_init(&flat, self->device, &whole, self->choice.swap, self->choice.favoured) ||
         !gett_geometry_init(&flat, &self->choice, &self->geometry))

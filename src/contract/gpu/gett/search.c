@@ -7,19 +7,33 @@
 typedef struct search {
     const gett_weights *weights;
     const gett_problem *flat;
+    size_t scratch_limit;
     gett_choice best;
     double best_seconds;
 } search;
 
-static void try_choice(search *s, gett_choice choice) {
+/* Returns the choice's seconds, or infinity if it does not fit. */
+static double try_choice(search *s, gett_choice choice) {
     gett_geometry geometry;
-    if (!gett_geometry_init(s->flat, &choice, &geometry))
-        return;
+    if (!gett_geometry_init(s->flat, &choice, &geometry) ||
+        gett_scratch_bytes(s->flat, &geometry) > s->scratch_limit)
+        return INFINITY;
     double seconds = gett_predict(s->weights, s->flat, &choice, &geometry);
     if (seconds < s->best_seconds) {
         s->best_seconds = seconds;
         s->best = choice;
     }
+    return seconds;
+}
+
+/* A tail can save no more than the idle part of the last wave. */
+static void try_with_and_without_tail(search *s, gett_choice choice, int64_t jobs) {
+    double waves = (double)jobs / s->flat->device->properties.processors;
+    choice.has_tail = false;
+    double seconds = try_choice(s, choice);
+    choice.has_tail = true;
+    if (choice.splits == 1 && seconds * waves / ceil(waves) < s->best_seconds)
+        try_choice(s, choice);
 }
 
 /* With few tiles, the sum is split so that the jobs fill the GPU a whole number of times. */
@@ -30,13 +44,13 @@ static void try_splits(search *s, gett_choice choice, int most_waves) {
                     flat->extent[MODE_BATCH];
     int64_t processors = flat->device->properties.processors;
     choice.splits = 0;
-    for (int waves = 1; waves <= most_waves; waves++) {
+    for (int waves = 0; waves <= most_waves; waves++) {
         int splits = (int)max_i64(
             1, min_i64(waves * processors / tiles, flat->extent[MODE_K] / (4 * GETT_K_STEP_TERMS)));
         if (splits == choice.splits)
             continue;
         choice.splits = splits;
-        try_choice(s, choice);
+        try_with_and_without_tail(s, choice, tiles);
     }
 }
 
@@ -78,7 +92,8 @@ static void try_copies(search *s, int side) {
 }
 
 static void search_tiles(search *s, int favoured) {
-    gett_choice choice = {.swap = s->flat->swap, .favoured = favoured, .stages = 4};
+    gett_choice choice = {
+        .swap = s->flat->swap, .favoured = favoured, .prefetches = true, .stages = 4};
     gett_choose_natural_copies(s->flat, &choice);
     for (choice.row_warps = 1; choice.row_warps <= 8; choice.row_warps *= 2) {
         int rows[4], columns[4];
@@ -96,6 +111,9 @@ static void search_tiles(search *s, int favoured) {
         return;
     try_copies(s, 0);
     try_copies(s, 1);
+    choice = s->best;
+    choice.prefetches = false;
+    try_choice(s, choice);
     for (int stages = 3; stages <= RING_MAX_STAGES; stages++) {
         choice = s->best;
         choice.stages = stages;
@@ -113,7 +131,7 @@ static void try_other_orders(search *s, const problem *p) {
         if (favoured == first.favoured ||
             !gett_problem_init(&flat, s->flat->device, p, first.swap, favoured))
             continue;
-        search other = {.weights = s->weights, .flat = &flat, .best_seconds = INFINITY};
+        search other = {s->weights, &flat, s->scratch_limit, .best_seconds = INFINITY};
         gett_choice choice = first;
         choice.favoured = favoured;
         try_choice(&other, choice);
@@ -130,13 +148,13 @@ static void try_other_orders(search *s, const problem *p) {
 }
 
 double gett_search(const gett_weights *weights, const brim_device *device, const problem *p,
-                   int favoured, gett_choice *best) {
+                   int favoured, size_t scratch_limit, gett_choice *best) {
     double best_seconds = INFINITY;
     for (int swap = 0; swap < 2; swap++) {
         gett_problem flat;
         if (!gett_problem_init(&flat, device, p, swap, favoured))
             break;
-        search s = {.weights = weights, .flat = &flat, .best_seconds = INFINITY};
+        search s = {weights, &flat, scratch_limit, .best_seconds = INFINITY};
         search_tiles(&s, favoured);
         if (favoured == GETT_FAVOUR_NONE && s.best_seconds < 1.1 * best_seconds)
             try_other_orders(&s, p);

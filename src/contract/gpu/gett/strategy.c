@@ -4,9 +4,11 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "contract/gpu/machine.h"
+#include "contract/gpu/persistent.h"
 #include "contract/gpu/split_k.h"
 #include "contract/gpu/strategies.h"
 #include "kernel/builtin.h"
+#include "pool/arena.h"
 #include "tensor/type.h"
 
 #include <math.h>
@@ -37,7 +39,7 @@ brim_status gett_offer(brim_device *device, const problem *p, const gett_choice 
                    .seconds = gpu_bound_seconds(
                        device, GPU_UNIT_TENSOR_F64, problem_flops(p),
                        gett_predict(&gett_fitted_weights, &self->flat, choice, &self->geometry)),
-                   .scratch_bytes = split_k_bytes(p, self->geometry.splits)};
+                   .scratch_bytes = gett_scratch_bytes(&self->flat, &self->geometry)};
     self->device = device;
     self->choice = *choice;
     *offer = &self->base;
@@ -53,10 +55,9 @@ static brim_status plan(const planning *request, const problem *p, solution **of
     if (!request->forced && (gpu_is_small(p) || gpu_products_per_element(p) < 2 ||
                              !gpu_multiplies_in_f64(request->device, p->compute)))
         return BRIM_OK;
-    if (gett_search(&weights, request->device, p, favoured, &choice) >= request->seconds_to_beat)
+    if (gett_search(&weights, request->device, p, favoured, request->scratch_limit, &choice) >=
+        request->seconds_to_beat)
         return BRIM_OK;
-    if (split_k_bytes(p, choice.splits) > request->scratch_limit)
-        choice.splits = 1;
     return gett_offer(request->device, p, &choice, offer);
 }
 
@@ -85,9 +86,20 @@ static brim_status launch(const solution *base, const run_arguments *arguments) 
     epilogue_set_arguments(&parameters.epilogue, arguments);
     parameters.main_loop.input[self->choice.swap].data = arguments->data[OPERAND_A];
     parameters.main_loop.input[!self->choice.swap].data = arguments->data[OPERAND_B];
-    return builtin_kernel_launch(self->function, self->geometry.blocks,
-                                 CONSUMER_THREADS + PRODUCER_THREADS, self->geometry.shared_bytes,
-                                 &parameters, sizeof parameters, arguments->stream);
+    const gett_tail *tail = &self->geometry.tail;
+    brim_stream *stream = arguments->stream;
+    void *sums = NULL;
+    if (tail->jobs > 0)
+        TRY(scratch_alloc(stream, tail->sums_bytes, &sums));
+    parameters.tail.sums = sums;
+    brim_status status = launch_persistent(
+        &(persistent_launch){self->function, self->geometry.blocks, self->geometry.shared_bytes,
+                             &parameters, sizeof parameters, tail->counters,
+                             &parameters.tail.finished},
+        stream);
+    if (sums)
+        CLEAN_UP(status, scratch_free(stream, sums));
+    return status;
 }
 
 static brim_status run(const solution *base, const run_arguments *arguments) {
@@ -98,12 +110,15 @@ static void describe(const solution *base, text *out) {
     static const char *const patterns[PATTERN_COUNT] = {"terms", "lines", "mixed"};
     const gett_solution *self = (const gett_solution *)base;
     const gett_geometry *g = &self->geometry;
-    text_append(out, "tile=%dx%d warps=%dx%d copies=%s%d%s,%s%d%s%s stages=%d jobs=%lld splits=%d",
-                g->tile_lines[0], g->tile_lines[1], g->warps[0], g->warps[1],
-                patterns[self->choice.pattern[0]], g->vector[0],
-                self->choice.through_l1[0] ? "+l1" : "", patterns[self->choice.pattern[1]],
-                g->vector[1], self->choice.through_l1[1] ? "+l1" : "",
-                self->choice.swap ? " swapped" : "", g->stages, (long long)g->jobs, g->splits);
+    text_append(
+        out, "tile=%dx%d warps=%dx%d copies=%s%d%s,%s%d%s%s%s stages=%d jobs=%lld splits=%d",
+        g->tile_lines[0], g->tile_lines[1], g->warps[0], g->warps[1],
+        patterns[self->choice.pattern[0]], g->vector[0], self->choice.through_l1[0] ? "+l1" : "",
+        patterns[self->choice.pattern[1]], g->vector[1], self->choice.through_l1[1] ? "+l1" : "",
+        self->choice.swap ? " swapped" : "", self->choice.prefetches ? " prefetches" : "",
+        g->stages, (long long)g->jobs, g->splits);
+    if (g->tail.jobs > 0)
+        text_append(out, " tail=%dx%d", g->tail.jobs, g->tail.pieces_per_job);
 }
 
 static void destroy(solution *base) {

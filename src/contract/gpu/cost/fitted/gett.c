@@ -34,6 +34,8 @@ const gett_weights gett_fitted_weights = {
     .partial = 2.573,
     .partial_small = 0.2065,
     .partial_tile = 7.171,
+    .tail = 5000,
+    .tail_sum = 0.15,
 };
 
 const correction gett_correction = {

@@ -3,10 +3,11 @@
 #include "contract/gpu/gett/kernel/main_loop.cuh"
 #include "contract/gpu/gett/kernel/scheduler.cuh"
 #include "contract/gpu/gett/kernel/store.cuh"
+#include "contract/gpu/gett/kernel/tail.cuh"
 
 template <class Stored> __device__ inline void produce(const gett_parameters &p) {
     Loader<Stored> loader(p.main_loop, threadIdx.x - CONSUMER_THREADS);
-    for (RotatingScheduler scheduler = {p}; scheduler.has_job(); scheduler.advance())
+    for (WaveScheduler scheduler = {p}; scheduler.has_job(); scheduler.advance())
         loader.load(p.main_loop, p.indices, p.indices.ranges, scheduler.job());
     wait_for_copies();
 }
@@ -14,7 +15,7 @@ template <class Stored> __device__ inline void produce(const gett_parameters &p)
 template <class Stored> __device__ inline void consume(const gett_parameters &p) {
     const unsigned warp = warp_uniform(threadIdx.x / 32);
     Ring ring;
-    for (RotatingScheduler scheduler = {p}; scheduler.has_job(); scheduler.advance()) {
+    for (WaveScheduler scheduler = {p}; scheduler.has_job(); scheduler.advance()) {
         const Job job = scheduler.job();
         const WarpTile tile(p, job, warp);
         if (tile.is_empty()) {
@@ -23,6 +24,9 @@ template <class Stored> __device__ inline void consume(const gett_parameters &p)
         }
         WarpSums<Stored> sums = {};
         MainLoop<Stored>(p.main_loop, tile, sums).run(job.end_term - job.first_term, ring);
+        if (scheduler.is_in_tail() &&
+            !join_pieces<Stored>(p.tail, scheduler.place, warp, tile, sums))
+            continue;
         if (p.epilogue.c)
             store_warp_tile<true, Stored>(p, job, tile, sums);
         else
@@ -33,7 +37,7 @@ template <class Stored> __device__ inline void consume(const gett_parameters &p)
 // A sum of several products: each job goes through the terms of every segment in turn.
 template <class Stored> __device__ inline void produce(const gett_sum_parameters &p) {
     Loader<Stored> loader(p.segments[0].main_loop, threadIdx.x - CONSUMER_THREADS);
-    for (RotatingScheduler scheduler = {p.whole}; scheduler.has_job(); scheduler.advance()) {
+    for (WaveScheduler scheduler = {p.whole}; scheduler.has_job(); scheduler.advance()) {
 #pragma unroll 1
         for (int i = 0; i < p.segment_count; i++) {
             const gett_segment &own = p.segments[i];
@@ -50,7 +54,7 @@ template <class Stored> __device__ inline void produce(const gett_sum_parameters
 template <class Stored> __device__ inline void consume(const gett_sum_parameters &p) {
     const unsigned warp = warp_uniform(threadIdx.x / 32);
     Ring ring;
-    for (RotatingScheduler scheduler = {p.whole}; scheduler.has_job(); scheduler.advance()) {
+    for (WaveScheduler scheduler = {p.whole}; scheduler.has_job(); scheduler.advance()) {
         const Job job = scheduler.job();
         const WarpTile tile(p.whole, job, warp);
         if (tile.is_empty()) {

@@ -49,7 +49,7 @@ template <class Stored> struct TileCopy {
         }
     }
 
-    template <int BYTES, bool THROUGH_L1>
+    template <int BYTES, bool THROUGH_L1, bool PREFETCHES>
     __device__ void start_as(const gett_input &input, unsigned stage_offset, unsigned turn,
                              int term_offset, bool wanted) const {
         const unsigned bits = slot_bits(input);
@@ -66,21 +66,23 @@ template <class Stored> struct TileCopy {
             for (int i = 0; i < GETT_COPIES_AT_ONCE; i++, to += pitch)
                 if (i == 0 || i < left)
                     ptx_copy_async<BYTES, THROUGH_L1>(
-                        to, (const Stored *)input.data + (term_offset + offsets[i]), wanted, true);
+                        to, (const Stored *)input.data + (term_offset + offsets[i]), wanted,
+                        PREFETCHES);
         }
     }
 
     // Starts the copies of one k step. A term that is not `wanted` becomes zeros.
+    template <bool PREFETCHES>
     __device__ void start(const gett_input &input, unsigned stage_offset, unsigned turn,
                           int term_offset, bool wanted) const {
         if (sizeof(Stored) == 4 && input.copy_bytes == 4)
-            start_as<4, true>(input, stage_offset, turn, term_offset, wanted);
+            start_as<4, true, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
         else if (sizeof(Stored) <= 8 && input.copy_bytes == 8)
-            start_as<8, true>(input, stage_offset, turn, term_offset, wanted);
+            start_as<8, true, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
         else if (input.through_l1)
-            start_as<16, true>(input, stage_offset, turn, term_offset, wanted);
+            start_as<16, true, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
         else
-            start_as<16, false>(input, stage_offset, turn, term_offset, wanted);
+            start_as<16, false, PREFETCHES>(input, stage_offset, turn, term_offset, wanted);
     }
 };
 
@@ -112,6 +114,15 @@ template <class Stored> struct Loader {
         return table;
     }
 
+    // Starts the present stage's copies. `offsets` are those of the thread's term in each input.
+    template <bool PREFETCHES>
+    __device__ void start(const gett_main_loop_parameters &loop, const int (&offsets)[2],
+                          unsigned terms) const {
+        const unsigned at = ring.stage * loop.stage_bytes;
+        a.template start<PREFETCHES>(loop.input[0], at, turn, offsets[0], a.term < terms);
+        b.template start<PREFETCHES>(loop.input[1], at, turn, offsets[1], b.term < terms);
+    }
+
     // Starts the copies of all of a job's k steps. Every producer must call it.
     __device__ void load(const gett_main_loop_parameters &loop, const gett_indices &indices,
                          const gett_ranges &ranges, const Job &job) {
@@ -129,9 +140,10 @@ template <class Stored> struct Loader {
             for (; first < end; first += GETT_K_STEP_TERMS, terms += GETT_K_STEP_TERMS) {
                 const int offsets[2] = {terms[a.term], terms[GETT_TABLE_TERMS + b.term]};
                 ring.wait_until_empty();
-                const unsigned stage_offset = ring.stage * loop.stage_bytes;
-                a.start(loop.input[0], stage_offset, turn, offsets[0], first + a.term < end);
-                b.start(loop.input[1], stage_offset, turn, offsets[1], first + b.term < end);
+                if (loop.prefetches)
+                    start<true>(loop, offsets, end - first);
+                else
+                    start<false>(loop, offsets, end - first);
                 ptx_barrier_arrive_after_copies(ring.full_barrier());
                 ring.advance(loop.stages);
             }

@@ -8,11 +8,15 @@
 // Adds the terms of one job to a warp's sums.
 template <class Stored> struct MainLoop {
     using Sums = WarpSums<Stored>;
+    using Wide = typename Element<Stored>::Wide;
+    // A *turn* has the k groups that one instruction adds.
+    static constexpr int TURN_GROUPS = 2 / Sums::PARTS;
     const gett_main_loop_parameters &p;
     const WarpTile &tile;
     Sums &sums;
     // The addresses of a lane's first two rows and columns. The rest are whole panels away.
     unsigned row_starts[2], column_starts[2];
+    unsigned group = 0; // within the present stage
 
     __device__ MainLoop(const gett_main_loop_parameters &given, const WarpTile &own, Sums &into)
         : p(given), tile(own), sums(into) {
@@ -26,26 +30,90 @@ template <class Stored> struct MainLoop {
         }
     }
 
-    template <int ROWS, int COLUMNS, int K_GROUPS>
-    __device__ void add_k_groups(unsigned stage_offset, unsigned first_group) {
-        auto find = [&](const unsigned(&starts)[2], int index, int group) {
-            return (const Stored *)__cvta_shared_to_generic(
-                starts[index % 2] + stage_offset + (first_group + group) * K_GROUP_BYTES<Stored> +
-                index / 2 * PANEL_BYTES<Stored>);
-        };
-        F64Rows<Stored, ROWS, K_GROUPS> rows;
+    // A lane's element of some line. `at` is a k group's offset from the first stage's first.
+    static __device__ const Stored *find(const unsigned (&starts)[2], int line, unsigned at) {
+        return (const Stored *)__cvta_shared_to_generic(starts[line % 2] + at +
+                                                        line / 2 * PANEL_BYTES<Stored>);
+    }
+
+    static __device__ Wide widen(Stored value) {
+        return make_value<Wide>(real_part(value), imag_part(value));
+    }
+
+    template <int GROUPS>
+    __device__ void read_row(int row, unsigned at, F64Rows<Wide, 1, GROUPS> &to) const {
 #pragma unroll
-        for (int i = 0; i < 2 * ROWS * K_GROUPS; i++)
-            rows.set(i / K_GROUPS, i % K_GROUPS,
-                     read_by_parts(find(row_starts, i / K_GROUPS, i % K_GROUPS)));
+        for (int i = 0; i < 2 * GROUPS; i++)
+            to.set(i % 2, i / 2,
+                   widen(read_by_parts(
+                       find(row_starts, 2 * row + i % 2, at + i / 2 * K_GROUP_BYTES<Stored>))));
+    }
+
+    template <int GROUPS>
+    __device__ void read_column(int column, unsigned at, Wide (&to)[GROUPS]) const {
 #pragma unroll
-        for (int j = 0; j < COLUMNS; j++) {
-            Stored column[K_GROUPS];
+        for (int i = 0; i < GROUPS; i++)
+            to[i] = widen(*find(column_starts, column, at + i * K_GROUP_BYTES<Stored>));
+    }
+
+    // Waits for the next k group if it starts a stage, and returns its offset.
+    __device__ unsigned begin_groups(const Ring &ring) const {
+        if (group == 0)
+            ring.wait_until_full();
+        return ring.stage * p.stage_bytes + group * K_GROUP_BYTES<Stored>;
+    }
+
+    // The two warps of a tensor core fall into step, so neither covers the other's reads. Each
+    // therefore leaves its last row of fragments for the next turn, and reads that turn's columns
+    // meanwhile.
+    template <bool IS_FIRST, int ROWS, int COLUMNS>
+    __device__ void add_turn(F64Rows<Wide, 1, TURN_GROUPS> &row,
+                             Wide (&columns)[COLUMNS][TURN_GROUPS], Ring &ring) {
+        const unsigned at = begin_groups(ring);
 #pragma unroll
-            for (int group = 0; group < K_GROUPS; group++)
-                column[group] = *find(column_starts, j, group);
-            rows.add_products(column, p.conjugate_b, sums, j);
+        for (int i = 0; i < ROWS; i++) {
+            const auto before = row;
+            read_row(i, at, row);
+#pragma unroll
+            for (int j = 0; j < COLUMNS; j++) {
+                if (i > 0 || !IS_FIRST)
+                    before.add_products(columns[j], p.conjugate_b, sums, j, (i + ROWS - 1) % ROWS);
+                if (i == 0)
+                    read_column(j, at, columns[j]);
+            }
         }
+        group = (group + TURN_GROUPS) % (GETT_K_STEP_TERMS / 4);
+        if (group == 0)
+            ring.release(p.stages);
+    }
+
+    template <int ROWS, int COLUMNS> __device__ void add_turns(unsigned turns, Ring &ring) {
+        F64Rows<Wide, 1, TURN_GROUPS> row = {};
+        Wide columns[COLUMNS][TURN_GROUPS];
+        add_turn<true, ROWS>(row, columns, ring);
+#pragma unroll 1
+        while (--turns > 0)
+            add_turn<false, ROWS>(row, columns, ring);
+#pragma unroll
+        for (int j = 0; j < COLUMNS; j++)
+            row.add_products(columns[j], p.conjugate_b, sums, j, ROWS - 1);
+    }
+
+    template <int ROWS, int COLUMNS> __device__ void add_last_group(const Ring &ring) {
+        const unsigned at = begin_groups(ring);
+        Wide columns[COLUMNS][1];
+#pragma unroll
+        for (int j = 0; j < COLUMNS; j++)
+            read_column(j, at, columns[j]);
+#pragma unroll
+        for (int i = 0; i < ROWS; i++) {
+            F64Rows<Wide, 1, 1> row;
+            read_row(i, at, row);
+#pragma unroll
+            for (int j = 0; j < COLUMNS; j++)
+                row.add_products(columns[j], p.conjugate_b, sums, j, i);
+        }
+        group++;
     }
 
     // Recurses down to the fragments that the warp tile uses, since the compiler schedules a loop
@@ -58,26 +126,13 @@ template <class Stored> struct MainLoop {
         if constexpr (COLUMNS > 1)
             if (tile.columns.count <= 8 * (COLUMNS - 1))
                 return run<ROWS, COLUMNS - 1>(terms, ring);
-        constexpr int AT_ONCE = 2 / Sums::PARTS;
-        // Unrolled, these tiles leave the compiler so few registers that it moves the sums around.
-        constexpr bool IS_CROWDED =
-            sizeof(typename Element<Stored>::Real) == 8 && ROWS * COLUMNS * Sums::PARTS >= 16;
-        const unsigned last_terms = terms % GETT_K_STEP_TERMS;
-#pragma unroll 1
-        for (unsigned k_steps = terms / GETT_K_STEP_TERMS; k_steps > 0; k_steps--) {
-            ring.wait_until_full();
-#pragma unroll(IS_CROWDED ? 1 : GETT_K_STEP_TERMS / 4)
-            for (unsigned group = 0; group < GETT_K_STEP_TERMS / 4; group += AT_ONCE)
-                add_k_groups<ROWS, COLUMNS, AT_ONCE>(ring.stage * p.stage_bytes, group);
+        const unsigned groups = (terms + 3) / 4;
+        if (groups >= TURN_GROUPS)
+            add_turns<ROWS, COLUMNS>(groups / TURN_GROUPS, ring);
+        if (groups % TURN_GROUPS)
+            add_last_group<ROWS, COLUMNS>(ring);
+        if (group > 0)
             ring.release(p.stages);
-        }
-        if (last_terms == 0)
-            return;
-        ring.wait_until_full();
-#pragma unroll 1
-        for (unsigned group = 0; 4 * group < last_terms; group++)
-            add_k_groups<ROWS, COLUMNS, 1>(ring.stage * p.stage_bytes, group);
-        ring.release(p.stages);
     }
 };
 

@@ -21,6 +21,11 @@ enum {
 #define GETT_ROW_FRAGMENTS(is_complex) ((is_complex) ? 2 : 4)
 #define GETT_COLUMN_FRAGMENTS(is_complex) ((is_complex) ? 4 : 5)
 
+/* The doubles that hold those. */
+#define GETT_WARP_SUMS(is_complex)                                                                 \
+    (((is_complex) ? 256 : 128) * GETT_ROW_FRAGMENTS(is_complex) *                                 \
+     GETT_COLUMN_FRAGMENTS(is_complex))
+
 /* In shared memory, 4 terms of 16 lines make a *k group*, and the k groups of one k step make a
  * *panel*. A k group is contiguous along the terms or along the lines, as its input is. Its size is
  * the same either way, so the kernel's offsets are constants, and is padded against bank conflicts.
@@ -44,11 +49,10 @@ typedef struct gett_indices {
     gett_digit digits[GETT_MAX_DIGITS];
 } gett_indices;
 
-/* How the consumer warps divide a tile's fragments along one side. A warp's number along it is
- * `warp >> shift & mask`. The main loop and the store both need this. */
+/* How the consumer warps divide a tile's fragments along one side. It has 2^count_log of them, and
+ * a warp's number along it starts at bit `shift` of its own. */
 typedef struct gett_warp_layout {
-    unsigned shift, mask;
-    unsigned fragments_each, warps_with_more; /* the first so many warps get one more */
+    unsigned shift, count_log;
 } gett_warp_layout;
 
 typedef struct gett_input {
@@ -69,12 +73,23 @@ typedef struct gett_input {
 typedef struct gett_main_loop_parameters {
     gett_input input[2];
     unsigned stages, stage_bytes;
-    unsigned conjugate_b;
+    unsigned conjugate_b, prefetches;
 } gett_main_loop_parameters;
 
 typedef struct gett_store_parameters {
     unsigned aligns_to_sectors; /* see store_column() */
 } gett_store_parameters;
+
+/* The jobs from `first_job` on are the tail: see scheduler.cuh. Its pieces are numbered by their
+ * job, and then by their place in it. The first `heads` have `head_terms` each. */
+typedef struct gett_tail_parameters {
+    unsigned first_job, end; /* the second is first_job plus the pieces */
+    fast_divisor jobs;
+    unsigned heads, head_terms, pieces_per_job;
+    /* For each consumer warp: its sums of each piece, and its finished pieces of each job. */
+    double *sums;
+    unsigned *finished;
+} gett_tail_parameters;
 
 typedef struct gett_parameters {
     epilogue_parameters epilogue;
@@ -83,6 +98,7 @@ typedef struct gett_parameters {
     gett_main_loop_parameters main_loop;
     scheduler_parameters scheduler;
     unsigned rotation; /* see scheduler.cuh; it is under the number of blocks */
+    gett_tail_parameters tail;
     gett_indices indices;
 } gett_parameters;
 

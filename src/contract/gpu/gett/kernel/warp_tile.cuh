@@ -12,9 +12,11 @@ struct LineRange {
 
     __device__ LineRange(const gett_warp_layout &p, unsigned warp, unsigned tile_lines,
                          unsigned fragment_lines) {
-        const unsigned number = warp >> p.shift & p.mask;
-        first = (number * p.fragments_each + min(number, p.warps_with_more)) * fragment_lines;
-        const unsigned most = (p.fragments_each + (number < p.warps_with_more)) * fragment_lines;
+        const unsigned mask = (1u << p.count_log) - 1, number = warp >> p.shift & mask;
+        const unsigned fragments = (tile_lines + fragment_lines - 1) / fragment_lines;
+        const unsigned each = fragments >> p.count_log, warps_with_more = fragments & mask;
+        first = (number * each + min(number, warps_with_more)) * fragment_lines;
+        const unsigned most = (each + (number < warps_with_more)) * fragment_lines;
         count = min(most, max(tile_lines, first) - first);
     }
 };
