@@ -39,13 +39,19 @@ static bool is_wide(const brim_device *device, const problem *p) {
 static bool suits_gett(const brim_device *device, const problem *p) {
     gett_choice choice;
     return is_wide(device, p) && gpu_products_per_element(p) > 2 &&
-           gett_search(&gett_fitted_weights, device, p, GETT_FAVOUR_NONE, &choice) <
+           gett_search(&gett_fitted_weights, device, p, GETT_FAVOUR_NONE, SIZE_MAX, &choice) <
                4 * gpu_least_seconds(device, p);
+}
+
+static bool suits_wgmma(const brim_device *device, const problem *p) {
+    wgmma_choice choice;
+    return wgmma_search(&wgmma_fitted_weights, device, p, SIZE_MAX, &choice) <
+           4 * gpu_least_seconds(device, p);
 }
 
 static bool is_skinny(const brim_device *device, const problem *p) {
     skinny_problem oriented;
-    return skinny_problem_init(&oriented, device, p, false) && gpu_products_per_element(p) < 10;
+    return skinny_problem_init(&oriented, device, p, false) && gpu_products_per_element(p) < 24;
 }
 
 static bool is_narrow(const brim_device *device, const problem *p) {
@@ -73,12 +79,18 @@ static const struct case_group {
               {"gemm", draw_matrix_products, 0.5, 1200, 4, is_gemm},
               {"gemm", draw_regular_cases, 0.7, 2400, 4, is_gemm},
               {"gemm", draw_tensor_core_cases, 0.7, 2000, 4, is_gemm},
+              {"gemm", draw_lopsided_cases, 1, 5000, 4, is_gemm},
+              {"wgmma", draw_tensor_core_cases, 0.8, 1100, 12, suits_wgmma},
+              {"wgmma", draw_16_bit_matrices, 0.5, 500, 12, suits_wgmma},
+              {"wgmma", draw_regular_cases, 0.7, 3500, 12, suits_wgmma},
+              {"wgmma", draw_lopsided_cases, 0.9, 3500, 12, suits_wgmma},
               {"wide", draw_training_cases, 0.5, 900, 14, is_wide},
               {"wide", draw_rearranged_cases, 0.5, 600, 12, is_wide},
               {"wide", draw_regular_cases, 0.6, 450, 14, is_wide},
               {"wide", draw_lopsided_cases, 0.8, 400, 14, is_wide},
               {"skinny", draw_training_cases, 0.4, 1500, 14, is_skinny},
               {"skinny", draw_regular_cases, 0.5, 700, 14, is_skinny},
+              {"skinny", draw_cases_in_output_order, 0.4, 2500, 14, is_skinny},
               {"gett", draw_training_cases, 0.4, 900, 11, suits_gett},
               {"gett", draw_rearranged_cases, 0.4, 900, 11, suits_gett},
               {"gett", draw_regular_cases, 0.5, 700, 11, suits_gett},
@@ -169,7 +181,7 @@ static brim_status draw_gett(recorder *self, const problem *p, unsigned attempt,
     int favoured = GETT_FAVOUR_NONE;
     if (attempt && erand48(self->random) < 0.5)
         favoured = (int)(nrand48(self->random) % OPERAND_COUNT);
-    if (isinf(gett_search(&weights, gpu.device, p, favoured, &out->gett)))
+    if (isinf(gett_search(&weights, gpu.device, p, favoured, SIZE_MAX, &out->gett)))
         return BRIM_OK;
     if (attempt && erand48(self->random) < 0.3) {
         long side = nrand48(self->random) % 2;
@@ -183,6 +195,10 @@ static brim_status draw_gett(recorder *self, const problem *p, unsigned attempt,
             out->gett.through_l1[side] != (attempt && erand48(self->random) < 0.3);
     if (attempt && erand48(self->random) < 0.3)
         out->gett.stages = 2 + (int)(nrand48(self->random) % 5);
+    if (attempt && erand48(self->random) < 0.35)
+        out->gett.prefetches = !out->gett.prefetches;
+    if (attempt && erand48(self->random) < 0.25)
+        out->gett.has_tail = !out->gett.has_tail && out->gett.splits == 1;
     return gett_offer(gpu.device, p, &out->gett, offer);
 }
 
@@ -272,6 +288,8 @@ static brim_status try_sample(recorder *self, const problem *p, int kind, int ro
 static bool gets_turn(const recorder *self, const struct case_group *group, int kind, int round) {
     if (round > 0 && group->keeps == suits_gett)
         return kind == SAMPLE_GETT;
+    if (round > 0 && group->keeps == suits_wgmma)
+        return kind == SAMPLE_WGMMA;
     return round < 2 || self->fastest_of_kind[kind] < HOPELESS_TIME * self->fastest;
 }
 

@@ -92,6 +92,27 @@ bool draw_rearranged_cases(int count, uint32_t seed, double scale, case_list *ca
     return fine;
 }
 
+/* The summed labels come first, and then the rest as D has them. */
+static void take_output_order(bench_case *self, int input) {
+    char made[CASE_MAX_RANK + 1] = "", *next = made;
+    for (const char *label = self->labels[input]; *label; label++)
+        if (!is_in(self, CASE_OUTPUT, *label))
+            *next++ = *label;
+    for (const char *label = self->labels[CASE_OUTPUT]; *label; label++)
+        if (is_in(self, input, *label))
+            *next++ = *label;
+    memcpy(self->labels[input], made, sizeof made);
+}
+
+bool draw_cases_in_output_order(int count, uint32_t seed, double scale, case_list *cases) {
+    bool fine = draw_cases(count, seed, scale, cases);
+    for (bench_case *each = cases->cases; each < cases->cases + cases->count; each++)
+        for (int input = 0; input < CASE_OUTPUT; input++)
+            if (4 * case_elements(each, input) < case_elements(each, CASE_OUTPUT))
+                take_output_order(each, input);
+    return fine;
+}
+
 bool draw_16_bit_cases(int count, uint32_t seed, double scale, case_list *cases) {
     bool fine = draw_cases(3 * count, seed, scale, cases);
     int kept = 0;

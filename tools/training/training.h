@@ -11,6 +11,9 @@ bool draw_training_cases(int count, uint32_t seed, double scale, case_list *case
 /* As draw_cases(), with some of the smaller operands laid out as matrices, as TTGT leaves them. */
 bool draw_rearranged_cases(int count, uint32_t seed, double scale, case_list *cases);
 
+/* Likewise, with the small inputs in D's order, which is TTGT's other layout. */
+bool draw_cases_in_output_order(int count, uint32_t seed, double scale, case_list *cases);
+
 /* The 16-bit cases of draw_cases(), all in bf16, into an empty list. */
 bool draw_16_bit_cases(int count, uint32_t seed, double scale, case_list *cases);
 

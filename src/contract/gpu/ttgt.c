@@ -1,6 +1,7 @@
 /* TTGT (transpose, transpose, GEMM, transpose): copies some operands into batches of matrices, and
  * has the planner solve the product of those. It pays when there are many flops for each byte that
- * it copies, or when a small operand's order hinders the kernel that reads a large one. */
+ * it copies, or when a small operand's order hinders the kernel that reads a large one.
+ * For a product of few terms, the small inputs may instead be copied in D's order. */
 #include "base/error.h"
 #include "base/integer.h"
 #include "contract/gpu/cublas/gemm.h"
@@ -12,11 +13,15 @@
 
 #include <math.h>
 
-/* An operand is always moved if that takes under this share of the time to copy them all. */
-static const double CHEAP_MOVE_SHARE = 0.1;
+/* A set of operands to move has a bit for each of MATRICES. The last set is of the small inputs,
+ * which take D's order and not that of matrices. */
+enum { SET_IN_OUTPUT_ORDER = 8, SET_COUNT };
 
-/* A set of operands to move has a bit for each of MATRICES. */
-enum { SET_COUNT = 8 };
+/* With more terms, the tensor cores are needed, and those want matrices. */
+enum { FEW_TERMS = 32 };
+
+/* An input is small if it has under this share of D's elements. */
+static const double SMALL_INPUT_SHARE = 0.25;
 
 /* The two roles that make each operand's matrices. */
 static const mode_role SIDES[OPERAND_COUNT][2] = {
@@ -99,9 +104,39 @@ static void lay_out_matrices(const problem *p, int operand, int contiguous_side,
     how->inner.alignment[operand] = PROBLEM_MAX_ALIGNMENT;
 }
 
+static double move_seconds(const brim_device *device, int size, double bytes) {
+    return GPU_LAUNCH_SECONDS + (1.1 + 0.7 / size) * bytes / gpu_copy_rate(device);
+}
+
+/* Neighbours in D then read neighbours in the inputs, even along a batch mode. A canonical
+ * problem has its modes in D's order, and the summed ones last. */
+static double lay_out_in_output_order(const planning *request, const problem *p, rewriting *how) {
+    *how = (rewriting){.inner = *p};
+    double seconds = 0,
+           bytes_left = (double)gpu_temporary_limit(request->device, request->scratch_limit);
+    for (int input = OPERAND_A; input <= OPERAND_B; input++) {
+        double elements = (double)problem_elements(p, input);
+        if (elements >= SMALL_INPUT_SHARE * (double)problem_elements(p, OPERAND_D))
+            continue;
+        int size = type_size(p->type[input]);
+        how->moved[input] = true;
+        mode_order order = {0};
+        for (int mode = 0; mode < p->mode_count; mode++)
+            if (p->modes[mode].stride[input])
+                order.modes[order.count++] = mode;
+        mode_order_apply(&order, &how->inner, input);
+        bytes_left -= elements * size;
+        seconds += move_seconds(request->device, size, 2 * elements * size);
+    }
+    bool is_possible = seconds > 0 && bytes_left >= 0 && problem_extent(p, MODE_K) <= FEW_TERMS;
+    return is_possible ? seconds : INFINITY;
+}
+
 /* Fills in `how` for a set of operands. Returns an estimate of the moves' seconds, which saves
  * planning those of the sets that lose; or infinity if the temporaries do not fit. */
 static double lay_out(const planning *request, const problem *p, int set, rewriting *how) {
+    if (set == SET_IN_OUTPUT_ORDER)
+        return lay_out_in_output_order(request, p, how);
     const brim_device *device = request->device;
     *how = (rewriting){.moved = {set & 1, set & 2, false, set & 4}, .inner = *p};
     brim_type input = gpu_common_input_type(p);
@@ -123,7 +158,7 @@ static double lay_out(const planning *request, const problem *p, int set, rewrit
             return INFINITY;
         contiguous_sides[operand] = choose_contiguous_side(p, operand, how);
         bytes += (double)problem_elements(p, operand) * type_size(p->type[operand]);
-        seconds += GPU_LAUNCH_SECONDS + (1.1 + 0.7 / size) * bytes / gpu_copy_rate(device);
+        seconds += move_seconds(device, size, bytes);
     }
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         if (how->moved[operand])
@@ -155,19 +190,9 @@ static brim_status try_set(search *s, const problem *p, int set) {
     return BRIM_OK;
 }
 
-/* Each set costs a search for its product. A cheap move loses little even if it is needless, so
- * only the sets that have every cheap move are tried. */
 static brim_status try_sets(search *s, const problem *p) {
-    double cheap_seconds = CHEAP_MOVE_SHARE * problem_bytes(p) / gpu_copy_rate(s->request.device);
-    int cheap = 0;
-    for (int set = 1; set < SET_COUNT; set *= 2) {
-        rewriting how;
-        if (lay_out(&s->request, p, set, &how) < cheap_seconds)
-            cheap |= set;
-    }
     for (int set = 1; set < SET_COUNT; set++)
-        if ((set & cheap) == cheap)
-            TRY(try_set(s, p, set));
+        TRY(try_set(s, p, set));
     return BRIM_OK;
 }
 

@@ -7,8 +7,8 @@
 
 extern const char skinny_source[]; /* see build.cmake */
 
-const skinny_kernel skinny_kernels[] = {
-    {{2, 2}, 16}, {{4, 2}, 16}, {{4, 4}, 8}, {{12, 2}, 8}, {{8, 4}, 8}};
+const skinny_kernel skinny_kernels[] = {{{2, 2}, 16}, {{4, 2}, 16}, {{4, 4}, 8},
+                                        {{12, 2}, 8}, {{8, 4}, 8},  {{8, 8}, 4}};
 
 const int skinny_kernel_count = COUNT_OF(skinny_kernels);
 

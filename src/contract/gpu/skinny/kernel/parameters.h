@@ -6,7 +6,7 @@
 #include "contract/gpu/device/epilogue_parameters.h"
 #include "contract/gpu/device/parameters.h"
 
-enum { SKINNY_THREADS = 256, SKINNY_MAX_LINES = 12, SKINNY_MAX_TERMS = 16, SKINNY_MAX_DIGITS = 32 };
+enum { SKINNY_THREADS = 256, SKINNY_MAX_LINES = 12, SKINNY_MAX_TERMS = 32, SKINNY_MAX_DIGITS = 32 };
 
 typedef struct skinny_digit {
     fast_divisor extent;
