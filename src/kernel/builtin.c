@@ -59,5 +59,7 @@ brim_status builtin_kernel_launch(kernel_function *function, int64_t blocks, int
         return fail(BRIM_ERROR_ARGUMENT, "%s does not take one struct of %zu bytes",
                     function->title, parameter_bytes);
     brim_launch_config config = {{1, {blocks}}, {1, {threads}}, shared_bytes};
-    return launch_function(function, &config, (void *[]){(void *)parameters}, stream);
+    TRY(launch_function(function, &config, (void *[]){(void *)parameters}, stream));
+    /* A captured launch keeps its function, so this never waits during the stream's capture. */
+    return function->is_kept ? BRIM_OK : kernel_cache_trim(function->device);
 }

@@ -21,7 +21,8 @@ brim_status builtin_kernel_hold(brim_device *device, const char *definitions, co
 brim_status builtin_kernel_text(const char *source, const char *entry, char **whole);
 
 /* A one-dimensional launch of a kernel that takes one struct by value. The stream's context must be
- * current. Any shared memory up to the device's limit may be asked for. */
+ * current. Any shared memory up to the device's limit may be asked for. For a function from
+ * builtin_kernel_hold(), it also calls kernel_cache_trim() unless the stream is being captured. */
 brim_status builtin_kernel_launch(kernel_function *function, int64_t blocks, int threads,
                                   size_t shared_bytes, const void *parameters,
                                   size_t parameter_bytes, brim_stream *stream);

@@ -19,7 +19,8 @@ typedef struct cache_entry {
 typedef struct kernel_cache {
     pthread_mutex_t lock; /* never held while compiling */
     cache_entry *buckets[BUCKETS];
-    int64_t releases, idle;
+    int64_t releases;
+    _Atomic int64_t idle; /* changed under the lock */
     _Atomic int64_t compiled, from_disk, from_memory, loaded;
 } kernel_cache;
 
@@ -166,6 +167,15 @@ brim_status kernel_cache_release(kernel_function *function) {
         entry->released_at = ++cache->releases;
         cache->idle++;
     }
+    pthread_mutex_unlock(&cache->lock);
+    return BRIM_OK;
+}
+
+brim_status kernel_cache_trim(brim_device *device) {
+    kernel_cache *cache = device->kernels;
+    if (cache->idle <= KERNEL_CACHE_IDLE_LIMIT || device_is_inherited(device))
+        return BRIM_OK;
+    pthread_mutex_lock(&cache->lock);
     cache_entry *old = cache->idle > KERNEL_CACHE_IDLE_LIMIT ? take_old_entries(cache) : NULL;
     pthread_mutex_unlock(&cache->lock);
     return old ? device_release(device, wait_and_unload, old) : BRIM_OK;

@@ -4,7 +4,7 @@
 
 #include "kernel/function.h"
 
-/* How many functions that nobody holds stay loaded. */
+/* How many functions that nobody holds may outlast kernel_cache_trim(). */
 enum { KERNEL_CACHE_IDLE_LIMIT = 64 };
 
 typedef struct kernel_key {
@@ -24,8 +24,12 @@ brim_status kernel_cache_find(brim_device *device, const kernel_key *key,
 brim_status kernel_cache_add(brim_device *device, const kernel_key *key,
                              const kernel_recipe *recipe, kernel_function **function);
 
-/* When too many functions are idle, this waits for the device and unloads the older ones. */
+/* It calls no driver, so a plan may be destroyed during a capture. */
 brim_status kernel_cache_release(kernel_function *function);
+
+/* When too many functions are idle, this waits for the device and unloads the older ones. That wait
+ * would invalidate any capture. */
+brim_status kernel_cache_trim(brim_device *device);
 
 /* Where a device's kernels have come from since it was opened. All are 0 on the CPU. */
 typedef struct kernel_counts {

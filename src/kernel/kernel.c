@@ -93,6 +93,8 @@ brim_status brim_kernel_destroy(brim_kernel *kernel) {
             CLEAN_UP(status, kernel_cache_release(each->function));
         free(each);
     }
+    if (has_functions)
+        CLEAN_UP(status, kernel_cache_trim(kernel->device));
     kernel_source_free(&kernel->source);
     pthread_mutex_destroy(&kernel->lock);
     CLEAN_UP(status, device_set_release(kernel->device->set));

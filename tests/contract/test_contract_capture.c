@@ -71,6 +71,7 @@ static void crowd_out_idle_kernels(void) {
         CHECK_OK(builtin_kernel_hold(target_device(), "", sources[i], "put", &function));
         CHECK_OK(kernel_cache_release(function));
     }
+    CHECK_OK(kernel_cache_trim(target_device()));
 }
 
 static void a_graph_outlives_a_specialized_plan(void) {

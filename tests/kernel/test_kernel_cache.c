@@ -90,6 +90,7 @@ static void churn(brim_device *device, int count) {
         kernel_function *function;
         CHECK_OK(kernel_cache_add(device, &(kernel_key){NULL, number}, &recipe, &function));
         CHECK_OK(kernel_cache_release(function));
+        CHECK_OK(kernel_cache_trim(device));
         CHECK(kernel_cache_counts(device).loaded <= KERNEL_CACHE_IDLE_LIMIT + 2);
     }
     free(source);
@@ -137,6 +138,49 @@ static void idle_kernels_are_unloaded_but_not_those_in_use(void) {
     fixture_remove_cache();
 }
 
+/* Plans hold their kernels so, and a garbage collector or the cache of plans may destroy them at
+ * any time. The sources differ only in address, so one compile serves them all. */
+static void releasing_kernels_leaves_a_capture_valid(void) {
+    enum { COUNT = KERNEL_CACHE_IDLE_LIMIT + 3 };
+    static const char source[] = "struct job { int *out; };\n"
+                                 "__global__ void put(job j) { *j.out += 1; }\n";
+    static char sources[COUNT][sizeof source];
+    brim_device *device = fixture_device();
+    brim_stream *stream;
+    brim_graph *graph;
+    kernel_function *held[COUNT];
+    int value = 0, *out = fixture_upload(&value, sizeof value);
+    fixture_empty_cache();
+    for (int i = 0; i < COUNT; i++)
+        CHECK_OK(builtin_kernel_hold(device, "", memcpy(sources[i], source, sizeof source), "put",
+                                     &held[i]));
+    int64_t loaded = kernel_cache_counts(device).loaded;
+
+    CUcontext previous;
+    CHECK_OK(brim_stream_create(device, &stream));
+    CHECK_OK(device_enter(device, &previous));
+    CHECK_OK(brim_capture_begin(stream));
+    for (int i = 2; i < COUNT; i++)
+        CHECK_OK(kernel_cache_release(held[i]));
+    CHECK_OK(builtin_kernel_launch(held[0], 1, 1, 0, &out, sizeof out, stream));
+    CHECK_OK(brim_capture_end(stream, &graph));
+    CHECK_EQUAL(kernel_cache_counts(device).loaded, loaded);
+
+    CHECK_OK(builtin_kernel_launch(held[1], 1, 1, 0, &out, sizeof out, stream));
+    CHECK(kernel_cache_counts(device).loaded <= loaded - KERNEL_CACHE_IDLE_LIMIT / 2);
+    CHECK_OK(device_leave(device, previous, BRIM_OK));
+    CHECK_OK(brim_graph_launch(graph, stream));
+    CHECK_OK(brim_stream_synchronize(stream));
+    fixture_download(&value, out, sizeof value);
+    CHECK_EQUAL(value, 2);
+    CHECK_OK(kernel_cache_release(held[0]));
+    CHECK_OK(kernel_cache_release(held[1]));
+    CHECK_OK(brim_graph_destroy(graph));
+    CHECK_OK(brim_stream_destroy(stream));
+    fixture_remove_cache();
+}
+
 TEST_MAIN(TEST_CASE(a_second_process_compiles_nothing),
           TEST_CASE(builtin_kernels_are_told_apart_and_checked),
-          TEST_CASE(idle_kernels_are_unloaded_but_not_those_in_use))
+          TEST_CASE(idle_kernels_are_unloaded_but_not_those_in_use),
+          TEST_CASE(releasing_kernels_leaves_a_capture_valid))
