@@ -28,10 +28,12 @@ enum {
     CACHE_LINE = 64
 };
 
-/* The count of a thread that follows no other runtime, and the most for one that does. */
 typedef struct thread_counts {
-    _Alignas(4) int16_t usual;
-    int16_t most;
+    _Alignas(8) int16_t usual; /* for a caller that follows no other runtime */
+    int16_t most_followed;
+    /* For one that borrows that runtime's threads too. Its affinity mask says nothing of theirs:
+     * under OMP_PROC_BIND it has one core. */
+    int16_t most_borrowed;
 } thread_counts;
 
 static atomic_int chosen_count; /* 0 for the default */
@@ -91,25 +93,27 @@ static thread_counts default_counts(void) {
         return counts;
     pthread_once(&setup_once, set_up);
     int own = read_count("BRIM_NUM_THREADS"), openmp = read_count("OMP_NUM_THREADS");
-    counts.most = (int16_t)(own > 0 ? own : min_i64(system_cpus(""), MOST_THREADS));
-    counts.usual = (int16_t)(own <= 0 && openmp > 0 ? openmp : counts.most);
+    counts.most_followed = (int16_t)(own > 0 ? own : min_i64(system_cpus(""), MOST_THREADS));
+    counts.most_borrowed = (int16_t)(own > 0 ? own : min_i64(system_cpu_quota(""), MOST_THREADS));
+    counts.usual = (int16_t)(own <= 0 && openmp > 0 ? openmp : counts.most_followed);
     atomic_store(&team.defaults, counts);
     return counts;
 }
 
-static int count_now(int followed) {
+static int count_now(void) {
     int16_t chosen = (int16_t)atomic_load(&chosen_count);
-    thread_counts counts = chosen ? (thread_counts){chosen, chosen} : default_counts();
-    return followed ? (int)min_i64(followed, counts.most) : counts.usual;
+    thread_counts counts = chosen ? (thread_counts){chosen, chosen, chosen} : default_counts();
+    int most = caller.region ? counts.most_borrowed : counts.most_followed;
+    return caller.followed ? (int)min_i64(caller.followed, most) : counts.usual;
 }
 
 int workers_count(void) {
-    return caller.holds ? caller.held : count_now(caller.followed);
+    return caller.holds ? caller.held : count_now();
 }
 
 int workers_hold_count(void) {
     if (caller.holds++ == 0)
-        caller.held = count_now(caller.followed);
+        caller.held = count_now();
     return caller.held;
 }
 
@@ -123,7 +127,8 @@ int brim_get_num_threads(void) {
 
 brim_status brim_set_num_threads(int count) {
     if (count < 0 || count > MOST_THREADS)
-        return fail(BRIM_ERROR_ARGUMENT, "the thread count is %d, but must be from 1 to %d", count,
+        return fail(BRIM_ERROR_ARGUMENT,
+                    "the thread count is %d, but must be from 1 to %d, or 0 for the default", count,
                     MOST_THREADS);
     if (count == 0)
         atomic_store(&team.defaults, (thread_counts){0});

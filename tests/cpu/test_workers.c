@@ -302,11 +302,28 @@ static void borrowed_threads_run_a_job_and_keep_their_rounding(void) {
     in_child(borrow_threads, SETTINGS("BRIM_NUM_THREADS", "4"));
 }
 
+/* OMP_PROC_BIND binds the first thread to one core, and its team to the others. */
+static void borrow_while_bound(void) {
+    count_follows_the_mask();
+    brim_follow_num_threads(THREADS);
+    CHECK_EQUAL(workers_count(), 1);
+    brim_borrow_threads(lend_threads);
+    int64_t quota = system_cpu_quota("");
+    CHECK_EQUAL(workers_count(), quota < THREADS ? quota : THREADS);
+    CHECK_OK(brim_set_num_threads(1));
+    CHECK_EQUAL(workers_count(), 1);
+}
+
+static void the_callers_mask_does_not_bound_borrowed_threads(void) {
+    in_child(borrow_while_bound, SETTINGS("BRIM_NUM_THREADS", NULL, "OMP_NUM_THREADS", NULL));
+}
+
 TEST_MAIN(TEST_CASE(the_count_follows_the_settings_in_order),
           TEST_CASE(the_count_is_set_for_the_process_and_followed_by_a_thread),
           TEST_CASE(the_cpu_has_what_the_cgroup_allows),
           TEST_CASE(jobs_follow_a_count_that_changes), TEST_CASE(each_task_runs_once_whoever_calls),
           TEST_CASE(a_forked_child_starts_workers_of_its_own),
           TEST_CASE(borrowed_threads_run_a_job_and_keep_their_rounding),
+          TEST_CASE(the_callers_mask_does_not_bound_borrowed_threads),
           TEST_CASE(workers_round_as_their_caller_does),
           TEST_CASE(a_job_for_one_thread_starts_no_other))

@@ -345,6 +345,14 @@ int __wrap_system_cpus(const char *root) {
     return cpus;
 }
 
+__typeof__(system_cpu_quota) __real_system_cpu_quota, __wrap_system_cpu_quota;
+int64_t __wrap_system_cpu_quota(const char *root) {
+    inject_enter_system_files();
+    int64_t cpus = __real_system_cpu_quota(root);
+    inject_leave_system_files();
+    return cpus;
+}
+
 __typeof__(system_memory) __real_system_memory, __wrap_system_memory;
 size_t __wrap_system_memory(const char *root) {
     inject_enter_system_files();

@@ -148,11 +148,15 @@ static int64_t cgroup_limit(const char *root, const char *controller, limit_read
     return of_ours ? of_ours : of_first ? of_first : INT64_MAX;
 }
 
+int64_t system_cpu_quota(const char *root) {
+    return cgroup_limit(root, "cpu", read_cpu_limit);
+}
+
 int system_cpus(const char *root) {
     cpu_set_t mask[MOST_CPUS / CPU_SETSIZE];
     long cpus = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask)
                                                              : sysconf(_SC_NPROCESSORS_ONLN);
-    return cpus > 1 ? (int)min_i64(cpus, cgroup_limit(root, "cpu", read_cpu_limit)) : 1;
+    return cpus > 1 ? (int)min_i64(cpus, system_cpu_quota(root)) : 1;
 }
 
 size_t system_memory(const char *root) {

@@ -6,7 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The size of the affinity mask, or the cgroups' quota of CPUs, rounded up, if that is less. */
+/* The cgroups' quota of CPUs, rounded up, or INT64_MAX. */
+int64_t system_cpu_quota(const char *root);
+
+/* The size of the calling thread's affinity mask, or that quota if it is less. */
 int system_cpus(const char *root);
 
 /* The bytes of physical memory, or the cgroups' limit if that is less. */
