@@ -11,18 +11,11 @@ void buffer_place_in_arena(brim_buffer buffer, void *memory, brim_stream *stream
     buffers_unlock();
 }
 
-static void unlink_copy(buffer_copy *copy) {
-    buffer_copy **link = &copy->buffer->copies;
-    while (*link != copy)
-        link = &(*link)->next;
-    *link = copy->next;
-}
-
 /* The bytes stay on their device if its pool has room, and else go to the host. */
 static brim_status replace(buffer_copy *old) {
     buffer_record *buffer = old->buffer;
     buffer_copy *other;
-    unlink_copy(old);
+    copy_unlink(old);
     brim_status status = copy_provide(buffer, old->site, &other);
     if (status == BRIM_ERROR_OUT_OF_MEMORY && old->site != buffer->host)
         status = copy_provide(buffer, buffer->host, &other);

@@ -19,8 +19,8 @@ brim_status buffer_create(device_set *devices, void *memory, size_t bytes, brim_
 brim_status buffer_move(brim_buffer buffer, device_set *devices);
 brim_status buffers_set_host_limit(device_set *devices, size_t bytes, const char *directory);
 
-/* A buffer for one device, whose owner can make its bytes again. Eviction drops them. They count as
- * there from buffer_mark_filled(), under a hold for writing, until then. */
+/* A buffer for one device, whose owner can make its bytes again. Eviction drops them. It is
+ * *filled* from buffer_mark_filled(), which needs a hold for writing, until it is evicted. */
 brim_status buffer_create_discardable(device_set *devices, size_t bytes, brim_buffer *buffer);
 void buffer_mark_filled(brim_buffer buffer);
 bool buffer_is_filled(brim_buffer buffer);

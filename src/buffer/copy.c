@@ -152,11 +152,15 @@ static brim_status give_back(buffer_copy *copy, bool evicted) {
     return status;
 }
 
-brim_status copy_drop(buffer_copy *copy, bool evicted) {
+void copy_unlink(buffer_copy *copy) {
     buffer_copy **link = &copy->buffer->copies;
     while (*link != copy)
         link = &(*link)->next;
     *link = copy->next;
+}
+
+brim_status copy_drop(buffer_copy *copy, bool evicted) {
+    copy_unlink(copy);
     buffers_lock();
     ring_remove(copy);
     buffers_unlock();

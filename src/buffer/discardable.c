@@ -18,7 +18,8 @@ bool buffer_is_filled(brim_buffer buffer) {
     return buffer.record->is_filled;
 }
 
-/* Whoever fills it marks it before the release, which is what records the write. */
+/* A buffer is marked filled before its writer releases it, and only the release records the write.
+ * So one that is held for writing is not ready. */
 brim_status buffer_anchor(brim_buffer buffer, brim_device *device, void **pointer) {
     *pointer = NULL;
     TRY(buffers_lock_at_rest(buffer));

@@ -113,7 +113,7 @@ brim_status hold_seize(brim_buffer buffer) {
     return BRIM_OK;
 }
 
-static brim_status make_room(buffer_record *buffer) {
+static brim_status reserve_hold(buffer_record *buffer) {
     if (buffer->hold_count < buffer->hold_capacity)
         return BRIM_OK;
     buffer_hold *larger = host_realloc(buffer->holds, buffer->hold_count + 4, sizeof *larger);
@@ -130,7 +130,7 @@ static brim_status wait_for_turn(const hold_job *job) {
         for (int i = 0; i < job->count; i++) {
             const brim_buffer_use *use = &job->uses[i];
             TRY(check_free(use->buffer, use->access & BRIM_WRITE, &blocked));
-            TRY(make_room(use->buffer.record));
+            TRY(reserve_hold(use->buffer.record));
             if (job->stream && job->stream->device->set != use->buffer.record->host->device->set)
                 return fail(BRIM_ERROR_ARGUMENT,
                             "the buffer belongs to another context than %s does; see "

@@ -139,6 +139,8 @@ bool copy_is_inherited(const buffer_copy *copy);
 /* Whether this copy can be dropped without losing the buffer's contents. */
 bool copy_is_spare(const buffer_copy *copy);
 brim_status copy_provide(buffer_record *buffer, buffer_site *site, buffer_copy **copy);
+/* Takes a copy off its buffer's list. */
+void copy_unlink(buffer_copy *copy);
 /* Frees a copy in stream order. With `evicted`, that is the order of the next upload. */
 brim_status copy_drop(buffer_copy *copy, bool evicted);
 /* With the lock held: the copy has been written, and all others are stale. */

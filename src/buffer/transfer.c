@@ -72,8 +72,7 @@ static brim_status transfer_source(buffer_record *buffer, buffer_site *site, buf
     brim_status status = device_usable(device);
     if (status != BRIM_OK)
         return fail_within(status, "the buffer's bytes were lost with %s", device->name);
-    if (device_is_gpu(device) && device_is_gpu(site->device) &&
-        device->platform != site->device->platform)
+    if (device_is_gpu(site->device) && device->platform != site->device->platform)
         return transfer_fetch(buffer, buffer->host, source);
     return BRIM_OK;
 }

@@ -73,7 +73,7 @@ static brim_status relay(void *to, brim_device *to_home, const void *from, brim_
     return status;
 }
 
-/* Both may be records of one GPU, in different contexts of Brim's. */
+/* It compares CUDA's contexts, since each context of Brim's has its own record of a GPU. */
 static bool is_peer(const brim_device *home, const brim_device *gpu) {
     return home->platform == gpu->platform && home->context != gpu->context;
 }

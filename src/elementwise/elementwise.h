@@ -18,7 +18,7 @@ enum {
 };
 
 typedef struct elementwise_mode {
-    int64_t extent;                           /* 2 or more; their product fits in an int64_t */
+    int64_t extent;                           /* 1 or more; their product fits in an int64_t */
     int64_t stride[ELEMENTWISE_MAX_OPERANDS]; /* in elements, of any sign */
 } elementwise_mode;
 

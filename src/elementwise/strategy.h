@@ -13,8 +13,8 @@ typedef struct elementwise_strategy {
     void (*destroy)(elementwise_solution *self);
 } elementwise_strategy;
 
-/* Each takes a problem whose modes are merged, and may change it. It sets *made as soon as there is
- * a record, which the caller destroys after a failure. */
+/* Each takes a problem whose modes are merged, and the GPU's may change it. Each sets *made as soon
+ * as there is a record, which the caller destroys after a failure. */
 brim_status cpu_pass_plan(const elementwise_problem *p, int most_threads,
                           elementwise_solution **made);
 brim_status gpu_pass_plan(const planning *request, elementwise_problem *p,

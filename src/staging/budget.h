@@ -17,9 +17,9 @@ brim_status budget_capacity(brim_device *device, size_t *bytes);
 /* What the pool could give now. */
 brim_status budget_free(brim_device *device, size_t *bytes);
 
-/* For a run that could not get `refused` bytes, and can give up `held`: a smaller limit that is
- * then free. It is 0 or a power of two, so that a plan is made for few limits. False if there is
- * none. It leaves the message alone. */
+/* Finds a lower limit for a run that could not get `refused` bytes, and can give up `held` bytes.
+ * The limit fits in what is then free. It is 0 or a power of two, so that a plan is made for few
+ * limits. False if there is none. It leaves the thread's message alone. */
 bool budget_below(brim_device *device, size_t refused, size_t held, size_t *limit);
 
 /* Comes before work that cannot be done twice, unless `committed` is NULL. It allocates and frees

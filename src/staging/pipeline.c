@@ -1,6 +1,5 @@
-/* While one tile computes, the calling thread uploads the next one's operands, and
- * downloads the last finished part of D. It waits for the tile before those two, after which that
- * tile's slots can be filled again. */
+/* While tile n computes, the calling thread uploads the operands of tile n + 1, and downloads the
+ * last finished part of D. It first waits for tile n - 1, whose slots it then fills again. */
 #include "staging/pipeline.h"
 
 #include "base/error.h"
@@ -17,10 +16,10 @@ typedef struct pipeline {
     channel channels[OPERAND_COUNT];
     void *block;
     brim_event *arrived[OPERAND_COUNT];
-    struct flight {
+    struct tile_in_flight {
         tile_position position;
         brim_event *computed;
-    } flights[TILES_IN_FLIGHT];
+    } in_flight[TILES_IN_FLIGHT];
 } pipeline;
 
 static brim_status open_channel(pipeline *self, int operand) {
@@ -88,8 +87,8 @@ static brim_status upload(pipeline *self, int operand, const tile_position *at) 
 
 static brim_status launch(pipeline *self, int64_t number) {
     const pipeline_job *job = self->job;
-    struct flight *flight = &self->flights[number % TILES_IN_FLIGHT];
-    tile_position *at = &flight->position;
+    struct tile_in_flight *tile = &self->in_flight[number % TILES_IN_FLIGHT];
+    tile_position *at = &tile->position;
     *at = (tile_position){.number = number};
     job->locate(job, self->block, at);
     for (int operand = OPERAND_A; operand <= OPERAND_C; operand++)
@@ -102,20 +101,20 @@ static brim_status launch(pipeline *self, int64_t number) {
     for (int operand = 0; operand < OPERAND_COUNT; operand++)
         own.data[operand] = at->on_device[operand];
     TRY(job->compute(job, self->block, at, &own));
-    return mark_stream(&flight->computed, self->computing);
+    return mark_stream(&tile->computed, self->computing);
 }
 
 /* Waits for a tile, unpacking D meanwhile, and downloads its part of D if that is now complete. */
 static brim_status retire(pipeline *self, int64_t number) {
-    const struct flight *flight = &self->flights[number % TILES_IN_FLIGHT];
-    const tile_position *at = &flight->position;
+    const struct tile_in_flight *tile = &self->in_flight[number % TILES_IN_FLIGHT];
+    const tile_position *at = &tile->position;
     channel *output = &self->channels[OPERAND_D];
     for (bool done = false; !done && channel_has_chunk_to_unpack(output);) {
-        TRY(brim_event_query(flight->computed, &done));
+        TRY(brim_event_query(tile->computed, &done));
         if (!done)
             TRY(channel_unpack_chunk(output));
     }
-    TRY(brim_event_synchronize(flight->computed));
+    TRY(brim_event_synchronize(tile->computed));
     const transfer *way = at->way[OPERAND_D];
     if (!way)
         return BRIM_OK;
@@ -151,7 +150,7 @@ static brim_status close_pipeline(pipeline *self, brim_status status) {
         CLEAN_UP(status, brim_event_destroy(self->arrived[operand]));
     }
     for (int i = 0; i < TILES_IN_FLIGHT; i++)
-        CLEAN_UP(status, brim_event_destroy(self->flights[i].computed));
+        CLEAN_UP(status, brim_event_destroy(self->in_flight[i].computed));
     CLEAN_UP(status, brim_stream_destroy(self->uploads));
     CLEAN_UP(status, brim_stream_destroy(self->downloads));
     CLEAN_UP(status, scratch_free(self->computing, self->block));

@@ -7,7 +7,7 @@
 /* The sums come after the operands. */
 enum { SLOT_OF_SUMS = OPERAND_COUNT };
 
-/* Every operand's slots start on the alignment of their size, so the larger ones come first. */
+/* Slots whose size is a multiple of 256 bytes come first, so that they keep that alignment. */
 static char *first_slot(const tiling *cuts, char *slots, int wanted) {
     for (int round = 1; round >= 0; round--) {
         for (int operand = 0; operand <= SLOT_OF_SUMS; operand++) {

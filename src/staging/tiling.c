@@ -12,9 +12,8 @@
 
 static const double TILE_SECONDS = 1e-4; /* of launches, events and waking the workers */
 static const double LINK_RATE = 40e9, LINK_RATE_OF_A_THREAD = 6e9, HOST_COPY_RATE = 20e9;
-static const double RUN_COST_BYTES = 256; /* a break between contiguous runs costs as much */
-static const double IDLE_OUTPUTS = 8192;  /* half of what a multiprocessor works on at once */
-static const double MEMORY_PRICE = 0.05;  /* taking all of the limit must gain this much */
+static const double IDLE_OUTPUTS = 8192; /* half of what a multiprocessor works on at once */
+static const double MEMORY_PRICE = 0.05; /* taking all of the limit must gain this much */
 static const double MOST_TILES = 0x1p40;
 
 /* A cut has at least a quarter more tiles than the one before, and there are under 2^63. */
@@ -53,7 +52,7 @@ static double transfer_seconds(const problem *p, const tiling *self, int operand
         if (stride != 0)
             run = fmin(run, stride * (double)self->tile[mode] * type_size(p->type[operand]));
     }
-    return bytes * (1 + RUN_COST_BYTES / run) / tiling_link_rate();
+    return bytes * (1 + TILING_RUN_COST_BYTES / run) / tiling_link_rate();
 }
 
 /* The share of the tiles that need a new part of an operand. */
@@ -117,7 +116,7 @@ static void keep(const tiling_request *request, tiling *self, int operand, int d
     slots->bytes = aligned(tile_bytes(p, self, operand, p->type[operand]));
 }
 
-/* Orders the loops for the tiles chosen, and keeps no more than comes free. */
+/* Orders the loops for the tiles chosen, and gives each operand its fewest slots. */
 static void arrange(const tiling_request *request, tiling *self, mode_role inner) {
     const problem *p = request->p;
     const mode_role roles[] = {MODE_K, inner, inner == MODE_M ? MODE_N : MODE_M, MODE_BATCH};

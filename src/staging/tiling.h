@@ -50,7 +50,8 @@ typedef struct tiling {
 /* The tiling of one tile, whether it fits or not. */
 void tiling_whole(const tiling_request *request, tiling *out);
 
-/* Whether no other could beat that one, which spares finding `whole_seconds`. */
+/* Whether one tile fits, and moves so quickly that no cut could gain. `whole_seconds` need not be
+ * known yet. */
 bool tiling_whole_will_do(const tiling_request *request, const tiling *whole);
 
 /* The quickest tiling that fits. If none does, it is false and gives the smallest. */
@@ -61,6 +62,9 @@ double tiling_predict(const tiling_request *request, const tiling *self, double 
 
 /* The bytes of A, B and D that a full tile touches. */
 double tiling_operand_bytes(const problem *p, const tiling *self);
+
+/* In a transfer, each contiguous run costs as much as this many more bytes. */
+enum { TILING_RUN_COST_BYTES = 256 };
 
 /* Bytes a second between the host and a GPU. It is that of pageable memory, so that a tiling, and
  * with it the result's bits, do not depend on what is pinned. */

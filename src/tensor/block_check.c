@@ -88,7 +88,7 @@ static brim_status check_symmetry(const brim_blocks_description *given, const se
     return BRIM_OK;
 }
 
-brim_status blocks_check_description(const brim_blocks_description *given) {
+brim_status blocks_check_description(const brim_blocks_description *given, sections *modes) {
     if (given->rank < 0 || given->rank > BRIM_BLOCKS_MAX_RANK)
         return fail(given->rank < 0 ? BRIM_ERROR_ARGUMENT : BRIM_ERROR_TOO_LARGE,
                     "the rank of a block-sparse tensor is %d, which is not from 0 to %d",
@@ -107,7 +107,6 @@ brim_status blocks_check_description(const brim_blocks_description *given) {
     if (given->symmetry_count < 0 || (given->symmetry_count > 0 && !given->symmetries))
         return fail(BRIM_ERROR_ARGUMENT, "the count of symmetries is %d, and their array is %s",
                     given->symmetry_count, given->symmetries ? "given" : "null");
-    sections modes[BRIM_BLOCKS_MAX_RANK];
     uint64_t taken = 0;
     TRY(check_sections(given, modes));
     for (int number = 0; number < given->symmetry_count; number++)
@@ -149,7 +148,7 @@ static brim_status check_block(const brim_blocks *self, int64_t block) {
     return BRIM_OK;
 }
 
-static bool follows_the_last(const brim_blocks *self, int64_t block) {
+static bool sorts_after_previous(const brim_blocks *self, int64_t block) {
     const int32_t *last = block_coordinates(self, block - 1), *own = block_coordinates(self, block);
     int mode = 0;
     while (mode < self->described.rank && last[mode] == own[mode])
@@ -176,7 +175,7 @@ brim_status blocks_check_coordinates(const brim_blocks *self) {
     bool is_sorted = true;
     for (int64_t block = 0; block < self->described.block_count; block++) {
         TRY(check_block(self, block));
-        is_sorted = is_sorted && (block == 0 || follows_the_last(self, block));
+        is_sorted = is_sorted && (block == 0 || sorts_after_previous(self, block));
     }
     if (is_sorted)
         return BRIM_OK;

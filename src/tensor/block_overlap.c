@@ -2,7 +2,7 @@
  * tensors, so a sweep finds the ranges that meet, and only those are searched. */
 #include "tensor/blocks.h"
 
-/* Blocks that are cut from one dense array have ranges that nearly all meet. */
+/* The searches are bounded, since blocks cut from one dense array have ranges that all meet. */
 enum { MOST_SEARCHES = 1 << 14 };
 
 void blocks_footprint(const brim_blocks *self, int element_size, footprint *out) {
@@ -16,7 +16,7 @@ void blocks_footprint(const brim_blocks *self, int element_size, footprint *out)
     out->high += self->low * element_size;
 }
 
-/* It is false if the block has a stride of 0, which is left out. */
+/* False if the block repeats elements by a stride of 0. The footprint leaves such a mode out. */
 static bool block_footprint(const brim_blocks *self, int block, int element_size, footprint *out) {
     bool steps = true;
     footprint_start(out, element_size);
@@ -76,12 +76,13 @@ static intptr_t piece_high(const placed_tensor *self, int64_t piece) {
                                : self->footprint->high);
 }
 
-static const footprint *piece_footprint(const placed_tensor *self, int64_t piece, footprint *room) {
+static const footprint *piece_footprint(const placed_tensor *self, int64_t piece,
+                                        footprint *storage) {
     if (!is_in_pieces(self))
         return self->footprint;
     (void)block_footprint(self->blocks, self->blocks->ranges[piece].block,
-                          self->footprint->element_size, room);
-    return room;
+                          self->footprint->element_size, storage);
+    return storage;
 }
 
 /* Each step takes the piece that starts lowest, and meets the other tensor's that start within it.
@@ -100,11 +101,12 @@ overlap blocks_overlap_between(placed_tensor first, placed_tensor second) {
         int64_t piece = next[side]++;
         for (int64_t met = next[!side];
              met < piece_count(other) && piece_low(other, met) < piece_high(own, piece); met++) {
-            footprint rooms[2];
+            footprint storage[2];
             if (searches++ == MOST_SEARCHES)
                 return OVERLAP_UNDECIDED;
-            overlap here = overlap_between(own->pointer, piece_footprint(own, piece, &rooms[0]),
-                                           other->pointer, piece_footprint(other, met, &rooms[1]));
+            overlap here =
+                overlap_between(own->pointer, piece_footprint(own, piece, &storage[0]),
+                                other->pointer, piece_footprint(other, met, &storage[1]));
             if (here == OVERLAP_YES)
                 return here;
             found = here > found ? here : found;

@@ -103,7 +103,7 @@ static brim_status refuse_size(int64_t block) {
                 block);
 }
 
-/* `base` is the first pointer that is not null, once there has been one. */
+/* Offsets count from *base, the first pointer that is not null. It is 0 until one is met. */
 static brim_status offset_of_pointer(const brim_blocks_description *given, int64_t block,
                                      bool is_empty, intptr_t *base, int64_t *offset) {
     intptr_t pointer = (intptr_t)given->pointers[block];
@@ -248,13 +248,8 @@ brim_status brim_blocks_create(const brim_blocks_description *description, brim_
                     blocks ? "description" : "place for the new blocks");
     brim_blocks_description given;
     TRY(options_read(&given, sizeof given, description, "brim_blocks_description"));
-    TRY(blocks_check_description(&given));
     sections modes[BRIM_BLOCKS_MAX_RANK];
-    const int64_t *next = given.section_extents;
-    for (int mode = 0; mode < given.rank; mode++) {
-        modes[mode] = (sections){given.section_counts[mode], next};
-        next = modes[mode].count ? next + modes[mode].count : next;
-    }
+    TRY(blocks_check_description(&given, modes));
     return create(&given, modes, true, blocks);
 }
 

@@ -72,7 +72,7 @@ bool blocks_are_equal(const brim_blocks *first, const brim_blocks *second);
 
 bool sections_are_equal(sections first, sections second);
 
-/* For a message: how two lists of sections differ, as in "3 sections" or "a section 2 of 5". */
+/* For a message: how two unequal lists differ, as in "3 sections" or "extent 5 in section 2". */
 typedef struct section_difference {
     char first[64], second[64];
 } section_difference;
@@ -92,15 +92,17 @@ static inline int64_t block_extent(const brim_blocks *self, int64_t block, int m
 
 /* block_check.c */
 
-/* Checks all that can be checked before the description is copied. */
-brim_status blocks_check_description(const brim_blocks_description *given);
+/* Checks all that can be checked before the description is copied, and lists each mode's
+ * sections. */
+brim_status blocks_check_description(const brim_blocks_description *given, sections *modes);
 /* Refuses a coordinate that is out of range, out of a symmetry's order, or part of a repeated row.
  */
 brim_status blocks_check_coordinates(const brim_blocks *self);
 
 /* block_overlap.c */
 
-/* Has the blocks' lowest and highest bytes, and has no gaps only if they have none. */
+/* A footprint for checking bounds: it has the blocks' lowest and highest bytes, and a gap unless
+ * they fill that range. Overlaps need blocks_overlap_between(). */
 void blocks_footprint(const brim_blocks *self, int element_size, footprint *out);
 
 /* Whether a bounded search finds two blocks, or one with itself, that share an element. */

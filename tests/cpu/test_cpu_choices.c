@@ -199,7 +199,7 @@ static bool check_blocking(const subject *self, blocked_solution *work) {
 
 /* Exchanges modes of one role, so the lane role's stay first. */
 static void shuffle_within(blocking *plan) {
-    mode_order order = plan->in_tables;
+    mode_sequence order = plan->in_tables;
     for (int i = 1; i < order.count; i++) {
         uint8_t *other = &order.mode[between(0, i)], mode = order.mode[i];
         if (plan->p.modes[*other].role == plan->p.modes[mode].role) {

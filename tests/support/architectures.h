@@ -11,7 +11,7 @@
 static inline const cuda_compiler *test_nvrtc(void) {
     static const cuda_compiler *compiler;
     if (!compiler)
-        CHECK_OK(nvrtc_load(0, &compiler));
+        CHECK_OK(nvrtc_load(0, NULL, 0, &compiler));
     return compiler;
 }
 

@@ -35,7 +35,7 @@ typedef struct sample {
     int method; /* an index into blocked_methods */
     bool swapped;
     int stationary;
-    mode_order order; /* within a block */
+    mode_sequence order; /* within a block */
     block_choice choice;
     double seconds;
 } sample;

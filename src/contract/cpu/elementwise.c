@@ -35,11 +35,12 @@ const block_method elementwise_method = {.lane_role = MODE_BATCH,
                                          .cycles = elementwise_cycles,
                                          .tabulate = elementwise_tabulate};
 
-static brim_status elementwise_plan(const planning *request, const problem *p, solution **offer) {
+static brim_status cpu_elementwise_plan(const planning *request, const problem *p,
+                                        solution **offer) {
     return blocked_plan(&cpu_elementwise, &elementwise_method, request, p, offer);
 }
 
 const strategy cpu_elementwise = {.name = "elementwise",
-                                  .plan = elementwise_plan,
+                                  .plan = cpu_elementwise_plan,
                                   .run = blocked_run,
                                   .describe = blocked_describe};

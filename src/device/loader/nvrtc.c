@@ -164,8 +164,8 @@ static brim_status compile(const compile_request *request, compile_result *resul
     return code == NVRTC_RESULT_OUT_OF_MEMORY ? BRIM_ERROR_OUT_OF_MEMORY : BRIM_ERROR_COMPILE;
 }
 
-brim_status nvrtc_load_for(int driver_version, const int *architectures, int count,
-                           const cuda_compiler **compiler) {
+brim_status nvrtc_load(int driver_version, const int *architectures, int count,
+                       const cuda_compiler **compiler) {
     static const cuda_compiler table = {identity, compile};
     static const library_symbol symbols[] = {NVRTC_FUNCTIONS(NVRTC_SYMBOL)
                                                  NVRTC_SYMBOL(nvrtcGetErrorString, )};

@@ -32,12 +32,8 @@ enum { NVRTC_RESULT_OUT_OF_MEMORY = 1 };
 /* Loads the installed NVRTC that best serves GPUs of these architectures, though it may serve none.
  * Not thread-safe, and not to be called again after it has succeeded. `driver_version` is as
  * library_open_toolkit() takes it. */
-brim_status nvrtc_load_for(int driver_version, const int *architectures, int count,
-                           const cuda_compiler **compiler);
-
-static inline brim_status nvrtc_load(int driver_version, const cuda_compiler **compiler) {
-    return nvrtc_load_for(driver_version, NULL, 0, compiler);
-}
+brim_status nvrtc_load(int driver_version, const int *architectures, int count,
+                       const cuda_compiler **compiler);
 
 /* The rest are about the one that is loaded. */
 

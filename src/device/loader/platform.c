@@ -106,6 +106,7 @@ brim_status platform_fork_error(const platform *self) {
                 self->kind);
 }
 
+/* The CUresults after which, by cuda.h, the context cannot be used again. */
 static bool is_fatal(CUresult result) {
     static const CUresult fatal[] = {226, 700, 702, 710, 714, 715, 716,
                                      717, 718, 719, 721, 810, 911};
@@ -243,8 +244,7 @@ typedef struct toolkit_needs {
     int count, architectures[64];
 } toolkit_needs;
 
-/* A card too old for Brim's kernels, as one that only drives a display, has no say beside others.
- */
+/* A card that is too old for Brim's kernels is left out, unless all are. */
 static brim_status find_needs(const platform *self, toolkit_needs *needs) {
     int gpus = 0, too_old = 0;
     needs->count = 0;
@@ -274,7 +274,7 @@ static brim_status load_compiler(platform *self) {
     toolkit_needs needs;
     TRY(find_needs(self, &needs));
     int version = needs.driver_version;
-    brim_status status = nvrtc_load_for(version, needs.architectures, needs.count, &compiler);
+    brim_status status = nvrtc_load(version, needs.architectures, needs.count, &compiler);
     if (status == BRIM_ERROR_UNAVAILABLE && version / 1000 == 12)
         return fail_within(status, "a driver of CUDA 12.%d needs NVRTC 12", version % 1000 / 10);
     TRY(status);

@@ -10,8 +10,8 @@
 
 enum { TASKS_A_THREAD = 8, TILES_BETWEEN_COUNTS = 32, MOST_TERMS = 4 };
 
-/* The steps that write the result. They are made for each run, so that a factor of 0 reads nothing
- * and one of 1 costs nothing. */
+/* The steps that write the result. They are made for each run, so that a beta of 0 reads no
+ * addend and a factor of 1 usually costs nothing. */
 typedef struct epilogue_steps {
     int count;
     step steps[2 * MOST_TERMS];

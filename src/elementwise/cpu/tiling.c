@@ -5,6 +5,7 @@
 
 enum {
     NO_MODE = -1,
+    NO_OPERAND = -1,
     STRIP_BYTES = 4096,
     MOST_STRIP_ROWS = 64,
     /* A further mode in an axis may force operands into buffers, so only a short axis takes one. */
@@ -121,16 +122,17 @@ static int wanted_mode(const chooser *self, int operand) {
     return NO_MODE;
 }
 
-/* The heaviest operand that wants a mode other than `except`, or NO_MODE. Counts those too. */
+/* The heaviest operand that wants a mode other than `except`, or NO_OPERAND. *total_weight gets the
+ * weight of all that want one. */
 static int find_wanting(const chooser *self, int except, double *total_weight) {
-    int heaviest = NO_MODE;
+    int heaviest = NO_OPERAND;
     *total_weight = 0;
     for (int operand = 0; operand < self->p->operand_count; operand++) {
         int mode = wanted_mode(self, operand);
         if (mode == NO_MODE || mode == except)
             continue;
         *total_weight += self->weight[operand];
-        if (heaviest == NO_MODE || self->weight[operand] > self->weight[heaviest])
+        if (heaviest == NO_OPERAND || self->weight[operand] > self->weight[heaviest])
             heaviest = operand;
     }
     return heaviest;
@@ -139,11 +141,11 @@ static int find_wanting(const chooser *self, int except, double *total_weight) {
 static void fill_outer_axis(chooser *self, int number, int64_t enough, int64_t most) {
     double unused;
     int operand = find_wanting(self, NO_MODE, &unused);
-    mode_order order = operand == NO_MODE ? self->preferred : full_order(self->p, operand);
+    mode_order order = operand == NO_OPERAND ? self->preferred : full_order(self->p, operand);
     int mode = first_free(self, &order);
     if (mode == NO_MODE)
         return;
-    enough = max_i64(enough, operand == NO_MODE ? 2 : LEAST_COLUMNS);
+    enough = max_i64(enough, operand == NO_OPERAND ? 2 : LEAST_COLUMNS);
     fill_axis(self, number, &order, mode_is_summed(&self->p->modes[mode]), enough, most);
 }
 
@@ -189,18 +191,19 @@ void cpu_tiling_choose(const elementwise_problem *p, const machine *cpu, int64_t
 
     double buffered_bytes, unused;
     int transposed = find_wanting(&self, NO_MODE, &buffered_bytes);
-    if (transposed != NO_MODE) {
+    if (transposed != NO_OPERAND) {
         double points = (double)pass_extent(p, false) * (double)pass_extent(p, true);
         double fitting = (double)cpu->cache_bytes / 3 * points / buffered_bytes;
         elements =
             (int64_t)fmin(fitting, (double)min_i64(TRANSPOSED_TILE_BYTES / size, most_elements));
-        bool has_second = find_wanting(&self, wanted_mode(&self, transposed), &unused) != NO_MODE;
+        bool has_second =
+            find_wanting(&self, wanted_mode(&self, transposed), &unused) != NO_OPERAND;
         int64_t line = CACHE_LINE / size, across = has_second ? line * line : 4 * line;
         least_planes = has_second ? line : 1;
         fill_columns(&self, min_i64(max_i64(elements / across, 32), strip_elements / 4));
     }
     int64_t filled = fill_outer_axes(&self, elements, least_planes);
-    if (transposed != NO_MODE && 2 * filled <= elements) { /* the other modes are short */
+    if (transposed != NO_OPERAND && 2 * filled <= elements) { /* the other modes are short */
         int64_t longer = out->axes[COLUMNS].length * (elements / filled);
         fill_columns(&self, min_i64(longer, strip_elements));
         fill_outer_axes(&self, elements, least_planes);

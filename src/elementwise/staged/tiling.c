@@ -1,4 +1,5 @@
 /* Cuts modes, one step at a time, until the slots fit. */
+#include "staging/tiling.h"
 #include "base/error.h"
 #include "base/integer.h"
 #include "contract/long_sum.h"
@@ -7,8 +8,6 @@
 
 /* Larger tiles move no faster. */
 static const double MOST_BLOCK_BYTES = 1 << 30;
-/* A run of an operand's elements at home costs as much as this many more bytes. */
-static const double RUN_COST_BYTES = 256;
 
 typedef struct tile_cost {
     double block_bytes;
@@ -53,7 +52,7 @@ static tile_cost lay_out(staged_pass *self, const elementwise_problem *p, const 
         self->slot[operand] = shares ? self->slot[ELEMENTWISE_RESULT] : take(&cost, bytes);
         int64_t moves = self->base.tiles / (operand < ELEMENTWISE_FIRST_INPUT ? self->terms : 1);
         cost.moved_bytes +=
-            (double)moves * bytes * (1 + RUN_COST_BYTES / run_bytes(p, width, operand));
+            (double)moves * bytes * (1 + TILING_RUN_COST_BYTES / run_bytes(p, width, operand));
     }
     double sums_bytes = tile_elements(p, width, ELEMENTWISE_RESULT) * type_size(p->compute);
     if (self->terms > 1)

@@ -6,15 +6,15 @@
 #include "device/device.h"
 #include "kernel/copies/parameters.h"
 
-/* Starts with its stream, whose context is current, and zeros. */
+/* The caller sets the stream, whose context is current, and zeroes the rest. */
 typedef struct copy_batch {
     brim_stream *stream;
     int count;
     copies_parameters parameters;
 } copy_batch;
 
-/* No two copies touch the same bytes. The addresses and the size are even, and that is from 2 bytes
- * to 2 GiB. It launches the batch if that is then full. */
+/* No two copies touch the same bytes. The addresses and the size are even, and the size is from
+ * 2 bytes to 2 GiB. A batch that is then full is launched. */
 brim_status copy_batch_add(copy_batch *self, void *to, const void *from, size_t bytes);
 /* Launches those that are left. */
 brim_status copy_batch_flush(copy_batch *self);

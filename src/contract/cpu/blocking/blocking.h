@@ -57,11 +57,11 @@ typedef struct block_method {
     void (*tabulate)(const blocking *plan, const block_loops *loops, block_tables *tables);
 } block_method;
 
-/* Indices of a problem's modes, innermost first. */
-typedef struct mode_order {
+/* Indices of a problem's modes, innermost first. They are bytes, since the search copies many. */
+typedef struct mode_sequence {
     int count;
     uint8_t mode[PROBLEM_MAX_MODES];
-} mode_order;
+} mode_sequence;
 
 /* What the search varies, once the orders are fixed. */
 typedef struct block_choice {
@@ -103,12 +103,12 @@ struct blocking {
     double bytes[SIDE_COUNT];
     bool misses_cache[SIDE_COUNT]; /* too big to stay in L2 from one use to the next */
     bool must_pack[SIDE_COUNT];
-    mode_order by_stride[SIDE_COUNT];       /* as each side lies in memory */
+    mode_sequence by_stride[SIDE_COUNT];    /* as each side lies in memory */
     double least_stride[PROBLEM_MAX_MODES]; /* each mode's, over the sides that have it */
-    mode_order by_least_stride;
-    mode_order in_tables; /* within a block */
-    mode_order in_packs[SIDE_COUNT];
-    mode_order of_blocks;
+    mode_sequence by_least_stride;
+    mode_sequence in_tables; /* within a block */
+    mode_sequence in_packs[SIDE_COUNT];
+    mode_sequence of_blocks;
     int stationary; /* a side; if it is an input, the sum's blocks are the outermost loops */
     block_choice choice;
     block_schedule schedule;
@@ -161,7 +161,7 @@ void blocking_guess(blocking *plan, guess_kind kind);
 
 /* Replaces the order within a block by any that starts with the lane role's modes, and finds again
  * what follows from it. */
-void blocking_reorder(blocking *plan, const mode_order *order);
+void blocking_reorder(blocking *plan, const mode_sequence *order);
 
 /* A block extent for `mode` of about `factor` times the present one. It cuts the mode into near
  * equal pieces, and suits the register tile. */

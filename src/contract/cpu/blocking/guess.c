@@ -92,7 +92,7 @@ static int mode_of_shortest_run(const growth *self) {
     double least = 1;
     int chosen = -1;
     for (int side = 0; side < SIDE_COUNT; side++) {
-        const mode_order *order = &plan->by_stride[side];
+        const mode_sequence *order = &plan->by_stride[side];
         int i = 0;
         while (i < order->count &&
                plan->choice.extent[order->mode[i]] == plan->p.modes[order->mode[i]].extent)
@@ -144,7 +144,7 @@ static int mode_most_behind(const growth *self) {
 
 /* Grows a role's modes, innermost first, until the block has `extent` of that role. */
 static void grow_role_to(growth *self, mode_role role, double extent) {
-    const mode_order *order = &self->plan->in_tables;
+    const mode_sequence *order = &self->plan->in_tables;
     for (int i = 0; i < order->count && self->extent[role] < extent; i++)
         if (self->plan->p.modes[order->mode[i]].role == role)
             grow(self, order->mode[i], extent / self->extent[role] + 1);

@@ -6,7 +6,7 @@ enum { ALIASING_STRIDE = 512 };
 
 int64_t blocking_pack_layout(const blocking *plan, int side, const int64_t *extent,
                              int64_t *stride) {
-    const mode_order *order = &plan->in_packs[side];
+    const mode_sequence *order = &plan->in_packs[side];
     int vector_bytes = plan->cpu->isa->vector_bytes;
     bool has_lanes = plan->method->has_lanes[side], padded = false;
     int64_t bytes = plan->size;
@@ -34,7 +34,7 @@ int64_t blocking_pack_capacity(const blocking *plan, int side) {
 }
 
 int64_t blocking_write_buffer_layout(const blocking *plan, const int64_t *extent, int64_t *stride) {
-    const mode_order *order = &plan->by_stride[SIDE_D];
+    const mode_sequence *order = &plan->by_stride[SIDE_D];
     int64_t bytes = type_size(plan->p.type[OPERAND_D]);
     bool in_run = true;
     for (int i = 0; i < order->count; i++) {
@@ -55,7 +55,7 @@ void blocking_copy(const blocking *plan, int operand, const int64_t *extent,
     const problem *p = &plan->p;
     bool unpacks = operand == OPERAND_D;
     int side = side_of(operand);
-    const mode_order *order = unpacks ? &plan->by_stride[side] : &plan->in_packs[side];
+    const mode_sequence *order = unpacks ? &plan->by_stride[side] : &plan->in_packs[side];
     request->isa = plan->cpu->isa;
     request->types.from = unpacks ? p->compute : p->type[operand];
     request->types.to = unpacks ? p->type[operand] : p->compute;
@@ -84,7 +84,7 @@ void blocking_direct_copy(const blocking *plan, const int64_t *extent, const int
 }
 
 void blocking_span(const blocking *plan, int side, const int64_t *extent, block_span *span) {
-    const mode_order *order = &plan->by_stride[side];
+    const mode_sequence *order = &plan->by_stride[side];
     span->start = 0;
     span->run_bytes = type_size(plan->p.type[operand_of(side)]);
     span->run_count = 1;

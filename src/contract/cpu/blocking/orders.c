@@ -6,7 +6,7 @@
 enum { LONG_SUM = 1 << 18 };
 
 /* A stable sort of the modes in `mask`. */
-static void order_modes(mode_order *order, const problem *p, uint64_t mask, const double *key) {
+static void order_modes(mode_sequence *order, const problem *p, uint64_t mask, const double *key) {
     order->count = 0;
     for (int mode = 0; mode < p->mode_count; mode++) {
         if (!(mask >> mode & 1))
@@ -19,8 +19,8 @@ static void order_modes(mode_order *order, const problem *p, uint64_t mask, cons
 }
 
 /* Moves the modes in `mask` to the front, and keeps the order otherwise. */
-static void put_first(mode_order *order, uint64_t mask) {
-    mode_order old = *order;
+static void put_first(mode_sequence *order, uint64_t mask) {
+    mode_sequence old = *order;
     int at = 0;
     for (int wanted = 1; wanted >= 0; wanted--)
         for (int i = 0; i < old.count; i++)
@@ -110,7 +110,7 @@ static bool has_long_sum(const blocking *plan) {
     return problem_extent(&plan->p, MODE_K) > LONG_SUM && plan->bytes[SIDE_D] < SMALL_OUTPUT_BYTES;
 }
 
-void blocking_reorder(blocking *plan, const mode_order *order) {
+void blocking_reorder(blocking *plan, const mode_sequence *order) {
     const problem *p = &plan->p;
     uint64_t summed = modes_in_role(p, MODE_K), batch = modes_in_role(p, MODE_BATCH);
     uint64_t lane_modes = modes_in_role(p, plan->method->lane_role);
@@ -118,7 +118,7 @@ void blocking_reorder(blocking *plan, const mode_order *order) {
     for (int side = 0; side < SIDE_COUNT; side++) {
         uint64_t inner = plan->method->has_lanes[side] ? lane_modes : summed;
         const uint64_t groups[] = {inner, ~(inner | batch), batch & ~inner};
-        mode_order *packed = &plan->in_packs[side];
+        mode_sequence *packed = &plan->in_packs[side];
         packed->count = 0;
         for (int group = 0; group < COUNT_OF(groups); group++)
             for (int i = 0; i < order->count; i++)
@@ -150,7 +150,7 @@ void blocking_order_within(blocking *plan, int lead) {
         else
             key[mode] = main_stride_key(plan, mode, -1);
     }
-    mode_order order = {0};
+    mode_sequence order = {0};
     order_modes(&order, p, UINT64_MAX, key);
     put_first(&order, lane_modes);
     blocking_reorder(plan, &order);

@@ -30,7 +30,7 @@ static const double hopeless = 2.2;
 typedef struct candidate {
     bool swapped;
     int stationary;
-    mode_order order; /* within a block */
+    mode_sequence order; /* within a block */
     block_choice choice;
     double score;
 } candidate;
@@ -137,7 +137,7 @@ static uint64_t modes_to_resize(const blocking *plan, bool growing) {
     if (__builtin_popcountll(able) <= FEW_MODES)
         return able;
     for (int side = 0; side <= SIDE_COUNT; side++) {
-        const mode_order *order =
+        const mode_sequence *order =
             side < SIDE_COUNT ? &plan->by_stride[side] : &plan->by_least_stride;
         bool seen[MODE_ROLE_COUNT] = {false};
         for (int i = 0; i < order->count; i++) {
@@ -188,9 +188,9 @@ static bool try_resizing(search *self, uint64_t modes, double factor, uint64_t t
     return improved;
 }
 
-static bool try_order(search *self, const mode_order *order) {
+static bool try_order(search *self, const mode_sequence *order) {
     blocking *plan = &self->trial;
-    const mode_order old_order = plan->in_tables;
+    const mode_sequence old_order = plan->in_tables;
     const block_choice old_choice = plan->choice;
     blocking_reorder(plan, order);
     for (int side = 0; side < SIDE_COUNT; side++)
@@ -203,7 +203,7 @@ static bool try_order(search *self, const mode_order *order) {
 }
 
 static bool try_moving_mode(search *self, int from, int to) {
-    mode_order order = self->trial.in_tables;
+    mode_sequence order = self->trial.in_tables;
     uint8_t mode = order.mode[from];
     for (int step = from < to ? 1 : -1; from != to; from += step)
         order.mode[from] = order.mode[from + step];
@@ -302,13 +302,13 @@ static void add_guesses_in_order(search *self) {
 
 static void add_guesses(search *self, bool swapped) {
     const blocking *plan = &self->trial;
-    mode_order last = {0};
+    mode_sequence last = {0};
     arrange(self, swapped);
     for (int lead = SIDE_D; lead >= SIDE_A; lead--) {
         if (!plan->method->has_lanes[lead] || (lead != SIDE_D && lead >= plan->p.input_count))
             continue;
         blocking_order_within(&self->trial, lead);
-        const mode_order *order = &plan->in_tables;
+        const mode_sequence *order = &plan->in_tables;
         if (order->count == 0 || plan->p.modes[order->mode[0]].role != plan->method->lane_role)
             return;
         if (last.count == 0 || memcmp(last.mode, order->mode, (size_t)last.count) != 0)

@@ -70,7 +70,7 @@ static packing_cost estimate_packing(const blocking *plan, int side) {
 static packing_cost recall_packing(const blocking *plan, int side, packing_memo *memo) {
     const uint64_t mixer = 0x9e3779b97f4a7c15;
     uint64_t key = ((uint64_t)side + 1) * mixer;
-    const mode_order *order = &plan->in_packs[side];
+    const mode_sequence *order = &plan->in_packs[side];
     for (const uint8_t *mode = order->mode; mode < order->mode + order->count; mode++)
         if (plan->choice.extent[*mode] > 1)
             key = (key ^ key >> 32 ^ *mode ^ (uint64_t)plan->choice.extent[*mode] << 8) * mixer | 1;

@@ -19,7 +19,7 @@ static double run_of_b(const blocking *plan) {
             *left /= in_block;
     }
     double run = 1;
-    const mode_order *order = &plan->by_stride[SIDE_B];
+    const mode_sequence *order = &plan->by_stride[SIDE_B];
     for (int i = 0; i < order->count; i++) {
         int mode = order->mode[i];
         if ((double)abs_i64(plan->p.modes[mode].stride[OPERAND_B]) != run)

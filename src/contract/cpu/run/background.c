@@ -109,7 +109,7 @@ void background_start_block(const run_state *self, const block *before, const bl
 void write_buffer_lay_out(const run_state *self, const block *here, int64_t *stride,
                           thread_state *thread) {
     const blocking *plan = self->plan;
-    const mode_order *order = &plan->by_stride[SIDE_D];
+    const mode_sequence *order = &plan->by_stride[SIDE_D];
     blocking_write_buffer_layout(plan, here->extent, stride);
     thread->buffered_runs.count = 0;
     loop_nest_append(&thread->buffered_runs, (axis){type_size(plan->p.type[OPERAND_D]), {1, 1}});
