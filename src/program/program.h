@@ -15,6 +15,7 @@
 
 #include "base/text.h"
 #include "chain/problem.h"
+#include "program/scalar.h"
 #include "tensor/blocks.h"
 
 #include <brim/plan.h>

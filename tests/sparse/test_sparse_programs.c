@@ -252,6 +252,29 @@ static void an_output_may_be_an_input(void) {
     sample_release(&wanted);
 }
 
+/* The product runs beside the first statement, since p is on the host. But it has no pairs, so
+ * nothing streams, and only its zeros are queued. */
+static void a_product_with_nothing_to_stream_is_complete_before_it_is_read(void) {
+    test_random random = test_random_start(6);
+    sample x = sample_draw(&random, &SPACE, BRIM_F64, "ab", SAMPLE_DENSE, 1);
+    sample p = sample_draw(&random, &SPACE, BRIM_F64, "ij", SAMPLE_ON_HOST, 1);
+    sample q = sample_draw(&random, &SPACE, BRIM_F64, "ij", 0, 0);
+    sample y = sample_around(&SPACE, BRIM_F64, "ab", NULL, 0), wanted = sample_zeros(&SPACE, "ab");
+    reference_add((factor){&wanted, "ab", false}, 1,
+                  (factor[]){{&x, "ac", false}, {&x, "cb", false}}, 2);
+    brim_program *program =
+        create("t[ab] = x[ac] * x[cb]; e[] = p[ij] * q[ij]; y[ab] = t[ab] * exp(e[])");
+    brim_named_tensor inputs[] = {
+        {"x", sample_tensor(&x)}, {"p", sample_tensor(&p)}, {"q", sample_tensor(&q)}};
+    CHECK_OK(brim_program_run(program, 3, inputs, 1, &(brim_named_tensor){"y", sample_tensor(&y)},
+                              NULL));
+    CHECK(sample_matches(&y, wanted.values, 0, true));
+    CHECK_OK(brim_program_destroy(program));
+    sample *all[] = {&x, &p, &q, &y, &wanted};
+    for (int i = 0; i < 5; i++)
+        sample_release(all[i]);
+}
+
 static void a_gradient_has_the_blocks_that_are_asked_for(void) {
     test_random random = test_random_start(4);
     sample x = sample_draw(&random, &SPACE, BRIM_F64, "iab", 0, 0.6);
@@ -325,6 +348,7 @@ static void sections_that_disagree_are_named(void) {
 TEST_MAIN(TEST_CASE(random_programs_match_the_dense_result),
           TEST_CASE(tensors_on_the_host_stream_and_temporaries_spill),
           TEST_CASE(an_output_may_be_an_input),
+          TEST_CASE(a_product_with_nothing_to_stream_is_complete_before_it_is_read),
           TEST_CASE(a_gradient_has_the_blocks_that_are_asked_for),
           TEST_CASE(a_denominator_exists_only_where_it_divides),
           TEST_CASE(sections_that_disagree_are_named))

@@ -1,6 +1,5 @@
 /* Nodes that stream from the host run on a second stream, which waits for the first only up to the
- * last node that they need. Such a node returns when it is complete, so nothing has to wait for it.
- */
+ * last node that they need. The host waits until such a node is complete, so no stream has to. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "program/driver/execution.h"

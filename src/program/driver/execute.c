@@ -181,6 +181,9 @@ static inline __attribute__((always_inline)) brim_status run_node(execution *sel
     timing_span *span;
     TRY(timing_begin(stream, &span));
     brim_status status = own->kind->run(instance, &arguments);
+    /* See aside.c. A block-sparse node with no pairs streams nothing, and only queues its work. */
+    if (stream != self->stream)
+        CLEAN_UP(status, brim_stream_synchronize(stream));
     if (status == BRIM_OK && arguments.progress)
         status = progress_status(c->listener);
     return TIMING_END(span, status, "%s of %.3g flops by %s", own->kind->name, own->flops,
@@ -211,22 +214,38 @@ static brim_status run_terms(execution *self, const loop *own, int first, brim_s
     return BRIM_OK;
 }
 
-/* The blocks of the output that a range does not reach are written as if alpha were 0. */
-static brim_status run_other_blocks(execution *self, const loop *own, brim_slice_range range) {
-    call *c = self->call;
+/* Runs one slice of each block of the output that a range does not reach, from the scaled node on.
+ */
+static brim_status run_blocks_outside(execution *self, brim_slice_range range) {
+    const loop *own = network_loop(self->program);
     int scaled = program_scaled_node(self->program);
-    if (c->addend_is_output && c->beta.real == 1 && c->beta.imag == 0 &&
-        !self->program->nodes[scaled].conjugate[NODE_RESULT])
-        return BRIM_OK;
+    for (int64_t start = 0; start < own->slices; start += own->block_slices)
+        if (start + own->block_slices <= range.first || start >= range.first + range.count)
+            TRY(run_terms(self, own, scaled, (brim_slice_range){start, 1}));
+    return BRIM_OK;
+}
+
+/* Those blocks are written as if alpha were 0. A chain cannot leave its inputs unread, so they take
+ * the variant that suits any device, which has the same cuts and values but no chains. */
+static brim_status scale_other_blocks(execution *self, brim_slice_range range) {
+    call *c = self->call;
+    variant *placed = c->variant, *unfused = placed;
     brim_scalar alpha = c->alpha;
-    brim_status status = BRIM_OK;
+    if (c->addend_is_output && scalar_is_one(c->beta) &&
+        !self->program->nodes[program_scaled_node(self->program)].conjugate[NODE_RESULT])
+        return BRIM_OK;
+    if (placed->situation.device)
+        TRY(plan_variant(c->plan, (situation){.limit = placed->situation.limit}, NULL, NULL,
+                         &unfused));
+    c->variant = unfused;
     c->alpha = (brim_scalar){0, 0};
     c->reads_inputs = false;
-    for (int64_t start = 0; start < own->slices && status == BRIM_OK; start += own->block_slices)
-        if (start + own->block_slices <= range.first || start >= range.first + range.count)
-            status = run_terms(self, own, scaled, (brim_slice_range){start, 1});
+    self->program = &unfused->program;
+    brim_status status = run_blocks_outside(self, range);
+    c->variant = placed;
     c->alpha = alpha;
     c->reads_inputs = true;
+    self->program = &placed->program;
     return status;
 }
 
@@ -240,7 +259,7 @@ static brim_status run_blocks(execution *self, const loop *own, int first) {
         TRY(run_terms(self, own, first,
                       (brim_slice_range){start, self->call->reads_inputs ? count : 1}));
     }
-    return given ? run_other_blocks(self, own, range) : BRIM_OK;
+    return given ? scale_other_blocks(self, range) : BRIM_OK;
 }
 
 static brim_status run_loop(execution *self, const loop *own, int first) {

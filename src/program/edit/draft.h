@@ -97,19 +97,4 @@ static inline void node_abandon(program *whole, int number) {
 /* Appends a node that copies one storage to another of its extents. */
 brim_status add_copy(program *whole, int to, int from, node_phase phase);
 
-static inline bool scalar_is_one(brim_scalar x) {
-    return x.real == 1 && x.imag == 0;
-}
-
-/* Real factors stay real, even if one is infinite. */
-static inline brim_scalar scalar_times(brim_scalar x, brim_scalar y) {
-    if (x.imag == 0 && y.imag == 0)
-        return (brim_scalar){x.real * y.real, 0};
-    return (brim_scalar){x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real};
-}
-
-static inline brim_scalar scalar_conjugate(brim_scalar x) {
-    return (brim_scalar){x.real, x.imag == 0 ? 0 : -x.imag};
-}
-
 #endif
