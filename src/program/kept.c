@@ -12,6 +12,7 @@ typedef struct contents {
     brim_data original;
     const void *statements;
     uint64_t fingerprint[2];
+    chain_rounding rounding; /* of the products on the way */
 } contents;
 
 typedef struct kept_storage {
@@ -50,7 +51,7 @@ static bool are_same_contents(const contents *first, const contents *second) {
            first->original.buffer.record == second->original.buffer.record &&
            first->original.buffer.generation == second->original.buffer.generation &&
            first->original.offset == second->original.offset &&
-           first->statements == second->statements &&
+           first->statements == second->statements && first->rounding == second->rounding &&
            first->fingerprint[0] == second->fingerprint[0] &&
            first->fingerprint[1] == second->fingerprint[1];
 }
@@ -59,7 +60,8 @@ static contents contents_of_constant(const program *whole, const brim_data *inpu
     const brim_blocks *blocks = whole->values[input].blocks;
     return (contents){inputs[input],
                       NULL,
-                      {blocks ? blocks->fingerprint[0] : 0, blocks ? blocks->fingerprint[1] : 0}};
+                      {blocks ? blocks->fingerprint[0] : 0, blocks ? blocks->fingerprint[1] : 0},
+                      ROUNDING_NONE};
 }
 
 /* A mode of a value that is the copy of `original`, or of no constant for NONE. */
@@ -137,7 +139,8 @@ static brim_status storage_get(brim_device *device, const program *whole, const 
     made->rank = own->rank;
     made->contents = own->original != NONE ? contents_of_constant(whole, inputs, own->original)
                                            : (contents){.statements = whole->listing->statements,
-                                                        {own->fingerprint[0], own->fingerprint[1]}};
+                                                        {own->fingerprint[0], own->fingerprint[1]},
+                                                        whole->rounding};
     for (int i = 0; i < own->rank; i++)
         made->modes[i] = mode_of(whole, number, own->original, i);
     lock_storages();

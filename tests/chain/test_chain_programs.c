@@ -164,4 +164,42 @@ static void random_programs_match_the_reference(void) {
     in_child(run_random_programs, SETTINGS("BRIM_NUM_THREADS", "3"));
 }
 
-TEST_MAIN(TEST_CASE(random_programs_match_the_reference))
+/* A GPU makes K from a bf16 intermediate for the first run, which has only bf16 tensors. */
+static void an_f32_run_takes_no_value_that_a_16_bit_run_has_kept(void) {
+    static const char *const CONSTANTS[][2] = {{"A", "ab"}, {"B", "bc"}, {"C", "cd"}};
+    const int64_t extents[LETTERS] = {200, 32, 32, 32};
+    test_random random = test_random_start(20000);
+    array arrays[3];
+    labelled factors[4];
+    brim_named_tensor constants[3];
+    for (int i = 0; i < 3; i++) {
+        arrays[i] = array_draw(&random, BRIM_BF16, CONSTANTS[i][1], extents, ARRAY_DENSE, false);
+        factors[i] = (labelled){&arrays[i], CONSTANTS[i][1], false};
+        constants[i] = (brim_named_tensor){CONSTANTS[i][0], array_tensor(&arrays[i])};
+    }
+    brim_plan_options plan = fused_options();
+    brim_program_options options = {sizeof options, &plan, .constant_count = 3,
+                                    .constants = constants};
+    brim_program *program;
+    CHECK_OK(brim_program_create("K[ad] = A[ab] * B[bc] * C[cd]; y[ad] = K[ad] * x[ad]", &options,
+                                 &program));
+    for (int is_f32 = 0; is_f32 < 2; is_f32++) {
+        brim_type type = is_f32 ? BRIM_F32 : BRIM_BF16;
+        array x = array_draw(&random, type, "ad", extents, ARRAY_DENSE, false);
+        array y = array_draw(&random, type, "ad", extents, ARRAY_DENSE, false);
+        CHECK_OK(brim_program_run(program, 1, &(brim_named_tensor){"x", array_tensor(&x)}, 1,
+                                  &(brim_named_tensor){"y", array_tensor(&y)}, NULL));
+        memset(y.values, 0, (size_t)y.span * sizeof *y.values);
+        factors[3] = (labelled){&x, "ad", false};
+        reference_add((labelled){&y, "ad", false}, 1, factors, 4, extents);
+        CHECK(array_matches(&y, ldexp(256, -significand_bits(type))));
+        array_release(&x);
+        array_release(&y);
+    }
+    CHECK_OK(brim_program_destroy(program));
+    for (int i = 0; i < 3; i++)
+        array_release(&arrays[i]);
+}
+
+TEST_MAIN(TEST_CASE(random_programs_match_the_reference),
+          TEST_CASE(an_f32_run_takes_no_value_that_a_16_bit_run_has_kept))
