@@ -25,9 +25,6 @@ typedef struct follower {
 
 static brim_status set_operand(follower *self, int place, const step_operand *from) {
     sparse_term *step = &self->term;
-    if (from->rank > PROBLEM_MAX_MODES)
-        return fail(BRIM_ERROR_TOO_LARGE, "an operand beside a block-sparse one has over %d modes",
-                    PROBLEM_MAX_MODES);
     term_operand *own = &step->operands[place];
     *own = (term_operand){.is_present = true, .blocks = from->blocks, .rank = from->rank};
     for (int mode = 0; mode < from->rank; mode++) {
@@ -105,11 +102,22 @@ static brim_status follow(follower *self, int step_count, int *order) {
     return BRIM_OK;
 }
 
+static brim_status check_input(const brim_layout *layout, const char *name) {
+    TRY(layout_check_any(layout, name));
+    if (layout->rank > PROBLEM_MAX_MODES)
+        return fail(BRIM_ERROR_TOO_LARGE, "%s has rank %d, but the limit for finding blocks is %d",
+                    name, layout->rank, PROBLEM_MAX_MODES);
+    return BRIM_OK;
+}
+
 brim_status network_result_blocks(network *labelled, brim_blocks **blocks) {
     int count = labelled->input_count, step_count = count > 1 ? count - 1 : 1;
     for (int input = 0; input < count; input++)
-        TRY(layout_check_any(&labelled->given.inputs[input].layout,
-                             operand_name(count, input).text));
+        TRY(check_input(&labelled->given.inputs[input].layout, operand_name(count, input).text));
+    if (labelled->given.output->layout.rank > BRIM_BLOCKS_MAX_RANK)
+        return fail(BRIM_ERROR_TOO_LARGE,
+                    "a block-sparse result would have rank %d, and the limit is %d",
+                    labelled->given.output->layout.rank, BRIM_BLOCKS_MAX_RANK);
     TRY(network_check_sections(labelled, count));
     follower self = {labelled, host_calloc(count + step_count, sizeof *self.operands),
                      .uses = host_calloc(labelled->label_count, sizeof *self.uses)};

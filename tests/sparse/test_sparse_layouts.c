@@ -247,6 +247,20 @@ static void too_many_pairs_are_refused(void) {
     brim_blocks_destroy(blocks);
 }
 
+/* With strides of 0, a dense operand can have far more modes than the search for an order takes. */
+static void an_operand_of_too_many_modes_is_refused(void) {
+    enum { RANK = 4000 };
+    static int64_t labels[RANK], extents[RANK], strides[RANK];
+    for (int i = 0; i < RANK; i++) {
+        labels[i] = i;
+        extents[i] = 2;
+    }
+    brim_operand each = {{BRIM_F64, RANK, extents, strides}, labels, false};
+    brim_blocks *result;
+    CHECK_ERROR(brim_network_blocks(3, (brim_operand[]){each, each, each}, 0, NULL, &result),
+                BRIM_ERROR_TOO_LARGE, "input 0 has rank 4000", "64");
+}
+
 TEST_MAIN(TEST_CASE(blocks_given_by_pointers_may_lie_among_the_output_s),
           TEST_CASE(a_product_that_sums_nothing_may_be_in_place),
           TEST_CASE(gaps_in_a_buffer_keep_their_bytes),
@@ -255,4 +269,4 @@ TEST_MAIN(TEST_CASE(blocks_given_by_pointers_may_lie_among_the_output_s),
           TEST_CASE(symmetry_spares_blocks_and_their_products),
           TEST_CASE(a_wrong_description_names_the_mode_or_the_block),
           TEST_CASE(operands_that_do_not_fit_are_refused_and_nothing_is_written),
-          TEST_CASE(too_many_pairs_are_refused))
+          TEST_CASE(too_many_pairs_are_refused), TEST_CASE(an_operand_of_too_many_modes_is_refused))
