@@ -9,21 +9,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A value's mode with that label, or NULL. */
-static const value_mode *find_mode(const program *self, int number, int label) {
-    for (int i = 0; i < self->values[number].rank; i++)
-        if (value_modes(self, number)[i].label == label)
-            return &value_modes(self, number)[i];
-    return NULL;
-}
-
 static bool is_like_output(const program *self, int number) {
     int output = program_output(self);
     if (!blocks_are_equal(self->values[number].blocks, self->values[output].blocks))
         return false;
     for (int i = 0; i < self->values[output].rank; i++) {
         const value_mode *wanted = &value_modes(self, output)[i];
-        const value_mode *own = find_mode(self, number, wanted->label);
+        const value_mode *own = value_find_mode(self, number, wanted->label);
         if (!own || own->stride != wanted->stride)
             return false;
     }
@@ -37,7 +29,7 @@ static bool sums_an_input(const program *self) {
         for (int i = 0; i < self->values[input].rank; i++) {
             const value_mode *mode = &value_modes(self, input)[i];
             if ((mode->stride || self->node_count > 1) &&
-                !find_mode(self, program_output(self), mode->label))
+                !value_has_label(self, program_output(self), mode->label))
                 return true;
         }
     }
@@ -71,13 +63,11 @@ static void describe_operands(brim_plan *plan) {
 static brim_status check_output_blocks(const program *source, int output, const char *name) {
     const brim_blocks *blocks = source->values[output].blocks;
     const brim_scalar *coefficients = blocks->described.coefficients;
-    const value_mode *modes = value_modes(source, output);
+    const value_mode *repeated = value_repeated_mode(source, output);
     int culprits[2];
-    for (int i = 0; i < source->values[output].rank; i++)
-        if (find_mode(source, output, modes[i].label) != &modes[i])
-            return fail(BRIM_ERROR_ARGUMENT,
-                        "%s is block-sparse, and repeats a label at its mode %d", name,
-                        modes[i].position);
+    if (repeated)
+        return fail(BRIM_ERROR_ARGUMENT, "%s is block-sparse, and repeats a label at its mode %d",
+                    name, repeated->position);
     for (int64_t block = 0; coefficients && block < blocks->described.block_count; block++)
         if (coefficients[block].real == 0 && coefficients[block].imag == 0)
             return fail(BRIM_ERROR_ARGUMENT,

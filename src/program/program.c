@@ -25,6 +25,14 @@ double value_bytes(const program *self, int number) {
     return value_elements(self, number) * type_size(self->values[number].type);
 }
 
+const value_mode *value_repeated_mode(const program *self, int number) {
+    const value_mode *modes = value_modes(self, number);
+    for (int i = 0; i < self->values[number].rank; i++)
+        if (value_find_mode(self, number, modes[i].label) != &modes[i])
+            return &modes[i];
+    return NULL;
+}
+
 int64_t label_width(const program *self, int label, uint64_t short_cuts) {
     const program_label *own = &self->labels[label];
     bool is_short = own->cut != NONE && short_cuts >> own->cut & 1;

@@ -226,6 +226,21 @@ static inline value_mode *value_modes(const program *self, int number) {
     return self->modes + self->values[number].first_mode;
 }
 
+/* A value's first mode with that label, or NULL. */
+static inline const value_mode *value_find_mode(const program *self, int number, int label) {
+    for (int i = 0; i < self->values[number].rank; i++)
+        if (value_modes(self, number)[i].label == label)
+            return &value_modes(self, number)[i];
+    return NULL;
+}
+
+static inline bool value_has_label(const program *self, int number, int label) {
+    return value_find_mode(self, number, label) != NULL;
+}
+
+/* Its first mode whose label an earlier one has too, or NULL. */
+const value_mode *value_repeated_mode(const program *self, int number);
+
 /* The storage of a node's operand, or NONE if it lacks that operand. */
 static inline int node_storage(const program *self, const node *of, int operand) {
     int number = of->operands[operand];

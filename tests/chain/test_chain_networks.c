@@ -68,6 +68,25 @@ static void a_chain_runs_under_a_limit(void) {
     network_close(&self);
 }
 
+/* The cut is along the output's rows, so the range leaves some of those to be written as zeros. */
+static void a_chain_runs_a_range_of_slices(void) {
+    network self;
+    network_start(&self, BRIM_F64, TWO_FACTORS, (int64_t[]){1009, 5, 7, 6});
+    self.options.memory_limit = 5600;
+    network_plan(&self);
+    int64_t slices = brim_plan_slice_count(self.plan);
+    CHECK(is_fused(&self) && slices > 3);
+    brim_run_options options = {.size = sizeof options, .slices = &(brim_slice_range){0, 3}};
+    brim_data output = array_tensor(&self.arrays[OUTPUT]).data;
+    CHECK_OK(brim_plan_run(self.plan, self.inputs, output, &options));
+    options.slices = &(brim_slice_range){3, slices - 3};
+    options.beta = &(brim_scalar){1, 0};
+    CHECK_OK(brim_plan_run(self.plan, self.inputs, output, &options));
+    expect(&self, 1, 0, &self.arrays[OUTPUT]);
+    check_output(&self, 1e-13);
+    network_close(&self);
+}
+
 static void a_chain_can_be_captured(void) {
     if (target_is("cpu"))
         return;
@@ -142,8 +161,47 @@ static void a_large_bf16_intermediate_is_bf16_on_a_gpu(void) {
     }
 }
 
-TEST_MAIN(TEST_CASE(random_networks_match_the_reference), TEST_CASE(only_what_gains_is_fused),
-          TEST_CASE(a_chain_runs_under_a_limit), TEST_CASE(a_chain_can_be_captured),
+enum { MANY = 48 };
 
+/* It has the labels from `first` on, each of extent 2, and one element. */
+static brim_operand repeating_operand(brim_type type, int first, int rank) {
+    static int64_t labels[2 * MANY], extents[MANY], strides[MANY];
+    for (int i = 0; i < 2 * MANY; i++) {
+        labels[i] = i;
+        extents[i / 2] = 2;
+    }
+    return (brim_operand){{type, rank, extents, strides}, labels + first, false};
+}
+
+/* A problem has at most 64 labels, but a step has more until it is refused or its cuts drop out. */
+static void a_step_may_have_over_64_labels(void) {
+    enum { HALF = 33, CUTS = 40 };
+    network self = {.options = fused_options()};
+    brim_operand scalar = repeating_operand(BRIM_F16, 0, 0);
+    brim_operand inputs[] = {repeating_operand(BRIM_F16, 0, MANY),
+                             repeating_operand(BRIM_F16, MANY, MANY), scalar, scalar};
+    brim_plan_options options = {sizeof options, .order = (const int[]){0, 1, 2, 3}};
+    CHECK_ERROR(brim_plan_network(3, inputs, &scalar, &options, &self.plan), BRIM_ERROR_TOO_LARGE,
+                "step 0", "overflows 2^63");
+
+    brim_cut cuts[CUTS];
+    for (int i = 0; i < CUTS; i++)
+        cuts[i] = (brim_cut){i, 2};
+    for (int i = 0; i < 4; i++)
+        inputs[i] = repeating_operand(BRIM_F32, i % 2 * HALF, HALF);
+    self.options.order = (const int[]){0, 1, 4, 2, 5, 3};
+    self.options.cuts = cuts;
+    self.options.cut_count = CUTS;
+    CHECK_OK(brim_plan_network(4, inputs, &scalar, &self.options, &self.plan));
+    CHECK_OK(brim_plan_explain(self.plan, NULL, (brim_data){0}, NULL, &self.explanation));
+    CHECK(is_fused(&self) && explained(&self, "slices: ") == 0x1p40);
+    free(self.explanation);
+    brim_plan_destroy(self.plan);
+}
+
+TEST_MAIN(TEST_CASE(random_networks_match_the_reference), TEST_CASE(only_what_gains_is_fused),
+          TEST_CASE(a_chain_runs_under_a_limit), TEST_CASE(a_chain_runs_a_range_of_slices),
+          TEST_CASE(a_chain_can_be_captured),
           TEST_CASE(a_16_bit_chain_neither_overflows_nor_loses_more_than_its_type),
-          TEST_CASE(a_large_bf16_intermediate_is_bf16_on_a_gpu))
+          TEST_CASE(a_large_bf16_intermediate_is_bf16_on_a_gpu),
+          TEST_CASE(a_step_may_have_over_64_labels))

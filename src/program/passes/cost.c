@@ -12,19 +12,23 @@ double expression_cost(const operation *operations, int count) {
     return cost;
 }
 
+static bool is_in_earlier_operand(const program *whole, const node *of, int operand, int label) {
+    while (operand-- > 0)
+        if (of->operands[operand] != NONE && value_has_label(whole, of->operands[operand], label))
+            return true;
+    return false;
+}
+
+/* A step of a network may have more labels than a problem can, so this keeps no list of them. */
 double node_points(const program *whole, const node *of) {
-    int labels[PROBLEM_MAX_MODES], count = 0;
     double points = 1;
     for (int operand = 0; operand < of->operand_count; operand++) {
         int number = of->operands[operand];
         for (int i = 0; number != NONE && i < whole->values[number].rank; i++) {
-            int label = value_modes(whole, number)[i].label, at = 0;
-            while (at < count && labels[at] != label)
-                at++;
-            if (at < count)
-                continue;
-            labels[count++] = label;
-            points *= (double)whole->labels[label].width;
+            const value_mode *mode = &value_modes(whole, number)[i];
+            if (value_find_mode(whole, number, mode->label) == mode &&
+                !is_in_earlier_operand(whole, of, operand, mode->label))
+                points *= (double)whole->labels[mode->label].width;
         }
     }
     return points;

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/workers.h"
-#include "program/edit/draft.h"
+#include "program/edit/uses.h"
 #include "program/nodes/chain.h"
 #include "program/nodes/contraction.h"
 #include "program/nodes/elementwise.h"
@@ -52,9 +52,7 @@ static bool can_be_in_chain(const chainer *self, int number, const node *root) {
         own->loop != root->loop || own->is_once != root->is_once || own->phase != PHASE_BODY ||
         own->period != 1 || own->idle_cuts)
         return false;
-    draft loaded;
-    draft_load(whole, number, &loaded);
-    return !draft_writes_diagonal(&loaded);
+    return !value_repeated_mode(whole, own->operands[NODE_RESULT]);
 }
 
 /* Whether a node can follow another in one sum: it adds to its result just as that is. */

@@ -61,19 +61,12 @@ static void give_views_their_strides(program *whole, const node *user) {
     }
 }
 
-static bool has_label(const program *whole, int value, int label) {
-    for (int i = 0; i < whole->values[value].rank; i++)
-        if (value_modes(whole, value)[i].label == label)
-            return true;
-    return false;
-}
-
 /* Whether a product has the label of one of an operand's modes in all three of its tensors. */
 static bool is_batch_mode(const program *whole, const node *product, int operand, int mode) {
     int label = value_modes(whole, product->operands[operand])[mode].label;
-    return has_label(whole, product->operands[NODE_RESULT], label) &&
-           has_label(whole, product->operands[NODE_FIRST_INPUT], label) &&
-           has_label(whole, product->operands[NODE_FIRST_INPUT + 1], label);
+    return value_has_label(whole, product->operands[NODE_RESULT], label) &&
+           value_has_label(whole, product->operands[NODE_FIRST_INPUT], label) &&
+           value_has_label(whole, product->operands[NODE_FIRST_INPUT + 1], label);
 }
 
 static bool is_matrix_product(const program *whole, const node *own) {

@@ -178,20 +178,14 @@ brim_status slicing_arrange(slicing *self) {
     return BRIM_OK;
 }
 
-static bool has_label(const program *whole, int value, int label) {
-    for (int i = 0; i < whole->values[value].rank; i++)
-        if (value_modes(whole, value)[i].label == label)
-            return true;
-    return false;
-}
-
 /* A cut divides the work of the nodes that have its label, and repeats that of the others. */
 static double count_multiply_adds(const program *whole, const node *own, double runs) {
     for (int input = NODE_FIRST_INPUT; input < own->operand_count; input++) {
         for (int i = 0; i < whole->values[own->operands[input]].rank; i++) {
             int label = value_modes(whole, own->operands[input])[i].label;
             const program_label *each = &whole->labels[label];
-            if (input == NODE_FIRST_INPUT || !has_label(whole, own->operands[input - 1], label))
+            if (input == NODE_FIRST_INPUT ||
+                !value_has_label(whole, own->operands[input - 1], label))
                 runs *= (double)each->extent / (double)ceil_div(each->extent, each->width);
         }
     }

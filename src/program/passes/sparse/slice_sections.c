@@ -26,13 +26,6 @@ typedef struct slicer {
     double *weights; /* for each label, the bytes of the temporaries that have it */
 } slicer;
 
-static bool has_label(const program *whole, int value, int label) {
-    for (int i = 0; i < whole->values[value].rank; i++)
-        if (value_modes(whole, value)[i].label == label)
-            return true;
-    return false;
-}
-
 /* The first section of a part. Parts are about equally wide, and each has a section or more. */
 static int part_start(sections own, int64_t extent, int parts, int part) {
     int section = 0;
@@ -184,9 +177,9 @@ static bool cut_further(const slicer *self, section_slicing *chosen) {
             chosen->slices / parts * finer * source->node_count > MOST_SLICED_NODES)
             continue;
         for (const node *each = source->nodes; each < source->nodes + source->node_count; each++)
-            holders += has_label(source, each->operands[NODE_FIRST_INPUT], label) ||
-                       has_label(source, each->operands[NODE_FIRST_INPUT + 1], label);
-        bool is_summed = !has_label(source, program_output(source), label);
+            holders += value_has_label(source, each->operands[NODE_FIRST_INPUT], label) ||
+                       value_has_label(source, each->operands[NODE_FIRST_INPUT + 1], label);
+        bool is_summed = !value_has_label(source, program_output(source), label);
         double merit = self->weights[label] * holders * (is_summed ? 0.9 : 1);
         if (merit > most) {
             most = merit;
