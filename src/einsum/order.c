@@ -12,7 +12,7 @@
 
 enum { SWEEPS_PER_EFFORT = 12, MAX_EFFORT = 10000, MOST_INPUTS_OF_A_CHAIN = 64 };
 
-/* From 0 up to 1. */
+/* From 0 up to 1. The generator of base/random.h would give networks other orders. */
 static double draw(uint64_t *state) {
     *state = *state * UINT64_C(6364136223846793005) + 1;
     return (double)(*state >> 40) * 0x1p-24;
@@ -167,7 +167,7 @@ static brim_status search_for_chains(tree *forest, const brim_plan_options *opti
     for (int input = 0; input < forest->input_count; input++)
         largest = fmax(largest, forest->vertices[input].shape.size);
     if (forest->input_count < 3 || forest->input_count > MOST_INPUTS_OF_A_CHAIN ||
-        largest < LEAST_BYTES_TO_FUSE)
+        largest < LEAST_ELEMENTS_TO_FUSE)
         return BRIM_OK;
     TRY(tree_follow(forest, order));
     double cost = tree_fused_cost(forest);

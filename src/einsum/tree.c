@@ -166,7 +166,7 @@ double tree_fused_cost(const tree *self) {
         for (int side = 0; side < 2 && streams(self, each); side++) {
             const tree_vertex *child = &self->vertices[each->children[side]];
             if (each->children[side] >= self->input_count &&
-                child->shape.size >= LEAST_BYTES_TO_FUSE && streams(self, child))
+                child->shape.size >= LEAST_ELEMENTS_TO_FUSE && streams(self, child))
                 cost -= (ELEMENT_COST - FUSED_ELEMENT_COST) * child->shape.size;
         }
     }

@@ -81,6 +81,9 @@ double tree_cost(const tree *self);
 /* What an element costs between two steps of a chain, where it goes no further than a cache. */
 static const double FUSED_ELEMENT_COST = 4;
 
+/* The least elements of an intermediate that an order counts on a chain to hold. */
+static const double LEAST_ELEMENTS_TO_FUSE = 1 << 19;
+
 /* A step streams if each element of its largest tensor meets few others, which a tile can hold. A
  * chain is likely to hold what one such step gives to another. */
 bool step_streams(double iterations, double first, double second, double result);

@@ -62,7 +62,7 @@ struct brim_plan {
     /* For operands that a GPU has evicted: the last GPU that was found quicker than the CPU, and
      * the last that was not. */
     _Atomic(brim_device *) quicker_gpu, slower_gpu;
-    atomic_int compared_threads; /* the count for which those three were found */
+    atomic_int compared_threads; /* the CPU's count when those three devices were found */
     _Atomic size_t host_bytes;   /* an estimate, which grows with the lists */
     _Atomic size_t kept_bytes;   /* of the values that its variants were the first to keep */
     atomic_bool is_captured;     /* the caller's graph reads its kept values */

@@ -29,12 +29,12 @@ static void print_value(const program *self, int number, text *out) {
 
 static void print_operand(const program *self, const node *user, int operand, text *out) {
     int number = user->operands[operand], storage = self->values[number].storage;
-    bool conjugate = operand < (int)sizeof user->conjugate && user->conjugate[operand];
-    text_append(out, conjugate ? "conj(%%%d" : "%%%d", storage);
+    bool conjugate = node_conjugates(user, operand);
+    text_append(out, "%s%%%d", conjugate ? "conj(" : "", storage);
     for (int i = 0; number != storage && i < self->values[number].rank; i++)
         text_append(out, "%ci%d%s", i ? ' ' : '[', value_modes(self, number)[i].label,
                     i + 1 == self->values[number].rank ? "]" : "");
-    text_append(out, conjugate ? ")" : "%s", "");
+    text_append(out, "%s", conjugate ? ")" : "");
 }
 
 static void print_number(brim_scalar number, text *out) {
@@ -42,7 +42,7 @@ static void print_number(brim_scalar number, text *out) {
 }
 
 static void print_factor(brim_scalar factor, text *out) {
-    if (factor.real == 1 && factor.imag == 0)
+    if (scalar_is_one(factor))
         return;
     print_number(factor, out);
     text_append(out, " * ");

@@ -282,6 +282,15 @@ static inline bool node_accumulates(const node *self) {
     return self->operands[NODE_ADDEND] == self->operands[NODE_RESULT];
 }
 
+static inline bool node_conjugates(const node *self, int operand) {
+    return operand < (int)sizeof self->conjugate && self->conjugate[operand];
+}
+
+/* Steps through the subsets of `cuts`, from the empty one. It returns to 0 after the last. */
+static inline uint64_t next_subset(uint64_t subset, uint64_t cuts) {
+    return (subset - cuts) & cuts;
+}
+
 /* Whether this operand is a node's first use of a temporary that no later node reads. */
 bool node_ends_lifetime(const program *self, int number, int operand);
 

@@ -43,6 +43,11 @@ static inline void load_pair_extents(const sparse_problem *p, int64_t pair, int6
         extent[mode] = *given++;
 }
 
+/* The elements of a block of D. */
+static inline int64_t sum_elements(const sparse_problem *p, int64_t sum) {
+    return range_extent(kept_modes(p), sparse_sum_extents(p, sum));
+}
+
 /* The terms of all the pairs of a sum. */
 static inline int64_t sum_terms(const sparse_problem *p, int64_t sum) {
     const sparse_sum *own = &p->sums[sum];

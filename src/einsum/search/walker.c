@@ -10,7 +10,7 @@ typedef struct judged {
     bool streams;
 } judged;
 
-size_t walker_spare_bytes(const graph *of) {
+static size_t spare_bytes(const graph *of) {
     return 256 * (size_t)of->leaf_count + 32 * (64 * (size_t)of->words) +
            32 * (size_t)of->pin_count + (64 << 10);
 }
@@ -30,7 +30,7 @@ static size_t lay_out(walker *self, const graph *of, char *block) {
     self->weights = take(block, &used, 64 * words, sizeof *self->weights);
     self->by_word = take(block, &used, words, sizeof *self->by_word);
     self->listed = take(block, &used, vertices, sizeof *self->listed);
-    self->spare = take(block, &used, walker_spare_bytes(of), 1);
+    self->spare = take(block, &used, spare_bytes(of), 1);
     return used;
 }
 
@@ -43,7 +43,7 @@ void walker_start(walker *self, const graph *of, const search_goal *goal, void *
     lay_out(self, of, memory);
 }
 
-void walker_list(walker *self) {
+static void list_vertices(walker *self) {
     self->listed[0] = self->root;
     for (int i = 0, count = 1; i < count; i++)
         for (int side = 0; side < 2; side++)
@@ -56,7 +56,7 @@ void walker_list(walker *self) {
 static void find_legs(walker *self) {
     int words = self->words;
     memcpy(self->legs, self->graph->legs, sizeof *self->legs * self->leaf_count * words);
-    walker_list(self);
+    list_vertices(self);
     for (int i = self->leaf_count - 2; i >= 0; i--) {
         const int *children = self->vertices[self->listed[i]].children;
         for (int at = 0; at < words; at++)
@@ -173,7 +173,7 @@ double walker_judge(walker *self, bool *fits) {
     double costs[2] = {0}; /* once, and in each slice */
     double kept = self->slices ? 2 * size_of(self, self->root) : 0, peak = 0;
     judge_leaves(self, all);
-    walker_list(self);
+    list_vertices(self);
     for (int i = self->leaf_count - 2; i >= 0; i--) {
         int number = self->listed[i];
         const int *children = self->vertices[number].children;
@@ -194,7 +194,7 @@ double walker_judge(walker *self, bool *fits) {
             }
             if (children[side] < self->leaf_count || child->is_cut != own->is_cut)
                 cost += goal->element_cost / 2 * read;
-            else if (own->streams && child->streams && read >= LEAST_BYTES_TO_FUSE)
+            else if (own->streams && child->streams && read >= LEAST_ELEMENTS_TO_FUSE)
                 cost -= (goal->element_cost - goal->fused_cost) * read;
         }
         costs[own->is_cut] += cost;

@@ -47,19 +47,15 @@ typedef struct walker {
 
     uint64_t random;
     double work; /* what it has spent so far, in nanoseconds of a typical core */
-    int *listed; /* from walker_list() */
-    void *spare; /* walker_spare_bytes() for any one function */
+    int *listed; /* the vertices that are no leaves, each before its children */
+    void *spare; /* scratch memory for any one function */
 } walker;
 
 size_t walker_bytes(const graph *of);
-size_t walker_spare_bytes(const graph *of);
 /* `memory` has walker_bytes(). */
 void walker_start(walker *self, const graph *of, const search_goal *goal, void *memory);
 void walker_load(walker *self, const candidate *from);
 void walker_save(const walker *self, candidate *to);
-
-/* Lists the vertices that are no leaves, each before its children. */
-void walker_list(walker *self);
 
 /* Sets a bit's width, and brings every weight up to date. */
 void walker_set_width(walker *self, int bit, int64_t width);

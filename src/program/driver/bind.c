@@ -169,7 +169,7 @@ static inline overlap operands_overlap(const call *self, int first, int second) 
         (placed_tensor){other, source->values[second].blocks, &known[second].footprint});
 }
 
-/* No sparse node writes over its input, so there that takes a stand-in. */
+/* A sparse node cannot write over its input, so an input that is the output needs a stand-in. */
 static inline brim_status check_apart_from_output(call *self, int operand) {
     const plan_operand *known = self->plan->operands;
     int output = program_output(&self->plan->source);

@@ -34,7 +34,7 @@ typedef struct call {
     size_t lowered_limit; /* SIZE_MAX until memory is refused */
     bool stays_on_cpu;
     bool keeps_nothing;      /* it is being captured, and the kept values are not there */
-    bool is_worth_repeating; /* the last attempt has set that */
+    bool is_worth_repeating; /* the last attempt failed only to set keeps_nothing */
 
     /* From call_bind(). */
     binding *given;

@@ -69,11 +69,6 @@ brim_status call_add_instance(call *self, int number, const placement *where,
     return status;
 }
 
-/* Steps through the subsets of `cuts`, from the empty one. It returns to 0 after the last. */
-static uint64_t next_subset(uint64_t subset, uint64_t cuts) {
-    return (subset - cuts) & cuts;
-}
-
 static brim_status preview_instance(call *self, int number, uint64_t short_cuts,
                                     instance_visitor visit, void *data) {
     const node *own = &self->variant->program.nodes[number];

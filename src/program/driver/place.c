@@ -88,8 +88,8 @@ static brim_status guard_against_overlap(call *self) {
             NULL, self->listener, &self->variant));
     /* A second block would read its inputs after the first has been written. */
     const loop *cuts = network_loop(&self->variant->program);
-    bool has_blocks = cuts->slices > cuts->block_slices;
-    for (int operand = 0; operand < program_given_count(source) && has_blocks; operand++)
+    bool is_written_in_parts = cuts->slices > cuts->block_slices;
+    for (int operand = 0; operand < program_given_count(source) && is_written_in_parts; operand++)
         if (self->given[operand].may_overlap_output)
             return fail(BRIM_ERROR_OVERLAP,
                         "the output (at %p) is written in slices, and may overlap %s (at %p)",

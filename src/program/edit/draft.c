@@ -65,7 +65,7 @@ void draft_load(const program *whole, int number, draft *out) {
         reference *each = &out->operands[operand];
         int view = own->operands[operand];
         each->storage = node_storage(whole, own, operand);
-        each->conjugate = operand < (int)sizeof own->conjugate && own->conjugate[operand];
+        each->conjugate = node_conjugates(own, operand);
         each->rank = view == NONE ? 0 : whole->values[view].rank;
         for (int mode = 0; mode < each->rank; mode++)
             each->labels[mode] = value_modes(whole, view)[mode].label;
@@ -230,7 +230,7 @@ double draft_elements(const draft *self, uint64_t labels) {
 }
 
 bool draft_is_product(const draft *self) {
-    return self->node.kind == &contraction_kind && self->node.operand_count == NODE_FIRST_INPUT + 2;
+    return node_is_product(&self->node);
 }
 
 bool draft_is_copy(const draft *self, reference *input) {

@@ -69,7 +69,8 @@ void prerequisites_release(prerequisites *self) {
     self->first = NULL;
 }
 
-brim_status program_reorder_nodes(program *whole, const int *order, int count) {
+/* Keeps the `count` nodes that `order` lists, in that order. */
+static brim_status reorder_nodes(program *whole, const int *order, int count) {
     node *sorted = host_calloc(count, sizeof *sorted);
     if (!sorted)
         return BRIM_ERROR_OUT_OF_MEMORY;
@@ -199,7 +200,7 @@ brim_status program_sort_nodes(program *whole, const double *urgency) {
             sort_prerequisites(&self);
         for (node_phase phase = PHASE_ENTER; phase <= PHASE_LEAVE; phase++)
             visit_phase(&self, phase);
-        status = program_reorder_nodes(whole, self.order, self.count);
+        status = reorder_nodes(whole, self.order, self.count);
         program_find_uses(whole);
     }
     prerequisites_release(&self.needs);

@@ -27,9 +27,6 @@ void prerequisites_release(prerequisites *self);
  */
 brim_status program_sort_nodes(program *whole, const double *urgency);
 
-/* Keeps the `count` nodes that `order` lists, in that order. */
-brim_status program_reorder_nodes(program *whole, const int *order, int count);
-
 /* For sorting numbers by a key, the lowest first. Equal keys go by number. */
 typedef struct ranked {
     double key;

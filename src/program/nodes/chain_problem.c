@@ -142,8 +142,8 @@ static chain_step *add_step(translation *self, const node *own, int first, int e
         read->tensor = find_inner(self, whole->values[value].storage);
         if (read->tensor == NONE)
             read->tensor = find_input(whole, self->outer, value);
-        read->conjugate = operand < (int)sizeof own->conjugate && own->conjugate[operand] &&
-                          type_is_complex(p->tensors[read->tensor].type);
+        read->conjugate =
+            node_conjugates(own, operand) && type_is_complex(p->tensors[read->tensor].type);
         number_labels(self, step, value, read->labels);
     }
     self->written[p->step_count++] = whole->values[result].storage;

@@ -84,11 +84,10 @@ static inline run_arguments arguments_of(const contraction_instance *self,
         .beta = given->beta,
         .stream = given->stream,
         .progress = given->progress};
-    /* An imaginary part of 0 keeps its sign. */
-    if (self->conjugates_scalars && own.alpha.imag != 0)
-        own.alpha.imag = -own.alpha.imag;
-    if (self->conjugates_scalars && own.beta.imag != 0)
-        own.beta.imag = -own.beta.imag;
+    if (self->conjugates_scalars) {
+        own.alpha = scalar_conjugate(own.alpha);
+        own.beta = scalar_conjugate(own.beta);
+    }
     return own;
 }
 

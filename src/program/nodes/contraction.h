@@ -10,6 +10,22 @@ extern const node_kind contraction_kind;
 /* As node_start(), with these inputs. An absent one is NONE. */
 node contraction_node(brim_type compute, int result, int first, int second);
 
+static inline bool node_is_product(const node *self) {
+    return self->kind == &contraction_kind && self->operand_count == NODE_FIRST_INPUT + 2;
+}
+
+/* Where a node has each of a problem's operands. */
+static const int NODE_OPERAND[OPERAND_COUNT] = {[OPERAND_A] = NODE_FIRST_INPUT,
+                                                [OPERAND_B] = NODE_FIRST_INPUT + 1,
+                                                [OPERAND_C] = NODE_ADDEND,
+                                                [OPERAND_D] = NODE_RESULT};
+
+/* The value that is one of those, or NONE for an absent input. An absent C is laid out as D. */
+static inline int problem_operand_value(const node *self, int operand) {
+    int at = NODE_OPERAND[operand], number = at < self->operand_count ? self->operands[at] : NONE;
+    return number == NONE && operand == OPERAND_C ? self->operands[NODE_RESULT] : number;
+}
+
 /* A node as a problem, which has no mode under 2 but is not yet canonical. */
 typedef struct node_problem {
     problem problem;

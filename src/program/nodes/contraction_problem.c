@@ -9,12 +9,6 @@
 
 #include <inttypes.h>
 
-/* Where a node has each of a problem's operands. */
-static const int NODE_OPERAND[OPERAND_COUNT] = {[OPERAND_A] = NODE_FIRST_INPUT,
-                                                [OPERAND_B] = NODE_FIRST_INPUT + 1,
-                                                [OPERAND_C] = NODE_ADDEND,
-                                                [OPERAND_D] = NODE_RESULT};
-
 node contraction_node(brim_type compute, int result, int first, int second) {
     node made;
     node_start(&made, &contraction_kind, compute, result);
@@ -22,12 +16,6 @@ node contraction_node(brim_type compute, int result, int first, int second) {
     made.operands[NODE_FIRST_INPUT] = first;
     made.operands[NODE_FIRST_INPUT + 1] = second;
     return made;
-}
-
-/* NONE for an absent input. An absent C is laid out as D. */
-static int value_of(const node *self, int operand) {
-    int at = NODE_OPERAND[operand], number = at < self->operand_count ? self->operands[at] : NONE;
-    return number == NONE && operand == OPERAND_C ? self->operands[NODE_RESULT] : number;
 }
 
 static void set_types(const program *whole, const node *self, problem *p) {
@@ -39,7 +27,7 @@ static void set_types(const program *whole, const node *self, problem *p) {
     p->addend = ADDEND_APART;
     p->input_is_output = false;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        int number = value_of(self, operand);
+        int number = problem_operand_value(self, operand);
         p->type[operand] = number == NONE ? p->compute : whole->values[number].type;
         p->alignment[operand] = PROBLEM_MAX_ALIGNMENT;
         if (operand != OPERAND_D)
@@ -56,7 +44,7 @@ static brim_status collect_modes(const program *whole, const node *self, uint64_
     int64_t iterations = 1;
     p->mode_count = 0;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        int number = value_of(self, operand);
+        int number = problem_operand_value(self, operand);
         for (int i = 0; number != NONE && i < whole->values[number].rank; i++) {
             const value_mode *mode = &value_modes(whole, number)[i];
             int64_t width = label_width(whole, mode->label, short_cuts);

@@ -88,7 +88,8 @@ static brim_status plan_products(products_instance *self, const node_request *re
     return BRIM_OK;
 }
 
-/* Puts the result's modes first, in its own order. It is false if the kernel could not be right. */
+/* Puts the result's modes first, in its own order. It is false if the product has a sum along which
+ * nothing varies, since the kernel takes no factor for that. */
 static bool align_modes(const program *whole, int result, node_problem *own) {
     problem_mode *modes = own->problem.modes;
     for (int i = 0, place = 0; i < whole->values[result].rank; i++) {

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "program/edit/draft.h"
+#include "program/nodes/contraction.h"
 #include "sparse/solve.h"
 
 typedef struct sparse_instance {
@@ -13,9 +13,6 @@ typedef struct sparse_instance {
     sparse_problem problem;
     bool owns_sums, conjugates_scalars;
 } sparse_instance;
-
-static const int NODE_OPERAND[OPERAND_COUNT] = {NODE_FIRST_INPUT, NODE_FIRST_INPUT + 1, NODE_ADDEND,
-                                                NODE_RESULT};
 
 static brim_status check(const program *whole, const node *self, double *flops) {
     (void)whole;

@@ -260,7 +260,7 @@ static brim_status fuse(chainer *self, const group *members) {
     uint64_t cuts = node_loop(whole, &whole->nodes[root])->short_cuts, subset = 0;
     node outer;
     double seconds;
-    while ((subset = (subset - cuts) & cuts)) {
+    while ((subset = next_subset(subset, cuts))) {
         TRY(predict_fused(self, members, subset, INFINITY, &outer, &seconds));
         if (!isfinite(seconds))
             return BRIM_OK;

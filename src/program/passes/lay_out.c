@@ -70,7 +70,7 @@ static bool is_batch_mode(const program *whole, const node *product, int operand
 }
 
 static bool is_matrix_product(const program *whole, const node *own) {
-    return own->kind == &contraction_kind && own->operand_count == NODE_FIRST_INPUT + 2 &&
+    return node_is_product(own) &&
            node_points(whole, own) >=
                LEAST_SIDE * value_elements(whole, own->operands[NODE_RESULT]);
 }

@@ -23,8 +23,7 @@ static chain_rounding find_rounding(const program *whole) {
 }
 
 static bool is_large_product(const program *whole, const node *own) {
-    return own->kind == &contraction_kind && own->operand_count == NODE_FIRST_INPUT + 2 &&
-           node_points(whole, own) >= LEAST_POINTS_TO_NARROW;
+    return node_is_product(own) && node_points(whole, own) >= LEAST_POINTS_TO_NARROW;
 }
 
 /* One that is added to would be rounded more than once. */

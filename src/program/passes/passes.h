@@ -73,7 +73,7 @@ brim_status pass_narrow(program *whole, pass_context *context);
 /* Makes chains of the nodes that the device is predicted to run quicker tile by tile. It comes
  * after pass_check(), which must then run again. */
 brim_status pass_fuse_chains(program *whole, pass_context *context);
-/* If this is false, those two change nothing unless fusion is forced. */
+/* If this is false, pass_narrow() and pass_fuse_chains() change nothing unless fusion is forced. */
 bool may_gain_by_chains(const program *whole);
 /* Finds when each temporary is live, and how many bytes are live at each node. */
 brim_status pass_find_lifetimes(program *whole, pass_context *context);

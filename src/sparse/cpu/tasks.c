@@ -1,6 +1,7 @@
 /* Dividing the blocks of D into tasks, and choosing the blocks that are packed once. */
 #include "base/error.h"
 #include "base/memory.h"
+#include "sparse/counting_sort.h"
 #include "sparse/cpu/tiles.h"
 
 #include <math.h>
@@ -36,33 +37,22 @@ static int side_to_follow(const sparse_schedule *self) {
     return elements[larger] > elements[SIDE_D] ? larger : SIDE_D;
 }
 
-static int64_t first_block(const sparse_schedule *self, int64_t sum, int side) {
-    const sparse_sum *own = &self->p->sums[sum];
-    return own->pair_count > 0 ? block_of(self, &self->p->pairs[own->first_pair], side) : 0;
-}
-
-/* Sums that start with the same large block become neighbours, by a counting sort. */
+/* Sums that start with the same large block become neighbours. */
 static brim_status order_sums(sparse_schedule *self) {
-    int64_t count = self->p->operands[OPERAND_D].count;
+    const sparse_problem *p = self->p;
+    int side = side_to_follow(self);
+    int32_t count = (int32_t)p->operands[OPERAND_D].count;
+    int32_t blocks = side == SIDE_D ? 1 : (int32_t)p->operands[self->operand[side]].count;
     if (!(self->order = host_calloc((size_t)count, sizeof *self->order)))
         return BRIM_ERROR_OUT_OF_MEMORY;
-    int side = side_to_follow(self);
-    if (side == SIDE_D) {
-        for (int64_t sum = 0; sum < count; sum++)
-            self->order[sum] = (int32_t)sum;
-        return BRIM_OK;
-    }
-    int64_t blocks = self->p->operands[self->operand[side]].count;
-    int32_t *next = host_calloc((size_t)blocks + 1, sizeof *next);
-    if (!next)
+    int32_t *keys = host_calloc((size_t)count + (size_t)blocks + 1, sizeof *keys);
+    if (!keys)
         return BRIM_ERROR_OUT_OF_MEMORY;
-    for (int64_t sum = 0; sum < count; sum++)
-        next[first_block(self, sum, side) + 1]++;
-    for (int64_t block = 0; block < blocks; block++)
-        next[block + 1] += next[block];
-    for (int64_t sum = 0; sum < count; sum++)
-        self->order[next[first_block(self, sum, side)]++] = (int32_t)sum;
-    free(next);
+    for (int32_t sum = 0; sum < count && side != SIDE_D; sum++)
+        if (p->sums[sum].pair_count > 0)
+            keys[sum] = block_of(self, &p->pairs[p->sums[sum].first_pair], side);
+    counting_sort(count, NULL, keys, blocks, keys + count, self->order);
+    free(keys);
     return BRIM_OK;
 }
 
@@ -81,7 +71,7 @@ static brim_status add_task(sparse_schedule *self, sparse_task task) {
 /* Makes several tasks of one block. Threads should be able to take `shares` of it at once. */
 static brim_status divide_sum(sparse_schedule *self, sparse_task task, int64_t shares) {
     int64_t sum = self->order[task.first], stride[PROBLEM_MAX_MODES];
-    int64_t outputs = range_extent(kept_modes(self->p), sparse_sum_extents(self->p, sum));
+    int64_t outputs = sum_elements(self->p, sum);
     sum_cut cut;
     task.most_outputs = max_i64(outputs / shares, LEAST_TILE_OUTPUTS);
     cut_sum(self, sum, task.most_outputs, &cut);

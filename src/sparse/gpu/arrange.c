@@ -1,5 +1,6 @@
 /* Choosing the sides and the order of the modes, from the layouts of the dearest pair. */
 #include "base/integer.h"
+#include "sparse/cut.h"
 #include "sparse/gpu/groups.h"
 
 #include <string.h>
@@ -15,9 +16,7 @@ typedef struct sample {
 static void find_dearest_pair(const sparse_problem *p, int64_t *sum, int64_t *pair) {
     double most = 0;
     for (int64_t i = 0; i < p->operands[OPERAND_D].count; i++) {
-        double elements = 1;
-        for (int mode = 0; mode < sparse_kept_count(p); mode++)
-            elements *= (double)sparse_sum_extents(p, i)[mode];
+        double elements = (double)sum_elements(p, i);
         for (int64_t j = p->sums[i].first_pair; j < p->sums[i].first_pair + p->sums[i].pair_count;
              j++) {
             double work = elements * (double)sparse_pair_terms(p, j);
@@ -32,11 +31,9 @@ static void find_dearest_pair(const sparse_problem *p, int64_t *sum, int64_t *pa
 
 static void take_sample(const sparse_problem *p, sample *out) {
     int64_t sum = 0, pair = 0;
-    int kept = sparse_kept_count(p);
     find_dearest_pair(p, &sum, &pair);
-    for (int mode = 0; mode < p->mode_count; mode++)
-        out->extents[mode] = mode < kept ? sparse_sum_extents(p, sum)[mode]
-                                         : sparse_pair_extents(p, pair)[mode - kept];
+    load_sum_extents(p, sum, out->extents);
+    load_pair_extents(p, pair, out->extents);
     const int64_t blocks[3] = {p->pairs[pair].a, p->pairs[pair].b, sum};
     for (int i = 0; i < 3; i++) {
         int operand = MATRICES[i];
@@ -52,9 +49,7 @@ static void take_sample(const sparse_problem *p, sample *out) {
             }
         }
     }
-    out->terms = 0;
-    for (int32_t i = 0; i < p->sums[sum].pair_count; i++)
-        out->terms += (double)sparse_pair_terms(p, p->sums[sum].first_pair + i);
+    out->terms = (double)sum_terms(p, sum);
 }
 
 static bool is_fastest_in(const sparse_problem *p, const sample *seen, int operand, int role) {

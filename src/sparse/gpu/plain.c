@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "contract/gpu/machine.h"
+#include "sparse/cut.h"
 #include "sparse/gpu/engine.h"
 #include "tensor/type.h"
 
@@ -34,11 +35,7 @@ static bool reads_along_terms(const sparse_problem *p, int64_t sum, int fastest)
 
 static plain_cut measure(const sparse_problem *p, const int *order, int64_t sum) {
     const sparse_sum *own = &p->sums[sum];
-    plain_cut cut = {.elements = 1, .splits = 1};
-    for (int mode = 0; mode < sparse_kept_count(p); mode++)
-        cut.elements *= sparse_sum_extents(p, sum)[mode];
-    for (int32_t i = 0; i < own->pair_count; i++)
-        cut.terms += sparse_pair_terms(p, own->first_pair + i);
+    plain_cut cut = {sum_elements(p, sum), sum_terms(p, sum), .splits = 1};
     if (own->pair_count > 0) {
         unsigned useful = (unsigned)min_i64(ceil_log2(cut.terms / own->pair_count), 5);
         unsigned idle = 5 - (unsigned)min_i64(ceil_log2(cut.elements), 5);
@@ -59,9 +56,7 @@ static double cut_seconds(const plain_cut *cut) {
 static void order_modes(const sparse_problem *p, int order[PROBLEM_MAX_MODES]) {
     int64_t largest = 0, most = 0;
     for (int64_t sum = 0; sum < p->operands[OPERAND_D].count; sum++) {
-        int64_t elements = 1;
-        for (int mode = 0; mode < sparse_kept_count(p); mode++)
-            elements *= sparse_sum_extents(p, sum)[mode];
+        int64_t elements = sum_elements(p, sum);
         if (elements > most) {
             most = elements;
             largest = sum;

@@ -46,8 +46,6 @@ typedef struct key_digits {
 
 /* The first label is the most significant. */
 brim_status key_digits_of(const sparse_term *term, const int *labels, int count, key_digits *out);
-/* The same for a set of labels. */
-brim_status key_digits_of_set(const sparse_term *term, uint64_t labels, key_digits *out);
 
 /* The part of a row's key that comes from the labels in `among`. */
 static inline uint64_t key_of(const key_digits *digits, const int32_t *coordinates,

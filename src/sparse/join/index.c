@@ -18,7 +18,7 @@ brim_status key_digits_of(const sparse_term *term, const int *labels, int count,
     return BRIM_OK;
 }
 
-brim_status key_digits_of_set(const sparse_term *term, uint64_t labels, key_digits *out) {
+static brim_status key_digits_of_set(const sparse_term *term, uint64_t labels, key_digits *out) {
     int listed[PROBLEM_MAX_MODES], count = 0;
     for (; labels; labels &= labels - 1)
         listed[count++] = __builtin_ctzll(labels);

@@ -27,7 +27,8 @@ static brim_status close_gaps(program *whole, const int *series, int length) {
 /* Lists a series so that it ends just before `end`, and gives its start. */
 static int *list_series(const program *whole, int last, bool *is_listed, int *end) {
     for (int number = last; number != NONE;) {
-        is_listed[ *--end = number] = true;
+        *--end = number;
+        is_listed[number] = true;
         int addend = node_storage(whole, &whole->nodes[number], NODE_ADDEND);
         number =
             addend != NONE && is_read_once(whole, addend) ? whole->values[addend].writer : NONE;

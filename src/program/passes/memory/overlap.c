@@ -15,7 +15,8 @@ static bool streams(const program *whole, const pass_context *context, const nod
     return false;
 }
 
-/* A node's round is the most streaming nodes on a path to it. Within a round, the order is by part.
+/* A node's round is the most streaming nodes on a path to it. Within a round, the nodes go in the
+ * order of these parts.
  */
 enum { FEEDS_STREAMING, INDEPENDENT, STREAMING, PARTS_OF_A_ROUND };
 

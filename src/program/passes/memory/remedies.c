@@ -17,9 +17,9 @@
 
 #include <string.h>
 
-/* The last three bound the copies and the search, by the nodes that the program had at first. */
-enum { CANDIDATES = 4, FITS_REMEMBERED = 4096, SPARE_NODES = 64, MOST_GROWTH = 6, MOST_STUCK = 1 };
-
+enum { CANDIDATES = 4, FITS_REMEMBERED = 4096 };
+/* Copies may grow a program to so many times its first nodes and a few spare ones. */
+enum { MOST_GROWTH = 6, SPARE_NODES = 64 };
 static const double NEARLY_FREE = 0.03, COPY_MARGIN = 4;
 
 typedef enum remedy_kind { REMEDY_NONE, REMEDY_LOOP, REMEDY_RECOMPUTE, REMEDY_SPILL } remedy_kind;
@@ -367,7 +367,7 @@ static brim_status improve(cutter *self, bool *is_done) {
             TRY(add_stuck(self, each.storage));
         best = each.price < best.price ? each : best;
     }
-    *is_done = count == 0 || self->stuck_count > MOST_STUCK * self->first_count ||
+    *is_done = count == 0 || self->stuck_count > self->first_count ||
                self->copied_cost + self->repeated_cost > self->tactic.most_added;
     return *is_done || best.kind == REMEDY_NONE ? BRIM_OK : apply(self, best);
 }

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/memory.h"
+#include "program/nodes/contraction.h"
 #include "program/nodes/elementwise.h"
 #include "program/nodes/sparse.h"
 #include "program/passes/sparse/sparse.h"
@@ -13,19 +14,15 @@ static void destroy_problem(void *p) {
 /* A conjugated result becomes conjugated operands, and the node conjugates the scalars. */
 static void set_types(const program *whole, const node *own, sparse_problem *p,
                       bool conjugates[OPERAND_D]) {
-    const int places[OPERAND_COUNT] = {NODE_FIRST_INPUT, NODE_FIRST_INPUT + 1, NODE_ADDEND,
-                                       NODE_RESULT};
     p->input_count = own->operand_count - NODE_FIRST_INPUT;
     p->compute = node_compute_type(whole, own);
     p->allow_tf32 = whole->precision == BRIM_PRECISION_TF32;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
-        int place = places[operand],
-            value = place < own->operand_count ? own->operands[place] : NONE;
-        value = value == NONE && operand == OPERAND_C ? own->operands[NODE_RESULT] : value;
+        int value = problem_operand_value(own, operand);
         p->type[operand] = value == NONE ? p->compute : whole->values[value].type;
         if (operand == OPERAND_D)
             continue;
-        conjugates[operand] = own->conjugate[place] != own->conjugate[NODE_RESULT];
+        conjugates[operand] = own->conjugate[NODE_OPERAND[operand]] != own->conjugate[NODE_RESULT];
         p->conjugate[operand] =
             conjugates[operand] && value != NONE && type_is_complex(p->type[operand]);
     }

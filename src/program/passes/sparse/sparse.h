@@ -8,7 +8,7 @@
 #include "program/passes/passes.h"
 #include "sparse/join/term.h"
 
-/* Leaves no element-wise node but the *plain* ones, which sum, scale, broadcast and add nothing,
+/* Leaves no element-wise node but the plain ones, which sum, scale, broadcast and add nothing,
  * and are more than a copy or a product. Contractions do all of those. */
 brim_status pass_split_expressions(program *whole, pass_context *context);
 /* Gives each temporary the blocks that can be other than zero, unless it is dense. */
