@@ -66,15 +66,6 @@ static bool suits(const brim_plan *plan, const choice_source *source) {
     return !source->suits || source->suits(&whole.problem, source->kernel);
 }
 
-void shuffle_labels(test_random *random, char *labels) {
-    for (int i = (int)strlen(labels) - 1; i > 0; i--) {
-        int other = between(random, 0, i);
-        char label = labels[i];
-        labels[i] = labels[other];
-        labels[other] = label;
-    }
-}
-
 void trial_from_labels(const char *equation, brim_type type, const int64_t *extent_of, trial *out) {
     int64_t extents[128] = {0};
     int count = 0;

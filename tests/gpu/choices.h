@@ -22,8 +22,6 @@ static inline int between(test_random *random, int64_t low, int64_t high) {
     return (int)test_random_between(random, low, high);
 }
 
-void shuffle_labels(test_random *random, char *labels);
-
 /* Like trial_from_equation(), with the extents indexed by each label's character. */
 void trial_from_labels(const char *equation, brim_type type, const int64_t *extent_of, trial *out);
 

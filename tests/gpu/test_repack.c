@@ -43,9 +43,9 @@ static void draw(uint64_t number, const choice_source *source, trial *out) {
     const struct wanted *want = source->kernel;
     test_random random = test_random_start(number);
     char a[] = "mnklbc", b[] = "pqklbc", d[] = "mnpqbc", equation[32];
-    shuffle_labels(&random, a);
-    shuffle_labels(&random, b);
-    shuffle_labels(&random, d);
+    test_random_shuffle(&random, a);
+    test_random_shuffle(&random, b);
+    test_random_shuffle(&random, d);
     snprintf(equation, sizeof equation, "%s,%s->%s", a, b, d);
     const int multiple = test_random_chance(&random, 0.25) ? 8 : 1;
     int64_t extent_of[128];

@@ -30,7 +30,7 @@ static void draw_labels(test_random *random, const char *labels, const char *las
     int count = (int)strlen(labels);
     memcpy(out, labels, (size_t)count + 1);
     do
-        shuffle_labels(random, out);
+        test_random_shuffle(random, out);
     while (!strchr(last, out[count - 1]));
 }
 

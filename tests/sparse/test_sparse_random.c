@@ -37,15 +37,6 @@ static void append(char *labels, char letter) {
     labels[length + 1] = 0;
 }
 
-static void shuffle(test_random *random, char *labels) {
-    for (int i = 1; labels[0] && labels[i]; i++) {
-        int other = (int)test_random_between(random, 0, i);
-        char letter = labels[i];
-        labels[i] = labels[other];
-        labels[other] = letter;
-    }
-}
-
 /* Most letters join two operands. Those of a family often go together, as symmetric ones do. */
 static void draw_labels(network *self, const network_kind *kind) {
     test_random *random = &self->random;
@@ -53,7 +44,7 @@ static void draw_labels(network *self, const network_kind *kind) {
     int holders[3] = {0};
     memset(self->labels, 0, sizeof self->labels);
     if (test_random_chance(random, 0.5))
-        shuffle(random, pool);
+        test_random_shuffle(random, pool);
     for (int i = 0, wanted = (int)test_random_between(random, 1, 7); i < wanted; i++) {
         all[i] = pool[i];
         if (space_points(&self->space, all) > kind->most_points)
@@ -73,7 +64,7 @@ static void draw_labels(network *self, const network_kind *kind) {
     }
     for (int operand = 0; operand <= self->count; operand++) {
         if (test_random_chance(random, 0.6))
-            shuffle(random, self->labels[operand]);
+            test_random_shuffle(random, self->labels[operand]);
         for (int mode = 0; self->labels[operand][mode]; mode++)
             self->numbers[operand][mode] = (unsigned char)self->labels[operand][mode];
     }

@@ -59,6 +59,15 @@ bool test_random_chance(test_random *random, double probability) {
     return (test_random_real(random) + 1) / 2 < probability;
 }
 
+void test_random_shuffle(test_random *random, char *labels) {
+    for (int i = (int)strlen(labels) - 1; i > 0; i--) {
+        int64_t other = test_random_between(random, 0, i);
+        char label = labels[i];
+        labels[i] = labels[other];
+        labels[other] = label;
+    }
+}
+
 const char *test_device_name(void) {
     return device_name;
 }

@@ -41,6 +41,7 @@ int64_t test_random_between(test_random *random, int64_t low, int64_t high);
 /* In [-1, 1). */
 double test_random_real(test_random *random);
 bool test_random_chance(test_random *random, double probability);
+void test_random_shuffle(test_random *random, char *labels);
 
 typedef struct test_case {
     const char *name;
