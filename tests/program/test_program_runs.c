@@ -2,6 +2,7 @@
 #include "program/workload.h"
 
 #include <brim/sim.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -162,6 +163,36 @@ static void short_products_of_one_sum_are_one_kernel(void) {
     }
 }
 
+/* The output is narrower than the sum, so no product may be added to it on its own. */
+static void a_sum_of_short_products_is_rounded_once(void) {
+    enum { SIDE = 256, TERMS = 2 };
+    static float narrow[SIDE][SIDE];
+    workload self;
+    workload_open(&self, (workload_request){"y[ij] = A[ik] * B[jk] - C[ik] * D[jk]",
+                                            "i=256,j=256,k=2", .inputs_on_device = true});
+    workload_draw(&self);
+    brim_named_tensor inputs[4];
+    for (int i = 0; i < 4; i++) {
+        const workload_tensor *own = &self.tensors[i];
+        inputs[i] = (brim_named_tensor){
+            own->name, {own->layout, {.pointer = own->on_device ? own->on_device : own->host}}};
+    }
+    brim_named_tensor output = {
+        "y", {{BRIM_F32, 2, (int64_t[]){SIDE, SIDE}, NULL}, {.pointer = narrow}}};
+    CHECK_OK(brim_program_run(self.program, 4, inputs, 1, &output, NULL));
+    const workload_tensor *t = self.tensors;
+    for (int i = 0; i < SIDE; i++) {
+        for (int j = 0; j < SIDE; j++) {
+            double sum = 0;
+            for (int k = 0; k < TERMS; k++)
+                sum += t[0].host[i * TERMS + k] * t[1].host[j * TERMS + k] -
+                       t[2].host[i * TERMS + k] * t[3].host[j * TERMS + k];
+            CHECK(fabs(narrow[i][j] - sum) <= 0x1p-24 * fabs(sum) + 1e-14);
+        }
+    }
+    workload_close(&self);
+}
+
 /* After a run the graph reads what is kept, which then stays. Before one, it computes that too. */
 static void a_program_can_be_captured(void) {
     if (on("cpu"))
@@ -308,7 +339,8 @@ TEST_MAIN(TEST_CASE(a_small_program_is_one_graph_for_any_arrays),
           TEST_CASE(a_constant_that_does_not_fit_streams_beside_other_nodes),
           TEST_CASE(a_refused_constant_streams_until_there_is_room),
           TEST_CASE(a_temporary_that_cannot_be_cut_is_spilled),
-          TEST_CASE(short_products_of_one_sum_are_one_kernel), TEST_CASE(a_program_can_be_captured),
+          TEST_CASE(short_products_of_one_sum_are_one_kernel),
+          TEST_CASE(a_sum_of_short_products_is_rounded_once), TEST_CASE(a_program_can_be_captured),
           TEST_CASE(a_capture_before_the_constants_are_there_is_refused),
           TEST_CASE(a_run_reports_and_can_be_cancelled),
           TEST_CASE(a_search_for_cuts_can_be_cancelled), TEST_CASE(threads_share_a_program),

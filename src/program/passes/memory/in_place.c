@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "program/nodes/contraction.h"
+#include "program/nodes/products.h"
 #include "program/passes/memory/memory.h"
 
 typedef struct aliases {
@@ -66,7 +67,7 @@ static void follow_alias(aliases *self, int view) {
 }
 
 /* A value that is read again, or added to, is better off on the device. It must stay in its own
- * type, as must a sum that may be cut. */
+ * type, as must a sum that may be cut, and a sum of products, which may be added one at a time. */
 static bool can_be_output(const program *whole, const pass_context *context, const node *copy) {
     int output = node_storage(whole, copy, NODE_RESULT);
     int storage = node_storage(whole, copy, NODE_FIRST_INPUT);
@@ -79,7 +80,7 @@ static bool can_be_output(const program *whole, const pass_context *context, con
     const node *writer = &whole->nodes[own->writer];
     bool sums = node_points(whole, writer) > value_elements(whole, storage);
     return own->reads == 1 && writer->operands[NODE_ADDEND] == NONE &&
-           (is_alike || !sums || !context->is_tight);
+           (is_alike || !(writer->kind == &products_kind || (sums && context->is_tight)));
 }
 
 static void alias_outputs(aliases *self, const pass_context *context) {
