@@ -258,6 +258,11 @@ static void any_cuts_and_ranges_add_up_to_the_whole(void) {
         CHECK_EQUAL(brim_plan_slice_count(plan), info.slices);
         CHECK(!options.strategy || explained(plan, "peak memory: ") <= info.peak_bytes);
         sliced += info.slices > 1;
+        if (trial % 4 == 0 && target_is("cpu")) {
+            brim_plan_destroy(plan);
+            options.strategy = "fused";
+            CHECK_OK(brim_plan_network(count, network->operands, output, &options, &plan));
+        }
         run_in_ranges(&random, &self, plan);
         check_output(&self, trial);
         brim_plan_destroy(plan);
