@@ -57,7 +57,7 @@ def search_brim(network: Network, limit: str | None, effort: int) -> tuple[float
         search_effort=effort,
     )
     seconds = time.perf_counter() - start, time.process_time() - start_cpu
-    return log_cost(network, path, info.slices), *seconds
+    return log_cost(network, path, info.cuts), *seconds
 
 
 def search_cotengra(network: Network, seconds: float) -> list[float]:

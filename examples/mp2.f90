@@ -18,11 +18,11 @@ program mp2
   call random_number(factors)
   e = [(i - no - 0.5_real64, i=1, no + nv)]
 
-  call check(brim_prepare(step, equations, outputs="t, energy", &
-                          constants=[named("B", factors(:, no + 1:, :no))]))
-  call check(brim_run(step, [named("eo", e(:no)), named("ev", e(no + 1:))], &
-                      [named("t", t), named("energy", energy)]))
-  call brim_release(step)
+  call check(brim_program_create(step, equations, outputs="t, energy", &
+                                 constants=[named("B", factors(:, no + 1:, :no))]))
+  call check(brim_program_run(step, [named("eo", e(:no)), named("ev", e(no + 1:))], &
+                              [named("t", t), named("energy", energy)]))
+  call brim_program_destroy(step)
 
   expected = 0
   do concurrent(a=no + 1:no + nv, b=no + 1:no + nv, i=1:no, j=1:no)

@@ -71,7 +71,7 @@ int main(int argc, char **argv) {
     brim_plan *plan = NULL;
     options.order = path.order;
     options.cuts = path.cuts;
-    options.cut_count = (size_t)path.info.cut_count;
+    options.cut_count = path.info.cut_count;
     require(brim_plan_network(SQUARES, inputs, &output, &options, &plan));
 
     int64_t slices = brim_plan_slice_count(plan), first = slices * rank / ranks;

@@ -6,7 +6,8 @@
 
 enum { DESCRIPTOR_WORDS = 64 };
 
-/* As type(brim_array) of brim.f90. Its faults are found when it is used, where they can be told. */
+/* As type(brim_named_tensor) of brim.f90. Its faults are found when it is used, where they can be
+ * told. */
 typedef struct named_array {
     char name[BRIM_PROGRAM_MAX_NAME + 1];
     int64_t name_length; /* which may be more than it holds */
@@ -30,15 +31,17 @@ naming brim_fortran_named_float;
 __attribute__((alias("brim_fortran_named_float"))) naming brim_fortran_named_double,
     brim_fortran_named_float_complex, brim_fortran_named_double_complex;
 
-TAPP_error brim_fortran_prepare_program(brim_program **program, const char *text, size_t length,
-                                        char *outputs, size_t constant_count,
-                                        const named_array *constants,
-                                        const CFI_cdesc_t *memory_limit, const char *device);
+TAPP_error brim_fortran_create_program(brim_program **program, const char *text, size_t length,
+                                       char *outputs, size_t constant_count,
+                                       const named_array *constants,
+                                       const CFI_cdesc_t *memory_limit, const char *device,
+                                       const int *precision, const int *tuning,
+                                       const CFI_cdesc_t *search_effort);
 TAPP_error brim_fortran_run_program(brim_program *program, size_t input_count,
                                     const named_array *inputs, size_t output_count,
                                     const named_array *outputs, const TAPP_executor *executor,
                                     char **explanation);
-void brim_fortran_release_program(brim_program **program);
+void brim_fortran_destroy_program(brim_program **program);
 
 named_array brim_fortran_named_float(const CFI_cdesc_t *name, const CFI_cdesc_t *array) {
     const char *text = name->base_addr;
@@ -96,14 +99,14 @@ static void release_tensors(tensor_list *list) {
     free(list->layouts);
 }
 
-static TAPP_error read_plan_options(const CFI_cdesc_t *memory_limit, const char *device,
-                                    brim_plan_options *out) {
-    double complex bytes = 0;
-    if (memory_limit && (memory_limit->rank != 0 || !read_number(memory_limit, &bytes) ||
-                         cimag(bytes) != 0 || !(creal(bytes) >= 1 && creal(bytes) < 0x1p63)))
-        return REFUSE("memory_limit is not one positive number of bytes");
-    *out = (brim_plan_options){.size = sizeof *out, .memory_limit = (size_t)creal(bytes)};
-    return *device ? error_of_program(brim_device_get(NULL, device, &out->device)) : 0;
+/* One that is not given is 0, the default. */
+static TAPP_error read_count(const CFI_cdesc_t *given, const char *name, size_t *count) {
+    double complex value = 0;
+    if (given && (given->rank != 0 || !read_number(given, &value) || cimag(value) != 0 ||
+                  !(creal(value) >= 1 && creal(value) < 0x1p63)))
+        return REFUSE("%s is not one number of 1 or more", name);
+    *count = (size_t)creal(value);
+    return 0;
 }
 
 /* Cuts `outputs` into its names. */
@@ -124,18 +127,26 @@ static TAPP_error create(const char *text, char *outputs, const tensor_list *con
     return error;
 }
 
-TAPP_error brim_fortran_prepare_program(brim_program **program, const char *text, size_t length,
-                                        char *outputs, size_t constant_count,
-                                        const named_array *constants,
-                                        const CFI_cdesc_t *memory_limit, const char *device) {
+TAPP_error brim_fortran_create_program(brim_program **program, const char *text, size_t length,
+                                       char *outputs, size_t constant_count,
+                                       const named_array *constants,
+                                       const CFI_cdesc_t *memory_limit, const char *device,
+                                       const int *precision, const int *tuning,
+                                       const CFI_cdesc_t *search_effort) {
     if (strlen(text) < length)
         return REFUSE("byte %zu of the text is zero, and would end it", strlen(text) + 1);
     tensor_list tensors;
-    brim_plan_options plan;
+    brim_plan_options plan = {.size = sizeof plan,
+                              .precision = precision ? *precision : BRIM_PRECISION_DEFAULT,
+                              .tuning = tuning ? *tuning : BRIM_TUNING_NONE};
     brim_program *made = NULL;
     TAPP_error error = read_tensors(constant_count, constants, &tensors);
     if (!error)
-        error = read_plan_options(memory_limit, device, &plan);
+        error = read_count(memory_limit, "memory_limit", &plan.memory_limit);
+    if (!error)
+        error = read_count(search_effort, "search_effort", &plan.search_effort);
+    if (!error && *device)
+        error = error_of_program(brim_device_get(NULL, device, &plan.device));
     if (!error)
         error = create(text, outputs, &tensors, &plan, &made);
     release_tensors(&tensors);
@@ -152,7 +163,7 @@ TAPP_error brim_fortran_run_program(brim_program *program, size_t input_count,
                                     const named_array *outputs, const TAPP_executor *executor,
                                     char **explanation) {
     if (!program)
-        return REFUSE("the program is not prepared");
+        return REFUSE("the program has not been created");
     brim_run_options options = {.size = sizeof options,
                                 .cuda_stream = executor && *executor ? *(void **)*executor : NULL};
     tensor_list in, out = {0};
@@ -170,7 +181,7 @@ TAPP_error brim_fortran_run_program(brim_program *program, size_t input_count,
     return error;
 }
 
-void brim_fortran_release_program(brim_program **program) {
+void brim_fortran_destroy_program(brim_program **program) {
     brim_program_destroy(*program);
     *program = NULL;
 }

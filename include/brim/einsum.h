@@ -65,14 +65,15 @@ typedef struct brim_path_info {
     size_t size;          /* sizeof(brim_path_info) */
     double flops;         /* in all slices, as brim_plan_explain() counts them */
     double multiply_adds; /* the same, with 1 for each whatever the type */
-    double peak_bytes;    /* of the intermediates, without the operands and the kernels' scratch */
-    double slices;
-    int64_t cut_count;
+    double peak_memory;   /* bytes of intermediates, without the operands or kernels' scratch */
+    double slice_count;   /* which may be more than a plan can have */
+    size_t cut_count;
 } brim_path_info;
 
 /* As brim_network_order(), with the cuts that go with the order and what it costs. It serves
  * networks that are far too costly to plan. `cuts` is NULL, or has room for BRIM_PATH_MAX_CUTS.
- * Given an order in the options, it only cuts and costs that. */
+ * Given an order in the options, it only cuts and costs that. Of the options' device it reads only
+ * whether that is a GPU, so "sim" serves to search for a GPU on a machine that has none. */
 brim_status brim_network_path(int input_count, const brim_operand *inputs,
                               const brim_operand *output, const brim_plan_options *options,
                               int *order, brim_cut *cuts, brim_path_info *info);

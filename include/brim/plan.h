@@ -24,8 +24,7 @@ typedef enum brim_precision {
     BRIM_PRECISION_DEFAULT = 0, /* that of the widest operand, and at least f32 */
     BRIM_PRECISION_F64 = 1,     /* f64, whatever the operands */
     BRIM_PRECISION_TF32 = 2,    /* the default, but f32 inputs may be rounded to TF32 */
-    /* The default, but a GPU may do an f32 or c64 product as three 16-bit ones, with f32's error.
-     */
+    /* The default, but a GPU may do an f32 or c64 product as three 16-bit ones, as accurately. */
     BRIM_PRECISION_SPLIT = 3
 } brim_precision;
 

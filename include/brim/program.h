@@ -31,7 +31,7 @@ typedef struct brim_named_tensor {
 
 typedef struct brim_program_options {
     size_t size; /* sizeof(brim_program_options) */
-    /* As for a plan, but for `order` and `progress`, which are refused. The memory limit covers
+    /* As for a plan, but `order`, `cuts` and `progress` are refused. The memory limit covers
      * what is kept of the constants too. The strategy "as_written" turns off every rewrite that
      * spans two terms, for tests and comparisons. */
     const brim_plan_options *plan;
@@ -45,14 +45,14 @@ typedef struct brim_program_options {
 } brim_program_options;
 
 /* Parses the text, and checks all that needs no extents. It starts no device. */
-brim_status brim_program_create(const char *source, const brim_program_options *options,
+brim_status brim_program_create(const char *text, const brim_program_options *options,
                                 brim_program **place);
 
 /* Runs a program on the inputs that are not constants, into all of its outputs. Both are named, in
  * any order, and may be wherever brim_plan_run() allows. An input that no output needs may be left
  * out. The first run with each set of layouts plans it.
  * An output may have any type and strides. It may overlap an input, which is then read first, but
- * not a constant or another output. Of the options, `alpha`, `beta` and `addend` are refused.
+ * not a constant or another output. The options `alpha`, `beta`, `addend` and `slices` are refused.
  * When all tensors but the constants are on the GPU that computes, later runs only queue work. They
  * can be captured in a graph, which the program must then outlive. */
 brim_status brim_program_run(brim_program *self, int input_count, const brim_named_tensor *inputs,

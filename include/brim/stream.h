@@ -39,8 +39,7 @@ void *brim_stream_handle(const brim_stream *stream);
 /* Waits for the work queued so far, and returns any fault that it met. */
 brim_status brim_stream_synchronize(brim_stream *stream);
 
-/* Says whether the work queued so far is done, and returns any fault that it met. It never waits.
- */
+/* Says, without waiting, whether the queued work is done, and returns any fault that it met. */
 brim_status brim_stream_query(brim_stream *stream, bool *done);
 
 /* Queues a copy between any two of host memory and the memory of the stream's kind of device.

@@ -14,7 +14,15 @@ from brim._contraction import contract, shared_cache
 from brim._dtypes import Casting
 from brim._limits import Size, read_count, read_size
 from brim._network import Axes, Steps
-from brim._paths import PathInfo, read_range, read_slices, run_slices
+from brim._paths import (
+    PATH_TYPES,
+    Optimize,
+    PathInfo,
+    read_cuts,
+    read_optimize,
+    read_range,
+    run_slices,
+)
 from brim._request import Conjugate, Precision, Request, Tuning
 from brim._sparse import contraction as _sparse
 from brim._sparse.cache import Recent
@@ -22,18 +30,10 @@ from brim._sparse.tensor import BlockSparse, is_among
 from brim._tracing import is_compiling
 
 Order = Literal["C", "F", "A", "K"]
-Optimize = bool | str | Sequence[Any] | PathInfo | None
 
 _run = shared_cache.run
-_PATHS = (list, tuple, set, np.ndarray)  # the types of a path, and of each of its steps
-_TIDIED = (*_PATHS, PathInfo)
+_TIDIED = (*PATH_TYPES, PathInfo)
 _REST = ((), None, None)  # the last fields of a Request, at their defaults
-
-
-def _frozen(value: Any) -> Any:
-    if isinstance(value, PathInfo):
-        return value._steps
-    return tuple(map(_frozen, value)) if isinstance(value, _PATHS) else value
 
 
 def _tidy(key: Any, operands: tuple[Any, ...], conjugate: Conjugate) -> tuple[Any, tuple[Any, ...]]:
@@ -41,7 +41,7 @@ def _tidy(key: Any, operands: tuple[Any, ...], conjugate: Conjugate) -> tuple[An
     first, dtype, order, casting, optimize, device, limit, precision, _, *rest = key
     equation, operands = _network.split_arguments(first, operands)
     conjugated = () if conjugate is None else _request.read_conjugate(conjugate, len(operands))
-    path = optimize if type(optimize) is bool else _frozen(optimize)
+    path = optimize if type(optimize) is bool else read_optimize(optimize)
     return (
         equation,
         dtype,
@@ -319,19 +319,19 @@ def plan(
     tuning: Tuning = None,
     conjugate: Conjugate = None,
     precision: Precision = None,
-    slices: Mapping[Any, int] | None = None,
+    cuts: Mapping[Any, int] | None = None,
 ) -> Plan:
     """Prepares what `einsum` would do with these arguments. The arrays are not changed or kept.
 
     `search_effort` multiplies the length of the search for an order. `tuning` lets the first call
-    on a GPU compile for this shape ("specialize"), or time candidates ("measure"). `slices` maps
+    on a GPU compile for this shape ("specialize"), or time candidates ("measure"). `cuts` maps
     each label to cut to its number of parts, as `contract_path` gives them.
     """
     given = Request(subscripts, dtype, order, casting, optimize, device, memory_limit, precision)
     key, operands = _tidy(
         given._replace(search_effort=search_effort, tuning=tuning), operands, conjugate
     )
-    request = read_slices(Request._make(key), slices, len(operands))
+    request = read_cuts(Request._make(key), cuts, len(operands))
     if _tracing.is_under_dynamo():
         return _tracing.between_graphs(_make_plan, request, operands, out)
     return _make_plan(request, operands, out)

@@ -34,7 +34,7 @@ class Optimizer(_Base):  # type: ignore[misc]
         ]
         output = [numbers[label] for label in kept]
         _, info = contract_path(*arguments, output, shapes=True, **self._keywords)
-        return info, [label for label, number in numbers.items() if number in info.slices]
+        return info, [label for label, number in numbers.items() if number in info.cuts]
 
     def __call__(
         self,

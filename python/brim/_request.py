@@ -14,11 +14,11 @@ from brim._network import Axes, Network
 
 Conjugate = int | Sequence[int] | None
 Precision = Literal["default", "f64", "tf32", "split"] | None
-Tuning = Literal["specialize", "measure"] | None
+Tuning = Literal["none", "specialize", "measure"] | None
 
 # The values of brim_precision and brim_tuning.
 _PRECISIONS = {None: 0, "default": 0, "f64": 1, "tf32": 2, "split": 3}
-_TUNINGS = {None: 0, "specialize": 1, "measure": 2}
+_TUNINGS = {None: 0, "none": 0, "specialize": 1, "measure": 2}
 
 
 class Request(NamedTuple):

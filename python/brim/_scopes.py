@@ -54,7 +54,8 @@ class Scope:
     def __init__(
         self, device: str | None = None, *, exclusive: bool = False, parent: "Scope | None" = None
     ) -> None:
-        self._wanted, self._exclusive, self._parent = device, exclusive, parent
+        self._wanted = None if device is None else str(device)
+        self._exclusive, self._parent = exclusive, parent
         self._handle: object = None
         self._thread = threading.current_thread()
         self._device: str | None = None
@@ -216,6 +217,7 @@ class Workspace:
 
     @property
     def device(self) -> str:
+        """The device whose memory it holds."""
         return self._device
 
     @property

@@ -57,7 +57,7 @@ static PyObject *find_path(int count, const brim_operand *operands, brim_plan_op
         return NULL;
     return Py_BuildValue("y#y#ddd", (char *)order, (Py_ssize_t)sizeof *order * 2 * (count - 1),
                          (char *)cuts, (Py_ssize_t)(sizeof *cuts * info.cut_count), info.flops,
-                         info.multiply_adds, info.peak_bytes);
+                         info.multiply_adds, info.peak_memory);
 }
 
 static PyObject *network_path(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -181,7 +181,7 @@ static brim_status measure(const network *labelled, slicing *work, brim_cut *cut
     TRY(status == BRIM_ERROR_TOO_LARGE ? slicing_fit(work, false, BRIM_PATH_MAX_CUTS) : status);
     slicing_totals totals = slicing_add_up(work);
     *info = (brim_path_info){sizeof *info, totals.flops, totals.multiply_adds, work->peak_bytes,
-                             .slices = work->slices};
+                             .slice_count = work->slices};
     for (int label = 0; label < lowered->label_count; label++) {
         const program_label *own = &lowered->labels[label];
         if (label_is_cut(own) && cuts)

@@ -53,6 +53,7 @@ struct brim_plan {
     bool is_as_written, has_constants;
     bool has_device_variants; /* of a network: chains or narrower temporaries may speed it up */
     program source;
+    char title[48]; /* what timings call it; the runtime sets it */
 
     /* For a network, the variant for the plan's own limit, with no stand-in. For statements, one
      * that only gives their size. NULL if the outputs are empty. */

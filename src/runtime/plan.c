@@ -4,6 +4,7 @@
 #include "einsum/lower.h"
 #include "einsum/subscripts.h"
 #include "runtime/context.h"
+#include "runtime/title.h"
 
 static brim_status read_request(const brim_plan_options *options, brim_plan **plan,
                                 brim_plan_options *read, device_set **devices) {
@@ -24,7 +25,9 @@ brim_status brim_plan_contraction(const brim_operand *a, const brim_operand *b,
     const brim_operand inputs[] = {*a, b ? *b : *a};
     labelled_operands given = {
         .input_count = b ? 2 : 1, .inputs = inputs, .output = d, .addend = c};
-    return plan_operands(devices, &given, &read, plan);
+    TRY(plan_operands(devices, &given, &read, plan));
+    title_by_equation(*plan, &given);
+    return BRIM_OK;
 }
 
 brim_status brim_plan_network(int input_count, const brim_operand *inputs,
@@ -34,7 +37,9 @@ brim_status brim_plan_network(int input_count, const brim_operand *inputs,
     device_set *devices;
     TRY(read_request(options, plan, &read, &devices));
     labelled_operands given = {.input_count = input_count, .inputs = inputs, .output = output};
-    return plan_operands(devices, &given, &read, plan);
+    TRY(plan_operands(devices, &given, &read, plan));
+    title_by_equation(*plan, &given);
+    return BRIM_OK;
 }
 
 brim_status brim_plan_einsum(const char *equation, int input_count, const brim_layout *inputs,
@@ -49,6 +54,8 @@ brim_status brim_plan_einsum(const char *equation, int input_count, const brim_l
     brim_status status = read_request(options, plan, &read, &devices);
     if (status == BRIM_OK)
         status = plan_network(devices, &spelt.network, &read, plan);
+    if (status == BRIM_OK)
+        title_by_equation(*plan, &spelt.network.given);
     subscripts_release(&spelt);
     return status;
 }

@@ -3,6 +3,7 @@
 import ast
 
 SPECIAL_METHODS = {"__array__", "__call__", "__enter__", "__exit__", "__getitem__", "__init__"}
+SPECIAL_METHODS |= {"__add__", "__mul__", "__neg__", "__sub__", "__truediv__"}
 MADE_ONLY_BY_BRIM = {"brim.Plan.__init__", "brim.Program.__init__"}
 
 
@@ -40,19 +41,18 @@ def of_function(name, node):
     return found | {f"python {name}": f"{kinds}({ast.unparse(arguments)})"}
 
 
-def of_class(name, node):
-    found = {f"python {name}": "class"}
+def members(name, node):
+    """Yields the public methods and fields of a class, each after its full name."""
     for member in node.body:
-        if isinstance(member, ast.FunctionDef):
-            title = f"{name}.{member.name}"
-            is_public = not member.name.startswith("_") or member.name in SPECIAL_METHODS
-            if is_public and title not in MADE_ONLY_BY_BRIM:
-                found |= of_function(title, member)
-    return found
+        if isinstance(member, ast.FunctionDef | ast.AnnAssign):
+            own = member.name if isinstance(member, ast.FunctionDef) else member.target.id
+            is_public = not own.startswith("_") or own in SPECIAL_METHODS
+            if is_public and f"{name}.{own}" not in MADE_ONLY_BY_BRIM:
+                yield f"{name}.{own}", member
 
 
-def of_package(root):
-    found = {}
+def exported(root):
+    """Yields what is in each public module's __all__, after its full name."""
     for path in (root / "brim").rglob("*.py"):
         module = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
         if "._" in module:
@@ -63,7 +63,43 @@ def of_package(root):
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
         ]
         for name in names:
-            node = definition(root, module, name)
-            describe = of_class if isinstance(node, ast.ClassDef) else of_function
-            found |= describe(f"{module}.{name}", node)
+            yield f"{module}.{name}", definition(root, module, name)
+
+
+def of_package(root):
+    found = {}
+    for name, node in exported(root):
+        if isinstance(node, ast.FunctionDef):
+            found |= of_function(name, node)
+            continue
+        found[f"python {name}"] = "class"
+        for title, member in members(name, node):
+            is_field = isinstance(member, ast.AnnAssign)
+            found |= {f"python {title}": "field"} if is_field else of_function(title, member)
     return found
+
+
+def lacks_types(function):
+    arguments = [each for each in ast.walk(function.args) if isinstance(each, ast.arg)]
+    typed = [each.annotation or each.arg in ("self", "cls") for each in arguments]
+    return not (function.returns and all(typed))
+
+
+def has_docstring(member, owner):
+    """A field's follows it. Special methods have the class's, and a setter has its getter's."""
+    if isinstance(member, ast.AnnAssign):
+        following = owner.body[owner.body.index(member) + 1 :]
+        return bool(following) and isinstance(following[0], ast.Expr)
+    is_setter = any(ast.unparse(each).endswith(".setter") for each in member.decorator_list)
+    return bool(ast.get_docstring(member)) or member.name in SPECIAL_METHODS or is_setter
+
+
+def omissions(root):
+    """Yields a line for each public name that lacks a docstring or types."""
+    for name, node in exported(root):
+        own = members(name, node) if isinstance(node, ast.ClassDef) else ()
+        for title, each in ((name, node), *own):
+            if not has_docstring(each, node):
+                yield f"{title} has no docstring"
+            if isinstance(each, ast.FunctionDef) and lacks_types(each):
+                yield f"{title} lacks a type"

@@ -28,6 +28,16 @@ def test_all_that_is_public_is_recorded(now):
     assert not added, "\n".join([advice, *added])
 
 
+def test_every_python_name_has_a_docstring_and_types(tmp_path):
+    assert not list(python_surface.omissions(ROOT / "python"))
+    (tmp_path / "brim").mkdir()
+    (tmp_path / "brim" / "__init__.py").write_text(
+        '__all__ = ["A"]\nclass A:\n  "A."\n  x: int\n  def f(self, y) -> None: "F."\n'
+    )
+    found = list(python_surface.omissions(tmp_path))
+    assert found == ["brim.A.x has no docstring", "brim.A.f lacks a type"]
+
+
 def breaks_of_an_edit(tmp_path, file, old, new):
     folder = file.split("/")[0]
     read = c_surface.of_headers if folder == "include" else python_surface.of_package

@@ -5,8 +5,10 @@ import itertools
 import os
 import pickle
 import pty
+import re
 import resource
 import signal
+import string
 import subprocess
 from pathlib import Path
 
@@ -284,6 +286,19 @@ def test_the_precision_reaches_the_plan(brim):
     assert "split-f32" in brim(*square, "split").stdout
     assert "split-f32" not in brim(*square, "default").stdout
     assert "must be default, f64, tf32 or split" in brim(*arguments, "half", status=2).stderr
+
+
+def test_a_longer_search_finds_cheaper_orders(brim, random):
+    np.save("a.npy", np.ones((2,) * 4))
+    flops = {"1": 0, "100": 0}
+    for _ in range(20):
+        terms = random.permutation(list(2 * string.ascii_letters)).reshape(26, 4)
+        arguments = ["einsum", ",".join(map("".join, terms)), *["a.npy"] * 26, "--explain"]
+        for effort in flops:
+            printed = brim(*arguments, "--device", "cpu", "--search-effort", effort).stdout
+            flops[effort] += float(re.search(r"flops: (.*)", printed)[1])
+    assert flops["100"] < flops["1"]
+    assert "from 1 to 10000" in brim(*arguments, "--search-effort", "0", status=2).stderr
 
 
 def test_files_larger_than_the_limit_stream_through_a_gpu(brim, random):

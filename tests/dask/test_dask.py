@@ -240,10 +240,14 @@ def test_a_network_is_contracted_in_ranges_of_slices():
     result = contract("ij,jk,kl", *a, memory_limit="2K", tasks=5, device="cpu")
     assert sum(key[0].startswith("slices_range") for key in result.dask) == 5
     np.testing.assert_allclose(result.compute(), expected)
-    trace = contract(a[0], [0, 1], a[1], [1, 2], a[2], [2, 0], slices={1: 4}, device="cpu")
+    trace = contract(a[0], [0, 1], a[1], [1, 2], a[2], [2, 0], cuts={1: 4}, device="cpu")
     np.testing.assert_allclose(trace.compute(), np.trace(expected))
     halves = contract("ij,jk,kl", *(each.astype(np.float16) for each in a), device="cpu").compute()
     assert halves.dtype == np.float16
     np.testing.assert_allclose(halves, expected, rtol=2e-3)
+    with pytest.raises(TypeError, match="cannot be cast from float64 to float32"):
+        contract("ij,jk,kl", *a, dtype="float32")
+    info = brim.contract_path("ij,jk,kl", *a)[1]
+    np.testing.assert_allclose(brim.dask.einsum("ij,jk,kl", *a, optimize=info), expected)
     with pytest.raises(TypeError, match="plain NumPy"):
         contract("ij,jk", da.ones((2, 2)), np.ones((2, 2)))

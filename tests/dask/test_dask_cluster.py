@@ -133,7 +133,7 @@ def test_the_answer_is_right_although_a_worker_is_killed_midway(client, device):
 
 def test_slices_are_shared_out_and_outlast_a_killed_worker(client):
     a = list(np.random.default_rng(5).random((4, 60, 60)))
-    result = contract("ij,jk,kl,lm", *a, slices={"k": 20, "i": 7}, tasks=60, device="cpu")
+    result = contract("ij,jk,kl,lm", *a, cuts={"k": 20, "i": 7}, tasks=60, device="cpu")
     watcher = watch(client, kill_after=20)
 
     np.testing.assert_allclose(result.compute(), np.linalg.multi_dot(a), rtol=1e-12)

@@ -255,9 +255,9 @@ static void any_cuts_and_ranges_add_up_to_the_whole(void) {
         const brim_operand *output = &network->operands[count];
         CHECK_OK(brim_plan_network(count, network->operands, output, &options, &plan));
         CHECK_OK(brim_network_path(count, network->operands, output, &options, order, NULL, &info));
-        CHECK_EQUAL(brim_plan_slice_count(plan), info.slices);
-        CHECK(!options.strategy || explained(plan, "peak memory: ") <= info.peak_bytes);
-        sliced += info.slices > 1;
+        CHECK_EQUAL(brim_plan_slice_count(plan), info.slice_count);
+        CHECK(!options.strategy || explained(plan, "peak memory: ") <= info.peak_memory);
+        sliced += info.slice_count > 1;
         if (trial % 4 == 0 && target_is("cpu")) {
             brim_plan_destroy(plan);
             options.strategy = "fused";

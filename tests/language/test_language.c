@@ -241,8 +241,20 @@ static void an_index_space_past_any_size_is_refused(void) {
     brim_program_destroy(program);
 }
 
+static void the_options_of_a_network_are_refused(void) {
+    brim_program *program;
+    brim_plan_options plan = {.size = sizeof plan, .cuts = &(brim_cut){'i', 3}, .cut_count = 1};
+    brim_program_options options = {.size = sizeof options, .plan = &plan};
+    CHECK_ERROR(brim_program_create("s[] = x[i]", &options, &program), BRIM_ERROR_ARGUMENT,
+                "no cuts");
+    plan = (brim_plan_options){.size = sizeof plan, .order = (int[]){0, 1}};
+    CHECK_ERROR(brim_program_create("s[] = x[i]", &options, &program), BRIM_ERROR_ARGUMENT,
+                "no order");
+}
+
 TEST_MAIN(TEST_CASE(version_1_runs_however_it_was_saved), TEST_CASE(arithmetic_is_as_written),
           TEST_CASE(a_syntax_error_points_at_its_character),
           TEST_CASE(a_shape_error_names_the_label_and_both_extents),
           TEST_CASE(bad_arguments_are_refused), TEST_CASE(the_reverse_outlives_its_program),
-          TEST_CASE(the_limits_are_as_stated), TEST_CASE(an_index_space_past_any_size_is_refused))
+          TEST_CASE(the_limits_are_as_stated), TEST_CASE(an_index_space_past_any_size_is_refused),
+          TEST_CASE(the_options_of_a_network_are_refused))

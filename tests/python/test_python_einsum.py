@@ -309,7 +309,7 @@ def test_a_plan_serves_other_values_types_and_strides(rng):
 
 def test_a_tuning_is_known_by_name(rng):
     a = rng.random((3, 3))
-    for tuning in (None, "specialize", "measure"):
+    for tuning in (None, "none", "specialize", "measure"):
         assert_allclose(brim.plan("ij,jk", a, a, device="cpu", tuning=tuning)(a, a), a @ a)
     with pytest.raises(ValueError, match="tuning is 'fast'"):
         brim.plan("ij,jk", a, a, tuning="fast")

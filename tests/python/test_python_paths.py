@@ -69,7 +69,7 @@ def test_a_path_needs_only_shapes_and_types():
     shapes = [(100, 200), (200, 300), (300, 2)]
     stand_ins = [SimpleNamespace(shape=shape, dtype="complex64") for shape in shapes]
     path, info = brim.contract_path("ij,jk,kl", *stand_ins)
-    assert (path, info.slices, info.slice_count) == ([(1, 2), (0, 1)], {}, 1)
+    assert (path, info.cuts, info.slice_count) == ([(1, 2), (0, 1)], {}, 1)
     assert (info.multiply_adds, info.flops, info.peak_memory) == (160_000, 1_280_000, 3200)
     assert brim.contract_path("ij,jk,kl", *shapes, shapes=True)[1].flops == 320_000
     given = brim.contract_path("ij,jk,kl", *stand_ins, optimize=[(0, 1), (0, 1)])[1]
@@ -78,6 +78,13 @@ def test_a_path_needs_only_shapes_and_types():
     assert brim.contract_path("ij,jk", np.ones((2, 3)), np.ones((3, 4)))[0] == [(0, 1)]
     path, info = brim.contract_path("ij,jk,kl", (2, 0), (0, 3), (3, 4), shapes=True)
     assert (len(path), info.flops) == (2, 0)
+
+
+def test_a_path_for_a_gpu_needs_no_gpu():
+    arguments = ("ij,jk,kl", (100, 200), (200, 300), (300, 2))
+    assert brim.contract_path(*arguments, shapes=True, device="cuda:63")[0] == [(1, 2), (0, 1)]
+    with pytest.raises(ValueError, match="abacus"):
+        brim.contract_path(*arguments, shapes=True, device="abacus")
 
 
 def test_a_network_that_no_plan_could_run_has_a_path():
@@ -106,11 +113,11 @@ def test_a_found_path_runs_as_it_says(rng, family):
     expected = by_numpy(arguments, path)
     keywords = dict(memory_limit=max(whole.peak_memory // 2, 8192), search_effort=300)
     path, info = brim.contract_path(*arguments, **keywords)
-    assert 8 * walk(network, path, info.slices)[1] <= info.peak_memory <= keywords["memory_limit"]
+    assert 8 * walk(network, path, info.cuts)[1] <= info.peak_memory <= keywords["memory_limit"]
     for plan in (
         brim.plan(*arguments, **keywords),
         brim.plan(*arguments, optimize=info),
-        brim.plan(*arguments, optimize=path, slices=info.slices, **keywords),
+        brim.plan(*arguments, optimize=path, cuts=info.cuts, **keywords),
     ):
         assert plan.slice_count == info.slice_count
         assert_allclose(plan(*operands), expected)
@@ -153,7 +160,7 @@ def test_what_no_cut_touches_is_done_once(rng):
     a = [rng.random((80, 80)) for _ in range(6)]
     chained = [(0, 1), (0, 4), (0, 3), (0, 2), (0, 1)]
     for parts in (4, 80):  # the second is a long sum, which goes in groups
-        plan = brim.plan("ai,ij,jk,kl,lm,mn", *a, optimize=chained, slices={"k": parts})
+        plan = brim.plan("ai,ij,jk,kl,lm,mn", *a, optimize=chained, cuts={"k": parts})
         assert explained(plan, "flops") == 5 * 2 * 80**3
         assert_allclose(plan(*a), np.linalg.multi_dot(a))
         assert_allclose(plan(*a, slices=range(3)) + plan(*a, slices=range(3, parts)), plan(*a))
@@ -161,7 +168,7 @@ def test_what_no_cut_touches_is_done_once(rng):
 
 def test_a_run_is_resumed_range_by_range(rng):
     a = [rng.random((7, 7)) for _ in range(4)]
-    plan = brim.plan("ij,jk,kl,lm", *a, slices={"k": 4, "i": 3})
+    plan = brim.plan("ij,jk,kl,lm", *a, cuts={"k": 4, "i": 3})
     ends = [0, *sorted(rng.integers(13, size=4)), plan.slice_count]
     out = np.zeros((7, 7))
     for first, end in pairwise(ends):
@@ -174,7 +181,7 @@ def test_a_run_is_resumed_range_by_range(rng):
 
 def test_bad_cuts_and_ranges_are_refused(rng):
     a = [rng.random((10, 10)) for _ in range(3)]
-    for slices, error, words in [
+    for cuts, error, words in [
         ({"z": 2}, ValueError, "'z', but no operand"),
         ({"j": 11}, ValueError, "extent 10"),
         ({"j": 6}, ValueError, "only the last may be short"),
@@ -183,14 +190,14 @@ def test_bad_cuts_and_ranges_are_refused(rng):
         (["j"], TypeError, "must map"),
     ]:
         with pytest.raises(error, match=words):
-            brim.plan("ij,jk,kl", *a, slices=slices)
+            brim.plan("ij,jk,kl", *a, cuts=cuts)
     plan = brim.plan("ij,jk,kl", *a, memory_limit=400)
     for slices in (range(plan.slice_count + 1), range(-1, 1), range(1, -1, -1)):
         with pytest.raises(ValueError, match="must be a part"):
             plan(*a, slices=slices)
     with pytest.raises(ValueError, match="make a plan for their types"):
         plan(*(each.astype(complex) for each in a), slices=range(1))
-    plan = brim.plan("ij,jk,kl", *a, slices={"j": 2})
+    plan = brim.plan("ij,jk,kl", *a, cuts={"j": 2})
     with pytest.raises(TypeError, match="Brim itself"):
         plan(*(each.astype(int) for each in a), slices=range(1))
 

@@ -273,6 +273,29 @@ def test_timings_list_every_operation():
     assert printed == "70 71 True\n"
 
 
+def test_timings_name_the_equation():
+    printed = run_python("""
+        import brim, numpy as np
+        a = np.ones((2, 2))
+        brim.start_timing("cpu")
+        brim.einsum("ij,jk", a, a)
+        brim.einsum("...a,éa->é...", a, a)
+        brim.tensordot(a, a, 1)
+        brim.einsum(",".join(["ij"] * 20), *[a] * 20)
+        brim.program("y[i] = exp(x[ij])")(x=a)
+        brim.program("é" * 30 + "[] = x[ii]")(x=a)
+        print(*sorted({name.split(":")[0] for name, _, _ in brim.timings("cpu")}), sep=";", end="")
+    """)
+    assert printed.split(";") == [
+        "ab,bc->ac",
+        "ba,ca->cb",
+        "ij," * 14 + "ij...",
+        "ij,jk->ik",
+        "program for y",
+        "program for " + "é" * 16 + "...",
+    ]
+
+
 def test_a_write_broadcasts_as_an_assignment_does():
     buffer = brim.Buffer((2, 3))
     buffer.write([[[1, 2, 3]]])
@@ -282,7 +305,7 @@ def test_a_write_broadcasts_as_an_assignment_does():
 
 
 @pytest.mark.parametrize(
-    ("text", "size"), [("65536", 65536), ("3k", 3072), ("1.5G", 3 << 29), ("2T", 2 << 40)]
+    ("text", "size"), [("4194304", 4 << 20), ("3072k", 3 << 20), ("1.5G", 3 << 29), ("2T", 2 << 40)]
 )
 def test_a_size_may_be_written_as_for_the_command(text, size):
     brim.allocator.set_limit(text, "sim:1")
@@ -290,6 +313,26 @@ def test_a_size_may_be_written_as_for_the_command(text, size):
         assert brim.statistics("sim:1")["limit"] == size
     finally:
         brim.allocator.set_limit(None, "sim:1")
+
+
+def test_a_limit_that_nothing_would_fit_is_refused():
+    with pytest.raises(ValueError, match="grows by 2 MiB"):
+        brim.allocator.set_limit("1M", "sim:1")
+    assert brim.statistics("sim:1")["limit"] == 0
+
+
+def test_the_limit_is_for_the_gpu_that_computes():
+    source = """
+        import brim.allocator
+        brim.allocator.set_limit("2M")
+        print([brim.statistics(each)["limit"] >> 20 for each in (None, "sim:1", "sim:0")])
+    """
+    assert run_python(source, BRIM_DEVICE="sim:1") == "[2, 2, 0]\n"
+
+
+def test_a_device_is_whatever_prints_as_one():
+    with brim.Scope(PurePath("sim:1")) as scope:
+        assert scope.device == "sim:1"
 
 
 def test_every_size_is_read_alike():

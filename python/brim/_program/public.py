@@ -47,6 +47,7 @@ class Program:
 
     @property
     def text(self) -> str:
+        """The statements, as they were given."""
         return self._runner.source.text
 
     @property
@@ -61,6 +62,7 @@ class Program:
 
     @property
     def outputs(self) -> tuple[str, ...]:
+        """The names of the results, in the order that a call gives them."""
         return self._outputs
 
     @property

@@ -156,6 +156,7 @@ class BlockSparse:
 
     @property
     def data(self) -> Any:
+        """The stored elements, as one flat array. Another of its length may be assigned."""
         return self._data
 
     @data.setter
@@ -164,35 +165,42 @@ class BlockSparse:
 
     @property
     def sections(self) -> Sections:
+        """For each mode, the extents of its sections."""
         return self._structure.sections
 
     @property
     def blocks(self) -> Blocks:
+        """The section numbers of each stored block, in the order of `data`."""
         return Blocks(self._structure)
 
     @property
     def coefficients(self) -> NDArray[Any] | None:
-        """None if all are 1."""
+        """The factor of each block, or None if all are 1."""
         return self._structure.coefficients
 
     @property
     def symmetric(self) -> tuple[Modes, ...]:
+        """The groups of modes whose exchange leaves the tensor as it is."""
         return tuple(modes for modes, sign in self._structure.symmetries if sign > 0)
 
     @property
     def antisymmetric(self) -> tuple[Modes, ...]:
+        """The groups of modes whose exchange changes its sign."""
         return tuple(modes for modes, sign in self._structure.symmetries if sign < 0)
 
     @property
     def shape(self) -> Shape:
+        """That of the dense tensor that it stands for."""
         return self._structure.shape
 
     @property
     def ndim(self) -> int:
+        """The number of modes."""
         return len(self._structure.shape)
 
     @property
     def dtype(self) -> Any:
+        """That of `data`."""
         return self._data.dtype
 
     def with_data(self, data: Any) -> Self:
@@ -200,10 +208,12 @@ class BlockSparse:
         return self._checked(self._structure, data)
 
     def copy(self) -> Self:
+        """A tensor with the same blocks, and a copy of the data."""
         data = self._data
         return self.with_data(data.clone() if hasattr(data, "clone") else data.copy())
 
     def conj(self) -> Self:
+        """The complex conjugate. It shares the data where their library's `conj` does."""
         return self._checked(self._structure.conjugate(), self._data.conj())
 
     def block(self, coordinates: Sequence[int]) -> Any:

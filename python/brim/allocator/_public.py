@@ -1,5 +1,6 @@
 """Switching the libraries to the pool, and bounding it."""
 
+import os
 import threading
 from importlib import import_module
 from importlib.util import find_spec
@@ -14,6 +15,8 @@ Library = Literal["cupy", "numba", "torch"]
 # alone can still refuse.
 _PACKAGES: dict[Library, str] = {"cupy": "cupy", "numba": "numba_cuda", "torch": "torch"}
 
+_GPU_KINDS = ("cuda", "sim")
+_GPU_PAGE = 2 << 20
 _lock = threading.Lock()
 
 
@@ -45,11 +48,30 @@ def install(*libraries: Library) -> tuple[Library, ...]:
     return chosen
 
 
-def set_limit(limit: Size, device: str = "cuda") -> None:
-    """Bounds the bytes that Brim and the libraries reserve on a device together. None lifts it."""
-    _core.set_pool_limit(device, read_size(limit, "limit"))
+def _pool_device(device: str | None) -> str:
+    """These calls are for GPUs, so they pass over a BRIM_DEVICE of "cpu" or "auto"."""
+    if device is not None:
+        return str(device)
+    usual = os.environ.get("BRIM_DEVICE", "")
+    return usual if usual.startswith(_GPU_KINDS) else "cuda"
 
 
-def trim(device: str = "cuda") -> None:
-    """Returns the pool's cached memory to the driver. It may wait for the whole device."""
-    _core.trim(device)
+def set_limit(limit: Size, device: str | None = None) -> None:
+    """Bounds the bytes that Brim and the libraries reserve on a device together. None lifts it.
+
+    The device is by default the GPU that BRIM_DEVICE names, or else "cuda".
+    """
+    name, size = _pool_device(device), read_size(limit, "limit")
+    if 0 < size < _GPU_PAGE and name.startswith(_GPU_KINDS):
+        raise ValueError(
+            f"limit is {limit!r}, but a GPU's pool grows by 2 MiB at a time, so nothing would fit"
+        )
+    _core.set_pool_limit(name, size)
+
+
+def trim(device: str | None = None) -> None:
+    """Returns the pool's cached memory to the driver. It may wait for the whole device.
+
+    The device is as for `set_limit`.
+    """
+    _core.trim(_pool_device(device))

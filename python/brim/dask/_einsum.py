@@ -10,8 +10,9 @@ import numpy as np
 
 from brim import _arrays, _dtypes, _handover, _layouts, _network
 from brim._dtypes import Casting, DType
-from brim._einsum import Optimize, Order
+from brim._einsum import Order
 from brim._network import Network
+from brim._paths import Optimize, read_optimize
 from brim._request import Request
 from brim._sparse.tensor import is_among
 from brim.dask._step import contract_chunks
@@ -19,7 +20,7 @@ from brim.dask._step import contract_chunks
 _USUAL_SPLIT = 4
 
 
-def _read_split(split_every: int | Mapping[int, int] | None) -> int:
+def read_split(split_every: int | Mapping[int, int] | None) -> int:
     """Dask's mapping has a count for each summed axis, and Brim sums along all in one tree."""
     if not split_every:
         return _USUAL_SPLIT
@@ -83,9 +84,9 @@ def einsum(
     """
     if out is not None:
         raise TypeError("out must be None, since the result is a lazy array; use dask.array.store")
-    split = _read_split(split_every)
+    split = read_split(split_every)
     equation, operands = _network.split_arguments(subscripts, operands)
-    request = Request(equation, dtype, order, casting, optimize, device)
+    request = Request(equation, dtype, order, casting, read_optimize(optimize), device)
     _layouts.read_order(order)
     if is_among(operands):
         raise TypeError("a brim.BlockSparse cannot be cut into Dask's chunks; use brim.einsum")

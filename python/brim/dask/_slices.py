@@ -11,10 +11,11 @@ import dask.array as da
 import numpy as np
 
 from brim import _arrays, _dtypes, _network
-from brim._einsum import Optimize, Plan, plan
+from brim._einsum import Plan, plan
 from brim._limits import Size, read_count
-from brim._paths import PathInfo, contract_path
-from brim.dask._einsum import _read_split
+from brim._paths import Optimize, PathInfo, contract_path
+from brim._request import Request
+from brim.dask._einsum import read_split
 from brim.dask._worker import total, worker_device
 
 _MOST_TASKS = 256
@@ -50,7 +51,7 @@ def contract(
     memory_limit: Size = None,
     search_effort: int | None = None,
     optimize: Optimize = None,
-    slices: Mapping[Any, int] | None = None,
+    cuts: Mapping[Any, int] | None = None,
     dtype: Any = None,
     device: str | None = None,
     tasks: int | None = None,
@@ -66,10 +67,12 @@ def contract(
     if any(dask.is_dask_collection(each) or _arrays.has_own_meaning(each) for each in operands):
         raise TypeError("contract takes plain NumPy arrays; brim.dask.einsum takes Dask's")
     arrays = tuple(map(np.asarray, operands))
-    result = np.result_type(*{each.dtype for each in arrays}) if dtype is None else np.dtype(dtype)
-    if not _dtypes.is_computed(_dtypes.from_numpy(result)):
+    dtypes = list(map(_arrays.NUMPY.dtype, arrays))
+    result = Request(equation, dtype).result_dtype(dtypes, False, _arrays.NUMPY)
+    if not _dtypes.is_computed(result):
         raise TypeError(f"Brim does not compute in {result}; give a dtype such as float64")
-    most, split = read_count(tasks, "tasks") or _MOST_TASKS, _read_split(split_every)
+    result = _dtypes.to_numpy(result)
+    most, split = read_count(tasks, "tasks") or _MOST_TASKS, read_split(split_every)
     working = np.promote_types(result, np.float32)  # a sum in 16 bits would stall
     _, info = contract_path(
         equation,
@@ -77,8 +80,9 @@ def contract(
         memory_limit=memory_limit,
         search_effort=search_effort,
         optimize=optimize,
-        slices=slices,
+        cuts=cuts,
         dtype=working,
+        device=None if device == "auto" else device,  # "auto" would start CUDA on the client
     )
     name = uuid.uuid4().hex
     keywords = dict(memory_limit=memory_limit, dtype=working, device=device)

@@ -59,7 +59,7 @@ def _first_usable(claimed: int, _process: int) -> str:
 
 def worker_device(device: str | None = None) -> str:
     """Where this process contracts NumPy chunks, given the `device` of `einsum`."""
-    name = device or os.environ.get("BRIM_DEVICE") or "auto"
+    name = str(device or os.environ.get("BRIM_DEVICE") or "auto")
     kind = "cuda" if name == "auto" else name
     if kind not in ("cuda", "sim"):
         return name

@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "language/lower.h"
 #include "runtime/programs/program.h"
+#include "runtime/title.h"
 #include "tensor/layout.h"
 
 enum { FEWEST_PLANS = 2, MOST_PLANS = 256, SHORT_KEY_WORDS = 256 };
@@ -116,10 +117,13 @@ static brim_status lower_and_plan(const definition *own, const inference *inferr
     brim_status status = lower_statements(
         &(lowering_request){inferred, is_constant, outputs, &own->root->options, listener},
         &source);
-    if (status == BRIM_OK)
-        return plan_create(own->root->devices, &source, &own->root->options, listener, plan);
-    program_release(&source);
-    return status;
+    if (status != BRIM_OK) {
+        program_release(&source);
+        return status;
+    }
+    TRY(plan_create(own->root->devices, &source, &own->root->options, listener, plan));
+    title_by_output(*plan, ports->outputs[0].name);
+    return BRIM_OK;
 }
 
 /* The run's callback can cancel the planning, which it sees as none of the work. */

@@ -65,11 +65,13 @@ static brim_status read_plan_options(definition *self, const brim_plan_options *
     brim_plan_options read;
     device_set *devices;
     TRY(options_read(&read, sizeof read, given, "brim_plan_options"));
-    if (read.order || read.progress)
+    if (read.order)
+        return fail(BRIM_ERROR_ARGUMENT, "a program takes no order; write its steps as statements");
+    if (read.cut_count)
+        return fail(BRIM_ERROR_ARGUMENT, "a program takes no cuts; give it a memory limit");
+    if (read.progress)
         return fail(BRIM_ERROR_ARGUMENT,
-                    read.order
-                        ? "a program takes no order; write its steps as statements"
-                        : "a program is planned in a run, which takes the progress callback");
+                    "a program is planned in a run, which takes the progress callback");
     if ((unsigned)read.precision > BRIM_PRECISION_SPLIT ||
         (unsigned)read.tuning > BRIM_TUNING_MEASURE)
         return fail(BRIM_ERROR_ARGUMENT,
@@ -110,12 +112,13 @@ static brim_status add_constant(definition *self, const brim_named_tensor *given
     return BRIM_OK;
 }
 
-static brim_status define(definition *self, const char *source, const brim_program_options *given) {
+static brim_status define(definition *self, const char *program_text,
+                          const brim_program_options *given) {
     brim_program_options options;
     self->root = self;
     TRY(options_read(&options, sizeof options, given, "brim_program_options"));
     TRY(read_plan_options(self, options.plan));
-    TRY(syntax_parse(source, &self->syntax));
+    TRY(syntax_parse(program_text, &self->syntax));
     TRY(interface_of_text(&self->syntax, options.output_count, options.outputs, &self->interface));
     if (!(self->constants = host_calloc(self->syntax.input_count, sizeof *self->constants)))
         return BRIM_ERROR_OUT_OF_MEMORY;
@@ -126,12 +129,12 @@ static brim_status define(definition *self, const char *source, const brim_progr
     return BRIM_OK;
 }
 
-brim_status brim_program_create(const char *source, const brim_program_options *options,
+brim_status brim_program_create(const char *program_text, const brim_program_options *options,
                                 brim_program **place) {
     brim_program *made;
     brim_status status = start(place, &made);
-    return finish(status == BRIM_OK ? define(made->definition, source, options) : status, made,
-                  place);
+    return finish(status == BRIM_OK ? define(made->definition, program_text, options) : status,
+                  made, place);
 }
 
 brim_status brim_program_reverse(const brim_program *forward, int input_count,
