@@ -219,3 +219,11 @@ def test_work_is_ordered_on_the_current_stream_and_can_be_captured(rng):
     x.data.copy_(3 * values)
     graph.replay()
     assert_close(on_host(square.to_dense()), 9 * dense @ dense)
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_vmap_takes_any_batch(count):
+    like = BlockSparse(torch.ones(3), [[1, 2], [1]], [(0, 0), (1, 0)])
+    batch = torch.rand(count, 3)
+    found = torch.vmap(lambda data: brim.einsum("ij->", like.with_data(data)))(batch)
+    torch.testing.assert_close(found, batch.sum(1))

@@ -524,6 +524,21 @@ def test_subclasses_keep_their_meaning():
             einsum("ij,jk", TwoTensor(X, X), X, device="cpu")
 
 
+def test_a_stand_in_for_a_tensor_gets_the_keywords():
+    class Boxed:
+        def __init__(self, tensor):
+            self.tensor = tensor
+
+        @classmethod
+        def __torch_function__(cls, function, types, arguments=(), keywords=None):
+            return function(*(getattr(each, "tensor", each) for each in arguments))
+
+    z = X * (1 + 2j)
+    assert_close(brim.torch.einsum("ij,jk", Boxed(z), z, conjugate=0), z.conj() @ z)
+    with pytest.raises(TypeError, match="with a Boxed, so precision='f64' cannot be served"):
+        brim.torch.einsum("ij,jk", Boxed(z), z, precision="f64")
+
+
 ADD_ONE = "__global__ void add_one(float *x) { x[threadIdx.x] += 1; }"
 
 

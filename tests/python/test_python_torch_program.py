@@ -340,3 +340,10 @@ def test_compiled_training_works_with_cuda_graphs(home):
     for n in range(5):
         a = (X + n).cuda().requires_grad_()
         assert_close(*(torch.autograd.grad(f(a).sum(), a) for f in (function, by_pytorch)))
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_vmap_takes_any_batch(count):
+    batch, product = torch.rand(2, count, 3), brim.program(PRODUCT)
+    found = torch.vmap(lambda b: product(a=X, b=b), 1)(batch)
+    assert_close(found, torch.einsum("ij,jnk->nik", X, batch))

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from brim import _arrays, _core, _network, _request, _torch_watchers, _tracing
+from brim import _arrays, _core, _handover, _network, _request, _torch_watchers, _tracing
 from brim._arrays import Layout
 from brim._contraction import Contraction
 from brim._limits import Size
@@ -90,7 +90,10 @@ def _route(request: Request, operands: tuple[Any, ...]) -> Any:
         if not hasattr(operand, "__torch_function__"):
             raise TypeError(f"operand {number} must be a tensor, not {type(operand).__name__}")
         if not isinstance(operand, torch.Tensor):
-            return torch.einsum(_network.in_letters(request.subscripts), *operands)
+            cause = f"Brim does not compute with a {type(operand).__name__}"
+            _handover.require_freedom(request, cause)
+            read = [torch.conj(x) if i in request.conjugate else x for i, x in enumerate(operands)]
+            return torch.einsum(_network.in_letters(request.subscripts), *read)
     if _calls.is_handed_over(request, operands):
         return _calls.by_pytorch(request, request.subscripts, operands, None)
     network, dtype, call, layout = _prepare(request, tuple([_form(each) for each in operands]))

@@ -18,6 +18,7 @@ from brim._program import arrays
 from brim._program.runner import Constants, Runner
 from brim._program.source import Names, Signature, Source, signature_of
 from brim._torch_arrays import LIBRARY, TO_TORCH
+from brim.torch._batches import run_each
 from brim.torch._operator import common_device, registry
 from brim.torch._sizes import has_example, hinted, shape_of
 
@@ -147,15 +148,8 @@ def _fake(tensors: list[Any], text: str, options: str) -> list[Any]:
 
 
 def _vmap(info: Any, in_dims: Any, tensors: list[Any], *call: str) -> tuple[list[Any], list[int]]:
-    """One run for each member of the batch."""
-    pairs = list(zip(tensors, in_dims[0], strict=True))
-    runs = [
-        call_operator(
-            [each if mode is None else each.select(mode, i) for each, mode in pairs], *call
-        )
-        for i in range(info.batch_size)
-    ]
-    return [torch.stack(results) for results in zip(*runs, strict=True)], [0] * len(runs[0])
+    results = run_each(lambda own: call_operator(own, *call), tensors, in_dims[0], info.batch_size)
+    return results, [0] * len(results)
 
 
 for _overload in OVERLOADS:

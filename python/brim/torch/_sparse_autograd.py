@@ -21,6 +21,7 @@ from brim._sparse import contraction
 from brim._sparse.cache import Recent
 from brim._sparse.structure import DENSE, Structure, Symmetry, Target, rearrangements, structure_of
 from brim._sparse.tensor import assemble, data_in, structure_in
+from brim.torch._batches import run_each
 from brim.torch._program_autograd import like
 
 Term = tuple[Labels, Any]  # an operand of a contraction, after its labels
@@ -252,13 +253,9 @@ class BlockSparseCall(torch.autograd.Function):  # type: ignore[misc, unused-ign
 
     @staticmethod
     def vmap(info: Any, dimensions: Any, call: _Call, *data: Any) -> Any:
-        """One call for each entry of the batch."""
-        pairs = list(zip(data, dimensions[1:], strict=True))
-        results = [
-            _function.apply(call, *(x if at is None else x.select(at, i) for x, at in pairs))
-            for i in range(info.batch_size)
-        ]
-        return tuple(map(torch.stack, zip(*results, strict=True))), (0,) * len(call.outputs)
+        modes, count = dimensions[1:], info.batch_size
+        results = run_each(lambda own: _function.apply(call, *own), data, modes, count)
+        return tuple(results), (0,) * len(results)
 
 
 _function: Any = BlockSparseCall
