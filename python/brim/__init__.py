@@ -2,16 +2,20 @@
 
 import typing as _typing
 
-from brim import _backend, _core, _nvidia, _threads
-from brim._buffers import Buffer, set_host_limit
-from brim._einsum import Plan, einsum, plan, tensordot, transpose
-from brim._kernels import Kernel
-from brim._paths import PathInfo, contract_path, optimizer
+from brim import _core
+from brim._einsum import einsum, tensordot, transpose
+from brim._plan import Plan, plan
 from brim._program import Program, program
-from brim._scopes import Scope, Workspace, get_device, set_device
+from brim._runtime import nvidia as _nvidia
+from brim._runtime import threads as _threads
+from brim._runtime.buffers import Buffer, set_host_limit
+from brim._runtime.kernels import Kernel
+from brim._runtime.scopes import Scope, Workspace, get_device, set_device
+from brim._runtime.statistics import start_timing, statistics, timings
+from brim._runtime.threads import get_num_threads, set_num_threads
+from brim._search import backend as _backend
+from brim._search.paths import PathInfo, contract_path, optimizer
 from brim._sparse.tensor import BlockSparse
-from brim._statistics import start_timing, statistics, timings
-from brim._threads import get_num_threads, set_num_threads
 
 __all__ = [
     "BlockSparse",

@@ -209,9 +209,9 @@ NUMPY.is_guest = True
 
 # The module and class of each other library's arrays, and our module for them.
 _OTHERS = [
-    ("brim", "Buffer", "brim._buffers"),
-    ("torch", "Tensor", "brim._torch_arrays"),
-    ("cupy", "ndarray", "brim._cupy_arrays"),
+    ("brim", "Buffer", "brim._runtime.buffers"),
+    ("torch", "Tensor", "brim._libraries.torch_arrays"),
+    ("cupy", "ndarray", "brim._libraries.cupy_arrays"),
 ]
 _libraries: dict[type, Library] = {}
 _describers: dict[Library, Callable[[Any, bool], Description | None]] = {}
@@ -267,7 +267,7 @@ def _adopt_by_protocol(value: Any, for_writing: bool) -> tuple[Any, Library] | N
             )
     elif not hasattr(value, "__cuda_array_interface__"):
         return None
-    foreign = import_module("brim._foreign_arrays")
+    foreign = import_module("brim._libraries.foreign_arrays")
     register(foreign.ForeignArray, foreign.LIBRARY)
     return foreign.wrap(value, for_writing), foreign.LIBRARY
 

@@ -45,7 +45,7 @@ class Recipe(NamedTuple):
     current_stream: Callable[[], int] | None
     note_write: Callable[[Any], object] | None
     gives_scalar: bool
-    is_brief: bool
+    is_brief: bool  # a run is too short to release the GIL for
 
 
 class Contraction:
@@ -150,7 +150,7 @@ class Contraction:
             return operand[()]
         return self.library.diagonals(operand, labels, output)
 
-    def _is_handed_over(self) -> bool:
+    def is_handed_over(self) -> bool:
         if not _dtypes.is_computed(self.dtype):
             cause = f"Brim does not compute in {_dtypes.name(self.dtype)}"
             _handover.require_freedom(self.request, cause)
@@ -196,7 +196,7 @@ class Contraction:
         if self._is_view() and alpha == 1 and beta == 0:
             return self._view()
         try:
-            if self._is_handed_over():
+            if self.is_handed_over():
                 result = self._hand_over(alpha, beta)
             else:
                 self._convert_operands()
@@ -216,7 +216,7 @@ class Contraction:
     def explain(self, cache: _core.PlanCache) -> str:
         if self._is_view():
             return _no_steps("the result is a view")
-        if self._is_handed_over():
+        if self.is_handed_over():
             return _no_steps("the operands' own library computes it")
         with self.library.no_gradients():
             self._convert_operands()

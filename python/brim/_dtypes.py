@@ -16,6 +16,7 @@ _INTEGERS = map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"])
 
 # The values of brim_arg_type.
 CODES: dict[DType, int] = {dtype: code for code, dtype in enumerate([*_COMPUTED, *_INTEGERS], 1)}
+BY_CODE = {code: dtype for dtype, code in CODES.items()}
 
 
 def name(dtype: DType) -> str:

@@ -10,10 +10,12 @@ from itertools import chain, count, islice
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple, SupportsIndex
 
+import numpy as np
 from numpy.exceptions import AxisError
 
 from brim import _core
 from brim._arrays import Shape
+from brim._dtypes import CODES
 
 Labels = tuple[int, ...]
 
@@ -262,7 +264,7 @@ def search_path(
     network: Network,
     shapes: tuple[Shape, ...],
     optimize: Any = None,
-    type_code: int = 4,
+    type_code: int = CODES[np.dtype(np.float64)],
     device: str | None = None,
     memory_limit: int = 0,
     search_effort: int = 0,

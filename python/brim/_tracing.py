@@ -59,13 +59,13 @@ def _specialized(value: Any) -> Any:
 
 def brim_call(name: str, arguments: tuple[Any, ...], keywords: Keywords) -> Any:
     """What a graph calls. `name` is a function's, as "module:name"."""
-    from brim import _torch_watchers
+    from brim._libraries import torch_watchers
 
     keywords = {
         keyword: value if keyword in ("out", "alpha", "beta") else _specialized(value)
         for keyword, value in keywords.items()
     }
-    with _torch_watchers.presumed():
+    with torch_watchers.presumed():
         return pkgutil.resolve_name(name)(*arguments, **keywords)
 
 

@@ -16,7 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from trials import FLOATS, HAS_GPU, assert_contraction, draw_trial, draw_values
 
 import brim
-from brim import _core, _foreign_arrays
+from brim import _core
+from brim._libraries import foreign_arrays
 
 c_api = ctypes.CDLL(_core.__file__)
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="this machine has no NVIDIA GPU")
@@ -100,8 +101,8 @@ class WithBoth(WithOldDLPack, WithInterface):
 @pytest.fixture
 def producer(gpu, monkeypatch):
     if gpu == "sim":
-        monkeypatch.setattr(_foreign_arrays, "_DEVICE_KIND", "sim")
-        monkeypatch.setattr(_foreign_arrays, "_gpu_of", lambda address: 0)
+        monkeypatch.setattr(foreign_arrays, "_DEVICE_KIND", "sim")
+        monkeypatch.setattr(foreign_arrays, "_gpu_of", lambda address: 0)
     made = Producer(gpu)
     yield made
     made.close()

@@ -357,7 +357,7 @@ def test_work_grows_smoothly_as_the_limit_falls(rng):
 
 MEASURE_MEMORY = """
     import weakref, torch, brim, brim.torch
-    from brim._torch_arrays import Torch
+    from brim._libraries.torch_arrays import Torch
 
     live = peak = 0
 

@@ -7,11 +7,9 @@ import numpy as np
 
 from brim import _arrays, _core, _dtypes
 from brim._arrays import NO_GPU, NUMPY, Shape
-from brim._dtypes import BFLOAT16, CODES, DType
+from brim._dtypes import BFLOAT16, BY_CODE, CODES, DType
 from brim._sparse.structure import Structure
 from brim._sparse.tensor import assemble, data_in, structure_in
-
-DTYPES = {code: dtype for dtype, code in CODES.items()}
 
 
 class Held(NamedTuple):
@@ -131,4 +129,4 @@ def on_host(outline: Outline, number: int) -> Outline:
 
 def shapes_of(handle: object, inputs: Iterable[Any]) -> list[tuple[DType, Shape]]:
     """The type and shape of each output."""
-    return [(DTYPES[code], shape) for code, shape in _core.program_shapes(handle, tuple(inputs))]
+    return [(BY_CODE[code], shape) for code, shape in _core.program_shapes(handle, tuple(inputs))]

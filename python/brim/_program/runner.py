@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from brim import _arrays, _core, _dtypes, _network, _scopes
+from brim import _arrays, _core, _dtypes, _network
 from brim._arrays import NO_GPU, NUMPY, Layout, Library, Shape
 from brim._dtypes import DType
 from brim._program import arrays
 from brim._program.arrays import Held
 from brim._program.source import Source, names_of, signature_of
+from brim._runtime import scopes
 from brim._sparse.cache import Recent
 from brim._sparse.structure import DENSE, Structure, Target, adopt
 from brim._sparse.tensor import assemble, is_among, noting, structure_in
@@ -48,7 +49,7 @@ class Constants:
     def readable_as(self, name: str, dtype: DType) -> Held:
         if (name, dtype) not in self._readable:
             array, library, structure = self.held[name]
-            with _scopes.Workspace.outside():
+            with scopes.Workspace.outside():
                 made = Held(library.alias(array), library, structure).readable_as(dtype)
             self._readable.setdefault((name, dtype), made)
         return self._readable[name, dtype]
@@ -104,7 +105,7 @@ class Runner:
     def handle_for(self, inputs: Sequence[Held]) -> object:
         """There is one for each device that a kind of device can mean, and for each type that
         the inputs can give to integer constants."""
-        device, routed = self.source.device, _scopes.innermost_device()
+        device, routed = self.source.device, scopes.innermost_device()
         if routed is not None and routed.partition(":")[0] == device:
             device = routed
         dtypes = self._dtypes(inputs)[len(inputs) :]

@@ -46,9 +46,8 @@ class Source(NamedTuple):
 
 class Tensor(NamedTuple):
     name: str
-    modes: list[
-        tuple[str, int]
-    ]  # each one's label, and its class: those of a class have one extent
+    # Each one's label and class. The modes of a class have one extent.
+    modes: list[tuple[str, int]]
     is_needed: bool
 
 

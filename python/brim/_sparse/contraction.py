@@ -102,7 +102,7 @@ class SparseContraction(Contraction):
     def _could_be_view(self) -> bool:
         return False
 
-    def _is_handed_over(self) -> bool:
+    def is_handed_over(self) -> bool:
         return False
 
     def _key(self) -> object:

@@ -12,8 +12,8 @@ from brim import _arrays, _dtypes, _handover, _layouts, _network
 from brim._dtypes import Casting, DType
 from brim._einsum import Order
 from brim._network import Network
-from brim._paths import Optimize, read_optimize
 from brim._request import Request
+from brim._search.paths import Optimize, read_optimize
 from brim._sparse.tensor import is_among
 from brim.dask._step import contract_chunks
 

@@ -11,10 +11,10 @@ import dask.array as da
 import numpy as np
 
 from brim import _arrays, _dtypes, _network
-from brim._einsum import Plan, plan
 from brim._limits import Size, read_count
-from brim._paths import Optimize, PathInfo, contract_path
+from brim._plan import Plan, plan
 from brim._request import Request
+from brim._search.paths import Optimize, PathInfo, contract_path
 from brim.dask._einsum import read_split
 from brim.dask._worker import total, worker_device
 

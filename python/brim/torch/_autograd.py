@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 
-from brim import _torch_watchers, _tracing
-from brim._torch_arrays import PLAIN, is_readable
+from brim import _tracing
+from brim._libraries import torch_watchers
+from brim._libraries.torch_arrays import PLAIN, is_readable
 from brim.torch import _direct, _passes, _tape
 from brim.torch._operator import (
     OPERATOR,
@@ -46,7 +47,7 @@ def _run_unwatched(operands: tuple[Any, ...], alpha: complex, call: Call) -> Any
 def is_unwatched(operands: tuple[Any, ...]) -> bool:
     """Whether at most autograd's backward mode watches."""
     # A tensor with no storage may wrap another, which is the one that autograd knows.
-    return not _torch_watchers.is_watched(operands) and all(map(_C._has_storage, operands))
+    return not torch_watchers.is_watched(operands) and all(map(_C._has_storage, operands))
 
 
 def einsum(operands: tuple[Any, ...], alpha: complex, call: Call) -> Any:
@@ -54,7 +55,7 @@ def einsum(operands: tuple[Any, ...], alpha: complex, call: Call) -> Any:
     if not is_unwatched(operands):
         tell_flop_counters()
         return OPERATOR(operands, alpha, *call)
-    if _torch_watchers.requires_grad(operands):
+    if torch_watchers.requires_grad(operands):
         return apply_unwatched(alpha, call, forms_of(operands), *operands)
     return _run_unwatched(operands, alpha, call)
 
@@ -136,7 +137,7 @@ class Einsum(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
             name = "brim.torch._autograd:gradients_of"
             return *_NO_GRADIENTS, *_tracing.record(name, arguments, {})
         if (
-            _torch_watchers.needs_operator((upstream, *operands), None)
+            torch_watchers.needs_operator((upstream, *operands), None)
             or type(upstream) not in PLAIN
         ):
             return *_NO_GRADIENTS, *gradients_of(*arguments)
@@ -177,7 +178,7 @@ def _autograd_kernel(keys: Any, operands: list[Any], alpha: Any, *arguments: Any
     if _C._are_functorch_transforms_active():
         with enable_single_level_autograd_function():
             return _apply(partial(_to_next_level, keys), alpha, call, forms_of(tensors), *tensors)
-    if _torch_watchers.needs_operator(tensors, None):
+    if torch_watchers.needs_operator(tensors, None):
         return _apply(partial(_below_autograd, keys), alpha, call, forms_of(tensors), *tensors)
     return _below_autograd(keys, tensors, alpha, call)
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 
-from brim import _arrays, _core, _dtypes, _handover, _layouts, _network, _request, _torch_watchers
+from brim import _arrays, _core, _dtypes, _handover, _layouts, _network, _request
 from brim._arrays import Layout, Shape
 from brim._contraction import route_unwatched
+from brim._libraries import torch_watchers
+from brim._libraries.torch_arrays import FROM_TORCH, LIBRARY, PLAIN, TO_TORCH, is_readable
 from brim._limits import read_count, read_size
 from brim._network import Axes, Network
 from brim._request import Request
-from brim._torch_arrays import FROM_TORCH, LIBRARY, PLAIN, TO_TORCH, is_readable
 from brim.torch import _autograd, _factors
 from brim.torch._operator import Call, working_dtype
 from brim.torch._sizes import example_sizes, for_binding, shape_of
@@ -241,13 +242,13 @@ def contract(
         return contract_by_operators(request, operands, alpha, beta, None)
     values = (*operands, out, alpha, beta)
     tensors = tuple([each for each in values if isinstance(each, torch.Tensor)])
-    if _torch_watchers.is_recorded() or _torch_watchers.is_differentiated(tensors):
+    if torch_watchers.is_recorded() or torch_watchers.is_differentiated(tensors):
         if not isinstance(out, torch.Tensor):
             raise RuntimeError(
                 f"out is a {type(out).__name__}, but must be a tensor while PyTorch records the "
                 "call or an operand requires a gradient"
             )
-    elif not _torch_watchers.flop_counters() and all(
+    elif not torch_watchers.flop_counters() and all(
         type(each) in PLAIN and is_readable(each) for each in tensors
     ):
         # The operator's result is a new tensor, which a large `out` may leave no room for.

@@ -18,8 +18,8 @@ import torch
 from brim import _dtypes, _network
 from brim._arrays import NO_GPU, Layout, Shape, dense_strides
 from brim._contraction import Contraction
+from brim._libraries.torch_arrays import COMPUTED, FROM_TORCH, LIBRARY, PLAIN
 from brim._network import Labels
-from brim._torch_arrays import COMPUTED, FROM_TORCH, LIBRARY, PLAIN
 from brim.torch import _tape
 from brim.torch._operator import Call, cache
 from brim.torch._regions import Region

@@ -5,13 +5,14 @@ from typing import Any
 
 import torch
 
-from brim import _arrays, _core, _handover, _network, _request, _torch_watchers, _tracing
+from brim import _arrays, _core, _handover, _network, _request, _tracing
 from brim._arrays import Layout
 from brim._contraction import Contraction
+from brim._libraries import torch_watchers
+from brim._libraries.torch_arrays import COMPUTED, LIBRARY, PLAIN, is_readable
 from brim._limits import Size
 from brim._network import EinsumError, Network
 from brim._request import Conjugate, Precision, Request
-from brim._torch_arrays import COMPUTED, LIBRARY, PLAIN, is_readable
 from brim.torch import _autograd, _calls, _habits
 from brim.torch._habits import Form
 from brim.torch._operator import OPERATOR, Call, read_call, registry
@@ -20,7 +21,7 @@ from brim.torch._sizes import example_sizes, forms_of
 _C: Any = torch._C
 _is_compiling = torch.compiler.is_dynamo_compiling
 _may_autocast = _C._is_any_autocast_enabled
-_requires_grad = _torch_watchers.requires_grad
+_requires_grad = torch_watchers.requires_grad
 
 _cache = _core.PlanCache(_network.CACHE_CAPACITY, _arrays.guards)
 
@@ -104,7 +105,7 @@ def _route(request: Request, operands: tuple[Any, ...]) -> Any:
     if _calls.is_handed_over(request, (), dtype):
         return _calls.by_pytorch(request, network, operands, dtype)
     if (
-        _torch_watchers.needs_operator(operands, None)
+        torch_watchers.needs_operator(operands, None)
         or _may_autocast()
         or not all(map(is_readable, operands))
     ):

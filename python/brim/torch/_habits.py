@@ -18,7 +18,7 @@ from brim._network import NUMPY_LETTERS, Labels, Network
 
 
 class Form(NamedTuple):
-    """What a result's habits depend on in an operand."""
+    """What the result's type and layout depend on in an operand."""
 
     shape: Shape
     strides: Shape

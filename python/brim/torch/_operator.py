@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.flop_counter import flop_registry, register_flop_formula
 
-from brim import _core, _network, _torch_watchers, _tracing
+from brim import _core, _network, _tracing
 from brim._contraction import Contraction
+from brim._libraries import torch_watchers
+from brim._libraries.torch_arrays import COMPUTED
 from brim._network import EinsumError, Network, Steps
 from brim._request import Request
-from brim._torch_arrays import COMPUTED
 from brim.torch._sizes import example_sizes, for_binding, is_one
 
 _C: Any = torch._C
@@ -216,7 +217,7 @@ def _flops(operands: list[Any], _alpha: Any, *arguments: Any, **_: Any) -> Any:
 
 def tell_flop_counters() -> None:
     """A counter copies the formulas when it is made, which may have been before this import."""
-    for counter in _torch_watchers.flop_counters():
+    for counter in torch_watchers.flop_counters():
         counter.flop_registry.setdefault(
             torch.ops.brim.einsum, flop_registry[torch.ops.brim.einsum]
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from brim._torch_arrays import LIBRARY
+from brim._libraries.torch_arrays import LIBRARY
 from brim.torch import _sizes, _tape
 from brim.torch._operator import OPERATOR, Call
 from brim.torch._sizes import Form

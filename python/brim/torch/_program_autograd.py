@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 
-from brim import _network, _torch_watchers, _tracing
+from brim import _network, _tracing
+from brim._libraries import torch_watchers
+from brim._libraries.torch_arrays import is_readable
 from brim._program.source import names_of, signature_of
-from brim._torch_arrays import is_readable
 from brim.torch._autograd import is_unwatched
 from brim.torch._operator import registry
 from brim.torch._program_operator import (
@@ -35,7 +36,7 @@ def run(tensors: Sequence[Any], text: str, options: str) -> Sequence[Any]:
     given = tuple(tensors)
     if not (is_unwatched(given) and all(map(is_readable, given))):
         return call_operator(given, text, options)
-    if _torch_watchers.requires_grad(given):
+    if torch_watchers.requires_grad(given):
         results: Sequence[Any] = _apply(compute, text, options, *given)
         return results
     return compute(given, text, options)
@@ -146,13 +147,13 @@ def _autograd_kernel(keys: Any, tensors: list[Any], text: str, options: str) -> 
     if _C._are_functorch_transforms_active():
         with enable_single_level_autograd_function():
             return list(_apply(partial(_to_next_level, keys), text, options, *tensors))
-    if _torch_watchers.needs_operator(tuple(tensors), None):
+    if torch_watchers.needs_operator(tuple(tensors), None):
         return list(_apply(partial(_below_autograd, keys), text, options, *tensors))
     return _below_autograd(keys, tensors, text, options)
 
 
 def require_no_gradient(name: str, constant: Any) -> None:
-    if _torch_watchers.requires_grad((constant,)):
+    if torch_watchers.requires_grad((constant,)):
         raise ValueError(
             f"the constant {name!r} requires a gradient; give it to each call as an input, or "
             "detach it"

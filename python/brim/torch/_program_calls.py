@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from brim import _layouts, _torch_watchers, _tracing
+from brim import _layouts, _tracing
 from brim._arrays import NUMPY
+from brim._libraries import torch_watchers
+from brim._libraries.torch_arrays import LIBRARY, is_readable
 from brim._program import arrays
 from brim._program.arrays import Held
 from brim._program.runner import Runner
-from brim._torch_arrays import LIBRARY, is_readable
 from brim.torch import _calls, _factors, _program_autograd
 from brim.torch._program_operator import Call, decode, live_key, live_runners
 from brim.torch._sizes import example_sizes, shape_of
@@ -107,7 +108,7 @@ def run(runner: Runner, values: Sequence[Any], outs: Sequence[Any]) -> tuple[Any
         _program_autograd.require_no_gradient(name, constant)
     given = (*values, *outs, *runner.constants.given.values())
     tensors = tuple([each for each in given if isinstance(each, torch.Tensor)])
-    is_seen = _torch_watchers.is_recorded() or _torch_watchers.is_differentiated(tensors)
+    is_seen = torch_watchers.is_recorded() or torch_watchers.is_differentiated(tensors)
     is_direct = not is_seen and all(map(is_readable, tensors))
     if is_direct or not _gives_tensors(runner, (*values, *outs)):
         with torch.profiler.record_function("brim::program"):

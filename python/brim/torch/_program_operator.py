@@ -13,11 +13,11 @@ import torch
 
 from brim import _network, _tracing
 from brim._arrays import Shape
+from brim._libraries.torch_arrays import LIBRARY, TO_TORCH
 from brim._network import EinsumError
 from brim._program import arrays
 from brim._program.runner import Constants, Runner
 from brim._program.source import Names, Signature, Source, signature_of
-from brim._torch_arrays import LIBRARY, TO_TORCH
 from brim.torch._batches import run_each
 from brim.torch._operator import common_device, registry
 from brim.torch._sizes import has_example, hinted, shape_of

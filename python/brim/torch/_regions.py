@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 from brim import _arrays, _dtypes
 from brim._arrays import Description, Shape
 from brim._dtypes import DType
-from brim._torch_arrays import Torch
-
-_DTYPES = {code: dtype for dtype, code in _dtypes.CODES.items()}
+from brim._libraries.torch_arrays import Torch
 
 
 class Region(NamedTuple):
@@ -38,7 +36,7 @@ class _Regions(Torch):
         return array
 
     def dtype(self, array: Region) -> DType:
-        return _DTYPES[array.code]
+        return _dtypes.BY_CODE[array.code]
 
     def gpu(self, array: Region) -> int:
         return array.gpu

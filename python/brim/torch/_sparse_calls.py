@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
-from brim import _arrays, _layouts, _request, _torch_watchers
+from brim import _arrays, _layouts, _request
+from brim._libraries import torch_watchers
+from brim._libraries.torch_arrays import LIBRARY, TO_TORCH, is_readable
 from brim._program import arrays
 from brim._program.runner import Runner
 from brim._request import Request
@@ -13,7 +15,6 @@ from brim._sparse import contraction
 from brim._sparse.cache import Recent
 from brim._sparse.structure import DENSE, Target
 from brim._sparse.tensor import assemble, data_in, structure_in
-from brim._torch_arrays import LIBRARY, TO_TORCH, is_readable
 from brim.torch import _calls, _factors, _program_autograd
 from brim.torch._sparse_autograd import Product, ProgramRun, apply
 
@@ -24,7 +25,7 @@ def _needs_autograd(values: Sequence[Any], outs: Sequence[Any]) -> bool:
     """It refuses what would miss a write through a pointer."""
     tensors = tuple([x for x in map(data_in, (*values, *outs)) if isinstance(x, torch.Tensor)])
     is_transformed = _C._are_functorch_transforms_active()
-    if _torch_watchers.is_recorded() and not is_transformed:
+    if torch_watchers.is_recorded() and not is_transformed:
         raise RuntimeError(
             "PyTorch is tracing this code, but a call with a brim.BlockSparse is not an operator "
             "that it could record"
@@ -33,7 +34,7 @@ def _needs_autograd(values: Sequence[Any], outs: Sequence[Any]) -> bool:
         cause = _calls.cause_for_handover(each, True)
         if cause or each.is_meta:
             raise TypeError(f"{cause or 'A tensor has no elements'}, in a call with a BlockSparse")
-    is_seen = is_transformed or _torch_watchers.is_differentiated(tensors)
+    is_seen = is_transformed or torch_watchers.is_differentiated(tensors)
     if is_seen or not all(map(is_readable, tensors)):
         for out in map(data_in, outs):
             if out is not None and not isinstance(out, torch.Tensor):

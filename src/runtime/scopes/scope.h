@@ -29,10 +29,7 @@ struct brim_scope {
     int suspensions;
 };
 
-/* lease.c */
-
-void scopes_lock(void);
-void scopes_unlock(void);
+/* affinity.c */
 
 /* The devices that a scope may lease: the first `count` of a kind, or else just one. */
 typedef struct device_choice {
@@ -43,6 +40,16 @@ typedef struct device_choice {
 
 /* `name` is as in brim_scope_options, and may be NULL. */
 brim_status choice_read(device_set *devices, const char *name, device_choice *among);
+/* The device that is `distance` after the thread's own. */
+brim_status choice_candidate(const device_choice *among, int distance, brim_device **device);
+/* Whether the thread has a device of the kind that works, and not just its turn for one. */
+bool choice_is_settled(const device_choice *among, const brim_device *own);
+void choice_settle_on(const device_choice *among, const brim_device *device);
+
+/* lease.c */
+
+void scopes_lock(void);
+void scopes_unlock(void);
 
 /* Waits for a device, and lists the scope as open. */
 brim_status lease_take(brim_scope *scope, const device_choice *among);

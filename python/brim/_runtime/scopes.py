@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from brim import _core, _cycles
-from brim._buffers import Buffer
+from brim import _core
 from brim._limits import Size, read_size
+from brim._runtime import cycles
+from brim._runtime.buffers import Buffer
 
 
 class _OpenScopes(threading.local):
@@ -157,14 +158,14 @@ class _Cycle(Scope):
 
     def _begin(self) -> tuple[object, str]:
         begun = _core.workspace_begin(self._workspace)
-        self._outer_cycle = _cycles.of_task.get()
-        _cycles.of_task.set(self)
-        _cycles.of_thread.newest_last.append(self)
+        self._outer_cycle = cycles.of_task.get()
+        cycles.of_task.set(self)
+        cycles.of_thread.newest_last.append(self)
         return begun
 
     def _end(self, handle: object) -> None:
-        _cycles.of_thread.newest_last.remove(self)
-        _cycles.of_task.set(self._outer_cycle)
+        cycles.of_thread.newest_last.remove(self)
+        cycles.of_task.set(self._outer_cycle)
         super()._end(handle)
 
 
@@ -208,12 +209,12 @@ class Workspace:
     @contextmanager
     def outside() -> Iterator[None]:
         """For a block that steps out of the thread's cycle, so that its buffers outlast that."""
-        inside = _cycles.of_task.get()
-        _cycles.of_task.set(None)
+        inside = cycles.of_task.get()
+        cycles.of_task.set(None)
         try:
             yield
         finally:
-            _cycles.of_task.set(inside)
+            cycles.of_task.set(inside)
 
     @property
     def device(self) -> str:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import Any
 
-from brim._paths import PathInfo, contract_path
+from brim._search.paths import PathInfo, contract_path
 
 Terms = Sequence[Iterable[Hashable]]
 

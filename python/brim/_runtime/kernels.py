@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from brim import _arrays, _core, _scopes, _tracing
+from brim import _arrays, _core, _tracing
 from brim._arrays import NO_GPU, NUMPY, Library, Shape
-from brim._buffers import LIBRARY as BUFFERS
 from brim._dtypes import CODES
+from brim._runtime import scopes
+from brim._runtime.buffers import LIBRARY as BUFFERS
 from brim._sparse.tensor import BlockSparse
 
 Dimensions = int | Sequence[int]
@@ -51,8 +52,8 @@ class Kernel:
         if isinstance(compiler_options, str):
             example = compiler_options.split()
             raise TypeError(f"compiler_options is a sequence of strings, such as {example}")
-        if device is None and _scopes.innermost_device() != "cpu":
-            device = _scopes.innermost_device()
+        if device is None and scopes.innermost_device() != "cpu":
+            device = scopes.innermost_device()
         self._name = name
         self._handle, self._device = _core.kernel_create(
             source, name, signature, tuple(compiler_options), device

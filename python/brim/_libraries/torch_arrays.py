@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from brim import _core, _dtypes, _layouts, _torch_watchers
+from brim import _core, _dtypes, _layouts
 from brim._arrays import (
     NO_GPU,
     NUMPY,
@@ -18,6 +18,7 @@ from brim._arrays import (
     library_of,
 )
 from brim._dtypes import DType
+from brim._libraries import torch_watchers
 
 _C: Any = torch._C
 _increment_version = _C._increment_version
@@ -38,7 +39,7 @@ _COMPLEX_CODES = {code for dtype, code in _CODES.items() if dtype.is_complex}
 class Torch(Library):
     name = "PyTorch"
     namespace = torch
-    guard = staticmethod(_torch_watchers.needs_operator)
+    guard = staticmethod(torch_watchers.needs_operator)
     note_write = staticmethod(lambda out: _increment_version((out,)))  # for autograd to notice
 
     def is_plain(self, array_type: Any) -> bool:
@@ -108,14 +109,14 @@ class Torch(Library):
 
     def require_unwatched(self, array: Any, title: str) -> None:
         is_plain = type(array) in _core.describers
-        if is_plain and not _torch_watchers.needs_operator((array,), None):
+        if is_plain and not torch_watchers.needs_operator((array,), None):
             return
-        if _torch_watchers.is_recorded() or not is_plain:
+        if torch_watchers.is_recorded() or not is_plain:
             raise RuntimeError(
                 f"{title}: PyTorch is tracing or transforming this code, and would not see the "
                 "launch; make it inside a torch.library.custom_op that names what it writes"
             )
-        if _torch_watchers.is_differentiated((array,)):
+        if torch_watchers.is_differentiated((array,)):
             raise ValueError(f"{title}: a kernel cannot take a tensor that requires a gradient")
 
     def no_gradients(self) -> Any:
@@ -165,9 +166,9 @@ class Torch(Library):
             if isinstance(each, torch.Tensor):
                 factors += (each,)
         if not tensors:
-            is_seen = _torch_watchers.is_recorded() or _torch_watchers.is_differentiated(factors)
+            is_seen = torch_watchers.is_recorded() or torch_watchers.is_differentiated(factors)
             return is_seen or not all(map(is_readable, factors))
-        return _torch_watchers.needs_operator(tensors + factors, None) or not all(
+        return torch_watchers.needs_operator(tensors + factors, None) or not all(
             map(is_readable, tensors + factors)
         )
 

@@ -10,10 +10,11 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from brim import _arrays, _core, _cycles, _dtypes
+from brim import _arrays, _core, _dtypes
 from brim._arrays import NO_GPU, Description, Layout, Library, Shape
 from brim._dtypes import CODES, DType
 from brim._limits import Size, read_size
+from brim._runtime import cycles
 
 
 class Buffer:
@@ -23,7 +24,7 @@ class Buffer:
     """
 
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> None:
-        self._handle = _cycles.new_buffer(_core.buffer_create, self._lay_out(shape, dtype))
+        self._handle = cycles.new_buffer(_core.buffer_create, self._lay_out(shape, dtype))
 
     def _lay_out(self, shape: int | Sequence[int], dtype: DTypeLike) -> int:
         """Returns the bytes that it needs."""
@@ -72,7 +73,7 @@ class Buffer:
         """A new buffer with the same elements. They do not pass through the host."""
         made = Buffer.__new__(Buffer)
         made._shape, made._dtype = self._shape, self._dtype
-        made._handle = _cycles.new_buffer(_core.buffer_duplicate, self._handle)
+        made._handle = cycles.new_buffer(_core.buffer_duplicate, self._handle)
         return made
 
     def prefetch(self, device: str) -> None:

@@ -1,21 +1,19 @@
-"""Large networks: finding an order with its cuts, giving those to a plan, and ranges of slices."""
+"""Finding a network's order with its cuts, and giving those to a plan."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from brim import _arrays, _contraction, _dtypes, _network
+from brim import _arrays, _dtypes, _network
 from brim._arrays import NUMPY, Shape
-from brim._contraction import Contraction
 from brim._dtypes import DType
 from brim._limits import Size, read_count, read_size
 from brim._network import Steps
-from brim._request import Request, read_scalar
+from brim._request import Request
 from brim._sparse.tensor import is_among
 
 
@@ -141,37 +139,8 @@ def optimizer(
     The keywords are those of `contract_path`. Only cotengra and quimb can take the cuts that
     `memory_limit` may need, and they slice each such label in full.
     """
-    from brim._optimizer import Optimizer
+    from brim._search.optimizer import Optimizer
 
     return Optimizer(
         dict(memory_limit=memory_limit, search_effort=search_effort, dtype=dtype, device=device)
     )
-
-
-def read_range(slices: range, total: int) -> tuple[int, int]:
-    """The first slice, and their count."""
-    if not isinstance(slices, range):
-        raise TypeError(f"slices is {slices!r}, but must be a range")
-    first, count = slices.start if slices else 0, len(slices)
-    if (slices.step != 1 and count > 1) or not 0 <= first <= total - count:
-        raise ValueError(f"slices is {slices}, but must be a part of range({total}), with step 1")
-    return first, count
-
-
-def run_slices(
-    slices: tuple[int, int, int],
-    request: Request,
-    operands: tuple[Any, ...],
-    alpha: Any,
-    beta: Any,
-    out: Any,
-    cache: Any,
-) -> Any:
-    """`slices` is as in PlanCache.run(). Nothing is handed over, which would sum all slices."""
-    if _contraction.is_for_pytorch(operands, out, (alpha, beta)):
-        raise TypeError("a range of slices has no gradient; detach the operands")
-    has_meaning = any(map(_arrays.has_own_meaning, (*operands, out))) or is_among((*operands, out))
-    if has_meaning or (call := Contraction(request, operands, out))._is_handed_over():
-        raise TypeError("a range of slices needs dense operands that Brim itself computes with")
-    some: Any = SimpleNamespace(run=lambda *arguments: cache.run(*arguments, slices))
-    return call.run(some, read_scalar(alpha), read_scalar(beta))

@@ -1,0 +1,1 @@
+"""Buffers, scopes, kernels, threads and statistics: the runtime apart from contraction."""
