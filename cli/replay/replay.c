@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 /* The second pass starts with the whole pool cached, so it lays blocks out anew. */
 enum { PASSES = 4, FIRST_WARM_PASS = 2 };
@@ -32,12 +31,6 @@ typedef struct replay_totals {
     double log_waste, log_warm_ns, first_seconds;
 } replay_totals;
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static brim_status run_pass(const trace *steps, brim_pool *pool, brim_stream *stream,
                             void **pointers) {
     for (const trace_step *step = steps->steps; step < steps->steps + steps->count; step++) {
@@ -55,9 +48,9 @@ static bool time_passes(const char *path, const trace *steps, brim_pool *pool, b
     *result = (replay_result){.warm_seconds = INFINITY, .counts.size = sizeof result->counts};
     for (int pass = 0; pass < PASSES; pass++) {
         uint64_t calls = result->counts.driver_calls;
-        double start = now();
+        double start = seconds_now();
         brim_status status = run_pass(steps, pool, stream, pointers);
-        double seconds = now() - start;
+        double seconds = seconds_now() - start;
         if (status != BRIM_OK)
             return complain("%s, pass %d: %s", path, pass + 1, brim_last_error());
         if (!succeeded(brim_pool_query(pool, &result->counts)))
