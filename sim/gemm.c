@@ -1,10 +1,10 @@
 /* cuBLAS's strided batched GEMM: its checks when it is called, and a plain product in stream order.
  * Sums are made in double precision, but the compute type may have the inputs rounded. */
 #include "base/integer.h"
-#include "driver/capture.h"
 #include "driver/device.h"
 #include "driver/handle.h"
-#include "driver/memory.h"
+#include "driver/memory/memory.h"
+#include "driver/streams/capture.h"
 #include "half.h"
 
 #include <stdlib.h>

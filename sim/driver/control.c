@@ -5,7 +5,7 @@
 #include "base/size.h"
 #include "driver/call.h"
 #include "driver/cards.h"
-#include "driver/queue.h"
+#include "driver/streams/queue.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 /* Entry points for devices and their primary contexts. */
 #include "driver/device.h"
 
-#include "driver/capture.h"
 #include "driver/control.h"
 #include "driver/green.h"
-#include "driver/queue.h"
+#include "driver/streams/capture.h"
+#include "driver/streams/queue.h"
 
 #include <stdarg.h>
 #include <stdio.h>

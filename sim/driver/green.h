@@ -3,7 +3,7 @@
 #ifndef BRIM_SIM_DRIVER_GREEN_H
 #define BRIM_SIM_DRIVER_GREEN_H
 
-#include "driver/stream.h"
+#include "driver/streams/stream.h"
 
 /* Its handle, as a CUcontext and as a CUgreenCtx, is this struct's address. */
 typedef struct green_context {

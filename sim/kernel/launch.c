@@ -2,7 +2,7 @@
 #include "base/integer.h"
 #include "driver/device.h"
 #include "driver/handle.h"
-#include "driver/stream.h"
+#include "driver/streams/stream.h"
 #include "kernel/block.h"
 
 #include <stdalign.h>

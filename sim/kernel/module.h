@@ -2,7 +2,7 @@
 #ifndef BRIM_SIM_KERNEL_MODULE_H
 #define BRIM_SIM_KERNEL_MODULE_H
 
-#include "driver/memory.h"
+#include "driver/memory/memory.h"
 #include "kernel/machine.h"
 
 typedef enum area_kind { AREA_CONSTANT, AREA_VARIABLE, AREA_SHARED, AREA_DYNAMIC_SHARED } area_kind;

@@ -112,7 +112,7 @@ def test_only_the_driver_runs_a_program():
 
 
 def test_no_folder_is_crowded():
-    folders = [path for path in (ROOT / "src").rglob("*") if path.is_dir()]
+    folders = [path for top in ("src", "sim") for path in (ROOT / top).rglob("*") if path.is_dir()]
     counts = {path: sum(each.is_file() for each in path.iterdir()) for path in folders}
     assert {path: count for path, count in counts.items() if count > 17} == {}
 

@@ -1,9 +1,9 @@
 /* Storage, the sorted list of regions, and every way to the bytes. */
-#include "driver/memory.h"
+#include "driver/memory/memory.h"
 
 #include "base/integer.h"
-#include "driver/blocks.h"
 #include "driver/device.h"
+#include "driver/memory/blocks.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Graphs: captured work in lanes, one for each stream that took part. Lane 0 began the capture. */
-#ifndef BRIM_SIM_DRIVER_GRAPH_H
-#define BRIM_SIM_DRIVER_GRAPH_H
+#ifndef BRIM_SIM_DRIVER_STREAMS_GRAPH_H
+#define BRIM_SIM_DRIVER_STREAMS_GRAPH_H
 
-#include "driver/queue.h"
+#include "driver/streams/queue.h"
 
 typedef struct graph graph;
 

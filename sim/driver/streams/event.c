@@ -1,6 +1,6 @@
 /* Entry points for events. An event is a mark, in a queue or in a capture. */
-#include "driver/capture.h"
 #include "driver/handle.h"
+#include "driver/streams/capture.h"
 
 #include <stdlib.h>
 #include <time.h>

@@ -1,8 +1,8 @@
 /* Streams: a queue, the legacy stream's ordering, and a capture that may take the work instead. */
-#ifndef BRIM_SIM_DRIVER_STREAM_H
-#define BRIM_SIM_DRIVER_STREAM_H
+#ifndef BRIM_SIM_DRIVER_STREAMS_STREAM_H
+#define BRIM_SIM_DRIVER_STREAMS_STREAM_H
 
-#include "driver/queue.h"
+#include "driver/streams/queue.h"
 
 typedef struct stream {
     queue *queue;

@@ -1,7 +1,7 @@
 /* Entry points for capture, and its rules. */
-#include "driver/capture.h"
+#include "driver/streams/capture.h"
 
-#include "driver/graph.h"
+#include "driver/streams/graph.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* The map is a treap by address, whose versions share nodes. A freed block stays in it, for the
  * message, until its addresses are used again. */
-#include "driver/blocks.h"
+#include "driver/memory/blocks.h"
 
 #include "driver/device.h"
-#include "driver/memory.h"
+#include "driver/memory/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>

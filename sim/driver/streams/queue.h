@@ -1,6 +1,6 @@
 /* Queues of work. Nothing runs until a caller waits or asks, and then only what that needs. */
-#ifndef BRIM_SIM_DRIVER_QUEUE_H
-#define BRIM_SIM_DRIVER_QUEUE_H
+#ifndef BRIM_SIM_DRIVER_STREAMS_QUEUE_H
+#define BRIM_SIM_DRIVER_STREAMS_QUEUE_H
 
 #include "driver/call.h"
 

@@ -1,7 +1,7 @@
 /* The blocks that pools have cut from the driver's memory. Work runs long after it is queued, and
  * is held to the blocks of that moment, so the map of them has versions that never change. */
-#ifndef BRIM_SIM_DRIVER_BLOCKS_H
-#define BRIM_SIM_DRIVER_BLOCKS_H
+#ifndef BRIM_SIM_DRIVER_MEMORY_BLOCKS_H
+#define BRIM_SIM_DRIVER_MEMORY_BLOCKS_H
 
 #include "device/api/tables.h"
 #include "driver/call.h"

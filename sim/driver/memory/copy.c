@@ -1,7 +1,7 @@
 /* Entry points for copies and fills. Addresses are checked when queued, and again when run. */
 #include "driver/device.h"
-#include "driver/memory.h"
-#include "driver/stream.h"
+#include "driver/memory/memory.h"
+#include "driver/streams/stream.h"
 
 #include <stdio.h>
 

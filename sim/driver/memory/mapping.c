@@ -1,8 +1,8 @@
 /* Entry points for virtual-memory mapping. None needs a context, and none waits for queued work. */
-#include "driver/capture.h"
 #include "driver/device.h"
 #include "driver/handle.h"
-#include "driver/memory.h"
+#include "driver/memory/memory.h"
+#include "driver/streams/capture.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
 /* Graphs and the user objects that they hold. A launch gives each lane a queue of its own, so that
  * a missing edge shows as a missing wait does. */
-#include "driver/graph.h"
+#include "driver/streams/graph.h"
 
-#include "driver/blocks.h"
-#include "driver/capture.h"
 #include "driver/handle.h"
+#include "driver/memory/blocks.h"
+#include "driver/streams/capture.h"
 
 #include <limits.h>
 #include <stdlib.h>

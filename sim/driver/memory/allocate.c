@@ -1,8 +1,8 @@
 /* Entry points for plain device memory and pinned memory. */
-#include "driver/capture.h"
 #include "driver/device.h"
-#include "driver/memory.h"
-#include "driver/queue.h"
+#include "driver/memory/memory.h"
+#include "driver/streams/capture.h"
+#include "driver/streams/queue.h"
 
 enum { POINTER_CONTEXT = 1, NO_DEVICE_ORDINAL = -2, HOST_ALLOC_FLAGS = 7 };
 

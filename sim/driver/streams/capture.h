@@ -1,8 +1,8 @@
 /* Stream capture, and the calls that it forbids. A forbidden call invalidates the capture. */
-#ifndef BRIM_SIM_DRIVER_CAPTURE_H
-#define BRIM_SIM_DRIVER_CAPTURE_H
+#ifndef BRIM_SIM_DRIVER_STREAMS_CAPTURE_H
+#define BRIM_SIM_DRIVER_STREAMS_CAPTURE_H
 
-#include "driver/stream.h"
+#include "driver/streams/stream.h"
 
 typedef struct capture capture;
 

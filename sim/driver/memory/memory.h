@@ -1,7 +1,7 @@
 /* The address space. Device memory is part of one sparse file, mapped with no access at the
  * addresses that callers see. Copies go through the file; a kernel has what it touches opened. */
-#ifndef BRIM_SIM_DRIVER_MEMORY_H
-#define BRIM_SIM_DRIVER_MEMORY_H
+#ifndef BRIM_SIM_DRIVER_MEMORY_MEMORY_H
+#define BRIM_SIM_DRIVER_MEMORY_MEMORY_H
 
 #include "driver/call.h"
 

@@ -1,8 +1,8 @@
 /* Runs queued work as late as can be. Where the order is free, the seed picks it. */
-#include "driver/queue.h"
+#include "driver/streams/queue.h"
 
-#include "driver/blocks.h"
 #include "driver/device.h"
+#include "driver/memory/blocks.h"
 
 #include <stdalign.h>
 #include <stdlib.h>

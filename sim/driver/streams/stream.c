@@ -1,10 +1,10 @@
 /* Entry points for streams. */
-#include "driver/stream.h"
+#include "driver/streams/stream.h"
 
-#include "driver/capture.h"
 #include "driver/device.h"
 #include "driver/green.h"
 #include "driver/handle.h"
+#include "driver/streams/capture.h"
 
 #include <pthread.h>
 #include <stdlib.h>
