@@ -1,19 +1,12 @@
 /* `bench_buffers [DEVICE [N]]`: what acquiring a resident buffer costs, and how fast a loop of f64
  * products runs over buffers that total four times the pool's limit. */
-#include "timing/timeline.h"
 
+#include "support.h"
 #include <brim.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { PRODUCTS = 8, MATRICES = 3 * PRODUCTS, PASSES = 3, HELD = 64, ROUNDS = 2000 };
-
-static void check(brim_status status) {
-    if (status != BRIM_OK) {
-        fprintf(stderr, "%s\n", brim_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
 
 /* Buffers are acquired in batches, so that reading the clock costs little. */
 static void time_acquiring(const char *where, brim_stream *stream) {
@@ -44,10 +37,8 @@ static void time_acquiring(const char *where, brim_stream *stream) {
 /* The outer product of two random vectors: a GPU multiplies zeros faster than real data. */
 static void fill(brim_tensor matrix, brim_stream *stream) {
     int64_t n = matrix.layout.extents[0];
-    double *values = malloc(2 * n * sizeof *values);
-    if (!values)
-        check(BRIM_ERROR_OUT_OF_MEMORY);
-    for (int64_t i = 0; values && i < 2 * n; i++)
+    double *values = allocate(2 * n * sizeof *values);
+    for (int64_t i = 0; i < 2 * n; i++)
         values[i] = drand48() - 0.5;
     brim_layout vector = {BRIM_F64, 1, &n, NULL};
     brim_tensor inputs[] = {{vector, {.pointer = values}}, {vector, {.pointer = values + n}}};

@@ -3,11 +3,11 @@
 #include "base/integer.h"
 #include "kernel/builtin.h"
 #include "kernel/function.h"
+#include "support.h"
 
 #include <brim.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 /* A batch is short enough never to fill the stream's queue. The ways take turns, batch by batch. */
 enum { BATCH = 200, ROUNDS = 301, PAGE = 2 << 20, PAGES = 2 * BATCH };
@@ -24,19 +24,6 @@ static brim_device *device;
 static brim_stream *stream;
 static brim_kernel *declared, *generic;
 static kernel_function *bare;
-
-static void check(brim_status status) {
-    if (status != BRIM_OK) {
-        fprintf(stderr, "%s\n", brim_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
-
-static double microseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
-}
 
 static brim_status launch_bare(float *x, float *y) {
     void *parameters[] = {&(int){256}, &(float){2}, &x, &y};
@@ -71,36 +58,26 @@ static const way WAYS[] = {
 
 static double time_batch(const way *how, char *memory) {
     check(DRIVER(device, cuCtxSetCurrent, how->no_context ? NULL : device->context));
-    double start = microseconds();
+    double start = timeline_now();
     for (size_t i = 0; i < BATCH; i++) {
         float *x = (float *)(memory + (how->new_pointers ? 2 * i * PAGE : 0));
         float *y = x + PAGE / sizeof *x;
         check(how->kernel ? launch_checked(*how->kernel, how->config, x, y) : launch_bare(x, y));
     }
-    double each = (microseconds() - start) / BATCH;
+    double microseconds = (timeline_now() - start) * 1e6 / BATCH;
     check(brim_stream_synchronize(stream));
-    return each;
-}
-
-static int ascending(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-static double median(double values[ROUNDS]) {
-    qsort(values, ROUNDS, sizeof *values, ascending);
-    return values[ROUNDS / 2];
+    return microseconds;
 }
 
 static void make_kernels(void) {
     brim_kernel_options options = {sizeof options,
                                    .signature = "int n, float alpha, const float *x, float *y"};
     brim_statistics statistics = {.size = sizeof statistics};
-    double start = microseconds();
+    double start = timeline_now();
     check(brim_kernel_create(device, SOURCE, "axpy", &options, &declared));
-    double taken = microseconds() - start;
+    double taken = timeline_now() - start;
     check(brim_statistics_query(device, &statistics));
-    printf("%s: the first kernel took %.1f ms, %s\n", device->properties.model, taken * 1e-3,
+    printf("%s: the first kernel took %.1f ms, %s\n", device->properties.model, taken * 1e3,
            statistics.compiles ? "compiled" : "from the disk cache");
     check(brim_kernel_create(device, SOURCE, "axpy", NULL, &generic));
     check(builtin_kernel_get(device, SOURCE, "axpy<float>", &bare));
@@ -121,7 +98,8 @@ int main(int argc, char **argv) {
         }
     printf("%-34s %8s %10s\n", "median of each launch, in us", "time", "over bare");
     for (int i = 0; i < COUNT_OF(WAYS); i++)
-        printf("%-34s %8.3f %+10.3f\n", WAYS[i].name, median(times[i]), median(extras[i]));
+        printf("%-34s %8.3f %+10.3f\n", WAYS[i].name, median(times[i], ROUNDS),
+               median(extras[i], ROUNDS));
 
     check(brim_free(brim_device_pool(device), memory, stream));
     check(brim_kernel_destroy(declared));

@@ -1,10 +1,10 @@
 /* What planning and launching cost the host: `bench_planning [DEVICE]`. Run it twice with one
  * BRIM_CACHE_DIR, to see an empty cache and then a warm one. */
+#include "support.h"
 #include <brim.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { SHAPES = 1000, MOST_LABELS = 12, TINY_RUNS = 200, TINY_ROUNDS = 51, CYCLES = 12 };
 static const size_t OPERAND_BYTES = (size_t)1 << 30;
@@ -18,24 +18,6 @@ static unsigned short state[3] = {1, 2, 3};
 static brim_plan_options plan_options = {.size = sizeof plan_options};
 static brim_data data[3];
 static brim_type type = BRIM_F64;
-
-static void require(brim_status status) {
-    if (status != BRIM_OK) {
-        fprintf(stderr, "%s\n", brim_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static int by_value(const void *first, const void *second) {
-    return (*(const double *)first > *(const double *)second) -
-           (*(const double *)first < *(const double *)second);
-}
 
 /* One to three labels each for M, N and K, and up to one for the batch, in random places. */
 static double draw_once(shape *out) {
@@ -71,45 +53,44 @@ static double first_call(double least_bytes, double most_bytes, bool runs) {
         bytes = draw_once(&drawn);
     brim_plan *plan;
     char *explanation = NULL;
-    double start = now();
-    require(brim_plan_contraction(&drawn.operands[0], &drawn.operands[1], NULL, &drawn.operands[2],
-                                  &plan_options, &plan));
-    require(runs ? brim_plan_run(plan, data, data[2], NULL)
-                 : brim_plan_explain(plan, data, data[2], NULL, &explanation));
-    double seconds = now() - start;
+    double start = timeline_now();
+    check(brim_plan_contraction(&drawn.operands[0], &drawn.operands[1], NULL, &drawn.operands[2],
+                                &plan_options, &plan));
+    check(runs ? brim_plan_run(plan, data, data[2], NULL)
+               : brim_plan_explain(plan, data, data[2], NULL, &explanation));
+    double seconds = timeline_now() - start;
     free(explanation);
     brim_plan_destroy(plan);
-    require(brim_device_synchronize(plan_options.device));
+    check(brim_device_synchronize(plan_options.device));
     return seconds;
 }
 
 static void report_shapes(const char *name, int count, double least_bytes, double most_bytes,
                           bool runs) {
-    double seconds[SHAPES], start = now();
+    double seconds[SHAPES], start = timeline_now();
     for (int i = 0; i < count; i++)
         seconds[i] = first_call(least_bytes, most_bytes, runs);
-    double total = now() - start;
-    qsort(seconds, (size_t)count, sizeof *seconds, by_value);
+    double total = timeline_now() - start;
+    double middle = median(seconds, count);
     printf("%d %s, %s: %.2f s in all; plan and %s: median %.1f us, 90%% %.1f us, worst %.0f us\n",
            count, name, brim_type_name(type), total, runs ? "first launch" : "explain",
-           seconds[count / 2] * 1e6, seconds[count * 9 / 10] * 1e6, seconds[count - 1] * 1e6);
+           middle * 1e6, seconds[count * 9 / 10] * 1e6, seconds[count - 1] * 1e6);
 }
 
 static void report_tiny_run(void) {
     const brim_layout matrix = {BRIM_F64, 2, (const int64_t[]){4, 4}, NULL};
     brim_plan *plan;
-    require(brim_plan_einsum("ik,kj->ij", 2, (brim_layout[]){matrix, matrix}, &matrix,
-                             &plan_options, &plan));
+    check(brim_plan_einsum("ik,kj->ij", 2, (brim_layout[]){matrix, matrix}, &matrix, &plan_options,
+                           &plan));
     double seconds[TINY_ROUNDS];
     for (int round = 0; round < TINY_ROUNDS; round++) {
-        double start = now();
+        double start = timeline_now();
         for (int run = 0; run < TINY_RUNS; run++)
-            require(brim_plan_run(plan, data, data[2], NULL));
-        seconds[round] = (now() - start) / TINY_RUNS;
-        require(brim_device_synchronize(plan_options.device));
+            check(brim_plan_run(plan, data, data[2], NULL));
+        seconds[round] = (timeline_now() - start) / TINY_RUNS;
+        check(brim_device_synchronize(plan_options.device));
     }
-    qsort(seconds, TINY_ROUNDS, sizeof *seconds, by_value);
-    printf("running a 4x4x4 plan: %.3f us\n", seconds[TINY_ROUNDS / 2] * 1e6);
+    printf("running a 4x4x4 plan: %.3f us\n", median(seconds, TINY_ROUNDS) * 1e6);
     brim_plan_destroy(plan);
 }
 
@@ -117,29 +98,29 @@ static void report_tiny_run(void) {
 static void report_cycle(int count) {
     double best = INFINITY;
     for (int cycle = 0; cycle < CYCLES; cycle++) {
-        double start = now();
+        double start = timeline_now();
         for (int i = 0; i < count; i++) {
             const int64_t extents[] = {4, 4}, strides[] = {4 + i, 1};
             brim_tensor inputs[] = {{{BRIM_F64, 2, extents, strides}, data[0]},
                                     {{BRIM_F64, 2, extents, NULL}, data[1]}};
             brim_tensor output = {inputs[1].layout, data[2]};
-            require(brim_einsum("ik,kj->ij", 2, inputs, &output, &plan_options, NULL));
+            check(brim_einsum("ik,kj->ij", 2, inputs, &output, &plan_options, NULL));
         }
-        best = cycle ? fmin(best, (now() - start) / count) : best;
-        require(brim_device_synchronize(plan_options.device));
+        best = cycle ? fmin(best, (timeline_now() - start) / count) : best;
+        check(brim_device_synchronize(plan_options.device));
     }
     printf("brim_einsum of 4x4x4, cycling through %d layouts: %.3f us\n", count, best * 1e6);
 }
 
 /* The values do not matter to the host's time, so the operands are left as they come. */
 int main(int argc, char **argv) {
-    require(brim_device_get(NULL, argc > 1 ? argv[1] : NULL, &plan_options.device));
+    check(brim_device_get(NULL, argc > 1 ? argv[1] : NULL, &plan_options.device));
     brim_device_info info = {.size = sizeof info};
-    require(brim_device_query(plan_options.device, &info));
+    check(brim_device_query(plan_options.device, &info));
     printf("%s: %s\n", info.name, info.model);
     for (int operand = 0; operand < 3; operand++) {
-        require(brim_alloc(brim_device_pool(plan_options.device), OPERAND_BYTES, NULL,
-                           &data[operand].pointer));
+        check(brim_alloc(brim_device_pool(plan_options.device), OPERAND_BYTES, NULL,
+                         &data[operand].pointer));
         data[operand].place = info.architecture ? BRIM_PLACE_UNKNOWN : BRIM_PLACE_HOST;
     }
     report_shapes("first shapes under 10 MB", SHAPES, 1e3, 1e7, true);

@@ -22,13 +22,13 @@ static void require(bool ok) {
         exit(EXIT_FAILURE);
 }
 
-static double now(void) {
+static double thread_seconds(void) {
     struct timespec time;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-#define TIME(call) (started = now(), require(call), seconds = now() - started)
+#define TIME(call) (started = thread_seconds(), require(call), seconds = thread_seconds() - started)
 
 static FILE *file;
 static char path[32];

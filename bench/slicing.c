@@ -1,7 +1,7 @@
 /* What an extent with no divisor costs a sliced network: `bench_slicing [DEVICE]`. It times
  * ab,bc,cd->ad in f32 on the device's own memory, under a limit that the intermediate passes. */
-#include "timing/timeline.h"
 
+#include "support.h"
 #include <brim.h>
 #include <math.h>
 #include <stdio.h>
@@ -10,13 +10,6 @@
 
 enum { ROUNDS = 15, RUNS = 4, SIZES = 3 };
 
-static void require(brim_status status) {
-    if (status != BRIM_OK) {
-        fprintf(stderr, "%s\n", brim_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
-
 /* The best time for each flop. A limit of 0 is none. */
 static double time_chain(brim_device *device, int64_t side, size_t limit) {
     const brim_layout matrix = {BRIM_F32, 2, (const int64_t[]){side, side}, NULL};
@@ -24,26 +17,25 @@ static double time_chain(brim_device *device, int64_t side, size_t limit) {
     brim_plan_options options = {.size = sizeof options, .device = device, .memory_limit = limit};
     brim_data data[4] = {0};
     brim_plan *plan;
-    void *zeros = calloc(1, bytes);
-    require(zeros ? BRIM_OK : BRIM_ERROR_OUT_OF_MEMORY);
+    void *zeros = allocate(bytes);
     for (int i = 0; i < 4; i++) {
-        require(brim_alloc(brim_device_pool(device), bytes, NULL, &data[i].pointer));
-        require(brim_copy(data[i].pointer, zeros, bytes, brim_stream_default(device)));
+        check(brim_alloc(brim_device_pool(device), bytes, NULL, &data[i].pointer));
+        check(brim_copy(data[i].pointer, zeros, bytes, brim_stream_default(device)));
     }
-    require(brim_plan_einsum("ab,bc,cd->ad", 3, (brim_layout[]){matrix, matrix, matrix}, &matrix,
-                             &options, &plan));
+    check(brim_plan_einsum("ab,bc,cd->ad", 3, (brim_layout[]){matrix, matrix, matrix}, &matrix,
+                           &options, &plan));
     double best = INFINITY;
     for (int round = 0; round < ROUNDS; round++) {
-        require(brim_device_synchronize(device));
+        check(brim_device_synchronize(device));
         double start = timeline_now();
         for (int run = 0; run < RUNS; run++)
-            require(brim_plan_run(plan, data, data[3], NULL));
-        require(brim_device_synchronize(device));
+            check(brim_plan_run(plan, data, data[3], NULL));
+        check(brim_device_synchronize(device));
         best = fmin(best, (timeline_now() - start) / RUNS);
     }
     brim_plan_destroy(plan);
     for (int i = 0; i < 4; i++)
-        require(brim_free(brim_device_pool(device), data[i].pointer, NULL));
+        check(brim_free(brim_device_pool(device), data[i].pointer, NULL));
     free(zeros);
     return best / (4 * pow((double)side, 3));
 }
@@ -55,8 +47,8 @@ int main(int argc, char **argv) {
     } cases[SIZES] = {{1000, 997, 3 << 20}, {1000, 1009, 1 << 20}, {2000, 1999, 8 << 20}};
     brim_device *device;
     brim_device_info info = {.size = sizeof info};
-    require(brim_device_get(NULL, argc > 1 ? argv[1] : NULL, &device));
-    require(brim_device_query(device, &info));
+    check(brim_device_get(NULL, argc > 1 ? argv[1] : NULL, &device));
+    check(brim_device_query(device, &info));
     printf("%s: %s\n", info.name, info.model);
     for (int i = 0; i < SIZES; i++) {
         double round = time_chain(device, cases[i].round, cases[i].limit);

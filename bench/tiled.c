@@ -6,6 +6,7 @@
  * i = j = k = SIZE / 5. LIMIT is in MiB, and 0 is none. BRIM_BENCH_CALLS sets how many calls each
  * case gets, 3 by default. The output's pages are touched before the first. */
 #include "base/workers.h"
+#include "support.h"
 
 #include <brim.h>
 #include <inttypes.h>
@@ -13,7 +14,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { A, B, D, OPERANDS, FILL_BLOCK = 1 << 18, ROWS_A_TASK = 64 };
 
@@ -26,28 +26,6 @@ typedef struct bench_case {
     int64_t row_strides[OPERANDS][2], column_strides[OPERANDS][2];
     size_t limit;
 } bench_case;
-
-static void need(brim_status status) {
-    if (status != BRIM_OK) {
-        fprintf(stderr, "%s\n", brim_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
-
-static void *allocate(size_t bytes) {
-    void *block = malloc(bytes);
-    if (!block) {
-        fprintf(stderr, "out of memory for %zu bytes\n", bytes);
-        exit(EXIT_FAILURE);
-    }
-    return block;
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static bench_case read_case(const char *text) {
     const char *colon = strchr(text, ':');
@@ -92,10 +70,10 @@ static void fill_block(const void *shared, int64_t task, void *scratch) {
 }
 
 static void fill(filling job) {
-    need(workers_run(&(workers_job){.run = fill_block,
-                                    .shared = &job,
-                                    .task_count = job.count / FILL_BLOCK + 1,
-                                    .threads = workers_count()}));
+    check(workers_run(&(workers_job){.run = fill_block,
+                                     .shared = &job,
+                                     .task_count = job.count / FILL_BLOCK + 1,
+                                     .threads = workers_count()}));
 }
 
 typedef struct projection {
@@ -122,10 +100,10 @@ static void project_rows(const void *shared, int64_t task, void *scratch) {
 }
 
 static void project(projection job) {
-    need(workers_run(&(workers_job){.run = project_rows,
-                                    .shared = &job,
-                                    .task_count = job.shape->order / ROWS_A_TASK + 1,
-                                    .threads = workers_count()}));
+    check(workers_run(&(workers_job){.run = project_rows,
+                                     .shared = &job,
+                                     .task_count = job.shape->order / ROWS_A_TASK + 1,
+                                     .threads = workers_count()}));
 }
 
 /* The relative difference between D x and A (B x). */
@@ -148,8 +126,8 @@ static double projection_error(const bench_case *shape, double *const host[OPERA
 
 static void copy(brim_stream *stream, void *to, const void *from, size_t bytes) {
     if (to != from)
-        need(brim_copy(to, from, bytes, stream));
-    need(brim_stream_synchronize(stream));
+        check(brim_copy(to, from, bytes, stream));
+    check(brim_stream_synchronize(stream));
 }
 
 /* `used` is what Brim is given: `host` itself, or copies on the device. */
@@ -167,24 +145,24 @@ static bool run_case(brim_device *device, const char *name, double *const host[O
     brim_plan_options options = {
         .size = sizeof options, .device = device, .memory_limit = shape.limit};
     brim_plan *plan;
-    need(brim_plan_einsum(shape.equation, 2, layouts, &layouts[D], &options, &plan));
+    check(brim_plan_einsum(shape.equation, 2, layouts, &layouts[D], &options, &plan));
     char *explanation;
-    need(brim_plan_explain(plan, inputs, output, NULL, &explanation));
+    check(brim_plan_explain(plan, inputs, output, NULL, &explanation));
     printf("\n%.*s", (int)(strstr(explanation, "types:") - explanation), explanation);
     free(explanation);
 
     brim_pool_statistics before = {.size = sizeof before}, after = before;
-    need(brim_pool_reset_peaks(brim_device_pool(device)));
-    need(brim_pool_query(brim_device_pool(device), &before));
+    check(brim_pool_reset_peaks(brim_device_pool(device)));
+    check(brim_pool_query(brim_device_pool(device), &before));
     const char *calls = getenv("BRIM_BENCH_CALLS");
     printf("%s, %.1f GB: TFLOP/s by call", name, 24e-9 * (double)count);
     for (long call = calls ? strtol(calls, NULL, 10) : 3; call > 0; call--) {
-        double start = now();
-        need(brim_plan_run(plan, inputs, output, NULL));
-        need(brim_stream_synchronize(stream));
-        printf(" %.2f", 2e-12 * (double)count * (double)shape.order / (now() - start));
+        double start = timeline_now();
+        check(brim_plan_run(plan, inputs, output, NULL));
+        check(brim_stream_synchronize(stream));
+        printf(" %.2f", 2e-12 * (double)count * (double)shape.order / (timeline_now() - start));
     }
-    need(brim_pool_query(brim_device_pool(device), &after));
+    check(brim_pool_query(brim_device_pool(device), &after));
     brim_plan_destroy(plan);
     copy(stream, host[D], used[D], sizeof(double) * (size_t)count);
     double error = projection_error(&shape, host);
@@ -204,7 +182,7 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     }
     brim_device *device;
-    need(brim_device_get(NULL, argv[1], &device));
+    check(brim_device_get(NULL, argv[1], &device));
     int64_t count = 1;
     for (int i = 3; i < argc; i++) {
         int64_t order = read_case(argv[i]).order;
@@ -215,12 +193,12 @@ int main(int argc, char **argv) {
     static double *host[OPERANDS], *used[OPERANDS];
     for (int i = 0; i < OPERANDS; i++) {
         if (pinned)
-            need(brim_alloc(brim_device_pinned_pool(device), bytes, NULL, (void **)&host[i]));
+            check(brim_alloc(brim_device_pinned_pool(device), bytes, NULL, (void **)&host[i]));
         else
             host[i] = allocate(bytes);
         used[i] = host[i];
         if (on_device)
-            need(brim_alloc(brim_device_pool(device), bytes, NULL, (void **)&used[i]));
+            check(brim_alloc(brim_device_pool(device), bytes, NULL, (void **)&used[i]));
         if (i != D) {
             fill((filling){host[i], count, (uint64_t)i + 1});
             copy(brim_stream_default(device), used[i], host[i], bytes);

@@ -1,20 +1,13 @@
 /* `bench_workspace [DEVICE]`: what a cycle with 50 temporaries costs the host, in a plain scope and
  * in a workspace. The two take turns, and the device is idle at the start of each cycle. */
 #include "device/device.h"
-#include "timing/timeline.h"
+#include "support.h"
 
 #include <brim.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum { TEMPORARIES = 50, COUNT = 1024, WARM_CYCLES = 5, CYCLES = 301 };
-
-static void check(brim_status status) {
-    if (status != BRIM_OK) {
-        fprintf(stderr, "%s\n", brim_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
 
 typedef void temporary_use(brim_buffer temporary, brim_stream *stream, brim_kernel *kernel);
 
@@ -48,11 +41,6 @@ static double time_cycle(brim_device *device, brim_workspace *workspace, tempora
     return timeline_now() - start;
 }
 
-static int by_size(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static void compare(const char *title, brim_device *device, temporary_use *use,
                     brim_kernel *kernel) {
     double seconds[2][CYCLES];
@@ -63,9 +51,7 @@ static void compare(const char *title, brim_device *device, temporary_use *use,
             seconds[way][cycle < 0 ? 0 : cycle] =
                 time_cycle(device, way ? workspace : NULL, use, kernel);
     check(brim_workspace_destroy(workspace));
-    for (int way = 0; way < 2; way++)
-        qsort(seconds[way], CYCLES, sizeof(double), by_size);
-    double plain = seconds[0][CYCLES / 2], reused = seconds[1][CYCLES / 2];
+    double plain = median(seconds[0], CYCLES), reused = median(seconds[1], CYCLES);
     printf("%s: a scope %.1f us, a workspace %.1f us, ratio %.2f\n", title, plain * 1e6,
            reused * 1e6, reused / plain);
 }

@@ -1,5 +1,5 @@
 /* `BRIM_NUM_THREADS=1 chain_measure_cpu ATTEMPTS < CASES` times the CPU's designs for chains, for
- * fit_cpu.py. The cases are those of cases.py.
+ * cost_models/fit_cpu_chains.py. The cases are those of cases.py.
  *
  * A chain's first row has the time of its steps as separate contractions, and their prediction. A
  * design's row has its time, its prediction, and how much of each weight that contains. Times are

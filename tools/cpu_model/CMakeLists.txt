@@ -1,4 +1,4 @@
-# cpu_model is the library that refit.py loads, and cpu_measure the program that gather.py runs.
+# cost_models/fit_cpu.py loads the library cpu_model, and gather.py runs the program cpu_measure.
 add_library(cpu_model SHARED EXCLUDE_FROM_ALL model.c timings.c)
 target_include_directories(cpu_model PUBLIC ..)
 target_link_libraries(cpu_model PRIVATE training)

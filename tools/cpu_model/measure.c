@@ -3,12 +3,12 @@
  * them. Those are the blockings that the model must tell apart. */
 #include "base/error.h"
 #include "cases.h"
+#include "timing/timeline.h"
 #include "timings.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <time.h>
 
 enum { DRAWS = 80, FEWEST_SAMPLES = 8, FEWEST_ROUNDS = 3, MOST_ROUNDS = 12, HUGE_PAGE = 2 << 20 };
 
@@ -96,12 +96,6 @@ static void draw_samples(timed_case *self) {
     }
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 /* Keeps each sample's best time. The samples take turns, so that a busy spell of the host slows
  * them alike. A short run is repeated at once, so that it finds its operands in the cache. */
 static brim_status time_samples(timed_case *self) {
@@ -110,15 +104,16 @@ static brim_status time_samples(timed_case *self) {
         if (side == SIDE_D || side < self->problem.input_count)
             arguments.data[operand_of(side)] =
                 memory + side * side_bytes + self->alignment % PROBLEM_MAX_ALIGNMENT;
-    double end = now() + SECONDS_A_CASE;
-    for (int round = 0; round < MOST_ROUNDS && (round < FEWEST_ROUNDS || now() < end); round++) {
+    double end = timeline_now() + SECONDS_A_CASE;
+    for (int round = 0; round < MOST_ROUNDS && (round < FEWEST_ROUNDS || timeline_now() < end);
+         round++) {
         for (sample *one = self->samples; one < self->samples + self->count; one++) {
             blocked_solution work;
             timed_case_blocking(self, one, &work.plan);
             for (int run = 0; run < (one->seconds < 3e-4 ? 3 : 1); run++) {
-                double start = now();
+                double start = timeline_now();
                 TRY(blocked_run(&work.base, &arguments));
-                one->seconds = fmin(one->seconds, now() - start);
+                one->seconds = fmin(one->seconds, timeline_now() - start);
             }
         }
     }
@@ -146,11 +141,11 @@ static brim_status time_case(const machine *cpu, const bench_case *shape) {
 static bool time_cases(const machine *cpu, double seconds, double least_bytes, double most_bytes) {
     enum { CASES_A_SIZE = 4 };
     bool fine = true;
-    for (double end = now() + seconds; fine && now() < end;) {
+    for (double end = timeline_now() + seconds; fine && timeline_now() < end;) {
         case_list cases = {0};
         double bytes = least_bytes * pow(most_bytes / least_bytes, erand48(random_state));
         fine = draw_cpu_cases(random_state, bytes, &cases);
-        for (int i = 0; fine && i < CASES_A_SIZE && now() < end; i++)
+        for (int i = 0; fine && i < CASES_A_SIZE && timeline_now() < end; i++)
             fine = succeeded(time_case(cpu, &cases.cases[i]));
         free(cases.cases);
     }
