@@ -12,7 +12,6 @@ sizes are virtuals/sections,occupied/sections. A wrong result ends the run.
 """
 
 import argparse
-import csv
 import importlib.util
 import itertools
 import math
@@ -28,6 +27,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tsv import read_table
 
 import brim
 
@@ -131,9 +131,7 @@ def time_cases(options: argparse.Namespace) -> None:
         sys.exit(f"{options.cases} is not a Python file")
     module = sys.modules["cases"] = importlib.util.module_from_spec(found)
     found.loader.exec_module(module)
-    lines = options.peers.read_text().splitlines() if options.peers else []
-    rows = csv.DictReader((line for line in lines if not line.startswith("#")), delimiter="\t")
-    peers = {row["name"]: row for row in rows}
+    peers = {row["name"]: row for row in read_table(options.peers)} if options.peers else {}
     print(f"{'name':22}{'strategy':9}{'time_us':>10}{'floor':>7}{'peer':>7}{'plan_ms':>9}")
     chosen = [case for case in module.cases() if re.search(options.only, case.name)]
     if not chosen:

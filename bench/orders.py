@@ -7,7 +7,6 @@ order-peers.tsv, or measured with --cotengra, which needs cotengra, cotengrust, 
 """
 
 import argparse
-import csv
 import json
 import math
 import random
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from network_families import FAMILIES, Network
+from tsv import read_table
 
 import brim
 
@@ -89,12 +89,8 @@ def search_cotengra(network: Network, seconds: float) -> list[float]:
 
 
 def read_peers(tables: list[Path]) -> dict[str, list[float]]:
-    peers = {}
-    for table in tables:
-        lines = (line for line in table.read_text().splitlines() if not line.startswith("#"))
-        for row in csv.DictReader(lines, delimiter="\t"):
-            peers[row["name"]] = [float(row["cotengra"]), float(row["cotengra_sliced"])]
-    return peers
+    rows = (row for table in tables for row in read_table(table))
+    return {row["name"]: [float(row["cotengra"]), float(row["cotengra_sliced"])] for row in rows}
 
 
 def main() -> None:

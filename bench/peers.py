@@ -6,7 +6,6 @@ out. The rows are tab-separated, with times in microseconds; summaries are `#` l
 """
 
 import argparse
-import csv
 import math
 import os
 import re
@@ -22,6 +21,8 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from tsv import parse_extents, parse_table, read_rows, read_table
 
 THREAD_SETTINGS = ("BRIM", "OMP", "OPENBLAS", "MKL", "TBLIS")
 TYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
@@ -47,19 +48,13 @@ class Case:
         return [[self.extents[x] for x in labels] for labels in re.split(",|->", self.equation)]
 
 
-def rows_of(lines: Iterable[str]) -> Iterator[list[str]]:
-    rows = csv.reader((line for line in lines if line.strip()), delimiter="\t")
-    return (row for row in rows if not row[0].startswith("#") and row[0] != "name")
+def table_cases(rows: list[dict[str, str]]) -> Iterator[Case]:
+    for row in rows:
+        yield Case(row["name"], row["dtype"], row["equation"], parse_extents(row["extents"]))
 
 
-def table_cases(text: str) -> Iterator[Case]:
-    for name, dtype, equation, extents in rows_of(text.splitlines()):
-        pairs = (pair.split("=") for pair in extents.split(","))
-        yield Case(name, dtype, equation, {label: int(extent) for label, extent in pairs})
-
-
-def recorded_cases(text: str) -> Iterator[Case]:
-    for number, (count, dtype, equation, *lists) in enumerate(rows_of(text.splitlines())):
+def recorded_cases(path: Path) -> Iterator[Case]:
+    for number, (count, dtype, equation, *lists) in enumerate(read_rows(path)):
         numbers = [[int(x) for x in each.split(",") if x] for each in lists]
         labels = equation.split("->")[0].replace(",", "")
         extents = dict(zip(labels, numbers[0] + numbers[2], strict=True))
@@ -210,13 +205,13 @@ def summarize(group: str, cases: list[Case], times: list[dict[str, float]]) -> I
 
 def groups_of(arguments: argparse.Namespace) -> Iterator[tuple[str, Iterable[Case]]]:
     for path in arguments.tables:
-        yield path.stem, table_cases(path.read_text("utf-8-sig"))
+        yield path.stem, table_cases(read_table(path))
     if arguments.random:
         command = [arguments.brim, "bench", "--device", "cpu", "--list"]
         command += ["--random", str(arguments.random), "--seed", str(arguments.seed)]
-        yield "random", table_cases(subprocess.check_output(command, text=True))
+        yield "random", table_cases(parse_table(subprocess.check_output(command, text=True)))
     if arguments.calls:
-        yield arguments.calls.stem, recorded_cases(arguments.calls.read_text("utf-8-sig"))
+        yield arguments.calls.stem, recorded_cases(arguments.calls)
     if arguments.gemm:
         extents, types = dict.fromkeys("ijk", arguments.gemm), ("f32", "f64", "c64", "c128")
         yield "gemm", (Case(f"gemm_{dtype}", dtype, "ik,kj->ij", extents) for dtype in types)

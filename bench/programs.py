@@ -11,7 +11,6 @@ the first call, which also compiles and uploads. `us` is a call among many that 
 
 import argparse
 import ast
-import csv
 import re
 import sys
 import time
@@ -23,6 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from term_by_term import TermByTerm, read_statements, split, tensors_under
+from tsv import parse_extents, read_table
 
 import brim
 
@@ -30,17 +30,6 @@ TYPES = {"f32": "f4", "f64": "f8", "c64": "c8", "c128": "c16"}
 COLUMNS = ["name", "way", "plan_ms", "first_ms", "us", "waited_us", "terms_us", "error"]
 ROUNDS = 7
 LEAST_SCALED_EXTENT = 8
-
-
-def read_table(path: Path) -> list[dict[str, str]]:
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
-    kept = (line for line in lines if line.strip() and not line.startswith("#"))
-    return list(csv.DictReader(kept, delimiter="\t"))
-
-
-def read_extents(text: str) -> dict[str, int]:
-    pairs = (pair.split("=") for pair in text.split(",") if pair)
-    return {label: int(extent) for label, extent in pairs}
 
 
 def find_signs(text: str) -> dict[str, int]:
@@ -81,7 +70,7 @@ def draw_case(row: dict[str, str], options: argparse.Namespace) -> Case:
     dtype = np.dtype(TYPES[row["dtype"]])
     extents = {
         label: max(round(extent * options.scale), min(extent, LEAST_SCALED_EXTENT))
-        for label, extent in read_extents(row["extents"]).items()
+        for label, extent in parse_extents(row["extents"]).items()
     } | options.extents
     whole = brim.program(text, row["outputs"].split(",") if row.get("outputs") else None)
     ranges = {name: (sign - 0.5, sign + 0.5) for name, sign in find_signs(text).items()}
@@ -207,7 +196,7 @@ def read_options() -> argparse.Namespace:
     )
     add(
         "--extents",
-        type=read_extents,
+        type=parse_extents,
         default={},
         metavar="a=40,b=40",
         help="in place of the table's",

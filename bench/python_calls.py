@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tsv import read_rows
 
 import brim
 
@@ -94,8 +95,7 @@ def replay(table: Path) -> None:
     }
     if find_spec("pyscf"):
         contenders["pyscf.lib.einsum"] = import_module("pyscf.lib").einsum
-    lines = table.read_text(encoding="utf-8-sig").splitlines()
-    rows = [line.split("\t") for line in lines if line.strip() and not line.startswith("#")]
+    rows = read_rows(table)
     seconds = np.empty((len(rows), len(contenders), 2))  # of a first call, and of a later one
     for row, (_, dtype, equation, *layouts) in zip(seconds, rows, strict=True):
         operands = strided(dtype, *layouts[:2]), strided(dtype, *layouts[2:])
