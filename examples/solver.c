@@ -111,7 +111,7 @@ static brim_status run(const char *device, double *worst) {
     double *solution;
     TRY(brim_buffer_acquire(x, BRIM_READ, NULL, (void **)&solution));
     for (int i = 0; i < N; i++)
-        if (!(fabs(solution[i] - sin(i)) <= *worst))
+        if (isnan(solution[i]) || fabs(solution[i] - sin(i)) > *worst)
             *worst = fabs(solution[i] - sin(i));
     printf("%d unknowns in %d steps, with a largest error of %.1e\n", N, steps, *worst);
     TRY(brim_buffer_release(x, NULL));
