@@ -41,6 +41,6 @@ set_target_properties(brim_cli PROPERTIES EXPORT_NAME cli
 install(TARGETS brim_cli EXPORT brim)
 
 install(EXPORT brim NAMESPACE brim:: FILE brim-targets.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(brim-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(brim-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/brim-config.cmake ${PROJECT_BINARY_DIR}/brim-config-version.cmake
         DESTINATION ${package_folder})

@@ -2,7 +2,7 @@
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   cmake_minimum_required(VERSION 3.20)
   project(brim_examples LANGUAGES C CXX)
-  find_package(brim 0.1 REQUIRED)
+  find_package(brim 0.2 REQUIRED)
   if(TARGET brim::fortran)
     enable_language(Fortran)
   endif()

@@ -16,6 +16,7 @@ needs_fortran = pytest.mark.skipif(not HAS_FORTRAN, reason="the Fortran module i
 
 # A program, its source, its pkg-config package, and what it prints when it is right.
 EXAMPLES = [
+    ("axpy", "axpy.cpp", "brim", "the sum is 1000000\n"),
     ("power", "power.c", "brim", "the largest eigenvalue is"),
     ("solver", "solver.c", "brim", ""),
     ("tapp_product", "tapp_product.c", "brim-tapp", "Success: 7 10 15 22"),
@@ -62,8 +63,17 @@ def check_program(program, printed, prefix):
     loaded = re.findall(r"libbrim\S* => (.*) \(", run("ldd", program))
     assert loaded
     assert all(Path(path).resolve().is_relative_to(prefix) for path in loaded)
-    for device in ("cpu", "sim"):
+    launches_a_kernel = program.name == "axpy"
+    for device in ["sim"] if launches_a_kernel else ["cpu", "sim"]:
         assert printed in run(program, device, BRIM_DEVICE=device)
+
+
+def compiler_of(source):
+    if source.endswith(".cpp"):
+        return ["c++", "-std=c++17"]
+    language = "C" if source.endswith(".c") else "Fortran"
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    return [re.search(rf"^CMAKE_{language}_COMPILER:\w+=(.*)", cache, re.MULTILINE)[1]]
 
 
 @each_example
@@ -77,16 +87,9 @@ def test_with_pkg_config(prefix, libraries, sources, tmp_path, name, source, pac
     flags = run(
         "pkg-config", "--cflags", "--libs", package, PKG_CONFIG_PATH=libraries / "pkgconfig"
     )
-    language = "C" if source.endswith(".c") else "Fortran"
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    compiler = re.search(rf"^CMAKE_{language}_COMPILER:\w+=(.*)", cache, re.MULTILINE)[1]
     links = [*shlex.split(flags), "-lm", f"-Wl,-rpath,{libraries}"]
-    run(compiler, sources / source, *links, "-o", tmp_path / name)
+    run(*compiler_of(source), sources / source, *links, "-o", tmp_path / name)
     check_program(tmp_path / name, printed, prefix)
-
-
-def test_the_cxx_example_launches_its_kernel(built_by_cmake):
-    assert run(built_by_cmake / "axpy", "sim") == "the sum is 1000000\n"
 
 
 def test_it_runs_on_the_versioned_libraries_alone(prefix, tmp_path):
@@ -109,13 +112,26 @@ def test_nothing_points_back_at_the_checkout(prefix):
     assert not [text for text in texts if str(ROOT) in text or str(BUILD) in text]
 
 
-def test_a_missing_component_is_named(prefix, tmp_path):
-    (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.20)\nproject(user C)\n"
-        "find_package(brim REQUIRED COMPONENTS tapp cobol)\n"
+def find_package(prefix, folder, request):
+    (folder / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.20)\nproject(user C)\nfind_package(brim {request})\n"
     )
+    run("cmake", "-S", folder, "-B", folder / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+
+
+def test_a_missing_component_is_named(prefix, tmp_path):
     with pytest.raises(AssertionError, match=r"without\s+the\s+component\s+cobol"):
-        run("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+        find_package(prefix, tmp_path, "REQUIRED COMPONENTS tapp cobol")
+
+
+def test_it_serves_programs_of_the_first_release_and_none_of_a_later_one(
+    prefix, libraries, tmp_path
+):
+    find_package(prefix, tmp_path, "0.1 REQUIRED")
+    for link in libraries.glob("libbrim*.so"):
+        assert f"soname: [{link.name}.0]" in run("readelf", "--dynamic", link)
+    with pytest.raises(AssertionError, match=r'requested\s+version\s+"0.999"'):
+        find_package(prefix, tmp_path, "0.999 REQUIRED")
 
 
 def test_a_fortran_compiler_is_not_needed(tmp_path):
