@@ -21,8 +21,19 @@ np.save("t.npy", t)
 command = Path(sys.prefix) / "bin/brim"
 subprocess.run([command, "info"], check=True)
 
+program = "r[ijab] = v[abcd] * t[ijcd]; r[ijab] += 2 * w[ijab]"
+w = random.random(expected.shape)
+blocks = brim.BlockSparse(random.random(2 * 3 + 4 * 5), [[2, 4], [3, 5]], [(0, 0), (1, 1)])
+dense = np.zeros((6, 8))
+dense[:2, :3], dense[2:, 3:] = blocks.data[:6].reshape(2, 3), blocks.data[6:].reshape(4, 5)
+
 for device in ("cpu", "sim"):
     np.testing.assert_allclose(brim.einsum(equation, v, t, device=device), expected, rtol=1e-13)
+    r = brim.program(program, constants={"v": v}, device=device)(t=t, w=w)
+    np.testing.assert_allclose(r, expected + 2 * w, rtol=1e-13)
+    gram = brim.einsum("ij,kj->ik", blocks, blocks, device=device)
+    assert gram.blocks == [(0, 0), (1, 1)]
+    np.testing.assert_allclose(gram.to_dense(), dense @ dense.T, rtol=1e-13)
     options = ["--device", device, "-o", f"{device}.npy"]
     subprocess.run([command, "einsum", equation, "v.npy", "t.npy", *options], check=True)
     np.testing.assert_allclose(np.load(f"{device}.npy"), expected, rtol=1e-13)
