@@ -1,10 +1,10 @@
 /* The three tables, filled from the same lists as the real ones. */
 #include "device/api/tables.h"
 
+#include "compiler/compile.h"
 #include "driver/call.h"
 #include "driver/green.h"
 #include "driver/memory/blocks.h"
-#include "kernel/compile.h"
 
 #define ENTRY_POINT_FIELD(field, symbol, parameters) field,
 

@@ -1,9 +1,9 @@
 /* Loads an image, and reads its areas and its launch bound from the library's own tables. */
 #include "kernel/module.h"
 
+#include "compiler/compile.h"
+#include "compiler/rewrite.h"
 #include "driver/device.h"
-#include "kernel/compile.h"
-#include "kernel/rewrite.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Splits preprocessed C++ into tokens. */
-#include "kernel/tokens.h"
+#include "compiler/tokens.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Turns preprocessed CUDA C++ into plain C++, keeping every line where it was. */
-#ifndef BRIM_SIM_KERNEL_REWRITE_H
-#define BRIM_SIM_KERNEL_REWRITE_H
+#ifndef BRIM_SIM_COMPILER_REWRITE_H
+#define BRIM_SIM_COMPILER_REWRITE_H
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* NVRTC's options, in terms of the host's compiler. */
-#ifndef BRIM_SIM_KERNEL_OPTION_H
-#define BRIM_SIM_KERNEL_OPTION_H
+#ifndef BRIM_SIM_COMPILER_OPTION_H
+#define BRIM_SIM_COMPILER_OPTION_H
 
 #include <stdbool.h>
 #include <stdio.h>

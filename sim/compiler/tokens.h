@@ -1,6 +1,6 @@
 /* Just enough of C++'s tokens to find the declarations that CUDA's qualifiers belong to. */
-#ifndef BRIM_SIM_KERNEL_TOKENS_H
-#define BRIM_SIM_KERNEL_TOKENS_H
+#ifndef BRIM_SIM_COMPILER_TOKENS_H
+#define BRIM_SIM_COMPILER_TOKENS_H
 
 #include <stdbool.h>
 #include <stddef.h>

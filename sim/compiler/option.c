@@ -1,6 +1,6 @@
 /* Macros become directives that follow the built-ins, which a macro named T would otherwise break.
  */
-#include "kernel/option.h"
+#include "compiler/option.h"
 
 #include "base/integer.h"
 

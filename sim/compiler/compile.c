@@ -1,9 +1,9 @@
 /* Compiles a kernel with the host's C++ compiler: preprocess, rewrite, build a shared library. */
-#include "kernel/compile.h"
+#include "compiler/compile.h"
 
+#include "compiler/option.h"
+#include "compiler/rewrite.h"
 #include "driver/control.h"
-#include "kernel/option.h"
-#include "kernel/rewrite.h"
 
 #include <errno.h>
 #include <fcntl.h>

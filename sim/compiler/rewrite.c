@@ -3,9 +3,9 @@
  *   __device__ T a;         the variable stays in the image, even if nothing uses it
  *   __launch_bounds__(n)    the kernel's body gets an array of n bytes
  * In code that uses `volatile`, each loop also gets a point where its thread can be preempted. */
-#include "kernel/rewrite.h"
+#include "compiler/rewrite.h"
 
-#include "kernel/tokens.h"
+#include "compiler/tokens.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The compiler table. These functions do not take the simulator's lock. */
-#ifndef BRIM_SIM_KERNEL_COMPILE_H
-#define BRIM_SIM_KERNEL_COMPILE_H
+#ifndef BRIM_SIM_COMPILER_COMPILE_H
+#define BRIM_SIM_COMPILER_COMPILE_H
 
 #include "device/api/tables.h"
 
