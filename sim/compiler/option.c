@@ -1,5 +1,5 @@
-/* Macros become directives that follow the built-ins, which a macro named T would otherwise break.
- */
+/* Translates NVRTC's options. A -D becomes a #define after the built-ins, since on the command line
+ * a macro named T would break them. */
 #include "compiler/option.h"
 
 #include "base/integer.h"

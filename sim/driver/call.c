@@ -42,8 +42,8 @@ bool sim_lock(void) {
     return true;
 }
 
-/* Runs repeat if a callback ends within the call that starts it. But it may be waiting for the
- * caller, so the wait is short. */
+/* A seed gives the same order of work only if each callback ends within the call that starts it. A
+ * callback may itself be waiting for the caller, so this wait has a deadline. */
 static void let_callbacks_end(void) {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);

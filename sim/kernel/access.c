@@ -1,5 +1,5 @@
-/* Decides what a kernel may touch, and tells it of a window around the address to save the asking.
- */
+/* Decides whether a kernel may touch an address. The kernel also gets a window: a range around the
+ * address that it may then touch with no further trap. */
 #include "kernel/block.h"
 
 #include <dlfcn.h>
