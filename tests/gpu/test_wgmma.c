@@ -21,7 +21,7 @@ enum { SIMULATED_KERNELS = 6 };
 /* How many of the choices that ran had each thing that is easy to get wrong. */
 static struct {
     atomic_int choices, laps, several_jobs, splits, strips, entries, outer_terms, outer_lines,
-        shifted, dynamic;
+        shifted, transposed, dynamic;
     atomic_int orders[2][2], buffers[2], widths[9];
 } seen;
 
@@ -53,7 +53,12 @@ static void draw(uint64_t number, const choice_source *source, trial *out) {
     char a[8], b[8], d[8], equation[32];
     draw_labels(&random, "mnklbc", is_tf32 ? "k" : "mk", a);
     draw_labels(&random, "pqklbc", is_tf32 ? "k" : "pk", b);
-    draw_labels(&random, "mnpqbc", test_random_chance(&random, 0.5) ? "p" : "mnqb", d);
+    const bool has_many_entries = want->columns == 64 && test_random_chance(&random, 0.2);
+    draw_labels(&random, "mnpqbc",
+                has_many_entries                   ? "b"
+                : test_random_chance(&random, 0.5) ? "p"
+                                                   : "mnqb",
+                d);
     snprintf(equation, sizeof equation, "%s,%s->%s", a, b, d);
     int64_t extent_of[128];
     for (double terms = INFINITY; terms > source->limits.terms;) {
@@ -61,7 +66,9 @@ static void draw(uint64_t number, const choice_source *source, trial *out) {
         for (const char *label = "mpknqlbc"; *label; label++) {
             int most = *label == 'p' ? want->columns + 40 : strchr("mk", *label) ? 150 : 12;
             int64_t extent = between(&random, 2, most);
-            if (most == 12 && test_random_chance(&random, 0.6))
+            if (*label == 'b' && has_many_entries)
+                extent = 8 * (int64_t)between(&random, 1, 3);
+            else if (most == 12 && test_random_chance(&random, 0.6))
                 extent = 1;
             else if (test_random_chance(&random, 0.5))
                 extent = round_up(extent, 2 << between(&random, 0, 2));
@@ -116,6 +123,8 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
     if (!wgmma_problem_init(&flat, target_device(), p, choice.grouping))
         return;
     choice.entries = flat.has_entries ? between(random, 1, 5) : 1;
+    if (flat.has_entries && p->modes[0].extent % 8 == 0)
+        choice.entries = 8 * between(random, 1, 2);
     for (int side = 0; side < 2; side++)
         draw_cut(random, &flat.sides[side], side ? want->columns - 56 : 8,
                  side ? want->columns : WGMMA_MAX_ROWS, &choice.panel_lines[side],
@@ -134,6 +143,7 @@ static void offer(test_random *random, const problem *p, const void *kernel, sol
     seen.outer_terms += flat.outer_terms.count > 0;
     seen.outer_lines += flat.sides[0].outer.count + flat.sides[1].outer.count > 0;
     seen.orders[flat.sides[0].along_lines][flat.sides[1].along_lines]++;
+    seen.transposed += g.transposes;
     seen.shifted += choice.stores == WGMMA_SHIFTED;
     seen.buffers[g.buffer.holds_sums]++;
     seen.widths[g.width]++;
@@ -164,7 +174,7 @@ static void the_kernel_is_right_for_any_tile(void) {
         seen.outer_terms, seen.outer_lines, seen.shifted, seen.widths[1], seen.widths[2],
         seen.widths[4], seen.widths[8]);
     CHECK(seen.laps && seen.several_jobs && seen.splits && seen.strips && seen.entries &&
-          seen.outer_terms && seen.outer_lines && seen.shifted && seen.dynamic);
+          seen.outer_terms && seen.outer_lines && seen.shifted && seen.transposed && seen.dynamic);
     CHECK(seen.orders[0][0] && seen.orders[0][1] && seen.orders[1][0] && seen.orders[1][1]);
     CHECK(seen.buffers[0] && seen.buffers[1] && seen.widths[1] && seen.widths[4] && seen.widths[8]);
 }

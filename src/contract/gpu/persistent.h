@@ -2,7 +2,6 @@
 #ifndef BRIM_CONTRACT_GPU_PERSISTENT_H
 #define BRIM_CONTRACT_GPU_PERSISTENT_H
 
-#include "contract/problem.h"
 #include "kernel/builtin.h"
 
 typedef struct persistent_launch {
@@ -18,10 +17,5 @@ typedef struct persistent_launch {
 } persistent_launch;
 
 brim_status launch_persistent(const persistent_launch *launch, brim_stream *stream);
-
-/* Whether a dynamic schedule (device/job_queue.cuh) repays the launch that clears its counter, and
- * whether that counter fits the scratch that is left. */
-bool should_schedule_dynamically(const brim_device *device, const problem *p, int64_t jobs,
-                                 size_t scratch_left);
 
 #endif

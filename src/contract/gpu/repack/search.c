@@ -2,10 +2,10 @@
  * boxes are then judged with their exact layouts and the correction, and the winner walks on. */
 #include "base/random.h"
 #include "contract/gpu/machine.h"
-#include "contract/gpu/persistent.h"
 #include "contract/gpu/repack/repack.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* Each round shares its tries among the walkers, and then drops the worse half of them. */
 enum { ROUNDS = 5, WALKERS = 1 << (ROUNDS - 1), TRIES_IN_ROUND = 128 };
@@ -128,13 +128,19 @@ static void search_exactly(search *s) {
         walk(s, &leader, EXACT_TRIES, 0);
 }
 
-static bool should_be_dynamic(const search *s, repack_choice choice) {
-    const repack_problem *facts = &s->orientations[choice.swap];
+/* A dynamic schedule keeps neighbouring boxes together in time, which gains up to 17% if they share
+ * sectors. It slows the loader, so short jobs lose by it. */
+static bool should_be_dynamic(const search *s, candidate best) {
+    const repack_problem *facts = &s->orientations[best.choice.swap];
     repack_geometry g;
-    choice.is_dynamic = true;
-    return repack_geometry_init(facts, &choice, true, &g) &&
-           should_schedule_dynamically(facts->device, &facts->problem, g.jobs,
-                                       s->request->scratch_limit - repack_scratch_bytes(facts, &g));
+    best.choice.is_dynamic = true;
+    if (isinf(best.seconds) || !repack_geometry_init(facts, &best.choice, true, &g))
+        return false;
+    double waves = (double)g.jobs / g.blocks;
+    if (getenv("DYN"))
+        return *getenv("DYN") == '1';
+    return waves >= 6 && best.seconds / waves >= 5e-6 &&
+           repack_scratch_bytes(facts, &g) + sizeof(unsigned) <= s->request->scratch_limit;
 }
 
 double repack_search(const repack_search_request *request, const problem *p, repack_choice *best) {
@@ -145,6 +151,6 @@ double repack_search(const repack_search_request *request, const problem *p, rep
         return INFINITY;
     search_exactly(&s);
     *best = s.finalists[0].choice;
-    best->is_dynamic = !isinf(s.finalists[0].seconds) && should_be_dynamic(&s, *best);
+    best->is_dynamic = should_be_dynamic(&s, s.finalists[0]);
     return s.finalists[0].seconds;
 }

@@ -73,20 +73,33 @@ static wgmma_input encode_input(const wgmma_problem *self, const wgmma_choice *c
                          .product_stride = along_lines ? 16 * row : WGMMA_PRODUCT_BYTES};
 }
 
+static wgmma_store_parameters encode_store(const wgmma_choice *choice, const wgmma_geometry *g) {
+    if (g->transposes) {
+        int threads = WGMMA_STORE_THREADS / (choice->entries / 8),
+            pieces = (int)min_i64(g->slots[1] / 8, 8);
+        return (wgmma_store_parameters){.width = 8,
+                                        .transposed = true,
+                                        .fast_side = 1,
+                                        .entries = divisor_of(choice->entries / 8),
+                                        .fast_pieces = divisor_of(pieces),
+                                        .slow_pieces = (unsigned)(threads / pieces)};
+    }
+    return (wgmma_store_parameters){.width = (unsigned)g->width,
+                                    .shifted = choice->stores == WGMMA_SHIFTED,
+                                    .fast_side = (unsigned)g->fast_side,
+                                    .held_side = (unsigned)g->held_side,
+                                    .entries = divisor_of(choice->entries),
+                                    .fast_pieces = divisor_of(g->pieces[g->fast_side]),
+                                    .slow_pieces = (unsigned)g->pieces[!g->fast_side]};
+}
+
 void wgmma_encode(const wgmma_problem *self, const problem *stored, const wgmma_choice *choice,
                   const wgmma_geometry *geometry, wgmma_parameters *out) {
     memset(out, 0, sizeof *out);
     out->epilogue = epilogue_for_problem(stored);
     if (choice->evicts)
         out->epilogue.store_policy = L2_EVICT_FIRST;
-    out->store =
-        (wgmma_store_parameters){.width = (unsigned)geometry->width,
-                                 .fast_side = (unsigned)geometry->fast_side,
-                                 .held_side = (unsigned)geometry->held_side,
-                                 .shifted = choice->stores == WGMMA_SHIFTED,
-                                 .entries = divisor_of(choice->entries),
-                                 .fast_pieces = divisor_of(geometry->pieces[geometry->fast_side]),
-                                 .slow_pieces = (unsigned)geometry->pieces[!geometry->fast_side]};
+    out->store = encode_store(choice, geometry);
     out->buffer = geometry->buffer;
     out->main_loop = (wgmma_main_loop_parameters){
         .input = {encode_input(self, choice, geometry, 0), encode_input(self, choice, geometry, 1)},

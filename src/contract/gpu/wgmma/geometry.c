@@ -141,6 +141,17 @@ static bool can_shift(const wgmma_problem *self, const wgmma_choice *choice, boo
            piece_width(self, choice, holds_sums) < 8;
 }
 
+/* Whether each eight entries are 16 aligned bytes of D. */
+static bool can_transpose(const wgmma_problem *self, const wgmma_choice *choice, bool holds_sums) {
+    const problem *p = &self->problem;
+    if (holds_sums || choice->entries % 8 != 0 || p->modes[0].stride[OPERAND_D] != 1)
+        return false;
+    int64_t starts = p->modes[0].extent | p->alignment[OPERAND_D] / 2;
+    for (int i = 1; i < p->mode_count; i++)
+        starts |= p->modes[i].stride[OPERAND_D];
+    return starts % 8 == 0;
+}
+
 bool wgmma_geometry_init(const wgmma_problem *self, const wgmma_choice *choice,
                          wgmma_geometry *out) {
     if (!cut_lines(self, choice, out) || !count_jobs(self, choice, out))
@@ -149,5 +160,6 @@ bool wgmma_geometry_init(const wgmma_problem *self, const wgmma_choice *choice,
     if (choice->stores == WGMMA_SHIFTED && !can_shift(self, choice, out->buffer.holds_sums))
         return false;
     deal_pieces(self, choice, out);
+    out->transposes = can_transpose(self, choice, out->buffer.holds_sums);
     return lay_out_shared_memory(self, choice, out);
 }

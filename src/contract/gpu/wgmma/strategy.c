@@ -100,7 +100,10 @@ static void describe(const solution *base, text *out) {
         text_append(out, " entries=%d", c->entries);
     text_append(out,
                 " stores=%dx%dx%d%s%s%s%s%s stages=%d buffers=%d jobs=%" PRId64 " splits=%" PRId64,
-                g->pieces[0], g->pieces[1], g->width, c->stores == WGMMA_SHIFTED ? " shifted" : "",
+                g->pieces[0], g->pieces[1], g->width,
+                c->stores == WGMMA_SHIFTED ? " shifted"
+                : g->transposes            ? " transposed"
+                                           : "",
                 c->grouping.swap ? " swapped" : "", g->inner_batches > 1 ? " inner-batch" : "",
                 c->evicts ? " evicts" : "", c->is_dynamic ? " dynamic" : "", g->stages, c->buffers,
                 g->jobs, g->splits);

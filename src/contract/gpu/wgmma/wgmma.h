@@ -117,6 +117,8 @@ typedef struct wgmma_geometry {
      * holds the offsets of `held` of those along one side, and goes along the other. */
     int width, fast_side, pieces[2], rounds[2];
     int held_side, held;
+    /* The entries are stored eight at a time instead. The model does not count on that gain. */
+    bool transposes;
 } wgmma_geometry;
 
 /* False if the choice does not fit the kernel or the GPU. */

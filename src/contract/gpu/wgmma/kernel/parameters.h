@@ -77,8 +77,8 @@ typedef struct wgmma_buffer_parameters {
 /* From its fastest digit, a store thread's number has its entry, its first piece along
  * `fast_side`, and its first along the other. */
 typedef struct wgmma_store_parameters {
-    unsigned width;   /* the columns in a piece */
-    unsigned shifted; /* see store_shifted.cuh */
+    unsigned width;               /* the columns in a piece */
+    unsigned shifted, transposed; /* see store_shifted.cuh and store_transposed.cuh */
     unsigned fast_side, held_side;
     fast_divisor entries, fast_pieces;
     unsigned slow_pieces;

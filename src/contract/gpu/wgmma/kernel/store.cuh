@@ -3,6 +3,7 @@
 #define BRIM_CONTRACT_GPU_WGMMA_KERNEL_STORE_CUH
 
 #include "contract/gpu/wgmma/kernel/store_shifted.cuh"
+#include "contract/gpu/wgmma/kernel/store_transposed.cuh"
 
 // Fills a table with the offsets in D of a job's rows, of its columns, and of its batch entry. Each
 // warp does one of those, two slots to a thread, since a short job waits for their latency.
@@ -38,7 +39,7 @@ template <class Stored>
 __device__ inline void store_jobs(const wgmma_parameters &p, unsigned thread) {
     const wgmma_store_parameters &store = p.store;
     unsigned slow = thread;
-    const unsigned entry = take_digit(slow, store.entries);
+    const unsigned entry = take_digit(slow, store.entries) * (store.transposed ? 8 : 1);
     const unsigned fast = take_digit(slow, store.fast_pieces);
     Ring buffers = Ring::numbered(WGMMA_BUFFER_RING);
     unsigned turn = 0;
@@ -66,6 +67,8 @@ __device__ inline void store_jobs(const wgmma_parameters &p, unsigned thread) {
         buffers.wait_until_full();
         if (has_pieces && sizeof(Stored) == 2 && store.shifted)
             store_shifted(p, job, walk(false), walk(true), buffer, start);
+        else if (has_pieces && sizeof(Stored) == 2 && store.transposed)
+            store_transposed(p, walk(false), walk(true), buffer, start);
         else if (has_pieces)
             store_pieces<Stored>(p, {walk(store.held_side), walk(!store.held_side), buffer, start});
         buffers.release(p.buffer.count);
