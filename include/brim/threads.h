@@ -21,8 +21,8 @@ brim_status brim_set_num_threads(int count);
 
 /* Has this thread's calls follow another runtime's count, such as omp_get_max_threads(), in place
  * of OMP_NUM_THREADS. They use no more than brim_set_num_threads() or BRIM_NUM_THREADS gives or,
- * without those, than the process has CPUs. 0 or less ends that. Returns the count that was
- * followed before, or 0. */
+ * without those, than the process has CPUs. The caller's affinity mask does not bound borrowed
+ * threads. 0 or less ends that. Returns the count that was followed before, or 0. */
 int brim_follow_num_threads(int count);
 
 typedef void (*brim_region_body)(void *data);

@@ -25,7 +25,7 @@ typedef struct plan_table {
     _Atomic uint64_t draws;
 } plan_table;
 
-/* A tuned plan holds kernels on a GPU, and destroying it may wait for the device. So those are
+/* A tuned plan holds kernels on a GPU, and took long to make. So those are
  * counted apart, and a call that did not ask for tuning never evicts one. */
 typedef struct plan_cache {
     plan_table plain, tuned;

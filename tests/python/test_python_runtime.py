@@ -305,7 +305,7 @@ def test_a_write_broadcasts_as_an_assignment_does():
 
 
 @pytest.mark.parametrize(
-    ("text", "size"), [("4194304", 4 << 20), ("3072k", 3 << 20), ("1.5G", 3 << 29), ("2T", 2 << 40)]
+    ("text", "size"), [("65536", 65536), ("3k", 3072), ("1.5G", 3 << 29), ("2T", 2 << 40)]
 )
 def test_a_size_may_be_written_as_for_the_command(text, size):
     brim.allocator.set_limit(text, "sim:1")
@@ -315,10 +315,16 @@ def test_a_size_may_be_written_as_for_the_command(text, size):
         brim.allocator.set_limit(None, "sim:1")
 
 
-def test_a_limit_that_nothing_would_fit_is_refused():
-    with pytest.raises(ValueError, match="grows by 2 MiB"):
-        brim.allocator.set_limit("1M", "sim:1")
-    assert brim.statistics("sim:1")["limit"] == 0
+def test_a_limit_that_nothing_fits_is_explained():
+    source = """
+        import brim.allocator
+        brim.allocator.set_limit("1M")
+        try:
+            brim.Buffer(4).prefetch("sim")
+        except MemoryError as error:
+            print(error)
+    """
+    assert "usable in steps of 2" in run_python(source, BRIM_DEVICE="sim")
 
 
 def test_the_limit_is_for_the_gpu_that_computes():

@@ -16,7 +16,6 @@ Library = Literal["cupy", "numba", "torch"]
 _PACKAGES: dict[Library, str] = {"cupy": "cupy", "numba": "numba_cuda", "torch": "torch"}
 
 _GPU_KINDS = ("cuda", "sim")
-_GPU_PAGE = 2 << 20
 _lock = threading.Lock()
 
 
@@ -61,12 +60,7 @@ def set_limit(limit: Size, device: str | None = None) -> None:
 
     The device is by default the GPU that BRIM_DEVICE names, or else "cuda".
     """
-    name, size = _pool_device(device), read_size(limit, "limit")
-    if 0 < size < _GPU_PAGE and name.startswith(_GPU_KINDS):
-        raise ValueError(
-            f"limit is {limit!r}, but a GPU's pool grows by 2 MiB at a time, so nothing would fit"
-        )
-    _core.set_pool_limit(name, size)
+    _core.set_pool_limit(_pool_device(device), read_size(limit, "limit"))
 
 
 def trim(device: str | None = None) -> None:
