@@ -13,7 +13,7 @@ from fit import Model, Vector
 from torch import Tensor, nn
 
 FIRST_WIDTH, SECOND_WIDTH, LEAST_CORRECTION = 32, 16, 0.2
-EPOCHS, CASES_AT_ONCE, RATE, DECAY = 60, 256, 1e-2, 0.2
+EPOCHS, CASES_AT_ONCE, RATE, DECAY = 90, 256, 1e-2, 0.2
 SHARED_ERROR = 0.5
 """The factor on an error that all of a case's samples share, which changes no pick."""
 OPTIMISM = 1.3
