@@ -85,7 +85,7 @@ static brim_status read_head(scanner *self, factor *out) {
         return scanner_read_number(self, out);
     }
     if (next == '\n')
-        return scanner_refuse(self, "another factor (only an open parenthesis continues a line)");
+        return scanner_refuse(self, "another factor (a line ends its statement; go on with +=)");
     if (!scanner_is_at_name(self))
         return scanner_refuse(self, "a number, a tensor or '('");
     TRY(scanner_read_name(self, &out->name));
@@ -146,7 +146,7 @@ static brim_status read_statement(scanner *self) {
     int number = whole->statement_count;
     if (!scanner_is_at_name(self))
         return scanner_refuse(self, strchr("+-*/", whole->text[self->at])
-                                        ? "a name (only an open parenthesis continues a line)"
+                                        ? "a name (a line ends its statement; go on with +=)"
                                         : "a name to start a statement");
     TRY(array_make_room((void *)&whole->statements, number, sizeof *whole->statements));
     TRY(array_make_room((void *)&whole->lines, number, sizeof *whole->lines));
