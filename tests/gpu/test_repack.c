@@ -101,7 +101,7 @@ static void count(const repack_problem *facts, const repack_choice *choice,
     seen.choices++;
     seen.laps += g->k_steps_per_split > g->stages;
     seen.several_jobs += g->jobs > 2 * (int64_t)g->blocks;
-    seen.dynamic += choice->is_dynamic && g->jobs > (int64_t)RING_MAX_STAGES * g->blocks;
+    seen.dynamic += choice->is_dynamic && g->jobs > 2 * (int64_t)g->blocks;
     seen.splits += g->splits > 1;
     seen.entries += g->extent[MODE_BATCH] > 1;
     seen.overlaps_terms += overlaps[true];

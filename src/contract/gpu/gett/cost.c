@@ -219,6 +219,18 @@ static void add_features(const model *m, features *out) {
     }
 }
 
+/* Whether a whole job reads one range of each input, and how many bytes it keeps in flight. */
+static void add_streaming_features(const model *m, features *out) {
+    const gett_geometry *g = m->g;
+    const int job[] = {1, g->tile_lines[0], g->tile_lines[1], g->terms_per_split};
+    double in_flight = 0;
+    for (int side = 0; side < 2; side++) {
+        add_logarithm(out, gett_run_in_window(m->flat, side, job).bytes);
+        in_flight += m->lines[side] / g->tiles[!side];
+    }
+    add_logarithm(out, in_flight * m->flat->size * (g->stages - 1));
+}
+
 double gett_model(const gett_weights *weights, const gett_problem *self, const gett_choice *choice,
                   const gett_geometry *geometry, features *told) {
     model m = {weights, self, choice, geometry, {0}};
@@ -252,6 +264,7 @@ double gett_model(const gett_weights *weights, const gett_problem *self, const g
         add_feature(told, choice->has_tail);
         add_feature(told, tail / cycles);
         add_feature(told, (jobs - waves) / jobs);
+        add_streaming_features(&m, told);
     }
     return GPU_LAUNCH_SECONDS + (cycles + weights->start) / gpu->clock_hz +
            split_k_seconds(self->device, &self->problem, geometry->splits);

@@ -193,6 +193,13 @@ static void add_features(const model *m, features *out) {
     add_run(out, run_of(m, OPERAND_D, &m->tile));
     add_logarithm(out, run_of(m, OPERAND_D, &m->together).bytes);
     add_feature(out, m->choice->evicts);
+    wgmma_window job = m->tile;
+    job.terms *= (double)g->k_steps_per_split;
+    for (int side = 0; side < 2; side++) {
+        add_feature(out, wgmma_has_long_rows(flat, side) * flat->bytes[side] / all);
+        add_logarithm(out, run_of(m, side, &job).bytes);
+    }
+    add_logarithm(out, (double)g->stages * g->stage_bytes);
 }
 
 double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self,

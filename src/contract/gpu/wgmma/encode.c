@@ -118,17 +118,6 @@ void wgmma_encode(const wgmma_problem *self, const problem *stored, const wgmma_
     encode_indices(self, stored, choice, geometry, &out->indices);
 }
 
-/* Whether L2 should fetch 256 bytes at a time: it pays where the contiguous lead is made of those,
- * and costs where they would straddle two rows. */
-static bool fetches_ahead(const wgmma_problem *self, int side, const flat_modes *contiguous,
-                          const void *data) {
-    int64_t bits = contiguous->extent;
-    for (int i = 0; i < self->problem.mode_count; i++)
-        if (self->problem.modes[i].stride[side] >= contiguous->extent)
-            bits |= self->problem.modes[i].stride[side];
-    return ((uintptr_t)(bits * self->size) | (uintptr_t)data) % 256 == 0;
-}
-
 /* A map has the two leads, the contiguous one first. Its third mode has a stride of 16 bytes, so
  * that one coordinate can hold the offset of any number of outer modes. */
 brim_status wgmma_encode_map(const wgmma_problem *self, const wgmma_choice *choice, int side,
@@ -150,7 +139,8 @@ brim_status wgmma_encode_map(const wgmma_problem *self, const wgmma_choice *choi
                                   : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
                   3, data, extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
                   CU_TENSOR_MAP_SWIZZLE_32B + (int)ceil_log2(row / 32),
-                  fetches_ahead(self, side, fast, data) ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
-                                                        : CU_TENSOR_MAP_L2_PROMOTION_NONE,
+                  wgmma_has_long_rows(self, side) && (uintptr_t)data % 256 == 0
+                      ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                      : CU_TENSOR_MAP_L2_PROMOTION_NONE,
                   CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }

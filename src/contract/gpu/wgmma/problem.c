@@ -207,6 +207,15 @@ memory_run wgmma_run_in_window(const wgmma_problem *self, int operand, const wgm
     return (memory_run){length * size, (int)(starts & -starts)};
 }
 
+bool wgmma_has_long_rows(const wgmma_problem *self, int side) {
+    const wgmma_side *own = &self->sides[side];
+    int64_t row = own->along_lines ? own->lead.extent : self->lead_terms.extent, bits = row;
+    for (int i = 0; i < self->problem.mode_count; i++)
+        if (self->problem.modes[i].stride[side] >= row)
+            bits |= self->problem.modes[i].stride[side];
+    return bits * self->size % 256 == 0;
+}
+
 int64_t wgmma_adjacent_lines(const wgmma_problem *self, int side) {
     const problem_mode *modes = self->problem.modes;
     const flat_modes *lead = &self->sides[side].lead;

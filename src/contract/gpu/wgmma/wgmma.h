@@ -75,6 +75,10 @@ typedef struct wgmma_window {
 memory_run wgmma_run_in_window(const wgmma_problem *self, int operand, const wgmma_window *window,
                                int size);
 
+/* Whether an input's contiguous lead is made of aligned pieces of 256 bytes. L2 then gains by
+ * fetching so many at a time, where it would lose if they straddled two rows. */
+bool wgmma_has_long_rows(const wgmma_problem *self, int side);
+
 /* How many of a side's first lines are adjacent in D, apart from the entries between them. */
 int64_t wgmma_adjacent_lines(const wgmma_problem *self, int side);
 
