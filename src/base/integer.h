@@ -40,6 +40,12 @@ static inline unsigned ceil_log2(int64_t value) {
     return value <= 1 ? 0 : 64 - (unsigned)__builtin_clzll((unsigned long long)value - 1);
 }
 
+/* The largest power of two that divides a number, or 0 for 0. That of several numbers joined by |
+ * divides them all, so it is the alignment of any sum of their multiples. */
+static inline int64_t lowest_bit(int64_t value) {
+    return (int64_t)((uint64_t)value & -(uint64_t)value);
+}
+
 static inline int64_t round_up(int64_t value, int64_t multiple) {
     return ceil_div(value, multiple) * multiple;
 }

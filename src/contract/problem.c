@@ -71,7 +71,7 @@ void problem_normalize(problem *p, int64_t shift[OPERAND_COUNT]) {
     }
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         int64_t bits = shift[operand] | p->alignment[operand];
-        p->alignment[operand] = (int)(bits & -bits);
+        p->alignment[operand] = (int)lowest_bit(bits);
     }
 }
 

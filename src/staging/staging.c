@@ -2,6 +2,7 @@
 #include "staging/staging.h"
 
 #include "base/error.h"
+#include "base/integer.h"
 #include "base/memory.h"
 #include "tensor/type.h"
 
@@ -26,7 +27,7 @@ static void tile_at_home(const staging *self, const tiling *cuts, unsigned shape
         for (int operand = 0; operand < OPERAND_COUNT; operand++) {
             int64_t bits = out->alignment[operand] |
                            tile * mode->stride[operand] * type_size(out->type[operand]);
-            out->alignment[operand] = (int)(bits & -bits);
+            out->alignment[operand] = (int)lowest_bit(bits);
         }
     }
 }

@@ -72,7 +72,7 @@ static brim_status plan_pack(brim_device *home, const problem *tile, int operand
         if (i >= self->cut && self->chunks > 1)
             alignment |= axis->stride * (i == self->cut ? self->width : 1);
     }
-    spread.alignment[0] = (int)(alignment & -alignment);
+    spread.alignment[0] = (int)lowest_bit(alignment);
     problem dense = spread, copy;
     mode_order order = {.count = dense.mode_count};
     for (int i = 0; i < order.count; i++)

@@ -1,5 +1,6 @@
 #include "chain/cpu/product.h"
 
+#include "base/integer.h"
 #include "base/memory.h"
 
 #include <math.h>
@@ -131,7 +132,7 @@ static double split_share(const tile_product *self, const product_loops *loops, 
         int64_t stride = abs_i64(seen->stride[__builtin_ctzll(left)]);
         starts |= stride >= run_bytes ? stride : 0;
     }
-    double share = (double)max_i64(bytes - (starts & -starts), 0) / CACHE_LINE;
+    double share = (double)max_i64(bytes - lowest_bit(starts), 0) / CACHE_LINE;
     bool overlaps = run_bytes > bytes && run_bytes % bytes;
     return fmax(share, overlaps * (double)bytes / CACHE_LINE / (double)loops->vectors);
 }
@@ -149,7 +150,7 @@ static void weigh_vectors(const tile_product *self, product_loops *loops) {
 
 /* The bytes of L1 that are of use to terms that lie this far apart and each take `bytes`. */
 static double usable_l1(int64_t apart, int64_t bytes) {
-    int64_t period = apart ? min_i64(apart & -apart, PAGE) : 1;
+    int64_t period = apart ? min_i64(lowest_bit(apart), PAGE) : 1;
     return L1_BYTES * fmin((double)round_up(bytes, CACHE_LINE) / (double)period, 1);
 }
 

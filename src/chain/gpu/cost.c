@@ -100,7 +100,7 @@ int64_t box_run_alignment(const design *self, const box *own) {
     }
     multiples =
         multiples * type_size(own->type) | self->p->tensors[own->tensor].alignment | SECTOR_BYTES;
-    return multiples & -multiples;
+    return lowest_bit(multiples);
 }
 
 /* A box that several tiles read comes from memory once, unless L2 cannot keep it until then. */

@@ -189,7 +189,7 @@ static int64_t store_alignment(const design *self, const stage *own, const int64
             run = stride == run ? run * d->radix : 0;
         }
     }
-    return multiples & -multiples;
+    return lowest_bit(multiples);
 }
 
 /* The sectors that one store of a warp touches, and those of them that it does not fill. */
@@ -288,7 +288,7 @@ int box_fetch_bytes(const design *self, const box *own) {
         multiples |=
             (own->modes[mode].stride | (own->modes[mode].extent > 1 ? own->modes[mode].pitch : 0)) *
             size;
-    return (int)(multiples & -multiples);
+    return (int)lowest_bit(multiples);
 }
 
 tally box_fetch_tally(const design *self, const box *own) {

@@ -246,7 +246,7 @@ static int copy_width(const design *self, const stage *own) {
     multiples |= max_i64(self->p->tensors[CHAIN_RESULT].alignment / type_size(result->type), 1);
     for (int mode = 1; mode < result->rank; mode++)
         multiples |= result->modes[mode].stride;
-    return (int)(multiples & -multiples);
+    return (int)lowest_bit(multiples);
 }
 
 static void consider_fma(contest *c) {

@@ -67,7 +67,7 @@ static void narrow_to_tile(const staged_plan *self, unsigned shape, elementwise_
         int64_t bits = tile->alignment[operand];
         for (int i = 0; i < self->pass->cut_count; i++)
             bits |= self->pass->cuts[i].stride[operand];
-        tile->alignment[operand] = (int)(bits & -bits);
+        tile->alignment[operand] = (int)lowest_bit(bits);
     }
 }
 

@@ -2,6 +2,7 @@
 #ifndef BRIM_PROGRAM_DRIVER_INSTANCES_H
 #define BRIM_PROGRAM_DRIVER_INSTANCES_H
 
+#include "base/integer.h"
 #include "program/driver/call.h"
 
 /* The bytes from one part of each cut to the next, or-ed together. */
@@ -23,7 +24,7 @@ static inline struct operand_place place_value(const call *self, const program *
     /* One instance serves all slices, so it has the alignment that they have in common. */
     if (whole->loop_count > 0)
         bits |= part_offset_bits(whole, number);
-    return (struct operand_place){home_of(self, whole, storage), (int)(bits & -bits)};
+    return (struct operand_place){home_of(self, whole, storage), (int)lowest_bit(bits)};
 }
 
 /* `short_cuts` are those at their short part. `adds` is for a node that is not scaled: it reads its

@@ -1,5 +1,6 @@
 /* What one side adds to the cost of a block: fetching it, packing it, streaming D and spreading
  * B. */
+#include "base/integer.h"
 #include "contract/cpu/cost/estimate.h"
 
 #include <math.h>
@@ -56,7 +57,7 @@ static double unused_share(const blocking *plan, int side, const block_span *spa
         int64_t stride = abs_i64(byte_stride(p, mode, operand));
         starts |= stride >= span->run_bytes ? stride : 0;
     }
-    return 1 - (double)(starts & -starts) / CACHE_LINE;
+    return 1 - (double)lowest_bit(starts) / CACHE_LINE;
 }
 
 static packing_cost estimate_packing(const blocking *plan, int side) {

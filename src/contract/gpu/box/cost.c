@@ -282,7 +282,7 @@ static memory_run direct_piece(const model *m, double rows, double columns) {
         }
     }
     starts = starts * (int64_t)m->size | m->g->shape[OPERAND_D].run_alignment;
-    return (memory_run){piece * m->size, (int)(starts & -starts)};
+    return (memory_run){piece * m->size, (int)lowest_bit(starts)};
 }
 
 static void add_direct_stores(model *m, double passes) {

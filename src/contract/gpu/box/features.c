@@ -21,8 +21,7 @@ static void add_operand(const box_problem *self, const box_geometry *g, int oper
     add_feature(out, exists ? self->bytes[operand] / all : 0);
     add_logarithm(out, shape->elements * type_size(self->stored));
     add_run(out, (memory_run){(double)shape->run_bytes, shape->run_alignment});
-    add_logarithm(out,
-                  (double)((shape->run_bytes | CACHE_LINE) & -(shape->run_bytes | CACHE_LINE)));
+    add_logarithm(out, (double)lowest_bit(shape->run_bytes | CACHE_LINE));
     add_feature(out, shape->partition.threads);
     if (operand == OPERAND_D)
         return;
@@ -47,7 +46,7 @@ static void add_pitch(const box_problem *self, const box_choice *choice, int ope
         }
     }
     add_logarithm(out, (double)pitch);
-    add_logarithm(out, (double)(pitch & -pitch));
+    add_logarithm(out, (double)lowest_bit(pitch));
     add_logarithm(out, (double)count);
 }
 

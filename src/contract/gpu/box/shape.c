@@ -38,7 +38,7 @@ static int find_run(const box_problem *self, const box_choice *choice, int opera
     /* The best alignment that is recorded stands for any better one. */
     starts = starts * size | 128 | p->alignment[operand] % PROBLEM_MAX_ALIGNMENT;
     shape->run_bytes = run * size;
-    shape->run_alignment = (int)(starts & -starts);
+    shape->run_alignment = (int)lowest_bit(starts);
     return spanned;
 }
 

@@ -46,7 +46,7 @@ static double spread(const gemm_type_weights *w, const problem *p, const gemm_sh
     if (shape->leading[operand] == length)
         return 1;
     int64_t starts = (shape->leading[operand] | shape->batch.stride[operand]) * size | CACHE_LINE;
-    const memory_run row = {(double)(length * size), (int)(starts & -starts)};
+    const memory_run row = {(double)(length * size), (int)lowest_bit(starts)};
     return 2 * SECTOR * blocks_per_byte(row, 2 * SECTOR) + w->dram_row / row.bytes;
 }
 
@@ -75,7 +75,7 @@ static double padded_side(const gemm_type_weights *w, int tile, int64_t extent) 
 
 /* The largest power of two, up to 256, that divides a number. */
 static double alignment_of(int64_t number) {
-    return (double)((number | 256) & -(number | 256));
+    return (double)lowest_bit(number | 256);
 }
 
 /* What the correction is told of a shape, beside the model's terms. cuBLAS chooses among kernels of

@@ -210,7 +210,7 @@ memory_run gett_run_in_window(const gett_problem *self, int operand,
         }
     }
     starts = starts * self->size | 128 | self->problem.alignment[operand] % PROBLEM_MAX_ALIGNMENT;
-    return (memory_run){run * self->size, (int)(starts & -starts)};
+    return (memory_run){run * self->size, (int)lowest_bit(starts)};
 }
 
 int gett_vector(const gett_problem *self, int input, gett_pattern pattern) {
@@ -226,5 +226,5 @@ int gett_vector(const gett_problem *self, int input, gett_pattern pattern) {
             starts |= digit->stride[input];
     }
     starts |= run;
-    return (int)(starts & -starts);
+    return (int)lowest_bit(starts);
 }

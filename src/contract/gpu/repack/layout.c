@@ -1,6 +1,7 @@
 /* Lays a raw box or an image out in shared memory. Each run is misaligned there as it is in global
  * memory, so that it moves in aligned chunks, and whole chunks of padding spread it over the banks.
  */
+#include "base/integer.h"
 #include "contract/gpu/repack/repack.h"
 
 enum { CHUNK_ELEMENTS = REPACK_CHUNK / 2, BANKS = 32, LINES = 8, OTHERS = 4, SAMPLES = 2 };
@@ -34,7 +35,7 @@ static void find_runs(const repack_problem *self, const repack_choice *choice, i
             starts |= (unsigned)stride[mode] * (unsigned)(tile | self->extent[mode]);
     }
     /* Stores start on sectors, and those of long runs on cache lines. */
-    int bytes = 2 * out->run, known = 2 * (int)(starts & -starts);
+    int bytes = 2 * out->run, known = 2 * (int)lowest_bit(starts);
     out->alignment = operand != REPACK_D || bytes < 2 * SECTOR ? REPACK_CHUNK
                      : bytes < 8 * CACHE_LINE                  ? SECTOR
                                                                : CACHE_LINE;

@@ -74,5 +74,5 @@ memory_run repack_run_in_window(const repack_problem *self, int operand, const i
         if (!continues || window[mode] < self->extent[mode])
             starts |= size * stride * (continues ? window[mode] | self->extent[mode] : 1);
     }
-    return (memory_run){(double)(run * size), (int)(starts & -starts)};
+    return (memory_run){(double)(run * size), (int)lowest_bit(starts)};
 }

@@ -44,7 +44,7 @@ static touched touched_by(const skinny_problem *self, const skinny_geometry *g, 
     }
     starts =
         starts * self->size | CACHE_LINE | self->problem.alignment[operand] % PROBLEM_MAX_ALIGNMENT;
-    return (touched){spans, elements, {span * self->size, (int)(starts & -starts)}};
+    return (touched){spans, elements, {span * self->size, (int)lowest_bit(starts)}};
 }
 
 static double blocks_in(touched some, int block) {
