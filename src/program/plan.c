@@ -69,7 +69,7 @@ static brim_status check_output_blocks(const program *source, int output, const 
         return fail(BRIM_ERROR_ARGUMENT, "%s is block-sparse, and repeats a label at its mode %d",
                     name, repeated->position);
     for (int64_t block = 0; coefficients && block < blocks->described.block_count; block++)
-        if (coefficients[block].real == 0 && coefficients[block].imag == 0)
+        if (scalar_is_zero(coefficients[block]))
             return fail(BRIM_ERROR_ARGUMENT,
                         "block %" PRId64 " of %s has the coefficient 0, and so can hold nothing",
                         block, name);

@@ -15,8 +15,8 @@
 
 #include "base/text.h"
 #include "chain/problem.h"
-#include "program/scalar.h"
 #include "tensor/blocks.h"
+#include "tensor/scalar.h"
 
 #include <brim/plan.h>
 

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "tensor/layout.h"
+#include "tensor/scalar.h"
 #include "tensor/type.h"
 
 #include <inttypes.h>
@@ -25,7 +26,7 @@ typedef struct arrays {
 
 static bool has_coefficients(const brim_blocks_description *given) {
     for (int64_t block = 0; given->coefficients && block < given->block_count; block++)
-        if (given->coefficients[block].real != 1 || given->coefficients[block].imag != 0)
+        if (!scalar_is_one(given->coefficients[block]))
             return true;
     return false;
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/workers.h"
+#include "tensor/scalar.h"
 
 enum { TILES_BETWEEN_CARRIES = 16 };
 
@@ -105,12 +106,6 @@ static char *address(const tile_walk *self, location at) {
     return data + self->here.offset[at.stream];
 }
 
-static brim_scalar times(brim_scalar x, brim_scalar y) {
-    if (x.imag == 0 && y.imag == 0)
-        return (brim_scalar){x.real * y.real, 0};
-    return (brim_scalar){x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real};
-}
-
 static void act(tile_walk *self, const action *own, brim_scalar alpha, brim_scalar beta) {
     int variant = self->here.variant;
     if (own->kind == ACTION_PRODUCT) {
@@ -149,7 +144,7 @@ static void compute_tile(tile_walk *self) {
         if (each->level > self->here.moved || each->use == self->job->skipped)
             continue;
         brim_scalar scale = each->is_last_step ? self->job->arguments->alpha : (brim_scalar){1, 0};
-        act(self, each, times(each->factor, scale), scale);
+        act(self, each, scalar_times(each->factor, scale), scale);
     }
 }
 
@@ -281,7 +276,7 @@ static brim_status share_tiles(const chain_job *job) {
 brim_status cpu_chain_run(const chain_solution *base, const chain_arguments *arguments) {
     const cpu_chain *self = (const cpu_chain *)base;
     bool has_addend = self->p.addend != ADDEND_UNUSED && arguments->data[CHAIN_ADDEND] &&
-                      (arguments->beta.real != 0 || arguments->beta.imag != 0);
+                      !scalar_is_zero(arguments->beta);
     brim_type last_type = self->layouts[self->p.step_count - 1].buffer.type;
     atomic_int_least64_t next_range = 0;
     chain_job job = {.chain = self,

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "contract/gpu/encode.h"
 #include "elementwise/gpu/source.h"
+#include "tensor/scalar.h"
 #include "tensor/type.h"
 
 #include <stdio.h>
@@ -103,7 +104,7 @@ static void add_factors(writer *self) {
     const chain_problem *p = self->design->p;
     for (int step = 0; step < p->step_count; step++) {
         brim_scalar factor = p->steps[step].factor;
-        if (factor.real == 1 && factor.imag == 0)
+        if (scalar_is_one(factor))
             continue;
         self->factor_words[step] = self->out->word_count;
         add_word(self, word_of_number(p->tensors[chain_tensor_of(p, step)].type, factor.real));

@@ -1,6 +1,7 @@
 #include "contract/gpu/encode.h"
 
 #include "base/integer.h"
+#include "tensor/scalar.h"
 
 fast_divisor divisor_of(int64_t value) {
     unsigned shift = ceil_log2(value);
@@ -39,7 +40,7 @@ epilogue_parameters epilogue_for_problem(const problem *p) {
 void epilogue_set_arguments(epilogue_parameters *out, const run_arguments *arguments) {
     out->c = arguments->data[OPERAND_C];
     out->d = arguments->data[OPERAND_D];
-    out->scaled = arguments->alpha.real != 1 || arguments->alpha.imag != 0;
+    out->scaled = !scalar_is_one(arguments->alpha);
     out->alpha[0] = arguments->alpha.real;
     out->alpha[1] = arguments->alpha.imag;
     out->beta[0] = arguments->beta.real;

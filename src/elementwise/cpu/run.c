@@ -5,6 +5,7 @@
 #include "base/workers.h"
 #include "elementwise/cpu/solution.h"
 #include "elementwise/strategy.h"
+#include "tensor/scalar.h"
 
 #include <string.h>
 
@@ -298,8 +299,8 @@ static void start_job(job *self, const cpu_pass *pass, const elementwise_argumen
     int64_t units = pass->kept_tiles * pass->splits;
     self->pass = pass;
     self->arguments = arguments;
-    self->reads_addend = pass->operands[ELEMENTWISE_ADDEND].parts &&
-                         (arguments->beta.real != 0 || arguments->beta.imag != 0);
+    self->reads_addend =
+        pass->operands[ELEMENTWISE_ADDEND].parts && !scalar_is_zero(arguments->beta);
     self->tasks = pass->threads > 1 ? min_i64(units, (int64_t)pass->threads * TASKS_A_THREAD) : 1;
     self->split_sums = NULL;
     make_epilogue(self);

@@ -7,6 +7,7 @@
 #include "elementwise/strategy.h"
 #include "pool/arena.h"
 #include "staging/channel.h"
+#include "tensor/scalar.h"
 
 #include <string.h>
 
@@ -161,7 +162,7 @@ static brim_status run_tile(staged_run *self, int64_t number) {
     own.data = self->on_device;
     own.stream = self->computing;
     own.progress = pass->base.tiles == 1 ? own.progress : NULL;
-    if (own.beta.real != 0 || own.beta.imag != 0)
+    if (!scalar_is_zero(own.beta))
         TRY(upload(self, ELEMENTWISE_ADDEND));
     if (pass->terms > 1)
         TRY(elementwise_run_epilogue(self->shape->epilogue, &own, self->block + pass->total));

@@ -22,10 +22,6 @@ static inline brim_status read_scalar(const brim_scalar *given, const char *name
     return BRIM_OK;
 }
 
-static inline bool is_zero(brim_scalar number) {
-    return number.real == 0 && number.imag == 0;
-}
-
 /* A range of all the slices is dropped, and one of none is an alpha of 0. */
 static brim_status read_slice_range(call *self) {
     brim_slice_range range = *self->options.slices;
@@ -39,7 +35,7 @@ static brim_status read_slice_range(call *self) {
                     range.count, range.first, slices - 1);
     if (range.count == 0)
         self->alpha = (brim_scalar){0, 0};
-    if (range.count == slices || is_zero(self->alpha))
+    if (range.count == slices || scalar_is_zero(self->alpha))
         self->options.slices = NULL;
     return BRIM_OK;
 }
@@ -65,8 +61,8 @@ static inline brim_status read_options(call *self, const brim_run_options *given
         TRY(read_slice_range(self));
     if (!source->reads_inputs)
         self->alpha = (brim_scalar){0, 0};
-    self->reads_inputs = !is_zero(self->alpha);
-    self->reads_addend = !is_zero(self->beta);
+    self->reads_inputs = !scalar_is_zero(self->alpha);
+    self->reads_addend = !scalar_is_zero(self->beta);
     return BRIM_OK;
 }
 

@@ -7,6 +7,7 @@
 #include "pool/arena.h"
 #include "sparse/cpu/matrices.h"
 #include "sparse/cpu/pieces.h"
+#include "tensor/scalar.h"
 
 enum { PIECES_BETWEEN_POLLS = 64, PACKING_TASKS_A_THREAD = 16 };
 
@@ -125,10 +126,6 @@ static void add_pairs(worker *self) {
     }
 }
 
-static bool is_one(brim_scalar value) {
-    return value.real == 1 && value.imag == 0;
-}
-
 /* A tile that is just one block of A, or of C, is copied as it is. False if it is not such. */
 static bool copy_tile(const worker *self, bool has_addend, brim_scalar beta) {
     const sparse_schedule *schedule = self->run->schedule;
@@ -138,11 +135,11 @@ static bool copy_tile(const worker *self, bool has_addend, brim_scalar beta) {
     int32_t block = own->c;
     if (p->input_count == 1 && self->cut.terms == 1 && !has_addend) {
         const sparse_pair *pair = &p->pairs[own->first_pair];
-        if (!is_one(pair->coefficient) || !is_one(self->run->arguments->alpha))
+        if (!scalar_is_one(pair->coefficient) || !scalar_is_one(self->run->arguments->alpha))
             return false;
         operand = OPERAND_A;
         block = pair->a;
-    } else if (own->pair_count > 0 || !has_addend || !is_one(beta)) {
+    } else if (own->pair_count > 0 || !has_addend || !scalar_is_one(beta)) {
         return false;
     }
     block_view from, to;

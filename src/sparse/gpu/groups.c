@@ -8,13 +8,10 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "sparse/counting_sort.h"
+#include "tensor/scalar.h"
 #include "tensor/type.h"
 
 #include <math.h>
-
-static bool is_one(brim_scalar value) {
-    return value.real == 1 && value.imag == 0;
-}
 
 /* Only exact quotients are taken, so that equal weights are found equal. */
 brim_scalar sum_scale(const sparse_problem *p, int64_t sum) {
@@ -23,7 +20,7 @@ brim_scalar sum_scale(const sparse_problem *p, int64_t sum) {
         return (brim_scalar){1, 0};
     brim_scalar first = p->pairs[own->first_pair].coefficient;
     int exponent;
-    if (own->pair_count == 1 || is_one(first) ||
+    if (own->pair_count == 1 || scalar_is_one(first) ||
         (first.imag == 0 && fabs(frexp(first.real, &exponent)) == 0.5))
         return first;
     return (brim_scalar){1, 0};
@@ -56,7 +53,7 @@ static uint64_t hash_sum(const joiner *self, int32_t sum) {
     for (int64_t pair = own->first_pair; pair < own->first_pair + own->pair_count; pair++) {
         hash = hash_word(hash, (uint64_t)(self->operand ? p->pairs[pair].b : p->pairs[pair].a));
         brim_scalar weight = pair_weight(p, sum, pair, scale);
-        if (!is_one(weight))
+        if (!scalar_is_one(weight))
             hash = hash_bytes(hash, &weight, sizeof weight);
     }
     return hash;
@@ -150,7 +147,7 @@ static void find_sizes(grouping *self, group *own) {
     brim_scalar scale = sum_scale(p, cells[0]);
     for (int64_t pair = sum->first_pair; pair < sum->first_pair + sum->pair_count; pair++) {
         brim_scalar weight = pair_weight(p, cells[0], pair, scale);
-        if (!is_one(weight)) {
+        if (!scalar_is_one(weight)) {
             double size = hypot(weight.real, weight.imag);
             if (size == 0)
                 continue;
@@ -194,7 +191,7 @@ static brim_status join(joiner *self, grouping *out) {
         find_sizes(out, own);
     }
     for (int32_t sum = 0; sum < count; sum++)
-        out->has_scales |= !is_one(sum_scale(self->problem, sum));
+        out->has_scales |= !scalar_is_one(sum_scale(self->problem, sum));
     return BRIM_OK;
 }
 

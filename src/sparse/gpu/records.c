@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/memory.h"
 #include "sparse/gpu/engine.h"
+#include "tensor/scalar.h"
 #include "tensor/type.h"
 
 #include <complex.h>
@@ -173,8 +174,7 @@ static void examine_addend(const sparse_problem *p, bool *is_apart, bool *is_sca
     *is_apart = p->type[OPERAND_C] != p->type[OPERAND_D];
     for (int64_t sum = 0; sum < p->operands[OPERAND_D].count; sum++) {
         const sparse_sum *own = &p->sums[sum];
-        *is_scaled |=
-            own->c == NO_BLOCK || own->c_coefficient.real != 1 || own->c_coefficient.imag != 0;
+        *is_scaled |= own->c == NO_BLOCK || !scalar_is_one(own->c_coefficient);
         *is_apart |=
             own->c != NO_BLOCK &&
             (p->operands[OPERAND_C].offsets[own->c] != p->operands[OPERAND_D].offsets[sum] ||

@@ -1,9 +1,13 @@
-/* Arithmetic on the factors of nodes. */
-#ifndef BRIM_PROGRAM_SCALAR_H
-#define BRIM_PROGRAM_SCALAR_H
+/* Arithmetic on factors such as alpha and beta. */
+#ifndef BRIM_TENSOR_SCALAR_H
+#define BRIM_TENSOR_SCALAR_H
 
 #include <brim/plan.h>
 #include <stdbool.h>
+
+static inline bool scalar_is_zero(brim_scalar x) {
+    return x.real == 0 && x.imag == 0;
+}
 
 static inline bool scalar_is_one(brim_scalar x) {
     return x.real == 1 && x.imag == 0;
