@@ -1,7 +1,10 @@
-/* The matrices that TTGT makes for cuBLAS. */
+/* The copies that TTGT makes: matrices for cuBLAS, and small inputs in D's order. */
+#include "contract/gpu/strategies.h"
+#include "contract/planner.h"
 #include "contract/target.h"
 #include "contract/trial.h"
 #include "device/device.h"
+#include "gpu/choices.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,5 +58,38 @@ static void the_matrices_suit_cublas_in_every_type(void) {
         check_padded("akbl,clzdk->zbdac", type, "ttgt [gemm");
 }
 
+static bool has_small_input(const problem *p, const void *kernel) {
+    (void)kernel;
+    return p->input_count == 2 && p->compute == BRIM_C64 &&
+           4 * problem_elements(p, OPERAND_A) < problem_elements(p, OPERAND_D);
+}
+
+/* The attempt's number names the set of copies. They are dense, and count against a limit. */
+static void offer_in_output_order(test_random *random, const problem *p, const void *kernel,
+                                  solution **offer) {
+    (void)random, (void)kernel;
+    planning request = planning_on(NULL, target_device());
+    request.forced = "ttgt";
+    request.attempt = 8;
+    CHECK_OK(ttgt_strategy.plan(&request, p, offer));
+    if (!*offer)
+        return;
+    size_t dense_bytes = 0;
+    for (int input = OPERAND_A; input <= OPERAND_B; input++)
+        if (4 * problem_elements(p, input) < problem_elements(p, OPERAND_D))
+            dense_bytes += (size_t)problem_elements(p, input) * brim_type_size(p->type[input]);
+    CHECK((*offer)->scratch_bytes >= dense_bytes);
+    solution *starved = NULL;
+    request.scratch_limit = dense_bytes - 1;
+    CHECK_OK(ttgt_strategy.plan(&request, p, &starved));
+    CHECK(!starved);
+}
+
+static void small_inputs_take_the_order_of_the_output(void) {
+    check_choices(0, &(choice_source){has_small_input, offer_in_output_order,
+                                      .limits = {2e4, 5e3, 0, 1}, .trials = 12});
+}
+
 TEST_MAIN(TEST_CASE(ragged_rows_are_padded_with_zeros),
-          TEST_CASE(the_matrices_suit_cublas_in_every_type))
+          TEST_CASE(the_matrices_suit_cublas_in_every_type),
+          TEST_CASE(small_inputs_take_the_order_of_the_output))
