@@ -81,10 +81,14 @@ def write_model(model: str, weights: dict[str, float], network: str) -> None:
     )
 
 
+def archive_of(seed: int) -> Path:
+    return DATA / f"fitted/{seed}.tar.xz"
+
+
 def measure(build: Path, seed: int, groups: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([build / "bin/gpu_measure", folder, str(seed), *groups], check=True)
-        with tarfile.open(DATA / f"fitted/{seed}.tar.xz", "w:xz") as archive:
+        with tarfile.open(archive_of(seed), "x:xz") as archive:
             for table in TABLES:
                 archive.add(Path(folder) / table, table)
 
@@ -101,6 +105,10 @@ def main() -> None:
     )
     parser.add_argument("--groups", nargs="+", default=[], help="only these of measure.c's groups")
     options = parser.parse_args()
+    if unknown := [model for model in options.models if model not in MODELS]:
+        parser.error(f"there is no model {unknown[0]}; prior.txt has {', '.join(MODELS)}")
+    if taken := [seed for seed in options.measure if archive_of(seed).exists()]:
+        parser.error(f"{archive_of(taken[0])} has timings already; choose another seed")
 
     if options.reset:
         for model in options.models:

@@ -412,6 +412,13 @@ static bool is_named(const struct case_group *group, char *const *names) {
     return found;
 }
 
+static bool is_group(const char *name) {
+    for (int i = 0; i < COUNT_OF(GROUPS); i++)
+        if (strcmp(name, GROUPS[i].name) == 0)
+            return true;
+    return complain("there is no group %s", name);
+}
+
 static bool measure(const char *folder, uint32_t seed, char *const *names) {
     CUcontext previous;
     FILE *timings;
@@ -430,8 +437,7 @@ static bool measure(const char *folder, uint32_t seed, char *const *names) {
     if (cases)
         case_list_print(&timed, cases);
     free(timed.cases);
-    return cases && close_table(cases) && fine &&
-           (timed.count > 0 || complain("no group has such a name"));
+    return cases && close_table(cases) && fine;
 }
 
 int main(int argc, char **argv) {
@@ -440,5 +446,8 @@ int main(int argc, char **argv) {
         print_error("usage: gpu_measure FOLDER SEED [GROUP...]");
         return EXIT_USAGE;
     }
+    for (int i = 3; i < argc; i++)
+        if (!is_group(argv[i]))
+            return EXIT_USAGE;
     return !measure(argv[1], (uint32_t)seed, argv + 3);
 }
