@@ -126,9 +126,11 @@ inline float __fdividef(float a, float b) { return a / b; }
 inline float __frsqrt_rn(float x) { return rsqrtf(x); }
 inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 
-// Conversions to integers saturate.
+// Conversions to integers saturate. A NaN gives 0 from a float, but the least int from a double.
 #define BRIM_SIM_TO_INT(T, nearest, zero, down, up)                                                \
-    inline int zero(T x) { return x != x ? 0 : (int)fmin(fmax((double)x, -0x1p31), 0x1p31 - 1); }  \
+    inline int zero(T x) {                                                                         \
+        return x != x && sizeof x == 4 ? 0 : (int)fmin(fmax((double)x, -0x1p31), 0x1p31 - 1);      \
+    }                                                                                              \
     inline int nearest(T x) { return zero(rint(x)); }                                              \
     inline int down(T x) { return zero(floor(x)); }                                                \
     inline int up(T x) { return zero(ceil(x)); }

@@ -121,6 +121,8 @@ __global__ void intrinsics(unsigned a, unsigned b, double x, long long *whole, d
                            __double2hiint(x),
                            __double2int_rn(x),
                            __float2int_rz(1e20f * (float)x),
+                           __double2int_rz(sqrt(-x)),
+                           __float2int_rz(sqrtf(-(float)x)),
                            min((int)a, 3),
                            max(a, 3),
                            (long long)sizeof(sqrt((float)x)),

@@ -138,8 +138,8 @@ static void mathematics_and_bits(void) {
     double x = 2.5, real[6] = {1};
     const int64_t expected[] = {
         6,          7,          15,         0xc000000f, 0x1110c, -0x1234,   0xf000000300,
-        0x0340f000, 0x0012340f, 0x3f800000, 0x40040000, 2,       INT32_MAX, (int)a,
-        a,          4,          44};
+        0x0340f000, 0x0012340f, 0x3f800000, 0x40040000, 2,       INT32_MAX, INT32_MIN,
+        0,          (int)a,     a,          4,          44};
     int64_t whole[COUNT_OF(expected)];
     CUdeviceptr wholes = rig_allocate(sizeof whole), reals = rig_upload(real, sizeof real);
     CHECK_CU(LAUNCH(kernel, 1, 1, 0, &a, &b, &x, &wholes, &reals));
