@@ -90,8 +90,8 @@ static void a_syntax_error_points_at_its_character(void) {
          "line 1, character 13: expected an operator or the end of the "
          "statement, but found '−' (U+2212)\n  y[α] = x[α] − 1\n              ^"},
         {"y[i] = x[i] +\n x[i]",
-         "line 1, character 14: expected another factor (only an open paren"},
-        {"y[i] = x[i]\n + x[i]", "line 2, character 2: expected a name (only an open parenthesis"},
+         "line 1, character 14: expected another factor (a line ends its statement"},
+        {"y[i] = x[i]\n + x[i]", "line 2, character 2: expected a name (a line ends its statement"},
         {"y[i] = (x[i] + 1\nz[i] = y[i]", "line 1, character 8: this parenthesis is not closed"},
         {"y[i] = x[i])", "character 12: expected an operator or the end"},
         {"y[i] = x[i", "character 11: expected a label or ']', but the text ends"},

@@ -106,7 +106,7 @@ static int piece_width(const wgmma_problem *self, const wgmma_choice *choice, bo
     for (int i = 0; i < p->mode_count; i++)
         if (p->modes[i].stride[OPERAND_D] >= adjacent)
             starts |= p->modes[i].stride[OPERAND_D];
-    int width = (int)(starts & -starts);
+    int width = (int)lowest_bit(starts);
     return holds_sums && width < 4 ? 1 : width;
 }
 

@@ -204,7 +204,7 @@ memory_run wgmma_run_in_window(const wgmma_problem *self, int operand, const wgm
         }
     }
     starts = starts * size | p->alignment[operand] % PROBLEM_MAX_ALIGNMENT | CACHE_LINE;
-    return (memory_run){length * size, (int)(starts & -starts)};
+    return (memory_run){length * size, (int)lowest_bit(starts)};
 }
 
 bool wgmma_has_long_rows(const wgmma_problem *self, int side) {

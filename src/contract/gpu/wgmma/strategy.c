@@ -98,15 +98,14 @@ static void describe(const solution *base, text *out) {
                 c->panel_lines[1], g->step_terms);
     if (c->entries > 1)
         text_append(out, " entries=%d", c->entries);
-    text_append(out,
-                " stores=%dx%dx%d%s%s%s%s%s stages=%d buffers=%d jobs=%" PRId64 " splits=%" PRId64,
-                g->pieces[0], g->pieces[1], g->width,
-                c->stores == WGMMA_SHIFTED ? " shifted"
-                : g->transposes            ? " transposed"
-                                           : "",
-                c->grouping.swap ? " swapped" : "", g->inner_batches > 1 ? " inner-batch" : "",
-                c->evicts ? " evicts" : "", c->is_dynamic ? " dynamic" : "", g->stages, c->buffers,
-                g->jobs, g->splits);
+    if (g->transposes)
+        text_append(out, " transposed");
+    else
+        text_append(out, " stores=%dx%dx%d", g->pieces[0], g->pieces[1], g->width);
+    text_append(out, "%s%s%s%s%s stages=%d buffers=%d jobs=%" PRId64 " splits=%" PRId64,
+                c->stores == WGMMA_SHIFTED ? " shifted" : "", c->grouping.swap ? " swapped" : "",
+                g->inner_batches > 1 ? " inner-batch" : "", c->evicts ? " evicts" : "",
+                c->is_dynamic ? " dynamic" : "", g->stages, c->buffers, g->jobs, g->splits);
 }
 
 static void destroy(solution *base) {

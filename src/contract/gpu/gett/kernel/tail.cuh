@@ -38,6 +38,7 @@ __device__ inline bool join_pieces(const gett_tail_parameters &p, unsigned piece
     if (warp_uniform(before) + 1 < p.pieces_per_job)
         return false;
     __threadfence();
+    __syncwarp();
     sums = {};
 #pragma unroll 1
     for (unsigned i = 0; i < p.pieces_per_job; i++) {
