@@ -119,6 +119,8 @@ def test_from_dense_drops_only_what_it_is_allowed_to():
             BlockSparse.from_dense(dense, SECTIONS, BLOCKS, tolerance=1e-301)
     dense[2, 0] = 1e-9
     assert BlockSparse.from_dense(dense, SECTIONS, tolerance=1e-8).blocks == [(0, 0), (1, 2)]
+    with pytest.raises(TypeError, match="mode 0 of sections is the dict"):
+        BlockSparse.from_dense(np.ones((3, 3)), [{1: 2, 2: 1}] * 2)
     with pytest.raises(ValueError, match="mode 1 has extent 4, but its sections add up to 3"):
         BlockSparse.from_dense(dense, [[3], [3]])
     with pytest.raises(ValueError, match=r"not antisymmetric in modes 0 and 1: block \(0, 0\)"):

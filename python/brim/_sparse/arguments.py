@@ -1,7 +1,7 @@
 """Reads a caller's sections, blocks, coefficients and symmetries."""
 
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,8 @@ def _integer(value: Any) -> int:
 
 
 def read_integers(given: Any, title: str, wanted: str) -> tuple[int, ...]:
+    if isinstance(given, Mapping):  # whose keys may well be integers
+        raise TypeError(f"{title} is the dict {given!r}, but must list {wanted}")
     try:
         found = tuple(map(_integer, given))
     except TypeError:
