@@ -218,6 +218,8 @@ static brim_status draw_wgmma(recorder *self, const problem *p, unsigned attempt
         choice->stores = nrand48(self->random) % WGMMA_STORES_COUNT;
     if (attempt && erand48(self->random) < 0.4)
         choice->evicts = !choice->evicts && gpu_may_evict_output(gpu.device, p);
+    if (attempt && erand48(self->random) < 0.4)
+        choice->is_dynamic = !choice->is_dynamic;
     return wgmma_offer(gpu.device, p, choice, offer);
 }
 

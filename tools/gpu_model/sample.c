@@ -27,12 +27,11 @@ void timings_print_opening(const device_properties *gpu, FILE *out) {
           "#   gett         swap favoured row_warps fragments[2] pattern[2] stages splits\n"
           "#                through_l1[2] prefetches has_tail\n"
           "#   wgmma        step_products panel_lines[2] panels[2] entries buffers splits stores\n"
-          "#                flags, which are swap, longest_lead[2], inner_batch and evicts\n"
+          "#                flags, which are swap, longest_lead[2], inner_batch, evicts and\n"
+          "#                is_dynamic\n"
           "#   repack       images split_waves flags tile, where the flags are swap, packs[2],\n"
           "#                bulk[2], holds_b, evicts and prefetches\n"
-          "# A choice that lacks `hints`, `evicts` or `has_tail` has 0 for it. One of gett that "
-          "lacks\n"
-          "# `prefetches` has 1.\n",
+          "# A choice that lacks its last few fields has 0 for them, but 1 for `prefetches`.\n",
           out);
     fprintf(out, "%d %d %d %d %d %.6g %.6g %d %s\n", gpu->architecture, gpu->processors,
             gpu->max_shared_per_block, gpu->shared_per_processor, gpu->l2_bytes, gpu->clock_hz,
@@ -69,11 +68,11 @@ void sample_print(const sample *self, FILE *out) {
                 gett->through_l1[1], gett->prefetches, gett->has_tail);
     } else if (self->kind == SAMPLE_WGMMA) {
         const wgmma_choice *own = &self->wgmma;
-        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d%d", own->step_products,
+        fprintf(out, "\t%d %d %d %d %d %d %d %d %d %d%d%d%d%d%d", own->step_products,
                 own->panel_lines[0], own->panel_lines[1], own->panels[0], own->panels[1],
                 own->entries, own->buffers, own->splits, own->stores, own->grouping.swap,
                 own->grouping.longest_lead[0], own->grouping.longest_lead[1], own->inner_batch,
-                own->evicts);
+                own->evicts, own->is_dynamic);
     } else if (self->kind == SAMPLE_REPACK) {
         const repack_choice *own = &self->repack;
         fprintf(out, "\t%d %d %d%d%d%d%d%d%d%d", own->images, own->split_waves, own->swap,
@@ -141,16 +140,17 @@ static bool parse_gett(const char *words, gett_choice *out) {
 }
 
 static bool parse_wgmma(const char *words, wgmma_choice *out) {
-    char flags[6];
+    char flags[7];
     unsigned stores;
-    if (sscanf(words, "%d %d %d %d %d %d %d %d %u %5[01]", &out->step_products,
+    if (sscanf(words, "%d %d %d %d %d %d %d %d %u %6[01]", &out->step_products,
                &out->panel_lines[0], &out->panel_lines[1], &out->panels[0], &out->panels[1],
                &out->entries, &out->buffers, &out->splits, &stores, flags) != 10 ||
-        strlen(flags) < 4 || stores >= WGMMA_STORES_COUNT)
+        strlen(flags) < 5 || stores >= WGMMA_STORES_COUNT)
         return false;
     out->grouping = (wgmma_grouping){flags[0] == '1', {flags[1] == '1', flags[2] == '1'}};
     out->inner_batch = flags[3] == '1';
     out->evicts = flags[4] == '1';
+    out->is_dynamic = flags[5] == '1';
     out->stores = stores;
     return out->step_products > 0 && out->panel_lines[0] > 0 && out->panel_lines[1] > 0 &&
            out->panels[0] > 0 && out->panels[1] > 0 && out->entries > 0 && out->splits > 0;

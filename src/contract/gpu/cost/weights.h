@@ -209,7 +209,8 @@
     X(dram_read_run) X(dram_write_run) /* added for each run of one tile */ \
     X(dram_page)             /* added for each run of the tiles that run together */ \
     /* Cycles for the kernel to start, and the share of a job that nothing overlaps. */ \
-    X(start) X(ramp)
+    X(start) X(ramp) \
+    X(drift)                 /* slows DRAM under a static schedule of many waves */
 
 #define REPACK_WEIGHTS(X) \
     /* An SM's cycles of shared memory. */ \

@@ -5,7 +5,6 @@
 #include "contract/gpu/repack/repack.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* Each round shares its tries among the walkers, and then drops the worse half of them. */
 enum { ROUNDS = 5, WALKERS = 1 << (ROUNDS - 1), TRIES_IN_ROUND = 128 };
@@ -137,8 +136,6 @@ static bool should_be_dynamic(const search *s, candidate best) {
     if (isinf(best.seconds) || !repack_geometry_init(facts, &best.choice, true, &g))
         return false;
     double waves = (double)g.jobs / g.blocks;
-    if (getenv("DYN"))
-        return *getenv("DYN") == '1';
     return waves >= 6 && best.seconds / waves >= 5e-6 &&
            repack_scratch_bytes(facts, &g) + sizeof(unsigned) <= s->request->scratch_limit;
 }

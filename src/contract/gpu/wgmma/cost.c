@@ -200,6 +200,8 @@ static void add_features(const model *m, features *out) {
         add_logarithm(out, run_of(m, side, &job).bytes);
     }
     add_logarithm(out, (double)g->stages * g->stage_bytes);
+    add_feature(out, m->choice->is_dynamic);
+    add_feature(out, g->transposes);
 }
 
 double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self,
@@ -240,6 +242,8 @@ double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self,
         sharp_norm(k_steps * multiplying + buffering, k_steps * sharp_norm(loading, waiting)),
         sharp_norm(storing + unhidden, merging * filled));
     double dram = dram_bytes(&m, reads) / gpu_copy_rate(self->device) * gpu->clock_hz;
+    if (!choice->is_dynamic)
+        dram *= 1 + w->drift * jobs / (jobs + 8);
     double cycles = norm(jobs * each, dram) + w->start + w->ramp * storing;
     if (told) {
         double all = jobs * k_steps;
@@ -250,7 +254,8 @@ double wgmma_model(const wgmma_weights *weights, const wgmma_problem *self,
         add_feature(told, filled);
         add_features(&m, told);
     }
-    return GPU_LAUNCH_SECONDS + cycles / gpu->clock_hz +
+    /* Clearing a dynamic schedule's counter takes about half a launch. */
+    return GPU_LAUNCH_SECONDS * (1 + 0.5 * choice->is_dynamic) + cycles / gpu->clock_hz +
            split_k_seconds(self->device, &self->problem, g->splits);
 }
 

@@ -5,7 +5,6 @@
 #include "contract/gpu/wgmma/wgmma.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { MOST_CUTS = 16, MOST_ENTRIES = 16 };
 
@@ -25,7 +24,8 @@ typedef struct cut {
 static void try_choice(search *s, wgmma_choice choice) {
     wgmma_geometry geometry;
     if (!wgmma_geometry_init(s->flat, &choice, &geometry) ||
-        split_k_bytes(&s->flat->problem, geometry.splits) > s->scratch_limit)
+        split_k_bytes(&s->flat->problem, geometry.splits) + choice.is_dynamic * sizeof(unsigned) >
+            s->scratch_limit)
         return;
     double seconds = wgmma_predict(s->weights, s->flat, &choice, &geometry);
     if (seconds < s->best_seconds) {
@@ -156,6 +156,9 @@ static bool may_evict(const wgmma_problem *flat) {
 
 static void vary_best(search *s) {
     wgmma_choice choice = s->best;
+    choice.is_dynamic = !choice.is_dynamic;
+    try_choice(s, choice);
+    choice = s->best;
     choice.buffers = 2;
     try_choice(s, choice);
     for (int stores = 0; stores < WGMMA_STORES_COUNT; stores++) {
@@ -177,20 +180,6 @@ static void vary_best(search *s) {
     try_choice(s, choice);
 }
 
-/* A dynamic schedule gains 3 to 15% where many jobs mostly store a large D. Elsewhere it does not
- * repay the launch that clears its counter. */
-static bool should_be_dynamic(const search *s) {
-    const problem *p = &s->flat->problem;
-    const brim_device *device = s->flat->device;
-    wgmma_geometry g;
-    if (getenv("DYN"))
-        return *getenv("DYN") == '1';
-    return wgmma_geometry_init(s->flat, &s->best, &g) && gpu_may_evict_output(device, p) &&
-           g.jobs >= INT64_C(12) * g.blocks &&
-           s->flat->bytes[OPERAND_D] / gpu_copy_rate(device) > 0.4 * gpu_least_seconds(device, p) &&
-           split_k_bytes(p, g.splits) + sizeof(unsigned) <= s->scratch_limit;
-}
-
 static void search_grouping(search *s, wgmma_grouping grouping) {
     const wgmma_problem *flat = s->flat;
     int fast_side = flat->problem.modes[flat->has_entries].role != MODE_M;
@@ -199,6 +188,7 @@ static void search_grouping(search *s, wgmma_grouping grouping) {
         .step_products = natural_step_products(flat),
         .buffers = 1,
         .inner_batch = flat->has_entries,
+        .is_dynamic = may_evict(flat) && s->scratch_limit >= sizeof(unsigned),
         .evicts = may_evict(flat) && gpu_should_evict_output(flat->device, &flat->problem),
         .stores =
             wgmma_adjacent_lines(flat, fast_side) < 32 ? WGMMA_ALONG_RUNS : WGMMA_ALONG_LINES};
@@ -210,10 +200,8 @@ static void search_grouping(search *s, wgmma_grouping grouping) {
             try_tiles(s, choice);
         }
     }
-    if (isinf(s->best_seconds))
-        return;
-    vary_best(s);
-    s->best.is_dynamic = should_be_dynamic(s);
+    if (!isinf(s->best_seconds))
+        vary_best(s);
 }
 
 double wgmma_search(const wgmma_weights *weights, const brim_device *device, const problem *p,

@@ -99,7 +99,7 @@ typedef struct wgmma_choice {
     int buffers;      /* 1 or 2 for the output; the stages get the memory that is left */
     bool inner_batch; /* neighbours in the first batch mode run together */
     bool evicts;      /* L2 drops D's lines first */
-    bool is_dynamic;  /* the schedule; the model does not tell the two apart */
+    bool is_dynamic;  /* the schedule */
     wgmma_stores stores;
     int splits;                      /* at most */
     int stages, strip_width, blocks; /* at most; 0 for what suits the GPU */
@@ -121,7 +121,7 @@ typedef struct wgmma_geometry {
      * holds the offsets of `held` of those along one side, and goes along the other. */
     int width, fast_side, pieces[2], rounds[2];
     int held_side, held;
-    /* The entries are stored eight at a time instead. The model does not count on that gain. */
+    /* The entries are stored eight at a time instead. Only the correction knows of that. */
     bool transposes;
 } wgmma_geometry;
 

@@ -43,6 +43,7 @@ const wgmma_weights wgmma_fitted_weights = {
     .dram_page = 16.87,
     .start = 4537,
     .ramp = 1.391,
+    .drift = 0.04,
 };
 
 const correction wgmma_correction = {
