@@ -13,6 +13,7 @@ typedef struct wanted {
     brim_type type;
     const int64_t *extents;
     double beta; /* unless it is 0, the run is in place */
+    bool is_bound_by_memory;
 } wanted;
 
 static void check_result(trial *self, brim_plan *plan) {
@@ -84,7 +85,7 @@ static void check_on_a_small_card(wanted want) {
     gpu->processors = 3;
     gpu->l2_bytes = 4096;
     gpu->clock_hz = 2e8;
-    gpu->memory_bytes_per_second = 3e11;
+    gpu->memory_bytes_per_second = want.is_bound_by_memory ? 3e8 : 3e11;
     brim_stream *stream;
     CHECK_OK(brim_stream_create(target_device(), &stream));
     trial self;
@@ -103,17 +104,17 @@ static void check_on_a_small_card(wanted want) {
 /* There are too many tiles for the search to try split-K instead. */
 static void the_tail_of_gett(void) {
     check_on_a_small_card(
-        (wanted){"gett", " tail=", "bik,bkj->bij", BRIM_F64, INT64S(13, 32, 1024, 32), 1.5});
+        (wanted){"gett", " tail=", "bik,bkj->bij", BRIM_F64, INT64S(13, 32, 1024, 32), 1.5, false});
 }
 
 static void the_dynamic_schedule_of_wgmma(void) {
-    check_on_a_small_card(
-        (wanted){"wgmma", " dynamic", "bik,bkj->bij", BRIM_BF16, INT64S(40, 64, 16, 64), 1.5});
+    check_on_a_small_card((wanted){"wgmma", " dynamic", "bik,bkj->bij", BRIM_BF16,
+                                   INT64S(40, 64, 16, 64), 1.5, true});
 }
 
 static void the_dynamic_schedule_of_repack(void) {
-    check_on_a_small_card(
-        (wanted){"repack", " dynamic", "bik,bkj->bij", BRIM_BF16, INT64S(120, 120, 9, 60), 0});
+    check_on_a_small_card((wanted){"repack", " dynamic", "bik,bkj->bij", BRIM_BF16,
+                                   INT64S(120, 120, 9, 60), 0, false});
 }
 
 TEST_MAIN(TEST_CASE(the_tail_of_gett), TEST_CASE(the_dynamic_schedule_of_wgmma),

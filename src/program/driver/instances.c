@@ -48,8 +48,9 @@ static brim_status tune_instance(const call *self, const node_request *request,
     node_arguments heard = arguments ? *arguments : (node_arguments){0};
     heard.progress = self->listener;
     brim_status status = request->node->kind->tune(made, request, self->plan->tuning, &heard);
-    /* Slices can leave a node too little memory to measure in, under any limit. */
-    bool is_optional = node_loop(request->program, request->node)->slices > 1;
+    /* Slices, or a limit that Brim lowered by itself, can leave too little memory to measure in. */
+    bool is_optional =
+        node_loop(request->program, request->node)->slices > 1 || self->lowered_limit != SIZE_MAX;
     return status == BRIM_ERROR_OUT_OF_MEMORY && is_optional ? BRIM_OK : status;
 }
 
