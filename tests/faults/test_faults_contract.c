@@ -414,7 +414,7 @@ static void a_plan_is_specialized(void) {
 /* It adds into D, so the candidates write to a temporary. One wins, and one loses. */
 static void a_plan_is_measured(void) {
     sweep_job(&(job){"ik,kj->ij",
-                     {['i'] = 8, ['j'] = 8, ['k'] = 8},
+                     {['i'] = 4, ['j'] = 4, ['k'] = 300},
                      .placement = ON_DEVICE,
                      .tuning = BRIM_TUNING_MEASURE,
                      .telling_repeats = 2,

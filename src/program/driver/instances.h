@@ -24,7 +24,7 @@ static inline struct operand_place place_value(const call *self, const program *
     /* One instance serves all slices, so it has the alignment that they have in common. */
     if (whole->loop_count > 0)
         bits |= part_offset_bits(whole, number);
-    return (struct operand_place){home_of(self, whole, storage), (int)lowest_bit(bits)};
+    return (struct operand_place){home_of(self, whole, storage), (int)lowest_bit((int64_t)bits)};
 }
 
 /* `short_cuts` are those at their short part. `adds` is for a node that is not scaled: it reads its
