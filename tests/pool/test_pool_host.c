@@ -1,6 +1,7 @@
 /* The CPU's pool gives memory back to the system unasked, and keeps a little for reuse. */
 #include "pool/fixture.h"
 
+#include <brim/threads.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,12 +56,15 @@ static void contract_through(const fixture *f, int64_t rows) {
 
 static void a_large_intermediate_goes_back_at_once(void) {
     fixture f = fixture_open(POOL_USUAL, 0);
-    contract_through(&f, 64); /* starts the threads */
+    /* Each worker maps a stack and an arena of malloc's, so all must start before the count. */
+    CHECK_OK(brim_set_num_threads(2));
+    contract_through(&f, 64);
     footprint before = process_footprint();
     contract_through(&f, 1 << 13);
     CHECK(statistics(&f).peak_live >= GIB);
     CHECK(statistics(&f).reserved <= KEPT);
     expect_growth_under(before, 2 * KEPT);
+    CHECK_OK(brim_set_num_threads(0));
     fixture_close(&f);
 }
 
