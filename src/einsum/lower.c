@@ -105,7 +105,6 @@ brim_status lower_network(const network *labelled, const brim_plan_options *opti
     if (count > 2)
         TRY(order_check_options(count, options));
     out->input_count = count;
-    out->has_equation = labelled->given.equation != NULL;
     out->reads_inputs = !labelled->has_empty_label;
     for (int input = 0; input < count; input++)
         out->reads_inputs &= !stores_nothing(&labelled->given.inputs[input].layout);

@@ -64,7 +64,7 @@ static brim_status check_operand(const network *self, int operand) {
     const brim_operand *own = network_operand(self, operand);
     /* Formatting a name takes longer than the check, so it waits for a failure. */
     if (!self->given.are_shapes && layout_check_any(&own->layout, "") != BRIM_OK)
-        return layout_check_any(&own->layout, name_of(&self->given, operand).text);
+        return layout_check_any(&own->layout, operand_letter(self->input_count, operand).text);
     if (own->layout.rank > 0 && !own->labels)
         return fail(BRIM_ERROR_ARGUMENT, "%s has rank %d, but its labels are null",
                     name_of(&self->given, operand).text, own->layout.rank);
@@ -229,7 +229,7 @@ static brim_status check_element_count(const network *self, int operand, const l
     }
     if (overflows && !is_excused)
         return fail(BRIM_ERROR_TOO_LARGE, "the product of the extents of %s overflows 2^63",
-                    name_of(&self->given, operand).text);
+                    operand_letter(self->input_count, operand).text);
     return BRIM_OK;
 }
 

@@ -318,7 +318,6 @@ short_name given_name(const program *self, int number) {
 }
 
 short_name given_letter(const program *self, int number) {
-    return program_has_statements(self) || self->has_equation
-               ? given_name(self, number)
-               : operand_letter(self->input_count, number);
+    return program_has_statements(self) ? given_name(self, number)
+                                        : operand_letter(self->input_count, number);
 }

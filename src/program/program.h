@@ -158,7 +158,6 @@ typedef struct program {
     brim_type compute; /* of a network's sums and temporaries */
     brim_precision precision;
     const program_listing *listing; /* borrowed; NULL for a network */
-    bool has_equation;              /* it is a network that was written as an einsum */
     bool has_blocks;                /* one of the caller's values is block-sparse */
     struct owned *owned;            /* see program_own() */
     size_t owned_bytes;
@@ -347,9 +346,8 @@ typedef struct short_name {
 short_name operand_name(int input_count, int operand);
 /* The same, but "A" to "D" in a contraction of one or two inputs. */
 short_name operand_letter(int input_count, int operand);
-/* In a network, as operand_name(). Otherwise the value's name, as in "input t2". */
+/* In a network, one of those two. Otherwise the value's name, as in "input t2". */
 short_name given_name(const program *self, int number);
-/* The same, but as operand_letter() in a network that has no equation. */
 short_name given_letter(const program *self, int number);
 
 #endif

@@ -111,12 +111,10 @@ static void bad_pointers_and_options(void) {
     brim_layout square = DENSE(BRIM_F64, 2, 2);
     const brim_tensor a = {square, at(0)}, d = {square, at(8)}, null = {.layout = square};
     const brim_tensor odd = {square, {.pointer = (char *)at(16).pointer + 4}};
-    CHECK_ERROR(einsum("ik,kj->ij", null, a, d, NULL), BRIM_ERROR_ARGUMENT, "to input 0", "null");
-    CHECK_ERROR(einsum("ik,kj->ij", a, null, d, NULL), BRIM_ERROR_ARGUMENT, "to input 1", "null");
-    CHECK_ERROR(einsum("ik,kj->ij", a, a, null, NULL), BRIM_ERROR_ARGUMENT, "to the output",
-                "null");
-    CHECK_ERROR(einsum("ik,kj->ij", a, odd, d, NULL), BRIM_ERROR_ARGUMENT, "to input 1", "aligned",
-                "8");
+    CHECK_ERROR(einsum("ik,kj->ij", null, a, d, NULL), BRIM_ERROR_ARGUMENT, "to A", "null");
+    CHECK_ERROR(einsum("ik,kj->ij", a, null, d, NULL), BRIM_ERROR_ARGUMENT, "to B", "null");
+    CHECK_ERROR(einsum("ik,kj->ij", a, a, null, NULL), BRIM_ERROR_ARGUMENT, "to D", "null");
+    CHECK_ERROR(einsum("ik,kj->ij", a, odd, d, NULL), BRIM_ERROR_ARGUMENT, "to B", "aligned", "8");
     brim_run_options run = {.size = sizeof run, .alpha = &(brim_scalar){1, 2}};
     CHECK_ERROR(einsum("ik,kj->ij", a, a, d, &run), BRIM_ERROR_ARGUMENT, "alpha", "imaginary");
     const size_t wrong_sizes[] = {0, sizeof(void *), offsetof(brim_run_options, alpha) + 4};
@@ -141,21 +139,20 @@ static void an_output_that_overlaps(void) {
     fill_array();
     brim_layout square = DENSE(BRIM_F64, 4, 4);
     const brim_tensor a = {square, at(16)}, b = {square, at(64)};
-    CHECK_ERROR(einsum("ik,kj->ij", a, b, a, NULL), BRIM_ERROR_OVERLAP, "the output",
-                "overlaps input 0");
+    CHECK_ERROR(einsum("ik,kj->ij", a, b, a, NULL), BRIM_ERROR_OVERLAP, "D", "overlaps A");
     CHECK_ERROR(einsum("ik,kj->ij", a, b, (brim_tensor){square, at(79)}, NULL), BRIM_ERROR_OVERLAP,
-                "overlaps input 1");
+                "overlaps B");
     CHECK_ERROR(einsum("ik,kj->ij", a, b, (brim_tensor){square, at(1)}, NULL), BRIM_ERROR_OVERLAP,
-                "overlaps input 0");
-    CHECK_ERROR(einsum("ij->ji", a, a, a, NULL), BRIM_ERROR_OVERLAP, "overlaps input 0");
+                "overlaps A");
+    CHECK_ERROR(einsum("ij->ji", a, a, a, NULL), BRIM_ERROR_OVERLAP, "overlaps A");
     brim_tensor backwards = {{BRIM_F64, 2, INT64S(4, 4), INT64S(-4, -1)}, at(46)};
-    CHECK_ERROR(einsum("ik,kj->ij", a, b, backwards, NULL), BRIM_ERROR_OVERLAP, "overlaps input 0");
+    CHECK_ERROR(einsum("ik,kj->ij", a, b, backwards, NULL), BRIM_ERROR_OVERLAP, "overlaps A");
     brim_tensor half_element = {SCALAR(BRIM_F32), {.pointer = (char *)at(31).pointer + 4}};
-    CHECK_ERROR(einsum("ij->", a, a, half_element, NULL), BRIM_ERROR_OVERLAP, "overlaps input 0");
+    CHECK_ERROR(einsum("ij->", a, a, half_element, NULL), BRIM_ERROR_OVERLAP, "overlaps A");
 
     brim_run_options run = {.size = sizeof run, .beta = &(brim_scalar){1, 0}, .addend = at(129)};
     CHECK_ERROR(einsum("ik,kj->ij", a, b, (brim_tensor){square, at(128)}, &run), BRIM_ERROR_OVERLAP,
-                "overlaps the addend");
+                "overlaps C");
     const int64_t clashing[][2] = {{0, 1}, {1, 1}, {3, 1}, {-2, 3}, {6, 4}};
     for (size_t i = 0; i < sizeof clashing / sizeof *clashing; i++) {
         brim_tensor d = {{BRIM_F64, 2, square.extents, clashing[i]}, at(128)};

@@ -62,7 +62,7 @@ static void blocks_given_by_pointers_may_lie_among_the_output_s(void) {
     check_series(d[0], SERIES_SQUARED, 4);
     check_series(d[1], SERIES_SQUARED + 4, 9);
     CHECK_ERROR(einsum("ij,jk->ik", over(of_a, a[0]), over(of_a, a[0]), over(of_d, d[0] - 1)),
-                BRIM_ERROR_OVERLAP, "overlaps input 0");
+                BRIM_ERROR_OVERLAP, "overlaps A");
     check_series(a[1], SERIES + 4, 9);
     brim_blocks_destroy(of_a);
     brim_blocks_destroy(of_d);
@@ -76,7 +76,7 @@ static void a_product_that_sums_nothing_may_be_in_place(void) {
                     over(blocks, x)));
     check_series(x, DOUBLES(1, 6, 6, 16, 25, 48, 77, 48, 81, 120, 77, 120, 169), 13);
     CHECK_ERROR(einsum("ij,jk->ik", over(blocks, x), over(blocks, x), over(blocks, x)),
-                BRIM_ERROR_OVERLAP, "overlaps input 0");
+                BRIM_ERROR_OVERLAP, "overlaps A");
     brim_blocks_destroy(blocks);
 }
 

@@ -145,11 +145,10 @@ static brim_status refuse_data(const call *self, int operand, const brim_data *d
 }
 
 static brim_status refuse_overlap(const call *self, int operand) {
-    const program *source = &self->plan->source;
-    int output = program_output(source);
+    int input_count = self->plan->source.input_count, output = program_output(&self->plan->source);
     return fail(BRIM_ERROR_OVERLAP, "%s (at %p) overlaps %s (at %p); %s",
-                given_letter(source, output).text, (void *)self->given[output].pointer,
-                given_letter(source, operand).text, (void *)self->given[operand].pointer,
+                operand_letter(input_count, output).text, (void *)self->given[output].pointer,
+                operand_letter(input_count, operand).text, (void *)self->given[operand].pointer,
                 operand > output ? "it must be the output exactly, or apart from it"
                                  : "write the result somewhere else, unless that input is the "
                                    "output exactly and no label is summed");

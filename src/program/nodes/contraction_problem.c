@@ -37,14 +37,6 @@ static void set_types(const program *whole, const node *self, problem *p) {
     }
 }
 
-/* A value that is not the caller's has only its letter in this node. */
-static short_name name_of(const program *whole, const node *self, int operand) {
-    int number = problem_operand_value(self, operand);
-    return number != NONE && number < program_given_count(whole)
-               ? given_letter(whole, number)
-               : (short_name){{(char)('A' + operand)}};
-}
-
 /* Modes go in the order of their first use, so that the labels' numbers decide nothing. */
 static brim_status collect_modes(const program *whole, const node *self, uint64_t short_cuts,
                                  node_problem *out) {
@@ -64,9 +56,9 @@ static brim_status collect_modes(const program *whole, const node *self, uint64_
             if (at == p->mode_count) {
                 if (__builtin_mul_overflow(iterations, width, &iterations))
                     return fail(BRIM_ERROR_TOO_LARGE,
-                                "the product of the extents overflows 2^63 at mode %d of %s, of "
+                                "the product of the extents overflows 2^63 at mode %d of %c, of "
                                 "extent %" PRId64,
-                                mode->position, name_of(whole, self, operand).text, width);
+                                mode->position, 'A' + operand, width);
                 out->labels[at] = mode->label;
                 p->modes[p->mode_count++] = (problem_mode){.extent = width, .role = MODE_K};
             }
@@ -129,9 +121,8 @@ brim_status contraction_check(const program *whole, const node *self, double *fl
         int64_t elements = problem_elements(p, MATRICES[i]);
         if (elements > LAYOUT_MAX_SPAN / type_size(p->compute))
             return fail(BRIM_ERROR_TOO_LARGE,
-                        "%s has %" PRId64 " elements, which as %s are over the limit of 2^60 bytes",
-                        name_of(whole, self, MATRICES[i]).text, elements,
-                        brim_type_name(p->compute));
+                        "%c has %" PRId64 " elements, which as %s are over the limit of 2^60 bytes",
+                        'A' + MATRICES[i], elements, brim_type_name(p->compute));
     }
     *flops = problem_flops(p);
     return BRIM_OK;
