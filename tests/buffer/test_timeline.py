@@ -32,7 +32,7 @@ def test_statistics_and_timeline_agree(tmp_path):
     on_gpu = [event for event in events if event["pid"] == devices["sim:0"]]
     names = [event["name"] for event in on_gpu if event["ph"] == "X"]
     assert {"copy from cpu to sim:0", "copy from sim:0 to cpu"} < set(names)
-    assert any(name.startswith("ij,j->i: contraction") for name in names)
+    assert any(name.startswith("contraction") and name.endswith(": ij,j->i") for name in names)
     assert "brim: sim:0" in run.stderr
     for name in set(names):
         assert f" {names.count(name)} x {name}\n" in run.stderr

@@ -284,7 +284,7 @@ def test_timings_name_the_equation():
         brim.einsum(",".join(["ij"] * 20), *[a] * 20)
         brim.program("y[i] = exp(x[ij])")(x=a)
         brim.program("é" * 30 + "[] = x[ii]")(x=a)
-        print(*sorted({name.split(":")[0] for name, _, _ in brim.timings("cpu")}), sep=";", end="")
+        print(*sorted({name.split(": ")[1] for name, _, _ in brim.timings("cpu")}), sep=";", end="")
     """)
     assert printed.split(";") == [
         "ab,bc->ac",

@@ -186,8 +186,8 @@ static inline __attribute__((always_inline)) brim_status run_node(execution *sel
         CLEAN_UP(status, brim_stream_synchronize(stream));
     if (status == BRIM_OK && arguments.progress)
         status = progress_status(c->listener);
-    return TIMING_END(span, status, "%s: %s of %.3g flops by %s", c->plan->title, own->kind->name,
-                      own->flops, instance->strategy);
+    return TIMING_END(span, status, "%s of %.3g flops by %s: %s", own->kind->name, own->flops,
+                      instance->strategy, c->plan->title);
 }
 
 /* A node that is passed over still ends the lives of its operands. */
